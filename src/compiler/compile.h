@@ -1,0 +1,38 @@
+// The compiler's one entry point.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ops/define.h"
+#include "program/image.h"
+#include "target/target.h"
+
+namespace onnxc {
+
+struct CompileOptions {
+  DefineOptions define;
+  bool optimize = true;          // If not, the program runs wholly in the evaluator.
+  std::optional<Target> target;  // This machine's, if none.
+  // The CPU to emit code for, if not the target's: tests run every schedule on any host.
+  std::optional<Target> code_target;
+  std::string dump_folder;                               // Gets the IR after each pass.
+  bool verify = false;                                   // Checks the IR after each pass.
+  std::function<void(std::string_view stage)> progress;  // Called as each stage begins.
+};
+
+// All of these throw Error for a model that is refused.
+Image compile(const onnx::Model& model, const CompileOptions& options);
+Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
+
+enum class Listing : uint8_t { Ir, Llvm, Assembly };
+std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,
+                               Listing listing);
+std::string compile_to_listing(std::unique_ptr<Graph> graph, const CompileOptions& options,
+                               Listing listing);
+
+}  // namespace onnxc

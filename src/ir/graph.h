@@ -1,0 +1,132 @@
+// A model as primitives: one flat array, in an order in which it can run, divided into regions.
+//
+// Primitives are added through ir/builder.h and never change. A pass builds a new graph.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/primitive.h"
+
+namespace onnxc {
+
+class Graph;
+
+// A handle to a primitive. References that it returns stay valid as the graph grows.
+class Value {
+ public:
+  Value() = default;
+  Value(Graph* graph, ValueId id) : graph_(graph), id_(id) {}
+
+  explicit operator bool() const { return graph_ != nullptr; }
+  Graph& graph() const { return *graph_; }
+  ValueId id() const { return id_; }
+  const Primitive& primitive() const;
+
+  Op op() const { return primitive().op(); }
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&primitive().operation);
+  }
+  int operand_count() const { return static_cast<int>(primitive().operands.size()); }
+  Value operand(int index) const { return {graph_, primitive().operands.at(index)}; }
+  std::vector<Value> operands() const;
+
+  const Type& type() const { return primitive().type; }
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return static_cast<int>(shape().size()); }
+  Dim dim(int axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+
+  friend bool operator==(Value a, Value b) = default;
+
+ private:
+  Graph* graph_ = nullptr;
+  ValueId id_ = 0;
+};
+
+inline constexpr RegionId kRootRegion = 0;
+
+struct Region {
+  RegionId parent = kRootRegion;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> primitives;  // Inputs included, in order.
+  std::vector<ValueId> results;
+};
+
+// What users see of an input or an output of the model.
+struct Port {
+  std::string name;
+  std::string declared;  // The type with the model's own names for dimensions: "f32[batch,3]".
+  // An input that may be left out, and what stands in for it then: an initializer that was kept.
+  std::optional<Tensor> fallback;
+};
+
+// A node of the model, and the types that its outputs were found to have.
+struct NodeRecord {
+  SourceNode source;
+  std::vector<std::string> output_types;
+};
+
+// What passes leave alone.
+struct ModelInfo {
+  std::string name;
+  std::vector<Port> inputs;                // One for each input of the root region.
+  std::vector<Port> outputs;               // One for each of its results.
+  std::vector<std::string> folded_inputs;  // Inputs whose initializers became constants.
+  std::vector<NodeRecord> nodes;
+};
+
+// Neither copied nor moved, since values point at it.
+class Graph {
+ public:
+  Graph();
+  // An empty graph that shares the symbols and the ModelInfo of `other`.
+  static std::unique_ptr<Graph> empty_like(const Graph& other);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph();
+
+  int size() const;
+  const Primitive& at(ValueId id) const;
+  Value value(ValueId id) { return {this, id}; }
+  const Region& region(RegionId id) const;
+  const Region& root() const { return region(kRootRegion); }
+  int region_count() const;
+  DimTable& dims() const;
+  ModelInfo& info() const;
+  SourceNode source_of(ValueId id) const;  // Its first origin, if it has one.
+
+  // ---- Building. New primitives go to the end of the current region, with the current origins.
+
+  void set_origins(std::vector<int32_t> origins);
+  const std::vector<int32_t>& origins() const;
+  RegionId current_region() const;
+  // Makes a region inside the current one, and calls `build` with it current. `build` adds the
+  // inputs first and returns the results. The current region is restored after an exception too.
+  // A region that no If or Loop takes is dead.
+  RegionId add_region(const std::function<std::vector<Value>()>& build);
+  void set_results(std::span<const Value> results);  // Of the root region.
+
+  // Adds a primitive unchecked, or finds its equal in this region or an enclosing one.
+  Value add(Operation operation, std::span<const Value> operands, Type type,
+            std::vector<Binding> bindings = {});
+
+  // `dim` with the guarded equalities of the current and the enclosing regions applied.
+  Dim resolve(Dim dim) const;
+  // Records an equality that a guard of the current region has secured.
+  void merge(Dim a, Dim b);
+
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace onnxc

@@ -1,0 +1,321 @@
+// The primitives that every ONNX operator is made of, and what each one computes.
+//
+// A primitive is one value. Axes are never negative. Unless it says otherwise, a primitive takes
+// ranked tensors, and its own `type` gives the shape of its result.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "ir/type.h"
+#include "support/diagnostic.h"
+#include "tensor/rows.h"
+
+namespace onnxc {
+
+using ValueId = int32_t;
+using RegionId = int32_t;
+using Axes = std::vector<int>;
+
+// ---- Sources
+
+// A parameter of its region, of any type.
+struct Input {
+  std::string name;
+};
+struct Constant {
+  Tensor tensor;
+};
+// i64[n]: 0, 1, ..., n - 1.
+struct Iota {};
+// A small integer or bool tensor of static shape whose elements are dimensions.
+struct DimsAsValue {
+  std::vector<Dim> elements;
+};
+// Its operand, an i64 scalar, unchanged. It exists to bind a symbol to that value.
+struct ValueAsDim {};
+
+// ---- Element-wise. Operands have the result's rank; each dimension is the result's, or a plain 1.
+// Floats under 32 bits compute in f32, and need not round between primitives, except in a Cast.
+
+enum class UnaryOp : uint8_t {
+  Negate,
+  Abs,
+  Sign,
+  Not,  // Not is logical on bools and bitwise on integers.
+  Floor,
+  Ceil,
+  Round,  // Round takes halves to even. From here on, floats only.
+  Sqrt,
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Sigmoid,
+  Tanh,
+  Erf,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
+};
+struct Unary {
+  UnaryOp op;
+};
+
+// Both operands have the result's element type. Integers wrap.
+enum class BinaryOp : uint8_t {
+  Add,
+  Subtract,
+  Multiply,
+  Divide,     // Integers cut towards zero. Dividing an integer by zero gives zero.
+  Remainder,  // Has the dividend's sign, like C's fmod and %. Of an integer by zero, zero.
+  Power,      // Exact on integers; a negative exponent gives 0 unless the base is 1 or -1.
+  Min,
+  Max,  // NaN in either operand gives NaN. On bools, And and Or.
+  And,
+  Or,
+  Xor,
+  // A count below 0 or not below the width shifts every bit out. Signed types keep their sign on
+  // the way right.
+  ShiftLeft,
+  ShiftRight,
+};
+struct Binary {
+  BinaryOp op;
+};
+
+// Gives bool. With NaN only NotEqual holds. Equal and NotEqual take strings too.
+enum class CompareOp : uint8_t { Equal, NotEqual, Less, LessOrEqual };
+struct Compare {
+  CompareOp op;
+};
+// (condition, if true, if false), of any element type.
+struct Select {};
+// Converts as tensor/rows.h says, and to and from strings as ONNX's Cast does.
+struct Cast {
+  Narrowing narrowing;
+};
+// The same bits as another type of the same width.
+struct Bitcast {};
+
+// ---- Views, of any element type
+
+struct Reshape {};
+// Axis i of the result is axis order[i] of the operand.
+struct Transpose {
+  Axes order;
+};
+// Keeps the rank. Each dimension of the operand is, at run time, the result's or 1.
+struct Broadcast {};
+// result[i...] = operand[starts + i * steps...], all within the operand. Steps may be negative.
+struct Slice {
+  Shape starts;
+  Shape steps;
+};
+// (operand, scalar): the operand at offset `before` in a result that the scalar fills. Only grows.
+struct Pad {
+  Shape before;
+};
+struct Concat {
+  int axis;
+};
+
+// ---- Indexing
+
+// In `follows`: this axis of the data takes its position from the next index operand.
+inline constexpr int kIndexed = -1;
+
+// (data, indices...): the position along axis a of the data is that along axis follows[a] of the
+// result, which is no longer than it, or else an element of an index operand. Index operands are
+// i32 or i64 and shaped like element-wise operands. An index counts from the end if negative, and
+// one out of range is Kind::IndexOutOfRange.
+//
+//   table[v,d], ids[n,1], follows [kIndexed, 1]   ->   result[n,d]
+struct Gather {
+  Axes follows;
+};
+
+enum class Combiner : uint8_t { Replace, Add, Multiply, Min, Max };
+
+// (data, updates, indices...): the data, with each update combined, in row-major order, into the
+// place from which a Gather of the updates' shape would read it.
+struct Scatter {
+  Axes follows;
+  Combiner combiner;
+};
+
+// ---- Reductions. The combiner is never Replace, and acts as the BinaryOp of its name. Over
+// nothing they give its identity: 0, 1, or the type's extreme (an infinity where it has one).
+
+// Reduced axes stay, with size 1. `axes` is sorted.
+struct Reduce {
+  Combiner combiner;
+  Axes axes;
+};
+// The i64 position of the first or last extreme along an axis, which stays with size 1.
+// NaN is more extreme than any number.
+struct ArgReduce {
+  Combiner combiner;  // Min or Max.
+  int axis;
+  bool last;
+};
+// Running totals along an axis, each including its own element.
+struct Scan {
+  Combiner combiner;
+  int axis;
+};
+
+// Over the axes after the first two: result position p reads the operand at
+// p * strides + tap * dilations - before, for each tap below `sizes`. `before` may be negative.
+// Positions outside the operand, on either side, are skipped.
+struct Window {
+  Shape sizes;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  Shape before;
+  bool operator==(const Window&) const = default;
+};
+struct WindowReduce {
+  Combiner combiner;
+  Window window;
+};
+
+// ---- Contractions. Operands and result have one type: f32, f64, or an integer of 32 or 64 bits.
+
+// (a[batch..., m, k], b[batch..., k, n]) of one rank. Batch dimensions are the result's or a
+// plain 1.
+struct MatMul {};
+// (x[n, c, spatial...], w[m, c / groups, window.sizes...]) gives [n, m, spatial...].
+struct Convolution {
+  Window window;
+  int64_t groups;
+};
+
+// ---- Control. A region may use any value that its enclosing regions define before it.
+
+// Text with dimensions in it: texts[0], values[0], texts[1], ..., one more text than values.
+struct Message {
+  std::vector<std::string> texts = {""};
+  std::vector<Dim> values;
+};
+
+// Fails the run where `slack` is negative. It has no operands and no value, and is checked as soon
+// as its region has begun and its symbols are bound: types may rely on it from that point.
+struct Guard {
+  Dim slack;
+  Kind kind;
+  Message message;
+};
+
+// If, Loop, LibraryCall and Deferred give several values, of any type. Their own type means
+// nothing.
+
+// One of the values of its operand. All of them follow it directly, in order; unused ones may be
+// gone.
+struct Result {
+  int index;
+};
+// (bool scalar): the results of one region or the other.
+struct If {
+  RegionId then_region;
+  RegionId else_region;
+};
+// (i64 scalar trip limit, bool scalar go on, carried...) gives (carried..., stacked...).
+// The body takes (i64 scalar trip, carried...) and gives (go on, carried..., to be stacked...).
+// With no trips, a stacked result has the shape of its type, with 0 for what is not known outside.
+struct Loop {
+  RegionId body;
+};
+
+// ---- Wholes
+
+using Attributes = std::vector<std::pair<std::string, Tensor>>;
+
+// A kernel of src/kernels, on operands of any type.
+struct LibraryCall {
+  std::string name;
+  Attributes attributes;
+  bool pure = true;  // If not, it is never folded or merged with its like: random numbers.
+};
+// ONNX nodes that can be defined only once a run knows the ranks and axes of their operands.
+struct Deferred {
+  std::string model;   // A ModelProto whose inputs are the operands.
+  std::string reason;  // For `inspect`.
+};
+
+using Operation = std::variant<Input, Constant, Iota, DimsAsValue, ValueAsDim, Unary, Binary,
+                               Compare, Select, Cast, Bitcast, Reshape, Transpose, Broadcast, Slice,
+                               Pad, Concat, Gather, Scatter, Reduce, ArgReduce, Scan, WindowReduce,
+                               MatMul, Convolution, Guard, Result, If, Loop, LibraryCall, Deferred>;
+
+// In the order of Operation's alternatives, for switches.
+enum class Op : uint8_t {
+  Input,
+  Constant,
+  Iota,
+  DimsAsValue,
+  ValueAsDim,
+  Unary,
+  Binary,
+  Compare,
+  Select,
+  Cast,
+  Bitcast,
+  Reshape,
+  Transpose,
+  Broadcast,
+  Slice,
+  Pad,
+  Concat,
+  Gather,
+  Scatter,
+  Reduce,
+  ArgReduce,
+  Scan,
+  WindowReduce,
+  MatMul,
+  Convolution,
+  Guard,
+  Result,
+  If,
+  Loop,
+  LibraryCall,
+  Deferred,
+};
+
+// In Binding::axis: the symbol takes the value of the scalar, not an extent.
+inline constexpr int kScalarValue = -1;
+
+// Once an Input, a Result or a ValueAsDim has its value, a symbol gets one from it.
+struct Binding {
+  int symbol;
+  int axis;
+};
+
+struct Primitive {
+  Operation operation;
+  std::vector<ValueId> operands;
+  Type type;
+  std::vector<Binding> bindings;
+  std::vector<int32_t> origins;  // Indices into Graph::nodes(); the first is the one to blame.
+  RegionId region = 0;
+
+  Op op() const { return static_cast<Op>(operation.index()); }
+};
+
+bool is_elementwise(Op op);  // Unary to Bitcast.
+std::string_view name_of(Op op);
+BinaryOp binary_op(Combiner combiner);
+
+}  // namespace onnxc

@@ -1,0 +1,37 @@
+// The static type of a value in the primitive IR.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/dim.h"
+#include "tensor/datum.h"
+
+namespace onnxc {
+
+// An extent that is not known. It stands in the types that are handed to the builder, which puts a
+// fresh symbol in its place, and stays only in containers, whose items may differ in it.
+inline constexpr int64_t kUnknownExtent = -1;
+
+struct Type {
+  DType dtype = DType::F32;
+  Shape shape;
+  bool ranked = true;  // If not, `shape` is empty.
+  // Outermost first; none for a tensor. The fields above then describe the innermost items.
+  std::vector<Container> containers;
+  DType key = DType::I64;  // Of a map.
+
+  static Type unranked(DType dtype) { return {.dtype = dtype, .ranked = false}; }
+  bool is_tensor() const { return containers.empty(); }
+  bool is_ranked_tensor() const { return ranked && is_tensor(); }
+  bool is_static() const;   // A ranked tensor whose dimensions are all constants.
+  Extents extents() const;  // Of a static type.
+  bool operator==(const Type&) const = default;
+};
+
+Shape to_shape(const Extents& extents);
+std::string to_string(const Shape& shape);  // "[batch,3]"
+std::string to_string(const Type& type);    // "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>"
+
+}  // namespace onnxc

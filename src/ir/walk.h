@@ -1,0 +1,35 @@
+// Questions about a whole graph that passes, the evaluator and the scheduler share.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxc {
+
+// For each region, what has to run, in order: its inputs, what its results need, its guards (each
+// as early as its symbols are bound), and whatever binds a symbol that those mention. Dead regions
+// have nothing. Takes time linear in the size of the graph.
+std::vector<std::vector<ValueId>> run_order(const Graph& graph);
+
+// The regions that a primitive runs: two for an If, one for a Loop.
+std::vector<RegionId> regions_of(const Primitive& primitive);
+
+// A part of a graph as a closed graph of its own.
+struct Excerpt {
+  // Its inputs are an i64 scalar for each of `symbols`, and then one for each of `operands`.
+  std::unique_ptr<Graph> graph;
+  std::vector<int> symbols;
+  std::vector<ValueId> operands;
+};
+
+// The excerpt that runs `primitives` (in order, with their regions) and gives `results`. Whatever
+// else they use becomes an operand, and so do their constants of over 1 KB, unless they are
+// strings. It has its own symbols, and only the nodes that it needs. Takes time linear in its own
+// size.
+Excerpt excerpt(const Graph& graph, std::span<const ValueId> primitives,
+                std::span<const ValueId> results);
+
+}  // namespace onnxc

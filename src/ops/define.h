@@ -1,0 +1,28 @@
+// Turns an ONNX model into primitives, by calling the definition of each node's operator.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxc {
+
+namespace onnx {
+struct Model;
+}
+
+struct DefineOptions {
+  std::vector<std::pair<std::string, Extents>> shapes;  // Fixes the shape of an input.
+  std::vector<std::pair<std::string, int64_t>> dims;    // Fixes every input dimension of a name.
+  std::vector<std::string> kept_inputs;  // Inputs with initializers that a run may override.
+};
+
+// Goes on after a fault, and throws one Error with every independent one. The graph keeps the
+// model's mapped files alive.
+std::unique_ptr<Graph> define_operators(const onnx::Model& model, const DefineOptions& options);
+
+}  // namespace onnxc

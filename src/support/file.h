@@ -1,0 +1,51 @@
+// Reading files by mapping them, and writing them whole or not at all.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace onnxc {
+
+// A read-only file in memory. It holds no descriptor, so thousands may be open at once.
+class MappedFile {
+ public:
+  // Throws Kind::FileUnreadable with the path and the cause. An empty file gives no bytes.
+  static std::shared_ptr<const MappedFile> open(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
+  }
+
+ private:
+  MappedFile() = default;
+  std::span<const std::byte> bytes_;
+  std::string copy_;  // The contents of what cannot be mapped, such as a pipe.
+};
+
+// Writes beside `path` and renames on `commit`. Without a commit, `path` stays as it was.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);  // All members throw Kind::WriteFailed.
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string temporary_path_;
+  int descriptor_ = -1;
+};
+
+void write_file(const std::string& path, std::string_view contents);  // Atomically.
+
+}  // namespace onnxc

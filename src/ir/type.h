@@ -21,6 +21,9 @@ struct Type {
   // Outermost first; none for a tensor. The fields above then describe the innermost items.
   std::vector<Container> containers;
   DType key = DType::I64;  // Of a map.
+  // Containers that are certain to hold no tensor, such as an empty sequence. The type is unranked,
+  // and yet any other with its containers and its element type covers it.
+  bool vacant = false;
 
   static Type unranked(DType dtype) { return {.dtype = dtype, .ranked = false}; }
   bool is_tensor() const { return containers.empty(); }

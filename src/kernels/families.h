@@ -1,0 +1,42 @@
+// The library kernels, a family to a file. A new family adds its function here and to
+// `find_kernel`.
+//
+// Attributes stand in braces, with their defaults. Axes and positions may count from the end.
+// Tensor operands may be unranked.
+#pragma once
+
+#include <span>
+
+#include "kernels/library.h"
+
+namespace onnxc {
+
+// nonzero(x) -> i64[rank, ?]. A scalar counts as a vector of one, and an empty string as zero.
+std::span<const LibraryKernel> search_kernels();
+
+// string_concat(a, b), of one shape.
+std::span<const LibraryKernel> string_kernels();
+
+// sequence_empty() {dtype}
+// sequence_construct(tensors...)
+// sequence_insert(sequence, tensor[, position]); appending takes amortised constant time
+// sequence_at(sequence, position)
+// sequence_erase(sequence[, position])
+// sequence_length(sequence) -> i64[]
+// split_to_sequence(x[, split]) {axis = 0, keepdims = 1}
+// concat_from_sequence(sequence) {axis, new_axis = 0}
+//
+// A sequence's type has the dimensions that all of its items share. That of an empty one is
+// Type::vacant, which `covering_type` replaces with the other type. So the first insert decides the
+// rank, also in a Loop whose carried types are widened until they settle.
+std::span<const LibraryKernel> sequence_kernels();
+
+// optional_wrap(x)
+// optional_none() {dtype, sequence = 0}: of a tensor or of a sequence; its type is vacant
+// optional_has(x) -> bool[]
+// optional_get(x)
+//
+// The last two take what is no optional as one that holds it.
+std::span<const LibraryKernel> optional_kernels();
+
+}  // namespace onnxc

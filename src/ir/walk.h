@@ -1,6 +1,7 @@
 // Questions about a whole graph that passes, the evaluator and the scheduler share.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,6 +17,11 @@ std::vector<std::vector<ValueId>> run_order(const Graph& graph);
 
 // The regions that a primitive runs: two for an If, one for a Loop.
 std::vector<RegionId> regions_of(const Primitive& primitive);
+// Calls `replace` on each of them in order, and stores what it returns.
+void replace_regions(Operation& operation, const std::function<RegionId(RegionId)>& replace);
+
+// Whether the operation's values are reached through Results.
+bool gives_tuple(Op op);
 
 // A part of a graph as a closed graph of its own.
 struct Excerpt {
@@ -26,9 +32,10 @@ struct Excerpt {
 };
 
 // The excerpt that runs `primitives` (in order, with their regions) and gives `results`. Whatever
-// else they use becomes an operand, and so do their constants of over 1 KB, unless they are
-// strings. It has its own symbols, and only the nodes that it needs. Takes time linear in its own
-// size.
+// else they use becomes an operand. Constants, listed or not, become operands if they are over 1 KB
+// and not strings, and are copied otherwise. Inputs among `primitives` are the first operands, and
+// the only ones that bind symbols. It has its own symbols, and only the nodes that it needs. Takes
+// time linear in its own size.
 Excerpt excerpt(const Graph& graph, std::span<const ValueId> primitives,
                 std::span<const ValueId> results);
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ class MappedFile {
  public:
   // Throws Kind::FileUnreadable with the path and the cause. An empty file gives no bytes.
   static std::shared_ptr<const MappedFile> open(const std::string& path);
+  // The same, but copies the file. A process may hold only about 65,000 mappings.
+  static std::shared_ptr<const MappedFile> read(const std::string& path);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -25,11 +28,17 @@ class MappedFile {
 
  private:
   MappedFile() = default;
+  static std::shared_ptr<const MappedFile> load(const std::string& path, bool map);
+
   std::span<const std::byte> bytes_;
   std::string copy_;  // The contents of what cannot be mapped, such as a pipe.
 };
 
+// The contents of a small file that may well be absent, such as those under /proc and /sys.
+std::optional<std::string> try_read_file(const std::string& path);
+
 // Writes beside `path` and renames on `commit`. Without a commit, `path` stays as it was.
+// A symbolic link is followed, not replaced. A device or a pipe is written directly.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);  // All members throw Kind::WriteFailed.
@@ -41,8 +50,12 @@ class AtomicFile {
   void commit();
 
  private:
+  void open_temporary();
+  void check(bool succeeded) const;
+
   std::string path_;
-  std::string temporary_path_;
+  std::string replaced_path_;   // `path_` with links followed; empty when writing directly.
+  std::string temporary_path_;  // Empty while the new file has no name.
   int descriptor_ = -1;
 };
 

@@ -34,6 +34,9 @@ class Datum {
 
  private:
   struct Items;
+  Datum(Container container, std::shared_ptr<Items> items, size_t item_count);
+  static Datum holding(Container container, std::vector<Datum> items);
+
   Tensor tensor_;
   Container container_ = Container::Sequence;
   std::shared_ptr<Items> items_;  // Sequences that were appended to one another share a prefix.

@@ -2,7 +2,8 @@
 //
 // Conversions are ONNX's Cast. Floats round to nearest even. A float becomes an integer by cutting
 // towards zero; NaN gives 0 and values beyond 64 bits saturate. Integers wrap into narrower ones.
-// Anything but zero is true.
+// Anything but zero is true. Elements under 8 bits share bytes: threads that write one tensor must
+// split it at multiples of four elements.
 #pragma once
 
 #include <cstdint>

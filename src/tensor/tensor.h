@@ -67,6 +67,8 @@ class Tensor {
   friend bool operator==(const Tensor& a, const Tensor& b);
 
  private:
+  Tensor(DType dtype, Extents extents, const void* data, std::shared_ptr<const void> owner);
+
   DType dtype_ = DType::F32;
   Extents extents_ = {0};
   int64_t size_ = 0;

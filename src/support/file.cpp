@@ -1,0 +1,200 @@
+#include "support/file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "support/diagnostic.h"
+
+namespace onnxc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr mode_t kNewFileMode = 0666;  // Less the umask.
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path)
+      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)) {}
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  int descriptor() const { return descriptor_; }
+
+  std::optional<std::string> read_all(size_t expected_size) const {
+    std::string contents(expected_size + 1, '\0');
+    size_t size = 0;
+    while (true) {
+      if (size == contents.size()) contents.resize(std::max<size_t>(2 * size, 4096));
+      const ssize_t count = ::read(descriptor_, contents.data() + size, contents.size() - size);
+      if (count == 0) break;
+      if (count < 0 && errno != EINTR) return std::nullopt;
+      size += std::max<ssize_t>(count, 0);
+    }
+    contents.resize(size);
+    return contents;
+  }
+
+ private:
+  int descriptor_;
+};
+
+[[noreturn]] void fail_reading(const std::string& path, std::string_view cause) {
+  throw Error(Kind::FileUnreadable, fmt::format("cannot read '{}': {}", printable(path), cause));
+}
+
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+// The name that a new file must take to replace `path`. Empty if `path` is no regular file, or
+// stands for an open descriptor as /dev/stdout does.
+fs::path name_to_replace(fs::path path) {
+  std::error_code error;
+  const fs::file_type type = fs::status(path, error).type();
+  if (type != fs::file_type::regular && type != fs::file_type::not_found) return {};
+  while (fs::is_symlink(path, error)) {  // A cycle of links has neither of the types above.
+    const fs::path folder = fs::canonical(folder_of(path), error);
+    if (folder.native().starts_with("/proc/")) return {};
+    path = folder / fs::read_symlink(path, error);
+  }
+  return path;
+}
+
+// The first free name beside `path` on which `create` succeeds; empty if it fails otherwise.
+template <class Create>
+std::string claim_name_beside(const fs::path& path, const Create& create) {
+  for (int attempt = 0;; ++attempt) {
+    std::string name = folder_of(path) / fmt::format(".onnxc-{}-{}.tmp", ::getpid(), attempt);
+    if (create(name.c_str())) return name;
+    if (errno != EEXIST) return {};
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
+  return load(path, true);
+}
+
+std::shared_ptr<const MappedFile> MappedFile::read(const std::string& path) {
+  return load(path, false);
+}
+
+std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool map) {
+  const InputFile input(path);
+  struct stat status = {};
+  if (input.descriptor() < 0 || ::fstat(input.descriptor(), &status) != 0)
+    fail_reading(path, errno == ENOENT ? "it does not exist" : last_error());
+  if (S_ISDIR(status.st_mode)) fail_reading(path, "it is a directory");
+  if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail_reading(path, "it is a device");
+
+  const std::shared_ptr<MappedFile> file(new MappedFile);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (map && S_ISREG(status.st_mode) && size > 0) {
+    const void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, input.descriptor(), 0);
+    if (data != MAP_FAILED) {
+      file->bytes_ = {static_cast<const std::byte*>(data), size};
+      return file;
+    }
+    if (errno == ENOMEM) fail_reading(path, last_error());
+  }
+  std::optional<std::string> contents = input.read_all(size);
+  if (!contents) fail_reading(path, last_error());
+  file->copy_ = std::move(*contents);
+  file->bytes_ = std::as_bytes(std::span(file->copy_));
+  return file;
+}
+
+MappedFile::~MappedFile() {
+  if (bytes_.size() > copy_.size()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+std::optional<std::string> try_read_file(const std::string& path) {
+  const InputFile input(path);
+  return input.descriptor() < 0 ? std::nullopt : input.read_all(0);
+}
+
+AtomicFile::AtomicFile(std::string path)
+    : path_(std::move(path)), replaced_path_(name_to_replace(path_)) {
+  if (replaced_path_.empty()) {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+  } else {
+    open_temporary();
+  }
+  check(descriptor_ >= 0);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_path_.empty()) ::unlink(temporary_path_.c_str());
+}
+
+void AtomicFile::open_temporary() {
+  constexpr int kFlags = O_WRONLY | O_CLOEXEC;
+  // A file without a name vanishes even if the process is killed. Naming it later needs /proc.
+  if (::access("/proc/self/fd", X_OK) == 0)
+    descriptor_ = ::open(folder_of(replaced_path_).c_str(), kFlags | O_TMPFILE, kNewFileMode);
+  if (descriptor_ < 0) {
+    temporary_path_ = claim_name_beside(replaced_path_, [this](const char* name) {
+      descriptor_ = ::open(name, kFlags | O_CREAT | O_EXCL, kNewFileMode);
+      return descriptor_ >= 0;
+    });
+  }
+  // A private file stays private. Not every file system has modes, so this may fail.
+  struct stat old = {};
+  if (descriptor_ >= 0 && ::stat(replaced_path_.c_str(), &old) == 0)
+    ::fchmod(descriptor_, old.st_mode & ACCESSPERMS);
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    check(count >= 0 || errno == EINTR);
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+  }
+}
+
+void AtomicFile::commit() {
+  const bool replaces = !replaced_path_.empty();
+  if (replaces && temporary_path_.empty()) {
+    const std::string unnamed = fmt::format("/proc/self/fd/{}", descriptor_);
+    temporary_path_ = claim_name_beside(replaced_path_, [&](const char* name) {
+      return ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+    check(!temporary_path_.empty());
+  }
+  check(::close(std::exchange(descriptor_, -1)) == 0);
+  if (replaces) check(::rename(temporary_path_.c_str(), replaced_path_.c_str()) == 0);
+  temporary_path_.clear();
+}
+
+void AtomicFile::check(bool succeeded) const {
+  if (succeeded) return;
+  const std::string cause = errno == ENOENT ? "its folder does not exist" : last_error();
+  throw Error({.kind = Kind::WriteFailed,
+               .message = fmt::format("cannot write '{}': {}", printable(path_), cause),
+               .stage = Stage::Write});
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(contents)));
+  file.commit();
+}
+
+}  // namespace onnxc

@@ -1,0 +1,74 @@
+# Each target installs what it needs (scripts/setup.sh). CMake does the building.
+#
+#   make                    build build/bin/onnxc
+#   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
+#   make test               unit, conformance and command-line tests
+#   make test-all           those, and real models against ONNX Runtime's outputs
+#   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
+#   make lint, make format, make clean
+
+.PHONY: all demo test test-all bench lint format clean configure configure-tests build-tests
+.NOTPARALLEL:
+
+export ORT_DISABLE_TELEMETRY := 1
+# Cached objects do not depend on where the checkout lies.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+# The path reaches the demo through the environment, so that it needs no quoting.
+override MODEL := $(value MODEL)
+export MODEL
+
+JOBS ?= $(shell nproc)
+PYTHON := "$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc/venv/bin/python"
+PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
+CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING \
+	-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_C_COMPILER=clang-22 \
+	-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld
+BUILD := cmake --build build --parallel $(JOBS)
+ON_CXX_FILES := find src tests \( -name '*.h' -o -name '*.cpp' \) -print0 | xargs -0
+
+all: configure
+	@$(BUILD) --target onnxc
+
+demo: all
+	@examples/demo.sh build/bin/onnxc "$$MODEL"
+
+test: build-tests
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(PYTEST)
+
+test-all: test
+	$(PYTHON) -m pytest tests/zoo
+
+bench: all
+	@scripts/setup.sh python
+	@$(PYTHON) bench/benchmark.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
+
+lint: configure-tests
+	@scripts/setup.sh lint
+	$(PYTHON) scripts/check_layers.py
+	$(ON_CXX_FILES) clang-format-22 --dry-run --Werror
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	$(PYTHON) scripts/tidy.py --jobs $(JOBS)
+
+format:
+	@scripts/setup.sh lint python
+	$(ON_CXX_FILES) clang-format-22 -i
+	$(PYTHON) -m ruff check --select I --fix --quiet
+	$(PYTHON) -m ruff format
+
+clean:
+	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+
+configure:
+	@scripts/setup.sh build
+	@test -f build/build.ninja || $(CONFIGURE) -DONNXC_TESTS=OFF
+
+configure-tests:
+	@scripts/setup.sh build test python
+	@$(CONFIGURE) -DONNXC_TESTS=ON
+
+build-tests: configure-tests
+	@$(BUILD)

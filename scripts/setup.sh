@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Usage: setup.sh GROUP...   where a group is build, test, lint or python.
+#
+# On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
+# Python packages go into an environment under the user's cache folder, on every system.
+set -euo pipefail
+
+scripts=$(dirname "${BASH_SOURCE[0]}")
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/onnxc/venv
+
+# Group, Debian package, and how to tell that it is there.
+needs='
+build   cmake               program  cmake
+build   ninja-build         program  ninja
+build   ccache              program  ccache
+build   clang-22            program  clang++-22
+build   lld-22              program  ld.lld-22
+build   llvm-22-dev         header   llvm-22/llvm/IR/Module.h
+build   zlib1g-dev          header   zlib.h
+build   libzstd-dev         header   zstd.h
+build   libprotozero-dev    header   protozero/pbf_reader.hpp
+build   libcli11-dev        header   CLI/CLI.hpp
+build   libfmt-dev          header   fmt/core.h
+build   nlohmann-json3-dev  header   nlohmann/json.hpp
+build   libxxhash-dev       header   xxhash.h
+test    libgtest-dev        header   gtest/gtest.h
+test    librapidcheck-dev   header   rapidcheck.h
+test    qemu-user           program  qemu-aarch64
+lint    clang-format-22     program  clang-format-22
+lint    clang-tidy-22       program  clang-tidy-22
+python  python3-venv        module   ensurepip
+'
+
+has_program() { command -v "$1" >/dev/null; }
+has_header() { [[ -f /usr/include/$1 || -f /usr/local/include/$1 ]]; }
+has_module() { python3 -c "import $1" 2>/dev/null; }
+
+is_debian_12() {
+  [[ -r /etc/os-release && $(. /etc/os-release && echo "$ID ${VERSION_ID:-}") == "debian 12" ]]
+}
+
+fail() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+install_packages() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  if ((EUID != 0)); then
+    has_program sudo || fail "Packages are missing, and so is sudo. As root, run:" \
+      "  apt-get update && apt-get install $*"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing $*" >&2
+  # One unreachable source need not stop the install, which fails by itself if it has to.
+  "${apt[@]}" update || true
+  "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null ||
+    fail "Could not install $*." \
+      "LLVM 22 comes from bookworm-security: check that apt's sources list it."
+}
+
+provide_packages() {
+  local group package kind name packages=() lines=()
+  while read -r group package kind name; do
+    if [[ -n $group && " $* " == *" $group "* ]] && ! "has_$kind" "$name"; then
+      packages+=("$package")
+      lines+=("  the $kind $name (on Debian: $package)")
+    fi
+  done <<<"$needs"
+  ((${#packages[@]} > 0)) || return 0
+  is_debian_12 || fail "This system lacks:" "${lines[@]}" \
+    "Set-up installs packages only on Debian 12. Install these, or, if you have them under other" \
+    "names or in other places, build with CMake: cmake -S . -B build && cmake --build build"
+  install_packages "${packages[@]}"
+}
+
+provide_venv() {
+  local wanted=$scripts/requirements.txt installed=$venv/requirements.txt
+  [[ -x $venv/bin/python ]] && cmp -s "$wanted" "$installed" && return
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    fail "This system lacks Python 3.11 or later: python3 is $(python3 --version)."
+  echo "Installing Python packages into $venv" >&2
+  python3 -m venv --clear "$venv"
+  "$venv/bin/python" -m pip install --quiet --requirement "$wanted"
+  cp "$wanted" "$installed"
+}
+
+(($# > 0)) || fail "Usage: $0 GROUP..."
+for group in "$@"; do
+  [[ $needs == *$'\n'"$group "* ]] || fail "No group is named '$group'."
+done
+provide_packages "$@"
+if [[ " $* " == *" python "* ]]; then provide_venv; fi

@@ -24,6 +24,10 @@ struct Image {
   plan::Plan plan;
   std::vector<std::byte> code;  // Position-independent; to be placed at a multiple of 4096.
   std::vector<WeightRecipe> weights;
+
+  int64_t weights_bytes() const {
+    return weights.empty() ? 0 : weights.back().offset + weights.back().bytes;
+  }
 };
 
 }  // namespace onnxc

@@ -120,10 +120,12 @@ Tensor Tensor::reshaped(Extents extents) const {
   return borrow(dtype_, std::move(extents), data_, owner_);
 }
 
-Tensor Tensor::aligned() const {
+bool Tensor::is_aligned() const {
   const auto alignment = static_cast<uintptr_t>(std::clamp(bit_width(dtype_) / 8, 1, 8));
-  return reinterpret_cast<uintptr_t>(data_) % alignment == 0 ? *this : copy();
+  return reinterpret_cast<uintptr_t>(data_) % alignment == 0;
 }
+
+Tensor Tensor::aligned() const { return is_aligned() ? *this : copy(); }
 
 Tensor Tensor::copy() const {
   Tensor result = uninitialized(dtype_, extents_);

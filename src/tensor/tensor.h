@@ -41,6 +41,9 @@ class Tensor {
   int64_t size() const { return size_; }
   int64_t byte_size() const { return onnxc::byte_size(dtype_, size_); }
 
+  bool is_aligned() const;  // To its element.
+  bool has_owner() const { return owner_ != nullptr; }
+
   const std::byte* bytes() const { return data_; }
   // Only for whoever made the tensor, before sharing it.
   std::byte* mutable_bytes() { return const_cast<std::byte*>(data_); }

@@ -1,0 +1,27 @@
+#include <utility>
+
+#include "runtime/executor.h"
+#include "runtime/program.h"
+
+namespace onnxc {
+
+struct Context::State : Executor {
+  using Executor::Executor;
+};
+
+Context::Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool)
+    : state_(std::make_unique<State>(std::move(program), std::move(pool))) {}
+
+Context::~Context() = default;
+
+std::vector<Datum> Context::run(std::span<const std::optional<Datum>> inputs) {
+  return state_->run(inputs);
+}
+
+void Context::start_profile() { state_->start_profile(); }
+
+std::vector<StepProfile> Context::stop_profile() { return state_->stop_profile(); }
+
+int64_t Context::arena_bytes() const { return state_->arena_bytes(); }
+
+}  // namespace onnxc

@@ -1,0 +1,52 @@
+// Walks the steps of a plan for one caller. Private to the runtime.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/buffers.h"
+#include "runtime/kernel_caller.h"
+
+namespace onnxc {
+
+class Executor {
+ public:
+  Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool);
+
+  // These four are Context's.
+  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs);
+  void start_profile();
+  std::vector<StepProfile> stop_profile();
+  int64_t arena_bytes() const { return buffers_.arena_bytes(); }
+
+ private:
+  void hold_inputs(std::span<const std::optional<Datum>> inputs);
+  void hold_results(std::span<const plan::BufferId> ids, std::span<Datum> results);
+
+  // The region's inputs are held already.
+  std::vector<Datum> run_region(plan::RegionId id, size_t result_count);
+  void run_step(const plan::Step& step, size_t number);
+  void perform(const plan::Step& step, size_t number);
+  void perform_timed(const plan::Step& step, size_t number);
+
+  void perform(const plan::CallKernel& call) { kernels_.call(call, values_, buffers_); }
+  void perform(const plan::CheckGuard& guard) const;
+  void perform(const plan::BindSymbol& bind);
+  void perform(const plan::WriteDims& write);
+  void perform(const plan::Evaluate& evaluate, const EvaluatedStep& function);
+  void perform(const plan::Branch& branch);
+  void perform(const plan::Repeat& repeat);
+
+  std::shared_ptr<const Program> owner_;
+  const Program::State& program_;
+  const plan::Plan& plan_;
+  ExpressionValues values_;
+  Buffers buffers_;
+  KernelCaller kernels_;
+  std::vector<StepProfile> profile_;  // By step number; empty unless profiling.
+};
+
+}  // namespace onnxc

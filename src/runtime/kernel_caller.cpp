@@ -1,0 +1,91 @@
+#include "runtime/kernel_caller.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "runtime/imports.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+// Below both, a kernel takes under about 3 µs, and other threads would cost more than they save.
+constexpr int64_t kOperationsWorthSharing = 100'000;
+constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
+
+// Prefetchers stop at a page's end, so no thread pulls in the lines of another.
+constexpr int64_t kScratchGranule = 4096;
+
+}  // namespace
+
+KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool)
+    : program_(program),
+      imports_(import_table()),
+      pool_(std::move(pool)),
+      threads_(pool_ ? pool_->threads() : 1) {
+  for (const plan::Region& region : program.plan.regions) {
+    for (const plan::Step& step : region.steps) {
+      const auto* call = std::get_if<plan::CallKernel>(&step.action);
+      if (call == nullptr) continue;
+      addresses_.resize(std::max(addresses_.size(), call->buffers.size()));
+      parameters_.resize(std::max(parameters_.size(), call->parameters.size()));
+    }
+  }
+}
+
+void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
+                        const Buffers& buffers) {
+  const int64_t tasks = values[call.tasks];
+  if (tasks <= 0) return;
+  for (size_t i = 0; i < call.buffers.size(); ++i)
+    addresses_[i] = buffers.address(call.buffers[i].buffer) + values[call.buffers[i].byte_offset];
+  for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];
+  const int64_t scratch_bytes = std::max(values[call.scratch_bytes], kScratchHeaderBytes);
+  if (scratch_bytes > scratch_stride_) grow_scratch(scratch_bytes);
+
+  const bool worth_sharing = values[call.operations] > kOperationsWorthSharing ||
+                             values[call.bytes_moved] > kBytesWorthSharing;
+  if (threads_ > 1 && tasks > 1 && worth_sharing) {
+    pool_->run(tasks, [&](int thread, int64_t begin, int64_t end) {
+      run_tasks(call, thread, begin, end);
+    });
+  } else {
+    run_tasks(call, 0, 0, tasks);
+  }
+}
+
+void KernelCaller::grow_scratch(int64_t bytes) {
+  const int64_t stride = checked_multiply(ceil_divide(bytes, kScratchGranule), kScratchGranule);
+  scratch_stride_ = 0;  // A failure to grow leaves no memory at all.
+  scratch_.reserve(checked_multiply(stride, threads_));
+  scratch_stride_ = stride;
+}
+
+void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t begin,
+                             int64_t end) const {
+  std::byte* scratch = scratch_.data() + (thread * scratch_stride_);
+  const KernelFunction kernel = program_.kernels[call.kernel];
+  const int32_t status =
+      kernel(addresses_.data(), parameters_.data(), scratch, begin, end, imports_);
+  if (status != 0) report_fault(call, status, scratch);
+}
+
+void KernelCaller::report_fault(const plan::CallKernel& call, int32_t status,
+                                const std::byte* scratch) const {
+  ONNXC_CHECK(status > 0 && status <= std::ssize(call.index_checks));
+  const plan::NodeId node = call.index_checks[status - 1];
+  KernelFault fault{};
+  std::memcpy(&fault, scratch, sizeof(fault));
+  const int64_t extent = fault.extent;
+  throw Error({.kind = Kind::IndexOutOfRange,
+               .message = fmt::format("index {} is out of range for an axis of {} elements",
+                                      fault.index, extent),
+               .found = fmt::format("index {}", fault.index),
+               .expected = extent > 0 ? fmt::format("{} to {}", -extent, extent - 1) : "no index",
+               .node = node == plan::kNone ? SourceNode{} : program_.plan.nodes[node].source});
+}
+
+}  // namespace onnxc

@@ -1,0 +1,36 @@
+// Calls generated code, on as many threads as the work deserves. Private to the runtime.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/buffers.h"
+
+namespace onnxc {
+
+class KernelCaller {
+ public:
+  // With no pool, all work is done on the calling thread.
+  KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool);
+
+  // Allocates nothing, unless the kernel needs more scratch memory than any before it.
+  void call(const plan::CallKernel& call, const ExpressionValues& values, const Buffers& buffers);
+
+ private:
+  void grow_scratch(int64_t bytes);
+  void run_tasks(const plan::CallKernel& call, int thread, int64_t begin, int64_t end) const;
+  [[noreturn]] void report_fault(const plan::CallKernel& call, int32_t status,
+                                 const std::byte* scratch) const;
+
+  const Program::State& program_;
+  const ImportFunction* imports_;
+  std::shared_ptr<ThreadPool> pool_;
+  int threads_;
+  std::vector<void*> addresses_;  // The current call's; long enough for any.
+  std::vector<int64_t> parameters_;
+  Pages scratch_;
+  int64_t scratch_stride_ = 0;  // The share of each thread.
+};
+
+}  // namespace onnxc

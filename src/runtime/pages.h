@@ -1,0 +1,36 @@
+// Anonymous memory for code, weights, arenas and scratch. Large blocks ask for huge pages.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace onnxc {
+
+class Pages {
+ public:
+  Pages() = default;
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages() { release(); }
+
+  std::byte* data() const { return data_; }  // Aligned to a page.
+  int64_t size() const { return size_; }
+
+  // Makes room for `bytes`, and never shrinks. Growing loses the contents, and gives zeros.
+  // Throws Kind::OutOfMemory.
+  void reserve(int64_t bytes) {
+    if (bytes > size_) grow(bytes);
+  }
+
+  // Makes what has been written runnable, and no longer writable.
+  void make_executable();
+
+ private:
+  void grow(int64_t bytes);
+  void release();
+
+  std::byte* data_ = nullptr;
+  int64_t size_ = 0;
+};
+
+}  // namespace onnxc

@@ -1,0 +1,138 @@
+#include "runtime/program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "program/oxc_file.h"
+#include "program/steps.h"
+#include "program/validate.h"
+#include "runtime/program_state.h"
+#include "target/target.h"
+
+namespace onnxc {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+using Weights = std::shared_ptr<const std::byte>;
+
+void check_cpu(const plan::Plan& plan) {
+  std::string missing;
+  for (const std::string& feature : missing_features(plan.cpu_features))
+    missing += (missing.empty() ? "" : ", ") + feature;
+  if (missing.empty()) return;
+  throw Error({.kind = Kind::UnsupportedCpu,
+               .message = fmt::format("the program is compiled for {}, and needs CPU features that "
+                                      "this machine lacks: {}",
+                                      plan.target, missing),
+               .advice = "Compile the model on this machine, or with a --target that it runs."});
+}
+
+// A copy runs where the file's own pages may not, as on a noexec mount.
+void place_code(Program::State& state, Bytes code) {
+  if (code.empty()) return;
+  state.code.reserve(std::ssize(code));
+  std::copy(code.begin(), code.end(), state.code.data());
+  state.code.make_executable();
+  for (const plan::Kernel& kernel : state.plan.kernels) {
+    std::byte* entry = state.code.data() + kernel.code_offset;
+    state.kernels.push_back(reinterpret_cast<KernelFunction>(entry));
+  }
+}
+
+std::vector<plan::BufferId> locals_of(const plan::Region& region) {
+  std::vector<plan::BufferId> locals = region.inputs;
+  for (const plan::Step& step : region.steps) {
+    const std::span<const plan::BufferId> results = plan::results_of(step);
+    locals.insert(locals.end(), results.begin(), results.end());
+    locals.insert(locals.end(), step.allocates.begin(), step.allocates.end());
+  }
+  std::erase(locals, plan::kNone);
+  return locals;
+}
+
+EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
+                           const Fallback& fallback) {
+  const auto* evaluate = std::get_if<plan::Evaluate>(&step.action);
+  if (evaluate == nullptr) return {};
+  if (fallback) return fallback(*evaluate);
+  throw Error({.kind = Kind::UnsupportedOperator,
+               .message = fmt::format("the program needs the evaluator, which is not linked\n{}",
+                                      evaluate->reason),
+               .node = plan::source_of(plan, step)});
+}
+
+Weights fill_weights(std::vector<WeightRecipe> recipes, int64_t bytes) {
+  const auto pages = std::make_shared<Pages>();
+  pages->reserve(bytes);
+  const int64_t count = std::ssize(recipes);
+  ThreadPool pool(static_cast<int>(std::clamp<int64_t>(count, 1, available_threads())));
+  // Recipes differ too much in size to be shared out in ranges.
+  std::atomic<int64_t> next = 0;
+  pool.run(pool.threads(), [&](int, int64_t, int64_t) {
+    for (int64_t i = next++; i < count; i = next++) {
+      const WeightRecipe recipe = std::exchange(recipes[i], {});
+      recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
+    }
+  });
+  return {pages, pages->data()};
+}
+
+Weights map_weights(const ProgramFile& file) {
+  const Bytes weights = file.weights;
+  if (weights.empty() || reinterpret_cast<uintptr_t>(weights.data()) % kBufferAlignment == 0)
+    return {file.mapping, weights.data()};
+  // The file came through a pipe, and lies on the heap.
+  const auto pages = std::make_shared<Pages>();
+  pages->reserve(std::ssize(weights));
+  std::copy(weights.begin(), weights.end(), pages->data());
+  return {pages, pages->data()};
+}
+
+// Weights come last: they are the costly part, and all else may be refused.
+std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, const Fallback& fallback,
+                                        const std::function<Weights()>& make_weights) {
+  try {
+    check_cpu(plan);
+    auto state = std::make_unique<Program::State>(std::move(plan));
+    place_code(*state, code);
+    for (const plan::Region& region : state->plan.regions) {
+      state->regions.push_back({state->evaluated.size(), locals_of(region)});
+      for (const plan::Step& step : region.steps)
+        state->evaluated.push_back(prepare_step(state->plan, step, fallback));
+    }
+    state->weights = make_weights();
+    return std::make_shared<const Program>(std::move(state));
+  } catch (Error& error) {
+    error.locate(Stage::Load);
+    throw;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> Program::load(const std::string& path, const Fallback& fallback) {
+  ProgramFile file = read_program(path);
+  return assemble(std::move(file.plan), file.code, fallback, [&] { return map_weights(file); });
+}
+
+std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallback) {
+  const int64_t weights_bytes = image.weights_bytes();
+  try {
+    plan::validate(image.plan, std::ssize(image.code), weights_bytes);
+  } catch (const Error& error) {
+    throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
+  }
+  return assemble(std::move(image.plan), image.code, fallback,
+                  [&] { return fill_weights(std::move(image.weights), weights_bytes); });
+}
+
+Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Program::~Program() = default;
+
+const plan::Plan& Program::plan() const { return state_->plan; }
+
+}  // namespace onnxc

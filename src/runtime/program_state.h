@@ -1,0 +1,33 @@
+// What loading prepares, so that a run finds everything by index. Private to the runtime.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "program/kernel_abi.h"
+#include "runtime/expressions.h"
+#include "runtime/pages.h"
+#include "runtime/program.h"
+
+namespace onnxc {
+
+struct Program::State {
+  struct Region {
+    size_t first_step = 0;               // Steps are numbered through all regions, in order.
+    std::vector<plan::BufferId> locals;  // The held buffers that end with the region.
+  };
+
+  explicit State(plan::Plan valid_plan) : plan(std::move(valid_plan)), schedule(plan) {}
+
+  plan::Plan plan;
+  ExpressionSchedule schedule;
+  Pages code;
+  std::vector<KernelFunction> kernels;
+  std::shared_ptr<const std::byte> weights;  // Outputs that are constants share it.
+  std::vector<Region> regions;
+  std::vector<EvaluatedStep> evaluated;  // One for each step; empty but for Evaluate steps.
+};
+
+}  // namespace onnxc

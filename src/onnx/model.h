@@ -99,6 +99,7 @@ struct Function {
   std::vector<Attribute> defaults;
   std::vector<Node> nodes;
   std::vector<Opset> opsets;
+  std::vector<std::string> parameters;  // The names of the attributes that have no default.
 };
 
 struct Model {

@@ -12,8 +12,6 @@
 #include <system_error>
 #include <utility>
 
-#include "support/diagnostic.h"
-
 namespace onnxc {
 namespace {
 
@@ -53,8 +51,12 @@ class InputFile {
   int descriptor_;
 };
 
+std::string cannot_read(const std::string& path, std::string_view cause) {
+  return fmt::format("cannot read '{}': {}", printable(path), cause);
+}
+
 [[noreturn]] void fail_reading(const std::string& path, std::string_view cause) {
-  throw Error(Kind::FileUnreadable, fmt::format("cannot read '{}': {}", printable(path), cause));
+  throw Error(Kind::FileUnreadable, cannot_read(path, cause));
 }
 
 fs::path folder_of(const fs::path& path) {
@@ -122,6 +124,16 @@ std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool
 
 MappedFile::~MappedFile() {
   if (bytes_.size() > copy_.size()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+Error reading_error(const Error& error, const std::string& path, std::optional<Kind> kind) {
+  Diagnostic diagnostic = error.diagnostics().front();
+  diagnostic.stage = Stage::Read;
+  if (diagnostic.kind != Kind::FileUnreadable) {
+    diagnostic.kind = kind.value_or(diagnostic.kind);
+    diagnostic.message = cannot_read(path, diagnostic.message);
+  }
+  return Error(std::move(diagnostic));
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {

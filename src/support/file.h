@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/diagnostic.h"
+
 namespace onnxc {
 
 // A read-only file in memory. It holds no descriptor, so thousands may be open at once.
@@ -33,6 +35,10 @@ class MappedFile {
   std::span<const std::byte> bytes_;
   std::string copy_;  // The contents of what cannot be mapped, such as a pipe.
 };
+
+// `error`, met in the contents of `path`, as "cannot read 'PATH': ..." at Stage::Read. With a
+// `kind`, that replaces the error's own. An error from opening the file already says all this.
+Error reading_error(const Error& error, const std::string& path, std::optional<Kind> kind = {});
 
 // The contents of a small file that may well be absent, such as those under /proc and /sys.
 std::optional<std::string> try_read_file(const std::string& path);

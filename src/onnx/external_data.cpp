@@ -1,0 +1,90 @@
+#include "onnx/external_data.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+#include "onnx/identify.h"
+#include "support/diagnostic.h"
+
+namespace onnxc::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Other files are copied, since Linux allows a process only about 65,000 mappings.
+constexpr uintmax_t kMinMappedBytes = uintmax_t{64} * 1024;
+constexpr size_t kMaxMappings = 16384;
+
+constexpr std::string_view kKeepInside = "keep the data files in the model's folder or below it";
+
+[[noreturn]] void fail(std::string_view user, const std::string& location, std::string_view cause,
+                       std::string_view advice) {
+  throw Error(
+      {.kind = Kind::ExternalData,
+       .message = fmt::format("{} has its data in '{}', {}", user, printable(location), cause),
+       .advice = std::string(advice)});
+}
+
+bool lies_under(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() &&
+         std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+             folder.end();
+}
+
+fs::path resolve(const fs::path& model, const std::string& location, std::string_view user) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (location.empty() || location.find('\0') != std::string::npos)
+    fail(user, location, "which is not a file name", "");
+  if (relative.is_absolute()) fail(user, location, "which is an absolute path", kKeepInside);
+  if (*relative.begin() == "..")
+    fail(user, location, "which is outside the model's folder", kKeepInside);
+
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
+  const fs::path target_folder = fs::canonical(model, error).parent_path();
+  fs::path real = fs::canonical(folder / location, error);
+  if (error == std::errc::no_such_file_or_directory) {
+    fail(user, location, "which does not exist",
+         fmt::format("put the data file that came with the model in '{}'", folder.native()));
+  }
+  if (error) fail(user, location, "which cannot be reached: " + error.message(), "");
+  if (!lies_under(real, folder) && !lies_under(real, target_folder))
+    fail(user, location, "which is a link that leads outside the model's folder", kKeepInside);
+  if (!fs::is_regular_file(real, error)) fail(user, location, "which is not a regular file", "");
+  return real;
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location,
+                                                     std::string_view user) {
+  const fs::path real = resolve(model_path_, location, user);
+  std::shared_ptr<const MappedFile>& file = by_real_path_[real];
+  if (file) return file;
+  std::error_code error;
+  const bool map = fs::file_size(real, error) >= kMinMappedBytes && mapping_count_ < kMaxMappings;
+  mapping_count_ += map ? 1 : 0;
+  file = map ? MappedFile::open(real) : MappedFile::read(real);
+  return file;
+}
+
+OwnedBytes ExternalData::read(const std::string& location, int64_t offset, int64_t size,
+                              std::string_view user) {
+  std::shared_ptr<const MappedFile>& file = by_location_[location];
+  if (!file) file = open(location, user);
+  const std::string_view bytes = file->text();
+  if (bytes.starts_with(kLfsPointerStart))
+    fail(user, location, "which is a Git LFS pointer, not the data", kLfsAdvice);
+  if (size > std::ssize(bytes) - offset) {
+    fail(user, location,
+         fmt::format("which is too short: it has {} bytes, and {} are needed from offset {}",
+                     bytes.size(), size, offset),
+         "download or export the data file again");
+  }
+  return {bytes.substr(offset, size), file};
+}
+
+}  // namespace onnxc::onnx

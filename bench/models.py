@@ -1,0 +1,87 @@
+"""Provides models of the zoo in the user's cache folder, and checks onnxc's outputs on them."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import rattler
+
+from zoo.compare import mismatch
+
+DEFAULT_MODELS = (
+    "resnet50-v1.5",
+    "resnet50-v2-opset7",
+    "mobilenet-v2",
+    "bert-base",
+    "vit-base",
+    "minilm-l6",
+)
+
+RECIPES = Path(__file__).resolve().parent / "zoo"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
+
+
+async def install_with_rattler(packages: list[str], prefix: Path) -> None:
+    this_system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=this_system)
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def create_environment(packages: list[str], prefix: Path) -> None:
+    """Installs from conda-forge. Prefixes are written into the files, so it works in place."""
+    print(f"Installing PyTorch into {prefix}", file=sys.stderr)
+    try:
+        if shutil.which("micromamba"):
+            options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+            command = ["micromamba", "create", *options, f"--prefix={prefix}", *packages]
+            subprocess.run(command, stdout=sys.stderr, check=True)
+        else:
+            asyncio.run(install_with_rattler(packages, prefix))
+    except BaseException:
+        shutil.rmtree(prefix, ignore_errors=True)
+        raise
+
+
+def provide_environment() -> Path:
+    """The Python that builds models."""
+    prefix = CACHE / "zoo-env"
+    python = prefix / "bin/python"
+    if not python.exists():
+        lines = (RECIPES / "conda-packages.txt").read_text().splitlines()
+        create_environment([line for line in lines if not line.startswith("#")], prefix)
+    pip_options = [
+        "--quiet",
+        "--root-user-action=ignore",
+        f"--requirement={RECIPES / 'pip-packages.txt'}",
+    ]
+    subprocess.run([python, "-m", "pip", "install", *pip_options], stdout=sys.stderr, check=True)
+    return python
+
+
+def provide_models(names: Sequence[str]) -> list[Path]:
+    """The models' folders. Those that are missing are built first."""
+    zoo = CACHE / "zoo"
+    if missing := [name for name in names if not (zoo / name).exists()]:
+        command = [str(provide_environment()), "-m", "zoo.build", str(zoo), *missing]
+        subprocess.run(command, cwd=RECIPES.parent, stdout=sys.stderr, check=True)
+    return [zoo / name for name in names]
+
+
+def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
+    """Describes each data set of the model in `folder` on which `program` goes wrong."""
+    data_sets = sorted(folder.glob("test_data_set_*"))
+    if not data_sets:
+        yield f"{folder} has no data sets"
+    for data_set in data_sets:
+        with tempfile.TemporaryDirectory() as outputs:
+            command = [onnxc, "run", program, f"--inputs={data_set}", f"--outputs={outputs}"]
+            run = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+            if run.returncode != 0:
+                yield f"{program.name}, {data_set.name}: status {run.returncode}: {run.stderr}"
+            elif problem := mismatch(folder, data_set, outputs):
+                yield f"{program.name}, {data_set.name}: {problem}"

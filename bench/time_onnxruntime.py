@@ -1,0 +1,58 @@
+"""Times ONNX Runtime on one model, and prints the fields of `onnxc bench --json` that apply."""
+
+import argparse
+import json
+import os
+import statistics
+import time
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import.
+
+import onnx
+import onnxruntime as ort
+
+WARM_UP_RUNS = 2  # The first run learns the memory pattern, and the second allocates it.
+FEWEST_RUNS = 3
+
+
+def time_runs(model: Path, inputs: Path, threads: int, seconds: float) -> list[float]:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    # With a binding, the loop converts nothing to or from NumPy: only the engine is timed.
+    binding = session.io_binding()
+    tensors = map(onnx.load_tensor, inputs.glob("input_*.pb"))
+    feed = {tensor.name: onnx.numpy_helper.to_array(tensor).copy() for tensor in tensors}
+    for name, array in feed.items():
+        binding.bind_cpu_input(name, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+
+    for _ in range(WARM_UP_RUNS):
+        session.run_with_iobinding(binding)
+    times_ms: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(times_ms) < FEWEST_RUNS:
+        session.run_with_iobinding(binding)
+        times_ms.append(1000 * (time.perf_counter() - start))
+    return times_ms
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--inputs", type=Path, required=True, help="a test_data_set_N folder")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    args = parser.parse_args()
+    times = time_runs(args.model, args.inputs, args.threads, args.seconds)
+    report = {"min_ms": min(times), "median_ms": statistics.median(times), "runs": len(times)}
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Recipes for the test and benchmark models: see README.md."""

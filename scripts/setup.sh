@@ -44,19 +44,33 @@ fail() {
   exit 1
 }
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"; }
+
+# One unreachable source need not stop the install, which fails by itself if it has to.
+update_lists() { apt_get update || true; }
+
+# Prints the address of one of Debian's suites, if apt has it as a source.
+source_of() { apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' "Codename: $1" | sort -u; }
+
+# LLVM 22 is in the security archive, which installers list but debootstrap does not.
+add_security_archive() {
+  local mirror list=/etc/apt/sources.list.d/bookworm-security.list
+  mirror=$(source_of bookworm | sed -n 1p)
+  [[ -n $mirror && -z $(source_of bookworm-security) && ! -e $list ]] || return 0
+  echo "Adding Debian's security archive, which has LLVM 22, in $list" >&2
+  echo "deb ${mirror%/}-security bookworm-security main" | as_root tee "$list" >/dev/null
+  update_lists
+}
+
 install_packages() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-  if ((EUID != 0)); then
-    has_program sudo || fail "Packages are missing, and so is sudo. As root, run:" \
-      "  apt-get update && apt-get install $*"
-    apt=(sudo "${apt[@]}")
-  fi
+  ((EUID == 0)) || has_program sudo || fail "Packages are missing, and so is sudo. As root, run:" \
+    "  apt-get update && apt-get install $*"
   echo "Installing $*" >&2
-  # One unreachable source need not stop the install, which fails by itself if it has to.
-  "${apt[@]}" update || true
-  "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null ||
-    fail "Could not install $*." \
-      "LLVM 22 comes from bookworm-security: check that apt's sources list it."
+  update_lists
+  apt-cache show clang-22 &>/dev/null || add_security_archive
+  apt_get install --yes --no-install-recommends "$@" >/dev/null ||
+    fail "Could not install them. apt needs working sources for bookworm and bookworm-security."
 }
 
 provide_packages() {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <optional>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 #include "support/checked.h"
+#include "support/text.h"
 #include "tensor/bits.h"
 #include "tensor/raw.h"
 #include "tensor/rows.h"
@@ -85,10 +85,7 @@ Tensor from_bytes(const TensorHeader& header, OwnedBytes data) {
 }
 
 int64_t parse_byte_count(const TensorHeader& header, std::string_view key, std::string_view text) {
-  int64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error == std::errc() && stop == end && value >= 0) return value;
+  if (const auto value = parse_number<int64_t>(text); value && *value >= 0) return *value;
   fail(header, fmt::format("gives '{}' as the {} of its external data", printable(text), key),
        Kind::ExternalData);
 }

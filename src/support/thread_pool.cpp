@@ -1,0 +1,264 @@
+#include "support/thread_pool.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <climits>
+#include <exception>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/cgroup.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kMaxThreads = 1024;
+constexpr size_t kLinePair = 128;  // x86 fetches cache lines in pairs.
+constexpr std::chrono::microseconds kSpinTime{200};
+constexpr std::chrono::microseconds kYieldInterval{10};
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+// False if `ready` stays false for kSpinTime. Yields now and then, because with more threads than
+// cores, the thread that we wait for may need this one.
+template <class Ready>
+bool spin_until(const Ready& ready) {
+  const auto spin_briefly = [&ready] {
+    for (int i = 0; i < 32; ++i) {
+      if (ready()) return true;
+      relax();
+    }
+    return false;
+  };
+  if (spin_briefly()) return true;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point yielded = start;
+  while (!spin_briefly()) {
+    const Clock::time_point now = Clock::now();
+    if (now - start > kSpinTime) return false;
+    if (now - yielded > kYieldInterval) {
+      std::this_thread::yield();
+      yielded = Clock::now();
+    }
+  }
+  return true;
+}
+
+// Where workers sleep. Ringing costs a system call only if one has lain down since the last ring.
+class alignas(kLinePair) Bell {
+ public:
+  template <class Ready>
+  void sleep_unless(const Ready& ready) {
+    const uint32_t word = word_.fetch_or(kHasSleeper) | kHasSleeper;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (!ready()) futex(FUTEX_WAIT_PRIVATE, word);
+  }
+
+  // Call after making `ready` true, from one thread at a time.
+  void ring() {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const uint32_t word = word_.load(std::memory_order_relaxed);
+    if ((word & kHasSleeper) == 0) return;
+    word_.store(word + 1);
+    futex(FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+
+ private:
+  static constexpr uint32_t kHasSleeper = 1;  // The other bits count rings.
+
+  void futex(int operation, uint32_t value) {
+    ::syscall(SYS_futex, &word_, operation, value, nullptr, nullptr, 0);
+  }
+
+  std::atomic<uint32_t> word_ = 0;
+};
+
+// A run of units. A unit is one task, unless there are too many to count in 32 bits.
+struct alignas(8) Piece {
+  uint32_t begin = 0;
+  uint32_t end = 0;
+};
+
+// Takes half of what is left. The owner works from the front, and helpers from the back.
+std::optional<Piece> take_half(std::atomic<Piece>& unclaimed, bool from_front) {
+  Piece left = unclaimed.load(std::memory_order_relaxed);
+  while (left.begin != left.end) {
+    const uint32_t half = (left.end - left.begin + 1) / 2;
+    const uint32_t cut = from_front ? left.begin + half : left.end - half;
+    const Piece front = {left.begin, cut};
+    const Piece back = {cut, left.end};
+    if (unclaimed.compare_exchange_weak(left, from_front ? back : front, std::memory_order_acquire,
+                                        std::memory_order_relaxed))
+      return from_front ? front : back;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct ThreadPool::State {
+  struct Job {
+    const void* work = nullptr;
+    Call call = nullptr;
+    int64_t tasks = 0;
+    int64_t tasks_per_unit = 1;
+  };
+
+  // All that a thread needs for its part of a job, in one cache line. `job` may be read only by a
+  // thread that holds a piece: the job cannot end until that piece is reported finished. So workers
+  // never sign in or out, and a late one finds either nothing or a piece of the next job.
+  struct alignas(kLinePair) Share {
+    Job job;
+    std::atomic<Piece> unclaimed;
+    std::atomic<uint32_t> unfinished = 0;
+    std::atomic<uint32_t> job_number = 0;
+  };
+
+  explicit State(int threads) : shares(threads) {}
+
+  void start_workers();
+  void publish(const Job& job);
+  void finish();
+  void stop();
+  void serve(int thread);
+  void drain(Share& share, int thread);
+
+  std::vector<Share> shares;
+  std::atomic<bool> stopping = false;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;  // Written by the thread that sets `failed`.
+  Bell bell;
+
+  // The caller that holds `busy` owns the rest.
+  alignas(kLinePair) std::atomic<bool> busy = false;
+  bool started = false;
+  uint32_t job_number = 0;
+  std::vector<std::thread> workers;
+};
+
+void ThreadPool::State::start_workers() {
+  started = true;
+  try {
+    for (int thread = 1; thread < std::ssize(shares); ++thread)
+      workers.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::exception&) {
+    return;  // The system allows no more threads. Those that started share the work.
+  }
+}
+
+void ThreadPool::State::publish(const Job& job) {
+  const int64_t units = ceil_divide(job.tasks, job.tasks_per_unit);
+  const int64_t sharers = std::ssize(workers) + 1;
+  ++job_number;
+  uint32_t begin = 0;
+  for (int64_t thread = 0; thread < sharers; ++thread) {
+    const auto end = static_cast<uint32_t>(ceil_divide(units * (thread + 1), sharers));
+    Share& share = shares[thread];
+    share.job = job;
+    share.unfinished.store(end - begin, std::memory_order_relaxed);
+    share.unclaimed.store({begin, end}, std::memory_order_release);
+    share.job_number.store(job_number, std::memory_order_release);
+    begin = end;
+  }
+  bell.ring();
+}
+
+void ThreadPool::State::drain(Share& share, int thread) {
+  uint32_t units = 0;
+  while (const std::optional<Piece> piece = take_half(share.unclaimed, &share == &shares[thread])) {
+    units += piece->end - piece->begin;
+    if (failed.load(std::memory_order_relaxed)) continue;
+    const Job& job = share.job;
+    const int64_t end = std::min(saturating_multiply(piece->end, job.tasks_per_unit), job.tasks);
+    try {
+      job.call(job.work, thread, piece->begin * job.tasks_per_unit, end);
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  }
+  if (units > 0) share.unfinished.fetch_sub(units, std::memory_order_release);
+}
+
+void ThreadPool::State::finish() {
+  for (Share& share : shares) drain(share, 0);
+  for (const Share& share : shares) {
+    const auto finished = [&] { return share.unfinished.load(std::memory_order_acquire) == 0; };
+    while (!spin_until(finished)) std::this_thread::yield();
+  }
+}
+
+void ThreadPool::State::serve(int thread) {
+  const Share& own = shares[thread];
+  uint32_t seen = 0;
+  const auto called = [&] {
+    return own.job_number.load(std::memory_order_acquire) != seen ||
+           stopping.load(std::memory_order_relaxed);
+  };
+  while (true) {
+    while (!spin_until(called)) bell.sleep_unless(called);
+    if (stopping.load(std::memory_order_relaxed)) return;
+    seen = own.job_number.load(std::memory_order_acquire);
+    for (size_t i = 0; i < shares.size() && !called(); ++i)
+      drain(shares[(thread + i) % shares.size()], thread);
+  }
+}
+
+void ThreadPool::State::stop() {
+  stopping = true;
+  bell.ring();
+  for (std::thread& worker : workers) worker.join();
+}
+
+int available_threads() {
+  std::vector<cpu_set_t> mask(16);  // One set has room for only 1024 CPUs.
+  const size_t mask_bytes = mask.size() * sizeof(cpu_set_t);
+  const int64_t cpus = ::sched_getaffinity(0, mask_bytes, mask.data()) == 0
+                           ? CPU_COUNT_S(mask_bytes, mask.data())
+                           : ::sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::max<int64_t>(std::min(cpus, cgroup_cpu_limit().value_or(cpus)), 1));
+}
+
+ThreadPool::ThreadPool(int threads)
+    : state_(std::make_unique<State>(std::clamp(threads, 1, kMaxThreads))) {}
+
+ThreadPool::~ThreadPool() { state_->stop(); }
+
+int ThreadPool::threads() const { return static_cast<int>(state_->shares.size()); }
+
+void ThreadPool::run(int64_t tasks, const void* work, Call call) {
+  if (tasks <= 0) return;
+  State& state = *state_;
+  if (tasks == 1 || threads() == 1 || state.busy.exchange(true, std::memory_order_acquire)) {
+    call(work, 0, 0, tasks);
+    return;
+  }
+  if (!state.started) state.start_workers();
+  state.publish({work, call, tasks, ceil_divide(tasks, INT32_MAX)});
+  state.finish();
+  std::exception_ptr failure;
+  if (state.failed.load(std::memory_order_relaxed)) {
+    failure = std::exchange(state.failure, nullptr);
+    state.failed.store(false, std::memory_order_relaxed);
+  }
+  state.busy.store(false, std::memory_order_release);
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace onnxc

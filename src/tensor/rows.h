@@ -26,6 +26,13 @@ void read_row(const Tensor& tensor, int64_t first, std::span<double> row);
 void read_row(const Tensor& tensor, int64_t first, std::span<int64_t> row);
 void read_row(const Tensor& tensor, int64_t first, std::span<uint64_t> row);
 
+template <class Wide>
+Wide read_element(const Tensor& tensor, int64_t index) {
+  Wide value = 0;
+  read_row(tensor, index, std::span<Wide>(&value, 1));
+  return value;
+}
+
 void write_row(Tensor& tensor, int64_t first, std::span<const double> row, Narrowing how = {});
 void write_row(Tensor& tensor, int64_t first, std::span<const int64_t> row, Narrowing how = {});
 void write_row(Tensor& tensor, int64_t first, std::span<const uint64_t> row, Narrowing how = {});

@@ -16,12 +16,15 @@
 
 namespace onnxc {
 
+inline constexpr int kMaxRank = 32;
+
 // ---- Guards
 
 // What may stand for a `{}` in a guard's message. Dimensions print with their run-time values.
 using MessagePart = std::variant<Dim, Shape, Type, std::string>;
 
 // Passes if proved, throws if disproved, and otherwise leaves a guard and merges its equalities.
+// A message never delays its guard: dimensions that are bound later print by name.
 // Inside an If or a Loop a disproved condition leaves a guard too, and then throws RegionFails.
 void require(Graph& graph, const Condition& condition, Kind kind, std::string_view format,
              const std::vector<MessagePart>& parts = {});
@@ -32,7 +35,8 @@ struct RegionFails {};
 
 // ---- Sources
 
-Value input(Graph& graph, std::string name, Type type);  // Binds a symbol for each kUnknownExtent.
+// Binds a new symbol for each kUnknownExtent, and each bare symbol that nothing has bound yet.
+Value input(Graph& graph, std::string name, Type type);
 Value constant(Graph& graph, Tensor tensor);
 Value scalar(Graph& graph, DType dtype, double number);
 Value scalar_like(Value value, double number);  // Of the value's element type.
@@ -97,6 +101,7 @@ Value convolution(Value x, Value weights, const Window& window, int64_t groups,
 // A branch with no results is one that fails.
 std::vector<Value> if_else(Value condition, RegionId then_region, RegionId else_region);
 // Each of the body's carried inputs must have a type that covers its first and its next value.
+// A body with no results is one that fails; the loop then gives only the carried values.
 std::vector<Value> loop(Value trip_limit, Value go_on, std::span<const Value> carried,
                         RegionId body);
 // The most exact type that covers both; `inner` is forgotten where it mentions a symbol from

@@ -4,9 +4,14 @@
 // maximum or broadcast of a flat set. What grows large is wrapped as one opaque atom, so no
 // operation takes more than bounded time. Equal forms are one object: `==` compares handles, and
 // two dimensions that are not `==` may still be equal at run time.
+//
+// Rewrites keep the value unless a sum or a product overflows. Where numbers beyond kMaxExtent take
+// part, as a Slice's ends do, nothing is assumed but the ranges of the saturated results.
+// Expressions may nest to any depth: walk them with `subexpressions`, not by recursion.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -35,7 +40,7 @@ class Dim {
  public:
   Dim() = default;
   Dim(int64_t constant) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
-  explicit Dim(const DimNode* node) : node_(node) {}
+  explicit Dim(const DimNode& node) : node_(&node) {}
 
   bool is_constant() const { return node_ == nullptr; }
   int64_t constant() const;  // Throws InternalError unless it is one.
@@ -75,9 +80,16 @@ Dim operator%(Dim a, Dim b);  // a - b * (a / b)
 Dim ceil_divide(Dim a, Dim b);
 Dim min(Dim a, Dim b);
 Dim max(Dim a, Dim b);
-Dim broadcast(Dim a,
-              Dim b);  // `b` if `a` is 1, else `a`. A guard must see that they are compatible.
+// `b` if `a` is 1, else `a`. A guard must see that they are compatible.
+Dim broadcast(Dim a, Dim b);
 Dim product(std::span<const Dim> dims);
+Dim combine(DimParts::Op op, Dim a, Dim b);  // The function above that `op` names.
+
+// The parts of `dim` that are not constants, each once and after its operands; `dim` is the last.
+std::vector<Dim> subexpressions(Dim dim);
+bool mentions(Dim dim, Dim part);
+// Rebuilds `dim` in normal form, with each part for which `replacement` has a value replaced.
+Dim substitute(Dim dim, const std::function<std::optional<Dim>(Dim)>& replacement);
 
 std::string to_string(Dim dim);  // "2*length+1". Abridged where it would be very long.
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -114,14 +115,25 @@ class Graph {
   RegionId add_region(const std::function<std::vector<Value>()>& build);
   void set_results(std::span<const Value> results);  // Of the root region.
 
-  // Adds a primitive unchecked, or finds its equal in this region or an enclosing one.
+  // Adds a primitive unchecked, with its type resolved, or finds its equal in this region or an
+  // enclosing one. Guards are equal if their slacks are. Inputs, primitives with bindings, and
+  // those that give several values and their Results are always added.
   Value add(Operation operation, std::span<const Value> operands, Type type,
             std::vector<Binding> bindings = {});
+  // An equal primitive in this region or an enclosing one, whatever its bindings, or no value.
+  // It finds pure library calls too.
+  Value find(const Operation& operation, std::span<const Value> operands, const Type& type);
+  std::optional<ValueId> binder_of(int symbol) const;  // The primitive that binds it, if any yet.
 
   // `dim` with the guarded equalities of the current and the enclosing regions applied.
   Dim resolve(Dim dim) const;
-  // Records an equality that a guard of the current region has secured.
+  Shape resolve(Shape shape) const;
+  // Records an equality that a guard of the current region has secured. From here on `resolve`
+  // puts one side for the other, if that one is a lone atom and mentions the newest symbol.
   void merge(Dim a, Dim b);
+  // What `merge` was given in a region. A pass may replay these at the start of the region that it
+  // rebuilds, because guards are checked as soon as their symbols are bound.
+  std::span<const std::pair<Dim, Dim>> merges(RegionId id) const;
 
   struct State;
 

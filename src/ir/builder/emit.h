@@ -1,0 +1,60 @@
+// The steps that the functions of ir/builder.h share. Private to src/ir/builder.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace onnxc::builder {
+
+// The most elements that are computed while building.
+inline constexpr int64_t kMostFoldedElements = 64;
+
+// Adds a primitive that gives a ranked tensor, or its value if that is known.
+Value emit(Graph& graph, Operation operation, std::span<const Value> operands, DType dtype,
+           const Shape& shape);
+Value emit(Operation operation, std::initializer_list<Value> operands, DType dtype,
+           const Shape& shape);
+// A Constant if all of the elements are constants, else a DimsAsValue.
+Value from_dims(Graph& graph, const Type& type, std::vector<Dim> elements);
+// The elements of a small integer or bool result, if those of the operands are known.
+std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const Value> operands,
+                                     const Type& type);
+// The integers that a float value casts to, if it is exact arithmetic on known dimensions.
+std::optional<std::vector<Dim>> truncated_dims(Value value);
+
+// `require` of a condition that is false.
+[[noreturn]] void fail(Graph& graph, Kind kind, std::string_view format,
+                       const std::vector<MessagePart>& parts = {});
+std::string to_text(const Message& message);  // With dimensions by name.
+
+// ---- Checks
+
+void check_rank(size_t rank);
+// The resolved shape of an operand, which must be a ranked tensor.
+Shape shape_of(Value x);
+bool is_number(DType dtype);
+void check_dtype(bool accepted, Value x, std::string_view expected);
+void check_same_dtype(Value a, Value b);
+void check_combinable(Combiner combiner, Value x);
+int checked_axis(Graph& graph, int axis, size_t rank);  // Counted from the start.
+void require_extents(Graph& graph, const Shape& shape);
+
+// ---- Bringing operands to the shapes that primitives ask for
+
+// `x` with exactly this shape, resolved, which must have as many elements. A guarded equality does
+// not change the types of the values that were there before it; this does.
+Value retyped(Value x, const Shape& shape);
+// Guards that `x` can be broadcast to `shape`.
+void require_stretch(Value x, const Shape& shape);
+// `x`, which can be broadcast to `shape`, as an element-wise operand.
+Value stretched(Value x, const Shape& shape);
+// The broadcast of two shapes. A guard's message begins with `format` and `parts`.
+Shape broadcast_pair(Graph& graph, const Shape& a, const Shape& b, std::string_view format,
+                     const std::vector<MessagePart>& parts);
+
+}  // namespace onnxc::builder

@@ -1,0 +1,182 @@
+// Evaluates, rewrites and prints dimensions, however deep they are and however much they share.
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/dim/node.h"
+#include "support/diagnostic.h"
+
+namespace onnxc {
+namespace {
+
+using Op = DimParts::Op;
+
+constexpr int kSmallTree = 256;
+constexpr size_t kLongestText = 160;
+
+// The parts of `root`, operands first, without those that `enter` refuses and what is only in them.
+template <class Enter>
+std::vector<Dim> post_order(Dim root, const Enter& enter) {
+  std::vector<Dim> order;
+  std::unordered_set<const DimNode*> seen;
+  std::vector<std::pair<Dim, size_t>> path;
+  const auto reach = [&](Dim dim) {
+    if (!dim.is_constant() && seen.insert(dim.node()).second && enter(dim))
+      path.emplace_back(dim, 0);
+  };
+  reach(root);
+  while (!path.empty()) {
+    auto& [dim, next] = path.back();
+    if (next < dim.node()->operands.size()) {
+      reach(dim.node()->operands[next++]);
+    } else {
+      order.push_back(dim);
+      path.pop_back();
+    }
+  }
+  return order;
+}
+
+template <class ValueOf>
+int64_t evaluate_node(const DimNode& node, std::span<const int64_t> symbols,
+                      const ValueOf& value_of) {
+  if (node.op == Op::Symbol) {
+    ONNXC_CHECK(static_cast<size_t>(node.newest_symbol) < symbols.size());
+    return symbols[node.newest_symbol];
+  }
+  int64_t value = value_of(node.operands[0]);
+  for (size_t i = 1; i < node.operands.size(); ++i)
+    value = dims::compute(node.op, value, value_of(node.operands[i]));
+  return value;
+}
+
+// Each level writes something before it descends, so the length of the text bounds the depth.
+class Printer {
+ public:
+  std::string text_of(Dim dim) {
+    print(dim);
+    return text_.size() > kLongestText ? text_.substr(0, kLongestText) + "..." : text_;
+  }
+
+ private:
+  void print(Dim dim) {
+    if (text_.size() > kLongestText) return;
+    if (dim.is_constant()) {
+      text_ += std::to_string(dim.constant());
+      return;
+    }
+    const DimNode& node = *dim.node();
+    switch (node.op) {
+      case Op::Constant:
+      case Op::Symbol:
+        text_ += dims::symbol_of(node).name;
+        return;
+      case Op::Add:
+        return print_sum(node);
+      case Op::Multiply:
+        return print_factors(node, "*");
+      case Op::FloorDivide:
+        return print_factors(node, "/");
+      case Op::Min:
+        return print_call("min", node);
+      case Op::Max:
+        return print_call("max", node);
+      case Op::Broadcast:
+        return print_call("broadcast", node);
+    }
+  }
+
+  void print_bracketed(Dim dim, bool brackets) {
+    if (brackets) text_ += '(';
+    print(dim);
+    if (brackets) text_ += ')';
+  }
+
+  void print_sum(const DimNode& node) {
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      const Dim term = node.operands[i];
+      const size_t start = text_.size();
+      print_bracketed(term, !term.is_constant() && term.node()->op == Op::Add);
+      if (i > 0 && text_[start] != '-') text_.insert(start, "+");
+    }
+  }
+
+  void print_factors(const DimNode& node, const char* sign) {
+    const bool negated = node.op == Op::Multiply && node.operands[0] == -1;
+    const size_t first = negated ? 1 : 0;
+    if (negated) text_ += '-';
+    for (size_t i = first; i < node.operands.size(); ++i) {
+      if (i > first) text_ += sign;
+      const Op op = node.operands[i].is_constant() ? Op::Constant : node.operands[i].node()->op;
+      print_bracketed(node.operands[i],
+                      op == Op::Add || op == Op::Multiply || op == Op::FloorDivide);
+    }
+  }
+
+  void print_call(const char* name, const DimNode& node) {
+    text_ += name;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      text_ += i == 0 ? '(' : ',';
+      print(node.operands[i]);
+    }
+    text_ += ')';
+  }
+
+  std::string text_;
+};
+
+}  // namespace
+
+std::vector<Dim> subexpressions(Dim dim) {
+  return post_order(dim, [](Dim) { return true; });
+}
+
+bool mentions(Dim dim, Dim part) {
+  if (dim == part) return true;
+  if (!dims::comes_before(part, dim) || dim.newest_symbol() < part.newest_symbol()) return false;
+  bool found = false;
+  post_order(dim, [&](Dim inner) {
+    found = found || inner == part;
+    return !found && dims::comes_before(part, inner);
+  });
+  return found;
+}
+
+Dim substitute(Dim dim, const std::function<std::optional<Dim>(Dim)>& replacement) {
+  std::unordered_map<Dim, Dim, DimHash> changed;
+  const auto current = [&](Dim part) {
+    const auto entry = changed.find(part);
+    return entry == changed.end() ? part : entry->second;
+  };
+  const auto is_kept = [&](Dim part) {
+    const std::optional<Dim> other = replacement(part);
+    if (other) changed.emplace(part, *other);
+    return !other;
+  };
+  for (const Dim part : post_order(dim, is_kept)) {
+    const DimNode& node = *part.node();
+    std::vector<Dim> operands = node.operands;
+    for (Dim& operand : operands) operand = current(operand);
+    if (operands == node.operands) continue;
+    Dim rebuilt = operands[0];
+    for (size_t i = 1; i < operands.size(); ++i) rebuilt = combine(node.op, rebuilt, operands[i]);
+    changed.emplace(part, rebuilt.is_constant() ? rebuilt : replacement(rebuilt).value_or(rebuilt));
+  }
+  return current(dim);
+}
+
+int64_t evaluate(Dim dim, std::span<const int64_t> symbols) {
+  if (dim.is_constant()) return dim.constant();
+  if (dim.node()->tree_size <= kSmallTree)  // The usual case, which allocates nothing.
+    return evaluate_node(*dim.node(), symbols, [&](Dim part) { return evaluate(part, symbols); });
+  std::unordered_map<Dim, int64_t, DimHash> values;
+  const auto value_of = [&](Dim part) {
+    return part.is_constant() ? part.constant() : values.at(part);
+  };
+  for (const Dim part : subexpressions(dim))
+    values.emplace(part, evaluate_node(*part.node(), symbols, value_of));
+  return value_of(dim);
+}
+
+std::string to_string(Dim dim) { return Printer().text_of(dim); }
+
+}  // namespace onnxc

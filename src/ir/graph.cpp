@@ -1,0 +1,195 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "ir/dim/equalities.h"
+#include "ir/primitive_key.h"
+
+namespace onnxc {
+namespace {
+
+// A value that thousands of nodes share does not name them all.
+constexpr size_t kMostOrigins = 8;
+
+struct RegionState {
+  Region region;
+  std::vector<std::pair<Dim, Dim>> merges;
+  bool open = true;  // The current region, or one that encloses it.
+};
+
+struct Scope {
+  RegionId region = kRootRegion;
+  dims::Equalities equalities;
+};
+
+bool has_identity(const Operation& operation) {
+  if (const auto* call = std::get_if<LibraryCall>(&operation)) return !call->pure;
+  const auto op = static_cast<Op>(operation.index());
+  return op == Op::Input || op == Op::Result || op == Op::If || op == Op::Loop ||
+         op == Op::Deferred;
+}
+
+std::vector<ValueId> ids_of(const Graph& graph, std::span<const Value> values) {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) {
+    ONNXC_CHECK(value && &value.graph() == &graph);
+    ids.push_back(value.id());
+  }
+  return ids;
+}
+
+void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more) {
+  for (const int32_t origin : more) {
+    if (origins.size() >= kMostOrigins) return;
+    if (std::find(origins.begin(), origins.end(), origin) == origins.end())
+      origins.push_back(origin);
+  }
+}
+
+}  // namespace
+
+struct Graph::State {
+  std::shared_ptr<DimTable> dims = std::make_shared<DimTable>();
+  std::shared_ptr<ModelInfo> info = std::make_shared<ModelInfo>();
+  std::deque<Primitive> primitives;
+  std::deque<RegionState> regions = {RegionState()};
+  std::vector<Scope> scopes = {Scope()};  // Of the open regions, outermost first.
+  std::vector<int32_t> origins;
+  std::unordered_map<std::string, ValueId> by_key;
+  std::unordered_map<int, ValueId> binders;
+
+  std::optional<ValueId> find_visible(const std::string& key) const {
+    const auto entry = by_key.find(key);
+    if (entry == by_key.end() || !regions[primitives[entry->second].region].open)
+      return std::nullopt;
+    return entry->second;
+  }
+
+  ValueId append(Primitive primitive) {
+    const auto id = static_cast<ValueId>(primitives.size());
+    Region& region = regions[primitive.region].region;
+    region.primitives.push_back(id);
+    if (primitive.op() == Op::Input) region.inputs.push_back(id);
+    for (const Binding& binding : primitive.bindings) binders[binding.symbol] = id;
+    primitives.push_back(std::move(primitive));
+    return id;
+  }
+
+  void close_region() {
+    regions[scopes.back().region].open = false;
+    scopes.pop_back();
+  }
+};
+
+const Primitive& Value::primitive() const {
+  ONNXC_CHECK(graph_ != nullptr);
+  return graph_->at(id_);
+}
+
+std::vector<Value> Value::operands() const {
+  std::vector<Value> values;
+  values.reserve(operand_count());
+  for (const ValueId id : primitive().operands) values.emplace_back(graph_, id);
+  return values;
+}
+
+Graph::Graph() : state_(std::make_unique<State>()) {}
+Graph::~Graph() = default;
+
+std::unique_ptr<Graph> Graph::empty_like(const Graph& other) {
+  auto graph = std::make_unique<Graph>();
+  graph->state_->dims = other.state_->dims;
+  graph->state_->info = other.state_->info;
+  return graph;
+}
+
+int Graph::size() const { return static_cast<int>(state_->primitives.size()); }
+
+const Primitive& Graph::at(ValueId id) const {
+  ONNXC_CHECK(id >= 0 && id < size());
+  return state_->primitives[id];
+}
+
+const Region& Graph::region(RegionId id) const {
+  ONNXC_CHECK(id >= 0 && id < region_count());
+  return state_->regions[id].region;
+}
+
+int Graph::region_count() const { return static_cast<int>(state_->regions.size()); }
+DimTable& Graph::dims() const { return *state_->dims; }
+ModelInfo& Graph::info() const { return *state_->info; }
+
+SourceNode Graph::source_of(ValueId id) const {
+  const std::vector<int32_t>& origins = at(id).origins;
+  return origins.empty() ? SourceNode() : info().nodes.at(origins.front()).source;
+}
+
+void Graph::set_origins(std::vector<int32_t> origins) { state_->origins = std::move(origins); }
+const std::vector<int32_t>& Graph::origins() const { return state_->origins; }
+RegionId Graph::current_region() const { return state_->scopes.back().region; }
+
+RegionId Graph::add_region(const std::function<std::vector<Value>()>& build) {
+  const RegionId id = region_count();
+  state_->regions.push_back({.region = {.parent = current_region()}});
+  state_->scopes.push_back({id, state_->scopes.back().equalities.inherited()});
+  struct Closer {
+    State& state;
+    ~Closer() { state.close_region(); }
+  } const closer{*state_};
+  state_->regions[id].region.results = ids_of(*this, build());
+  return id;
+}
+
+void Graph::set_results(std::span<const Value> results) {
+  state_->regions[kRootRegion].region.results = ids_of(*this, results);
+}
+
+Value Graph::add(Operation operation, std::span<const Value> operands, Type type,
+                 std::vector<Binding> bindings) {
+  type.shape = resolve(std::move(type.shape));
+  Primitive primitive{std::move(operation), ids_of(*this, operands), std::move(type),
+                      std::move(bindings),  state_->origins,         current_region()};
+  if (has_identity(primitive.operation)) return value(state_->append(std::move(primitive)));
+
+  std::string key = primitive_key(primitive.operation, primitive.operands, primitive.type);
+  const std::optional<ValueId> earlier = state_->find_visible(key);
+  if (!earlier) {
+    state_->by_key[std::move(key)] = size();
+  } else if (primitive.bindings.empty() && primitive.op() != Op::LibraryCall) {
+    // A call is always added, because the Results that its caller adds next must follow it.
+    add_origins(state_->primitives[*earlier].origins, state_->origins);
+    return value(*earlier);
+  }
+  return value(state_->append(std::move(primitive)));
+}
+
+Value Graph::find(const Operation& operation, std::span<const Value> operands, const Type& type) {
+  const auto id = state_->find_visible(primitive_key(operation, ids_of(*this, operands), type));
+  return id ? value(*id) : Value();
+}
+
+std::optional<ValueId> Graph::binder_of(int symbol) const {
+  const auto entry = state_->binders.find(symbol);
+  return entry == state_->binders.end() ? std::nullopt : std::optional(entry->second);
+}
+
+Dim Graph::resolve(Dim dim) const { return state_->scopes.back().equalities.resolve(dim); }
+
+Shape Graph::resolve(Shape shape) const {
+  for (Dim& dim : shape) dim = resolve(dim);
+  return shape;
+}
+
+void Graph::merge(Dim a, Dim b) {
+  state_->regions[current_region()].merges.emplace_back(a, b);
+  state_->scopes.back().equalities.merge(a, b);
+}
+
+std::span<const std::pair<Dim, Dim>> Graph::merges(RegionId id) const {
+  return state_->regions.at(id).merges;
+}
+
+}  // namespace onnxc

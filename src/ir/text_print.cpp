@@ -1,0 +1,171 @@
+#include <fmt/core.h>
+
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/fields.h"
+#include "ir/text.h"
+#include "ir/text_dims.h"
+#include "ir/text_literals.h"
+#include "ir/text_words.h"
+#include "ir/walk.h"
+
+namespace onnxc::text {
+namespace {
+
+class Printer {
+ public:
+  Printer(const Graph& graph, PrintOptions options)
+      : graph_(graph),
+        options_(options),
+        order_(run_order(graph)),
+        numbers_(graph.size()),
+        dims_(graph.dims(), preamble_) {}
+
+  std::string run() {
+    declare_symbols();
+    print_region(kRootRegion);
+    return std::move(out_);
+  }
+
+ private:
+  // All at the top and in their order, which is the order of binding.
+  void declare_symbols() {
+    std::set<int> numbers;
+    DimWalker walker;
+    for (const std::vector<ValueId>& region : order_) {
+      for (const ValueId id : region) {
+        for (const Binding& binding : graph_.at(id).bindings) numbers.insert(binding.symbol);
+        for (const Dim dim : dims_of(graph_.at(id)))
+          for (const int number : walker.new_symbols(dim)) numbers.insert(number);
+      }
+    }
+    for (const int number : numbers) {
+      const Symbol& symbol = graph_.dims().symbol(number);
+      out_ += "symbol " + symbol.name;
+      if (symbol.range.min != 0 || symbol.range.max != kMaxExtent)
+        out_ += fmt::format(" [{},{}]", symbol.range.min, symbol.range.max);
+      if (!symbol.meaning.empty()) out_ += ' ' + print_string(symbol.meaning);
+      out_ += '\n';
+    }
+  }
+
+  void print_region(RegionId region) {
+    for (const ValueId id : order_[region]) print_primitive(id);
+    out_ += indent_ + "return";
+    const char* separator = " ";
+    for (const ValueId id : graph_.region(region).results)
+      out_ += std::exchange(separator, ", ") + name(id);
+    out_ += '\n';
+  }
+
+  void print_primitive(ValueId id) {
+    const Primitive& primitive = graph_.at(id);
+    const std::string head = head_of(id);
+    const std::string tail = type_of(primitive) + bindings_of(primitive) + origins_of(primitive);
+    for (const std::string& statement : preamble_) out_ += indent_ + statement + '\n';
+    preamble_.clear();
+
+    out_ += indent_;
+    out_ += head;
+    for (const RegionId region : regions_of(primitive)) {
+      out_ += " {\n";
+      indent_ += "  ";
+      print_region(region);
+      indent_.resize(indent_.size() - 2);
+      out_ += indent_ + '}';
+    }
+    out_ += tail + '\n';
+  }
+
+  std::string name(ValueId id) const { return fmt::format("v{}", numbers_[id]); }
+
+  std::string head_of(ValueId id) {
+    const Primitive& primitive = graph_.at(id);
+    std::string text;
+    if (primitive.op() != Op::Guard) {
+      numbers_[id] = value_count_++;
+      text = name(id) + " = ";
+    }
+    text += keyword_of(primitive.operation);
+    for (const ValueId operand : primitive.operands) text += ' ' + name(operand);
+    const auto* cast = std::get_if<Cast>(&primitive.operation);
+    const bool is_plain_cast = cast != nullptr && cast->narrowing == Narrowing{};
+    if (!has_written_fields(primitive.op()) || is_plain_cast) return text;
+    for_each_field(primitive.operation, [&](std::string_view field_name, const auto& field) {
+      text += ' ';
+      text +=
+          field_name == "model" && !options_.large_constants ? std::string(kElided) : print(field);
+    });
+    return text;
+  }
+
+  std::string type_of(const Primitive& primitive) {
+    const Op op = primitive.op();
+    if (op == Op::Constant || op == Op::Guard || gives_tuple(op)) return "";
+    return (op == Op::Input ? " " : " : ") + dims_.print(primitive.type);
+  }
+
+  std::string bindings_of(const Primitive& primitive) const {
+    if (primitive.bindings.empty()) return "";
+    return " binds " + print_list(primitive.bindings, [&](const Binding& binding) {
+             return graph_.dims().symbol(binding.symbol).name + ':' +
+                    (binding.axis == kScalarValue ? "value" : std::to_string(binding.axis));
+           });
+  }
+
+  std::string origins_of(const Primitive& primitive) {
+    if (!options_.origins) return "";
+    std::string text;
+    for (const int32_t origin : primitive.origins) {
+      const auto [entry, is_new] = node_labels_.emplace(origin, node_labels_.size());
+      if (is_new) {
+        const SourceNode& node = graph_.info().nodes.at(origin).source;
+        preamble_.push_back(fmt::format("node {} {} {} {}", entry->second, print_string(node.name),
+                                        print_string(node.op_type), node.opset));
+      }
+      text += fmt::format(" @{}", entry->second);
+    }
+    return text;
+  }
+
+  template <class Field>
+  std::string print(const Field& field) {
+    if constexpr (kIsOneOf<Field, bool, int, int64_t>) {
+      return fmt::format("{}", field);
+    } else if constexpr (kIsOneOf<Field, Kind>) {
+      return std::string(name_of(field));
+    } else if constexpr (std::is_enum_v<Field>) {
+      return std::string(word_of(field));
+    } else if constexpr (kIsOneOf<Field, std::string>) {
+      return print_string(field);
+    } else if constexpr (kIsOneOf<Field, Dim>) {
+      return dims_.print(field);
+    } else if constexpr (kIsOneOf<Field, Tensor>) {
+      return print_tensor(field, options_.large_constants);
+    } else if constexpr (kIsOneOf<Field, Attributes::value_type>) {
+      return print(field.first) + '=' + print(field.second);
+    } else {
+      return print_list(field, [this](const auto& item) { return this->print(item); });
+    }
+  }
+
+  const Graph& graph_;
+  PrintOptions options_;
+  std::vector<std::vector<ValueId>> order_;
+  std::vector<int> numbers_;  // Values are numbered as they are printed.
+  int value_count_ = 0;
+  std::unordered_map<int32_t, size_t> node_labels_;
+  std::vector<std::string> preamble_;  // Statements that the next primitive refers to.
+  DimPrinter dims_;
+  std::string indent_;
+  std::string out_;
+};
+
+}  // namespace
+}  // namespace onnxc::text
+
+std::string onnxc::print_graph(const Graph& graph, PrintOptions options) {
+  return text::Printer(graph, options).run();
+}

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +18,14 @@ inline std::vector<std::string_view> split(std::string_view text, std::string_vi
     start = text.find_first_not_of(separators, end);
   }
   return pieces;
+}
+
+// Of ASCII letters only, whatever the locale.
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower)
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  return lower;
 }
 
 // None unless all of `text` is one number in range. `how` is an integer's base, if not ten.

@@ -1,0 +1,221 @@
+#include "cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "cli/console.h"
+#include "cli/words.h"
+#include "support/text.h"
+
+namespace onnxc::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr const char* kCompileGroup = "Compiling";
+constexpr const char* kRunGroup = "Running";
+constexpr const char* kCompareGroup = "Comparing";
+constexpr int kMaxThreads = 1024;
+
+CLI::Validator finite_and_not_negative() {
+  const auto check = [](const std::string& text) {
+    const double value = parse_number<double>(text).value_or(-1);
+    const bool good = std::isfinite(value) && value >= 0;
+    return good ? std::string() : fmt::format("'{}' is not a number from 0 up", text);
+  };
+  return {check, ""};
+}
+
+// Adds the flags of one command.
+class Flags {
+ public:
+  Flags(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* help)
+      : app_(*app.add_subcommand(name, help)), arguments_(arguments) {
+    app_.callback([&app = app_, &arguments, command] { finish(app, arguments, command); });
+    CLI::Option* model = value("MODEL", arguments.model, "", "A .onnx model or a .oxc program");
+    value("--module", arguments.model, "FILE", "Another way to give MODEL")->excludes(model);
+    app_.add_option("--flagfile", "Read more flags from FILE, one on each line")->type_name("FILE");
+  }
+
+  Flags& compiling() {
+    group_ = kCompileGroup;
+    CompileOptions& options = arguments_.compile;
+    choice("--target", {"host", "avx2", "avx512", "neon"}, "The CPU to compile for (host)",
+           [&options](const std::string& name) { options.target = named_target(name); });
+    repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
+             [&options](const std::string& text) {
+               options.define.shapes.push_back(parse_shape(text));
+             });
+    repeated(
+        "--dim", "NAME=8", "Fix every input dimension of a name",
+        [&options](const std::string& text) { options.define.dims.push_back(parse_dim(text)); });
+    repeated("--keep-input", "NAME", "Let a run override this input's initializer",
+             append_to(options.define.kept_inputs));
+    choice("-O", {"0", "1", "2", "3"}, "-O0 generates no code, and runs all in the evaluator",
+           [&options](const std::string& level) { options.optimize = level != "0"; });
+    value("--dump-ir", options.dump_folder, "DIR", "Write the IR after each pass into DIR");
+    app_.add_flag("--verify-ir", options.verify)->group("");
+    return *this;
+  }
+
+  Flags& writing() {
+    group_ = "Writing";
+    value("-o,--output", arguments_.output_path, "OUT", "The file to write; - is standard output");
+    choice("--emit", {"oxc", "ir", "llvm", "asm"}, "A program (oxc), or a listing",
+           [&listing = arguments_.listing](const std::string& form) {
+             if (form == "ir") listing = Listing::Ir;
+             if (form == "llvm") listing = Listing::Llvm;
+             if (form == "asm") listing = Listing::Assembly;
+           });
+    return *this;
+  }
+
+  Flags& running() {
+    group_ = kRunGroup;
+    Arguments& a = arguments_;
+    repeated("--input", "SPEC", "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.pb, 2x2xf32=@x.bin",
+             append_to(a.input_specs));
+    value("--inputs", a.inputs_folder, "DIR", "Read input_0.pb, input_1.pb, ... from DIR");
+    repeated("--output", "SPEC", "The next output: - prints, @FILE writes, +FILE appends",
+             append_to(a.output_specs));
+    value("--outputs", a.outputs_folder, "DIR", "Write output_0.pb, output_1.pb, ... into DIR");
+    value("--output-max-element-count", a.printed_elements, "N", "Print at most N elements (1024)")
+        ->check(finite_and_not_negative());
+    value("--threads,--task-topology-group-count", a.threads, "N", "Threads (all available)")
+        ->check(CLI::Range(0, kMaxThreads).description(""));
+    choice("--device", {"local-task", "local-sync"}, "local-sync runs on one thread",
+           [&a](const std::string& device) {
+             if (device == "local-sync") a.threads = 1;
+           });
+    value("--function", a.function, "NAME", "Must be the name of the model's graph");
+    return comparing();
+  }
+
+  Flags& timing() {
+    group_ = "Timing";
+    value("--seconds", arguments_.seconds, "S", "How long to time runs for (2)")
+        ->check(finite_and_not_negative());
+    return toggle("--profile", arguments_.profile, "Time each step too").json();
+  }
+
+  Flags& inspecting() {
+    group_ = "Inspecting";
+    return toggle("--nodes", arguments_.nodes, "List each node with its inferred types").json();
+  }
+
+ private:
+  using Take = std::function<void(const std::string&)>;
+
+  static Take append_to(Words& words) {
+    return [&words](const std::string& word) { words.push_back(word); };
+  }
+
+  static void finish(const CLI::App& app, Arguments& arguments, Command command) {
+    if (arguments.model.empty()) throw UsageError(fmt::format("{} needs a MODEL", app.get_name()));
+    arguments.command = command;
+    for (const CLI::Option* option : app.get_options()) {
+      if (option->get_group() == kCompileGroup && !option->empty())
+        arguments.compile_flags.push_back(option->get_name());
+    }
+  }
+
+  Flags& comparing() {
+    group_ = kCompareGroup;
+    Thresholds& thresholds = arguments_.thresholds;
+    repeated("--expected-output", "SPEC", "What the next output must be, or (ignored)",
+             append_to(arguments_.expected_specs));
+    threshold("--expected-f16-threshold", thresholds.f16, "Absolute");
+    threshold("--expected-bf16-threshold", thresholds.bf16, "Absolute");
+    threshold("--expected-f32-threshold", thresholds.f32, "Absolute");
+    threshold("--expected-f64-threshold", thresholds.f64, "Absolute");
+    threshold("--expected-rtol", thresholds.rtol, "Relative");
+    choice("--equality-mode", {"approximate", "exact"}, "exact compares bytes",
+           [&thresholds](const std::string& mode) { thresholds.exact = mode == "exact"; });
+    return *this;
+  }
+
+  Flags& json() { return toggle("--json", arguments_.json, "Print one JSON object"); }
+
+  Flags& toggle(const char* name, bool& on, const char* help) {
+    app_.add_flag(name, on, help)->group(group_);
+    return *this;
+  }
+
+  // The last one given counts, so that a flag can override a flag file.
+  template <class T>
+  CLI::Option* value(const char* name, T& to, const char* form, const std::string& help) {
+    return app_.add_option(name, to, help)->type_name(form)->group(group_)->take_last();
+  }
+
+  void threshold(const char* name, double& to, std::string_view kind) {
+    value(name, to, "X", fmt::format("{} tolerance ({:g})", kind, to))
+        ->check(finite_and_not_negative());
+  }
+
+  void choice(const char* name, const Words& choices, const char* help, const Take& take) {
+    app_.add_option_function<std::string>(name, take, help)
+        ->check(CLI::IsMember(choices))
+        ->type_name("")
+        ->group(group_)
+        ->take_last();
+  }
+
+  void repeated(const char* name, const char* form, const char* help, const Take& take) {
+    const auto take_all = [take](const CLI::results_t& words) {
+      for (const std::string& word : words) take(word);
+      return true;
+    };
+    app_.add_option(name, CLI::callback_t(take_all), help)
+        ->type_name(form)
+        ->group(group_)
+        ->take_all();
+  }
+
+  CLI::App& app_;
+  Arguments& arguments_;
+  const char* group_ = "Options";
+};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(const Words& words) {
+  Arguments arguments;
+  CLI::App app("Compiles ONNX models to machine code, and runs them.", "onnxc");
+  app.set_version_flag("--version", "onnxc " ONNXC_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
+      .writing()
+      .compiling();
+  Flags(app, arguments, Command::Run, "run", "Run a model or a program").running().compiling();
+  Flags(app, arguments, Command::Bench, "bench", "Time it, making up inputs if none are given")
+      .timing()
+      .running()
+      .compiling();
+  Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
+      .inspecting()
+      .compiling();
+
+  Words reversed = normalize_words(words);
+  std::reverse(reversed.begin(), reversed.end());
+  try {
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return std::nullopt;
+  } catch (const CLI::CallForVersion& version) {
+    print(fmt::format("{}\n", version.what()));
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError("give a command: compile, run, bench or inspect");
+  return arguments;
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,65 @@
+// What the command line asks for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "compiler/compile.h"
+
+namespace onnxc::cli {
+
+enum class ExitStatus : uint8_t { Done = 0, Refused = 1, Usage = 2, Fault = 3 };
+
+// The command line is wrong, whatever the files that it names hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Command : uint8_t { Compile, Run, Bench, Inspect };
+
+// A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
+struct Thresholds {
+  double f16 = 1e-3;
+  double bf16 = 1e-2;
+  double f32 = 1e-4;
+  double f64 = 1e-4;
+  double rtol = 1e-5;
+  bool exact = false;  // Compare bytes instead.
+};
+
+struct Arguments {
+  Command command = Command::Run;
+  std::string model;
+  CompileOptions compile;
+  std::vector<std::string> compile_flags;  // Those that were given, by name.
+
+  std::string output_path;         // "-" is standard output.
+  std::optional<Listing> listing;  // To be written in place of a program.
+
+  std::string function;
+  int threads = 0;  // 0: as many as are available.
+  std::vector<std::string> input_specs;
+  std::vector<std::string> output_specs;
+  std::vector<std::string> expected_specs;
+  std::string inputs_folder;
+  std::string outputs_folder;
+  Thresholds thresholds;
+  int64_t printed_elements = 1024;
+
+  double seconds = 2;
+  bool profile = false;
+  bool json = false;
+  bool nodes = false;
+
+  bool gives_inputs() const { return !input_specs.empty() || !inputs_folder.empty(); }
+};
+
+// `words` follow the program's name. Returns none once it has answered --help or --version.
+// Throws UsageError.
+std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
+}  // namespace onnxc::cli

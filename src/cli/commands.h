@@ -1,0 +1,13 @@
+// The commands of `onnxc`, each in a file of its own. They throw Error and UsageError.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace onnxc::cli {
+
+ExitStatus compile_command(const Arguments& arguments);
+ExitStatus run_command(const Arguments& arguments);
+ExitStatus bench_command(const Arguments& arguments);
+ExitStatus inspect_command(const Arguments& arguments);
+
+}  // namespace onnxc::cli

@@ -1,0 +1,11 @@
+// Results go to standard output; diagnostics and progress to standard error.
+#pragma once
+
+#include <string_view>
+
+namespace onnxc::cli {
+
+void print(std::string_view text);  // Throws Kind::WriteFailed, as for a closed pipe.
+void note(std::string_view text);   // A failure is ignored: there is nowhere left to report it.
+
+}  // namespace onnxc::cli

@@ -1,0 +1,22 @@
+// Small pieces of the text that commands print.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxc::cli {
+
+std::string join(std::span<const std::string> items, std::string_view separator);
+
+std::string count_of(size_t count, std::string_view noun);  // "1 input", "2 inputs"
+std::string format_bytes(int64_t bytes);                    // "97.4 MB"
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Indented lines of padded, printable cells. `alignment` has '<' or '>' for each column.
+std::string format_table(const Table& rows, std::string_view alignment);
+
+}  // namespace onnxc::cli

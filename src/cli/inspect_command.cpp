@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/model_file.h"
+#include "cli/progress.h"
+#include "cli/reports.h"
+#include "onnx/model.h"
+#include "program/oxc_file.h"
+#include "runtime/arena.h"
+
+namespace onnxc::cli {
+namespace {
+
+std::vector<std::pair<std::string, int64_t>> count_operators(const plan::Plan& plan) {
+  std::map<std::string, int64_t> counts;
+  for (const plan::Node& node : plan.nodes) ++counts[node.source.op_type];
+  std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
+  std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) {
+    return std::tie(b.second, a.first) < std::tie(a.second, b.first);
+  });
+  return sorted;
+}
+
+Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
+  Inspection inspection{.operators = count_operators(plan),
+                        .weights_bytes = weights_bytes,
+                        .code_bytes = code_bytes,
+                        .arena_bytes = constant_arena_bytes(plan)};
+  for (const plan::Region& region : plan.regions) {
+    for (const plan::Step& step : region.steps) {
+      const StepSummary summary = summarize(plan, step);
+      if (summary.work == StepSummary::Work::Kernel) inspection.kernels.push_back(summary);
+      if (summary.work == StepSummary::Work::Evaluated) inspection.evaluated.push_back(summary);
+    }
+  }
+  inspection.plan = std::move(plan);
+  return inspection;
+}
+
+// Nothing is loaded or packed, so a program for any CPU can be inspected.
+Inspection inspect(const Arguments& arguments) {
+  if (names_program(arguments)) {
+    ProgramFile file = read_program(arguments.model);
+    return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
+  }
+  Progress progress;
+  progress.begin("reading the model");
+  Image image = compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
+  return inspect(std::move(image.plan), std::ssize(image.code), image.weights_bytes());
+}
+
+}  // namespace
+
+ExitStatus inspect_command(const Arguments& arguments) {
+  const Inspection inspection = inspect(arguments);
+  print(arguments.json ? to_json(inspection) : to_text(inspection, arguments.nodes));
+  return ExitStatus::Done;
+}
+
+}  // namespace onnxc::cli

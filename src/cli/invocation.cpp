@@ -1,0 +1,111 @@
+#include "cli/invocation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "cli/inputs.h"
+#include "cli/model_file.h"
+#include "cli/progress.h"
+#include "fallback/fallback.h"
+#include "onnx/model.h"
+
+namespace onnxc::cli {
+namespace {
+
+using Need = InputSlot::Need;
+
+std::vector<InputSlot> slots_of(const onnx::Graph& graph, const std::vector<std::string>& kept) {
+  std::set<std::string_view> initialized;
+  for (const onnx::NamedTensor& initializer : graph.initializers)
+    initialized.insert(initializer.name);
+  std::vector<InputSlot> slots;
+  for (const onnx::ValueInfo& input : graph.inputs) {
+    Need need = Need::Required;
+    if (initialized.contains(input.name))
+      need = std::count(kept.begin(), kept.end(), input.name) != 0 ? Need::Kept : Need::Folded;
+    slots.push_back({input.name, need, input.type.containers, input.type.dtype});
+  }
+  return slots;
+}
+
+std::vector<InputSlot> slots_of(const plan::Plan& plan) {
+  std::vector<InputSlot> slots;
+  for (const plan::Port& port : plan.inputs) {
+    const Need need = port.optional ? Need::Kept : Need::Required;
+    slots.push_back({port.name, need, port.containers, port.dtype});
+  }
+  for (const std::string& name : plan.folded_inputs) slots.push_back({name, Need::Folded});
+  return slots;
+}
+
+std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const GivenInputs& given) {
+  for (const std::string& name : plan.folded_inputs) {
+    if (!given.contains(name)) continue;
+    throw Error({.kind = Kind::BadInput,
+                 .message = fmt::format("input '{}' cannot be given: the program holds its "
+                                        "initializer as a constant",
+                                        name),
+                 .advice = fmt::format("Compile the model with --keep-input {}.", name)});
+  }
+  std::vector<std::optional<Datum>> inputs;
+  for (const plan::Port& port : plan.inputs)
+    inputs.push_back(given.contains(port.name) ? given.at(port.name) : std::nullopt);
+  return inputs;
+}
+
+void check_function(const std::string& asked, const std::string& graph) {
+  if (asked.empty() || graph.empty() || asked == graph) return;
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("the model has no function '{}'", asked),
+               .advice = fmt::format("Give --function={}, or leave the flag out.", graph)});
+}
+
+Invocation load_program(const Arguments& arguments) {
+  const Stopwatch loading;
+  Invocation invocation{.program = Program::load(arguments.model, evaluator_fallback())};
+  invocation.seconds = loading.seconds();
+  const plan::Plan& plan = invocation.program->plan();
+  check_function(arguments.function, plan.name);
+  invocation.inputs = in_plan_order(plan, read_inputs(arguments, slots_of(plan)));
+  return invocation;
+}
+
+Invocation compile_model(const Arguments& arguments) {
+  Progress progress;
+  CompileOptions options = progress.watching(arguments.compile);
+  progress.begin("reading the model");
+  const Stopwatch reading;
+  const onnx::Model model = onnx::read_model(arguments.model);
+  const double read_seconds = reading.seconds();
+
+  check_function(arguments.function, model.graph.name);
+  std::vector<std::string>& kept = options.define.kept_inputs;
+  const std::vector<InputSlot> slots = slots_of(model.graph, kept);
+  const GivenInputs given = read_inputs(arguments, slots);
+  for (const InputSlot& slot : slots)
+    if (slot.need == Need::Folded && given.contains(slot.name)) kept.push_back(slot.name);
+
+  const Stopwatch compiling;
+  Image image = compile(model, options);
+  progress.begin("packing weights");
+  const auto program = Program::load(std::move(image), evaluator_fallback());
+  return {.program = program,
+          .inputs = in_plan_order(program->plan(), given),
+          .compiled = true,
+          .seconds = read_seconds + compiling.seconds()};
+}
+
+}  // namespace
+
+Invocation prepare_invocation(const Arguments& arguments) {
+  Invocation invocation =
+      names_program(arguments) ? load_program(arguments) : compile_model(arguments);
+  invocation.pool =
+      std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
+  return invocation;
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,24 @@
+// All that `run` and `bench` need for a call: the program, its inputs and its threads.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cli/arguments.h"
+#include "runtime/program.h"
+
+namespace onnxc::cli {
+
+struct Invocation {
+  std::shared_ptr<const Program> program;
+  std::vector<std::optional<Datum>> inputs;  // In the plan's order; none where none was given.
+  std::shared_ptr<ThreadPool> pool;
+  bool compiled = false;  // If not, MODEL was a program.
+  double seconds = 0;     // To compile the model, or to load the program.
+};
+
+// Reads the inputs first: those that override an initializer change what is compiled.
+Invocation prepare_invocation(const Arguments& arguments);
+
+}  // namespace onnxc::cli

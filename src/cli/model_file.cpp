@@ -1,0 +1,34 @@
+#include "cli/model_file.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/formatting.h"
+#include "program/oxc_file.h"
+#include "support/text.h"
+
+namespace onnxc::cli {
+namespace {
+
+bool is_program(const std::string& path) {
+  if (is_named_onnx(path)) return false;
+  if (lower_case(path).ends_with(".oxc")) return true;  // Without the magic, a damaged one.
+  std::error_code ignored;                              // Reading it as a model reports the cause.
+  // A look at a pipe would use it up.
+  return std::filesystem::is_regular_file(path, ignored) &&
+         has_program_magic(MappedFile::open(path)->bytes());
+}
+
+}  // namespace
+
+bool is_named_onnx(const std::string& path) { return lower_case(path).ends_with(".onnx"); }
+
+bool names_program(const Arguments& arguments) {
+  if (!is_program(arguments.model)) return false;
+  if (arguments.compile_flags.empty()) return true;
+  throw UsageError(fmt::format("'{}' is compiled already, so {} cannot apply", arguments.model,
+                               join(arguments.compile_flags, " and ")));
+}
+
+}  // namespace onnxc::cli

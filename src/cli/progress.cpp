@@ -1,0 +1,42 @@
+#include "cli/progress.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <condition_variable>
+
+#include "cli/console.h"
+
+namespace onnxc::cli {
+namespace {
+
+constexpr std::chrono::seconds kQuietTime{2};
+
+}  // namespace
+
+Progress::Progress() : timer_([this](const std::stop_token& stop) { wait_then_show(stop); }) {}
+
+void Progress::begin(std::string_view stage) {
+  const std::lock_guard lock(mutex_);
+  stage_ = stage;
+  show();
+}
+
+CompileOptions Progress::watching(CompileOptions options) {
+  options.progress = [this](std::string_view stage) { begin(stage); };
+  return options;
+}
+
+void Progress::wait_then_show(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  std::condition_variable_any().wait_for(lock, stop, kQuietTime, [] { return false; });
+  shown_ = !stop.stop_requested();
+  show();
+}
+
+void Progress::show() const {
+  if (shown_ && !stage_.empty())
+    note(fmt::format("compiling [{:5.1f} s] {}\n", stopwatch_.seconds(), stage_));
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,34 @@
+// Tells the user what a long compile is doing. A short one prints nothing.
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "cli/stopwatch.h"
+#include "compiler/compile.h"
+
+namespace onnxc::cli {
+
+class Progress {
+ public:
+  Progress();
+
+  void begin(std::string_view stage);
+
+  // `options`, with the compiler's stages reported here. This object must outlive the result.
+  CompileOptions watching(CompileOptions options);
+
+ private:
+  void wait_then_show(const std::stop_token& stop);
+  void show() const;
+
+  Stopwatch stopwatch_;
+  std::mutex mutex_;
+  std::string stage_;
+  bool shown_ = false;
+  std::jthread timer_;  // Last, so that it stops before the rest is destroyed.
+};
+
+}  // namespace onnxc::cli

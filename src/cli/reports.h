@@ -1,0 +1,66 @@
+// What `bench` and `inspect` find, ready to be printed as text or as JSON.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "program/plan.h"
+
+namespace onnxc::cli {
+
+// What the user is told of a step.
+struct StepSummary {
+  enum class Work : uint8_t { Kernel, Evaluated, Bookkeeping };
+  Work work = Work::Bookkeeping;
+  std::string name;  // The kernel's, or the reason for evaluating.
+  std::vector<SourceNode> nodes;
+};
+
+StepSummary summarize(const plan::Plan& plan, const plan::Step& step);
+
+struct StepTiming {
+  StepSummary step;
+  double calls_per_run = 0;
+  double mean_ms = 0;  // Of all its calls in one run.
+  double min_ms = 0;   // Of one call.
+  double share = 0;
+  double gflops = 0;
+  double gb_per_s = 0;
+};
+
+struct BenchReport {
+  std::vector<std::pair<std::string, std::string>> inputs;  // The name and type of each.
+  double compile_ms = 0;
+  std::optional<double> load_ms;  // Of a program.
+  double first_run_ms = 0;
+  double min_ms = 0;
+  double median_ms = 0;
+  double p99_ms = 0;
+  int64_t runs = 0;
+  int threads = 0;
+  int64_t peak_rss_bytes = 0;
+  int64_t arena_bytes = 0;
+  double generated_share = 0;
+  std::optional<std::vector<StepTiming>> profile;
+};
+
+struct Inspection {
+  plan::Plan plan;
+  std::vector<std::pair<std::string, int64_t>> operators;  // With their counts, commonest first.
+  std::vector<StepSummary> kernels;                        // One for each call.
+  std::vector<StepSummary> evaluated;
+  int64_t weights_bytes = 0;
+  int64_t code_bytes = 0;
+  std::optional<int64_t> arena_bytes;  // None if it depends on the inputs.
+};
+
+std::string to_text(const BenchReport& report);
+std::string to_text(const Inspection& inspection, bool list_nodes);
+
+std::string to_json(const BenchReport& report);
+std::string to_json(const Inspection& inspection);
+
+}  // namespace onnxc::cli

@@ -1,0 +1,116 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/reports.h"
+
+namespace onnxc::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// ASCII only, and valid whatever bytes a model's names hold.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+template <class T, class Convert>
+Json array_of(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json source_json(const SourceNode& node) {
+  return {{"name", node.name}, {"op_type", node.op_type}, {"opset", node.opset}};
+}
+
+Json node_json(const plan::Node& node) {
+  Json json = source_json(node.source);
+  json["output_types"] = node.output_types;
+  return json;
+}
+
+Json port_json(const plan::Port& port) {
+  const auto extent_json = [](int64_t size) { return size == plan::kNone ? Json() : Json(size); };
+  return {{"name", port.name},
+          {"type", port.declared},
+          {"dtype", name_of(port.dtype)},
+          {"shape", port.ranked ? array_of(port.extents, extent_json) : Json()},
+          {"optional", port.optional}};
+}
+
+Json step_json(const StepSummary& step) {
+  Json json;
+  switch (step.work) {
+    case StepSummary::Work::Kernel:
+      json = {{"kind", "kernel"}, {"name", step.name}};
+      break;
+    case StepSummary::Work::Evaluated:
+      json = {{"kind", "evaluated"}, {"reason", step.name}};
+      break;
+    case StepSummary::Work::Bookkeeping:
+      json = {{"kind", step.name}};
+      break;
+  }
+  json["nodes"] = array_of(step.nodes, source_json);
+  return json;
+}
+
+Json timing_json(const StepTiming& timing) {
+  Json json = step_json(timing.step);
+  json["calls_per_run"] = timing.calls_per_run;
+  json["mean_ms"] = timing.mean_ms;
+  json["min_ms"] = timing.min_ms;
+  json["share"] = timing.share;
+  json["gflops"] = timing.gflops;
+  json["gb_per_s"] = timing.gb_per_s;
+  return json;
+}
+
+template <class T>
+Json object_of(const std::vector<std::pair<std::string, T>>& entries) {
+  Json object = Json::object();
+  for (const auto& [key, value] : entries) object[key] = value;
+  return object;
+}
+
+double megabytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+std::string to_json(const BenchReport& report) {
+  Json json = {{"inputs", object_of(report.inputs)},
+               {"compile_ms", report.compile_ms},
+               {"first_run_ms", report.first_run_ms},
+               {"min_ms", report.min_ms},
+               {"median_ms", report.median_ms},
+               {"p99_ms", report.p99_ms},
+               {"runs", report.runs},
+               {"threads", report.threads},
+               {"peak_rss_mb", megabytes(report.peak_rss_bytes)},
+               {"arena_mb", megabytes(report.arena_bytes)},
+               {"generated_share", report.generated_share}};
+  if (report.load_ms) json["load_ms"] = *report.load_ms;
+  if (report.profile) json["profile"] = array_of(*report.profile, timing_json);
+  return dump(json);
+}
+
+std::string to_json(const Inspection& inspection) {
+  const plan::Plan& plan = inspection.plan;
+  const std::optional<int64_t>& arena = inspection.arena_bytes;
+  return dump({{"name", plan.name},
+               {"target", plan.target.empty() ? Json() : Json(plan.target)},
+               {"cpu_features", plan.cpu_features},
+               {"inputs", array_of(plan.inputs, port_json)},
+               {"outputs", array_of(plan.outputs, port_json)},
+               {"folded_inputs", plan.folded_inputs},
+               {"memory",
+                {{"weights_bytes", inspection.weights_bytes},
+                 {"code_bytes", inspection.code_bytes},
+                 {"arena_bytes", arena ? Json(*arena) : Json()}}},
+               {"operators", object_of(inspection.operators)},
+               {"nodes", array_of(plan.nodes, node_json)},
+               {"kernels", array_of(inspection.kernels, step_json)},
+               {"evaluated", array_of(inspection.evaluated, step_json)}});
+}
+
+}  // namespace onnxc::cli

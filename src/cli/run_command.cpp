@@ -1,0 +1,21 @@
+#include <fmt/core.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/invocation.h"
+#include "cli/outputs.h"
+
+namespace onnxc::cli {
+
+ExitStatus run_command(const Arguments& arguments) {
+  const Invocation invocation = prepare_invocation(arguments);
+  const plan::Plan& plan = invocation.program->plan();
+  const OutputRequests requests(arguments, plan.outputs);
+  const std::vector<Datum> outputs =
+      Context(invocation.program, invocation.pool).run(invocation.inputs);
+  print(fmt::format("EXEC @{}\n", printable(plan.name)));
+  if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
+  return requests.fulfil(outputs, print) ? ExitStatus::Done : ExitStatus::Refused;
+}
+
+}  // namespace onnxc::cli

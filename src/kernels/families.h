@@ -14,6 +14,9 @@ namespace onnxc {
 // nonzero(x) -> i64[rank, ?]. A scalar counts as a vector of one, and an empty string as zero.
 std::span<const LibraryKernel> search_kernels();
 
+// with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
+std::span<const LibraryKernel> rank_kernels();
+
 // string_concat(a, b), of one shape.
 std::span<const LibraryKernel> string_kernels();
 

@@ -36,7 +36,7 @@ Type vacant_container(std::vector<Container> containers, DType dtype) {
 int checked_axis(int64_t axis, size_t rank) {
   const auto axes = static_cast<int64_t>(rank);
   if (axis < -axes || axis >= axes) {
-    throw Error(Kind::InvalidAttribute,
+    throw Error(Kind::ShapeMismatch,
                 fmt::format("axis {} is out of range for a tensor of rank {}", axis, rank));
   }
   return static_cast<int>(axis < 0 ? axis + axes : axis);

@@ -16,7 +16,7 @@ Type container_of(Container container, Type item);
 Type item_of(Type container);
 Type vacant_container(std::vector<Container> containers, DType dtype);
 
-// `axis`, which may count from the end, from the start. Throws Kind::InvalidAttribute.
+// `axis`, which may count from the end, from the start. Throws Kind::ShapeMismatch.
 int checked_axis(int64_t axis, size_t rank);
 
 }  // namespace onnxc

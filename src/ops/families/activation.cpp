@@ -1,0 +1,155 @@
+// Activation functions. None overflows on the way to a finite result, and all keep NaN.
+#include <cmath>
+#include <numbers>
+
+#include "ops/families/families.h"
+#include "ops/formulas.h"
+
+namespace onnxc {
+namespace {
+
+using Formula = Value (*)(const Node& node, Value x);
+
+// The default of a float attribute is a float too.
+double parameter(const Node& node, std::string_view name, float if_missing) {
+  return node.number(name, if_missing);
+}
+
+Value unit_clamp(Value x) { return minimum(maximum(x, 0), 1); }
+Value exponential_below_zero(Value x, Value exponent, double alpha) {
+  return select(x < 0, unary(UnaryOp::Expm1, exponent) * alpha, x);
+}
+
+Value elu(const Node& node, Value x) {
+  return exponential_below_zero(x, x, parameter(node, "alpha", 1));
+}
+
+Value celu(const Node& node, Value x) {
+  const double alpha = parameter(node, "alpha", 1);
+  return exponential_below_zero(x, x / alpha, alpha);
+}
+
+Value selu(const Node& node, Value x) {
+  const bool rounded = node.opset() < 6;
+  const double alpha = parameter(node, "alpha", rounded ? 1.6732F : 1.67326319F);
+  const double gamma = parameter(node, "gamma", rounded ? 1.0507F : 1.05070102F);
+  return exponential_below_zero(x, x, alpha) * gamma;
+}
+
+Value gelu(const Node& node, Value x) {
+  if (node.choice("approximate", {"none", "tanh"}) == "none")
+    return (x * 0.5) * (erf(x * (std::numbers::sqrt2 / 2)) + 1);
+  const Value cubic = x + (x * x * x * 0.044715);
+  return (x * 0.5) * (tanh(cubic * std::sqrt(2 / std::numbers::pi)) + 1);
+}
+
+Value hard_sigmoid(const Node& node, Value x) {
+  return unit_clamp((x * parameter(node, "alpha", 0.2F)) + parameter(node, "beta", 0.5F));
+}
+
+Value hard_swish(const Node&, Value x) { return x * unit_clamp((x * (1.0 / 6)) + 0.5); }
+
+Value leaky_relu(const Node& node, Value x) {
+  return select(x < 0, x * parameter(node, "alpha", 0.01F), x);
+}
+
+Value softplus(const Node&, Value x) { return maximum(x, 0) + unary(UnaryOp::Log1p, exp(-abs(x))); }
+Value softsign(const Node&, Value x) { return x / (abs(x) + 1); }
+Value mish(const Node& node, Value x) { return x * tanh(softplus(node, x)); }
+Value swish(const Node& node, Value x) { return x * sigmoid(x * parameter(node, "alpha", 1)); }
+
+Value thresholded_relu(const Node& node, Value x) {
+  return select(x <= parameter(node, "alpha", 1), scalar_like(x, 0), x);
+}
+
+template <Formula F>
+Value activation(Node& node) {
+  const Value x = node.input(0, kFloats);
+  return cast(F(node, widen(x)), x.dtype());
+}
+
+template <Formula F>
+Value gated(Node& node) {
+  const Value gate = node.input(0, kFloats);
+  const Value value = node.input_like(1, gate);
+  node.expect_rank(value, gate.rank());
+  for (int axis = 0; axis < gate.rank(); ++axis) {
+    node.require(equal(gate.dim(axis), value.dim(axis)), Kind::ShapeMismatch,
+                 "the gate {} and the value {} must have one shape", gate, value);
+  }
+  return cast(F(node, widen(gate)) * widen(value), gate.dtype());
+}
+
+Value relu(Node& node) { return maximum(node.input(0, kNumbers), 0); }
+
+Value clip(Node& node) {
+  Value x = node.input(0, kNumbers);
+  const auto bound = [&](std::string_view name, int index) {
+    if (node.opset() < 11) return node.has(name) ? scalar_like(x, node.number(name)) : Value();
+    if (!node.has_input(index)) return Value();
+    node.expect_same_dtype(x, node.operand(index));
+    return node.scalar_input(index);
+  };
+  if (const Value least = bound("min", 1)) x = maximum(x, least);
+  if (const Value most = bound("max", 2)) x = minimum(x, most);
+  return x;
+}
+
+Value parametric_relu(Node& node) {
+  const Value x = node.input(0, kNumbers);
+  Value slope = node.input_like(1, x);
+  const bool per_channel = node.opset() < 7 && slope.rank() == 1 && x.rank() >= 2;
+  if (per_channel) slope = along_axis(slope, 1, x.rank());
+  return select(x < 0, x * slope, x);
+}
+
+Value shrink(Node& node) {
+  const Value given = node.input(0, kNumbers);
+  const Value x = to_real(given);
+  const double bias = parameter(node, "bias", 0);
+  const double limit = parameter(node, "lambd", 0.5F);
+  const Value outside = select(x < -limit, x + bias, x - bias);
+  return cast(select(abs(x) <= limit, scalar_like(x, 0), outside), given.dtype());
+}
+
+// Before opset 12 it never trains, in ONNX Runtime.
+Values dropout(Node& node) {
+  const Value x = node.input(0, kAllFloats);
+  if (node.has_input(2)) {
+    Value drops = node.scalar_input(2, kBools);
+    if (node.has_input(1)) drops = drops & (widen(node.scalar_input(1, kAllFloats)) > 0);
+    node.require(equal(node.dim_of(drops), 0), Kind::UnsupportedOperator,
+                 "onnxc does not train: Dropout needs training_mode false, or a ratio of 0");
+  }
+  if (!node.wants(1)) return {x};
+  const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
+  return {x, full(scalar(node.graph(), mask_type, 1), x.shape())};
+}
+
+constexpr Operator kOperators[] = {
+    {"Celu", 12, 1, 1, activation<celu>},
+    {"Clip", 1, 1, 3, clip},
+    {"Dropout", 1, 1, 3, dropout},
+    {"Elu", 1, 1, 1, activation<elu>},
+    {"GeGLU", 29, 2, 2, gated<gelu>},
+    {"Gelu", 20, 1, 1, activation<gelu>},
+    {"HardSigmoid", 1, 1, 1, activation<hard_sigmoid>},
+    {"HardSwish", 14, 1, 1, activation<hard_swish>},
+    {"LeakyRelu", 1, 1, 1, activation<leaky_relu>},
+    {"Mish", 18, 1, 1, activation<mish>},
+    {"PRelu", 1, 2, 2, parametric_relu},
+    {"Relu", 1, 1, 1, relu},
+    {"Selu", 1, 1, 1, activation<selu>},
+    {"Shrink", 9, 1, 1, shrink},
+    {"Softplus", 1, 1, 1, activation<softplus>},
+    {"Softsign", 1, 1, 1, activation<softsign>},
+    {"SwiGLU", 28, 2, 2, gated<swish>},
+    {"Swish", 24, 1, 1, activation<swish>},
+    {"ThresholdedRelu", 10, 1, 1, activation<thresholded_relu>},
+};
+
+}  // namespace
+
+std::span<const Operator> activation_operators() { return kOperators; }
+
+}  // namespace onnxc

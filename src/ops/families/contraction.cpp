@@ -1,0 +1,94 @@
+// Matrix products and convolutions.
+#include <cmath>
+
+#include "ops/families/families.h"
+#include "ops/formulas.h"
+#include "ops/window.h"
+
+namespace onnxc {
+namespace {
+
+Value matrix_product(Node& node) {
+  const Value a = node.input(0, kNumbers);
+  return matmul(a, node.input_like(1, a));
+}
+
+Value swap_last_axes(Value x) {
+  if (x.rank() < 2) return x;
+  Axes order = axis_range(0, x.rank());
+  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
+  return transpose(x, order);
+}
+
+// Integers stay exact under a whole factor.
+Value scaled(Value x, double factor) {
+  if (factor == 1) return x;
+  if (is_float(x.dtype()) || factor == std::trunc(factor)) return x * factor;
+  return cast(to_real(x) * factor, x.dtype());
+}
+
+Value gemm(Node& node) {
+  const Value a = node.opset() < 29 ? node.input_of_rank(0, 2, kNumbers) : node.input(0, kNumbers);
+  const Value b = node.input_of_rank(1, 2);
+  node.expect_same_dtype(a, b);
+  const Value left = widen(node.flag("transA") ? swap_last_axes(a) : a);
+  const Value right = widen(node.flag("transB") ? swap_last_axes(b) : b);
+  Value y = scaled(matmul(left, right), node.number("alpha", 1));
+  const double beta = node.number("beta", 1);
+  if (node.has_input(2) && beta != 0)
+    y = y + fit_to(node, scaled(widen(node.input_like(2, a)), beta), y.shape());
+  return cast(y, a.dtype());
+}
+
+// The weights tell the rank of an unranked image.
+Value image_of(const Node& node) {
+  const Value weights = node.operand(1);
+  if (!weights.type().is_ranked_tensor()) return node.input(0, kFloats);
+  return node.input_of_rank(0, weights.rank(), kFloats);
+}
+
+void check_kernel_shape(const Node& node, Value weights) {
+  if (node.integers("kernel_shape", {}).empty()) return;
+  const Shape sizes = spatial_dims(weights);
+  const Shape stated = to_shape(window_attribute(node, "kernel_shape", sizes.size(), 1));
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    node.require(equal(sizes[i], stated[i]), Kind::ShapeMismatch,
+                 "attribute 'kernel_shape' is {}, but the weights are {}", stated, weights);
+  }
+}
+
+Value convolve(Node& node) {
+  const Value x = image_of(node);
+  node.expect_rank_at_least(x, 3);
+  const Value weights = node.input_of_rank(1, x.rank());
+  node.expect_same_dtype(x, weights);
+  check_kernel_shape(node, weights);
+  const Shape sizes = spatial_dims(weights);
+  const SlidingWindow sliding = slide_window(node, x, sizes);
+  for (int i = 0; i < std::ssize(sizes); ++i) {
+    node.require(at_least(sliding.result[i], 1) || equal(x.dim(i + 2), 0), Kind::ShapeMismatch,
+                 "{} is too small for filters of {}", x, sizes);
+  }
+  Value y = convolution(widen(x), widen(weights), sliding.window, node.positive("group", 1),
+                        sliding.result);
+  if (node.has_input(2)) {
+    const Value bias = node.input_of_rank(2, 1);
+    node.expect_same_dtype(x, bias);
+    node.require(equal(bias.dim(0), y.dim(1)), Kind::ShapeMismatch,
+                 "there are {} biases for {} filters", bias.dim(0), y.dim(1));
+    y = y + along_axis(widen(bias), 1, y.rank());
+  }
+  return cast(y, x.dtype());
+}
+
+constexpr Operator kOperators[] = {
+    {"Conv", 1, 2, 3, convolve},
+    {"Gemm", 1, 2, 3, gemm},
+    {"MatMul", 1, 2, 2, matrix_product},
+};
+
+}  // namespace
+
+std::span<const Operator> contraction_operators() { return kOperators; }
+
+}  // namespace onnxc

@@ -1,0 +1,130 @@
+#include "ops/survey.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "ops/node_order.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+struct Bulk {
+  int64_t nodes = 0;
+  int depth = 0;
+};
+
+Diagnostic unknown_operator(const onnx::Node& node, const SourceNode& source) {
+  const std::string name = printable(node.op_type);
+  const std::string domain = printable(domain_name(node.domain));
+  const Operator* row = find_operator(node.domain, node.op_type);
+  if (row == nullptr) {
+    return {.kind = Kind::UnsupportedOperator,
+            .message = fmt::format("there is no operator {} in domain {}", name, domain),
+            .advice = "`onnxc operators` lists those that onnxc has",
+            .node = source};
+  }
+  return {.kind = Kind::UnsupportedOpset,
+          .message =
+              fmt::format("{} needs opset {} of {} or a later one", name, row->first_opset, domain),
+          .found = source.opset == 0 ? "no import of it" : fmt::format("opset {}", source.opset),
+          .node = source};
+}
+
+class Surveyor {
+ public:
+  Surveyor(const Catalog& catalog, Faults& faults) : catalog_(catalog), faults_(faults) {}
+
+  Survey run(std::span<const onnx::Node> nodes, const Opsets& opsets) && {
+    survey_.expanded_size = visit_graph(nodes, opsets, "", 0).nodes;
+    if (survey_.expanded_size - nodes_seen_ > kMaxExpansion) {
+      refuse({.kind = Kind::LimitExceeded,
+              .message = fmt::format("the model's functions expand to more than {} nodes",
+                                     kMaxExpansion)});
+    }
+    return std::move(survey_);
+  }
+
+ private:
+  [[noreturn]] void refuse(Diagnostic diagnostic) {
+    faults_.add(std::move(diagnostic));
+    faults_.throw_if_any();
+    ONNXC_UNREACHABLE();
+  }
+
+  void check_nesting(int depth) {
+    if (depth <= kMaxNesting) return;
+    refuse({.kind = Kind::LimitExceeded,
+            .message = fmt::format("bodies and functions nest more than {} deep", kMaxNesting)});
+  }
+
+  // An import that no node uses may be of any version.
+  void check_opset(std::string_view domain, const Opsets& opsets) {
+    const std::optional<int64_t> newest = newest_opset(domain);
+    const auto imported = opsets.find(domain);
+    if (!newest || imported == opsets.end() || imported->second <= *newest) return;
+    refuse({.kind = Kind::UnsupportedOpset,
+            .message = fmt::format("the model needs opset {} of {}, and the newest that onnxc "
+                                   "knows is {}",
+                                   imported->second, domain_name(domain), *newest),
+            .advice = "export the model for an older opset"});
+  }
+
+  Bulk visit_graph(std::span<const onnx::Node> nodes, const Opsets& opsets, std::string_view prefix,
+                   int depth) {
+    check_nesting(depth);
+    Bulk total = {.nodes = std::ssize(nodes)};
+    nodes_seen_ += std::ssize(nodes);
+    const auto include = [&](Bulk inner) {
+      total.nodes = saturating_add(total.nodes, inner.nodes);
+      total.depth = std::max(total.depth, inner.depth + 1);
+    };
+    for (const onnx::Node& node : nodes) {
+      check_opset(node.domain, opsets);
+      const Callee callee = catalog_.find(node, opsets);
+      if (callee.function != nullptr) {
+        include(visit_function(*callee.function, depth + 1));
+      } else if (callee.builtin == nullptr) {
+        faults_.add(unknown_operator(node, source_of(node, opsets, prefix)));
+      }
+      for (const onnx::Graph* body : bodies_of(node))
+        include(visit_graph(body->nodes, opsets, prefix, depth + 1));
+    }
+    check_nesting(depth + total.depth);
+    return total;
+  }
+
+  Bulk visit_function(const LocalFunction& function, int depth) {
+    const onnx::Function& definition = *function.definition;
+    const auto [entry, is_new] = bulks_.try_emplace(&function);
+    std::optional<Bulk>& bulk = entry->second;
+    if (is_new) {
+      survey_.functions.push_back(&function);
+      bulk = visit_graph(definition.nodes, function.opsets, definition.name + "/", depth);
+    } else if (!bulk) {
+      refuse({.kind = Kind::InvalidGraph,
+              .message = fmt::format("function {} calls itself, directly or through others",
+                                     printable(definition.name))});
+    }
+    return *bulk;
+  }
+
+  const Catalog& catalog_;
+  Faults& faults_;
+  Survey survey_;
+  int64_t nodes_seen_ = 0;
+  std::unordered_map<const LocalFunction*, std::optional<Bulk>> bulks_;  // None while it is open.
+};
+
+}  // namespace
+
+Survey survey(const Catalog& catalog, std::span<const onnx::Node> nodes, const Opsets& opsets,
+              Faults& faults) {
+  return Surveyor(catalog, faults).run(nodes, opsets);
+}
+
+}  // namespace onnxc

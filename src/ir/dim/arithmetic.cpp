@@ -1,5 +1,6 @@
 // Brings each operation on dimensions to the normal form.
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "ir/dim/bounds.h"
@@ -17,6 +18,8 @@ using dims::Term;
 using dims::to_dim;
 
 constexpr size_t kMostMembers = 8;
+constexpr size_t kHighestModestDegree = 3;
+constexpr int64_t kLargestModestCoefficient = 1 << 24;
 // Nested divisions merge only up to this, so that the merged dividend cannot overflow.
 constexpr int64_t kLargestMergedDivisor = int64_t{1} << 32;
 
@@ -29,10 +32,32 @@ Dim intern_sorted(Op op, std::vector<Dim> operands, bool opaque = false) {
 
 Dim opaque(Op op, Dim a, Dim b) { return intern_sorted(op, {a, b}, true); }
 
-// (v - w) * n may be small where v * n and w * n both saturate.
-bool distributes(Dim sum, Dim factor) {
-  return factor == -1 || !has_op(sum, Op::Add) || sum.node()->opaque ||
-         !(is_wild(sum) || is_wild(factor));
+bool has_opposed_terms(const Polynomial& sum) {
+  const auto has_sign = [&](bool positive) {
+    return std::any_of(sum.begin(), sum.end(), [&](const Term& term) {
+      return !term.atoms.empty() && (term.coefficient > 0) == positive;
+    });
+  };
+  return has_sign(true) && has_sign(false);
+}
+
+bool is_modest(const Polynomial& polynomial) {
+  return std::all_of(polynomial.begin(), polynomial.end(), [](const Term& term) {
+    return term.atoms.size() <= kHighestModestDegree &&
+           std::abs(term.coefficient) <= kLargestModestCoefficient;
+  });
+}
+
+// The product multiplied out, unless its terms might then saturate where it would not: (v - w) * n
+// and (n % 7) * (n % 7) are much smaller than their terms.
+std::optional<Polynomial> multiply_out(Dim a, Dim b) {
+  const Polynomial left = expand(a);
+  const Polynomial right = expand(b);
+  std::optional<Polynomial> result = dims::multiply(left, right);
+  if (!result || a == -1 || b == -1 || (left.size() == 1 && right.size() == 1)) return result;
+  if (is_wild(a) || is_wild(b)) return std::nullopt;
+  const bool cancels = has_opposed_terms(left) || has_opposed_terms(right);
+  return !cancels || is_modest(*result) ? result : std::nullopt;
 }
 
 int64_t common_factor(const Polynomial& polynomial, int64_t start) {
@@ -159,8 +184,7 @@ Dim operator*(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return saturating_multiply(a.constant(), b.constant());
   if (a == 0 || b == 0) return 0;
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  const auto result =
-      distributes(a, b) && distributes(b, a) ? dims::multiply(expand(a), expand(b)) : std::nullopt;
+  const auto result = multiply_out(a, b);
   return result ? to_dim(*result) : opaque(Op::Multiply, a, b);
 }
 

@@ -42,7 +42,10 @@ Condition operator||(const Condition& a, const Condition& b) {
   return {max(a.slack, b.slack)};
 }
 
-Condition operator!(const Condition& a) { return {-a.slack - 1}; }
+Condition operator!(const Condition& a) {
+  // Negating term by term could change the sign of a sum that saturates.
+  return {-(dims::is_wild(a.slack) ? min(max(a.slack, -1), 0) : a.slack) - 1};
+}
 
 Dim choose(const Condition& condition, Dim if_true, Dim if_false) {
   if (condition.proved() || if_true == if_false) return if_true;

@@ -1,0 +1,113 @@
+#include "compiler/compile.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "compiler/stages.h"
+#include "ir/text.h"
+#include "llvm/emit.h"
+#include "passes/simplify.h"
+#include "schedule/schedule.h"
+
+namespace onnxc {
+namespace {
+
+Target schedule_target(const CompileOptions& options) {
+  if (std::optional<Target> target = options.target ? options.target : host_target())
+    return *target;
+  throw Error(
+      {.kind = Kind::UnsupportedCpu,
+       .message = "onnxc generates no code for this CPU",
+       .expected = "x86-64 with AVX2 and FMA, or 64-bit Arm",
+       .advice =
+           "use -O0 to run the model in the evaluator, or --target to compile for another machine",
+       .stage = Stage::Compile});
+}
+
+Target code_target(const CompileOptions& options) {
+  return options.code_target ? *options.code_target : schedule_target(options);
+}
+
+std::string list_kernels(const Schedule& scheduled, const Target& target, Listing listing) {
+  std::string text;
+  for (size_t i = 0; i < scheduled.functions.size(); ++i) {
+    const std::string name = fmt::format("kernel_{}", i);
+    const bool llvm = listing == Listing::Llvm;
+    text +=
+        fmt::format("{} {}: {}\n", llvm ? ";" : "//", name, scheduled.image.plan.kernels[i].name);
+    text += (llvm ? emit_llvm_text : emit_assembly)(scheduled.functions[i], name, target);
+  }
+  return text;
+}
+
+std::unique_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
+                              const CompileOptions& options) {
+  return run("define", [&] { return define_operators(model, options.define); });
+}
+
+std::shared_ptr<const Graph> optimize(StageRunner& run, std::unique_ptr<Graph> graph,
+                                      const CompileOptions& options) {
+  if (!options.optimize) return graph;
+  return run("simplify", [&] { return simplify(*graph); });
+}
+
+Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
+                    const CompileOptions& options) {
+  return run("schedule", [&] {
+    return options.optimize ? schedule(graph, schedule_target(options))
+                            : schedule_for_evaluator(graph);
+  });
+}
+
+Image build_image(StageRunner& run, std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
+  if (scheduled.functions.empty()) return std::move(scheduled.image);
+
+  const Target target = code_target(options);
+  if (run.dumps()) run.dump("kernels.ll", list_kernels(scheduled, target, Listing::Llvm));
+  MachineCode code = run("emit", [&] { return emit_code(scheduled.functions, target); });
+
+  Image image = std::move(scheduled.image);
+  image.plan.target = target.name;
+  image.plan.cpu_features = target.features;
+  for (size_t i = 0; i < code.entries.size(); ++i)
+    image.plan.kernels[i].code_offset = code.entries[i];
+  image.code = std::move(code.bytes);
+  return image;
+}
+
+std::string build_listing(StageRunner& run, std::unique_ptr<Graph> graph,
+                          const CompileOptions& options, Listing listing) {
+  const std::shared_ptr<const Graph> optimized = optimize(run, std::move(graph), options);
+  if (listing == Listing::Ir) return print_graph(*optimized);
+  const Schedule scheduled = plan_steps(run, optimized, options);
+  if (scheduled.functions.empty()) return {};
+  return run("emit", [&] { return list_kernels(scheduled, code_target(options), listing); });
+}
+
+}  // namespace
+
+Image compile(const onnx::Model& model, const CompileOptions& options) {
+  StageRunner run(options);
+  return build_image(run, define(run, model, options), options);
+}
+
+Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  StageRunner run(options);
+  return build_image(run, std::move(graph), options);
+}
+
+std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,
+                               Listing listing) {
+  StageRunner run(options);
+  return build_listing(run, define(run, model, options), options, listing);
+}
+
+std::string compile_to_listing(std::unique_ptr<Graph> graph, const CompileOptions& options,
+                               Listing listing) {
+  StageRunner run(options);
+  return build_listing(run, std::move(graph), options, listing);
+}
+
+}  // namespace onnxc

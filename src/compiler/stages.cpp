@@ -1,0 +1,24 @@
+#include "compiler/stages.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/file.h"
+
+namespace onnxc {
+
+void StageRunner::dump(std::string_view name, std::string_view text) {
+  std::error_code reported_by_the_write;
+  std::filesystem::create_directories(options_.dump_folder, reported_by_the_write);
+  write_file(fmt::format("{}/{:02}-{}", options_.dump_folder, dump_count_++, name), text);
+}
+
+void StageRunner::examine(std::string_view stage, const Graph& graph) {
+  if (dumps()) dump(fmt::format("{}.ir", stage), print_graph(graph));
+  if (options_.verify) verify(graph);
+}
+
+}  // namespace onnxc

@@ -1,0 +1,295 @@
+#include "generators/contraction.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "generators/elementwise.h"
+#include "generators/kernel_builder.h"
+#include "generators/micro_kernel.h"
+#include "generators/point.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+using loop::Expr;
+using loop::Variable;
+
+// A longer epilogue runs as a loop over the finished tile, where it has all the registers.
+constexpr int kCostliestUnrolledEpilogue = 16;
+
+// The loops around the micro-kernel. A task is one panel for one block of rows:
+//
+//   for each sweep of panels in the call's tasks
+//     for each block of depth
+//       for each panel of the sweep
+//         for each tile of the block of rows
+//
+// Rows are shared out evenly, so that no tile is thin: 49 = 4 * 6 + 5 * 5.
+class ContractionGenerator {
+ public:
+  ContractionGenerator(const Fusion& fusion, const Contraction& op, const Tiling& tiling)
+      : fusion_(fusion),
+        op_(op),
+        tiling_(tiling),
+        size_(element_bytes(op.dtype)),
+        vector_{memory_scalar(op.dtype), tiling.lanes},
+        rows_(extent_of(fusion, op.rows)),
+        columns_(fusion.extents.back() / op.groups),
+        tiles_(ceil_divide(rows_, Dim(tiling.rows))),
+        row_blocks_(ceil_divide(tiles_, Dim(tiling.tiles_per_block))),
+        tiles_per_block_(ceil_divide(tiles_, max(row_blocks_, 1))),
+        panels_(ceil_divide(columns_, Dim(tiling.width()))),
+        blocks_(max(ceil_divide(op.depth.extent, Dim(tiling.block_depth)), 1)) {}
+
+  GeneratedKernel generate() {
+    const int64_t parked_tiles =
+        blocks_ == 1 ? 1 : tiling_.tiles_per_block * tiling_.panels_per_sweep;
+    parking_ = b_.reserve_scratch(parked_tiles * tile_bytes());
+    if (!op_.packed) panel_copy_ = b_.reserve_scratch(block_elements() * size_);
+    if (std::any_of(op_.taps.begin(), op_.taps.end(),
+                    [](const DepthAxis& tap) { return tap.bound; }))
+      emit_zeros();
+    b_.for_each_stretch(
+        panels_, tiling_.panels_per_sweep,
+        [&](Expr task_row, Expr first, Expr end) { emit_sweep(task_row, first, end); });
+    const Dim batches = extent_of(fusion_, op_.batch) * op_.groups;
+    return b_.finish(fmt::format("{} {}x{}", op_.taps.empty() ? "matmul" : "convolution",
+                                 tiling_.rows, tiling_.width()),
+                     batches * row_blocks_ * panels_,
+                     batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2);
+  }
+
+ private:
+  // One panel, for one block of depth.
+  struct Pass {
+    Coordinate batch;
+    Expr group;
+    Expr block;
+    Expr column;  // The panel's first, within the group.
+    Expr parking;
+    TileOperands operands;
+  };
+
+  int64_t tile_bytes() const { return tiling_.rows * tiling_.width() * size_; }
+  Dim block_elements() const { return tap_count(op_) * tiling_.block_depth * tiling_.width(); }
+  Dim panel_elements() const { return tap_count(op_) * op_.depth.extent * tiling_.width(); }
+  Expr is_last(Expr block) { return is_equal(block, b_.index(blocks_ - 1)); }
+  Expr fusion_column(const Pass& pass, Expr column) {
+    return (pass.group * b_.index(columns_)) + column;
+  }
+
+  void emit_zeros() {
+    const int64_t count = round_up(tiling_.block_depth, tiling_.lanes);
+    zeros_ = b_.reserve_scratch(count * size_);
+    b_.loop(b_.index(0), b_.index(count), tiling_.lanes,
+            [&](Expr k) { b_.store(advance(zeros_, k, size_), b_.number(vector_, 0)); });
+  }
+
+  void emit_sweep(Expr task_row, Expr first_panel, Expr end_panel) {
+    const Expr row_blocks = b_.index(max(row_blocks_, 1));
+    const Expr matrix = quotient(task_row, row_blocks);
+    const Expr first_tile = remainder(task_row, row_blocks) * b_.index(tiles_per_block_);
+    const Expr tile_count = min(b_.index(tiles_per_block_), b_.index(tiles_) - first_tile);
+    Pass pass = {.batch = {op_.batch, quotient(matrix, b_.index(op_.groups))},
+                 .group = remainder(matrix, b_.index(op_.groups))};
+    const Expr left_offset = offset_of(pass.batch, fusion_.extents, op_.left.strides) +
+                             (pass.group * b_.index(op_.left.strides.back()));
+    const Expr left = advance(b_.buffer(op_.left.buffer), left_offset, size_);
+    const auto packed_panel = [&](Expr panel, Expr block) {
+      const Expr start = ((matrix * b_.index(panels_)) + panel) * b_.index(panel_elements());
+      return advance(b_.buffer(op_.right.buffer), start + (block * b_.index(block_elements())),
+                     size_);
+    };
+
+    b_.loop(b_.index(blocks_), [&](Expr block) {
+      const Expr first_depth = block * tiling_.block_depth;
+      const bool full_blocks = op_.depth.extent == blocks_ * tiling_.block_depth;
+      pass.block = block;
+      pass.operands.left = advance(left, first_depth * b_.index(op_.depth.left_stride), size_);
+      pass.operands.zeros = zeros_;
+      pass.operands.depth =
+          full_blocks ? b_.index(tiling_.block_depth)
+                      : min(b_.index(op_.depth.extent) - first_depth, tiling_.block_depth);
+      b_.loop(first_panel, end_panel, 1, [&](Expr panel) {
+        pass.column = panel * tiling_.width();
+        pass.operands.panel =
+            op_.packed ? packed_panel(panel, block) : copy_panel(pass, first_depth);
+        // While the tiles work on this panel, each fetches its share of the next one.
+        const Expr next_sweep = select(is_last(block), packed_panel(end_panel, b_.index(0)),
+                                       packed_panel(first_panel, block + 1));
+        const Expr next = select(panel + 1 < end_panel, packed_panel(panel + 1, block), next_sweep);
+        const Dim step = ceil_divide(Dim(tiling_.width() * size_), max(tiles_per_block_, 1));
+        b_.loop(tile_count, [&](Expr tile) {
+          if (op_.packed && !std::getenv("K_NOPF")) {
+            pass.operands.prefetch_step = b_.index(step);
+            pass.operands.prefetch =
+                advance(next, tile * b_.index(step * tap_count(op_)) * pass.operands.depth, 1);
+          }
+          const Expr slot =
+              blocks_ == 1 ? b_.index(0) : ((panel - first_panel) * tiling_.tiles_per_block) + tile;
+          pass.parking = advance(parking_, slot, tile_bytes());
+          emit_tile(pass, first_tile + tile);
+        });
+      });
+    });
+  }
+
+  Expr end_column(const Pass& pass) {
+    return min(pass.column + tiling_.width(), b_.index(columns_));
+  }
+
+  Expr copy_panel(const Pass& pass, Expr first_depth) {
+    const Dim column_stride = op_.right.strides.back();
+    const Expr source = advance(b_.buffer(op_.right.buffer),
+                                offset_of(pass.batch, fusion_.extents, op_.right.strides), size_);
+    const Variable to(advance(panel_copy_, 0 - pass.column, size_));
+    for_each_tap(b_, op_, [&](const std::vector<Expr>& counters) {
+      Expr from = source;
+      for (size_t i = 0; i < counters.size(); ++i)
+        from = advance(from, counters[i] * b_.index(op_.taps[i].right_stride), size_);
+      const Expr tap_start = to.get();
+      for_each_vector(
+          pass.column, end_column(pass), columns_, tiling_.lanes, [&](Expr column, Lanes lanes) {
+            const Expr top =
+                advance(from, fusion_column(pass, column) * b_.index(column_stride), size_);
+            b_.loop(pass.operands.depth, [&](Expr k) {
+              const Expr row =
+                  advance(top, (first_depth + k) * b_.index(op_.depth.right_stride), size_);
+              b_.store(advance(advance(tap_start, column, size_), k * tiling_.width(), size_),
+                       splat(load_lanes(vector_.scalar, row, column_stride, lanes), tiling_.lanes));
+            });
+          });
+      to.set(advance(tap_start, pass.operands.depth * tiling_.width(), size_));
+    });
+    return panel_copy_;
+  }
+
+  // The heights that have code of their own, tallest first. A lower tile repeats its last row.
+  std::vector<int> tile_heights() const {
+    if (!rows_.is_constant()) {
+      std::vector<int> heights = {tiling_.rows};
+      for (const int lower : {tiling_.rows - 1, (tiling_.rows + 1) / 2})
+        if (lower > 0 && lower < heights.back()) heights.push_back(lower);
+      return heights;
+    }
+    const auto lowest = static_cast<int>(std::max<int64_t>((rows_ / tiles_).constant(), 1));
+    return rows_ % tiles_ == 0 ? std::vector{lowest} : std::vector{lowest + 1, lowest};
+  }
+
+  void emit_tile(const Pass& pass, Expr tile) {
+    const Expr lowest = b_.index(rows_ / max(tiles_, 1));
+    const Dim taller_tiles = rows_ % max(tiles_, 1);
+    const Expr taller = b_.index(taller_tiles);
+    const Expr first_row = taller_tiles == 0 ? tile * lowest : (tile * lowest) + min(tile, taller);
+    const Expr height = taller_tiles == 0 ? lowest : select(tile < taller, lowest + 1, lowest);
+
+    const Variable finished(b_.integer({loop::Scalar::Bit}, 0));
+    emit_heights(pass, first_row, height, tile_heights(), 0, finished);
+    if (always_unrolled()) return;
+    b_.when(is_last(pass.block) & ~finished.get(), [&] {
+      b_.loop(height, [&](Expr row) {
+        const Expr parked = advance(pass.parking, (row * tiling_.width()) - pass.column, size_);
+        for_each_vector(pass.column, end_column(pass), columns_, tiling_.lanes,
+                        [&](Expr column, Lanes lanes) {
+                          finish(pass, first_row + row, column, lanes,
+                                 b_.load(vector_, advance(parked, column, size_)));
+                        });
+      });
+    });
+  }
+
+  bool unrolls_epilogue() const {
+    return cost_of(fusion_) <= kCostliestUnrolledEpilogue &&
+           columns_.range().max >= tiling_.width();
+  }
+  bool always_unrolled() const {
+    return unrolls_epilogue() && rows_.is_constant() && columns_ % tiling_.width() == 0;
+  }
+
+  void emit_heights(const Pass& pass, Expr first_row, Expr height, const std::vector<int>& heights,
+                    size_t choice, const Variable& finished) {
+    const int rows = heights[choice];
+    const bool is_lowest = choice + 1 == heights.size();
+    const bool exact = rows_.is_constant() || (is_lowest ? rows : rows - heights[choice + 1]) == 1;
+    const auto emit = [&] {
+      TileOperands operands = pass.operands;
+      for (int row = 0; row < rows; ++row)
+        operands.rows.push_back(first_row + (exact ? b_.index(row) : min(row, height - 1)));
+      finish_or_park(pass, operands.rows, emit_sums(fusion_, op_, tiling_, operands), finished);
+    };
+    if (is_lowest) {
+      emit();
+    } else {
+      b_.when(heights[choice + 1] < height, emit,
+              [&] { emit_heights(pass, first_row, height, heights, choice + 1, finished); });
+    }
+  }
+
+  // Sums wait in scratch for the next block of depth, or for the epilogue's loop.
+  void finish_or_park(const Pass& pass, const std::vector<Expr>& rows, std::vector<Expr> sums,
+                      const Variable& finished) {
+    const auto slot = [&](size_t i) {
+      return advance(pass.parking, static_cast<int64_t>(i) * tiling_.lanes * size_);
+    };
+    if (blocks_ != 1) {
+      const std::vector<Variable> totals(sums.begin(), sums.end());
+      b_.when(0 < pass.block, [&] {
+        for (size_t i = 0; i < sums.size(); ++i) totals[i].set(sums[i] + b_.load(vector_, slot(i)));
+      });
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = totals[i].get();
+    }
+    Expr in_registers = is_last(pass.block) & (unrolls_epilogue() ? 1 : 0);
+    if (columns_ % tiling_.width() != 0)
+      in_registers = in_registers & (pass.column + tiling_.width() <= b_.index(columns_));
+    b_.when(
+        in_registers,
+        [&] {
+          for (size_t i = 0; i < sums.size(); ++i) {
+            const Expr column =
+                pass.column + (static_cast<int64_t>(i % tiling_.vectors) * tiling_.lanes);
+            finish(pass, rows[i / tiling_.vectors], column, {tiling_.lanes}, sums[i]);
+          }
+          finished.set(b_.integer({loop::Scalar::Bit}, 1));
+        },
+        [&] {
+          for (size_t i = 0; i < sums.size(); ++i) b_.store(slot(i), sums[i]);
+        });
+  }
+
+  void finish(const Pass& pass, Expr row, Expr column, Lanes lanes, Expr sum) {
+    const Axes column_axis = {static_cast<int>(fusion_.extents.size()) - 1};
+    Point point(fusion_, {pass.batch, {op_.rows, row}, {column_axis, fusion_column(pass, column)}},
+                lanes);
+    point.define_anchor(sum);
+    point.store_all();
+  }
+
+  const Fusion& fusion_;
+  const Contraction& op_;
+  const Tiling& tiling_;
+  int64_t size_;
+  loop::Type vector_;
+  Dim rows_;
+  Dim columns_;  // Of one group.
+  Dim tiles_;
+  Dim row_blocks_;
+  Dim tiles_per_block_;
+  Dim panels_;
+  Dim blocks_;  // Of depth.
+  KernelBuilder b_;
+  Expr parking_;
+  Expr panel_copy_;
+  Expr zeros_;
+};
+
+}  // namespace
+
+GeneratedKernel generate_contraction(const Fusion& fusion, const Contraction& op,
+                                     const Tiling& tiling) {
+  return ContractionGenerator(fusion, op, tiling).generate();
+}
+
+}  // namespace onnxc

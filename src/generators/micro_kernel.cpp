@@ -1,0 +1,115 @@
+#include "generators/micro_kernel.h"
+
+#include <cstdlib>
+#include "generators/elementwise.h"
+#include "generators/point.h"
+#include "loop/arithmetic.h"
+
+namespace onnxc {
+namespace {
+
+using loop::Expr;
+using loop::Variable;
+
+constexpr int64_t kUnroll = 4;
+constexpr int64_t kLongestUnrolledWhole = 8;
+
+void nest_taps(loop::Builder& b, const Contraction& op, std::vector<Expr>& counters,
+               const std::function<void(const std::vector<Expr>&)>& body) {
+  if (counters.size() == op.taps.size()) {
+    body(counters);
+    return;
+  }
+  b.loop(b.index(op.taps[counters.size()].extent), [&](Expr counter) {
+    counters.push_back(counter);
+    nest_taps(b, op, counters, body);
+    counters.pop_back();
+  });
+}
+
+// Where a row's elements for one tap begin.
+Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands& tile, Expr row,
+                 const std::vector<Expr>& counters) {
+  loop::Builder& b = row.builder();
+  const Coordinate coordinate = {op.rows, row};
+  Expr tap_offset = b.index(0);
+  Expr inside = b.integer({loop::Scalar::Bit}, 1);
+  for (size_t i = 0; i < counters.size(); ++i) {
+    tap_offset = tap_offset + (counters[i] * b.index(op.taps[i].left_stride));
+    if (const auto& bound = op.taps[i].bound) {
+      const Expr first = (position_along(coordinate, fusion.extents, bound->axis) * bound->stride) -
+                         b.index(bound->before);
+      inside = inside & is_within(first + (counters[i] * bound->dilation), b.index(bound->limit));
+    }
+  }
+  const int64_t size = element_bytes(op.dtype);
+  const Expr start =
+      advance(tile.left, offset_of(coordinate, fusion.extents, op.left.strides), size);
+  const Expr pointer = advance(start, tap_offset, size);
+  return tile.zeros ? select(inside, pointer, tile.zeros) : pointer;
+}
+
+}  // namespace
+
+void for_each_tap(loop::Builder& b, const Contraction& op,
+                  const std::function<void(const std::vector<Expr>&)>& body) {
+  std::vector<Expr> counters;
+  nest_taps(b, op, counters, body);
+}
+
+std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
+                            const TileOperands& tile) {
+  loop::Builder& b = tile.panel.builder();
+  const int64_t size = element_bytes(op.dtype);
+  const loop::Type vector = {memory_scalar(op.dtype), tiling.lanes};
+  std::vector<Variable> sums;
+  for (size_t i = 0; i < tile.rows.size() * tiling.vectors; ++i)
+    sums.emplace_back(b.number(vector, 0));
+  const Variable panel(tile.panel);
+  const Variable prefetch(tile.prefetch ? tile.prefetch : tile.panel);
+
+  for_each_tap(b, op, [&](const std::vector<Expr>& counters) {
+    std::vector<Expr> rows;
+    rows.reserve(tile.rows.size());
+    for (const Expr row : tile.rows) rows.push_back(row_pointer(fusion, op, tile, row, counters));
+
+    const auto emit_steps = [&](Expr first, int64_t steps) {
+      const Expr weights = panel.get();
+      for (int64_t step = 0; step < steps; ++step) {
+        std::vector<Expr> right(tiling.vectors);
+        for (int v = 0; v < tiling.vectors; ++v)
+          right[v] = b.load(
+              vector, advance(weights, (step * tiling.width() + int64_t{v} * tiling.lanes) * size));
+        auto sum = sums.begin();
+        for (const Expr row : rows) {
+          const Expr left = b.load(
+              {vector.scalar}, advance(row, (first + step) * b.index(op.depth.left_stride), size));
+          for (const Expr column : right) {
+            sum->set(multiply_add(left, column, sum->get()));
+            ++sum;
+          }
+        }
+      }
+      panel.set(advance(weights, steps * tiling.width() * size));
+      if (!tile.prefetch) return;
+      b.prefetch(prefetch.get());
+      prefetch.set(advance(prefetch.get(), tile.prefetch_step * steps, 1));
+    };
+
+    if (const auto depth = tile.depth.constant(); depth && *depth <= kLongestUnrolledWhole) {
+      emit_steps(b.index(0), *depth);
+      return;
+    }
+    const bool even = op.depth.extent % kUnroll == 0;
+    const Expr unrolled = even ? tile.depth : tile.depth & -kUnroll;
+    b.loop(b.index(0), unrolled, kUnroll, [&](Expr k) { emit_steps(k, kUnroll); });
+    if (!even) b.loop(unrolled, tile.depth, 1, [&](Expr k) { emit_steps(k, 1); });
+  });
+
+  std::vector<Expr> totals;
+  totals.reserve(sums.size());
+  for (const Variable& sum : sums) totals.push_back(sum.get());
+  return totals;
+}
+
+}  // namespace onnxc

@@ -1,0 +1,238 @@
+#include "generators/window.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "generators/elementwise.h"
+#include "generators/kernel_builder.h"
+#include "generators/map.h"
+#include "generators/point.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+using loop::Expr;
+using loop::Variable;
+
+constexpr int64_t kMostUnrolledTaps = 7;
+constexpr int64_t kWidestTile = 8;
+constexpr int64_t kMostSpecialTiles = 3;
+constexpr int64_t kLongestSingleSum = 1024;  // Longer float sums run in double.
+
+class WindowGenerator {
+ public:
+  WindowGenerator(const Fusion& fusion, const WindowOperation& op, const Target& target)
+      : fusion_(fusion),
+        op_(op),
+        last_(static_cast<int>(op.window.sizes.size()) - 1),
+        outer_axes_(last_ + 1),
+        width_(fusion.extents[last_ + 1]),
+        size_(element_bytes(op.dtype)),
+        lanes_(lanes_for(fusion.extents.back(), native_lanes(fusion, target))),
+        unrolled_(op.window.sizes[last_].is_constant() &&
+                  op.window.sizes[last_].constant() <= kMostUnrolledTaps),
+        tile_(choose_tile(target)) {
+    std::iota(outer_axes_.begin(), outer_axes_.end(), 0);
+    const bool long_sum = op.combiner == Combiner::Add && is_float(op.dtype) &&
+                          product(op.window.sizes).range().max > kLongestSingleSum;
+    sum_dtype_ = long_sum ? DType::F64 : op.dtype;
+  }
+
+  GeneratedKernel generate() {
+    const Dim tiles = ceil_divide(width_, Dim(tile_));
+    b_.for_each_stretch(tiles, kMaxExtent, [&](Expr row, Expr first, Expr end) {
+      b_.loop(first, end, 1, [&](Expr tile) { emit_any_tile({outer_axes_, row}, tile * tile_); });
+    });
+    return b_.finish(fmt::format("{} {}x{}", op_.weights ? "depthwise" : "pool", tile_, lanes_),
+                     extent_of(fusion_, outer_axes_) * tiles,
+                     product(fusion_.extents) * product(op_.window.sizes) * (op_.weights ? 2 : 1));
+  }
+
+ private:
+  struct Tile {
+    Coordinate row;
+    Expr first;  // Its first pixel.
+    bool checked;
+    Lanes lanes;
+    std::vector<Variable> totals;
+  };
+
+  int64_t choose_tile(const Target& target) const {
+    if (!unrolled_) return 1;
+    const int64_t widest =
+        std::min(kWidestTile, target.vector_registers - op_.window.sizes[last_].constant() - 3);
+    if (!width_.is_constant()) return widest / 2;
+    const int64_t width = std::max<int64_t>(width_.constant(), 1);
+    for (int64_t tile = widest; tile > widest / 2; --tile)
+      if (width % tile == 0) return tile;
+    return ceil_divide(width, ceil_divide(width, widest));
+  }
+
+  Expr input_position(int axis, Expr output, Expr tap) {
+    return (output * op_.window.strides[axis]) - b_.index(op_.window.before[axis]) +
+           (tap * op_.window.dilations[axis]);
+  }
+
+  Expr is_interior(Expr first) {
+    const Expr last_read =
+        input_position(last_, first + (tile_ - 1), b_.index(op_.window.sizes[last_] - 1));
+    return (0 <= input_position(last_, first, b_.index(0))) &
+           (last_read < b_.index(op_.input_spatial[last_])) & (first + tile_ <= b_.index(width_));
+  }
+
+  // The first pixels of the tiles at the borders, if they are known and few. Their checks fold
+  // away.
+  std::optional<std::vector<int64_t>> border_tiles() {
+    if (!width_.is_constant()) return std::nullopt;
+    std::vector<int64_t> border;
+    int64_t low = 0;
+    int64_t high = round_up(width_.constant(), tile_) - tile_;
+    while (low <= high && std::ssize(border) <= kMostSpecialTiles) {
+      const auto low_inside = is_interior(b_.index(low)).constant();
+      const auto high_inside = is_interior(b_.index(high)).constant();
+      if (!low_inside || !high_inside) return std::nullopt;
+      if (*low_inside != 0 && *high_inside != 0) break;
+      border.push_back(*low_inside == 0 ? std::exchange(low, low + tile_)
+                                        : std::exchange(high, high - tile_));
+    }
+    return std::ssize(border) <= kMostSpecialTiles ? std::optional(border) : std::nullopt;
+  }
+
+  void emit_any_tile(const Coordinate& row, Expr first) {
+    if (!unrolled_) {
+      emit_tile(row, first, false);
+      return;
+    }
+    const auto border = border_tiles();
+    const bool has_interior = !border || std::ssize(*border) * tile_ < width_.constant();
+    const auto emit_border = [&] {
+      if (!border) emit_tile(row, first, true);
+      for (const int64_t pixel : border.value_or(std::vector<int64_t>()))
+        b_.when(is_equal(first, pixel), [&] { emit_tile(row, b_.index(pixel), true); });
+    };
+    if (has_interior) {
+      b_.when(is_interior(first), [&] { emit_tile(row, first, false); }, emit_border);
+    } else {
+      emit_border();
+    }
+  }
+
+  void emit_tile(const Coordinate& row, Expr first, bool checked) {
+    const Dim channels = fusion_.extents.back();
+    for_each_vector(
+        b_.index(0), b_.index(channels), channels, lanes_, [&](Expr channel, Lanes lanes) {
+          Tile tile = {row, first, checked, lanes};
+          for (int64_t i = 0; i < tile_; ++i)
+            tile.totals.emplace_back(splat(emit_identity(b_, op_.combiner, sum_dtype_), lanes_));
+          const auto start = [&](const Access& access) {
+            const Expr image =
+                position_along(row, fusion_.extents, 0) * b_.index(access.strides.front());
+            return advance(advance(b_.buffer(access.buffer), image, size_),
+                           channel * b_.index(access.strides.back()), size_);
+          };
+          emit_taps(tile, 0, start(op_.input), op_.weights ? start(*op_.weights) : Expr());
+
+          for (int64_t i = 0; i < tile_; ++i) {
+            b_.when(checked ? first + i < b_.index(width_) : always(), [&] {
+              Point point(fusion_, {row, {{last_ + 1}, first + i}, {{last_ + 2}, channel}}, lanes);
+              point.define_anchor(convert(tile.totals[i].get(), register_scalar(op_.dtype)));
+              point.store_all();
+            });
+          }
+        });
+  }
+
+  Expr always() { return b_.integer({loop::Scalar::Bit}, 1); }
+
+  Expr step(Expr pointer, const Access& access, int axis, Expr position) {
+    return advance(pointer, position * b_.index(access.strides[axis + 1]), size_);
+  }
+
+  Expr load(const Tile& tile, const Access& access, Expr pointer) {
+    const Expr stored =
+        load_lanes(memory_scalar(op_.dtype), pointer, access.strides.back(), tile.lanes);
+    return convert(from_memory(stored, op_.dtype), register_scalar(sum_dtype_));
+  }
+
+  void accumulate(const Variable& total, Expr x, Expr weight) const {
+    total.set(weight ? multiply_add(x, weight, total.get())
+                     : emit_combine(op_.combiner, total.get(), x, sum_dtype_));
+  }
+
+  // A loop over the taps of `axis` that lie inside the input.
+  void emit_taps(const Tile& tile, int axis, Expr input, Expr weights) {
+    if (axis == last_ && unrolled_) {
+      emit_unrolled_taps(tile, input, weights);
+      return;
+    }
+    if (axis > last_) {
+      accumulate(tile.totals[0], load(tile, op_.input, input),
+                 op_.weights ? load(tile, *op_.weights, weights) : Expr());
+      return;
+    }
+    const Expr output =
+        axis == last_ ? tile.first : position_along(tile.row, fusion_.extents, axis + 1);
+    const Expr origin = input_position(axis, output, b_.index(0));
+    const int64_t dilation = op_.window.dilations[axis];
+    const auto taps_before = [&](Expr position) {
+      return quotient(max(position - origin, 0) + (dilation - 1), dilation);
+    };
+    const Expr end =
+        min(taps_before(b_.index(op_.input_spatial[axis])), b_.index(op_.window.sizes[axis]));
+    const Expr at_origin = step(input, op_.input, axis, origin);
+    b_.loop(taps_before(b_.index(0)), end, 1, [&](Expr tap) {
+      emit_taps(tile, axis + 1, step(at_origin, op_.input, axis, tap * dilation),
+                op_.weights ? step(weights, *op_.weights, axis, tap) : Expr());
+    });
+  }
+
+  // Loads each column once, for all the pixels whose windows hold it.
+  void emit_unrolled_taps(const Tile& tile, Expr input, Expr weights) {
+    const int64_t taps = op_.window.sizes[last_].constant();
+    std::vector<Expr> tap_weights(taps);
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (op_.weights)
+        tap_weights[tap] =
+            load(tile, *op_.weights, step(weights, *op_.weights, last_, b_.index(tap)));
+      for (int64_t pixel = 0; pixel < tile_; ++pixel)
+        readers[(pixel * op_.window.strides[last_]) + (tap * op_.window.dilations[last_])]
+            .emplace_back(pixel, tap);
+    }
+    const Expr origin = input_position(last_, tile.first, b_.index(0));
+    for (const auto& column : readers) {
+      const Expr position = origin + column.first;
+      b_.when(tile.checked ? is_within(position, b_.index(op_.input_spatial[last_])) : always(),
+              [&] {
+                const Expr x = load(tile, op_.input, step(input, op_.input, last_, position));
+                for (const auto& [pixel, tap] : column.second)
+                  accumulate(tile.totals[pixel], x, tap_weights[tap]);
+              });
+    }
+  }
+
+  const Fusion& fusion_;
+  const WindowOperation& op_;
+  int last_;  // The last spatial axis, counted among the spatial ones.
+  Axes outer_axes_;
+  Dim width_;
+  int64_t size_;
+  int lanes_;
+  bool unrolled_;
+  int64_t tile_;
+  DType sum_dtype_ = DType::F32;
+  KernelBuilder b_;
+};
+
+}  // namespace
+
+GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
+                                const Target& target) {
+  return WindowGenerator(fusion, op, target).generate();
+}
+
+}  // namespace onnxc

@@ -1,0 +1,26 @@
+// Pooling and depthwise convolution: vectors of channels, for a tile of neighbouring pixels.
+//
+// The fusion's axes are [batch, spatial..., channels]. Taps outside the input are skipped, so
+// nothing is padded, and the pixels of a tile share the loads along the last spatial axis.
+#pragma once
+
+#include <optional>
+
+#include "generators/fusion.h"
+#include "target/target.h"
+
+namespace onnxc {
+
+struct WindowOperation {
+  DType dtype = DType::F32;
+  Combiner combiner = Combiner::Add;
+  Window window;
+  Access input;                   // Its strides are the input's own, whatever the window's.
+  Shape input_spatial;            // Its extents.
+  std::optional<Access> weights;  // Its spatial strides lead from tap to tap.
+};
+
+GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
+                                const Target& target);
+
+}  // namespace onnxc

@@ -1,0 +1,138 @@
+#include "llvm/emit.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "llvm/link.h"
+#include "llvm/lower.h"
+#include "support/diagnostic.h"
+#include "support/thread_pool.h"
+
+namespace onnxc {
+namespace {
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+std::string take_message(char* message) {
+  const Owned<char> owned(message, LLVMDisposeMessage);
+  return message == nullptr ? "" : message;
+}
+
+void start_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    // LLVM would end the process when the handler returns.
+    LLVMInstallFatalErrorHandler(
+        [](const char* reason) { throw InternalError(std::string("LLVM failed: ") + reason); });
+    // Loop strength reduction takes most of the time, and generators write their own counters.
+    constexpr std::array kArguments = {"onnxc", "-disable-lsr"};
+    LLVMParseCommandLineOptions(kArguments.size(), kArguments.data(), nullptr);
+  });
+}
+
+const char* triple_of(const Target& target) {
+  switch (target.architecture) {
+    case Architecture::X86:
+      return "x86_64-unknown-linux-gnu";
+    case Architecture::Arm:
+      return "aarch64-unknown-linux-gnu";
+  }
+  ONNXC_UNREACHABLE();
+}
+
+// Compiles functions one at a time, on one thread.
+class Backend {
+ public:
+  explicit Backend(const Target& target)
+      : target_(target),
+        context_(LLVMContextCreate(), LLVMContextDispose),
+        machine_(nullptr, LLVMDisposeTargetMachine) {
+    start_llvm();
+    LLVMTargetRef known = nullptr;
+    ONNXC_CHECK(LLVMGetTargetFromTriple(triple_of(target), &known, nullptr) == 0);
+    std::string features;
+    for (const std::string& feature : target.features)
+      features += (features.empty() ? "+" : ",+") + feature;
+    machine_.reset(LLVMCreateTargetMachine(known, triple_of(target), "generic", features.c_str(),
+                                           LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall));
+  }
+
+  Owned<LLVMOpaqueModule> lower(const loop::Function& function, const std::string& name) const {
+    Owned<LLVMOpaqueModule> module(LLVMModuleCreateWithNameInContext("onnxc", context_.get()),
+                                   LLVMDisposeModule);
+    LLVMSetTarget(module.get(), triple_of(target_));
+    const Owned<LLVMOpaqueTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()),
+                                             LLVMDisposeTargetData);
+    LLVMSetModuleDataLayout(module.get(), layout.get());
+    lower_to_llvm(function, name, module.get());
+    char* message = nullptr;
+    const bool broken = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &message) != 0;
+    if (const std::string why = take_message(message); broken)
+      throw InternalError("a kernel is not valid LLVM IR: " + why);
+    return module;
+  }
+
+  std::string compile(const loop::Function& function, const std::string& name,
+                      LLVMCodeGenFileType form) const {
+    const Owned<LLVMOpaqueModule> module = lower(function, name);
+    char* message = nullptr;
+    LLVMMemoryBufferRef buffer = nullptr;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module.get(), form, &message,
+                                            &buffer) != 0)
+      throw InternalError("LLVM failed: " + take_message(message));
+    const Owned<LLVMOpaqueMemoryBuffer> owned(buffer, LLVMDisposeMemoryBuffer);
+    return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+  }
+
+ private:
+  const Target& target_;
+  Owned<LLVMOpaqueContext> context_;
+  Owned<LLVMOpaqueTargetMachine> machine_;
+};
+
+}  // namespace
+
+MachineCode emit_code(std::span<const loop::Function> functions, const Target& target) {
+  std::vector<std::string> objects(functions.size());
+  std::atomic<size_t> next = 0;  // Kernels differ too much in size to share them out beforehand.
+  ThreadPool pool(available_threads());
+  pool.run(std::min<int64_t>(pool.threads(), std::ssize(functions)), [&](int, int64_t, int64_t) {
+    const Backend backend(target);
+    for (size_t i = next++; i < functions.size(); i = next++)
+      objects[i] = backend.compile(functions[i], "kernel", LLVMObjectFile);
+  });
+  MachineCode code;
+  for (const std::string& object : objects) code.entries.push_back(link_object(object, code.bytes));
+  return code;
+}
+
+std::string emit_llvm_text(const loop::Function& function, const std::string& name,
+                           const Target& target) {
+  const Backend backend(target);
+  return take_message(LLVMPrintModuleToString(backend.lower(function, name).get()));
+}
+
+std::string emit_assembly(const loop::Function& function, const std::string& name,
+                          const Target& target) {
+  return Backend(target).compile(function, name, LLVMAssemblyFile);
+}
+
+}  // namespace onnxc

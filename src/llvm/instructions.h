@@ -1,0 +1,46 @@
+// The LLVM instruction for each loop instruction that is not control flow.
+#pragma once
+
+#include <llvm-c/Core.h>
+
+#include <array>
+#include <initializer_list>
+#include <string_view>
+
+#include "loop/function.h"
+
+namespace onnxc {
+
+class InstructionLowering {
+ public:
+  // Absent operands are null.
+  using Operands = std::array<LLVMValueRef, 3>;
+
+  InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder);
+
+  LLVMTypeRef type_of(loop::Type type) const;
+  // `source` is the element type of the first operand.
+  LLVMValueRef lower(const loop::Instruction& instruction, const Operands& operands,
+                     loop::Scalar source) const;
+
+ private:
+  LLVMValueRef index(int64_t value) const;
+  LLVMValueRef constant(const loop::Instruction& instruction) const;
+  LLVMValueRef lane_sequence(loop::Type type, int64_t first, int64_t step) const;
+  LLVMValueRef displaced(LLVMValueRef pointer, LLVMValueRef bytes) const;
+  LLVMValueRef table_entry(unsigned argument, int64_t number, loop::Scalar scalar) const;
+  LLVMValueRef intrinsic(std::string_view name, std::initializer_list<LLVMTypeRef> overloads,
+                         std::initializer_list<LLVMValueRef> arguments) const;
+  LLVMValueRef convert(const loop::Instruction& instruction, LLVMValueRef x,
+                       loop::Scalar from) const;
+  LLVMValueRef load(const loop::Instruction& instruction, const Operands& operands) const;
+  LLVMValueRef store(const loop::Instruction& instruction, const Operands& operands) const;
+  LLVMValueRef call_import(int64_t number, const Operands& operands) const;
+
+  LLVMValueRef function_;
+  LLVMBuilderRef builder_;
+  LLVMModuleRef module_;
+  LLVMContextRef context_;
+};
+
+}  // namespace onnxc

@@ -1,0 +1,138 @@
+// The loop IR: one kernel as structured SSA with explicit vectors.
+//
+// It is already in the form in which it should run. LLVM only selects instructions and allocates
+// registers, so hoisting, unrolling and tiling all happen before it sees anything.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace onnxc::loop {
+
+// Integers have no sign: the opcodes do. A Bit lives in registers only.
+enum class Scalar : uint8_t { Void, Bit, I8, I16, I32, I64, F16, F32, F64, Pointer };
+
+constexpr bool is_float(Scalar scalar) {
+  return scalar == Scalar::F16 || scalar == Scalar::F32 || scalar == Scalar::F64;
+}
+
+constexpr int bit_width(Scalar scalar) {
+  switch (scalar) {
+    case Scalar::Void:
+      return 0;
+    case Scalar::Bit:
+      return 1;
+    case Scalar::I8:
+      return 8;
+    case Scalar::I16:
+    case Scalar::F16:
+      return 16;
+    case Scalar::I32:
+    case Scalar::F32:
+      return 32;
+    case Scalar::I64:
+    case Scalar::F64:
+    case Scalar::Pointer:
+      return 64;
+  }
+  return 0;
+}
+
+struct Type {
+  Scalar scalar = Scalar::Void;
+  int lanes = 1;
+  auto operator<=>(const Type&) const = default;
+};
+
+enum class Opcode : uint8_t {
+  // Without operands. The immediate is a constant's value (a double's bits, for floats), or the
+  // number of a buffer or a parameter.
+  Constant,
+  LaneNumbers,
+  Buffer,
+  Parameter,
+  Scratch,
+  TaskBegin,
+  TaskEnd,
+
+  // On floats or signed integers, unless the name says otherwise. Min and Max give their first
+  // operand if either is NaN.
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  DivideUnsigned,
+  Min,
+  MinUnsigned,
+  Max,
+  MaxUnsigned,
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,
+  ShiftRightUnsigned,
+  Negate,
+  Abs,
+  Sqrt,
+  Floor,
+  Ceil,
+  Round,
+  MultiplyAdd,
+  Equal,
+  NotEqual,
+  Less,
+  LessUnsigned,
+  LessOrEqual,
+  LessOrEqualUnsigned,
+  Select,
+
+  // A float outside the integer's range gives some value, unless the conversion saturates.
+  Convert,
+  ConvertUnsigned,
+  ConvertSaturating,
+  ConvertSaturatingUnsigned,
+  Bitcast,
+
+  Splat,
+  Extract,     // (vector): the lane in the immediate.
+  Insert,      // (vector, scalar)
+  Rotate,      // (vector): lane i gets lane i + immediate.
+  Advance,     // (pointer, count): count times the immediate, in bytes, further on.
+  CallImport,  // (f64, f64): the Import in the immediate.
+
+  // From here on, instructions stay where they are put.
+  Load,      // (pointer, mask?) at the byte offset in the immediate. Masked lanes are zero.
+  Store,     // (pointer, value, mask?) likewise.
+  Prefetch,  // (pointer) likewise, into the second-level cache. Never faults.
+  Variable,  // (first value)
+  Get,       // (variable)
+  Set,       // (variable, value)
+  // (begin, end, next): its value is the counter, and `next` is computed by its block. The
+  // immediate is 1 if it is known to run at least once.
+  Loop,
+  If,      // (condition): runs its block, or else the block after that.
+  Return,  // The status in the immediate.
+};
+
+using InstructionId = int32_t;
+inline constexpr InstructionId kAbsent = -1;
+
+struct Instruction {
+  Opcode opcode = Opcode::Constant;
+  Type type;
+  std::array<InstructionId, 3> operands = {kAbsent, kAbsent, kAbsent};
+  int64_t immediate = 0;
+  int32_t block = kAbsent;
+  auto operator<=>(const Instruction&) const = default;
+};
+
+// Has the signature of a KernelFunction. Equal functions are compiled once.
+struct Function {
+  std::vector<Instruction> instructions;
+  std::vector<std::vector<InstructionId>> blocks;  // The first is the body.
+  auto operator<=>(const Function&) const = default;
+};
+
+}  // namespace onnxc::loop

@@ -1,0 +1,48 @@
+// One call of a kernel in the making: the fusion that its generator gets, and the buffers that it
+// takes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "generators/fusion.h"
+#include "schedule/plan_builder.h"
+
+namespace onnxc {
+
+class KernelCall {
+ public:
+  // The loops run over `shape` in `order`. Views and axes below are in the shape's own order.
+  KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape, Axes order,
+             const Axes& reduced = {});
+
+  const Fusion& fusion() const { return fusion_; }
+
+  // `strides` lead along the axes of the shape, from the start of `view`.
+  Access access(const View& view, const Shape& strides);
+  // How a Gather or a Scatter reaches into `data`.
+  Access indexed_access(const View& data, const Primitive& primitive, const Axes& follows,
+                        std::span<const TermId> indices);
+
+  TermId add(Term term);
+  TermId read(const View& view);
+  void write(const View& view, TermId term) {
+    write(access(view, view.strides), term, Combiner::Replace);
+  }
+  void write(Access access, TermId term, Combiner combiner);
+
+  void add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes);
+
+ private:
+  int add_buffer(const View& view, Dim elements_touched);
+
+  const Graph& graph_;
+  PlanBuilder& plan_;
+  Shape shape_;
+  Axes order_;
+  Fusion fusion_;
+  plan::CallKernel call_;
+  Dim bytes_moved_;
+};
+
+}  // namespace onnxc

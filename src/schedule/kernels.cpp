@@ -1,0 +1,196 @@
+#include "schedule/kernels.h"
+
+#include <algorithm>
+#include <map>
+
+#include "generators/map.h"
+
+namespace onnxc {
+namespace {
+
+bool contains(const std::vector<int32_t>& list, int32_t item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+// The axis that vectors run along.
+int innermost(const Axes& order, const Shape& shape) {
+  const auto found =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] != 1; });
+  return found == order.rend() ? -1 : *found;
+}
+
+// A gather's data, with its strides along the axes of the result.
+View gathered_view(const KernelContext& context, const Primitive& gather) {
+  View data = context.storage.view(gather.operands[0]);
+  const Axes& follows = std::get<Gather>(gather.operation).follows;
+  Shape strides(gather.type.shape.size());
+  for (size_t axis = 0; axis < follows.size(); ++axis) {
+    // An indexed axis stays where it is if the rank does.
+    const int along = follows[axis] == kIndexed && follows.size() == strides.size()
+                          ? static_cast<int>(axis)
+                          : follows[axis];
+    if (along != kIndexed) strides[along] = data.strides[axis];
+  }
+  data.strides = std::move(strides);
+  return data;
+}
+
+Axes loop_order(const KernelContext& context, const Group& group) {
+  const size_t rank = group.shape.size();
+  if (group.anchor)
+    return context.graph.at(*group.anchor).op() == Op::MatMul ? row_major(rank)
+                                                              : channels_last(rank);
+  std::vector<View> operands;
+  for (const ValueId member : group.members) {
+    const Primitive& primitive = context.graph.at(member);
+    if (primitive.op() == Op::Gather) {
+      operands.push_back(gathered_view(context, primitive));
+      continue;
+    }
+    for (const ValueId operand : primitive.operands)
+      if (!contains(group.members, operand)) operands.push_back(context.storage.view(operand));
+  }
+  const Axes natural = dominant_order(operands, rank, context.plan.usual());
+  return group.reduced.empty() ? choose_order(context.graph, context.roles, group.root, natural)
+                               : natural;
+}
+
+// Any order will do that keeps the vectors whole.
+Axes result_order(const KernelContext& context, ValueId id, const Axes& loops) {
+  const Shape& shape = context.graph.at(id).type.shape;
+  const Axes wanted = choose_order(context.graph, context.roles, id, loops);
+  return innermost(wanted, shape) == innermost(loops, shape) ? wanted : loops;
+}
+
+PlanBuilder::Nodes nodes_of(const Graph& graph, const Group& group) {
+  PlanBuilder::Nodes nodes = group.anchor ? graph.at(*group.anchor).origins : PlanBuilder::Nodes();
+  for (const ValueId member : group.members)
+    for (const plan::NodeId node : graph.at(member).origins)
+      if (!contains(nodes, node)) nodes.push_back(node);
+  return nodes;
+}
+
+std::map<ValueId, TermId> add_terms(const KernelContext& context, const Group& group,
+                                    KernelCall& call) {
+  std::map<ValueId, TermId> terms;
+  const auto terms_of = [&](std::span<const ValueId> operands) {
+    std::vector<TermId> result;
+    for (const ValueId operand : operands) {
+      if (!terms.contains(operand)) terms[operand] = call.read(context.storage.view(operand));
+      result.push_back(terms[operand]);
+    }
+    return result;
+  };
+  for (const ValueId member : group.members) {
+    const Primitive& primitive = context.graph.at(member);
+    Term term = {.kind = Term::Kind::Anchor, .dtype = primitive.type.dtype};
+    if (const auto* gather = std::get_if<Gather>(&primitive.operation)) {
+      term.kind = Term::Kind::Load;
+      term.operands = terms_of(std::span(primitive.operands).subspan(1));
+      term.access = call.indexed_access(context.storage.in_memory(primitive.operands[0]), primitive,
+                                        gather->follows, term.operands);
+    } else if (member != group.anchor) {
+      term.kind = primitive.op() == Op::Reduce ? Term::Kind::Reduction : Term::Kind::Compute;
+      term.operation = primitive.operation;
+      term.operands = terms_of(primitive.operands);
+    }
+    terms[member] = call.add(std::move(term));
+  }
+  return terms;
+}
+
+Axes order_like_operands(const KernelContext& context, ValueId id, size_t operand_count) {
+  const Primitive& primitive = context.graph.at(id);
+  std::vector<View> operands;
+  operands.reserve(operand_count);
+  for (size_t i = 0; i < operand_count; ++i)
+    operands.push_back(context.storage.view(primitive.operands[i]));
+  return choose_order(context.graph, context.roles, id,
+                      dominant_order(operands, primitive.type.shape.size(), context.plan.usual()));
+}
+
+View schedule_concat(const KernelContext& context, ValueId id, int axis) {
+  const Primitive& primitive = context.graph.at(id);
+  View result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
+                                      order_like_operands(context, id, primitive.operands.size()));
+  Shape starts(result.shape.size());
+  for (const ValueId operand : primitive.operands) {
+    const View& part = context.storage.view(operand);
+    context.storage.copy(part, part_of(result, starts, part.shape), primitive.origins);
+    starts[axis] = starts[axis] + part.shape[axis];
+  }
+  return result;
+}
+
+View schedule_scatter(const KernelContext& context, ValueId id, const Scatter& scatter) {
+  const Primitive& primitive = context.graph.at(id);
+  View result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
+                                      row_major(primitive.type.shape.size()));
+  context.storage.copy(context.storage.view(primitive.operands[0]), result, primitive.origins);
+  const View& updates = context.storage.view(primitive.operands[1]);
+  KernelCall call(context.graph, context.plan, updates.shape, row_major(updates.shape.size()));
+  std::vector<TermId> indices;
+  for (const ValueId operand : std::span(primitive.operands).subspan(2))
+    indices.push_back(call.read(context.storage.view(operand)));
+  const TermId update = call.read(updates);
+  call.write(call.indexed_access(result, primitive, scatter.follows, indices), update,
+             scatter.combiner);
+  call.add_step(generate_map(call.fusion(), context.target), primitive.origins);
+  return result;
+}
+
+// A Scan or an ArgReduce.
+View schedule_lines(const KernelContext& context, const Primitive& primitive) {
+  const auto* scan = std::get_if<Scan>(&primitive.operation);
+  const auto* arg = std::get_if<ArgReduce>(&primitive.operation);
+  const View& operand = context.storage.view(primitive.operands[0]);
+  const Axes order = dominant_order({&operand, 1}, operand.shape.size(), context.plan.usual());
+  KernelCall call(context.graph, context.plan, operand.shape, order,
+                  {scan != nullptr ? scan->axis : arg->axis});
+  call.read(operand);
+  View result = context.plan.allocate(primitive.type.dtype, primitive.type.shape, order);
+  call.write(result, call.add({.kind = Term::Kind::Anchor, .dtype = result.dtype}));
+  call.add_step(scan != nullptr ? generate_scan(call.fusion(), *scan, context.target)
+                                : generate_arg_reduce(call.fusion(), *arg, context.target),
+                primitive.origins);
+  return result;
+}
+
+}  // namespace
+
+void schedule_group(const KernelContext& context, const Group& group) {
+  const Axes order = loop_order(context, group);
+  KernelCall call(context.graph, context.plan, group.shape, order, group.reduced);
+  const std::map<ValueId, TermId> terms = add_terms(context, group, call);
+  for (const ValueId output : group.outputs) {
+    const Type& type = context.graph.at(output).type;
+    context.storage.place(output, context.plan.allocate(type.dtype, type.shape,
+                                                        result_order(context, output, order)));
+    call.write(context.storage.view(output), terms.at(output));
+  }
+  const auto generate = [&] {
+    if (group.anchor) return generate_anchor(context, context.graph.at(*group.anchor), call);
+    return group.reduced.empty() ? generate_map(call.fusion(), context.target)
+                                 : generate_reduce(call.fusion(), context.target);
+  };
+  call.add_step(generate(), nodes_of(context.graph, group));
+}
+
+void schedule_standalone(const KernelContext& context, ValueId id) {
+  const Primitive& primitive = context.graph.at(id);
+  Storage& storage = context.storage;
+  if (const auto* concat = std::get_if<Concat>(&primitive.operation)) {
+    storage.place(id, schedule_concat(context, id, concat->axis));
+  } else if (const auto* pad = std::get_if<Pad>(&primitive.operation)) {
+    storage.place(
+        id, storage.padded(storage.view(primitive.operands[0]), storage.view(primitive.operands[1]),
+                           pad->before, primitive.type.shape, order_like_operands(context, id, 1),
+                           primitive.origins));
+  } else if (const auto* scatter = std::get_if<Scatter>(&primitive.operation)) {
+    storage.place(id, schedule_scatter(context, id, *scatter));
+  } else {
+    storage.place(id, schedule_lines(context, primitive));
+  }
+}
+
+}  // namespace onnxc

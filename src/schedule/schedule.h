@@ -1,0 +1,25 @@
+// Turns a simplified graph into a plan, its kernels in loop IR, and recipes for its weights.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/graph.h"
+#include "loop/function.h"
+#include "program/image.h"
+#include "target/target.h"
+
+namespace onnxc {
+
+struct Schedule {
+  Image image;                            // Without its code.
+  std::vector<loop::Function> functions;  // One for each of the plan's kernels.
+};
+
+// The recipes keep the graph alive.
+Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target);
+
+// One step, in which the evaluator runs the whole graph.
+Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);
+
+}  // namespace onnxc

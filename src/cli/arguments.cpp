@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "cli/console.h"
+#include "cli/formatting.h"
 #include "cli/words.h"
 #include "support/text.h"
 
@@ -158,8 +159,8 @@ class Flags {
 
   void choice(const char* name, const Words& choices, const char* help, const Take& take) {
     app_.add_option_function<std::string>(name, take, help)
-        ->check(CLI::IsMember(choices))
-        ->type_name("")
+        ->check(CLI::IsMember(choices).description(""))
+        ->type_name(join(choices, "|"))
         ->group(group_)
         ->take_last();
   }

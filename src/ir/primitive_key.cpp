@@ -58,6 +58,7 @@ struct KeyWriter {
     write(type.dtype);
     write(type.shape);
     write(type.ranked);
+    write(type.vacant);
     write(type.containers);
     write(type.key);
   }

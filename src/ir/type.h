@@ -35,6 +35,7 @@ struct Type {
 
 Shape to_shape(const Extents& extents);
 std::string to_string(const Shape& shape);  // "[batch,3]"
-std::string to_string(const Type& type);    // "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>"
+// "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>", and "sequence<f32[-]>" if it is vacant.
+std::string to_string(const Type& type);
 
 }  // namespace onnxc

@@ -108,6 +108,9 @@ Type covering_type(const Type& outer, const Type& inner, int first_inner_symbol)
   if (outer.dtype != inner.dtype || outer.containers != inner.containers || outer.key != inner.key)
     throw Error(Kind::TypeMismatch, fmt::format("one value cannot be both {} and {}",
                                                 to_string(outer), to_string(inner)));
+  if (outer.vacant && inner.vacant) return outer;
+  if (outer.vacant) return covering_type(inner, inner, first_inner_symbol);
+  if (inner.vacant) return outer;
   Type type = outer;
   type.ranked = outer.ranked && inner.ranked && outer.shape.size() == inner.shape.size();
   if (!type.ranked) type.shape.clear();

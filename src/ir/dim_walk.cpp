@@ -27,27 +27,6 @@ std::vector<Dim> dims_of(const Primitive& primitive) {
   return dims;
 }
 
-Dim combine(DimParts::Op op, Dim a, Dim b) {
-  switch (op) {
-    case DimParts::Op::Add:
-      return a + b;
-    case DimParts::Op::Multiply:
-      return a * b;
-    case DimParts::Op::FloorDivide:
-      return a / b;
-    case DimParts::Op::Min:
-      return min(a, b);
-    case DimParts::Op::Max:
-      return max(a, b);
-    case DimParts::Op::Broadcast:
-      return broadcast(a, b);
-    case DimParts::Op::Constant:
-    case DimParts::Op::Symbol:
-      break;
-  }
-  ONNXC_UNREACHABLE();
-}
-
 void DimWalker::walk(Dim dim, const std::function<void(Dim, const DimParts&)>& visit) {
   struct Frame {
     Dim dim;

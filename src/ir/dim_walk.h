@@ -13,9 +13,6 @@ namespace onnxc {
 // Those of its operation, and then those of its type.
 std::vector<Dim> dims_of(const Primitive& primitive);
 
-// One step of an expression, on two operands. `op` is neither Constant nor Symbol.
-Dim combine(DimParts::Op op, Dim a, Dim b);
-
 // Visits each expression at most once in its lifetime, after its operands. Skips constants.
 class DimWalker {
  public:

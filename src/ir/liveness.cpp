@@ -1,7 +1,5 @@
 #include "ir/liveness.h"
 
-#include <algorithm>
-
 #include "ir/walk.h"
 
 namespace onnxc {
@@ -38,11 +36,10 @@ void Liveness::need_all_used_by(const Primitive& primitive) {
   }
 }
 
-// The primitive after which, and after whose Results, all of the guard's symbols are bound.
+// The primitive after which, and after whose Results, the slack's symbols are bound. Types rely on
+// the guard from then on, so it cannot wait for a symbol that only its message mentions.
 ValueId Liveness::awaited_by(const Primitive& guard) const {
-  int newest = -1;
-  for (const Dim dim : dims_of(guard)) newest = std::max(newest, dim.newest_symbol());
-  const auto found = binders_.find(newest);
+  const auto found = binders_.find(std::get<Guard>(guard.operation).slack.newest_symbol());
   if (found == binders_.end()) return kRegionStart;
   const Primitive& binder = graph_.at(found->second);
   if (binder.region != guard.region || binder.op() == Op::Input) return kRegionStart;

@@ -80,7 +80,8 @@ class Verifier {
     verify_operands(id);
     if (primitive.op() == Op::Result) verify_place_of_result(id, previous);
     verify_bindings(id);
-    for (const Dim dim : dims_of(primitive)) {
+    const auto* guard = std::get_if<Guard>(&primitive.operation);
+    for (const Dim dim : guard != nullptr ? Shape{guard->slack} : dims_of(primitive)) {
       if (dim.is_constant()) continue;
       // Symbols are bound in order, so the others are bound if the newest is.
       const RegionId region = symbols_[dim.newest_symbol()].bound_in;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/text_words.h"
+#include "ir/text/words.h"
 #include "ir/walk.h"
 
 namespace onnxc {

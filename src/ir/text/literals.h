@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
 #include "tensor/tensor.h"
 
 namespace onnxc::text {

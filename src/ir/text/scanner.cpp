@@ -1,11 +1,11 @@
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "ir/text_words.h"
+#include "ir/text/words.h"
 #include "support/diagnostic.h"
 
 namespace onnxc::text {

@@ -6,9 +6,9 @@
 
 #include "ir/fields.h"
 #include "ir/text.h"
-#include "ir/text_dims.h"
-#include "ir/text_literals.h"
-#include "ir/text_words.h"
+#include "ir/text/dims.h"
+#include "ir/text/literals.h"
+#include "ir/text/words.h"
 #include "ir/walk.h"
 
 namespace onnxc::text {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "ir/dim_walk.h"
-#include "ir/text_scanner.h"
+#include "ir/text/scanner.h"
 #include "ir/type.h"
 
 namespace onnxc::text {

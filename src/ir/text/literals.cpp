@@ -1,11 +1,11 @@
-#include "ir/text_literals.h"
+#include "ir/text/literals.h"
 
 #include <fmt/core.h>
 
 #include <charconv>
 #include <cstring>
 
-#include "ir/text_words.h"
+#include "ir/text/words.h"
 
 namespace onnxc::text {
 namespace {

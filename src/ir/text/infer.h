@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/text_dims.h"
+#include "ir/text/dims.h"
 
 namespace onnxc::text {
 

@@ -1,4 +1,4 @@
-#include "ir/text_words.h"
+#include "ir/text/words.h"
 
 #include <array>
 #include <charconv>

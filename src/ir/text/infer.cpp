@@ -1,11 +1,11 @@
-#include "ir/text_infer.h"
+#include "ir/text/infer.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "ir/builder.h"
-#include "ir/text_literals.h"
+#include "ir/text/literals.h"
 
 namespace onnxc::text {
 namespace {

@@ -1,11 +1,11 @@
-#include "ir/text_dims.h"
+#include "ir/text/dims.h"
 
 #include <fmt/core.h>
 
 #include <limits>
 
-#include "ir/text_literals.h"
-#include "ir/text_words.h"
+#include "ir/text/literals.h"
+#include "ir/text/words.h"
 
 namespace onnxc::text {
 namespace {
@@ -80,8 +80,8 @@ std::string DimPrinter::sum(const Shape& terms) const {
   std::string text;
   for (const Dim term : terms) {
     const std::string next = operand(term, Precedence::Product);
-    // The lowest integer has no positive counterpart to subtract.
-    const bool subtracts = next.starts_with('-') && !next.starts_with(std::to_string(kLowest));
+    // A term that may saturate has no exact opposite to subtract.
+    const bool subtracts = next.starts_with('-') && term.range().min > kLowest + 1;
     text += text.empty() || subtracts ? next : '+' + next;
   }
   return text;

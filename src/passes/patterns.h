@@ -1,0 +1,44 @@
+// Matching and building, for rules.
+//
+// Rules do not use the builder, which would guard again what it cannot prove again. They know that
+// the graph was right, and give their new primitives' shapes themselves.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+#include "passes/context.h"
+
+namespace onnxc {
+
+// No larger constant is computed, or read by a rule, before the program is written.
+inline constexpr int64_t kMaxSmallElements = 16384;
+
+bool is_binary(Value value, BinaryOp op);
+bool has_one_element(Value value);
+bool is_small(const Type& type);
+
+// Whether results of this type round only as their arithmetic does, so that constants may merge.
+inline bool is_wide_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F64; }
+
+// Nothing unless the value is constant, small, and can be computed without an error.
+std::optional<Tensor> small_constant(Value value, const RewriteContext& context);
+
+// A primitive with the element type of `like`, blamed on its nodes and then on the current ones.
+Value make(Value like, Operation operation, const std::vector<Value>& operands, Shape shape);
+// The same operation as `like`.
+Value remake(Value like, const std::vector<Value>& operands, Shape shape);
+
+Value make_constant(Graph& graph, Tensor tensor);
+Value make_number(Value like, double number);  // One element, of the type and rank of `like`.
+Value make_binary(BinaryOp op, Value a, Value b);
+
+// The shape that element-wise operands of one rank span.
+Shape spanned_shape(const std::vector<Value>& operands);
+
+// Both return `x` where it has the shape already.
+Value reshaped(Value x, const Shape& shape);
+Value stretched(Value x, const Shape& shape);
+
+}  // namespace onnxc

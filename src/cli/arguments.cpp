@@ -200,6 +200,8 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
       .inspecting()
       .compiling();
+  app.add_subcommand("operators", "List the operators: domain, name and first opset")
+      ->callback([&arguments] { arguments.command = Command::Operators; });
 
   Words reversed = normalize_words(words);
   std::reverse(reversed.begin(), reversed.end());
@@ -215,7 +217,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("give a command: compile, run, bench or inspect");
+    throw UsageError("give a command: compile, run, bench, inspect or operators");
   return arguments;
 }
 

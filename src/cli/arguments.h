@@ -19,7 +19,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : uint8_t { Compile, Run, Bench, Inspect };
+enum class Command : uint8_t { Compile, Run, Bench, Inspect, Operators };
 
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
 struct Thresholds {

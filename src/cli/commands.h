@@ -9,5 +9,6 @@ ExitStatus compile_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
+ExitStatus operators_command();
 
 }  // namespace onnxc::cli

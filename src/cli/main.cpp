@@ -19,6 +19,8 @@ ExitStatus dispatch(const Arguments& arguments) {
       return bench_command(arguments);
     case Command::Inspect:
       return inspect_command(arguments);
+    case Command::Operators:
+      return operators_command();
   }
   ONNXC_UNREACHABLE();
 }

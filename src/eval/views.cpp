@@ -3,6 +3,27 @@
 #include "support/checked.h"
 
 namespace onnxc::eval {
+namespace {
+
+constexpr int64_t kBandWidth = 32;
+
+// As `copy_view`, a few columns at a time, so that a cache line that is read for one row of the
+// result is still there for the next.
+Tensor copy_in_bands(const Tensor& x, const Extents& extents, const Strides& strides) {
+  Tensor result = Tensor::uninitialized(x.dtype(), extents);
+  Extents band = extents;
+  for (int64_t column = 0; column < extents.back(); column += kBandWidth) {
+    band.back() = std::min(kBandWidth, extents.back() - column);
+    Offsets to(band, dense_strides(extents), column);
+    Offsets from(band, strides, column * strides.back());
+    for_each_chunk(element_count(band), [&](int64_t, int64_t count) {
+      transfer_elements(result, to.next(count), x, from.next(count));
+    });
+  }
+  return result;
+}
+
+}  // namespace
 
 Tensor iota(int64_t count, int64_t first, int64_t step) {
   Tensor result = Tensor::uninitialized(DType::I64, {count});
@@ -19,7 +40,9 @@ Tensor transpose(const Tensor& x, const Axes& order) {
     extents.push_back(x.extents().at(axis));
     strides.push_back(dense[axis]);
   }
-  return copy_view(x, extents, strides);
+  if (extents.empty() || extents.back() <= kBandWidth || strides.back() == 1)
+    return copy_view(x, extents, strides);
+  return copy_in_bands(x, extents, strides);
 }
 
 Tensor broadcast(const Tensor& x, const Extents& extents) {

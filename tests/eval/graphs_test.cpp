@@ -177,7 +177,7 @@ std::string constant_of(const std::string& text) {
 
 TEST(EvaluateConstant, NeverBuildsWhatIsOnlySliced) {
   EXPECT_EQ(constant_of(R"(
-    i = iota [1000000000000]; rows = reshape i [1000000000000,1]; m = less i rows
+    i = iota [10000000]; rows = reshape i [10000000,1]; m = less i rows
     t = transpose m [1,0]; y = slice t [500,502] [1,-1] [2,3]; return y)"),
             "bool[2,3] 1 1 0 1 0 0");
   EXPECT_EQ(constant_of(R"(

@@ -143,6 +143,15 @@ TEST_F(RandomProblems, RowsThatStraddleChunks) {
   EXPECT_EQ(result_of(transpose(constant(graph, x), {1, 0, 2}) * constant(graph, scale)), expected);
 }
 
+TEST_F(RandomProblems, WideTranspose) {
+  const Tensor x = random_tensor({67, 23});
+  std::vector<double> expected;
+  for (int64_t at = 0; at < x.size(); ++at)
+    expected.push_back(x.elements<float>()[(at % 67 * 23) + (at / 67)]);
+  Graph graph;
+  EXPECT_EQ(result_of(transpose(constant(graph, x), {1, 0})), expected);
+}
+
 TEST_F(RandomProblems, PartsOfConstantsMatchTheWhole) {
   for (int problem = 0; problem < 300; ++problem) {
     Graph graph;

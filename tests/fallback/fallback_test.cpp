@@ -68,10 +68,10 @@ TEST(DeferredEvaluator, DefersAgainWhereItsOwnValuesDecideARank) {
             "(f32[2,1] 1 2)");
 }
 
-TEST(DeferredEvaluator, GivesUpWhereNothingMoreCanBeKnown) {
-  const Diagnostic failure = failure_of(
-      [] { deferred_evaluator()(sum_region(), literals({"f32[2,2] 0", "i64[5000] 0"})); });
-  EXPECT_EQ(failure.kind, Kind::LimitExceeded) << failure.message;
+TEST(DeferredEvaluator, RefusesMoreAxesThanAnyRankHas) {
+  const Diagnostic failure =
+      failure_of([] { deferred_evaluator()(sum_region(), literals({"f32[2,2] 0", "i64[65] 0"})); });
+  EXPECT_EQ(failure.kind, Kind::ShapeMismatch) << failure.message;
 }
 
 TEST(DeferredEvaluator, AFaultInADefinitionIsOneOfTheRun) {

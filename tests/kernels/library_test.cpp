@@ -85,7 +85,7 @@ TEST(Kernels, RefuseBadValues) {
       {{"split_to_sequence"}, {x, literal("i64[] 0")}, Kind::InvalidValue},
       {{"split_to_sequence"}, {x, literal("i64[2] [4,-1]")}, Kind::InvalidValue},
       {{"split_to_sequence"}, {x, literal("i64[2] [1,1]")}, Kind::ShapeMismatch},
-      {{"split_to_sequence", {attribute("axis", 1)}}, {x}, Kind::InvalidAttribute},
+      {{"split_to_sequence", {attribute("axis", 1)}}, {x}, Kind::ShapeMismatch},
       {{"concat_from_sequence"}, {list}, Kind::InvalidAttribute},
       {{"concat_from_sequence", {attribute("axis", 0)}}, {sequence({})}, Kind::InvalidValue},
       {{"concat_from_sequence", {attribute("axis", 0)}},

@@ -33,7 +33,7 @@ def assert_is_dense(path, folder):
 
 
 def test_missing_file(command, tmp_path):
-    assert_refused(*command, tmp_path / "absent.onnx", saying=["absent.onnx", "no such file"])
+    assert_refused(*command, tmp_path / "absent.onnx", saying=["absent.onnx", "does not exist"])
 
 
 def test_folder_in_place_of_a_file(command, tmp_path):

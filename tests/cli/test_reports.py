@@ -93,7 +93,7 @@ def test_inspect_says_what_is_deferred_and_why(tmp_path):
     }"""
     [step] = inspect(save(parse(graph), tmp_path / "model.onnx"))["evaluated"]
     assert node_names([step]) == {"anywhere"}
-    assert "axes" in step["reason"]
+    assert "length of input 1 is unknown" in step["reason"]
 
 
 def test_dump_ir_writes_a_file_for_each_pass(dense_onnx, tmp_path):

@@ -77,6 +77,6 @@ def test_a_run_time_error_names_its_kind_and_node(tmp_path):
 def test_a_closed_pipe_is_an_error_and_not_a_signal(dense_onnx):
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as closed:
+    with os.fdopen(writer, "wb") as closed:
         result = subprocess.run([ONNXC, "inspect", dense_onnx], stdout=closed, timeout=60)
     assert result.returncode == 1

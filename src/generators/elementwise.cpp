@@ -19,7 +19,7 @@ Opcode by_sign(DType dtype, Opcode with_sign, Opcode without) {
 Expr emit_sign(Expr x, DType dtype) {
   if (!is_float(dtype) && !is_signed_integer(dtype))
     return apply(Opcode::MinUnsigned, x, like(x, 1));
-  return select(0 < x, like(x, 1), select(x < 0, like(x, -1), x));
+  return select(0 < x, like(x, 1), select(x < 0, like(x, -1), x + 0));  // -0 gives 0.
 }
 
 Expr emit_unary(UnaryOp op, Expr x, DType dtype) {

@@ -16,7 +16,7 @@ from harness.folders import (
 RTOL, ATOL = 1e-3, 1e-5
 
 # Raise them as operators are added.
-FEWEST_VALID, FEWEST_REFUSED = 30, 20
+FEWEST_VALID, FEWEST_REFUSED = 52, 22
 
 ONNX_OPERATORS = {f"{op.domain or 'ai.onnx'} {op.name}" for op in onnx.defs.get_all_schemas()}
 

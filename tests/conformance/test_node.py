@@ -12,7 +12,7 @@ from harness.folders import MODES, assert_gives_stored_outputs, defined_operator
 from node_tests import load_node_tests
 
 # Raise it as operators are added.
-FEWEST_SELECTED = 600
+FEWEST_SELECTED = 1480
 
 SELECTED = [test for test in load_node_tests() if defined_operators() >= set(test.operators)]
 

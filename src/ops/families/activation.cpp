@@ -40,7 +40,8 @@ Value gelu(const Node& node, Value x) {
   if (node.choice("approximate", {"none", "tanh"}) == "none")
     return (x * 0.5) * (erf(x * (std::numbers::sqrt2 / 2)) + 1);
   const Value cubic = x + (x * x * x * 0.044715);
-  return (x * 0.5) * (tanh(cubic * std::sqrt(2 / std::numbers::pi)) + 1);
+  // (tanh(u) + 1) / 2 is sigmoid(2u), which does not cancel in the negative tail.
+  return x * sigmoid(cubic * (2 * std::sqrt(2 / std::numbers::pi)));
 }
 
 Value hard_sigmoid(const Node& node, Value x) {

@@ -43,7 +43,8 @@ void start_llvm() {
     LLVMInstallFatalErrorHandler(
         [](const char* reason) { throw InternalError(std::string("LLVM failed: ") + reason); });
     // Loop strength reduction takes most of the time, and generators write their own counters.
-    constexpr std::array kArguments = {"onnxc", "-disable-lsr"};
+    // Clustering moves loads ahead of their uses, which spills a full register tile.
+    constexpr std::array kArguments = {"onnxc", "-disable-lsr", "-misched-cluster=false"};
     LLVMParseCommandLineOptions(kArguments.size(), kArguments.data(), nullptr);
   });
 }
@@ -56,6 +57,12 @@ const char* triple_of(const Target& target) {
       return "aarch64-unknown-linux-gnu";
   }
   ONNXC_UNREACHABLE();
+}
+
+// Only for its model of timing: every x86 target has its features. The generic x86 model predates
+// FMA, and orders a register tile's loads so that they spill.
+const char* cpu_of(const Target& target) {
+  return target.architecture == Architecture::X86 ? "x86-64-v3" : "generic";
 }
 
 // Compiles functions one at a time, on one thread.
@@ -71,8 +78,9 @@ class Backend {
     std::string features;
     for (const std::string& feature : target.features)
       features += (features.empty() ? "+" : ",+") + feature;
-    machine_.reset(LLVMCreateTargetMachine(known, triple_of(target), "generic", features.c_str(),
-                                           LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall));
+    machine_.reset(LLVMCreateTargetMachine(known, triple_of(target), cpu_of(target),
+                                           features.c_str(), LLVMCodeGenLevelLess, LLVMRelocPIC,
+                                           LLVMCodeModelSmall));
   }
 
   Owned<LLVMOpaqueModule> lower(const loop::Function& function, const std::string& name) const {

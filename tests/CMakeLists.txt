@@ -17,6 +17,10 @@ function(onnxc_tests name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
+add_library(onnxc_harness STATIC harness/compiled_graph.cpp)
+target_include_directories(onnxc_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(onnxc_harness PUBLIC onnxc_compiler GTest::gtest)
+
 onnxc_tests(support support)
 onnxc_tests(tensor tensor)
 onnxc_tests(target target)
@@ -30,7 +34,20 @@ onnxc_tests(runtime runtime)
 onnxc_tests(fallback fallback)
 onnxc_tests(passes passes)
 onnxc_tests(loop loop)
-onnxc_tests(generators compiler)
-onnxc_tests(schedule compiler)
+onnxc_tests(generators harness)
+onnxc_tests(schedule harness)
 onnxc_tests(llvm compiler)
-onnxc_tests(compiler compiler)
+onnxc_tests(compiler harness)
+set_source_files_properties(generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# Calls NEON kernels, under QEMU unless this machine is an Arm. It needs no C library for Arm.
+find_program(CROSS_COMPILER NAMES clang-22 clang REQUIRED)
+set(neon_driver ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/neon_driver)
+add_custom_command(
+  OUTPUT ${neon_driver}
+  COMMAND ${CROSS_COMPILER} --target=aarch64-linux-gnu -O1 -ffreestanding -nostdlib -static
+          -fuse-ld=lld -o ${neon_driver} ${CMAKE_CURRENT_SOURCE_DIR}/generators/neon/driver.c
+  DEPENDS generators/neon/driver.c
+  VERBATIM)
+target_sources(generators_tests PRIVATE ${neon_driver})
+target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")

@@ -1,0 +1,17 @@
+// Random graphs whose results are well-conditioned: values stay near 1, and whatever jumps (a
+// comparison, a rounding) sees only values that no arithmetic has touched.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "harness/compiled_graph.h"
+
+namespace onnxc {
+
+std::unique_ptr<Graph> random_graph(uint32_t seed);
+
+// Sizes that any such graph accepts. Some are 0 or 1.
+Sizes random_sizes(std::mt19937& random);
+
+}  // namespace onnxc

@@ -1,0 +1,62 @@
+// Compiles a graph for any target's schedule, runs it on this CPU, and holds it to the evaluator.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <map>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "compiler/compile.h"
+#include "runtime/program.h"
+#include "tensor/compare.h"
+
+namespace onnxc {
+
+inline constexpr std::array kTargetNames = {"avx2", "avx512", "neon"};
+
+// The values of symbols, by name.
+using Sizes = std::map<std::string, int64_t>;
+Sizes parse_sizes(const std::string& text);  // "M=3 N=17"
+
+// Floats lie in [-1, 1), and integers in [-bound, bound), wrapped if they have no sign.
+Tensor random_tensor(DType dtype, Extents extents, std::mt19937& random, int64_t bound = 100);
+// The size named I, if there is one, is the bound of the integers.
+std::vector<Datum> random_inputs(const Graph& graph, const Sizes& sizes, uint32_t seed = 1);
+
+// IR text in which capital letters stand for sizes, and `w = weights f32[K,N]` is a random
+// constant. With Shapes::Dynamic, the letters that no such constant mentions stay symbols.
+enum class Shapes : uint8_t { Static, Dynamic };
+std::string instantiate(std::string text, const Sizes& sizes, Shapes shapes);
+
+std::vector<Datum> evaluate_text(const std::string& text, std::span<const Datum> inputs);
+
+// Floats may differ by some tens of roundings of an f32 (a few of a narrower type) at the size of
+// the tensor's largest element, or of 1. All else must be equal.
+testing::AssertionResult all_close(std::span<const Datum> actual, std::span<const Datum> expected);
+
+class CompiledGraph {
+ public:
+  // Every kernel is shared between the threads of a run, however small it is.
+  CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target);
+  CompiledGraph(const std::string& text, const std::string& target);
+
+  // Each input ends where an unreadable page begins.
+  std::vector<Datum> run(std::span<const Datum> inputs, int threads = 1);
+
+  const plan::Plan& plan() const { return program_->plan(); }
+  // For each step that computes: its kernel's name without the tile's size, or "evaluate".
+  std::vector<std::string> steps() const;
+  int64_t weights_bytes() const { return weights_bytes_; }
+  int64_t arena_bytes() const { return contexts_.at(1)->arena_bytes(); }
+
+ private:
+  int64_t weights_bytes_ = 0;
+  std::shared_ptr<const Program> program_;
+  std::map<int, std::unique_ptr<Context>> contexts_;  // By the number of threads.
+};
+
+}  // namespace onnxc

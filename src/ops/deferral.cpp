@@ -9,7 +9,7 @@
 namespace onnxc {
 namespace {
 
-// Trials go this far past the largest rank that is known.
+// Guesses of ranks and lengths go this far past the largest rank that is known.
 constexpr int kRankMargin = 12;
 
 struct LoneNode {
@@ -123,29 +123,35 @@ class Trials {
   Trials(DefineContext& context, const LoneNode& lone, const Opsets& opsets)
       : context_(context), lone_(lone), opsets_(opsets) {
     for (const Value operand : lone.operands) {
-      last_rank_ = std::max(last_rank_, operand.rank() + kRankMargin);
+      last_guess_ = std::max(last_guess_, operand.rank() + kRankMargin);
       unranked_count_ += is_unranked_tensor(operand) ? 1 : 0;
     }
   }
 
-  // With several unknowns, they first rise together, and then only the first does. Neither way
-  // alone would tell a rank that is fixed from one that is their difference or their maximum.
+  // Several unknown ranks first rise together, and then only the first does. Neither way alone
+  // would tell a rank that is fixed from one that is their difference or their maximum.
   std::vector<Type> run() && {
-    for (int rank = 0; rank <= last_rank_ && !types_.settled(); ++rank) {
-      attempt(rank, rank);
-      const int unknowns = unranked_count_ + (length_guessed_ ? 1 : 0);
-      if (unknowns == 0 && !types_.empty()) break;
-      if (unknowns > 1 && rank != 1) attempt(rank, 1);
+    const int last = unranked_count_ == 0 ? 0 : last_guess_;
+    for (int rank = 0; rank <= last && !types_.settled(); ++rank) {
+      try_lengths(rank, rank);
+      if (unranked_count_ > 1 && rank != 1) try_lengths(rank, 1);
     }
     return types_.get();
   }
 
  private:
-  // `first` is the rank of the first unranked operand, and `others` is every other unknown.
-  void attempt(int first, int others) {
+  void try_lengths(int first, int others) {
+    for (int length = 0; length <= last_guess_ && !types_.settled(); ++length) {
+      Trial trial = {.length = length};
+      attempt(first, others, trial);
+      if (!trial.length_guessed) return;
+    }
+  }
+
+  // `first` is the rank of the first unranked operand, and `others` that of the rest.
+  void attempt(int first, int others, Trial& trial) {
     Graph scratch;
     Faults faults;
-    Trial trial = {.length = others};
     try {
       Values inputs;
       int rank = first;
@@ -155,20 +161,20 @@ class Trials {
       }
       Definer definer(context_, scratch, faults, &trial);
       const Values results = definer.define_main(lone_.model.graph, opsets_, inputs);
-      const bool may_go_on = types_.empty() && first == last_rank_;
+      // If only the last guess fits, so may the next.
+      const bool may_go_on =
+          types_.empty() && std::max<int64_t>(first, trial.length) == last_guess_;
       types_.add(results, trial.ranks_unknown || may_go_on);
     } catch (const Error& error) {
       types_.add(error);
     }
-    length_guessed_ = length_guessed_ || trial.length_guessed;
   }
 
   DefineContext& context_;
   const LoneNode& lone_;
   const Opsets& opsets_;
-  int last_rank_ = kRankMargin;
+  int last_guess_ = kRankMargin;
   int unranked_count_ = 0;
-  bool length_guessed_ = false;
   ResultTypes types_;
 };
 

@@ -148,12 +148,18 @@ std::optional<int64_t> Node::list_length(int index) const {
 
 Shape Node::dims(int index) const {
   const std::optional<int64_t> length = list_length(index);
-  if (!length) {
-    const Type guessed = {DType::I64, {definer_.trial()->guess_length()}};
-    return as_dims(onnxc::input(graph(), "guess", guessed));
-  }
+  if (length) return dims(index, *length);
+  const Type guessed = {DType::I64, {definer_.trial()->guess_length()}};
+  return as_dims(onnxc::input(graph(), "guess", guessed));
+}
+
+Shape Node::dims(int index, int64_t length) const {
+  const bool ranked = operand(index).type().ranked;
+  const Value list = ranked ? input(index, kIntegers) : input_of_rank(index, 1, kIntegers);
+  require(equal(product(list.shape()), length), Kind::ShapeMismatch,
+          "input {} must list {} numbers, but is {}", index, length, list);
   if (const std::optional<Tensor> known = constant(index)) return to_shape(known->to_integers());
-  return as_dims(reshape(input(index), {*length}));
+  return as_dims(reshape(list, {length}));
 }
 
 Shape Node::extents(int index) const {

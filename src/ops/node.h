@@ -66,8 +66,9 @@ class Node : public AttributeReader {
   std::optional<Tensor> constant(int index) const;
   // A list of integers, such as a shape. Only its length has to be known before a run.
   Shape dims(int index) const;
-  Shape extents(int index) const;  // The same, and none may be negative.
-  Dim dim_of(Value scalar) const;  // Of an integer or a bool.
+  Shape extents(int index) const;               // The same, and none may be negative.
+  Shape dims(int index, int64_t length) const;  // Prefer it where the length is certain.
+  Dim dim_of(Value scalar) const;               // Of an integer or a bool.
   // A list that has to be known altogether.
   Integers axis_list(int index) const;
   // The same from attribute `name` before opset `since`, and from an operand after it. None if the

@@ -25,7 +25,7 @@ Integers window_attribute(const Node& node, std::string_view name, size_t count,
 
 Shape spatial_dims(Value x) { return {x.shape().begin() + 2, x.shape().end()}; }
 
-SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes) {
+SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplus surplus) {
   const size_t rank = sizes.size();
   const std::string_view auto_pad =
       node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
@@ -44,8 +44,11 @@ SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes) {
     Dim places = (room / stride) + 1;
     if (auto_pad.starts_with("SAME")) {
       places = ceil_divide(extents[i], stride);
-      const Dim total = max(((places - 1) * stride) + span - extents[i], 0);
-      before = (auto_pad == "SAME_UPPER" ? total : total + 1) / 2;
+      const Dim total = ((places - 1) * stride) + span - extents[i];
+      const Dim twice_before = auto_pad == "SAME_UPPER" ? total : total + 1;
+      before = max(twice_before, 0) / 2;
+      if (surplus == Surplus::AtBothEnds && !at_least(span, stride).proved())
+        before = before - (max(-twice_before, 0) / 2);
       after = total - before;
     } else if (node.flag("ceil_mode")) {
       // No window starts in the padding at the end.

@@ -18,7 +18,11 @@ Integers window_attribute(const Node& node, std::string_view name, size_t count,
 
 Shape spatial_dims(Value x);  // All but the first two.
 
+// With auto_pad, windows that are narrower than their stride may need less than the whole input.
+// A convolution leaves out its end; a pool leaves out both ends, as negative padding.
+enum class Surplus : uint8_t { AtEnd, AtBothEnds };
+
 // For a window of `sizes` over the spatial axes of `x`.
-SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes);
+SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplus surplus);
 
 }  // namespace onnxc

@@ -64,7 +64,7 @@ Value convolve(Node& node) {
   node.expect_same_dtype(x, weights);
   check_kernel_shape(node, weights);
   const Shape sizes = spatial_dims(weights);
-  const SlidingWindow sliding = slide_window(node, x, sizes);
+  const SlidingWindow sliding = slide_window(node, x, sizes, Surplus::AtEnd);
   for (int i = 0; i < std::ssize(sizes); ++i) {
     node.require(at_least(sliding.result[i], 1) || equal(x.dim(i + 2), 0), Kind::ShapeMismatch,
                  "{} is too small for filters of {}", x, sizes);

@@ -19,7 +19,8 @@ Pool pool_of(const Node& node, TypeSet types) {
   const size_t rank = node.integers("kernel_shape").size();
   if (rank == 0) Node::reject("kernel_shape", "must not be empty");
   const Value x = node.input_of_rank(0, static_cast<int>(rank) + 2, types);
-  return {x, slide_window(node, x, to_shape(window_attribute(node, "kernel_shape", rank, 1)))};
+  const Shape sizes = to_shape(window_attribute(node, "kernel_shape", rank, 1));
+  return {x, slide_window(node, x, sizes, Surplus::AtBothEnds)};
 }
 
 // For each window, the row-major position in its image of the first element that is its maximum.

@@ -102,7 +102,6 @@ Value expand(Node& node) {
 // Before opset 6, Tile takes a count and an axis, in the type of its data.
 Shape legacy_repeats(const Node& node, int rank) {
   const Dim count = node.dim_of(cast(node.scalar_input(1, kNumbers), DType::I64));
-  node.require(at_least(count, 0), Kind::InvalidValue, "cannot repeat {} times", count);
   const Dim axis = node.dim_of(cast(node.scalar_input(2, kNumbers), DType::I64));
   node.require(at_least(axis, -rank) && at_most(axis, rank - 1), Kind::ShapeMismatch,
                "axis {} is out of range for rank {}", axis, rank);
@@ -114,10 +113,10 @@ Shape legacy_repeats(const Node& node, int rank) {
 
 Value tile(Node& node) {
   Value x = node.input(0);
-  const Shape repeats = node.opset() < 6 ? legacy_repeats(node, x.rank()) : node.extents(1);
-  node.require(equal(std::ssize(repeats), x.rank()), Kind::ShapeMismatch,
-               "{} needs one count for each axis, but is given {}", x, repeats);
+  const Shape repeats = node.opset() < 6 ? legacy_repeats(node, x.rank()) : node.dims(1, x.rank());
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    node.require(at_least(repeats[axis], 0), Kind::InvalidValue, "cannot repeat {} times",
+                 repeats[axis]);
     if (repeats[axis] == 1) continue;
     Shape copies = x.shape();
     copies.insert(copies.begin() + axis, repeats[axis]);

@@ -73,7 +73,7 @@ Value slice_of(Node& node) {
 }
 
 Shape split_sizes(const Node& node, Dim extent) {
-  if (node.has_input(1)) return node.dims(1);
+  if (node.has_input(1)) return node.dims(1, node.output_count());
   if (node.has("split")) return to_shape(node.integers("split"));
   const int64_t count = node.integer("num_outputs", node.output_count());
   if (count != node.output_count() || count == 0)
@@ -127,10 +127,10 @@ Value pad_value(const Node& node, Value x) {
 
 // The amounts before each axis, and then those after each.
 Shape pad_amounts(const Node& node, int rank) {
-  const Shape given = node.opset() >= 11
-                          ? node.dims(1)
-                          : to_shape(node.integers(node.opset() == 1 ? "paddings" : "pads"));
   const Axes axes = node.has_input(3) ? checked_axes(node.axis_list(3), rank) : axis_range(0, rank);
+  const Shape given = node.opset() >= 11
+                          ? node.dims(1, 2 * std::ssize(axes))
+                          : to_shape(node.integers(node.opset() == 1 ? "paddings" : "pads"));
   node.require(equal(std::ssize(given), 2 * std::ssize(axes)), Kind::ShapeMismatch,
                "{} axes need twice as many pads, not {}", std::ssize(axes), given);
   Shape amounts(size_t{2} * rank, 0);

@@ -1,5 +1,5 @@
 // Vector approximations of f32 functions, for every input: NaN, infinities and denormals too.
-// Each is within 8 units in the last place.
+// In units in the last place, exp is within 1, log and sigmoid 3, log1p 5, and tanh and erf 6.
 #pragma once
 
 #include "loop/builder.h"

@@ -152,13 +152,13 @@ TEST_P(Math, IsWithinItsBound) {
 
 INSTANTIATE_TEST_SUITE_P(
     , Math,
-    testing::Values(Approximation{"exp", [](double x) { return std::exp(x); }, 8},
-                    Approximation{"log", [](double x) { return std::log(x); }, 8},
-                    Approximation{"log1p", [](double x) { return std::log1p(x); }, 8},
-                    Approximation{"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 8,
+    testing::Values(Approximation{"exp", [](double x) { return std::exp(x); }, 1},
+                    Approximation{"log", [](double x) { return std::log(x); }, 3},
+                    Approximation{"log1p", [](double x) { return std::log1p(x); }, 5},
+                    Approximation{"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 3,
                                   2e-38},
-                    Approximation{"tanh", [](double x) { return std::tanh(x); }, 8},
-                    Approximation{"erf", [](double x) { return std::erf(x); }, 8}),
+                    Approximation{"tanh", [](double x) { return std::tanh(x); }, 6},
+                    Approximation{"erf", [](double x) { return std::erf(x); }, 6}),
     [](const auto& test) { return test.param.name; });
 
 // A gate that is shut must pass nothing, and GELU of a large negative number must be zero.

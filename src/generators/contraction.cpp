@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "generators/elementwise.h"
 #include "generators/kernel_builder.h"
@@ -123,7 +122,7 @@ class ContractionGenerator {
         const Expr next = select(panel + 1 < end_panel, packed_panel(panel + 1, block), next_sweep);
         const Dim step = ceil_divide(Dim(tiling_.width() * size_), max(tiles_per_block_, 1));
         b_.loop(tile_count, [&](Expr tile) {
-          if (op_.packed && !std::getenv("K_NOPF")) {
+          if (op_.packed) {
             pass.operands.prefetch_step = b_.index(step);
             pass.operands.prefetch =
                 advance(next, tile * b_.index(step * tap_count(op_)) * pass.operands.depth, 1);

@@ -1,6 +1,5 @@
 #include "generators/micro_kernel.h"
 
-#include <cstdlib>
 #include "generators/elementwise.h"
 #include "generators/point.h"
 #include "loop/arithmetic.h"

@@ -1,6 +1,5 @@
 // The cost model for contractions.
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 #include "generators/contraction.h"
@@ -10,16 +9,20 @@
 namespace onnxc {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* v = std::getenv(name);
-  return v ? std::atoll(v) : value;
-}
-
 constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run knows.
 constexpr int kMostRows = 8;           // Each takes a general register for its pointer.
 constexpr int kMostVectors = 8;
 constexpr double kLatency = 4;     // Of a multiply-add, in cycles.
 constexpr double kIssueWidth = 2;  // Multiply-adds in a cycle, and loads likewise.
+
+// The depth of a block, about: its part of a panel is as large as the first-level cache. Taps get
+// more, since each one costs a pointer for every row.
+constexpr int64_t kLongestSum = 512;
+constexpr int64_t kLongestSumOverTaps = 1152;
+constexpr int64_t kDepthMultiple = 16;
+constexpr int64_t kFewestTiles = 4;  // In a block of rows.
+constexpr int64_t kMostTiles = 64;
+constexpr int64_t kColumnsPerSweep = 128;  // Their unfinished sums share the cache with the block.
 
 int64_t estimate(Dim dim) {
   return std::max<int64_t>(dim.is_constant() ? dim.constant() : kUsualExtent, 1);
@@ -41,9 +44,9 @@ void choose_registers(Tiling& tiling, Dim row_count, Dim column_count, const Tar
     if (fit < 1) break;
     const int64_t tiles = ceil_divide(rows, fit);
     const int64_t panels = ceil_divide(columns, int64_t{vectors} * tiling.lanes);
-    double cycles = static_cast<double>(tiles) * static_cast<double>(panels) *
-                    tile_cycles(static_cast<double>(rows) / static_cast<double>(tiles), vectors);
-    if (vectors == knob("K_VEC", 0)) cycles *= 0.9;
+    const double cycles =
+        static_cast<double>(tiles) * static_cast<double>(panels) *
+        tile_cycles(static_cast<double>(rows) / static_cast<double>(tiles), vectors);
     if (cycles < best) {
       best = cycles;
       tiling.vectors = vectors;
@@ -52,11 +55,12 @@ void choose_registers(Tiling& tiling, Dim row_count, Dim column_count, const Tar
   }
 }
 
-// The largest multiple of 16, about `wanted`, that cuts `depth` evenly.
+// A length of about `wanted` that cuts `depth` evenly.
 int64_t even_block(Dim depth, int64_t wanted) {
-  if (!depth.is_constant()) return round_up(wanted, 16);
+  if (!depth.is_constant()) return round_up(wanted, kDepthMultiple);
   const int64_t extent = std::max<int64_t>(depth.constant(), 1);
-  return std::min(extent, round_up(ceil_divide(extent, ceil_divide(extent, wanted)), 16));
+  return std::min(extent,
+                  round_up(ceil_divide(extent, ceil_divide(extent, wanted)), kDepthMultiple));
 }
 
 }  // namespace
@@ -74,23 +78,21 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   choose_registers(tiling, extent_of(fusion, op.rows), columns, target);
 
   const int64_t taps = estimate(tap_count(op));
-  const int64_t longest_sum = taps > 1 ? knob("K_KCT", 1152) : knob("K_KC", 512);
-  tiling.block_depth = even_block(op.depth.extent, std::max<int64_t>(longest_sum / taps, 16));
+  const int64_t longest_sum = taps > 1 ? kLongestSumOverTaps : kLongestSum;
+  tiling.block_depth = even_block(op.depth.extent, std::max(longest_sum / taps, kDepthMultiple));
 
   // A block of the left operand stays in cache while the panels pass. Where all of the panels fit
-  // the second level, it is small enough for the first, and the results are written nearly in
-  // order.
-  const int64_t tile_bytes =
-      tiling.rows * std::min(tiling.block_depth, estimate(op.depth.extent)) * size;
-  const int64_t right_bytes = saturating_multiply(
-      saturating_multiply(estimate(columns), taps * size), estimate(op.depth.extent));
-  const bool resident = op.packed && right_bytes <= target.l2_bytes * knob("K_RES", 50) / 100;
-  const int64_t budget = resident ? target.l1_bytes * knob("K_L1", 50) / 100
-                                  : target.l2_bytes * knob("K_L2", 60) / 100;
-  tiling.tiles_per_block = std::clamp<int64_t>(budget / tile_bytes, knob("K_MINT", 4),
-                                               resident ? knob("K_RT", 8) : knob("K_MAXT", 64));
+  // the second level, it is small enough for the first, and results are written nearly in order.
+  const int64_t depth = estimate(op.depth.extent);
+  const int64_t tile_bytes = tiling.rows * std::min(tiling.block_depth, depth) * size;
+  const int64_t right_bytes =
+      saturating_multiply(saturating_multiply(estimate(columns), taps), depth * size);
+  const bool resident = op.packed && right_bytes <= target.l2_bytes / 2;
+  const int64_t budget = resident ? target.l1_bytes / 2 : target.l2_bytes * 3 / 5;
+  tiling.tiles_per_block =
+      std::clamp(budget / tile_bytes, kFewestTiles, resident ? 2 * kFewestTiles : kMostTiles);
   const bool blocked = op.depth.extent.range().max > tiling.block_depth;
-  tiling.panels_per_sweep = blocked ? knob("K_SWEEP", 128) / tiling.width() + 1 : kMaxExtent;
+  tiling.panels_per_sweep = blocked ? (kColumnsPerSweep / tiling.width()) + 1 : kMaxExtent;
   return tiling;
 }
 

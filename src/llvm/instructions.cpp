@@ -156,7 +156,7 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return LLVMBuildExtractElement(builder_, a, index(immediate), "");
     case Opcode::Insert:
       return LLVMBuildInsertElement(builder_, a, b, index(immediate), "");
-    case Opcode::Rotate:
+    case Opcode::Part:
       return shuffle(a, immediate, 1);
     case Opcode::Advance:
       return displaced(a, immediate == 1 ? b : LLVMBuildMul(builder_, b, index(immediate), ""));
@@ -202,7 +202,7 @@ LLVMValueRef InstructionLowering::lane_sequence(loop::Type type, int64_t first,
                                                 int64_t step) const {
   std::vector<LLVMValueRef> elements(type.lanes);
   for (int lane = 0; lane < type.lanes; ++lane)
-    elements[lane] = LLVMConstInt(type_of({type.scalar}), (first + lane * step) % type.lanes, 0);
+    elements[lane] = LLVMConstInt(type_of({type.scalar}), first + (lane * step), 0);
   return type.lanes == 1 ? elements[0] : LLVMConstVector(elements.data(), type.lanes);
 }
 

@@ -137,9 +137,14 @@ Expr insert(Expr vector, int lane, Expr x) {
 }
 
 Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine) {
-  for (int half = vector.lanes() / 2; half > 0; half /= 2)
-    vector = combine(vector, vector.builder().pure(Opcode::Rotate, vector.type(), {vector}, half));
-  return extract(vector, 0);
+  for (int half = vector.lanes() / 2; half > 0; half /= 2) {
+    const auto part = [&](int first) {
+      return vector.builder().pure(half == 1 ? Opcode::Extract : Opcode::Part,
+                                   {vector.scalar(), half}, {vector}, first);
+    };
+    vector = combine(part(0), part(half));
+  }
+  return vector;
 }
 
 Expr advance(Expr pointer, Expr count, int64_t bytes_each) {

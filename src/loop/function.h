@@ -98,7 +98,7 @@ enum class Opcode : uint8_t {
   Splat,
   Extract,     // (vector): the lane in the immediate.
   Insert,      // (vector, scalar)
-  Rotate,      // (vector): lane i gets lane i + immediate.
+  Part,        // (vector): as many lanes as its own type has, from the one in the immediate.
   Advance,     // (pointer, count): count times the immediate, in bytes, further on.
   CallImport,  // (f64, f64): the Import in the immediate.
 

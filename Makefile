@@ -3,7 +3,7 @@
 #   make                    build build/bin/onnxc
 #   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
 #   make test               unit, conformance and command-line tests
-#   make test-all           those, long random and exhaustive tests, and real models
+#   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make lint, make format, make clean
 
@@ -38,6 +38,7 @@ test: build-tests
 	$(PYTEST)
 
 test-all: test
+	$(PYTEST) -m slow
 	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
 	$(PYTHON) -m pytest tests/zoo

@@ -2,11 +2,12 @@
 # Usage: setup.sh GROUP...   where a group is build, test, lint or python.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
-# Python packages go into an environment under the user's cache folder, on every system.
+# Python packages and test data go under the user's cache folder, on every system.
 set -euo pipefail
 
 scripts=$(dirname "${BASH_SOURCE[0]}")
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/onnxc/venv
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/onnxc
+venv=$cache/venv
 
 # Group, Debian package, and how to tell that it is there.
 needs='
@@ -99,9 +100,24 @@ provide_venv() {
   cp "$wanted" "$installed"
 }
 
+# ONNX 1.23.2 is the last release whose wheel holds the tests that were exported from PyTorch.
+provide_pytorch_tests() {
+  local folder=$cache/pytorch-tests-1.23.2 work
+  [[ -d $folder ]] && return
+  echo "Fetching ONNX's PyTorch tests into $folder" >&2
+  work=$(mktemp -d "$folder.XXXXXX")
+  "$venv/bin/python" -m pip download --quiet --no-deps --only-binary :all: --dest "$work" onnx==1.23.2
+  "$venv/bin/python" -m zipfile --extract "$work"/*.whl "$work"
+  mv "$work/onnx/backend/test/data" "$folder"
+  rm -r "$work"
+}
+
 (($# > 0)) || fail "Usage: $0 GROUP..."
 for group in "$@"; do
   [[ $needs == *$'\n'"$group "* ]] || fail "No group is named '$group'."
 done
 provide_packages "$@"
-if [[ " $* " == *" python "* ]]; then provide_venv; fi
+if [[ " $* " == *" python "* ]]; then
+  provide_venv
+  if [[ " $* " == *" test "* ]]; then provide_pytorch_tests; fi
+fi

@@ -34,12 +34,16 @@ def defined_operators():
     return {" ".join(line.split()[:2]) for line in onnxc("operators").stdout.splitlines()}
 
 
+def data_sets_of(folder):
+    data_sets = sorted(folder.glob("test_data_set_*"))
+    assert data_sets
+    return data_sets
+
+
 def assert_gives_stored_outputs(folder, program, flags, rtol, atol):
     """Runs `program`, which is the folder's model or was compiled from it, on every data set."""
     declarations = load_model(folder).graph.output
-    data_sets = sorted(folder.glob("test_data_set_*"))
-    assert data_sets
-    for data_set in data_sets:
+    for data_set in data_sets_of(folder):
         with tempfile.TemporaryDirectory() as outputs:
             onnxc("run", program, *flags, "--inputs", data_set, "--outputs", outputs)
             actual = read_outputs(Path(outputs), declarations)

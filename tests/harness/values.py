@@ -5,6 +5,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+BFLOAT16_RTOL = 2**-6  # Two steps, as onnx.backend.test.runner allows whatever a test asks for.
+
 # For each kind of ONNX type: its message, and the conversions from and to Python values.
 KINDS = {
     "tensor_type": (onnx.TensorProto, numpy_helper.from_array, numpy_helper.to_array),
@@ -58,6 +60,8 @@ def assert_same(actual, expected, rtol, atol, where="outputs"):
     elif expected is not None:
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), where
         if is_inexact(expected.dtype):
+            if expected.dtype == ml_dtypes.bfloat16 and rtol > 0:
+                rtol = max(rtol, BFLOAT16_RTOL)
             wide = np.complex128 if expected.dtype.kind == "c" else np.float64
             np.testing.assert_allclose(
                 actual.astype(wide), expected.astype(wide), rtol, atol, err_msg=where

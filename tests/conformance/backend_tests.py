@@ -1,0 +1,105 @@
+"""ONNX's backend tests, each as a folder, and those of them that are excused.
+
+The onnx package builds its node tests in memory, so they are written out here, once.
+scripts/setup.sh fetches the tests that were exported from PyTorch.
+"""
+
+import fcntl
+import json
+import os
+import tomllib
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import onnx
+import pytest
+from onnx.backend.test.loader import DATA_DIR, load_model_tests
+
+from harness.folders import MODES, defined_operators, load_model, operators_of
+from harness.values import write_values
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
+NODE_TESTS = CACHE / f"node-tests-{onnx.__version__}"
+PYTORCH_TESTS = CACHE / "pytorch-tests-1.23.2"
+
+
+@dataclass(frozen=True)
+class BackendTest:
+    name: str  # "relu" for a node test, and else with its kind: "simple/shrink".
+    folder: Path
+    rtol: float
+    atol: float
+
+
+def write_node_test(case):
+    """Returns its entry in the index."""
+    name = case.name.removeprefix("test_")
+    for index, (inputs, outputs) in enumerate(case.data_sets):
+        data_set = NODE_TESTS / name / f"test_data_set_{index}"
+        write_values(data_set, "input", case.model.graph.input, inputs)
+        write_values(data_set, "output", case.model.graph.output, outputs)
+    onnx.save(case.model, NODE_TESTS / name / "model.onnx")
+    return {"name": name, "rtol": case.rtol, "atol": case.atol}
+
+
+def node_tests():
+    NODE_TESTS.mkdir(parents=True, exist_ok=True)
+    index = NODE_TESTS / "index.json"  # Appears last, so it vouches for the folders.
+    with (NODE_TESTS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Every pytest worker comes here at once.
+        if not index.exists():
+            with warnings.catch_warnings(action="ignore"):  # The cases overflow on purpose.
+                cases = load_model_tests(kind="node")
+            partial = index.with_suffix(".partial")
+            partial.write_text(json.dumps([write_node_test(case) for case in cases]))
+            partial.rename(index)
+    return [
+        BackendTest(entry["name"], NODE_TESTS / entry["name"], entry["rtol"], entry["atol"])
+        for entry in json.loads(index.read_text())
+    ]
+
+
+def stored_tests(data_folder, kind):
+    cases = sorted(load_model_tests(str(data_folder), kind), key=lambda case: case.name)
+    return [
+        BackendTest(f"{kind}/{c.name.removeprefix('test_')}", Path(c.model_dir), c.rtol, c.atol)
+        for c in cases
+    ]
+
+
+@cache
+def backend_tests():
+    assert PYTORCH_TESTS.exists(), "run scripts/setup.sh test python"
+    tests = [
+        *node_tests(),
+        *stored_tests(DATA_DIR, "simple"),
+        *stored_tests(PYTORCH_TESTS, "pytorch-converted"),
+        *stored_tests(PYTORCH_TESTS, "pytorch-operator"),
+    ]
+    return [t for t in tests if defined_operators() >= operators_of(load_model(t.folder))]
+
+
+@cache
+def excuses():
+    """Maps (test name, mode) to a reason."""
+    groups = tomllib.loads(Path(__file__).with_name("excused.toml").read_text())
+    return {
+        (name, mode): group["reason"]
+        for group in groups.values()
+        for name in group["tests"]
+        for mode in group.get("modes", MODES)
+    }
+
+
+def in_each_mode(*, strict):
+    """The parameters "test" and "mode". With `strict`, an excused test that passes is a failure."""
+
+    def parameters(test, mode):
+        reason = excuses().get((test.name, mode))
+        marks = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=strict)
+        return pytest.param(test, mode, id=f"{test.name}-{mode}", marks=marks if reason else ())
+
+    cases = [parameters(test, mode) for test in backend_tests() for mode in MODES]
+    return pytest.mark.parametrize(("test", "mode"), cases)

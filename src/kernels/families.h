@@ -17,6 +17,13 @@ std::span<const LibraryKernel> search_kernels();
 // with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
 std::span<const LibraryKernel> rank_kernels();
 
+// roi_align(x, boxes, images) {height, width, samples = 0, half_pixel = 0, max = 0}
+// roi_max(x, boxes, images) {height, width}
+//
+// Both give [boxes, channels, height, width]. A box is x1, y1, x2, y2 in pixels, and `images` has
+// the place of each in the batch. With 0 `samples`, a bin has about one for each pixel.
+std::span<const LibraryKernel> region_kernels();
+
 // string_concat(a, b), of one shape.
 std::span<const LibraryKernel> string_kernels();
 

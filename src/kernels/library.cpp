@@ -20,8 +20,8 @@ const LibraryKernel& kernel_for(std::string_view name, size_t operand_count) {
 }  // namespace
 
 const LibraryKernel* find_kernel(std::string_view name) {
-  for (const auto family :
-       {search_kernels, rank_kernels, string_kernels, sequence_kernels, optional_kernels}) {
+  for (const auto family : {search_kernels, rank_kernels, region_kernels, string_kernels,
+                            sequence_kernels, optional_kernels}) {
     for (const LibraryKernel& kernel : family()) {
       if (kernel.name == name) return &kernel;
     }

@@ -21,11 +21,15 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     normalization_operators,
     pooling_operators,
     quantization_operators,
+    rearrangement_operators,
     reduction_operators,
+    resize_operators,
+    sampling_operators,
     shape_operators,
     slicing_operators,
     source_operators,
     text_operators,
+    transposed_operators,
     // clang-format on
 };
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/families/families.h"
+#include "ops/filters.h"
 #include "ops/formulas.h"
 #include "ops/window.h"
 
@@ -40,29 +41,8 @@ Value gemm(Node& node) {
   return cast(y, a.dtype());
 }
 
-// The weights tell the rank of an unranked image.
-Value image_of(const Node& node) {
-  const Value weights = node.operand(1);
-  if (!weights.type().is_ranked_tensor()) return node.input(0, kFloats);
-  return node.input_of_rank(0, weights.rank(), kFloats);
-}
-
-void check_kernel_shape(const Node& node, Value weights) {
-  if (node.integers("kernel_shape", {}).empty()) return;
-  const Shape sizes = spatial_dims(weights);
-  const Shape stated = to_shape(window_attribute(node, "kernel_shape", sizes.size(), 1));
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    node.require(equal(sizes[i], stated[i]), Kind::ShapeMismatch,
-                 "attribute 'kernel_shape' is {}, but the weights are {}", stated, weights);
-  }
-}
-
 Value convolve(Node& node) {
-  const Value x = image_of(node);
-  node.expect_rank_at_least(x, 3);
-  const Value weights = node.input_of_rank(1, x.rank());
-  node.expect_same_dtype(x, weights);
-  check_kernel_shape(node, weights);
+  const auto [x, weights] = image_and_filters(node);
   const Shape sizes = spatial_dims(weights);
   const SlidingWindow sliding = slide_window(node, x, sizes, Surplus::AtEnd);
   for (int i = 0; i < std::ssize(sizes); ++i) {
@@ -71,13 +51,7 @@ Value convolve(Node& node) {
   }
   Value y = convolution(widen(x), widen(weights), sliding.window, node.positive("group", 1),
                         sliding.result);
-  if (node.has_input(2)) {
-    const Value bias = node.input_of_rank(2, 1);
-    node.expect_same_dtype(x, bias);
-    node.require(equal(bias.dim(0), y.dim(1)), Kind::ShapeMismatch,
-                 "there are {} biases for {} filters", bias.dim(0), y.dim(1));
-    y = y + along_axis(widen(bias), 1, y.rank());
-  }
+  if (node.has_input(2)) y = y + along_axis(bias_input(node, 2, x, y.dim(1)), 1, y.rank());
   return cast(y, x.dtype());
 }
 

@@ -1,7 +1,10 @@
 // Softmax and the normalizations. What is the same for a whole row is computed on the reduced
 // shape.
+#include <limits>
+
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/lists.h"
 
 namespace onnxc {
 namespace {
@@ -144,11 +147,113 @@ Values batch_normalization(Node& node) {
           cast(mean, statistics), cast(variance, statistics)};
 }
 
+// `scale` and `bias` broadcast to `x`.
+Value standardized(const Node& node, Value x, const Axes& axes, Value scale, Value bias) {
+  const Moments moments = moments_of(widen(x), axes);
+  const Value inverse_deviation = 1 / deviation(node, moments.variance);
+  return cast((moments.centred * inverse_deviation * widen(scale)) + widen(bias), x.dtype());
+}
+
+// Input 1 or 2, the scale or the bias for `x`, in the given shape.
+Value channel_parameter(const Node& node, int index, Value x, const Shape& shape) {
+  const Value list =
+      list_input(node, index, index == 1 ? "scale" : "bias", product(shape), kFloats);
+  node.expect_same_dtype(x, list);
+  return reshape(list, shape);
+}
+
+Value instance_normalization(Node& node) {
+  const Value x = node.input(0, kFloats);
+  node.expect_rank_at_least(x, 2);
+  Shape channels(x.rank(), 1);
+  channels[1] = x.dim(1);
+  return standardized(node, x, axis_range(2, x.rank()), channel_parameter(node, 1, x, channels),
+                      channel_parameter(node, 2, x, channels));
+}
+
+// Before opset 21 there is a scale and a bias for each group, not for each channel.
+Value group_normalization(Node& node) {
+  const Value x = node.input(0, kFloats);
+  node.expect_rank_at_least(x, 2);
+  const Dim groups = node.positive("num_groups");
+  node.require(divides(groups, x.dim(1)), Kind::ShapeMismatch,
+               "{} channels cannot be divided into {} groups", x.dim(1), groups);
+  Shape grouped = x.shape();
+  grouped[1] = x.dim(1) / groups;
+  grouped.insert(grouped.begin() + 1, groups);
+  Shape channels(grouped.size(), 1);
+  channels[1] = groups;
+  if (node.opset() >= 21) channels[2] = grouped[2];
+  const Value y = standardized(node, reshape(x, grouped), axis_range(2, x.rank() + 1),
+                               channel_parameter(node, 1, x, channels),
+                               channel_parameter(node, 2, x, channels));
+  return reshape(y, x.shape());
+}
+
+// The result has the type of the scale.
+Value rms_normalization(Node& node) {
+  const Value x = widen(node.input(0, kFloats));
+  const Value scale = node.input(1, kFloats);
+  const Axes axes = axis_range(node.axis("axis", -1, x.rank()), x.rank());
+  const Value normalized = x * (1 / deviation(node, mean_over(x * x, axes)));
+  const Value factor = fit_to(node, widen(scale), x.shape());
+  return cast(cast(normalized, factor.dtype()) * factor, scale.dtype());
+}
+
+Value lp_normalization(Node& node) {
+  const Value x = node.input(0, kFloats);
+  const Axes axes = {node.axis("axis", -1, x.rank())};
+  const int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) Node::reject("p", "must be 1 or 2");
+  // In units of the largest element, no square overflows or vanishes.
+  const Value largest = reduce_max(abs(widen(x)), axes);
+  const Value one = scalar_like(largest, 1);
+  const Value usable = (largest > 0) & (largest < std::numeric_limits<double>::infinity());
+  const Value scaled = widen(x) / select(usable, largest, one);
+  const Value norm =
+      p == 1 ? reduce_sum(abs(scaled), axes) : sqrt(reduce_sum(scaled * scaled, axes));
+  return cast(scaled * (1 / select(norm <= 0, one, norm)), x.dtype());
+}
+
+Value mean_variance_normalization(Node& node) {
+  const Value x = node.input(0, kFloats);
+  const Axes axes =
+      node.has("axes") ? listed_axes(node, x.rank()) : checked_axes(Integers{0, 2, 3}, x.rank());
+  const Moments moments = moments_of(widen(x), axes);
+  return cast(moments.centred / (sqrt(moments.variance) + node.number("epsilon", 1e-9F)),
+              x.dtype());
+}
+
+Value local_response_normalization(Node& node) {
+  const Value x = node.input(0, kFloats);
+  node.expect_rank_at_least(x, 2);
+  const int64_t size = node.positive("size");
+  // The window slides along the channels, and is never wider than what it can reach of them.
+  const Dim before = min((size - 1) / 2, x.dim(1));
+  const Dim after = min(size / 2, x.dim(1));
+  const Window window = {{before + 1 + after}, {1}, {1}, {before}};
+  const Dim pixels = product(std::span(x.shape()).subspan(2));
+  const Value squares = reshape(widen(x) * widen(x), {x.dim(0), x.dim(1), pixels});
+  const Value rows =
+      window_reduce(Combiner::Add, transpose(squares, {0, 2, 1}), window, {x.dim(1)});
+  const Value sums = reshape(transpose(rows, {0, 2, 1}), x.shape());
+  const double alpha = node.number("alpha", 1e-4F) / static_cast<double>(size);
+  const Value base = (sums * alpha) + node.number("bias", 1);
+  const Value factor = binary(BinaryOp::Power, base, scalar_like(base, -node.number("beta", 0.75)));
+  return cast(widen(x) * factor, x.dtype());
+}
+
 constexpr Operator kOperators[] = {
     {"BatchNormalization", 1, 5, 5, batch_normalization},
+    {"GroupNormalization", 18, 3, 3, group_normalization},
     {"Hardmax", 1, 1, 1, hardmax},
+    {"InstanceNormalization", 1, 3, 3, instance_normalization},
+    {"LRN", 1, 1, 1, local_response_normalization},
     {"LayerNormalization", 17, 2, 3, layer_normalization},
     {"LogSoftmax", 1, 1, 1, log_softmax},
+    {"LpNormalization", 1, 1, 1, lp_normalization},
+    {"MeanVarianceNormalization", 9, 1, 1, mean_variance_normalization},
+    {"RMSNormalization", 23, 2, 2, rms_normalization},
     {"Softmax", 1, 1, 1, softmax},
 };
 

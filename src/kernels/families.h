@@ -14,6 +14,31 @@ namespace onnxc {
 // nonzero(x) -> i64[rank, ?]. A scalar counts as a vector of one, and an empty string as zero.
 std::span<const LibraryKernel> search_kernels();
 
+// top_k(x[..., n], k) {largest} -> i64[..., k]: positions, the best first, and of equals the first
+// unique_rows(x[n, m]) {sorted} -> i64[2, ?], i64[n]: the first row and the size of each group of
+//   equal rows, and each row's group
+//
+// `k` is as kernels/size_operand.h says. NaNs are equal, and larger than any number.
+std::span<const LibraryKernel> ordering_kernels();
+
+// suppress_boxes(boxes, scores, count, iou threshold[, score threshold]) {centred} -> i64[?, 3], as
+// NonMaxSuppression.
+std::span<const LibraryKernel> suppression_kernels();
+
+// determinant(x[..., n, n])
+// running_log_sum_exp(x), along the last axis
+std::span<const LibraryKernel> numeric_kernels();
+
+// fourier(x[..., n, 1 or 2]) {inverse, onesided} -> [..., n or n / 2 + 1, 2]
+std::span<const LibraryKernel> fourier_kernels();
+
+// random_uniform(size, branches...) {dtype[, seed]} -> [size], in [0, 1). With a seed, the numbers
+// depend only on it and on the branches, which are i64 scalars.
+std::span<const LibraryKernel> random_kernels();
+
+// decode_blocks(u8[n, bytes]) {format} -> f32[n, elements], for kernels/block_formats.h.
+std::span<const LibraryKernel> block_kernels();
+
 // with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
 std::span<const LibraryKernel> rank_kernels();
 

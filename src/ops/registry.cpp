@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/families/families.h"
+#include "ops/families/packing.h"
 
 namespace onnxc {
 namespace {
@@ -16,16 +17,26 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     container_operators,
     contraction_operators,
     control_operators,
+    cumulative_operators,
+    detection_operators,
+    einsum_operators,
     indexing_operators,
     logic_operators,
+    loss_operators,
+    matrix_operators,
     normalization_operators,
+    packing_operators,
     pooling_operators,
     quantization_operators,
+    random_operators,
     rearrangement_operators,
     reduction_operators,
     resize_operators,
     sampling_operators,
+    scatter_operators,
+    selection_operators,
     shape_operators,
+    signal_operators,
     slicing_operators,
     source_operators,
     text_operators,

@@ -113,24 +113,9 @@ Value shrink(Node& node) {
   return cast(select(abs(x) <= limit, scalar_like(x, 0), outside), given.dtype());
 }
 
-// Before opset 12 it never trains, in ONNX Runtime.
-Values dropout(Node& node) {
-  const Value x = node.input(0, kAllFloats);
-  if (node.has_input(2)) {
-    Value drops = node.scalar_input(2, kBools);
-    if (node.has_input(1)) drops = drops & (widen(node.scalar_input(1, kAllFloats)) > 0);
-    node.require(equal(node.dim_of(drops), 0), Kind::UnsupportedOperator,
-                 "onnxc does not train: Dropout needs training_mode false, or a ratio of 0");
-  }
-  if (!node.wants(1)) return {x};
-  const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
-  return {x, full(scalar(node.graph(), mask_type, 1), x.shape())};
-}
-
 constexpr Operator kOperators[] = {
     {"Celu", 12, 1, 1, activation<celu>},
     {"Clip", 1, 1, 3, clip},
-    {"Dropout", 1, 1, 3, dropout},
     {"Elu", 1, 1, 1, activation<elu>},
     {"GeGLU", 29, 2, 2, gated<gelu>},
     {"Gelu", 20, 1, 1, activation<gelu>},

@@ -5,6 +5,7 @@
 #include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/lists.h"
+#include "ops/log_softmax.h"
 
 namespace onnxc {
 namespace {
@@ -26,13 +27,7 @@ Value softmax(Node& node) {
 
 Value log_softmax(Node& node) {
   const Value x = node.input(0, kFloats);
-  const Axes axes = softmax_axes(node, x.rank());
-  const Value shifted = widen(x) - reduce_max(widen(x), axes);
-  // The largest element adds exactly 1 to the sum. Apart from it, a sum near 1 keeps its digits.
-  const Value below = shifted < 0;
-  const Value others = reduce_sum(select(below, exp(shifted), scalar_like(shifted, 0)), axes);
-  const Value ties = reduce_sum(cast(~below, shifted.dtype()), axes) - 1;
-  return cast(shifted - unary(UnaryOp::Log1p, others + ties), x.dtype());
+  return cast(log_softmax_over(widen(x), softmax_axes(node, x.rank())), x.dtype());
 }
 
 Value hardmax(Node& node) {

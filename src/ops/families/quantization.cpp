@@ -1,10 +1,9 @@
 // Linear quantization: for a whole tensor, along an axis, or in blocks along an axis.
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/quantized.h"
 
 namespace onnxc {
 namespace {
@@ -62,12 +61,6 @@ DType quantized_type(const Node& node) {
     Node::reject("output_dtype", fmt::format("must be the zero point's type, {}", name_of(usual)));
   if (kQuantized.contains(dtype) && dtype != DType::I32) return dtype;
   throw Error(Kind::TypeMismatch, fmt::format("cannot quantize to {}", name_of(dtype)));
-}
-
-Value saturate_to(Value x, DType integer) {
-  const double count = std::ldexp(1, bit_width(integer));
-  const double least = is_signed_integer(integer) ? -count / 2 : 0;
-  return cast(minimum(maximum(x, least), least + count - 1), integer);
 }
 
 Value quantize(Node& node) {

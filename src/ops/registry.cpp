@@ -30,6 +30,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     quantization_operators,
     random_operators,
     rearrangement_operators,
+    recurrence_operators,
     reduction_operators,
     resize_operators,
     sampling_operators,

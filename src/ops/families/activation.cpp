@@ -1,7 +1,5 @@
-// Activation functions. None overflows on the way to a finite result, and all keep NaN.
-#include <cmath>
-#include <numbers>
-
+// Activation functions.
+#include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
 
@@ -13,11 +11,6 @@ using Formula = Value (*)(const Node& node, Value x);
 // The default of a float attribute is a float too.
 double parameter(const Node& node, std::string_view name, float if_missing) {
   return node.number(name, if_missing);
-}
-
-Value unit_clamp(Value x) { return minimum(maximum(x, 0), 1); }
-Value exponential_below_zero(Value x, Value exponent, double alpha) {
-  return select(x < 0, unary(UnaryOp::Expm1, exponent) * alpha, x);
 }
 
 Value elu(const Node& node, Value x) {
@@ -37,30 +30,24 @@ Value selu(const Node& node, Value x) {
 }
 
 Value gelu(const Node& node, Value x) {
-  if (node.choice("approximate", {"none", "tanh"}) == "none")
-    return (x * 0.5) * (erf(x * (std::numbers::sqrt2 / 2)) + 1);
-  const Value cubic = x + (x * x * x * 0.044715);
-  // (tanh(u) + 1) / 2 is sigmoid(2u), which does not cancel in the negative tail.
-  return x * sigmoid(cubic * (2 * std::sqrt(2 / std::numbers::pi)));
+  return node.choice("approximate", {"none", "tanh"}) == "none" ? exact_gelu(x) : tanh_gelu(x);
 }
 
 Value hard_sigmoid(const Node& node, Value x) {
-  return unit_clamp((x * parameter(node, "alpha", 0.2F)) + parameter(node, "beta", 0.5F));
+  return hard_sigmoid(x, parameter(node, "alpha", 0.2F), parameter(node, "beta", 0.5F));
 }
 
-Value hard_swish(const Node&, Value x) { return x * unit_clamp((x * (1.0 / 6)) + 0.5); }
-
+Value hard_swish(const Node&, Value x) { return hard_swish(x); }
 Value leaky_relu(const Node& node, Value x) {
-  return select(x < 0, x * parameter(node, "alpha", 0.01F), x);
+  return leaky_relu(x, parameter(node, "alpha", 0.01F));
 }
-
-Value softplus(const Node&, Value x) { return maximum(x, 0) + unary(UnaryOp::Log1p, exp(-abs(x))); }
-Value softsign(const Node&, Value x) { return x / (abs(x) + 1); }
-Value mish(const Node& node, Value x) { return x * tanh(softplus(node, x)); }
-Value swish(const Node& node, Value x) { return x * sigmoid(x * parameter(node, "alpha", 1)); }
+Value softplus(const Node&, Value x) { return softplus(x); }
+Value softsign(const Node&, Value x) { return softsign(x); }
+Value mish(const Node&, Value x) { return x * tanh(softplus(x)); }
+Value swish(const Node& node, Value x) { return swish(x, parameter(node, "alpha", 1)); }
 
 Value thresholded_relu(const Node& node, Value x) {
-  return select(x <= parameter(node, "alpha", 1), scalar_like(x, 0), x);
+  return thresholded_relu(x, parameter(node, "alpha", 1));
 }
 
 template <Formula F>

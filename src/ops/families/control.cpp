@@ -7,6 +7,7 @@
 #include "kernels/operands.h"
 #include "ops/families/families.h"
 #include "ops/loop.h"
+#include "ops/steps.h"
 
 namespace onnxc {
 namespace {
@@ -91,6 +92,136 @@ Values repeat(Node& node) {
   return results;
 }
 
+// One entry for each scanned input, or for each stacked output.
+Integers scan_attribute(const Node& node, std::string_view name, size_t count) {
+  Integers entries = node.integers(name, {});
+  if (entries.empty()) entries.resize(count);
+  if (entries.size() != count)
+    Node::reject(name, fmt::format("has {} entries, but needs {}", entries.size(), count));
+  return entries;
+}
+
+Value directed(Value steps, int64_t direction, std::string_view attribute) {
+  if (direction != 0 && direction != 1) Node::reject(attribute, "may hold only 0 and 1");
+  return direction == 0 ? steps : backwards(steps);
+}
+
+Value move_axis(Value x, int from, int to) {
+  Axes order = axis_range(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+// Runs the body along the first axis of `scanned`, and gives (states..., stacked...).
+Values scan_body(const Node& node, const Values& states, Values scanned,
+                 std::string_view directions) {
+  const Integers backward = scan_attribute(node, directions, scanned.size());
+  const Dim length = scanned[0].dim(0);
+  for (size_t i = 0; i < scanned.size(); ++i) {
+    node.require(equal(scanned[i].dim(0), length), Kind::ShapeMismatch,
+                 "the scanned inputs must have one length, but have {} and {} steps", length,
+                 scanned[i].dim(0));
+    scanned[i] = directed(scanned[i], backward[i], directions);
+  }
+  LoopPlan plan = counted_loop(node, length, states);
+  const onnx::Graph& body = body_with_outputs(node, "body", states.size());
+  for (size_t i = states.size(); i < body.outputs.size(); ++i)
+    plan.stacked_types.push_back(declared_item_type(body.outputs[i].type));
+  plan.body = [&](Value trip, Values inputs) {
+    for (const Value steps : scanned) inputs.push_back(take(steps, trip, 0));
+    std::optional<Values> results = node.try_body("body", inputs);
+    if (results) results->insert(results->begin(), plan.go_on);
+    return results;
+  };
+  return build_loop(node, plan);
+}
+
+// Of the operands from `first` on, those that come before the scanned ones.
+int state_count(const Node& node, int first) {
+  const int64_t count = node.input_count() - first - node.positive("num_scan_inputs");
+  if (count < 0) Node::reject("num_scan_inputs", "counts more inputs than the node has");
+  return static_cast<int>(count);
+}
+
+bool has_rank(const Node& node, Value stacked) {
+  if (!stacked.type().ranked)
+    node.defer("the rank of a scanned output is unknown", Node::Ranks::Unknown);
+  return stacked.type().ranked;
+}
+
+// The states and stacked outputs of one row of the batch, which are padded with zeros.
+Values scan_row(const Node& node, Value row, Dim steps, Value lengths) {
+  const int count = state_count(node, 1);
+  const Dim length = lengths ? min(max(node.dim_of(take(lengths, row, 0)), 0), steps) : steps;
+  Values states;
+  Values scanned;
+  for (int i = 1; i < node.input_count(); ++i) {
+    const Value own = take(node.input(i), row, 0);
+    if (i <= count) states.push_back(own);
+    if (i > count) scanned.push_back(slice(own, 0, 0, length));
+  }
+  Values results = scan_body(node, states, scanned, "directions");
+  for (Value& stacked : std::span(results).subspan(count)) {
+    if (!lengths || !has_rank(node, stacked)) continue;
+    const Shape before(stacked.rank(), 0);
+    Shape after = before;
+    after[0] = steps - stacked.dim(0);
+    stacked =
+        pad(stacked, constant(node.graph(), Tensor::zeros(stacked.dtype(), {})), before, after);
+  }
+  return results;
+}
+
+// In opset 8 every operand has a batch axis, and each row may have its own length.
+Values scan_batch(const Node& node) {
+  const int first_scanned = 1 + state_count(node, 1);
+  const Value last = node.input(node.input_count() - 1);
+  node.expect_rank_at_least(last, 2);
+  for (int i = 1; i < node.input_count(); ++i) {
+    const Value x = node.input(i);
+    const int shared_axes = i < first_scanned ? 1 : 2;
+    node.expect_rank_at_least(x, shared_axes);
+    for (int axis = 0; axis < shared_axes; ++axis) {
+      node.require(equal(x.dim(axis), last.dim(axis)), Kind::ShapeMismatch,
+                   "{} and {} must agree along axis {}", x, last, axis);
+    }
+  }
+  const Value lengths =
+      node.has_input(0) ? sequence_lengths(node, 0, last.dim(0), last.dim(1)) : Value();
+  LoopPlan plan = counted_loop(node, last.dim(0), {});
+  for (const onnx::ValueInfo& output : node.body("body").outputs)
+    plan.stacked_types.push_back(declared_item_type(output.type));
+  plan.body = [&](Value row, const Values&) {
+    Values results = scan_row(node, row, last.dim(1), lengths);
+    results.insert(results.begin(), plan.go_on);
+    return results;
+  };
+  return build_loop(node, plan);
+}
+
+Values scan_steps(Node& node) {
+  if (node.opset() < 9) return scan_batch(node);
+  const int count = state_count(node, 0);
+  Values states = node.operands();
+  states.resize(count);
+  Values scanned;
+  for (const int64_t axis : scan_attribute(node, "scan_input_axes", node.input_count() - count)) {
+    const Value x = node.input(count + static_cast<int>(scanned.size()));
+    scanned.push_back(move_axis(x, checked_axis(axis, x.rank()), 0));
+  }
+  Values results = scan_body(node, states, scanned, "scan_input_directions");
+  const std::span<Value> stacked = std::span(results).subspan(count);
+  const Integers axes = scan_attribute(node, "scan_output_axes", stacked.size());
+  const Integers backward = scan_attribute(node, "scan_output_directions", stacked.size());
+  for (size_t i = 0; i < stacked.size(); ++i) {
+    if ((axes[i] == 0 && backward[i] == 0) || !has_rank(node, stacked[i])) continue;
+    const Value steps = directed(stacked[i], backward[i], "scan_output_directions");
+    stacked[i] = move_axis(steps, 0, checked_axis(axes[i], steps.rank()));
+  }
+  return results;
+}
+
 bool is_sequence(Value value) { return is_container(value.type(), Container::Sequence); }
 
 Value common_length(const Node& node, const Values& operands) {
@@ -140,6 +271,7 @@ Values sequence_map(Node& node) {
 constexpr Operator kOperators[] = {
     {"If", 1, 1, 1, branch},
     {"Loop", 1, 0, kVariadic, repeat},
+    {"Scan", 8, 1, kVariadic, scan_steps},
     {"SequenceMap", 17, 1, kVariadic, sequence_map},
 };
 

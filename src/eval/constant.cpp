@@ -148,7 +148,7 @@ class ConstantEvaluation {
   // Drops the value once its last reader has it.
   Datum read(ValueId id, const Box& box) {
     Part& part = parts_.at(id);
-    const Datum value = --part.readers == 0 ? std::exchange(part.value, {}) : part.value;
+    Datum value = --part.readers == 0 ? std::exchange(part.value, {}) : part.value;
     if (box == part.box) return value;
     Extents starts;
     Extents steps;

@@ -11,7 +11,6 @@ namespace onnxc {
 namespace {
 
 using loop::Expr;
-using loop::Scalar;
 using loop::Variable;
 
 // A vector of neighbouring lines along the reduced axis.

@@ -10,8 +10,11 @@ struct ImageAndFilters {
   Value weights;
 };
 
-// Inputs 0 and 1: floats of one type and one rank, with filters that match "kernel_shape".
-ImageAndFilters image_and_filters(const Node& node);
+// Of one rank and, if they are floats, of one type, with filters that match "kernel_shape".
+ImageAndFilters image_and_filters(const Node& node, int weights_index = 1, TypeSet types = kFloats);
+
+// The convolution that the attributes of Conv describe, widened.
+Value apply_filters(const Node& node, Value x, Value weights);
 
 // Input `index`, widened: a bias of the type of `x` for each of `filters`.
 Value bias_input(const Node& node, int index, Value x, Dim filters);

@@ -21,6 +21,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     detection_operators,
     einsum_operators,
     indexing_operators,
+    integer_operators,
     logic_operators,
     loss_operators,
     matrix_operators,

@@ -4,7 +4,6 @@
 #include "ops/families/families.h"
 #include "ops/filters.h"
 #include "ops/formulas.h"
-#include "ops/window.h"
 
 namespace onnxc {
 namespace {
@@ -43,14 +42,7 @@ Value gemm(Node& node) {
 
 Value convolve(Node& node) {
   const auto [x, weights] = image_and_filters(node);
-  const Shape sizes = spatial_dims(weights);
-  const SlidingWindow sliding = slide_window(node, x, sizes, Surplus::AtEnd);
-  for (int i = 0; i < std::ssize(sizes); ++i) {
-    node.require(at_least(sliding.result[i], 1) || equal(x.dim(i + 2), 0), Kind::ShapeMismatch,
-                 "{} is too small for filters of {}", x, sizes);
-  }
-  Value y = convolution(widen(x), widen(weights), sliding.window, node.positive("group", 1),
-                        sliding.result);
+  Value y = apply_filters(node, x, weights);
   if (node.has_input(2)) y = y + along_axis(bias_input(node, 2, x, y.dim(1)), 1, y.rank());
   return cast(y, x.dtype());
 }

@@ -13,9 +13,12 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     // clang-format off
     activation_operators,
     arithmetic_operators,
+    attention_operators,
     cast_operators,
     container_operators,
     contraction_operators,
+    contrib_attention_operators,
+    contrib_fused_operators,
     control_operators,
     cumulative_operators,
     detection_operators,
@@ -48,6 +51,8 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
 
 constexpr std::pair<std::string_view, int64_t> kNewestOpsets[] = {
     {"", 29},
+    {"ai.onnx.preview", 1},
+    {"com.microsoft", 1},
 };
 
 using Key = std::pair<std::string_view, std::string_view>;

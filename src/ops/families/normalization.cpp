@@ -6,6 +6,7 @@
 #include "ops/formulas.h"
 #include "ops/lists.h"
 #include "ops/log_softmax.h"
+#include "ops/moments.h"
 
 namespace onnxc {
 namespace {
@@ -41,19 +42,6 @@ Value hardmax(Node& node) {
   }
   const Value first = arg_reduce(Combiner::Max, reshape(x, shape), axis, /*last=*/false);
   return reshape(cast(is_equal(iota(node.graph(), shape, axis), first), x.dtype()), x.shape());
-}
-
-struct Moments {
-  Value mean;
-  Value centred;
-  Value variance;
-};
-
-// In two passes: the mean of squares less the squared mean loses all of a small variance.
-Moments moments_of(Value x, const Axes& axes) {
-  const Value mean = mean_over(x, axes);
-  const Value centred = x - mean;
-  return {mean, centred, mean_over(centred * centred, axes)};
 }
 
 Value deviation(const Node& node, Value variance) {
@@ -185,14 +173,15 @@ Value group_normalization(Node& node) {
   return reshape(y, x.shape());
 }
 
-// The result has the type of the scale.
-Value rms_normalization(Node& node) {
+// The result has the type of the scale. Only ONNX Runtime's spelling has the second output.
+Values rms_normalization(Node& node) {
   const Value x = widen(node.input(0, kFloats));
   const Value scale = node.input(1, kFloats);
   const Axes axes = axis_range(node.axis("axis", -1, x.rank()), x.rank());
-  const Value normalized = x * (1 / deviation(node, mean_over(x * x, axes)));
+  const Value inverse = inverse_root_mean_square(x, axes, node.number("epsilon", kUsualEpsilon));
   const Value factor = fit_to(node, widen(scale), x.shape());
-  return cast(cast(normalized, factor.dtype()) * factor, scale.dtype());
+  return {cast(cast(x * inverse, factor.dtype()) * factor, scale.dtype()),
+          node.wants(1) ? cast(inverse, node.dtype("stash_type", DType::F32)) : Value()};
 }
 
 Value lp_normalization(Node& node) {
@@ -244,11 +233,12 @@ constexpr Operator kOperators[] = {
     {"Hardmax", 1, 1, 1, hardmax},
     {"InstanceNormalization", 1, 3, 3, instance_normalization},
     {"LRN", 1, 1, 1, local_response_normalization},
-    {"LayerNormalization", 17, 2, 3, layer_normalization},
+    {"LayerNormalization", 1, 2, 3, layer_normalization},  // ONNX Runtime had it before opset 17.
     {"LogSoftmax", 1, 1, 1, log_softmax},
     {"LpNormalization", 1, 1, 1, lp_normalization},
     {"MeanVarianceNormalization", 9, 1, 1, mean_variance_normalization},
     {"RMSNormalization", 23, 2, 2, rms_normalization},
+    {"SimplifiedLayerNormalization", 1, 2, 2, rms_normalization},
     {"Softmax", 1, 1, 1, softmax},
 };
 

@@ -31,6 +31,16 @@ CLI::Validator finite_and_not_negative() {
   return {check, ""};
 }
 
+void add_diagnostics_flag(CLI::App& app, DiagnosticsForm& form) {
+  const auto take = [&form](const std::string& name) {
+    form = name == "json" ? DiagnosticsForm::Json : DiagnosticsForm::Text;
+  };
+  app.add_option_function<std::string>("--diagnostics", take, "json writes errors as records")
+      ->check(CLI::IsMember({"text", "json"}).description(""))
+      ->type_name("text|json")
+      ->take_last();
+}
+
 // Adds the flags of one command.
 class Flags {
  public:
@@ -202,6 +212,8 @@ std::optional<Arguments> parse_arguments(const Words& words) {
       .compiling();
   app.add_subcommand("operators", "List the operators: domain, name and first opset")
       ->callback([&arguments] { arguments.command = Command::Operators; });
+  for (CLI::App* command : app.get_subcommands({}))
+    add_diagnostics_flag(*command, arguments.diagnostics);
 
   Words reversed = normalize_words(words);
   std::reverse(reversed.begin(), reversed.end());

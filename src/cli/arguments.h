@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/reporter.h"
 #include "compiler/compile.h"
 
 namespace onnxc::cli {
@@ -33,6 +34,7 @@ struct Thresholds {
 
 struct Arguments {
   Command command = Command::Run;
+  DiagnosticsForm diagnostics = DiagnosticsForm::Text;
   std::string model;
   CompileOptions compile;
   std::vector<std::string> compile_flags;  // Those that were given, by name.

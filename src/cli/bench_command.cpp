@@ -125,7 +125,7 @@ ExitStatus bench_command(const Arguments& arguments) {
   (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
   if (!arguments.gives_inputs()) {
     for (const auto& [name, type] : report.inputs)
-      note(fmt::format("made up input '{}': {}\n", printable(name), type));
+      Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
   }
 
   Context context(invocation.program, invocation.pool);

@@ -33,7 +33,7 @@ void check_paths(const Arguments& arguments) {
 
 ExitStatus compile_command(const Arguments& arguments) {
   check_paths(arguments);
-  Progress progress;
+  Progress progress(arguments.diagnostics);
   const CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
   const onnx::Model model = onnx::read_model(arguments.model);

@@ -47,7 +47,7 @@ Inspection inspect(const Arguments& arguments) {
     ProgramFile file = read_program(arguments.model);
     return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
   }
-  Progress progress;
+  Progress progress(arguments.diagnostics);
   progress.begin("reading the model");
   Image image = compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
   return inspect(std::move(image.plan), std::ssize(image.code), image.weights_bytes());

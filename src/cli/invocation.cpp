@@ -74,7 +74,7 @@ Invocation load_program(const Arguments& arguments) {
 }
 
 Invocation compile_model(const Arguments& arguments) {
-  Progress progress;
+  Progress progress(arguments.diagnostics);
   CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
   const Stopwatch reading;

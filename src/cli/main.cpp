@@ -1,10 +1,8 @@
-#include <fmt/core.h>
-
 #include <csignal>
 #include <new>
 
 #include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/words.h"
 
 namespace onnxc::cli {
 namespace {
@@ -26,25 +24,23 @@ ExitStatus dispatch(const Arguments& arguments) {
 }
 
 ExitStatus execute(const std::vector<std::string>& words) {
+  Reporter reporter(diagnostics_form_in(words));
   try {
     const std::optional<Arguments> arguments = parse_arguments(words);
-    return arguments ? dispatch(*arguments) : ExitStatus::Done;
+    if (!arguments) return ExitStatus::Done;
+    reporter = Reporter(arguments->diagnostics);
+    return dispatch(*arguments);
   } catch (const Error& error) {
-    note(fmt::format("{}\n", error.what()));
+    reporter.error(error);
     return ExitStatus::Refused;
   } catch (const std::bad_alloc&) {
-    note("error[out-of-memory]: there is not enough memory\n");
+    reporter.error(Error(Kind::OutOfMemory, "there is not enough memory"));
     return ExitStatus::Refused;
   } catch (const UsageError& error) {
-    note(fmt::format("error[usage]: {}\n  See `onnxc --help` and `onnxc COMMAND --help`.\n",
-                     printable(error.what())));
+    reporter.usage_error(error.what());
     return ExitStatus::Usage;
   } catch (const std::exception& fault) {
-    note(fmt::format(
-        "error[internal]: {}\n"
-        "  This is a fault in onnxc itself. Please report it to the project's issue tracker,\n"
-        "  with this message, the command line, `onnxc --version` and, if you can, the model.\n",
-        printable(fault.what())));
+    reporter.internal_error(fault.what());
     return ExitStatus::Fault;
   }
 }

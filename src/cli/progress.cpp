@@ -5,8 +5,6 @@
 #include <chrono>
 #include <condition_variable>
 
-#include "cli/console.h"
-
 namespace onnxc::cli {
 namespace {
 
@@ -14,7 +12,8 @@ constexpr std::chrono::seconds kQuietTime{2};
 
 }  // namespace
 
-Progress::Progress() : timer_([this](const std::stop_token& stop) { wait_then_show(stop); }) {}
+Progress::Progress(DiagnosticsForm form)
+    : reporter_(form), timer_([this](const std::stop_token& stop) { wait_then_show(stop); }) {}
 
 void Progress::begin(std::string_view stage) {
   const std::lock_guard lock(mutex_);
@@ -36,7 +35,7 @@ void Progress::wait_then_show(const std::stop_token& stop) {
 
 void Progress::show() const {
   if (shown_ && !stage_.empty())
-    note(fmt::format("compiling [{:5.1f} s] {}\n", stopwatch_.seconds(), stage_));
+    reporter_.remark(fmt::format("compiling [{:5.1f} s] {}", stopwatch_.seconds(), stage_));
 }
 
 }  // namespace onnxc::cli

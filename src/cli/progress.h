@@ -6,6 +6,7 @@
 #include <string_view>
 #include <thread>
 
+#include "cli/reporter.h"
 #include "cli/stopwatch.h"
 #include "compiler/compile.h"
 
@@ -13,7 +14,7 @@ namespace onnxc::cli {
 
 class Progress {
  public:
-  Progress();
+  explicit Progress(DiagnosticsForm form);
 
   void begin(std::string_view stage);
 
@@ -24,6 +25,7 @@ class Progress {
   void wait_then_show(const std::stop_token& stop);
   void show() const;
 
+  Reporter reporter_;
   Stopwatch stopwatch_;
   std::mutex mutex_;
   std::string stage_;

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "program/plan.h"
+#include "support/diagnostic_groups.h"
 
 namespace onnxc::cli {
 
@@ -62,5 +64,9 @@ std::string to_text(const Inspection& inspection, bool list_nodes);
 
 std::string to_json(const BenchReport& report);
 std::string to_json(const Inspection& inspection);
+
+// One line of JSON each, for --diagnostics.
+std::string error_record(std::string_view kind, const DiagnosticGroup& group);
+std::string note_record(std::string_view text);
 
 }  // namespace onnxc::cli

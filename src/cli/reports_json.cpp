@@ -1,15 +1,18 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/reports.h"
+#include "support/text.h"
 
 namespace onnxc::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr int kOneLine = -1;
+
 // ASCII only, and valid whatever bytes a model's names hold.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+std::string dump(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 template <class T, class Convert>
@@ -111,6 +114,28 @@ std::string to_json(const Inspection& inspection) {
                {"nodes", array_of(plan.nodes, node_json)},
                {"kernels", array_of(inspection.kernels, step_json)},
                {"evaluated", array_of(inspection.evaluated, step_json)}});
+}
+
+std::string error_record(std::string_view kind, const DiagnosticGroup& group) {
+  const Diagnostic& first = group.first;
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  const std::vector<std::string_view> lines = split(first.message, "\n");
+  return dump({{"severity", "error"},
+               {"kind", kind},
+               {"stage", first.stage == Stage::Unknown ? Json() : Json(name_of(first.stage))},
+               {"message", lines.empty() ? "" : lines.front()},
+               {"details", std::vector(lines.begin() + (lines.empty() ? 0 : 1), lines.end())},
+               {"found", or_null(first.found)},
+               {"expected", or_null(first.expected)},
+               {"advice", or_null(first.advice)},
+               {"node", first.node.op_type.empty() ? Json() : source_json(first.node)},
+               {"count", group.nodes.size()},
+               {"nodes", group.nodes}},
+              kOneLine);
+}
+
+std::string note_record(std::string_view text) {
+  return dump({{"severity", "note"}, {"message", text}}, kOneLine);
 }
 
 }  // namespace onnxc::cli

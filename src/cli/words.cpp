@@ -79,6 +79,14 @@ Words normalize_words(const Words& words) {
   return normal;
 }
 
+DiagnosticsForm diagnostics_form_in(const Words& words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool apart = i > 0 && words[i - 1] == "--diagnostics" && words[i] == "json";
+    if (apart || words[i] == "--diagnostics=json") return DiagnosticsForm::Json;
+  }
+  return DiagnosticsForm::Text;
+}
+
 std::pair<std::string, Extents> parse_shape(const std::string& text) {
   if (const auto shape = parse_named_sizes(text)) return *shape;
   throw UsageError(fmt::format("--shape takes the form NAME=1x3x224x224, not '{}'", text));

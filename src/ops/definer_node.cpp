@@ -6,6 +6,7 @@
 #include "ops/deferral.h"
 #include "ops/definer.h"
 #include "ops/node_order.h"
+#include "support/blame.h"
 
 namespace onnxc {
 namespace {
@@ -106,9 +107,7 @@ std::optional<Values> Definer::try_node(const Site& site, const Callee& callee) 
   } catch (const AlreadyReported&) {
     ONNXC_CHECK(failures_ != earlier_failures);
   } catch (const InternalError& error) {
-    const SourceNode& node = source(site.record);
-    throw InternalError(fmt::format("{}\n  while defining node '{}' ({}, opset {})", error.what(),
-                                    printable(node.name), printable(node.op_type), node.opset));
+    throw at_node(error, source(site.record));
   }
   return std::nullopt;
 }

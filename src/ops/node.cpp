@@ -68,8 +68,9 @@ Value Node::tensor_operand(int index, TypeSet types) const {
   if (x.type().is_tensor() && types.contains(x.dtype())) return x;
   const std::string expected =
       x.type().is_tensor() ? fmt::format("hold {}", types.description()) : "be a tensor";
-  throw Error(Kind::TypeMismatch,
-              fmt::format("input {} must {}, but is {}", index, expected, to_string(x.type())));
+  throw Error(Kind::TypeMismatch, fmt::format("input {} must {}, but is {}", index, expected,
+                                              x.type().is_tensor() ? std::string(name_of(x.dtype()))
+                                                                   : to_string(x.type())));
 }
 
 Value Node::input(int index, TypeSet types) const {

@@ -8,6 +8,7 @@
 #include "ir/builder/emit.h"
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
+#include "support/blame.h"
 
 namespace onnxc {
 namespace {
@@ -144,7 +145,11 @@ class Round {
     context_.add_uses(copy.id(), use_counts_[id]);
     for (const Value operand : operands) context_.add_uses(operand.id(), -1);
     context_.set_last_bit_matters(last_bit_matters_[id]);
-    copies_[id] = apply_rules(copy, use_counts_[id]);
+    try {
+      copies_[id] = apply_rules(copy, use_counts_[id]);
+    } catch (const InternalError& error) {
+      throw at_node(error, old_.source_of(id));
+    }
   }
 
   RegionId copy_inner_region(RegionId region) {

@@ -9,6 +9,7 @@
 #include "ir/text.h"
 #include "ir/walk.h"
 #include "schedule/kernels.h"
+#include "support/blame.h"
 
 namespace onnxc {
 namespace {
@@ -74,9 +75,7 @@ class Scheduler {
       error.locate(Stage::Compile, graph_.source_of(id));
       throw;
     } catch (const InternalError& error) {
-      const SourceNode node = graph_.source_of(id);
-      throw InternalError(fmt::format("{}, at node '{}' ({})", error.what(), printable(node.name),
-                                      printable(node.op_type)));
+      throw at_node(error, graph_.source_of(id));
     }
   }
 

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "support/diagnostic_groups.h"
+
 namespace onnxc {
 namespace {
 
@@ -54,8 +56,8 @@ std::string place(const Diagnostic& diagnostic) {
 
 std::string render_all(const std::vector<Diagnostic>& diagnostics) {
   std::string text;
-  for (const Diagnostic& diagnostic : diagnostics)
-    text += (text.empty() ? "" : "\n") + render(diagnostic);
+  for (const DiagnosticGroup& group : group_alike(diagnostics))
+    text += (text.empty() ? "" : "\n") + render(group);
   return text;
 }
 

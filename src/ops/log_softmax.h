@@ -1,17 +1,16 @@
-// The formula that LogSoftmax and the cross-entropy loss share.
+// The sum in a log-softmax is 1 and often only a little more. Written as it stands it loses that
+// little, which is the whole of the largest result. These formulas keep it.
 #pragma once
 
-#include "ir/formula.h"
+#include <optional>
+
+#include "ir/graph.h"
 
 namespace onnxc {
 
-inline Value log_softmax_over(Value x, const Axes& axes) {
-  const Value shifted = x - reduce_max(x, axes);
-  // The largest element adds exactly 1 to the sum. Apart from it, a sum near 1 keeps its digits.
-  const Value below = shifted < 0;
-  const Value others = reduce_sum(select(below, exp(shifted), scalar_like(shifted, 0)), axes);
-  const Value ties = reduce_sum(cast(~below, shifted.dtype()), axes) - 1;
-  return shifted - unary(UnaryOp::Log1p, others + ties);
-}
+Value log_softmax_over(Value x, const Axes& axes);
+
+// log(sum), if `sum` is spelled sum(exp(x - max(x))).
+std::optional<Value> log_of_spelled_out_sum(Value sum);
 
 }  // namespace onnxc

@@ -1,6 +1,7 @@
 // Element-wise arithmetic and the functions of a maths library.
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/log_softmax.h"
 
 namespace onnxc {
 namespace {
@@ -42,6 +43,12 @@ Value mean(Node& node) {
 }
 
 Value reciprocal(Node& node) { return 1 / node.input(0, kFloats); }
+
+Value logarithm(Node& node) {
+  const Value x = node.input(0, kFloats);
+  const std::optional<Value> accurate = log_of_spelled_out_sum(x);
+  return accurate ? *accurate : log(x);
+}
 
 // Before opset 13 it takes integers too.
 Value error_function(Node& node) {
@@ -89,7 +96,7 @@ constexpr Operator kOperators[] = {
     {"Exp", 1, 1, 1, of_floats<UnaryOp::Exp>},
     {"Expm1", 29, 1, 1, of_floats<UnaryOp::Expm1>},
     {"Floor", 1, 1, 1, of_floats<UnaryOp::Floor>},
-    {"Log", 1, 1, 1, of_floats<UnaryOp::Log>},
+    {"Log", 1, 1, 1, logarithm},
     {"Log1p", 29, 1, 1, of_floats<UnaryOp::Log1p>},
     {"Max", 1, 1, kVariadic, of_many<BinaryOp::Max>},
     {"Mean", 1, 1, kVariadic, mean},

@@ -70,6 +70,8 @@ class Verifier {
     if (a == b) return true;
     const Condition same = equal(graph_.resolve(a), graph_.resolve(b));
     if (same.proved() || same.disproved()) return same.proved();
+    const int newest = (a - b).newest_symbol();
+    if (newest >= 0 && symbols_[newest].constrained) return true;  // Spares a walk, most often.
     const std::vector<int> symbols = DimWalker().new_symbols(a - b);
     return std::any_of(symbols.begin(), symbols.end(),
                        [&](int symbol) { return symbols_[symbol].constrained; });

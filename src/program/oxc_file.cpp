@@ -23,6 +23,8 @@ using Bytes = std::span<const std::byte>;
 constexpr std::array<char, 8> kMagic = {'\x89', 'O', 'X', 'C', '\r', '\n', '\x1a', '\n'};
 
 constexpr int64_t kWeightsAlignment = int64_t{64} << 10;  // The largest page that Linux uses.
+// Copying from a buffer is the quicker way to write, but must not take much memory.
+constexpr int64_t kLargestBufferedWeight = int64_t{128} << 20;
 
 struct Section {
   uint64_t offset = 0;
@@ -67,17 +69,19 @@ Header make_header(const Image& image, Bytes plan) {
 void write_zeros(AtomicFile& file, uint64_t count) { file.write(std::vector<std::byte>(count)); }
 
 void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes) {
-  int64_t largest = 0;
-  for (const WeightRecipe& recipe : recipes) largest = std::max(largest, recipe.bytes);
-  Tensor buffer = Tensor::uninitialized(DType::U8, {largest});
+  Tensor buffer = Tensor::uninitialized(DType::U8, {kLargestBufferedWeight});
   int64_t written = 0;
   for (const WeightRecipe& recipe : recipes) {
     ONNXC_CHECK(recipe.offset >= written);
     write_zeros(file, recipe.offset - written);
+    written = recipe.offset + recipe.bytes;
+    if (recipe.bytes > buffer.size()) {
+      if (file.try_write_mapped(recipe.bytes, recipe.fill)) continue;
+      buffer = Tensor::uninitialized(DType::U8, {recipe.bytes});
+    }
     const std::span weight(buffer.mutable_bytes(), recipe.bytes);
     recipe.fill(weight);
     file.write(weight);
-    written = recipe.offset + recipe.bytes;
   }
 }
 

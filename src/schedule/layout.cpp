@@ -77,9 +77,11 @@ Axes demanded_order(const Graph& graph, const Chain& chain) {
 UsualSizes::UsualSizes(const DimTable& dims) {
   for (int number = 0; number < dims.symbol_count(); ++number) {
     const Range range = dims.symbol(number).range;
-    symbols_.push_back(std::max(std::min(kUsualSymbol, range.max), range.min));
+    sizes_.replace(number, std::max(std::min(kUsualSymbol, range.max), range.min));
   }
 }
+
+int64_t UsualSizes::operator()(Dim dim) const { return sizes_(dim).constant(); }
 
 bool wants_channels_last(const Graph& graph, const Primitive& user) {
   if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;

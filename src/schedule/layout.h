@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "ir/dim_walk.h"
 #include "schedule/roles.h"
 #include "schedule/view.h"
 
@@ -20,10 +21,10 @@ namespace onnxc {
 class UsualSizes {
  public:
   explicit UsualSizes(const DimTable& dims);
-  int64_t operator()(Dim dim) const { return evaluate(dim, symbols_); }
+  int64_t operator()(Dim dim) const;
 
  private:
-  std::vector<int64_t> symbols_;
+  mutable DimSubstitution sizes_;  // It remembers, so a long chain of expressions is walked once.
 };
 
 // Whether a convolution or a window over this input is better off with it channels-last.

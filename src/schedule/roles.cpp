@@ -16,6 +16,8 @@ namespace {
 // is a broadcast, which is cheaper to compute on every run than to store.
 constexpr int64_t kMostGrowth = 8;
 constexpr int64_t kAlwaysWorthStoring = int64_t{1} << 20;
+// Each stored constant is computed from the model's own, and so repeats the work of those between.
+constexpr int kMostStoredInAChain = 16;
 
 bool is_planned(Op op) {
   return op == Op::Input || op == Op::DimsAsValue || op == Op::ValueAsDim || op == Op::Guard ||
@@ -74,6 +76,27 @@ std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primi
   return bytes;
 }
 
+// `constant_bytes` of each value. Where stored constants follow from one another without end, the
+// later ones are left to the run.
+std::vector<std::optional<int64_t>> find_constants(const Graph& graph,
+                                                   const std::vector<ValueId>& live) {
+  std::vector<std::optional<int64_t>> bytes(graph.size());
+  std::vector<bool> is_stored(graph.size());
+  for (const ValueId id : live) {
+    bytes[id] = constant_bytes(graph, graph.at(id), bytes);
+    if (bytes[id]) continue;
+    for (const ValueId operand : graph.at(id).operands) is_stored[operand] = true;
+  }
+  std::vector<int> chain(graph.size());
+  for (const ValueId id : live) {
+    if (!bytes[id]) continue;
+    for (const ValueId operand : graph.at(id).operands)
+      chain[id] = std::max(chain[id], chain[operand] + (is_stored[operand] ? 1 : 0));
+    if (chain[id] > kMostStoredInAChain) bytes[id].reset();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Roles::Roles(const Graph& graph)
@@ -89,12 +112,11 @@ Roles::Roles(const Graph& graph)
   }
   std::sort(live.begin(), live.end());
 
-  std::vector<std::optional<int64_t>> stored_bytes(graph.size());
+  const std::vector<std::optional<int64_t>> stored_bytes = find_constants(graph, live);
   for (const ValueId id : live) {
     const Primitive& primitive = graph.at(id);
     for (const ValueId operand : primitive.operands)
       if (users[operand].empty() || users[operand].back() != id) users[operand].push_back(id);
-    stored_bytes[id] = constant_bytes(graph, primitive, stored_bytes);
     role[id] = run_time_role(graph, primitive);
     ready[id] = stored_bytes[id].has_value();
     if (primitive.op() == Op::Constant || (ready[id] && role[id] != Role::View))

@@ -157,7 +157,7 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::open_temporary() {
-  constexpr int kFlags = O_WRONLY | O_CLOEXEC;
+  constexpr int kFlags = O_RDWR | O_CLOEXEC;
   // A file without a name vanishes even if the process is killed. Naming it later needs /proc.
   if (::access("/proc/self/fd", X_OK) == 0)
     descriptor_ = ::open(folder_of(replaced_path_).c_str(), kFlags | O_TMPFILE, kNewFileMode);
@@ -179,6 +179,25 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
     check(count >= 0 || errno == EINTR);
     bytes = bytes.subspan(std::max<ssize_t>(count, 0));
   }
+}
+
+bool AtomicFile::try_write_mapped(size_t count,
+                                  const std::function<void(std::span<std::byte>)>& fill) {
+  if (replaced_path_.empty()) return false;
+  const off_t offset = ::lseek(descriptor_, 0, SEEK_CUR);
+  check(offset >= 0);
+  // With its blocks reserved, a full disk cannot show as a signal.
+  if (::fallocate(descriptor_, 0, offset, static_cast<off_t>(count)) != 0) return false;
+  const off_t lead = offset % ::sysconf(_SC_PAGESIZE);
+  const size_t length = lead + count;
+  void* start =
+      ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, offset - lead);
+  if (start == MAP_FAILED) return false;
+  const auto unmap = [length](void* address) { ::munmap(address, length); };
+  const std::unique_ptr<void, decltype(unmap)> mapping(start, unmap);
+  fill({static_cast<std::byte*>(start) + lead, count});
+  check(::lseek(descriptor_, static_cast<off_t>(count), SEEK_CUR) >= 0);
+  return true;
 }
 
 void AtomicFile::commit() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -53,6 +54,9 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
+  // Appends `count` bytes, which `fill` writes straight into a mapping of the file. Returns false,
+  // having done nothing, if the file cannot be mapped.
+  bool try_write_mapped(size_t count, const std::function<void(std::span<std::byte>)>& fill);
   void commit();
 
  private:

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/builder/emit.h"
+#include "ir/builder/expansions.h"
 #include "ir/dim/node.h"
 
 namespace onnxc {
@@ -128,6 +129,7 @@ Value slice(Value x, const Shape& starts, const Shape& steps, const Shape& sizes
     if (shape[axis].range().max <= 1) operation.steps[axis] = 1;  // No step is ever taken.
   }
   if (shape == own && all_equal(operation.starts, 0) && all_equal(operation.steps, 1)) return x;
+  if (const std::optional<Value> part = slice_of_expansion(x, operation, shape)) return *part;
   return emit(std::move(operation), {retyped(x, own)}, x.dtype(), shape);
 }
 

@@ -1,0 +1,96 @@
+#include "ir/builder/expansions.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "ir/builder/emit.h"
+#include "ir/formula.h"
+#include "support/checked.h"
+
+namespace onnxc::builder {
+namespace {
+
+constexpr int64_t kFewestHugeElements = int64_t{1} << 20;
+// Counts a shared primitive once for each use, and so bounds the depth and the work of `cut_out`.
+constexpr int kMostHugePrimitives = 64;
+
+bool is_huge(Value x) {
+  if (!x.type().is_static()) return false;
+  int64_t count = 1;
+  for (const Dim dim : x.shape()) count = saturating_multiply(count, dim.constant());
+  return count >= kFewestHugeElements;
+}
+
+// For each axis of the operand, the axis of `x` that runs along it, or -1 for one of size 1.
+// Nothing if a part of `x` does not come from a like part of the operand.
+std::optional<Axes> axes_along(Value x, Value operand) {
+  Axes along(operand.rank(), -1);
+  const auto* transposed = x.as<Transpose>();
+  int next = 0;  // The axes of a Reshape that are not 1 must pair up in order.
+  for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (operand.dim(axis) == 1) continue;
+    if (transposed != nullptr) {
+      const Axes& order = transposed->order;
+      along[axis] = static_cast<int>(std::find(order.begin(), order.end(), axis) - order.begin());
+    } else if (x.op() == Op::Reshape) {
+      while (next < x.rank() && x.dim(next) == 1) ++next;
+      along[axis] = next++;
+    } else if (x.op() == Op::Broadcast || is_elementwise(x.op())) {
+      along[axis] = axis;
+    } else {
+      return std::nullopt;
+    }
+    if (along[axis] >= x.rank() || x.dim(along[axis]) != operand.dim(axis)) return std::nullopt;
+  }
+  return along;
+}
+
+bool is_expansion(Value root) {
+  std::vector<Value> work = {root};
+  for (int seen = 0; !work.empty(); ++seen) {
+    const Value x = work.back();
+    work.pop_back();
+    const Op op = x.op();
+    const bool follows_operands =
+        is_elementwise(op) || op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose;
+    if (seen == kMostHugePrimitives || (!follows_operands && op != Op::Iota)) return false;
+    for (const Value operand : x.operands()) {
+      if (!axes_along(x, operand)) return false;
+      if (is_huge(operand)) work.push_back(operand);
+    }
+  }
+  return true;
+}
+
+Value cut_out(Value x, const Slice& cut, const Shape& sizes);
+
+Value cut_operand(Value x, Value operand, const Slice& cut, const Shape& sizes) {
+  Slice inner;
+  Shape inner_sizes;
+  for (const int axis : axes_along(x, operand).value_or(Axes())) {
+    inner.starts.push_back(axis < 0 ? 0 : cut.starts[axis]);
+    inner.steps.push_back(axis < 0 ? 1 : cut.steps[axis]);
+    inner_sizes.push_back(axis < 0 ? 1 : sizes[axis]);
+  }
+  if (is_huge(operand)) return cut_out(operand, inner, inner_sizes);
+  return slice(operand, inner.starts, inner.steps, inner_sizes);
+}
+
+Value cut_out(Value x, const Slice& cut, const Shape& sizes) {
+  Graph& graph = x.graph();
+  if (x.op() == Op::Iota)
+    return iota(graph, sizes[0]) * dim_value(graph, cut.steps[0]) + dim_value(graph, cut.starts[0]);
+  std::vector<Value> operands;
+  for (const Value operand : x.operands()) operands.push_back(cut_operand(x, operand, cut, sizes));
+  if (x.op() == Op::Reshape) return retyped(operands[0], sizes);
+  return emit(graph, x.primitive().operation, operands, x.dtype(), sizes);
+}
+
+}  // namespace
+
+std::optional<Value> slice_of_expansion(Value x, const Slice& cut, const Shape& sizes) {
+  if (sizes == x.shape() || !is_huge(x) || !is_expansion(x)) return std::nullopt;
+  return cut_out(x, cut, sizes);
+}
+
+}  // namespace onnxc::builder

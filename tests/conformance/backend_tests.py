@@ -83,10 +83,10 @@ def backend_tests():
 
 @cache
 def excuses():
-    """Maps (test name, mode) to a reason."""
+    """Maps (test name, mode) to its table in excused.toml."""
     groups = tomllib.loads(Path(__file__).with_name("excused.toml").read_text())
     return {
-        (name, mode): group["reason"]
+        (name, mode): group
         for group in groups.values()
         for name in group["tests"]
         for mode in group.get("modes", MODES)
@@ -97,8 +97,9 @@ def in_each_mode(*, strict):
     """The parameters "test" and "mode". With `strict`, an excused test that passes is a failure."""
 
     def parameters(test, mode):
-        reason = excuses().get((test.name, mode))
-        marks = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=strict)
+        excuse = excuses().get((test.name, mode), {})
+        reason, must_fail = excuse.get("reason"), strict and not excuse.get("by_chance")
+        marks = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=must_fail)
         return pytest.param(test, mode, id=f"{test.name}-{mode}", marks=marks if reason else ())
 
     cases = [parameters(test, mode) for test in backend_tests() for mode in MODES]

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from harness.oracle import ask, check_model, check_node, check_refused, make_model, node_model
 from onnx import helper
+
+from harness.oracle import ask, check_model, check_node, check_refused, make_model, node_model
 
 F32, I8, U8 = np.float32, np.int8, np.uint8
 
@@ -29,8 +30,14 @@ def quantized(shape, parameters=(), dtype=U8):
         ("QLinearMatMul", [*quantized((5, 3)), *quantized((3, 19), (19,)), F32(1), U8(127)], {}),
         (
             "QLinearConv",
-            [*quantized((2, 3, 9)), *quantized((4, 3, 3), (4,))[:2], np.full(4, 99, U8)]
-            + [F32(2), U8(101), codes(4, dtype=np.int32)],
+            [
+                *quantized((2, 3, 9)),
+                *quantized((4, 3, 3), (4,))[:2],
+                np.full(4, 99, U8),
+                F32(2),
+                U8(101),
+                codes(4, dtype=np.int32),
+            ],
             {"pads": [2, 1], "strides": [2], "constants": range(1, 9)},
         ),
         ("DynamicQuantizeLinear", [codes(3, 50, dtype=I8) / F32(7)], {"outputs": 3}),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness.oracle import check_node, check_refused
 
 F32 = np.float32

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
+
 from harness.command import onnxc
 from harness.folders import MODES
 from harness.oracle import check_refused, make_model, node_model, staged
 from harness.values import read_outputs
-from onnx import TensorProto, helper
 
 COUNT = 40_000
 

@@ -87,6 +87,11 @@ class ReduceGenerator {
                        [&](int axis) { return store.access.strides[axis] != 0; });
   }
 
+  // None if they would be empty: an empty tensor may ask for any number of them.
+  Dim sweeps_per_row() const {
+    return reduced_.outer.empty() ? 1 : extent_of(fusion_, reduced_.outer) * min(length_, 1);
+  }
+
   Dim padded_length() const { return ceil_divide(length_, Dim(lanes_)) * lanes_; }
 
   void reserve_kept_terms() {
@@ -115,7 +120,7 @@ class ReduceGenerator {
         row.totals[id] = emit_reduction(row, fusion_.terms[id]);
     for (const Store& store : fusion_.stores) {
       if (varies_in_row(store)) {
-        b_.loop(b_.index(extent_of(fusion_, reduced_.outer)), [&](Expr outer) {
+        b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
           sweep(row, store.term, outer, b_.index(0), b_.index(length_),
                 [&](Point& point, const Lanes&) { point.store(store); });
         });
@@ -182,7 +187,7 @@ class ReduceGenerator {
       const bool widen = combiner == Combiner::Add && is_float(term.dtype);
       const Scalar wide = widen ? Scalar::F64 : identity.scalar();
       const Variable total(splat(convert(identity, wide), along_ ? 1 : lanes_));
-      b_.loop(b_.index(extent_of(fusion_, reduced_.outer)), [&](Expr outer) {
+      b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
         b_.loop(b_.index(0), length, block_length, [&](Expr begin) {
           const Expr block = reduce_block(outer, begin, min(begin + block_length, length));
           total.set(combine(total.get(), convert(block, wide)));

@@ -71,14 +71,21 @@ TermId KernelCall::read(const View& view) {
   return add({.kind = Term::Kind::Load, .dtype = view.dtype, .access = access(view, view.strides)});
 }
 
+void KernelCall::write(const View& view, TermId term) {
+  elements_written_ = max(elements_written_, product(view.shape));
+  fusion_.stores.push_back({access(view, view.strides), term, Combiner::Replace});
+}
+
 void KernelCall::write(Access access, TermId term, Combiner combiner) {
+  elements_written_ = max(elements_written_, product(shape_));
   fusion_.stores.push_back({std::move(access), term, combiner});
 }
 
 void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes) {
   call_.kernel = plan_.add_kernel(kernel);
   call_.parameters = plan_.expressions(kernel.parameters);
-  call_.tasks = plan_.expression(kernel.tasks);
+  // An empty result may be of any length along its other axes, and must not be walked.
+  call_.tasks = plan_.expression(kernel.tasks * min(elements_written_, 1));
   call_.scratch_bytes = plan_.expression(kernel.scratch_bytes);
   call_.operations = plan_.expression(kernel.operations);
   call_.bytes_moved = plan_.expression(bytes_moved_);

@@ -26,10 +26,8 @@ class KernelCall {
 
   TermId add(Term term);
   TermId read(const View& view);
-  void write(const View& view, TermId term) {
-    write(access(view, view.strides), term, Combiner::Replace);
-  }
-  void write(Access access, TermId term, Combiner combiner);
+  void write(const View& view, TermId term);
+  void write(Access access, TermId term, Combiner combiner);  // At every point of the shape.
 
   void add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes);
 
@@ -43,6 +41,7 @@ class KernelCall {
   Fusion fusion_;
   plan::CallKernel call_;
   Dim bytes_moved_;
+  Dim elements_written_;
 };
 
 }  // namespace onnxc

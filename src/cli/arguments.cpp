@@ -226,10 +226,10 @@ std::optional<Arguments> parse_arguments(const Words& words) {
     print(fmt::format("{}\n", version.what()));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
+    if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("give a command: compile, run, bench, inspect or operators");
+    throw UsageError("start with a command: compile, run, bench, inspect or operators");
   return arguments;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <string_view>
@@ -47,7 +48,13 @@ class InputBinder {
 
   void read_folder(const std::string& folder) {
     std::vector<std::string> unnamed;
-    for (const auto& [number, path] : input_files(folder))
+    const std::map<uint64_t, std::string> files = input_files(folder);
+    if (files.empty() && needs_an_input()) {
+      throw Error({.kind = Kind::BadInput,
+                   .message = fmt::format("the folder '{}' has no input_0.pb", folder),
+                   .advice = "Give --inputs a folder of inputs, such as test_data_set_0."});
+    }
+    for (const auto& [number, path] : files)
       if (!bind_by_name(path)) unnamed.push_back(path);
     for (const std::string& path : unnamed) {
       const InputSlot& slot = next_slot(path);
@@ -68,6 +75,13 @@ class InputBinder {
   const GivenInputs& given() const { return given_; }
 
  private:
+  bool needs_an_input() const {
+    return std::any_of(in_order_.begin(), in_order_.end(), [](const InputSlot* slot) {
+      return slot->need == Need::Required &&
+             (slot->containers.empty() || slot->containers.front() != Container::Optional);
+    });
+  }
+
   // A file does not say whether it holds a tensor or a container, so each form is tried.
   bool bind_by_name(const std::string& path) {
     for (const auto& [containers, names] : names_) {

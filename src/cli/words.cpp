@@ -19,10 +19,10 @@ constexpr std::string_view kFlagfile = "--flagfile";
 constexpr int kMaxFlagfileDepth = 8;
 
 Words lines_of(const std::string& path) {
-  constexpr std::string_view kSpace = " \t\r";
+  constexpr std::string_view kSpace = " \t";
   const auto file = MappedFile::read(path);
   Words lines;
-  for (const std::string_view line : split(file->text(), "\n")) {
+  for (const std::string_view line : split(file->text(), "\r\n")) {
     const size_t first = line.find_first_not_of(kSpace);
     if (first == std::string_view::npos || line[first] == '#') continue;
     lines.emplace_back(line.substr(first, line.find_last_not_of(kSpace) + 1 - first));

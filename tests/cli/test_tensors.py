@@ -166,3 +166,8 @@ def test_truncated_pb(dense_onnx, tmp_path):
     content = numpy_helper.from_array(random(2, 37)).SerializeToString()
     (tmp_path / "input_0.pb").write_bytes(content[:-5])
     assert_refused("run", dense_onnx, "--inputs", tmp_path, saying=["input_0.pb"])
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_a_folder_without_inputs(command, dense_onnx, tmp_path):
+    assert_refused(command, dense_onnx, "--inputs", tmp_path, saying=[tmp_path.name, "input_0.pb"])

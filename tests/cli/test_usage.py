@@ -35,6 +35,18 @@ def test_a_wrong_command_line_ends_with_2(line, dense_onnx, monkeypatch):
     assert result.stdout == ""
 
 
+@pytest.mark.parametrize("line", ["", "frobnicate dense.onnx", "dense.onnx --threads 1"])
+def test_without_a_command_it_lists_them(line):
+    assert "compile, run, bench" in onnxc(*line.split(), status=2).stderr
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_flagfile_has_any_line_ends(end, pair_onnx, tmp_path):
+    lines = ["# Two inputs.", "--input=2x2xf32=1 2 3 4", "", "  --input=2x2xf32=1 "]
+    (tmp_path / "flags").write_bytes(end.join(lines).encode())
+    assert "[2 3][4 5]" in onnxc("run", pair_onnx, "--flagfile", tmp_path / "flags").stdout
+
+
 def test_help_names_the_commands_and_their_flags():
     overview = onnxc("--help").stdout
     flags = {"compile": "--emit", "run": "--inputs", "bench": "--profile", "inspect": "--json"}

@@ -9,6 +9,9 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 add_library(xxhash::xxhash UNKNOWN IMPORTED)
 set_target_properties(xxhash::xxhash PROPERTIES IMPORTED_LOCATION ${XXHASH_LIBRARY})
 
+find_library(RE2_LIBRARY re2 REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
 add_library(onnxc_llvm_libraries INTERFACE)
 target_include_directories(onnxc_llvm_libraries SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})

@@ -24,6 +24,8 @@ build   libcli11-dev        header   CLI/CLI.hpp
 build   libfmt-dev          header   fmt/core.h
 build   nlohmann-json3-dev  header   nlohmann/json.hpp
 build   libxxhash-dev       header   xxhash.h
+build   libre2-dev          header   re2/re2.h
+build   libutf8proc-dev     header   utf8proc.h
 test    libgtest-dev        header   gtest/gtest.h
 test    librapidcheck-dev   header   rapidcheck.h
 test    qemu-user           program  qemu-aarch64

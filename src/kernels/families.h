@@ -52,6 +52,39 @@ std::span<const LibraryKernel> region_kernels();
 // string_concat(a, b), of one shape.
 std::span<const LibraryKernel> string_kernels();
 
+// change_case(strings) {upper}
+// match_pattern(strings) {patterns} -> bools: whether the one pattern matches all of each string
+// split_strings(strings) {delimiter, max_splits} -> pieces along a new axis, i64 counts. An empty
+//   delimiter stands for any run of white space, and a negative maximum for none.
+// tokenize(strings) {patterns, separate, min_length, mark, padding} -> tokens along a new axis: the
+//   matches, or what lies between them, of one pattern after another. Marks are STX and ETX.
+//
+// Strings are ranked, and patterns are RE2's.
+std::span<const LibraryKernel> text_kernels();
+
+// find_keys(x, sorted keys) {required = 0} -> i64 positions; for one that is missing, their count
+// count_ngrams(i64 tokens[n, length], sorted edges, states, columns, f32 weights)
+//   {width, max_skip, add} -> f32[n, width]. The tables have an entry for each edge of a trie.
+//
+// kernels/lookup.h has the order of keys and the form of edges.
+std::span<const LibraryKernel> lookup_kernels();
+
+// map_items(map) -> keys, values. Integer keys come in rising order.
+// zip_map(f32[n, k], keys[k]) -> a sequence of n maps
+std::span<const LibraryKernel> map_kernels();
+
+// walk_trees(x[n, features], the tables of kernels/trees.h...) {targets, combiner}
+//   -> scores[n, targets], and bools that say which of them got a vote
+std::span<const LibraryKernel> tree_kernels();
+
+// decide_pairs(f32 similarities[n, vectors], coefficients[classes - 1, vectors],
+//   starts[classes + 1], biases[pairs]) -> scores[n, pairs], i64[n]: who wins the most pairs
+// couple_pairs(f32[n, pairs]) {classes} -> f32[n, classes]: probabilities, from those that the
+//   first class of each pair wins
+//
+// Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...
+std::span<const LibraryKernel> pairwise_kernels();
+
 // sequence_empty() {dtype}
 // sequence_construct(tensors...)
 // sequence_insert(sequence, tensor[, position]); appending takes amortised constant time

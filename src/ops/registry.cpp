@@ -28,6 +28,8 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     logic_operators,
     loss_operators,
     matrix_operators,
+    ml_features_operators,
+    ml_models_operators,
     normalization_operators,
     packing_operators,
     pooling_operators,
@@ -51,6 +53,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
 
 constexpr std::pair<std::string_view, int64_t> kNewestOpsets[] = {
     {"", 29},
+    {"ai.onnx.ml", 5},
     {"ai.onnx.preview", 1},
     {"com.microsoft", 1},
 };

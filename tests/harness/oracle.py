@@ -88,11 +88,14 @@ def ask(oracle, model, feeds):
 
 
 def as_stored(value):
-    """A value as it reads back from a .pb file: arrays, and strings as objects."""
+    """A value as it reads back from a .pb file: arrays, strings as objects, keys as bytes."""
     if isinstance(value, list):
         return [as_stored(item) for item in value]
     if isinstance(value, dict):
-        return {key: as_stored(item) for key, item in value.items()}
+        return {
+            key.encode() if isinstance(key, str) else key: as_stored(item)
+            for key, item in value.items()
+        }
     if value is None:
         return None
     # ONNX Runtime hands over the floats of a map as Python's.

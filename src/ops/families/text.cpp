@@ -1,10 +1,20 @@
-// Operators on strings.
+// Operators on strings and tokens.
 #include "kernels/library.h"
 #include "ops/families/families.h"
+#include "ops/lookup.h"
+#include "ops/ngrams.h"
 #include "ops/node.h"
 
 namespace onnxc {
 namespace {
+
+Attributes::value_type text_attribute(std::string name, std::string_view text) {
+  return {std::move(name), Tensor::of_strings({1}, {std::string(text)})};
+}
+
+Values call(std::string_view kernel, Value strings, Attributes attributes) {
+  return call_kernel(strings.graph(), kernel, {&strings, 1}, std::move(attributes));
+}
 
 Values string_concat(Node& node) {
   const Value a = node.input(0, kStrings);
@@ -15,8 +25,77 @@ Values string_concat(Node& node) {
                      Values{broadcast_to(a, shape), broadcast_to(b, shape)});
 }
 
+// If none of the vector `words` is left, one empty string is.
+Value without_stopwords(Value words, Tensor stopwords, bool case_sensitive) {
+  Graph& graph = words.graph();
+  Value keys = words;
+  if (!case_sensitive) {
+    const LibraryCall lower = {"change_case", {attribute("upper", 0)}};
+    stopwords = run_kernel(lower, std::array{Datum(stopwords)})[0].tensor();
+    keys = call(lower.name, words, lower.attributes)[0];
+  }
+  const Value stays = find_in(keys, stopwords) >= static_cast<double>(stopwords.size());
+  const Value kept = take(words, squeeze(call("nonzero", stays, {})[0], {0}), 0);
+  return pad(kept, constant(graph, Tensor::of_strings({}, {""})), {0}, {max(1 - kept.dim(0), 0)});
+}
+
+// Letter case is Unicode's, whatever `locale` says: a result must not depend on what is installed.
+Value string_normalizer(Node& node) {
+  const Value x = node.input(0, kStrings);
+  const bool is_row = x.rank() == 2;
+  node.require(is_row ? equal(x.dim(0), 1) : equal(x.rank(), 1), Kind::ShapeMismatch,
+               "{} must be a vector, or a matrix of one row", x);
+  Value words = reshape(x, {x.shape().back()});
+  if (const Tensor stopwords = string_list(node, "stopwords"); stopwords.size() > 0)
+    words = without_stopwords(words, stopwords, node.flag("is_case_sensitive"));
+  const std::string_view action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
+  if (action != "NONE")
+    words = call("change_case", words, {attribute("upper", action == "UPPER" ? 1 : 0)})[0];
+  return is_row ? unsqueeze(words, {0}) : words;
+}
+
+Values string_split(Node& node) {
+  return call("split_strings", node.input(0, kStrings),
+              {text_attribute("delimiter", node.text("delimiter", "")),
+               attribute("max_splits", node.integer("maxsplit", -1))});
+}
+
+Values regex_full_match(Node& node) {
+  return call("match_pattern", node.input(0, kStrings),
+              {text_attribute("patterns", node.text("pattern"))});
+}
+
+Value tf_idf_vectorizer(Node& node) {
+  const Value x = node.input(0, TypeSet("i32, i64 or strings", kIndices, kStrings));
+  if (x.rank() < 2) return squeeze(count_ngrams(node, reshape(x, {1, product(x.shape())})), {0});
+  node.expect_rank(x, 2);
+  return count_ngrams(node, x);
+}
+
+Values tokenizer(Node& node) {
+  const Tensor separators = string_list(node, "separators");
+  const bool separates = separators.size() > 0;
+  const std::string_view first = separates ? node.texts("separators")[0] : node.text("tokenexp");
+  const bool into_characters = separates ? separators.size() == 1 && first.empty() : first == ".";
+  Attributes attributes = {attribute("min_length", node.positive("mincharnum")),
+                           attribute("mark", node.integer("mark")),
+                           text_attribute("padding", node.text("pad_value")),
+                           attribute("separate", separates && !into_characters ? 1 : 0)};
+  if (separates && !into_characters) {
+    attributes.emplace_back("patterns", separators);
+  } else {
+    attributes.push_back(text_attribute("patterns", into_characters ? "(?s)." : first));
+  }
+  return call("tokenize", node.input(0, kStrings), std::move(attributes));
+}
+
 constexpr Operator kOperators[] = {
+    {"RegexFullMatch", 20, 1, 1, regex_full_match},
     {"StringConcat", 20, 2, 2, string_concat},
+    {"StringNormalizer", 10, 1, 1, string_normalizer},
+    {"StringSplit", 20, 1, 1, string_split},
+    {"TfIdfVectorizer", 9, 1, 1, tf_idf_vectorizer},
+    {"Tokenizer", 1, 1, 1, tokenizer, "com.microsoft"},
 };
 
 }  // namespace

@@ -12,6 +12,18 @@ set_target_properties(xxhash::xxhash PROPERTIES IMPORTED_LOCATION ${XXHASH_LIBRA
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
+# The image libraries are loaded on demand, so only their headers are needed.
+find_path(PNG_HEADERS png.h REQUIRED)
+find_path(TURBOJPEG_HEADERS turbojpeg.h REQUIRED)
+find_path(TIFF_HEADERS tiffio.h REQUIRED)
+find_path(WEBP_HEADERS webp/decode.h REQUIRED)
+find_path(OPENJPEG_HEADERS openjpeg.h PATH_SUFFIXES openjpeg-2.5 REQUIRED)
+set(image_headers ${PNG_HEADERS} ${TURBOJPEG_HEADERS} ${TIFF_HEADERS} ${WEBP_HEADERS} ${OPENJPEG_HEADERS})
+list(REMOVE_ITEM image_headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+list(TRANSFORM image_headers PREPEND -isystem)
+file(GLOB image_sources ${PROJECT_SOURCE_DIR}/src/kernels/image/*.cpp)
+set_source_files_properties(${image_sources} PROPERTIES COMPILE_OPTIONS "${image_headers}")
+
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
 add_library(onnxc_llvm_libraries INTERFACE)
 target_include_directories(onnxc_llvm_libraries SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})

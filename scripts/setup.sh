@@ -26,6 +26,11 @@ build   nlohmann-json3-dev  header   nlohmann/json.hpp
 build   libxxhash-dev       header   xxhash.h
 build   libre2-dev          header   re2/re2.h
 build   libutf8proc-dev     header   utf8proc.h
+build   libpng-dev          header   png.h
+build   libturbojpeg0-dev   header   turbojpeg.h
+build   libtiff-dev         header   tiffio.h
+build   libwebp-dev         header   webp/decode.h
+build   libopenjp2-7-dev    header   openjpeg-2.5/openjpeg.h
 test    libgtest-dev        header   gtest/gtest.h
 test    librapidcheck-dev   header   rapidcheck.h
 test    qemu-user           program  qemu-aarch64
@@ -35,7 +40,7 @@ python  python3-venv        module   ensurepip
 '
 
 has_program() { command -v "$1" >/dev/null; }
-has_header() { [[ -f /usr/include/$1 || -f /usr/local/include/$1 ]]; }
+has_header() { [[ -f /usr/include/$1 || -f /usr/include/$(uname -m)-linux-gnu/$1 || -f /usr/local/include/$1 ]]; }
 has_module() { python3 -c "import $1" 2>/dev/null; }
 
 is_debian_12() {

@@ -42,6 +42,9 @@ std::span<const LibraryKernel> block_kernels();
 // with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
 std::span<const LibraryKernel> rank_kernels();
 
+// decode_image(file) -> u8[?, ?, 3], as RGB.
+std::span<const LibraryKernel> image_kernels();
+
 // roi_align(x, boxes, images) {height, width, samples = 0, half_pixel = 0, max = 0}
 // roi_max(x, boxes, images) {height, width}
 //

@@ -21,7 +21,7 @@ const LibraryKernel& kernel_for(std::string_view name, size_t operand_count) {
 
 const LibraryKernel* find_kernel(std::string_view name) {
   for (const auto family :
-       {block_kernels, fourier_kernels, lookup_kernels, map_kernels, numeric_kernels,
+       {block_kernels, fourier_kernels, image_kernels, lookup_kernels, map_kernels, numeric_kernels,
         optional_kernels, ordering_kernels, pairwise_kernels, random_kernels, rank_kernels,
         region_kernels, search_kernels, sequence_kernels, string_kernels, suppression_kernels,
         text_kernels, tree_kernels}) {

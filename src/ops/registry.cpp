@@ -23,6 +23,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     cumulative_operators,
     detection_operators,
     einsum_operators,
+    image_operators,
     indexing_operators,
     integer_operators,
     logic_operators,

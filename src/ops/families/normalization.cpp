@@ -130,28 +130,31 @@ Values batch_normalization(Node& node) {
           cast(mean, statistics), cast(variance, statistics)};
 }
 
-// `scale` and `bias` broadcast to `x`.
-Value standardized(const Node& node, Value x, const Axes& axes, Value scale, Value bias) {
-  const Moments moments = moments_of(widen(x), axes);
-  const Value inverse_deviation = 1 / deviation(node, moments.variance);
-  return cast((moments.centred * inverse_deviation * widen(scale)) + widen(bias), x.dtype());
-}
-
-// Input 1 or 2, the scale or the bias for `x`, in the given shape.
-Value channel_parameter(const Node& node, int index, Value x, const Shape& shape) {
-  const Value list =
-      list_input(node, index, index == 1 ? "scale" : "bias", product(shape), kFloats);
+// A scale or a bias for `x`: one for each of `count` equal groups of its channels.
+Value channel_parameter(const Node& node, int index, Value x, Dim count) {
+  const Value list = list_input(node, index, index == 1 ? "scale" : "bias", count, kFloats);
   node.expect_same_dtype(x, list);
-  return reshape(list, shape);
+  if (count == x.dim(1)) return along_axis(widen(list), 1, x.rank());
+  const Value repeated = broadcast_to(unsqueeze(widen(list), {1}), {count, x.dim(1) / count});
+  return along_axis(reshape(repeated, {x.dim(1)}), 1, x.rank());
 }
 
 Value instance_normalization(Node& node) {
   const Value x = node.input(0, kFloats);
   node.expect_rank_at_least(x, 2);
-  Shape channels(x.rank(), 1);
-  channels[1] = x.dim(1);
-  return standardized(node, x, axis_range(2, x.rank()), channel_parameter(node, 1, x, channels),
-                      channel_parameter(node, 2, x, channels));
+  const Value scale = channel_parameter(node, 1, x, x.dim(1));
+  const Value bias = channel_parameter(node, 2, x, x.dim(1));
+  const Moments moments = moments_of(widen(x), axis_range(2, x.rank()));
+  return cast((moments.centred * (scale / deviation(node, moments.variance))) + bias, x.dtype());
+}
+
+// For each channel, the mean of its group. Each channel is summed alone first: that fills vectors
+// in any layout, which a group's few channels do not.
+Value group_means(Value x, Dim groups) {
+  const Value channels = mean_over(x, axis_range(2, x.rank()));
+  const Shape grouped = {x.dim(0), groups, x.dim(1) / groups};
+  const Value means = mean_over(reshape(channels, grouped), {2});
+  return reshape(broadcast_to(means, grouped), channels.shape());
 }
 
 // Before opset 21 there is a scale and a bias for each group, not for each channel.
@@ -161,16 +164,12 @@ Value group_normalization(Node& node) {
   const Dim groups = node.positive("num_groups");
   node.require(divides(groups, x.dim(1)), Kind::ShapeMismatch,
                "{} channels cannot be divided into {} groups", x.dim(1), groups);
-  Shape grouped = x.shape();
-  grouped[1] = x.dim(1) / groups;
-  grouped.insert(grouped.begin() + 1, groups);
-  Shape channels(grouped.size(), 1);
-  channels[1] = groups;
-  if (node.opset() >= 21) channels[2] = grouped[2];
-  const Value y = standardized(node, reshape(x, grouped), axis_range(2, x.rank() + 1),
-                               channel_parameter(node, 1, x, channels),
-                               channel_parameter(node, 2, x, channels));
-  return reshape(y, x.shape());
+  const Dim count = node.opset() < 21 ? groups : x.dim(1);
+  const Value scale = channel_parameter(node, 1, x, count);
+  const Value bias = channel_parameter(node, 2, x, count);
+  const Value centred = widen(x) - group_means(widen(x), groups);
+  const Value variance = group_means(centred * centred, groups);
+  return cast((centred * (scale / deviation(node, variance))) + bias, x.dtype());
 }
 
 // The result has the type of the scale. Only ONNX Runtime's spelling has the second output.
@@ -208,22 +207,41 @@ Value mean_variance_normalization(Node& node) {
               x.dtype());
 }
 
+// For each channel, the sum of the `size` channels around it. A sum of a few slices fuses with its
+// user, which a window does not.
+Value neighbour_sums(Value x, int64_t size) {
+  constexpr int64_t kMostSlices = 16;
+  const Dim channels = x.dim(1);
+  if (size > kMostSlices) {
+    const Dim before = min((size - 1) / 2, channels);
+    const Window window = {{before + 1 + min(size / 2, channels)}, {1}, {1}, {before}};
+    const Shape flat = {x.dim(0), channels, product(std::span(x.shape()).subspan(2))};
+    const Value pixels = transpose(reshape(x, flat), {0, 2, 1});
+    const Value sums = window_reduce(Combiner::Add, pixels, window, {channels});
+    return reshape(transpose(sums, {0, 2, 1}), x.shape());
+  }
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  before[1] = (size - 1) / 2;
+  after[1] = size / 2;
+  const Value padded = pad(x, scalar_like(x, 0), before, after);
+  Value sums = slice(padded, 1, 0, channels);
+  for (int64_t i = 1; i < size; ++i) sums = sums + slice(padded, 1, i, channels);
+  return sums;
+}
+
 Value local_response_normalization(Node& node) {
   const Value x = node.input(0, kFloats);
   node.expect_rank_at_least(x, 2);
   const int64_t size = node.positive("size");
-  // The window slides along the channels, and is never wider than what it can reach of them.
-  const Dim before = min((size - 1) / 2, x.dim(1));
-  const Dim after = min(size / 2, x.dim(1));
-  const Window window = {{before + 1 + after}, {1}, {1}, {before}};
-  const Dim pixels = product(std::span(x.shape()).subspan(2));
-  const Value squares = reshape(widen(x) * widen(x), {x.dim(0), x.dim(1), pixels});
-  const Value rows =
-      window_reduce(Combiner::Add, transpose(squares, {0, 2, 1}), window, {x.dim(1)});
-  const Value sums = reshape(transpose(rows, {0, 2, 1}), x.shape());
+  const Value sums = neighbour_sums(widen(x) * widen(x), size);
   const double alpha = node.number("alpha", 1e-4F) / static_cast<double>(size);
-  const Value base = (sums * alpha) + node.number("bias", 1);
-  const Value factor = binary(BinaryOp::Power, base, scalar_like(base, -node.number("beta", 0.75)));
+  const double bias = node.number("bias", 1);
+  const Value base = (sums * alpha) + bias;
+  const Value exponent = scalar_like(base, -node.number("beta", 0.75));
+  // A base that is certain to be positive needs none of the slow cases of a general power.
+  const Value factor =
+      alpha >= 0 && bias > 0 ? exp(log(base) * exponent) : binary(BinaryOp::Power, base, exponent);
   return cast(widen(x) * factor, x.dtype());
 }
 

@@ -48,14 +48,15 @@ Value transformed(std::string_view transform, const ResizedAxis& axis, Value at)
 }
 
 Value nearest_indices(const Node& node, const ResizedAxis& axis, Value positions) {
+  constexpr double kTie = 1e-6;  // ONNX Runtime takes what is this near to a half for one.
   const Value below = floor(positions);
   const Value fraction = positions - below;
   const std::string_view mode =
       node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   const auto goes_up = [&] {
     if (node.opset() < kFirstOpsetWithModes) return (axis.scale < 1) & (fraction > 0);
-    if (mode == "round_prefer_floor") return fraction > 0.5;
-    if (mode == "round_prefer_ceil") return fraction >= 0.5;
+    if (mode == "round_prefer_floor") return fraction - 0.5 > kTie;
+    if (mode == "round_prefer_ceil") return fraction - 0.5 >= -kTie;
     return mode == "ceil" ? fraction > 0 : scalar(node.graph(), DType::Bool, 0);
   };
   return clamp_indices(cast(below, DType::I64) + cast(goes_up(), DType::I64), axis.from);

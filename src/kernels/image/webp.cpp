@@ -1,0 +1,23 @@
+// WebP, through libwebp.
+#include <webp/decode.h>
+
+#include "kernels/image/formats.h"
+#include "kernels/image/shared_library.h"
+
+namespace onnxc::image {
+
+Tensor decode_webp(Bytes file) {
+  static const SharedLibrary kLibrary("libwebp.so.7", "libwebp7");
+  int width = 0;
+  int height = 0;
+  if (ONNXC_IMPORT(kLibrary, WebPGetInfo)(file.data(), file.size(), &width, &height) == 0)
+    reject("WebP", "its header is damaged");
+  Tensor image = black_image(height, width);
+  const std::span<uint8_t> pixels = image.mutable_elements<uint8_t>();
+  if (ONNXC_IMPORT(kLibrary, WebPDecodeRGBInto)(file.data(), file.size(), pixels.data(),
+                                                pixels.size(), width * 3) == nullptr)
+    reject("WebP", "it is damaged, or an animation");
+  return image;
+}
+
+}  // namespace onnxc::image

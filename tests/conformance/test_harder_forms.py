@@ -88,9 +88,15 @@ def check(variant, test, mode):
 
 def with_known_ranks_and_axes(variant):
     """Inputs that name axes become constants, and lists of integers keep their lengths."""
+    # The last dimension of these decides the rank of the result.
+    tuples = {node.input[1] for node in variant.model.graph.node if node.op_type == "GatherND"}
     for value in variant.inputs:
         tensor = value.type.tensor_type
-        if tensor.elem_type not in INTEGERS or len(tensor.shape.dim) > 1:
+        if value.name in tuples:
+            length = tensor.shape.dim[-1].dim_value
+            variant.make_symbolic(value)
+            tensor.shape.dim[-1].dim_value = length
+        elif tensor.elem_type not in INTEGERS or len(tensor.shape.dim) > 1:
             variant.make_symbolic(value)
         elif "axes" in value.name or "axis" in value.name:
             variant.make_constant(value)

@@ -1,5 +1,6 @@
 #include "eval/compute.h"
 
+#include "ir/dim_value.h"
 #include "support/checked.h"
 #include "tensor/stack.h"
 
@@ -109,7 +110,7 @@ int64_t WindowAxis::start(int64_t result_position) const {
 std::vector<int64_t> evaluate_all(std::span<const Dim> dims, Symbols symbols) {
   std::vector<int64_t> values;
   values.reserve(dims.size());
-  for (const Dim dim : dims) values.push_back(evaluate(dim, symbols));
+  for (const Dim dim : dims) values.push_back(checked_value(dim, symbols));
   return values;
 }
 

@@ -2,6 +2,7 @@
 
 #include "eval/compute.h"
 #include "eval/schedule.h"
+#include "ir/dim_value.h"
 #include "kernels/library.h"
 #include "tensor/stack.h"
 
@@ -90,7 +91,7 @@ class Run {
   }
 
   void check(const Guard& guard) const {
-    if (evaluate(guard.slack, symbols_) >= 0) return;
+    if (checked_value(guard.slack, symbols_) >= 0) return;
     const auto& [texts, values] = guard.message;
     std::string message = texts.at(0);
     for (size_t i = 0; i < values.size(); ++i)

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/checked.h"
-
 namespace onnxc {
 
 using Op = plan::Expression::Op;
@@ -33,7 +31,7 @@ ExpressionValues::ExpressionValues(const ExpressionSchedule& schedule)
 
 Extents ExpressionValues::extents(std::span<const plan::ExpressionId> ids) const {
   Extents extents(ids.size());
-  for (size_t i = 0; i < ids.size(); ++i) extents[i] = values_[ids[i]];
+  for (size_t i = 0; i < ids.size(); ++i) extents[i] = values_[ids[i]].value();
   return extents;
 }
 
@@ -43,7 +41,7 @@ void ExpressionValues::bind(int32_t symbol, int64_t value) {
   bool changed = false;
   bound.value = value;
   for (const plan::ExpressionId id : schedule_.by_newest_symbol_[symbol]) {
-    const int64_t before = values_[id];
+    const TrackedSize before = values_[id];
     compute(id);
     changed = changed || values_[id] != before;
   }
@@ -58,21 +56,21 @@ void ExpressionValues::compute(plan::ExpressionId id) {
   values_[id] = [&] {
     switch (expression.op) {
       case Op::Constant:
-        return expression.value;
+        return TrackedSize(expression.value);
       case Op::Symbol:
-        return symbols_[expression.value].value;
+        return TrackedSize(symbols_[expression.value].value);
       case Op::Add:
-        return saturating_add(left(), right());
+        return left() + right();
       case Op::Multiply:
-        return saturating_multiply(left(), right());
+        return left() * right();
       case Op::FloorDivide:
-        return floor_divide(left(), right());
+        return left() / right();
       case Op::Min:
-        return std::min(left(), right());
+        return min(left(), right());
       case Op::Max:
-        return std::max(left(), right());
+        return max(left(), right());
       case Op::Broadcast:
-        return left() == 1 ? right() : left();
+        return broadcast(left(), right());
     }
     ONNXC_UNREACHABLE();
   }();

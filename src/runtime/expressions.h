@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "program/plan.h"
+#include "support/tracked_size.h"
 
 namespace onnxc {
 
@@ -29,7 +30,8 @@ class ExpressionValues {
  public:
   explicit ExpressionValues(const ExpressionSchedule& schedule);  // Computes the constant ones.
 
-  int64_t operator[](plan::ExpressionId id) const { return values_[id]; }
+  // Throws Kind::LimitExceeded where an overflow has made the value meaningless.
+  int64_t operator[](plan::ExpressionId id) const { return values_[id].value(); }
   Extents extents(std::span<const plan::ExpressionId> ids) const;
 
   void bind(int32_t symbol, int64_t value);
@@ -47,7 +49,7 @@ class ExpressionValues {
 
   const ExpressionSchedule& schedule_;
   std::vector<Symbol> symbols_;
-  std::vector<int64_t> values_;
+  std::vector<TrackedSize> values_;
   uint64_t version_ = 1;
 };
 

@@ -16,6 +16,9 @@ namespace {
 constexpr int64_t kOperationsWorthSharing = 100'000;
 constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
 
+// Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
+constexpr int64_t kMostOperations = int64_t{1} << 56;
+
 // Prefetchers stop at a page's end, so no thread pulls in the lines of another.
 constexpr int64_t kScratchGranule = 4096;
 
@@ -40,6 +43,9 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
                         const Buffers& buffers) {
   const int64_t tasks = values[call.tasks];
   if (tasks <= 0) return;
+  if (values[call.operations] > kMostOperations)
+    throw Error(Kind::LimitExceeded,
+                "its operands are too large: it would take over 2^56 operations");
   for (size_t i = 0; i < call.buffers.size(); ++i)
     addresses_[i] = buffers.address(call.buffers[i].buffer) + values[call.buffers[i].byte_offset];
   for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];

@@ -143,20 +143,20 @@ Dim unite(Op op, Dim a, Dim b, const Covers& covers) {
 
 }  // namespace
 
-int64_t dims::compute(Op op, int64_t a, int64_t b) {
+TrackedSize dims::compute(Op op, TrackedSize a, TrackedSize b) {
   switch (op) {
     case Op::Add:
-      return saturating_add(a, b);
+      return a + b;
     case Op::Multiply:
-      return saturating_multiply(a, b);
+      return a * b;
     case Op::FloorDivide:
-      return floor_divide(a, b);
+      return a / b;
     case Op::Min:
-      return std::min(a, b);
+      return min(a, b);
     case Op::Max:
-      return std::max(a, b);
+      return max(a, b);
     case Op::Broadcast:
-      return a == 1 ? b : a;
+      return broadcast(a, b);
     case Op::Constant:
     case Op::Symbol:
       break;

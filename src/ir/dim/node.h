@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/dim.h"
+#include "support/tracked_size.h"
 
 namespace onnxc {
 
@@ -38,7 +39,10 @@ bool is_symbol(Dim dim);
 // The order of operands: by age, and constants last.
 bool comes_before(Dim a, Dim b);
 // What an operation gives at run time.
-int64_t compute(DimParts::Op op, int64_t a, int64_t b);
+TrackedSize compute(DimParts::Op op, TrackedSize a, TrackedSize b);
+inline int64_t compute(DimParts::Op op, int64_t a, int64_t b) {
+  return compute(op, TrackedSize(a), TrackedSize(b)).saturated();
+}
 
 }  // namespace dims
 }  // namespace onnxc

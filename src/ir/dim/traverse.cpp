@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "ir/dim/node.h"
+#include "ir/dim_value.h"
 #include "support/diagnostic.h"
 
 namespace onnxc {
@@ -37,16 +38,30 @@ std::vector<Dim> post_order(Dim root, const Enter& enter) {
 }
 
 template <class ValueOf>
-int64_t evaluate_node(const DimNode& node, std::span<const int64_t> symbols,
-                      const ValueOf& value_of) {
+TrackedSize evaluate_node(const DimNode& node, std::span<const int64_t> symbols,
+                          const ValueOf& value_of) {
   if (node.op == Op::Symbol) {
     ONNXC_CHECK(static_cast<size_t>(node.newest_symbol) < symbols.size());
-    return symbols[node.newest_symbol];
+    return TrackedSize(symbols[node.newest_symbol]);
   }
-  int64_t value = value_of(node.operands[0]);
+  TrackedSize value = value_of(node.operands[0]);
   for (size_t i = 1; i < node.operands.size(); ++i)
     value = dims::compute(node.op, value, value_of(node.operands[i]));
   return value;
+}
+
+TrackedSize tracked_value(Dim dim, std::span<const int64_t> symbols) {
+  if (dim.is_constant()) return TrackedSize(dim.constant());
+  if (dim.node()->tree_size <= kSmallTree)  // The usual case, which allocates nothing.
+    return evaluate_node(*dim.node(), symbols,
+                         [&](Dim part) { return tracked_value(part, symbols); });
+  std::unordered_map<Dim, TrackedSize, DimHash> values;
+  const auto value_of = [&](Dim part) {
+    return part.is_constant() ? TrackedSize(part.constant()) : values.at(part);
+  };
+  for (const Dim part : subexpressions(dim))
+    values.emplace(part, evaluate_node(*part.node(), symbols, value_of));
+  return value_of(dim);
 }
 
 // Each level writes something before it descends, so the length of the text bounds the depth.
@@ -165,16 +180,11 @@ Dim substitute(Dim dim, const std::function<std::optional<Dim>(Dim)>& replacemen
 }
 
 int64_t evaluate(Dim dim, std::span<const int64_t> symbols) {
-  if (dim.is_constant()) return dim.constant();
-  if (dim.node()->tree_size <= kSmallTree)  // The usual case, which allocates nothing.
-    return evaluate_node(*dim.node(), symbols, [&](Dim part) { return evaluate(part, symbols); });
-  std::unordered_map<Dim, int64_t, DimHash> values;
-  const auto value_of = [&](Dim part) {
-    return part.is_constant() ? part.constant() : values.at(part);
-  };
-  for (const Dim part : subexpressions(dim))
-    values.emplace(part, evaluate_node(*part.node(), symbols, value_of));
-  return value_of(dim);
+  return tracked_value(dim, symbols).saturated();
+}
+
+int64_t checked_value(Dim dim, std::span<const int64_t> symbols) {
+  return tracked_value(dim, symbols).value();
 }
 
 std::string to_string(Dim dim) { return Printer().text_of(dim); }

@@ -41,7 +41,7 @@ test-all: test
 	$(PYTEST) -m slow
 	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
-	$(PYTHON) -m pytest tests/zoo
+	$(PYTHON) -m pytest tests/zoo tests/published
 
 bench: all
 	@scripts/setup.sh python

@@ -55,7 +55,14 @@ class Flags {
   Flags& compiling() {
     group_ = kCompileGroup;
     CompileOptions& options = arguments_.compile;
-    choice("--target", {"host", "avx2", "avx512", "neon"}, "The CPU to compile for (host)",
+    std::vector<std::string> targets = target_names();
+    targets.insert(targets.begin(), "host");
+    choice("--precision", {"f32", "bf16"},
+           "Let matmuls and convolutions round to bf16, where the CPU gains by it (f32)",
+           [&options](const std::string& name) {
+             options.precision = name == "bf16" ? Precision::Bf16 : Precision::F32;
+           });
+    choice("--target", targets, "The CPU to compile for (host)",
            [&options](const std::string& name) { options.target = named_target(name); });
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
              [&options](const std::string& text) {

@@ -7,6 +7,7 @@
 #include "compiler/stages.h"
 #include "ir/text.h"
 #include "llvm/emit.h"
+#include "passes/quantise.h"
 #include "passes/simplify.h"
 #include "schedule/schedule.h"
 
@@ -49,7 +50,14 @@ std::unique_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
 std::shared_ptr<const Graph> optimize(StageRunner& run, std::unique_ptr<Graph> graph,
                                       const CompileOptions& options) {
   if (!options.optimize) return graph;
-  return run("simplify", [&] { return simplify(*graph); });
+  const Target target = schedule_target(options);
+  graph = run("quantise", [&] {
+    return narrow_integer_contractions(*form_integer_contractions(*graph), target.integer_dot);
+  });
+  graph = run("simplify", [&] { return simplify(*graph); });
+  if (options.precision == Precision::Bf16 && target.bf16_dot)
+    graph = run("bf16", [&] { return simplify(*narrow_float_contractions(*graph)); });
+  return graph;
 }
 
 Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,

@@ -14,12 +14,18 @@
 
 namespace onnxc {
 
+enum class Precision : uint8_t {
+  F32,
+  Bf16,  // Contractions round their operands to bf16, on a target with bf16 dot products.
+};
+
 struct CompileOptions {
   DefineOptions define;
   bool optimize = true;          // If not, the program runs wholly in the evaluator.
   std::optional<Target> target;  // This machine's, if none.
   // The CPU to emit code for, if not the target's: tests run every schedule on any host.
   std::optional<Target> code_target;
+  Precision precision = Precision::F32;
   std::string dump_folder;                               // Gets the IR after each pass.
   bool verify = false;                                   // Checks the IR after each pass.
   std::function<void(std::string_view stage)> progress;  // Called as each stage begins.

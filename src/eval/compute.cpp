@@ -82,11 +82,12 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
                            window_axes(window, operands[0], extents, symbols), extents);
     }
     case Op::MatMul:
-      return matmul(operands[0], operands[1], extents);
+      return matmul(operands[0], operands[1], dtype, extents);
     case Op::Convolution: {
       const auto& [window, groups] = std::get<Convolution>(operation);
       return convolution(operands[0], operands[1],
-                         window_axes(window, operands[0], extents, symbols), groups, extents);
+                         window_axes(window, operands[0], extents, symbols), groups, dtype,
+                         extents);
     }
     case Op::Input:
     case Op::Guard:

@@ -95,9 +95,9 @@ Tensor window_reduce(Combiner combiner, const Tensor& x, std::span<const WindowA
 
 // ---- contractions.cpp
 
-Tensor matmul(const Tensor& a, const Tensor& b, const Extents& extents);
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents);
 // Positions outside `x` count as zeros, so an infinite weight over one gives NaN.
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, const Extents& extents);
+                   int64_t groups, DType dtype, const Extents& extents);
 
 }  // namespace onnxc::eval

@@ -147,13 +147,13 @@ void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis
 
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b, const Extents& extents) {
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents) {
   const int rank = a.rank();
   ONNXC_CHECK(rank >= 2 && b.rank() == rank && std::ssize(extents) == rank);
   ONNXC_CHECK(a.extents()[rank - 2] == extents[rank - 2] &&
               a.extents()[rank - 1] == b.extents()[rank - 2] &&
               b.extents()[rank - 1] == extents[rank - 1]);
-  Tensor result = Tensor::uninitialized(a.dtype(), extents);
+  Tensor result = Tensor::uninitialized(dtype, extents);
   if (is_float(a.dtype())) {
     multiply_matrices<double>(a, b, result);
   } else {
@@ -163,14 +163,14 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Extents& extents) {
 }
 
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, const Extents& extents) {
+                   int64_t groups, DType dtype, const Extents& extents) {
   ONNXC_CHECK(groups > 0 && x.extents()[0] == extents[0] && x.extents()[1] % groups == 0 &&
               extents[1] % groups == 0);
   Extents filter_extents = {extents[1], x.extents()[1] / groups};
   for (const WindowAxis& axis : window) filter_extents.push_back(axis.size);
   ONNXC_CHECK(weights.extents() == filter_extents);
-  if (weights.size() == 0) return Tensor::zeros(x.dtype(), extents);
-  Tensor result = Tensor::uninitialized(x.dtype(), extents);
+  if (weights.size() == 0) return Tensor::zeros(dtype, extents);
+  Tensor result = Tensor::uninitialized(dtype, extents);
   if (is_float(x.dtype())) {
     convolve<double>(x, weights, window, groups, result);
   } else {

@@ -18,6 +18,8 @@ using loop::Variable;
 
 // A longer epilogue runs as a loop over the finished tile, where it has all the registers.
 constexpr int kCostliestUnrolledEpilogue = 16;
+// Among the heights of tiles: one row that reads a coded panel itself.
+constexpr int kDecodedRow = 0;
 
 // The loops around the micro-kernel. A task is one panel for one block of rows:
 //
@@ -47,7 +49,9 @@ class ContractionGenerator {
     const int64_t parked_tiles =
         blocks_ == 1 ? 1 : tiling_.tiles_per_block * tiling_.panels_per_sweep;
     parking_ = b_.reserve_scratch(parked_tiles * tile_bytes());
-    if (!op_.packed) panel_copy_ = b_.reserve_scratch(block_elements() * size_);
+    if (!op_.packed || op_.coding)
+      panel_copy_ =
+          b_.reserve_scratch(tap_count(op_) * tiling_.block_depth * tiling_.width() * size_);
     if (std::any_of(op_.taps.begin(), op_.taps.end(),
                     [](const DepthAxis& tap) { return tap.bound; }))
       emit_zeros();
@@ -55,10 +59,13 @@ class ContractionGenerator {
         panels_, tiling_.panels_per_sweep,
         [&](Expr task_row, Expr first, Expr end) { emit_sweep(task_row, first, end); });
     const Dim batches = extent_of(fusion_, op_.batch) * op_.groups;
-    return b_.finish(fmt::format("{} {}x{}", op_.taps.empty() ? "matmul" : "convolution",
-                                 tiling_.rows, tiling_.width()),
-                     batches * row_blocks_ * panels_,
-                     batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2);
+    return b_.finish(
+        fmt::format(
+            "{}{} {}x{}",
+            is_integer(op_.dtype) && op_.multiply_add != loop::Opcode::MultiplyAdd ? "int-" : "",
+            op_.taps.empty() ? "matmul" : "convolution", tiling_.rows, tiling_.width()),
+        batches * row_blocks_ * panels_,
+        batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2);
   }
 
  private:
@@ -73,8 +80,11 @@ class ContractionGenerator {
   };
 
   int64_t tile_bytes() const { return tiling_.rows * tiling_.width() * size_; }
-  Dim block_elements() const { return tap_count(op_) * tiling_.block_depth * tiling_.width(); }
-  Dim panel_elements() const { return tap_count(op_) * op_.depth.extent * tiling_.width(); }
+  Dim packed_bytes(Dim depth) const {
+    const Dim steps = tap_count(op_) * depth * tiling_.width();
+    return op_.coding ? steps / op_.coding->group * op_.coding->group_bytes() : steps * size_;
+  }
+  bool decodes_in_registers() const { return op_.coding && op_.taps.empty(); }
   Expr is_last(Expr block) { return is_equal(block, b_.index(blocks_ - 1)); }
   Expr fusion_column(const Pass& pass, Expr column) {
     return (pass.group * b_.index(columns_)) + column;
@@ -98,9 +108,10 @@ class ContractionGenerator {
                              (pass.group * b_.index(op_.left.strides.back()));
     const Expr left = advance(b_.buffer(op_.left.buffer), left_offset, size_);
     const auto packed_panel = [&](Expr panel, Expr block) {
-      const Expr start = ((matrix * b_.index(panels_)) + panel) * b_.index(panel_elements());
-      return advance(b_.buffer(op_.right.buffer), start + (block * b_.index(block_elements())),
-                     size_);
+      const Expr start =
+          ((matrix * b_.index(panels_)) + panel) * b_.index(packed_bytes(op_.depth.extent));
+      return advance(b_.buffer(op_.right.buffer),
+                     start + (block * b_.index(packed_bytes(tiling_.block_depth))), 1);
     };
 
     b_.loop(b_.index(blocks_), [&](Expr block) {
@@ -116,24 +127,51 @@ class ContractionGenerator {
         pass.column = panel * tiling_.width();
         pass.operands.panel =
             op_.packed ? packed_panel(panel, block) : copy_panel(pass, first_depth);
-        // While the tiles work on this panel, each fetches its share of the next one.
-        const Expr next_sweep = select(is_last(block), packed_panel(end_panel, b_.index(0)),
-                                       packed_panel(first_panel, block + 1));
-        const Expr next = select(panel + 1 < end_panel, packed_panel(panel + 1, block), next_sweep);
-        const Dim step = ceil_divide(Dim(tiling_.width() * size_), max(tiles_per_block_, 1));
-        b_.loop(tile_count, [&](Expr tile) {
-          if (op_.packed) {
-            pass.operands.prefetch_step = b_.index(step);
-            pass.operands.prefetch =
-                advance(next, tile * b_.index(step * tap_count(op_)) * pass.operands.depth, 1);
-          }
-          const Expr slot =
-              blocks_ == 1 ? b_.index(0) : ((panel - first_panel) * tiling_.tiles_per_block) + tile;
-          pass.parking = advance(parking_, slot, tile_bytes());
-          emit_tile(pass, first_tile + tile);
-        });
+        if (op_.packed) {
+          const Expr next_sweep = select(is_last(block), packed_panel(end_panel, b_.index(0)),
+                                         packed_panel(first_panel, block + 1));
+          pass.operands.prefetch =
+              select(panel + 1 < end_panel, packed_panel(panel + 1, block), next_sweep);
+        }
+        const int64_t tiles_per_panel = blocks_ == 1 ? 0 : tiling_.tiles_per_block;
+        pass.parking = advance(parking_, (panel - first_panel) * tiles_per_panel, tile_bytes());
+        const Expr one_row = is_equal(b_.index(decodes_in_registers() ? rows_ : 0), 1);
+        b_.when(
+            one_row, [&] { emit_rows(pass, b_.index(0), b_.index(1), {kDecodedRow}); },
+            [&] { emit_tiles(pass, first_tile, tile_count); });
       });
     });
+  }
+
+  // While the tiles work on this panel, each prefetches its share of the next one.
+  void emit_tiles(Pass pass, Expr first_tile, Expr count) {
+    if (op_.coding) pass.operands.panel = decode_panel(pass.operands);
+    const Dim row_bytes = ceil_divide(packed_bytes(tiling_.block_depth),
+                                      max(tap_count(op_), 1) * tiling_.block_depth);
+    const Dim step = ceil_divide(row_bytes, max(tiles_per_block_, 1));
+    b_.loop(count, [&](Expr tile) {
+      Pass own = pass;
+      if (op_.packed) {
+        own.operands.prefetch_step = b_.index(step);
+        own.operands.prefetch =
+            advance(pass.operands.prefetch,
+                    tile * b_.index(step * tap_count(op_)) * pass.operands.depth, 1);
+      }
+      if (blocks_ != 1) own.parking = advance(pass.parking, tile, tile_bytes());
+      emit_tile(own, first_tile + tile);
+    });
+  }
+
+  // Several rows share the work of widening.
+  Expr decode_panel(const TileOperands& coded) {
+    for_each_decoded_step(
+        op_.coding.value(), {tiling_.vectors, tiling_.lanes}, coded.panel,
+        coded.depth * b_.index(tap_count(op_)), [&](Expr k, const std::vector<Expr>& weights) {
+          for (int v = 0; v < tiling_.vectors; ++v)
+            b_.store(advance(panel_copy_, (k * tiling_.width()) + (v * tiling_.lanes), size_),
+                     weights[v]);
+        });
+    return panel_copy_;
   }
 
   Expr end_column(const Pass& pass) {
@@ -185,8 +223,19 @@ class ContractionGenerator {
     const Expr first_row = taller_tiles == 0 ? tile * lowest : (tile * lowest) + min(tile, taller);
     const Expr height = taller_tiles == 0 ? lowest : select(tile < taller, lowest + 1, lowest);
 
+    emit_rows(pass, first_row, height, tile_heights());
+  }
+
+  void emit_rows(const Pass& pass, Expr first_row, Expr height, const std::vector<int>& heights) {
     const Variable finished(b_.integer({loop::Scalar::Bit}, 0));
-    emit_heights(pass, first_row, height, tile_heights(), 0, finished);
+    if (heights.front() == kDecodedRow) {
+      TileOperands operands = pass.operands;
+      operands.rows = {first_row};
+      finish_or_park(pass, operands.rows, emit_decoded_sums(fusion_, op_, tiling_, operands),
+                     finished);
+    } else {
+      emit_heights(pass, first_row, height, heights, 0, finished);
+    }
     if (always_unrolled()) return;
     b_.when(is_last(pass.block) & ~finished.get(), [&] {
       b_.loop(height, [&](Expr row) {

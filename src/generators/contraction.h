@@ -13,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "generators/coding.h"
 #include "generators/fusion.h"
 #include "target/target.h"
 
@@ -38,14 +39,17 @@ struct DepthAxis {
 // The columns are the last axis of the fusion, in `groups` equal parts.
 struct Contraction {
   DType dtype = DType::F32;
+  // With a dot product, each element of the operands is a word of narrower ones.
+  loop::Opcode multiply_add = loop::Opcode::MultiplyAdd;
   Axes batch;
   Axes rows;
   int64_t groups = 1;
   Access left;  // Its last stride leads from one group to the next.
   Access right;
-  std::vector<DepthAxis> taps;  // Outermost first. If one has a bound, `depth` has left stride 1.
-  DepthAxis depth;              // The innermost, which has none.
-  bool packed = false;          // The right buffer is what `pack_panels` made.
+  std::vector<DepthAxis> taps;   // Outermost first. If one has a bound, `depth` has left stride 1.
+  DepthAxis depth;               // The innermost, which has none.
+  bool packed = false;           // The right buffer is what `pack_panels` made.
+  std::optional<Coding> coding;  // Of the packed panels, if they are narrower than f32.
 };
 
 // How a contraction is cut up. Sums restart at each block of depth, which also keeps them accurate.
@@ -79,6 +83,7 @@ struct PanelLayout {
   Axis columns = {};        // Of one group.
   std::vector<Axis> taps;
   Axis depth = {};
+  Axis parts = {1, 0};  // Of a word.
   int64_t width = 0;
   int64_t block_depth = 0;
 
@@ -86,9 +91,8 @@ struct PanelLayout {
   std::vector<int64_t> key() const;  // Equal layouts of one tensor are packed once.
 };
 
-// None if the right operand's shape is not static.
-std::optional<PanelLayout> panel_layout(const Fusion& fusion, const Contraction& op,
-                                        const Tiling& tiling);
+PanelLayout panel_layout(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
+                         DType stored, PanelLayout::Axis parts);
 void pack_panels(const PanelLayout& layout, const std::byte* source, std::span<std::byte> panels);
 
 }  // namespace onnxc

@@ -12,6 +12,8 @@ using loop::Variable;
 
 constexpr int64_t kUnroll = 4;
 constexpr int64_t kLongestUnrolledWhole = 8;
+// Where the taps make a block longer than this, the sum moves on to a double after each of them.
+constexpr int64_t kLongestBlock = 16384;
 
 void nest_taps(loop::Builder& b, const Contraction& op, std::vector<Expr>& counters,
                const std::function<void(const std::vector<Expr>&)>& body) {
@@ -24,6 +26,18 @@ void nest_taps(loop::Builder& b, const Contraction& op, std::vector<Expr>& count
     nest_taps(b, op, counters, body);
     counters.pop_back();
   });
+}
+
+std::vector<Variable> zeroed(loop::Builder& b, loop::Type type, size_t count) {
+  std::vector<Variable> variables;
+  for (size_t i = 0; i < count; ++i) variables.emplace_back(b.number(type, 0));
+  return variables;
+}
+
+std::vector<Expr> values_of(const std::vector<Variable>& variables, loop::Scalar scalar) {
+  std::vector<Expr> values;
+  for (const Variable& variable : variables) values.push_back(convert(variable.get(), scalar));
+  return values;
 }
 
 // Where a row's elements for one tap begin.
@@ -61,9 +75,11 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
   loop::Builder& b = tile.panel.builder();
   const int64_t size = element_bytes(op.dtype);
   const loop::Type vector = {memory_scalar(op.dtype), tiling.lanes};
-  std::vector<Variable> sums;
-  for (size_t i = 0; i < tile.rows.size() * tiling.vectors; ++i)
-    sums.emplace_back(b.number(vector, 0));
+  const std::vector<Variable> sums = zeroed(b, vector, tile.rows.size() * tiling.vectors);
+  const bool is_long =
+      op.dtype == DType::F32 && (tap_count(op) * tiling.block_depth).range().max > kLongestBlock;
+  const std::vector<Variable> totals =
+      zeroed(b, {loop::Scalar::F64, tiling.lanes}, is_long ? sums.size() : 0);
   const Variable panel(tile.panel);
   const Variable prefetch(tile.prefetch ? tile.prefetch : tile.panel);
 
@@ -84,7 +100,7 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
           const Expr left = b.load(
               {vector.scalar}, advance(row, (first + step) * b.index(op.depth.left_stride), size));
           for (const Expr column : right) {
-            sum->set(multiply_add(left, column, sum->get()));
+            sum->set(dot(op.multiply_add, left, column, sum->get()));
             ++sum;
           }
         }
@@ -97,18 +113,34 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
 
     if (const auto depth = tile.depth.constant(); depth && *depth <= kLongestUnrolledWhole) {
       emit_steps(b.index(0), *depth);
-      return;
+    } else {
+      const bool even = op.depth.extent % kUnroll == 0;
+      const Expr unrolled = even ? tile.depth : tile.depth & -kUnroll;
+      b.loop(b.index(0), unrolled, kUnroll, [&](Expr k) { emit_steps(k, kUnroll); });
+      if (!even) b.loop(unrolled, tile.depth, 1, [&](Expr k) { emit_steps(k, 1); });
     }
-    const bool even = op.depth.extent % kUnroll == 0;
-    const Expr unrolled = even ? tile.depth : tile.depth & -kUnroll;
-    b.loop(b.index(0), unrolled, kUnroll, [&](Expr k) { emit_steps(k, kUnroll); });
-    if (!even) b.loop(unrolled, tile.depth, 1, [&](Expr k) { emit_steps(k, 1); });
+    for (size_t i = 0; i < totals.size(); ++i) {
+      totals[i].set(totals[i].get() + convert(sums[i].get(), loop::Scalar::F64));
+      sums[i].set(b.number(vector, 0));
+    }
   });
+  return values_of(is_long ? totals : sums, vector.scalar);
+}
 
-  std::vector<Expr> totals;
-  totals.reserve(sums.size());
-  for (const Variable& sum : sums) totals.push_back(sum.get());
-  return totals;
+std::vector<Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
+                                    const Tiling& tiling, const TileOperands& tile) {
+  loop::Builder& b = tile.panel.builder();
+  const std::vector<Variable> sums = zeroed(b, {loop::Scalar::F32, tiling.lanes}, tiling.vectors);
+  const Expr row = row_pointer(fusion, op, tile, tile.rows.front(), {});
+  for_each_decoded_step(op.coding.value(), {tiling.vectors, tiling.lanes}, tile.panel, tile.depth,
+                        [&](Expr k, const std::vector<Expr>& weights) {
+                          const Expr left = b.load({loop::Scalar::F32},
+                                                   advance(row, k * b.index(op.depth.left_stride),
+                                                           element_bytes(op.dtype)));
+                          for (size_t v = 0; v < sums.size(); ++v)
+                            sums[v].set(multiply_add(left, weights[v], sums[v].get()));
+                        });
+  return values_of(sums, loop::Scalar::F32);
 }
 
 }  // namespace onnxc

@@ -24,6 +24,10 @@ struct TileOperands {
 std::vector<loop::Expr> emit_sums(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
                                   const TileOperands& tile);
 
+// The same for one row of a matmul, from a coded panel.
+std::vector<loop::Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
+                                          const Tiling& tiling, const TileOperands& tile);
+
 // Calls `body` inside a loop for each tap, with their counters.
 void for_each_tap(loop::Builder& b, const Contraction& op,
                   const std::function<void(const std::vector<loop::Expr>&)>& body);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "generators/contraction.h"
@@ -22,22 +24,29 @@ std::vector<int64_t> offsets_of(const std::vector<Axis>& axes) {
   return offsets;
 }
 
-void copy_columns(std::byte* to, const std::byte* from, int64_t count, int64_t stride,
-                  int64_t size) {
-  if (stride == 1) {
-    std::memcpy(to, from, count * size);
-  } else if (size == 4) {  // A copy of constant size is one move.
-    for (int64_t i = 0; i < count; ++i) std::memcpy(to + (i * 4), from + (i * stride * 4), 4);
-  } else {
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(to + (i * size), from + (i * stride * size), size);
+template <int64_t kBytes>
+void copy_words(std::byte* to, const std::byte* from, Axis columns, Axis parts) {
+  for (int64_t column = 0; column < columns.extent; ++column)
+    for (int64_t part = 0; part < parts.extent; ++part, to += kBytes)
+      std::memcpy(to, from + ((column * columns.stride + part * parts.stride) * kBytes), kBytes);
+}
+
+// One step of depth.
+void copy_row(std::byte* to, const std::byte* from, Axis columns, const PanelLayout& layout) {
+  if (columns.stride == 1 && layout.parts.extent == 1) {
+    std::memcpy(to, from, columns.extent * layout.element_bytes);
+    return;
   }
+  constexpr std::array kByLogOfSize = {copy_words<1>, copy_words<2>, copy_words<4>, copy_words<8>};
+  kByLogOfSize.at(std::countr_zero(static_cast<uint64_t>(layout.element_bytes)))(to, from, columns,
+                                                                                 layout.parts);
 }
 
 }  // namespace
 
 int64_t PanelLayout::bytes() const {
-  int64_t total = checked_multiply(round_up(columns.extent, width) * element_bytes, depth.extent);
+  int64_t total = checked_multiply(round_up(columns.extent, width) * parts.extent * element_bytes,
+                                   depth.extent);
   for (const auto* axes : {&outer, &taps})
     for (const Axis& axis : *axes) total = checked_multiply(total, axis.extent);
   return total;
@@ -45,19 +54,18 @@ int64_t PanelLayout::bytes() const {
 
 std::vector<int64_t> PanelLayout::key() const {
   std::vector<int64_t> key = {width, block_depth, std::ssize(outer)};
-  for (const auto& axes : {outer, taps, {columns, depth}})
+  for (const auto& axes : {outer, taps, {columns, depth, parts}})
     for (const Axis& axis : axes) key.insert(key.end(), {axis.extent, axis.stride});
   return key;
 }
 
-std::optional<PanelLayout> panel_layout(const Fusion& fusion, const Contraction& op,
-                                        const Tiling& tiling) {
-  bool is_static = true;
-  const auto axis = [&](Dim extent, Dim stride) {
-    is_static = is_static && extent.is_constant() && stride.is_constant();
-    return is_static ? Axis{extent.constant(), stride.constant()} : Axis{};
+PanelLayout panel_layout(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
+                         DType stored, Axis parts) {
+  const auto axis = [](Dim extent, Dim stride) {
+    return Axis{extent.constant(), stride.constant()};
   };
-  PanelLayout layout = {.element_bytes = element_bytes(op.dtype),
+  PanelLayout layout = {.element_bytes = element_bytes(stored),
+                        .parts = parts,
                         .width = tiling.width(),
                         .block_depth = tiling.block_depth};
   const Dim columns = fusion.extents.back() / op.groups;
@@ -67,22 +75,23 @@ std::optional<PanelLayout> panel_layout(const Fusion& fusion, const Contraction&
   layout.columns = axis(columns, op.right.strides.back());
   for (const DepthAxis& tap : op.taps) layout.taps.push_back(axis(tap.extent, tap.right_stride));
   layout.depth = axis(op.depth.extent, op.depth.right_stride);
-  return is_static ? std::optional(layout) : std::nullopt;
+  return layout;
 }
 
 void pack_panels(const PanelLayout& layout, const std::byte* source, std::span<std::byte> panels) {
   if (panels.empty()) return;
   const int64_t size = layout.element_bytes;
+  const int64_t word = size * layout.parts.extent;
   const std::vector<int64_t> taps = offsets_of(layout.taps);
   std::byte* to = panels.data();
   const auto pack_panel = [&](int64_t start, int64_t columns) {
     for (int64_t block = 0; block < layout.depth.extent; block += layout.block_depth) {
       const int64_t end = std::min(block + layout.block_depth, layout.depth.extent);
       for (const int64_t tap : taps) {
-        for (int64_t k = block; k < end; ++k, to += layout.width * size) {
-          copy_columns(to, source + ((start + tap + k * layout.depth.stride) * size), columns,
-                       layout.columns.stride, size);
-          std::fill(to + (columns * size), to + (layout.width * size), std::byte{0});
+        for (int64_t k = block; k < end; ++k, to += layout.width * word) {
+          copy_row(to, source + ((start + tap + k * layout.depth.stride) * size),
+                   {columns, layout.columns.stride}, layout);
+          std::fill(to + (columns * word), to + (layout.width * word), std::byte{0});
         }
       }
     }

@@ -12,8 +12,9 @@ namespace {
 constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run knows.
 constexpr int kMostRows = 8;           // Each takes a general register for its pointer.
 constexpr int kMostVectors = 8;
-constexpr double kLatency = 4;     // Of a multiply-add, in cycles.
-constexpr double kIssueWidth = 2;  // Multiply-adds in a cycle, and loads likewise.
+constexpr int kMostDecodedVectors = 3;  // Each takes registers for its codes too.
+constexpr double kLatency = 4;          // Of a multiply-add, in cycles.
+constexpr double kIssueWidth = 2;       // Multiply-adds in a cycle, and loads likewise.
 
 // The depth of a block, about: its part of a panel is as large as the first-level cache. Taps get
 // more, since each one costs a pointer for every row.
@@ -34,13 +35,23 @@ double tile_cycles(double rows, double vectors) {
   return std::max({rows * vectors / kIssueWidth, loads, kLatency}) + (loads / 16);
 }
 
-void choose_registers(Tiling& tiling, Dim row_count, Dim column_count, const Target& target) {
+// Beside the sums and one row of the panel: an element of the left operand, and where multiplying
+// and adding are two instructions, a product. Without any such instruction the operands are split
+// too.
+int spare_registers(const Contraction& op, int vectors, const Target& target) {
+  if (op.multiply_add != loop::Opcode::DotPairs) return 1;
+  return target.multiplies_pairs ? 2 : vectors + 3;
+}
+
+void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim column_count,
+                      const Target& target) {
   const int64_t rows = estimate(row_count);
   const int64_t columns = estimate(column_count);
   double best = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
-    // The sums, one row of the panel, and one element of the left operand.
-    const int64_t fit = std::min((target.vector_registers - vectors - 1) / vectors, kMostRows);
+  for (int vectors = 1; vectors <= (op.coding ? kMostDecodedVectors : kMostVectors); ++vectors) {
+    const int64_t fit = std::min(
+        (target.vector_registers - vectors - spare_registers(op, vectors, target)) / vectors,
+        kMostRows);
     if (fit < 1) break;
     const int64_t tiles = ceil_divide(rows, fit);
     const int64_t panels = ceil_divide(columns, int64_t{vectors} * tiling.lanes);
@@ -75,11 +86,12 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   const int64_t size = element_bytes(op.dtype);
   const Dim columns = fusion.extents.back() / op.groups;
   Tiling tiling = {.lanes = static_cast<int>(target.vector_bytes / size)};
-  choose_registers(tiling, extent_of(fusion, op.rows), columns, target);
+  choose_registers(tiling, op, extent_of(fusion, op.rows), columns, target);
 
   const int64_t taps = estimate(tap_count(op));
   const int64_t longest_sum = taps > 1 ? kLongestSumOverTaps : kLongestSum;
   tiling.block_depth = even_block(op.depth.extent, std::max(longest_sum / taps, kDepthMultiple));
+  if (op.coding) tiling.block_depth = round_up(tiling.block_depth, op.coding->group);
 
   // A block of the left operand stays in cache while the panels pass. Where all of the panels fit
   // the second level, it is small enough for the first, and results are written nearly in order.

@@ -33,6 +33,8 @@ void for_each_field(Struct& s, Visit&& visit) {
   } else if constexpr (kIsOneOf<Struct, Cast>) {
     visit("saturate"sv, s.narrowing.saturate);
     visit("exponent"sv, s.narrowing.exponent);
+  } else if constexpr (kIsOneOf<Struct, MatMul>) {
+    visit("may_round"sv, s.may_round);
   } else if constexpr (kIsOneOf<Struct, Transpose>) {
     visit("order"sv, s.order);
   } else if constexpr (kIsOneOf<Struct, Slice>) {

@@ -191,11 +191,15 @@ struct WindowReduce {
   Window window;
 };
 
-// ---- Contractions. Operands and result have one type: f32, f64, or an integer of 32 or 64 bits.
+// ---- Contractions. The result is f32, f64, or an integer of 32 or 64 bits, and so are the
+// operands. Or they suit a dot product: i16 by i16, or bytes by i8, into i32; or bf16 by bf16 into
+// f32. Then the inner dimension, or a group's channels, fills whole 32-bit words.
 
 // (a[batch..., m, k], b[batch..., k, n]) of one rank. Batch dimensions are the result's or a
 // plain 1.
-struct MatMul {};
+struct MatMul {
+  bool may_round = false;  // Generated code may round `a` to 8 bits, in blocks along k.
+};
 // (x[n, c, spatial...], w[m, c / groups, window.sizes...]) gives [n, m, spatial...].
 struct Convolution {
   Window window;

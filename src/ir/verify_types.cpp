@@ -335,9 +335,17 @@ class TypeRules {
   }
 
   void contracts() const {
-    keeps_rank_and_dtype(2);
-    keeps_dtype(1);
+    takes(2);
+    keeps_rank(0);
     keeps_rank(1);
+    const DType left = operand(0).dtype;
+    const DType right = operand(1).dtype;
+    const bool bytes = (left == DType::U8 || left == DType::I8) && right == DType::I8;
+    const bool narrow = type_.dtype == DType::I32
+                            ? bytes || (left == DType::I16 && right == left)
+                            : type_.dtype == DType::F32 && left == DType::BF16 && right == left;
+    check(narrow || (left == type_.dtype && right == left),
+          "operands of its own type, or those of a dot product");
     check((is_float(type_.dtype) || is_integer(type_.dtype)) && bit_width(type_.dtype) >= 32,
           "numbers of 32 or 64 bits");
   }

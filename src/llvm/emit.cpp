@@ -90,7 +90,7 @@ class Backend {
     const Owned<LLVMOpaqueTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()),
                                              LLVMDisposeTargetData);
     LLVMSetModuleDataLayout(module.get(), layout.get());
-    lower_to_llvm(function, name, module.get());
+    lower_to_llvm(function, name, target_, module.get());
     char* message = nullptr;
     const bool broken = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &message) != 0;
     if (const std::string why = take_message(message); broken)

@@ -16,8 +16,10 @@ enum Argument : uint8_t { kBuffers, kParameters, kScratch, kBegin, kEnd, kImport
 
 }  // namespace
 
-InstructionLowering::InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder)
-    : function_(function),
+InstructionLowering::InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder,
+                                         const Target& target)
+    : target_(target),
+      function_(function),
       builder_(builder),
       module_(LLVMGetGlobalParent(function)),
       context_(LLVMGetModuleContext(module_)) {}
@@ -141,6 +143,13 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return compare(LLVMRealOLE, LLVMIntULE);
     case Opcode::Select:
       return LLVMBuildSelect(builder_, a, b, c, "");
+    case Opcode::DotPairs:
+    case Opcode::DotMixedBytes:
+    case Opcode::DotSignedBytes:
+    case Opcode::DotBf16:
+    case Opcode::DotNibbles:
+    case Opcode::SettleNibbles:
+      return dot(instruction, operands);
     case Opcode::Convert:
     case Opcode::ConvertUnsigned:
       return convert(instruction, a, source);

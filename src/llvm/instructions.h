@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "loop/function.h"
+#include "target/target.h"
 
 namespace onnxc {
 
@@ -16,7 +17,7 @@ class InstructionLowering {
   // Absent operands are null.
   using Operands = std::array<LLVMValueRef, 3>;
 
-  InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder);
+  InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder, const Target& target);
 
   LLVMTypeRef type_of(loop::Type type) const;
   // `source` is the element type of the first operand.
@@ -37,6 +38,12 @@ class InstructionLowering {
   LLVMValueRef store(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef call_import(int64_t number, const Operands& operands) const;
 
+  // In dot_products.cpp.
+  bool has(std::string_view feature, int lanes) const;
+  LLVMValueRef dot(const loop::Instruction& instruction, const Operands& operands) const;
+  LLVMValueRef portable_dot(const loop::Instruction& instruction, const Operands& operands) const;
+
+  const Target& target_;
   LLVMValueRef function_;
   LLVMBuilderRef builder_;
   LLVMModuleRef module_;

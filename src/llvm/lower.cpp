@@ -39,12 +39,12 @@ std::vector<bool> find_live(const loop::Function& function) {
 // meet.
 class FunctionLowering {
  public:
-  FunctionLowering(const loop::Function& source, LLVMValueRef function)
+  FunctionLowering(const loop::Function& source, LLVMValueRef function, const Target& target)
       : source_(source),
         function_(function),
         context_(LLVMGetTypeContext(LLVMTypeOf(function))),
         builder_(LLVMCreateBuilderInContext(context_), LLVMDisposeBuilder),
-        instructions_(function, builder()),
+        instructions_(function, builder(), target),
         live_(find_live(source)),
         values_(source.instructions.size()) {}
 
@@ -208,7 +208,8 @@ class FunctionLowering {
 
 }  // namespace
 
-void lower_to_llvm(const loop::Function& function, const std::string& name, LLVMModuleRef module) {
+void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
+                   LLVMModuleRef module) {
   LLVMContextRef context = LLVMGetModuleContext(module);
   LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
   LLVMTypeRef index = LLVMInt64TypeInContext(context);
@@ -220,7 +221,7 @@ void lower_to_llvm(const loop::Function& function, const std::string& name, LLVM
   const unsigned kind = LLVMGetEnumAttributeKindForName(kNoUnwind.data(), kNoUnwind.size());
   LLVMAddAttributeAtIndex(kernel, LLVMAttributeFunctionIndex,
                           LLVMCreateEnumAttribute(context, kind, 0));
-  FunctionLowering(function, kernel).lower();
+  FunctionLowering(function, kernel, target).lower();
 }
 
 }  // namespace onnxc

@@ -6,10 +6,12 @@
 #include <string>
 
 #include "loop/function.h"
+#include "target/target.h"
 
 namespace onnxc {
 
 // Adds `function` to the module, with the signature of a KernelFunction.
-void lower_to_llvm(const loop::Function& function, const std::string& name, LLVMModuleRef module);
+void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
+                   LLVMModuleRef module);
 
 }  // namespace onnxc

@@ -99,6 +99,11 @@ Expr multiply_add(Expr a, Expr b, Expr addend) {
                           {splat(a, lanes), splat(b, lanes), splat(addend, lanes)});
 }
 
+Expr dot(Opcode opcode, Expr a, Expr b, Expr sum) {
+  if (opcode == Opcode::MultiplyAdd) return multiply_add(a, b, sum);
+  return a.builder().pure(opcode, sum.type(), {splat(a, sum.lanes()), splat(b, sum.lanes()), sum});
+}
+
 Expr select(Expr condition, Expr if_true, Expr if_false) {
   ONNXC_CHECK(condition.scalar() == Scalar::Bit && if_true.scalar() == if_false.scalar());
   const int lanes = std::max({condition.lanes(), if_true.lanes(), if_false.lanes()});

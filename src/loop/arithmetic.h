@@ -53,7 +53,8 @@ inline Expr remainder(Expr index, Expr divisor) {
   return index - quotient(index, divisor) * divisor;
 }
 
-Expr multiply_add(Expr a, Expr b, Expr addend);  // Floats round once.
+Expr multiply_add(Expr a, Expr b, Expr addend);     // Floats round once.
+Expr dot(Opcode opcode, Expr a, Expr b, Expr sum);  // A dot product, or MultiplyAdd.
 Expr select(Expr condition, Expr if_true, Expr if_false);
 Expr convert(Expr x, Scalar to, Opcode how = Opcode::Convert);
 Expr bitcast(Expr x, Scalar to);

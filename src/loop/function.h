@@ -88,6 +88,15 @@ enum class Opcode : uint8_t {
   LessOrEqualUnsigned,
   Select,
 
+  // (a, b, sum): the sum plus, for each 32-bit lane, the products of the parts of a and b. Exact.
+  DotPairs,        // i16 by i16
+  DotMixedBytes,   // u8 by i8
+  DotSignedBytes,  // i8 by i8
+  DotBf16,         // The sum is an f32. It need not be exact, and denormals may count as zero.
+  // Bytes below 16 by i8, at most eight times over. Only SettleNibbles makes an i32 of the sum.
+  DotNibbles,
+  SettleNibbles,
+
   // A float outside the integer's range gives some value, unless the conversion saturates.
   Convert,
   ConvertUnsigned,

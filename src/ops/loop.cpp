@@ -66,7 +66,7 @@ Values build_loop(const Node& node, const LoopPlan& plan) {
       const Type& next = graph.at(graph.region(body).results[i + 1]).type;
       wider.push_back(covering_type(types[i], next, first_inner_symbol));
     }
-    if (wider == types) return loop(plan.trip_limit, plan.go_on, plan.carried, body);
+    if (wider == types) return while_loop(plan.trip_limit, plan.go_on, plan.carried, body);
     types = wider;
     node.remembered_types() = std::move(wider);
   }

@@ -9,10 +9,6 @@
 namespace onnxc::rules {
 namespace {
 
-bool is_contraction(Value value) {
-  return value.op() == Op::MatMul || value.op() == Op::Convolution;
-}
-
 int channel_axis(Value contraction) {
   return contraction.op() == Op::MatMul ? contraction.rank() - 1 : 1;
 }
@@ -62,7 +58,10 @@ std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& 
   const Value contraction = layer->contraction;
   const Value weights = contraction.operand(1);
   const Value scale = value.operand(1);
-  if (has_one_element(scale) || !context.is_constant(weights)) return std::nullopt;
+  // Weights that are stored narrow would have to be stored wide.
+  if (has_one_element(scale) || !context.is_constant(weights) || weights.dtype() != scale.dtype() ||
+      weights.op() == Op::Cast)
+    return std::nullopt;
 
   Shape along_weights(weights.rank(), 1);
   along_weights[contraction.op() == Op::MatMul ? weights.rank() - 1 : 0] =

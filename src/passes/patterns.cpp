@@ -1,6 +1,7 @@
 #include "passes/patterns.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "eval/evaluate.h"
@@ -72,6 +73,41 @@ Value make_number(Value like, double number) {
 Value make_binary(BinaryOp op, Value a, Value b) {
   const std::vector<Value> operands = {a, b};
   return a.graph().add(Binary{op}, operands, {a.dtype(), spanned_shape(operands)});
+}
+
+Value make_cast(Value x, DType dtype) { return x.graph().add(Cast{}, {&x, 1}, {dtype, x.shape()}); }
+
+Value replay(const std::vector<Value>& chain, Value x) {
+  for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
+    std::vector<Value> operands = step->operands();
+    operands[0] = x;
+    x = is_elementwise(step->op()) ? remake(*step, operands, x.shape())
+                                   : make(x, step->primitive().operation, operands, step->shape());
+  }
+  return x;
+}
+
+bool is_contraction(Value value) {
+  return value.op() == Op::MatMul || value.op() == Op::Convolution;
+}
+
+Axes summed_axes(Value contraction) {
+  if (contraction.op() == Op::MatMul) return {contraction.rank() - 2};
+  Axes axes(contraction.rank() - 1);
+  std::iota(axes.begin(), axes.end(), 1);
+  return axes;
+}
+
+bool has_whole_words(Value contraction) {
+  const auto* convolution = contraction.as<Convolution>();
+  return convolution == nullptr || convolution->groups == 1 ||
+         contraction.operand(1).dim(1) % 4 == 0;
+}
+
+Value along_result(Value x, Value contraction) {
+  Shape shape = x.shape();
+  if (contraction.op() == Op::Convolution) std::swap(shape[0], shape[1]);
+  return reshaped(x, shape);
 }
 
 Shape spanned_shape(const std::vector<Value>& operands) {

@@ -16,6 +16,7 @@ namespace onnxc {
 inline constexpr int64_t kMaxSmallElements = 16384;
 
 bool is_binary(Value value, BinaryOp op);
+inline bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
 bool has_one_element(Value value);
 bool is_small(const Type& type);
 
@@ -33,6 +34,20 @@ Value remake(Value like, const std::vector<Value>& operands, Shape shape);
 Value make_constant(Graph& graph, Tensor tensor);
 Value make_number(Value like, double number);  // One element, of the type and rank of `like`.
 Value make_binary(BinaryOp op, Value a, Value b);
+Value make_cast(Value x, DType dtype);
+
+// Applies to `x` the primitives of a chain through first operands, whose last one comes first.
+// Views keep their shapes and take the type of `x`; element-wise steps do the opposite.
+Value replay(const std::vector<Value>& chain, Value x);
+
+// ---- Matmuls and convolutions
+
+bool is_contraction(Value value);
+Axes summed_axes(Value contraction);  // Of its right operand. The first is the innermost depth.
+// Whether its depth can be cut into words of up to four elements, once it is padded at its end.
+bool has_whole_words(Value contraction);
+// `x`, which is like the right operand but for size 1 on the summed axes, like the result.
+Value along_result(Value x, Value contraction);
 
 // The shape that element-wise operands of one rank span.
 Shape spanned_shape(const std::vector<Value>& operands);

@@ -118,11 +118,17 @@ View PlanBuilder::packed(const View& view, const PanelLayout& layout) {
   return panels;
 }
 
+View PlanBuilder::packed(const CodedMatrix& matrix, int64_t width) {
+  View panels = dense_view(DType::U8, {matrix.bytes(width)}, {0});
+  panels.id = weights_buffer(weights_.add_coded(matrix, width), DType::U8, matrix.bytes(width));
+  return panels;
+}
+
 plan::BufferId PlanBuilder::buffer_of(const View& view) {
   if (view.source == View::Source::Buffer) return view.id;
   ONNXC_CHECK(view.source == View::Source::Constant);
-  return weights_buffer(weights_.add(view.id), view.dtype,
-                        element_count(graph_->at(view.id).type.extents()));
+  const Type& type = graph_->at(view.id).type;
+  return weights_buffer(weights_.add(view.id), type.dtype, element_count(type.extents()));
 }
 
 plan::Address PlanBuilder::address(const View& view) {

@@ -12,9 +12,9 @@
 namespace onnxc {
 namespace {
 
-// A constant may be this much larger than what it is made of: int4 weights as f32. Beyond that it
+// A constant may be this much larger than what it is made of: 2-bit weights as f32. Beyond that it
 // is a broadcast, which is cheaper to compute on every run than to store.
-constexpr int64_t kMostGrowth = 8;
+constexpr int64_t kMostGrowth = 16;
 constexpr int64_t kAlwaysWorthStoring = int64_t{1} << 20;
 // Each stored constant is computed from the model's own, and so repeats the work of those between.
 constexpr int kMostStoredInAChain = 16;

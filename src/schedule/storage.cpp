@@ -45,14 +45,24 @@ View Storage::in_memory(ValueId id) {
   return views_[id].source == View::Source::Position ? whole(id) : views_[id];
 }
 
-View Storage::in_order(ValueId id, const Axes& order) {
+View Storage::remembered(ValueId id, const Axes& form,
+                         const std::function<View(const View&)>& make) {
   for (const auto& copies : copies_)
-    if (const auto made = copies.find({id, order}); made != copies.end()) return made->second;
-  const View& from = views_[id];
-  View to = plan_.allocate(from.dtype, from.shape, order);
-  copy(from, to, graph_.at(id).origins);
-  copies_.back().emplace(std::pair(id, order), to);
-  return to;
+    if (const auto made = copies.find({id, form}); made != copies.end()) return made->second;
+  return copies_.back().emplace(std::pair(id, form), make(views_[id])).first->second;
+}
+
+View Storage::in_order(ValueId id, const Axes& order) {
+  return remembered(id, order, [&](const View& from) {
+    View to = plan_.allocate(from.dtype, from.shape, order);
+    copy(from, to, graph_.at(id).origins);
+    return to;
+  });
+}
+
+View Storage::derived(ValueId id, const std::function<View(const View&)>& make) {
+  const Axes no_order = {-1};
+  return remembered(id, no_order, make);
 }
 
 View Storage::whole(ValueId id) {

@@ -24,6 +24,8 @@ class Storage {
   // A copy in this order, made once for all that the current region runs.
   View in_order(ValueId id, const Axes& order);
   View whole(ValueId id);
+  // The value in the one other form that a generator has for it, likewise made once.
+  View derived(ValueId id, const std::function<View(const View&)>& make);
 
   void copy(const View& from, const View& to, const PlanBuilder::Nodes& nodes);
   // `from` at offset `before` in a new buffer of this shape and order that `fill` fills.
@@ -35,6 +37,7 @@ class Storage {
 
  private:
   View constant_view(ValueId id) const;
+  View remembered(ValueId id, const Axes& form, const std::function<View(const View&)>& make);
 
   const Graph& graph_;
   const Roles& roles_;

@@ -39,6 +39,17 @@ int64_t Weights::add_packed(ValueId constant, int64_t first_element, const Panel
                         });
 }
 
+int64_t Weights::add_coded(const CodedMatrix& matrix, int64_t width) {
+  const View& view = matrix.view;
+  std::vector<int64_t> form = {-width};  // No PanelLayout's key begins so.
+  for (size_t axis = view.shape.size() - 2; axis < view.shape.size(); ++axis)
+    form.insert(form.end(), {view.shape[axis].constant(), view.strides[axis].constant()});
+  return find_or_append(view.id, std::move(form), matrix.bytes(width),
+                        [graph = graph_, matrix, width](std::span<std::byte> to) {
+                          matrix.encode(*graph, width, to);
+                        });
+}
+
 int64_t Weights::append(int64_t bytes, Fill fill) {
   const int64_t end =
       recipes_.empty() ? 0 : checked_add(recipes_.back().offset, recipes_.back().bytes);

@@ -27,9 +27,9 @@ struct Leaf {
 };
 
 // All zeros if the CPU lacks the leaf.
-Leaf cpuid(unsigned number) {
+Leaf cpuid(unsigned number, unsigned part = 0) {
   Leaf leaf;
-  __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+  __get_cpuid_count(number, part, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
   return leaf;
 }
 
@@ -47,6 +47,8 @@ struct Feature {
   uint32_t needed_state = 0;
 };
 
+constexpr unsigned kAvxVnniBit = 1U << 4;
+constexpr unsigned kAvx512Bf16Bit = 1U << 5;
 constexpr uint32_t kYmmState = 0x06;
 constexpr uint32_t kZmmState = 0xe6;
 
@@ -57,6 +59,7 @@ Architecture host_architecture() { return Architecture::X86; }
 std::vector<std::string_view> host_features() {
   const Leaf basic = cpuid(1);
   const Leaf structured = cpuid(7);
+  const Leaf newer = structured.eax >= 1 ? cpuid(7, 1) : Leaf();
   const auto features = std::to_array<Feature>({
       {"sse4.2", basic.ecx & bit_SSE4_2},
       {"popcnt", basic.ecx & bit_POPCNT},
@@ -73,6 +76,9 @@ std::vector<std::string_view> host_features() {
       {"avx512dq", structured.ebx & bit_AVX512DQ, kZmmState},
       {"avx512vl", structured.ebx & bit_AVX512VL, kZmmState},
       {"avx512cd", structured.ebx & bit_AVX512CD, kZmmState},
+      {"avx512vnni", structured.ecx & bit_AVX512VNNI, kZmmState},
+      {"avxvnni", newer.eax & kAvxVnniBit, kYmmState},
+      {"avx512bf16", newer.eax & kAvx512Bf16Bit, kZmmState},
   });
   const uint32_t state = saved_state(basic);
   std::vector<std::string_view> names;
@@ -87,7 +93,8 @@ Architecture host_architecture() { return Architecture::Arm; }
 
 std::vector<std::string_view> host_features() {
   if ((::getauxval(AT_HWCAP) & HWCAP_ASIMD) == 0) return {};
-  return {"neon"};
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return {"neon"};
+  return {"neon", "dotprod"};
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "support/file.h"
@@ -21,7 +22,8 @@ Target avx2() {
           .vector_bytes = 32,
           .vector_registers = 16,
           .l1_bytes = 32 * kKiB,
-          .l2_bytes = 512 * kKiB};
+          .l2_bytes = 512 * kKiB,
+          .multiplies_pairs = true};
 }
 
 Target avx512() {
@@ -33,7 +35,8 @@ Target avx512() {
           .vector_bytes = 64,
           .vector_registers = 32,
           .l1_bytes = 32 * kKiB,
-          .l2_bytes = 1024 * kKiB};
+          .l2_bytes = 1024 * kKiB,
+          .multiplies_pairs = true};
 }
 
 Target neon() {
@@ -46,7 +49,23 @@ Target neon() {
           .l2_bytes = 512 * kKiB};
 }
 
-std::vector<Target> targets_best_first() { return {avx512(), avx2(), neon()}; }
+Target with_dot(Target target, std::string name, std::string feature, IntegerDot dot) {
+  target.name = std::move(name);
+  target.features.push_back(std::move(feature));
+  target.integer_dot = dot;
+  return target;
+}
+
+std::vector<Target> targets_best_first() {
+  const Target avx512_vnni =
+      with_dot(avx512(), "avx512-vnni", "avx512vnni", IntegerDot::MixedBytes);
+  Target avx512_bf16 = with_dot(avx512_vnni, "avx512-bf16", "avx512bf16", IntegerDot::MixedBytes);
+  avx512_bf16.bf16_dot = true;
+  return {avx512_bf16, avx512_vnni,
+          avx512(),    with_dot(avx2(), "avx2-vnni", "avxvnni", IntegerDot::MixedBytes),
+          avx2(),      with_dot(neon(), "neon-dot", "dotprod", IntegerDot::SignedBytes),
+          neon()};
+}
 
 // Zero if the kernel lists no data cache at that level.
 int64_t listed_cache_bytes(int level) {
@@ -71,6 +90,13 @@ int64_t cache_bytes(int level, int sysconf_name, int64_t usual) {
 }
 
 }  // namespace
+
+std::vector<std::string> target_names() {
+  std::vector<std::string> names;
+  for (const Target& target : targets_best_first()) names.push_back(target.name);
+  std::sort(names.begin(), names.end());
+  return names;
+}
 
 std::optional<Target> named_target(std::string_view name) {
   for (Target& target : targets_best_first())

@@ -362,7 +362,7 @@ class GraphMaker {
       const Value carried = input(*graph_, "carried", x.value.type());
       return std::vector{yes, grow_like(carried), carried};
     });
-    return {loop(trips, yes, {{x.value}}, body)[x.value.rank() < 4 ? between(0, 1) : 0]};
+    return {while_loop(trips, yes, {{x.value}}, body)[x.value.rank() < 4 ? between(0, 1) : 0]};
   }
 
   std::mt19937 random_;

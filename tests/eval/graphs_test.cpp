@@ -95,7 +95,7 @@ TEST(Evaluator, SequenceGrowsInALoop) {
     return std::vector{yes, call_kernel(graph, "sequence_insert", {{list, trip}})[0]};
   });
   const std::vector<Value> joined =
-      call_kernel(graph, "concat_from_sequence", loop(trips, yes, {{empty}}, body),
+      call_kernel(graph, "concat_from_sequence", while_loop(trips, yes, {{empty}}, body),
                   {attribute("axis", 0), attribute("new_axis", 1)});
   ASSERT_EQ(joined[0].rank(), 1);
   graph.set_results({{reduce(Combiner::Add, joined[0], {0})}});

@@ -317,7 +317,7 @@ TEST_F(Builder, LoopForgetsWhatItsBodyBinds) {
       const Value carried = tensor("carried", {n, kUnknownExtent, 8});
       return Values{go_on, concat(Values{carried, x}, 1), reduce_sum(carried, {1})};
     });
-    return loop(dim_value(graph, m), always, {&x, 1}, body);
+    return while_loop(dim_value(graph, m), always, {&x, 1}, body);
   };
   const Values counted = grow(always);
   EXPECT_EQ(type_of(counted[0]), "f32[x_0,extent,8]");

@@ -37,10 +37,10 @@ TEST(Target, TheHostIsTheBestThatRuns) {
 #if defined(__x86_64__)
   ASSERT_EQ(host.has_value(), __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
   if (!host) return;
-  EXPECT_EQ(host->name, __builtin_cpu_supports("avx512vl") ? "avx512" : "avx2");
+  EXPECT_TRUE(host->name.starts_with(__builtin_cpu_supports("avx512vl") ? "avx512" : "avx2"));
 #else
   ASSERT_TRUE(host);
-  EXPECT_EQ(host->name, "neon");
+  EXPECT_TRUE(host->name.starts_with("neon"));
 #endif
   EXPECT_EQ(host->architecture, host_architecture());
   EXPECT_GE(host->l1_bytes, 4096);

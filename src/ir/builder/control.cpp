@@ -140,8 +140,8 @@ std::vector<Value> if_else(Value condition, RegionId then_region, RegionId else_
   return add_with_results(graph, If{then_region, else_region}, {&condition, 1}, types);
 }
 
-std::vector<Value> loop(Value trip_limit, Value go_on, std::span<const Value> carried,
-                        RegionId body) {
+std::vector<Value> while_loop(Value trip_limit, Value go_on, std::span<const Value> carried,
+                              RegionId body) {
   Graph& graph = trip_limit.graph();
   const Region& region = graph.region(body);
   const size_t stacked_from = carried.size() + 1;

@@ -54,7 +54,7 @@ class Inference {
     if (const auto* branch = std::get_if<If>(&operation)) {
       values = if_else(at(0), branch->then_region, branch->else_region);
     } else if (const auto* repeat = std::get_if<Loop>(&operation)) {
-      values = loop(at(0), at(1), from(2), repeat->body);
+      values = while_loop(at(0), at(1), from(2), repeat->body);
     } else {
       values = {std::visit(*this, operation)};
     }

@@ -86,6 +86,12 @@ Datum admit_input(const plan::Port& port, const std::optional<Datum>& given) {
                  .expected = port.declared});
   }
   if (optional && !given->is(Container::Optional)) return admit_input(port, Datum::some(*given));
+  if (given->is(Container::Map) && given->items()[1].tensor().size() == 0) {
+    // A MapProto with no values cannot say of what type they are.
+    Datum typed = Datum::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
+    check(port, typed);
+    return typed;
+  }
   check(port, *given);
   return *given;
 }

@@ -76,6 +76,14 @@ def test_dictionary_of_strings():
     check_node("DictVectorizer", [items], domain=ML, int64_vocabulary=[1, 4], oracle=expected)
 
 
+def test_empty_dictionary():
+    model, _ = node_model(
+        "DictVectorizer", [{"a": np.int64(1)}], domain=ML, string_vocabulary=["a"]
+    )
+    empty = onnx.MapProto(name="x0", key_type=onnx.TensorProto.STRING)
+    check_model(model, {"x0": empty}, oracle=[np.zeros((1, 1), np.int64)])
+
+
 def zip_map(key_type, x, **labels):
     model, feeds = node_model("ZipMap", [x], domain=ML, dynamic=True, **labels)
     item = helper.make_map_type_proto(

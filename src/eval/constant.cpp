@@ -10,11 +10,14 @@
 #include <utility>
 
 #include "eval/compute.h"
+#include "eval/constant_parts.h"
 #include "eval/evaluate.h"
 #include "kernels/library.h"
 
 namespace onnxc {
 namespace {
+
+constexpr int64_t kElementsInAPart = int64_t{1} << 24;
 
 // Evenly spaced positions along one axis. The step of a single position is 0.
 struct Stretch {
@@ -99,13 +102,20 @@ Box box_read(const Primitive& primitive, const Box& box, const Shape& operand) {
 
 class ConstantEvaluation {
  public:
-  ConstantEvaluation(const Graph& graph, ValueId result) : graph_(graph) {
-    request(result, whole(graph.at(result)));
+  ConstantEvaluation(const Graph& graph, ValueId result, const Box& box) : graph_(graph) {
+    request(result, box);
     // Operands have lower ids, so all requests for a value come before its own turn.
     for (auto part = parts_.end(); part != parts_.begin();) {
       --part;
       request_operands(graph.at(part->first), part->second);
     }
+  }
+
+  bool computes_more_than(int64_t elements) const {
+    return std::any_of(parts_.begin(), parts_.end(), [&](const auto& entry) {
+      return graph_.at(entry.first).op() != Op::Constant &&
+             element_count(extents_of(entry.second.box)) > elements;
+    });
   }
 
   Tensor run() {
@@ -185,7 +195,33 @@ class ConstantEvaluation {
 }  // namespace
 
 Tensor evaluate_constant(const Graph& graph, ValueId id) {
-  return ConstantEvaluation(graph, id).run();
+  return ConstantEvaluation(graph, id, whole(graph.at(id))).run();
+}
+
+void for_each_constant_part(const Graph& graph, ValueId id,
+                            const std::function<void(int64_t, const Tensor&)>& take) {
+  const Primitive& primitive = graph.at(id);
+  const Box all = whole(primitive);
+  const int64_t elements = element_count(extents_of(all));
+  const auto take_whole = [&] { take(0, evaluate_constant(graph, id)); };
+  const int width = bit_width(primitive.type.dtype) / 8;
+  if (elements <= kElementsInAPart || width == 0 || !computes_parts(graph, primitive))
+    return take_whole();
+
+  size_t axis = 0;
+  while (all[axis].count == 1) ++axis;
+  const int64_t rows = all[axis].count;
+  const int64_t row_elements = elements / rows;
+  const int64_t rows_in_a_part = std::max<int64_t>(kElementsInAPart / row_elements, 1);
+  const auto rows_from = [&](int64_t first) {
+    Box box = all;
+    const int64_t count = std::min(rows_in_a_part, rows - first);
+    box[axis] = {first, count > 1 ? 1 : 0, count};
+    return ConstantEvaluation(graph, id, box);
+  };
+  if (rows_from(0).computes_more_than(rows_in_a_part * row_elements)) return take_whole();
+  for (int64_t first = 0; first < rows; first += rows_in_a_part)
+    take(first * row_elements * width, rows_from(first).run());
 }
 
 }  // namespace onnxc

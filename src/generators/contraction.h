@@ -93,6 +93,15 @@ struct PanelLayout {
 
 PanelLayout panel_layout(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
                          DType stored, PanelLayout::Axis parts);
-void pack_panels(const PanelLayout& layout, const std::byte* source, std::span<std::byte> panels);
+
+// Consecutive elements of what is to be packed. The layout's offsets count from element 0.
+struct PanelSource {
+  const std::byte* bytes = nullptr;
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// Writes what comes from `source`. Once each element has been in one, every byte is written.
+void pack_panels(const PanelLayout& layout, const PanelSource& source, std::span<std::byte> panels);
 
 }  // namespace onnxc

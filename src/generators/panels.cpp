@@ -42,6 +42,30 @@ void copy_row(std::byte* to, const std::byte* from, Axis columns, const PanelLay
                                                                                  layout.parts);
 }
 
+// One row of a panel, from element `start` on, as far as `source` holds it.
+void pack_row(const PanelLayout& layout, const PanelSource& source, int64_t start, int64_t columns,
+              std::byte* to) {
+  const int64_t size = layout.element_bytes;
+  const Axis across = {columns, layout.columns.stride};
+  const Axis parts = layout.parts;
+  const int64_t first = start - source.first;
+  int64_t lowest = first;
+  int64_t highest = first;
+  for (const Axis axis : {across, parts})
+    (axis.stride < 0 ? lowest : highest) += (axis.extent - 1) * axis.stride;
+  if (highest < 0 || lowest >= source.count) return;
+
+  const int64_t word = size * parts.extent;
+  std::fill(to + (columns * word), to + (layout.width * word), std::byte{0});
+  if (lowest >= 0 && highest < source.count)
+    return copy_row(to, source.bytes + (first * size), across, layout);
+  for (const int64_t offset : offsets_of({across, parts})) {
+    const int64_t at = first + offset;
+    if (at >= 0 && at < source.count) std::memcpy(to, source.bytes + (at * size), size);
+    to += size;
+  }
+}
+
 }  // namespace
 
 int64_t PanelLayout::bytes() const {
@@ -78,21 +102,18 @@ PanelLayout panel_layout(const Fusion& fusion, const Contraction& op, const Tili
   return layout;
 }
 
-void pack_panels(const PanelLayout& layout, const std::byte* source, std::span<std::byte> panels) {
+void pack_panels(const PanelLayout& layout, const PanelSource& source,
+                 std::span<std::byte> panels) {
   if (panels.empty()) return;
-  const int64_t size = layout.element_bytes;
-  const int64_t word = size * layout.parts.extent;
+  const int64_t word = layout.element_bytes * layout.parts.extent;
   const std::vector<int64_t> taps = offsets_of(layout.taps);
   std::byte* to = panels.data();
   const auto pack_panel = [&](int64_t start, int64_t columns) {
     for (int64_t block = 0; block < layout.depth.extent; block += layout.block_depth) {
       const int64_t end = std::min(block + layout.block_depth, layout.depth.extent);
       for (const int64_t tap : taps) {
-        for (int64_t k = block; k < end; ++k, to += layout.width * word) {
-          copy_row(to, source + ((start + tap + k * layout.depth.stride) * size),
-                   {columns, layout.columns.stride}, layout);
-          std::fill(to + (columns * word), to + (layout.width * word), std::byte{0});
-        }
+        for (int64_t k = block; k < end; ++k, to += layout.width * word)
+          pack_row(layout, source, start + tap + (k * layout.depth.stride), columns, to);
       }
     }
   };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "eval/evaluate.h"
+#include "eval/constant_parts.h"
 #include "program/kernel_abi.h"
 #include "support/checked.h"
 
@@ -11,7 +11,7 @@ namespace onnxc {
 namespace {
 
 void copy_bytes(const Tensor& tensor, std::span<std::byte> to) {
-  std::copy_n(tensor.bytes(), to.size(), to.data());
+  std::copy_n(tensor.bytes(), tensor.byte_size(), to.data());
 }
 
 }  // namespace
@@ -24,19 +24,24 @@ int64_t Weights::add(ValueId constant) {
   const Type& type = graph_->at(constant).type;
   return find_or_append(constant, {}, byte_size(type.dtype, element_count(type.extents())),
                         [graph = graph_, constant](std::span<std::byte> to) {
-                          copy_bytes(evaluate_constant(*graph, constant), to);
+                          for_each_constant_part(*graph, constant,
+                                                 [to](int64_t at, const Tensor& part) {
+                                                   copy_bytes(part, to.subspan(at));
+                                                 });
                         });
 }
 
 int64_t Weights::add_packed(ValueId constant, int64_t first_element, const PanelLayout& layout) {
   std::vector<int64_t> form = layout.key();
   form.push_back(first_element);
-  return find_or_append(constant, std::move(form), layout.bytes(),
-                        [graph = graph_, constant, first_element, layout](std::span<std::byte> to) {
-                          const Tensor tensor = evaluate_constant(*graph, constant);
-                          pack_panels(layout,
-                                      tensor.bytes() + (first_element * layout.element_bytes), to);
-                        });
+  return find_or_append(
+      constant, std::move(form), layout.bytes(),
+      [graph = graph_, constant, first_element, layout](std::span<std::byte> to) {
+        for_each_constant_part(*graph, constant, [&](int64_t at, const Tensor& part) {
+          pack_panels(layout,
+                      {part.bytes(), (at / layout.element_bytes) - first_element, part.size()}, to);
+        });
+      });
 }
 
 int64_t Weights::add_coded(const CodedMatrix& matrix, int64_t width) {

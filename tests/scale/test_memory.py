@@ -43,6 +43,21 @@ def test_filters_that_many_nodes_use_are_packed_once():
     assert filters.nbytes <= memory["weights_bytes"] < 1.5 * filters.nbytes
 
 
+@pytest.mark.parametrize("use", ["plain", "transposed", "gathered"])
+def test_a_weight_that_is_computed_in_parts_is_whole(use):
+    random = np.random.default_rng(0)
+    weight = random.integers(-9, 9, (4100, 4100), np.int8)  # Just over one part.
+    x = random.integers(-9, 9, (1, 4100)).astype(np.float32)
+    feeds = {"x": np.array([0, 4091, 4092, 4099]) if use == "gathered" else x}
+    b = Builder()
+    wide = b("Cast", weight, to=FLOAT)
+    if use == "gathered":
+        result = b("Gather", wide, "x")
+    else:
+        result = b("Gemm", "x", wide, transB=int(use == "transposed"))
+    check_model(b.model(feeds, result), feeds, rtol=0, atol=0)
+
+
 def filled(b):
     return b("ConstantOfShape", [HUGE, HUGE], value=helper.make_tensor("", FLOAT, [1], [2]))
 

@@ -65,7 +65,7 @@ class ContractionGenerator {
             is_integer(op_.dtype) && op_.multiply_add != loop::Opcode::MultiplyAdd ? "int-" : "",
             op_.taps.empty() ? "matmul" : "convolution", tiling_.rows, tiling_.width()),
         batches * row_blocks_ * panels_,
-        batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2);
+        batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2 * products_per_word());
   }
 
  private:
@@ -79,6 +79,12 @@ class ContractionGenerator {
     TileOperands operands;
   };
 
+  int64_t products_per_word() const {
+    if (op_.multiply_add == loop::Opcode::MultiplyAdd) return 1;
+    return op_.multiply_add == loop::Opcode::DotPairs || op_.multiply_add == loop::Opcode::DotBf16
+               ? 2
+               : 4;
+  }
   int64_t tile_bytes() const { return tiling_.rows * tiling_.width() * size_; }
   Dim packed_bytes(Dim depth) const {
     const Dim steps = tap_count(op_) * depth * tiling_.width();
@@ -240,10 +246,12 @@ class ContractionGenerator {
     b_.when(is_last(pass.block) & ~finished.get(), [&] {
       b_.loop(height, [&](Expr row) {
         const Expr parked = advance(pass.parking, (row * tiling_.width()) - pass.column, size_);
-        for_each_vector(pass.column, end_column(pass), columns_, tiling_.lanes,
+        // Two registers at a time give a long chain of instructions another to overlap with.
+        const int count = tiling_.lanes * (tiling_.vectors % 2 == 0 ? 2 : 1);
+        for_each_vector(pass.column, end_column(pass), columns_, count,
                         [&](Expr column, Lanes lanes) {
                           finish(pass, first_row + row, column, lanes,
-                                 b_.load(vector_, advance(parked, column, size_)));
+                                 b_.load({vector_.scalar, count}, advance(parked, column, size_)));
                         });
       });
     });

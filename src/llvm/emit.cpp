@@ -43,8 +43,10 @@ void start_llvm() {
     LLVMInstallFatalErrorHandler(
         [](const char* reason) { throw InternalError(std::string("LLVM failed: ") + reason); });
     // Loop strength reduction takes most of the time, and generators write their own counters.
-    // Clustering moves loads ahead of their uses, which spills a full register tile.
-    constexpr std::array kArguments = {"onnxc", "-disable-lsr", "-misched-cluster=false"};
+    // Clustering moves loads ahead of their uses, which spills a full register tile, and so does
+    // the combiner when it reassociates integer sums.
+    constexpr std::array kArguments = {"onnxc", "-disable-lsr", "-misched-cluster=false",
+                                       "-x86-machine-combiner=false"};
     LLVMParseCommandLineOptions(kArguments.size(), kArguments.data(), nullptr);
   });
 }

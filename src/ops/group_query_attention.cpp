@@ -49,6 +49,7 @@ class GroupQueryAttention {
     // A window of a cache may drop tokens in this step that its first queries still see.
     const Dim reach = slides() ? capacity_ + heads_.keys.dim(2) : total_;
     const auto read = [&](int index, Value fresh, Value first, Dim count) {
+      if (!slides() && !node_.has_input(kQueryLengths)) return extended(past(index, fresh), fresh);
       return read_cache(node_, past(index, fresh), fresh, step_, first, count);
     };
     const Value present_keys = read(kPastKeys, heads_.keys, dropped(step_.end), capacity_);
@@ -88,6 +89,18 @@ class GroupQueryAttention {
 
   Value past(int index, Value fresh) const {
     return node_.has_input(index) ? node_.input_of_rank(index, 4) : slice(fresh, 2, 0, 0);
+  }
+
+  // What `read_cache` gives for a cache that drops nothing, in one pass over the past.
+  Value extended(Value held, Value fresh) const {
+    append_to_cache(node_, held, fresh);  // For its checks.
+    const Value zero = scalar_like(fresh, 0);
+    Shape room = held.shape();
+    room[2] = capacity_ - held.dim(2);
+    const Value kept = select(iota(graph_, held.shape(), 2) < step_.start, held, zero);
+    const Value rows = step_.start + iota(graph_, fresh.shape(), 2);
+    return scatter(concat(Values{kept, full(zero, room)}, 2), {0, 1, kIndexed, 3}, {&rows, 1},
+                   select(rows < step_.end, fresh, zero), Combiner::Replace);
   }
 
   Value row_numbers(int index) const {

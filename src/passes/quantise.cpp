@@ -23,6 +23,9 @@ struct Dequantised {
   bool is_per_tensor() const { return has_one_element(scale) && (!zero || has_one_element(zero)); }
 };
 
+// Products and quotients of three such scales and a sum stay finite and normal.
+bool is_moderate(double scale) { return std::abs(scale) > 0x1p-40 && std::abs(scale) < 0x1p24; }
+
 template <class Predicate>
 bool all_elements(Value value, const RewriteContext& context, Predicate holds) {
   const std::optional<Tensor> tensor = small_constant(value, context);
@@ -46,8 +49,7 @@ std::optional<Dequantised> as_dequantised(Value value, const RewriteContext& con
   const auto is_code = [&](double x) {
     return x == std::floor(x) && x >= least && x <= least + 255;
   };
-  // With any other scale, scaling the sum would not be scaling its terms.
-  const auto is_moderate = [](double x) { return std::abs(x) > 0x1p-60 && std::abs(x) < 0x1p40; };
+
   if (!all_elements(parts.scale, context, is_moderate) ||
       (parts.zero && !all_elements(parts.zero, context, is_code)))
     return std::nullopt;
@@ -136,7 +138,33 @@ std::optional<Value> contract_integers(Value value, const RewriteContext& contex
   return make_binary(BinaryOp::Multiply, make_cast(sums, DType::F32), scale);
 }
 
-constexpr Rule kRules[] = {delay_dequantising, quantise_before_concat, contract_integers};
+// The next quantisation's scale joins the sum's own, which saves a division for each result.
+//
+//   max(sums * s + b, 0) / t   ->   max(sums * (s / t) + b / t, 0)
+std::optional<Value> fold_output_scale(Value value, const RewriteContext& context) {
+  if (!is_binary(value, BinaryOp::Divide) || !has_one_element(value.operand(1)) ||
+      !all_elements(value.operand(1), context, [](double x) { return x > 0 && is_moderate(x); }))
+    return std::nullopt;
+  std::vector<Value> steps;  // Each has a constant second operand, which is to be divided.
+  Value x = value.operand(0);
+  for (const BinaryOp op : {BinaryOp::Max, BinaryOp::Add, BinaryOp::Multiply}) {
+    if (!is_binary(x, op) || context.use_count(x) != 1 || !context.is_constant(x.operand(1)))
+      continue;
+    steps.push_back(x);
+    x = x.operand(0);
+  }
+  const bool is_scaled_sum = !steps.empty() && is_binary(steps.back(), BinaryOp::Multiply) &&
+                             x.op() == Op::Cast && x.operand(0).dtype() == DType::I32 &&
+                             is_contraction(x.operand(0));
+  if (!is_scaled_sum) return std::nullopt;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step)
+    x = remake(*step, {x, make_binary(BinaryOp::Divide, step->operand(1), value.operand(1))},
+               step->shape());
+  return x;
+}
+
+constexpr Rule kRules[] = {delay_dequantising, quantise_before_concat, contract_integers,
+                           fold_output_scale};
 
 }  // namespace
 

@@ -62,6 +62,50 @@ Axes result_order(const KernelContext& context, ValueId id, const Axes& loops) {
   return innermost(wanted, shape) == innermost(loops, shape) ? wanted : loops;
 }
 
+// The value's one user, if that runs exactly when the value is made and nothing else sees the
+// value.
+std::optional<ValueId> sole_user(const KernelContext& context, ValueId id) {
+  const std::vector<ValueId>& users = context.roles.users[id];
+  if (users.size() != 1 || context.roles.is_result[id]) return std::nullopt;
+  const Primitive& user = context.graph.at(users.front());
+  if (user.region != context.graph.at(id).region ||
+      std::count(user.operands.begin(), user.operands.end(), id) != 1)
+    return std::nullopt;
+  return users.front();
+}
+
+// The part of a concatenation that `id` is to become, if a kernel with these loops can write it
+// there.
+std::optional<View> place_in_concat(const KernelContext& context, ValueId id, const Axes& loops) {
+  constexpr size_t kMostParts = 64;  // Finding each part's place takes time linear in their number.
+  const ValueId first_user = context.roles.users[id].empty() ? id : context.roles.users[id].front();
+  const Primitive& user = context.graph.at(first_user);
+  const auto* concat = std::get_if<Concat>(&user.operation);
+  const Shape& shape = user.type.shape;
+  if (concat == nullptr || user.operands.size() > kMostParts || !sole_user(context, id) ||
+      !std::all_of(shape.begin(), shape.end(), [&](Dim dim) { return context.plan.knows(dim); }))
+    return std::nullopt;
+  Shape starts(shape.size());
+  for (auto part = user.operands.begin(); *part != id; ++part)
+    starts[concat->axis] = starts[concat->axis] + context.graph.at(*part).type.shape[concat->axis];
+  if (!context.plan.knows(starts[concat->axis])) return std::nullopt;
+  if (!context.storage.is_placed(first_user))
+    context.storage.place(
+        first_user,
+        context.plan.allocate(user.type.dtype, shape,
+                              choose_order(context.graph, context.roles, first_user, loops)));
+  const View part =
+      part_of(context.storage.view(first_user), starts, context.graph.at(id).type.shape);
+  const int vector_axis = innermost(loops, part.shape);
+  return vector_axis < 0 || part.strides[vector_axis] == 1 ? std::optional(part) : std::nullopt;
+}
+
+View place_result(const KernelContext& context, ValueId id, const Axes& loops) {
+  if (std::optional<View> part = place_in_concat(context, id, loops)) return *part;
+  const Type& type = context.graph.at(id).type;
+  return context.plan.allocate(type.dtype, type.shape, result_order(context, id, loops));
+}
+
 PlanBuilder::Nodes nodes_of(const Graph& graph, const Group& group) {
   PlanBuilder::Nodes nodes = group.anchor ? graph.at(*group.anchor).origins : PlanBuilder::Nodes();
   for (const ValueId member : group.members)
@@ -111,12 +155,17 @@ Axes order_like_operands(const KernelContext& context, ValueId id, size_t operan
 
 View schedule_concat(const KernelContext& context, ValueId id, int axis) {
   const Primitive& primitive = context.graph.at(id);
-  View result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
-                                      order_like_operands(context, id, primitive.operands.size()));
+  View result =
+      context.storage.is_placed(id)
+          ? context.storage.view(id)
+          : context.plan.allocate(primitive.type.dtype, primitive.type.shape,
+                                  order_like_operands(context, id, primitive.operands.size()));
   Shape starts(result.shape.size());
   for (const ValueId operand : primitive.operands) {
     const View& part = context.storage.view(operand);
-    context.storage.copy(part, part_of(result, starts, part.shape), primitive.origins);
+    const bool in_place = part.source == View::Source::Buffer && part.id == result.id;
+    if (!in_place)
+      context.storage.copy(part, part_of(result, starts, part.shape), primitive.origins);
     starts[axis] = starts[axis] + part.shape[axis];
   }
   return result;
@@ -124,9 +173,16 @@ View schedule_concat(const KernelContext& context, ValueId id, int axis) {
 
 View schedule_scatter(const KernelContext& context, ValueId id, const Scatter& scatter) {
   const Primitive& primitive = context.graph.at(id);
-  View result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
-                                      row_major(primitive.type.shape.size()));
-  context.storage.copy(context.storage.view(primitive.operands[0]), result, primitive.origins);
+  const ValueId data = primitive.operands[0];
+  const Role maker = context.roles.role[data];
+  View result = context.storage.view(data);
+  // What a kernel wrote for this scatter alone may be overwritten.
+  if (!sole_user(context, data) ||
+      (maker != Role::Fusable && maker != Role::Anchor && maker != Role::Standalone)) {
+    result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
+                                   row_major(primitive.type.shape.size()));
+    context.storage.copy(context.storage.view(data), result, primitive.origins);
+  }
   const View& updates = context.storage.view(primitive.operands[1]);
   KernelCall call(context.graph, context.plan, updates.shape, row_major(updates.shape.size()));
   std::vector<TermId> indices;
@@ -163,9 +219,7 @@ void schedule_group(const KernelContext& context, const Group& group) {
   KernelCall call(context.graph, context.plan, group.shape, order, group.reduced);
   const std::map<ValueId, TermId> terms = add_terms(context, group, call);
   for (const ValueId output : group.outputs) {
-    const Type& type = context.graph.at(output).type;
-    context.storage.place(output, context.plan.allocate(type.dtype, type.shape,
-                                                        result_order(context, output, order)));
+    context.storage.place(output, place_result(context, output, order));
     call.write(context.storage.view(output), terms.at(output));
   }
   const auto generate = [&] {

@@ -26,6 +26,7 @@ class PlanBuilder {
 
   plan::ExpressionId expression(Dim dim);
   std::vector<plan::ExpressionId> expressions(const Shape& dims);
+  bool knows(Dim dim) const { return dim.newest_symbol() <= newest_symbol_; }  // At the next step.
   const UsualSizes& usual() const { return usual_; }
 
   // A new buffer of the current region, for steps to write.

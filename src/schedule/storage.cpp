@@ -8,7 +8,12 @@
 namespace onnxc {
 
 Storage::Storage(const Graph& graph, const Roles& roles, PlanBuilder& plan, const Target& target)
-    : graph_(graph), roles_(roles), plan_(plan), target_(target), views_(graph.size()) {
+    : graph_(graph),
+      roles_(roles),
+      plan_(plan),
+      target_(target),
+      views_(graph.size()),
+      placed_(graph.size()) {
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (roles.role[id] == Role::Constant) {
       views_[id] = constant_view(id);

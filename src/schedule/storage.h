@@ -16,7 +16,11 @@ class Storage {
   Storage(const Graph& graph, const Roles& roles, PlanBuilder& plan, const Target& target);
 
   const View& view(ValueId id) const { return views_[id]; }
-  void place(ValueId id, View view) { views_[id] = std::move(view); }
+  void place(ValueId id, View view) {
+    views_[id] = std::move(view);
+    placed_[id] = true;
+  }
+  bool is_placed(ValueId id) const { return placed_[id]; }
   void place_view(ValueId id);  // For Role::View.
 
   // The value where it is, unless it is only a position.
@@ -44,6 +48,7 @@ class Storage {
   PlanBuilder& plan_;
   const Target& target_;
   std::vector<View> views_;
+  std::vector<bool> placed_;
   std::vector<std::map<std::pair<ValueId, Axes>, View>> copies_;  // For each open region.
 };
 

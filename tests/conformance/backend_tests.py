@@ -17,7 +17,7 @@ import onnx
 import pytest
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
-from harness.folders import MODES, defined_operators, load_model, operators_of
+from harness.folders import MODES
 from harness.values import write_values
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
@@ -72,13 +72,12 @@ def stored_tests(data_folder, kind):
 @cache
 def backend_tests():
     assert PYTORCH_TESTS.exists(), "run scripts/setup.sh test python"
-    tests = [
+    return [
         *node_tests(),
         *stored_tests(DATA_DIR, "simple"),
         *stored_tests(PYTORCH_TESTS, "pytorch-converted"),
         *stored_tests(PYTORCH_TESTS, "pytorch-operator"),
     ]
-    return [t for t in tests if defined_operators() >= operators_of(load_model(t.folder))]
 
 
 @cache

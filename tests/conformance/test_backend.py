@@ -14,7 +14,7 @@ def test_backend(test, mode):
 
 
 def test_none_is_missing():
-    assert len(backend_tests()) >= 1480
+    assert len(backend_tests()) == 2368
 
 
 def test_every_excuse_names_a_test():

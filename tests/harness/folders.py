@@ -1,7 +1,6 @@
 """Model folders as ONNX's tests lay them out: model.onnx and test_data_set_N/."""
 
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import onnx
@@ -15,23 +14,6 @@ MODES = {"O0": ["-O0", "--verify-ir"], "compiled": ["--verify-ir"]}
 
 def load_model(folder):
     return onnx.load(folder / "model.onnx", load_external_data=False)
-
-
-def operators_of(model):
-    """The "domain name" of each operator in the model, in its nested graphs and its functions."""
-    nodes = [node for body in (model.graph, *model.functions) for node in body.node]
-    for node in nodes:
-        for attribute in node.attribute:
-            nodes += [inner for graph in (attribute.g, *attribute.graphs) for inner in graph.node]
-    used = {(node.domain, node.op_type) for node in nodes}
-    used -= {(function.domain, function.name) for function in model.functions}
-    return {f"{domain or 'ai.onnx'} {name}" for domain, name in used}
-
-
-@cache
-def defined_operators():
-    """The "domain name" of each operator that onnxc says it has."""
-    return {" ".join(line.split()[:2]) for line in onnxc("operators").stdout.splitlines()}
 
 
 def data_sets_of(folder):

@@ -5,6 +5,7 @@
 
 #include "ops/families/families.h"
 #include "ops/families/packing.h"
+#include "ops/families/quantized_families.h"
 
 namespace onnxc {
 namespace {
@@ -14,6 +15,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     activation_operators,
     arithmetic_operators,
     attention_operators,
+    block_weight_operators,
     cast_operators,
     container_operators,
     contraction_operators,
@@ -34,6 +36,7 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     normalization_operators,
     packing_operators,
     pooling_operators,
+    qlinear_operators,
     quantization_operators,
     random_operators,
     rearrangement_operators,

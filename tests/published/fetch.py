@@ -50,6 +50,11 @@ FETCHERS = {
         from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     ),
     "kokoro": partial(from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "kokoro-int8": partial(
+        from_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"
+    ),
+    "minilm": partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-int8": partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "silero-vad": partial(from_wheel, "silero-vad==6.3"),
     "magika": partial(from_wheel, "magika==1.0.3"),
     "rapidocr": partial(from_wheel, "rapidocr==3.10.0"),

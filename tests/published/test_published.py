@@ -31,17 +31,22 @@ class Subject:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
+        options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(path, options)
 
-    def check(self, values):
-        """Feeds the model those of `values` that it takes. Returns ONNX Runtime's outputs."""
+    def run(self, values):
+        """Feeds the model those of `values` that it takes. Returns both engines' outputs."""
         feeds = {value.name: np.asarray(values[value.name]) for value in self.graph.input}
         expected = dict(zip(self.tolerances, self.session.run(None, feeds), strict=True))
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_values(folder, "input", self.graph.input, feeds.values())
             onnxc("run", self.program, "--inputs", folder, "--outputs", folder, timeout=600)
-            outputs = read_outputs(folder, self.graph.output)
+            return read_outputs(folder, self.graph.output), expected
+
+    def check(self, values):
+        """Returns ONNX Runtime's outputs, which onnxc's must match."""
+        outputs, expected = self.run(values)
         for actual, (name, gold) in zip(outputs, expected.items(), strict=True):
             assert actual.shape == gold.shape, name
             if self.tolerances[name] is not SHAPE_ONLY:
@@ -128,6 +133,14 @@ def test_piper(tmp_path):
         )
 
 
+def kokoro_inputs():
+    return {
+        "input_ids": np.pad(tokens(150, 1, 10), [(0, 0), (1, 1)]),
+        "style": noise(1, 256) / 10,
+        "speed": np.ones(1, np.float32),
+    }
+
+
 def test_kokoro(tmp_path):
     """Two steps amplify rounding, so that after them ONNX Runtime differs from itself.
 
@@ -139,11 +152,7 @@ def test_kokoro(tmp_path):
         node.name.removeprefix("/decoder/decoder/generator/"): node for node in model.graph.node
     }
     sine = nodes["m_source/l_sin_gen/Sin"]
-    values = {
-        "input_ids": np.pad(tokens(150, 1, 10), [(0, 0), (1, 1)]),
-        "style": noise(1, 256) / 10,
-        "speed": np.ones(1, np.float32),
-    }
+    values = kokoro_inputs()
 
     def check(name):
         model.graph.output.add(name=name)
@@ -157,6 +166,29 @@ def test_kokoro(tmp_path):
     model.graph.input.add(name="phase", type=type_of(values["phase"]))
     sine.input[0] = "phase"
     check(nodes["STFT"].output[0])
+
+
+def test_quantised_kokoro_speaks(tmp_path):
+    """Rounding moves durations and phases, so only the length and the loudness can be compared."""
+    subject = Subject(provide("kokoro-int8") / "model.onnx", tmp_path, SHAPE_ONLY)
+    [actual], expected = subject.run(kokoro_inputs())
+    assert actual.size == pytest.approx(expected["waveform"].size, rel=0.1)
+    assert actual.std() == pytest.approx(expected["waveform"].std(), rel=0.25)
+
+
+def test_quantised_minilm_is_as_close_to_its_floats_as_in_onnx_runtime(tmp_path):
+    ids = tokens(30000, 4, 48)
+    values = {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+    [floats] = onnxruntime.InferenceSession(provide("minilm") / "model.onnx").run(None, values)
+    subject = Subject(provide("minilm-int8") / "model.onnx", tmp_path, SHAPE_ONLY)
+    [actual], expected = subject.run(values)
+    # One code that rounds the other way changes all that follow, so the errors are only alike.
+    theirs = np.linalg.norm(expected["last_hidden_state"] - floats)
+    assert np.linalg.norm(actual - floats) <= 1.05 * theirs
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@
 #include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/group_query_attention.h"
+#include "ops/quantized.h"
 #include "ops/steps.h"
 
 namespace onnxc {
@@ -73,8 +74,18 @@ struct Attended {
   Value scores;
 };
 
-// Both operators have the bias of the scores in input 5.
-Attended attend(const Node& node, Value queries, const History& history, int mask_index) {
+Value optional_input(const Node& node, int index, int rank, TypeSet types = kAnyType) {
+  return node.has_input(index) ? node.input_of_rank(index, rank, types) : Value();
+}
+
+// What changes the scores.
+struct Masking {
+  int mask_index;
+  Value bias;  // May be absent.
+};
+
+Attended attend(const Node& node, Value queries, const History& history, const Masking& masking) {
+  const auto [mask_index, bias] = masking;
   const auto in_use = [&](Value cache) { return slice(cache, 2, 0, history.total); };
   node.require(equal(history.keys.dim(2), history.values.dim(2)), Kind::ShapeMismatch,
                "there are {} keys, but {} values", history.keys.dim(2), history.values.dim(2));
@@ -84,9 +95,7 @@ Attended attend(const Node& node, Value queries, const History& history, int mas
     const Value kept = unpadded_keys(node, scores, node.input(mask_index, kIndices), history.past);
     scores = select(kept, scores, scores + node.number("mask_filter_value", -10000));
   }
-  if (node.has_input(5))
-    scores = scores +
-             fit_to(node, cast(node.input_of_rank(5, 4, kFloats), scores.dtype()), scores.shape());
+  if (bias) scores = scores + fit_to(node, cast(bias, scores.dtype()), scores.shape());
   if (node.flag("unidirectional")) {
     // A lone query sees every key.
     const Dim offset = choose(equal(scores.dim(2), 1), history.total, history.past);
@@ -94,7 +103,7 @@ Attended attend(const Node& node, Value queries, const History& history, int mas
         within_window(scores, query_positions(scores) + dim_value(node.graph(), offset), -1, 0);
   }
   const Value output = weighted_values(node, attention_weights(scores), in_use(history.values));
-  const DType dtype = node.operand(0).dtype();
+  const DType dtype = queries.dtype();
   return {merge_heads(cast(output, dtype)), cast(scores, dtype)};
 }
 
@@ -120,32 +129,52 @@ void rotate_by_position(const Node& node, Heads& heads, Dim past) {
   heads.keys = rotate(node, heads.keys, angles, /*interleaved=*/false);
 }
 
-Values projecting_attention(Node& node) {
-  const Value x = node.input_of_rank(0, 3, kFloats);
-  const Dim total = node.input_of_rank(1, 2).dim(1);
-  Value projected = matmul(widen(x), parameter_of_shape(node, 1, {x.dim(2), total}));
-  if (node.has_input(2)) projected = projected + parameter_of_shape(node, 2, {total});
+// Queries, keys and values lie side by side in `projected`. A `past` of fixed size holds `filled`
+// tokens.
+Values self_attention(const Node& node, Value projected, const Masking& masking, Value past,
+                      std::optional<Dim> filled) {
   const Dim count = node.positive("num_heads");
-  Heads heads =
-      unpack(node, cast(projected, x.dtype()), projected_widths(node, total), count, count);
-
-  const Value past = node.has_input(4) ? node.input_of_rank(4, 5) : Value();
-  const bool fixed = past && node.flag("past_present_share_buffer");
-  Dim seen = past ? past.dim(3) : 0;
-  if (fixed) seen = node.dim_of(node.scalar_input(6, kIndices));
+  Heads heads = unpack(node, projected, projected_widths(node, projected.dim(2)), count, count);
+  const Dim seen = filled.value_or(past ? past.dim(3) : 0);
   if (node.flag("do_rotary")) rotate_by_position(node, heads, seen);
-  History history = {heads.keys, heads.values, 0, x.dim(1)};
+  History history = {heads.keys, heads.values, 0, projected.dim(1)};
   if (past) {
     node.require(equal(past.dim(0), 2), Kind::ShapeMismatch,
                  "the past {} must hold keys and values", past);
     const Value keys = squeeze(slice(past, 0, 0, 1), {0});
     const Value values = squeeze(slice(past, 0, 1, 1), {0});
-    history = fixed ? fixed_history(node, heads, keys, values, seen)
-                    : grown_history(node, heads, keys, values);
+    history = filled ? fixed_history(node, heads, keys, values, seen)
+                     : grown_history(node, heads, keys, values);
   }
-  const Value output = attend(node, heads.queries, history, 3).output;
+  const Value output = attend(node, heads.queries, history, masking).output;
   if (!node.wants(1)) return {output};
   return {output, concat(Values{unsqueeze(history.keys, {0}), unsqueeze(history.values, {0})}, 0)};
+}
+
+Values projecting_attention(Node& node) {
+  const Value x = node.input_of_rank(0, 3, kFloats);
+  const Dim total = node.input_of_rank(1, 2).dim(1);
+  Value projected = matmul(widen(x), parameter_of_shape(node, 1, {x.dim(2), total}));
+  if (node.has_input(2)) projected = projected + parameter_of_shape(node, 2, {total});
+  const Value past = optional_input(node, 4, 5);
+  std::optional<Dim> filled;
+  if (past && node.flag("past_present_share_buffer"))
+    filled = node.dim_of(node.scalar_input(6, kIndices));
+  const Masking masking = {3, optional_input(node, 5, 4, kFloats)};
+  return self_attention(node, cast(projected, x.dtype()), masking, past, filled);
+}
+
+Values quantized_attention(Node& node) {
+  const Quantized x = {node.input_of_rank(0, 3, kBytes)};
+  const Quantized weights = right_matrix(node.input_of_rank(1, 2, kBytes));
+  const Value left = centred(node, x, 6);
+  const Value sums = matmul(left, centred(node, weights, 7));
+  const Value left_scale = scale_of(node, x, 3);
+  const Value scale = left_scale * scale_of(node, weights, 4);
+  const Value bias = input_of_shape(node, 2, {sums.dim(2)}, kFloats);
+  const Value products = cast(sums, DType::F32) * scale;
+  const Value projected = cast(products + cast(bias, DType::F32), bias.dtype());
+  return self_attention(node, projected, {5, Value()}, optional_input(node, 8, 5), std::nullopt);
 }
 
 // Part `which` of [batch, length, heads, parts, width], as heads.
@@ -215,7 +244,8 @@ Values multi_head_attention(Node& node) {
     seen.keys = follow_beams(node, history.keys, history.past);
     seen.values = follow_beams(node, history.values, history.past);
   }
-  const auto [output, scores] = attend(node, heads.queries, seen, 4);
+  const auto [output, scores] =
+      attend(node, heads.queries, seen, {4, optional_input(node, 5, 4, kFloats)});
   return {output, history.keys, history.values, scores};
 }
 
@@ -242,6 +272,7 @@ constexpr Operator kOperators[] = {
     {"Attention", 1, 2, 7, projecting_attention, kDomain},
     {"GroupQueryAttention", 1, 7, 17, group_query_attention, kDomain},
     {"MultiHeadAttention", 1, 1, 10, multi_head_attention, kDomain},
+    {"QAttention", 1, 5, 9, quantized_attention, kDomain},
     {"RotaryEmbedding", 1, 4, 4, rotary_embedding, kDomain},
 };
 

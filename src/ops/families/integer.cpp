@@ -2,73 +2,22 @@
 #include "ops/families/families.h"
 #include "ops/filters.h"
 #include "ops/formulas.h"
+#include "ops/positions.h"
 #include "ops/quantized.h"
 
 namespace onnxc {
 namespace {
 
-constexpr TypeSet kBytes("i8 or u8", {DType::I8, DType::U8});
+constexpr TypeSet kF32("f32", {DType::F32});
 constexpr TypeSet kBytesOrFloat8(
     "integers or floats of 8 bits", kBytes,
     {"", {DType::F8E4M3FN, DType::F8E4M3FNUZ, DType::F8E5M2, DType::F8E5M2FNUZ}});
-constexpr int kWholeTensor = -1;
 
-// A quantized operand, and the axis along which its scale and its zero point may vary.
-struct Quantized {
-  Value codes;
-  int axis = kWholeTensor;
-};
-
-Quantized left_matrix(Value a) { return {a, a.rank() < 2 ? kWholeTensor : a.rank() - 2}; }
-Quantized right_matrix(Value b) { return {b, b.rank() < 2 ? kWholeTensor : b.rank() - 1}; }
-
-// A scale or a zero point, in a shape that broadcasts to that of the codes.
-Value aligned(const Node& node, Value parameter, const Quantized& x) {
-  constexpr std::string_view kMessage = "the scale or zero point {} does not fit {}";
-  if (x.axis == kWholeTensor || product(parameter.shape()) == 1) {
-    node.require(equal(product(parameter.shape()), 1), Kind::ShapeMismatch, kMessage, parameter,
-                 x.codes);
-    return reshape(parameter, {});
-  }
-  const int rank = x.codes.rank();
-  const Value given = parameter.rank() == 1 ? along_axis(parameter, x.axis, rank) : parameter;
-  node.require(equal(given.rank(), rank), Kind::ShapeMismatch, kMessage, parameter, x.codes);
-  Shape shape(rank, 1);
-  for (int axis = 0; axis < rank; ++axis) {
-    // The axes before it are those of a batch, except the one that a product sums over.
-    const bool varies = axis == x.axis || axis < std::min(x.axis, rank - 2);
-    if (varies && given.dim(axis) != 1) shape[axis] = x.codes.dim(axis);
-    node.require(equal(given.dim(axis), shape[axis]) || equal(given.dim(axis), 1),
-                 Kind::ShapeMismatch, kMessage, parameter, x.codes);
-  }
-  return broadcast_to(given, shape);
-}
-
-// The codes less the zero point in input `index`.
-Value centred(const Node& node, const Quantized& x, int index, DType wide = DType::I32) {
-  const Value codes = cast(x.codes, wide);
-  if (!node.has_input(index)) return codes;
-  const Value zero_point = node.input(index);
-  node.require(equal(zero_point.dtype() == x.codes.dtype(), 1), Kind::TypeMismatch,
-               "the zero point {} must have the element type of {}", zero_point, x.codes);
-  return codes - aligned(node, cast(zero_point, wide), x);
-}
-
-Value scale_of(const Node& node, const Quantized& x, int index) {
-  return aligned(node, cast(node.input(index, kFloats), DType::F32), x);
-}
-
-// Halves round to even, before the zero point is added.
-Value quantized(Value steps, Value zero_point) {
-  const Value offset = cast(zero_point, DType::F32);
-  if (is_float(zero_point.dtype())) return cast(steps + offset, zero_point.dtype());
-  return saturate_to(unary(UnaryOp::Round, steps) + offset, zero_point.dtype());
-}
-
-// Sums, each step of which is worth `scale`, in the scale and the zero point of inputs 6 and 7.
-Value requantized(const Node& node, Value sums, Value scale, TypeSet types) {
-  const Value factor = scale / cast(node.scalar_input(6, kFloats), DType::F32);
-  return quantized(cast(sums, DType::F32) * factor, node.scalar_input(7, types));
+// Sums, each step of which is worth `scale`, in the scale of input `index` and the zero point of
+// the next.
+Value requantized(const Node& node, Value sums, Value scale, int index, TypeSet types) {
+  const Value factor = scale / cast(node.scalar_input(index, kFloats), DType::F32);
+  return quantized(cast(sums, DType::F32) * factor, node.scalar_input(index + 1, types));
 }
 
 Value matmul_integer(Node& node) {
@@ -85,7 +34,7 @@ Value qlinear_matmul(Node& node) {
   Value scale = scale_of(node, a, 1) * scale_of(node, b, 4);
   // The product with a vector has no axis for the vector.
   if (scale.rank() > sums.rank()) scale = squeeze(scale, {a.codes.rank() == 1 ? -2 : -1});
-  return requantized(node, sums, scale, kBytesOrFloat8);
+  return requantized(node, sums, scale, 6, kBytesOrFloat8);
 }
 
 // Since the zero point is gone before the convolution, padding stands for a real zero.
@@ -95,23 +44,57 @@ Value conv_integer(Node& node) {
 }
 
 Value qlinear_conv(Node& node) {
-  const auto [x, weights] = image_and_filters(node, 3, kBytes);
+  const auto [image, weights] = image_and_filters(node, 3, kBytes);
+  const Value x = to_channels_first(node, image);
   Value sums = apply_filters(node, centred(node, {x}, 2), centred(node, {weights, 0}, 5));
   if (node.has_input(8))
     sums = sums + along_axis(bias_input(node, 8, sums, sums.dim(1)), 1, sums.rank());
   Value scale = scale_of(node, {x}, 1) * scale_of(node, {weights, 0}, 4);
   if (scale.rank() > 0) scale = along_axis(scale, 1, sums.rank());
-  return requantized(node, sums, scale, kBytes);
+  return from_channels_first(node, requantized(node, sums, scale, 6, kBytes));
 }
 
 Values dynamic_quantize(Node& node) {
-  const Value x = node.input(0, {"f32", {DType::F32}});
-  const Axes all = axis_range(0, x.rank());
-  const Value least = minimum(reshape(reduce_min(x, all), {}), 0);
-  const Value most = maximum(reshape(reduce_max(x, all), {}), 0);
-  const Value scale = select(is_equal(least, most), scalar_like(x, 1), (most - least) / 255);
-  const Value zero_point = saturate_to(unary(UnaryOp::Round, -least / scale), DType::U8);
-  return {quantized(x / scale, zero_point), scale, zero_point};
+  const auto [codes, scale, zero_point] = quantize_by_range(node.input(0, kF32));
+  return {codes, scale, zero_point};
+}
+
+Value quantized_gemm(Node& node) {
+  const Quantized a = {node.input_of_rank(0, 2, kBytes)};
+  const Quantized b = {node.input_of_rank(3, 2, kBytes), node.flag("transB") ? 0 : 1};
+  const auto turned = [&](std::string_view flag, Value x) {
+    return node.flag(flag) ? transpose(x, {1, 0}) : x;
+  };
+  const Value left = turned("transA", centred(node, a, 2));
+  Value sums = matmul(left, turned("transB", centred(node, b, 5)));
+  if (node.has_input(6)) sums = sums + fit_to(node, node.input_like(6, sums), sums.shape());
+  const Value left_scale = scale_of(node, a, 1) * node.number("alpha", 1);
+  const Value scale = left_scale * flatten_all(scale_of(node, b, 4));
+  if (node.has_input(7) || node.has_input(8)) return requantized(node, sums, scale, 7, kBytes);
+  return cast(sums, DType::F32) * scale;
+}
+
+Value float_input(const Node& node, int index) {
+  return cast(node.input(index, kFloats), DType::F32);
+}
+
+Value with_bias(const Node& node, Value y, int index) {
+  return node.has_input(index) ? y + fit_to(node, float_input(node, index), y.shape()) : y;
+}
+
+// Its scales come from a Mul after a MatMulInteger, and so broadcast against the result.
+Value matmul_integer_to_float(Node& node) {
+  const Value left = centred(node, left_matrix(node.input(0, kBytes)), 4);
+  const Value sums = matmul(left, centred(node, right_matrix(node.input(1, kBytes)), 5));
+  const Value left_scale = float_input(node, 2);
+  const Value scale = fit_to(node, left_scale * float_input(node, 3), sums.shape());
+  return cast(with_bias(node, cast(sums, DType::F32) * scale, 6), node.operand(2).dtype());
+}
+
+Value dynamic_quantize_matmul(Node& node) {
+  const Value x = node.input(0, kF32);
+  const Value weights = centred(node, right_matrix(node.input(1, kBytes)), 3);
+  return with_bias(node, dynamic_product(node, x, weights, float_input(node, 2)), 4);
 }
 
 constexpr Operator kOperators[] = {
@@ -120,6 +103,10 @@ constexpr Operator kOperators[] = {
     {"MatMulInteger", 10, 2, 4, matmul_integer},
     {"QLinearConv", 10, 8, 9, qlinear_conv},
     {"QLinearMatMul", 10, 8, 8, qlinear_matmul},
+    {"DynamicQuantizeMatMul", 1, 3, 5, dynamic_quantize_matmul, kContribDomain},
+    {"MatMulIntegerToFloat", 1, 4, 7, matmul_integer_to_float, kContribDomain},
+    {"QGemm", 1, 6, 9, quantized_gemm, kContribDomain},
+    {"QLinearConv", 1, 8, 9, qlinear_conv, kContribDomain},
 };
 
 }  // namespace

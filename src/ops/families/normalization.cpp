@@ -7,6 +7,7 @@
 #include "ops/lists.h"
 #include "ops/log_softmax.h"
 #include "ops/moments.h"
+#include "ops/softmax.h"
 
 namespace onnxc {
 namespace {
@@ -21,9 +22,7 @@ Axes softmax_axes(const Node& node, int rank) {
 
 Value softmax(Node& node) {
   const Value x = node.input(0, kFloats);
-  const Axes axes = softmax_axes(node, x.rank());
-  const Value e = exp(widen(x) - reduce_max(widen(x), axes));
-  return cast(e * (1 / reduce_sum(e, axes)), x.dtype());
+  return cast(softmax_over(widen(x), softmax_axes(node, x.rank())), x.dtype());
 }
 
 Value log_softmax(Node& node) {

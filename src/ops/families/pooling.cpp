@@ -1,6 +1,7 @@
 // Pools, over a sliding window or over whole images.
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/quantized.h"
 #include "ops/window.h"
 
 namespace onnxc {
@@ -15,11 +16,14 @@ struct Pool {
   }
 };
 
-Pool pool_of(const Node& node, TypeSet types) {
+Value image_input(const Node& node, TypeSet types) {
   const size_t rank = node.integers("kernel_shape").size();
   if (rank == 0) Node::reject("kernel_shape", "must not be empty");
-  const Value x = node.input_of_rank(0, static_cast<int>(rank) + 2, types);
-  const Shape sizes = to_shape(window_attribute(node, "kernel_shape", rank, 1));
+  return node.input_of_rank(0, static_cast<int>(rank) + 2, types);
+}
+
+Pool pool_of(const Node& node, Value x) {
+  const Shape sizes = to_shape(window_attribute(node, "kernel_shape", x.rank() - 2, 1));
   return {x, slide_window(node, x, sizes, Surplus::AtBothEnds)};
 }
 
@@ -65,7 +69,7 @@ Value to_column_major(Value position, const Shape& extents) {
 }
 
 Values max_pool(Node& node) {
-  const Pool pool = pool_of(node, kNumbers);
+  const Pool pool = pool_of(node, image_input(node, kNumbers));
   const Value y = pool.reduce(Combiner::Max, pool.x);
   if (!node.wants(1)) return {y};
   const Shape extents = spatial_dims(pool.x);
@@ -98,11 +102,13 @@ Value window_counts(const Node& node, Pool pool, Value like) {
   return maximum(pool.reduce(Combiner::Add, full(scalar_like(like, 1), counted)), 1);
 }
 
-Value average_pool(Node& node) {
-  const Pool pool = pool_of(node, kFloats);
+Value window_averages(const Node& node, Value x) {
+  const Pool pool = pool_of(node, x);
   const Value sums = pool.reduce(Combiner::Add, widen(pool.x));
   return cast(sums / window_counts(node, pool, sums), pool.x.dtype());
 }
+
+Value average_pool(Node& node) { return window_averages(node, image_input(node, kFloats)); }
 
 template <class Sum>
 Value lp_norm(const Node& node, Value x, const Sum& sum) {
@@ -115,7 +121,7 @@ Value lp_norm(const Node& node, Value x, const Sum& sum) {
 }
 
 Value lp_pool(Node& node) {
-  const Pool pool = pool_of(node, kFloats);
+  const Pool pool = pool_of(node, image_input(node, kFloats));
   return lp_norm(node, pool.x, [&](Value terms) { return pool.reduce(Combiner::Add, terms); });
 }
 
@@ -139,6 +145,21 @@ Value global_lp_pool(Node& node) {
   return lp_norm(node, x, [&](Value terms) { return reduce_sum(terms, spatial_axes(node, x)); });
 }
 
+Value qlinear_average_pool(Node& node) {
+  const Quantized x = {to_channels_first(node, image_input(node, kBytes))};
+  const Value steps = centred(node, x, 2, DType::F32);
+  const Value y = window_averages(node, steps * scale_of(node, x, 1));
+  return from_channels_first(node, quantized_result(node, y, 3, x.codes.dtype()));
+}
+
+// Whole steps add up without rounding, so they are scaled afterwards.
+Value qlinear_global_average_pool(Node& node) {
+  const Quantized x = {to_channels_first(node, node.input(0, kBytes))};
+  const Value steps = mean_over(centred(node, x, 2, DType::F32), spatial_axes(node, x.codes));
+  const Value y = steps * scale_of(node, x, 1);
+  return from_channels_first(node, quantized_result(node, y, 3, x.codes.dtype()));
+}
+
 constexpr Operator kOperators[] = {
     {"AveragePool", 1, 1, 1, average_pool},
     {"GlobalAveragePool", 1, 1, 1, global_average_pool},
@@ -146,6 +167,8 @@ constexpr Operator kOperators[] = {
     {"GlobalMaxPool", 1, 1, 1, global_max_pool},
     {"LpPool", 1, 1, 1, lp_pool},
     {"MaxPool", 1, 1, 1, max_pool},
+    {"QLinearAveragePool", 1, 4, 5, qlinear_average_pool, kContribDomain},
+    {"QLinearGlobalAveragePool", 1, 5, 5, qlinear_global_average_pool, kContribDomain},
 };
 
 }  // namespace

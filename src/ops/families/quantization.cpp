@@ -14,44 +14,44 @@ constexpr TypeSet kQuantized("integers of up to 32 bits or floats of up to 8", k
                                DType::I16, DType::U16, DType::I32}});
 constexpr TypeSet kRealsOrI32("floats or i32", kAllFloats, {"", {DType::I32}});
 
-// Repeats each element `block` times along the axis, and cuts the last block short.
-Value spread_blocks(const Node& node, Value parameter, Value x, int axis, int64_t block) {
-  node.expect_rank(parameter, x.rank());
-  for (int i = 0; i < x.rank(); ++i) {
-    const Dim wanted = i == axis ? ceil_divide(x.dim(i), block) : x.dim(i);
-    node.require(equal(parameter.dim(i), wanted), Kind::ShapeMismatch,
-                 "{} does not match {} in blocks of {} along axis {}", parameter, x, block, axis);
-  }
-  const Dim length = parameter.dim(axis) == 1 ? x.dim(axis) : block;
-  Shape repeated = parameter.shape();
-  repeated.insert(repeated.begin() + axis + 1, length);
-  Shape joined = parameter.shape();
-  joined[axis] = joined[axis] * length;
-  const Value spread = reshape(broadcast_to(unsqueeze(parameter, {axis + 1}), repeated), joined);
-  return slice(spread, axis, 0, x.dim(axis));
+bool is_single(Value parameter) { return parameter.rank() <= 1 && product(parameter.shape()) == 1; }
+
+// None unless the scale varies, and does so block by block.
+std::optional<Blocks> blocks_of(const Node& node, Value x) {
+  const int64_t size = node.integer("block_size", 0);
+  if (size < 0) Node::reject("block_size", "must not be negative");
+  if (size == 0 || is_single(node.input(1))) return std::nullopt;
+  return Blocks{x.rank() == 1 ? 0 : node.axis("axis", 1, x.rank()), size};
 }
 
 // A scale or a zero point, in a shape that broadcasts to that of `x`.
 Value aligned(const Node& node, Value parameter, Value x) {
-  if (parameter.rank() <= 1 && product(parameter.shape()) == 1) return reshape(parameter, {});
-  const int64_t block = node.integer("block_size", 0);
-  if (block < 0) Node::reject("block_size", "must not be negative");
-  if (block == 0 && x.rank() == 0) return node.as_scalar(parameter);
+  if (is_single(parameter) || x.rank() == 0) return node.as_scalar(parameter);
+  if (const auto blocks = blocks_of(node, x)) return spread_blocks(node, parameter, x, *blocks);
   const int axis = x.rank() == 1 ? 0 : node.axis("axis", 1, x.rank());
-  if (block > 0) return spread_blocks(node, parameter, x, axis, block);
   node.expect_rank(parameter, 1);
   return fit_to(node, along_axis(parameter, axis, x.rank()), x.shape());
 }
 
-Value to_f32(Value x) { return cast(x, DType::F32); }
+void check_zero_point_length(const Node& node) {
+  if (!node.has_input(2)) return;
+  const Value scale = node.input(1);
+  const Value zero_point = node.input(2);
+  node.require(equal(product(zero_point.shape()), product(scale.shape())), Kind::ShapeMismatch,
+               "the zero point {} must have the shape of the scale {}", zero_point, scale);
+}
 
 Value dequantize(Node& node) {
   const Value x = node.input(0, kQuantized);
-  const Value scale = node.input(1, kAllFloats);
-  Value steps = to_f32(x);
-  if (node.has_input(2)) steps = steps - aligned(node, to_f32(node.input_like(2, x)), x);
-  const DType usual = kFloats.contains(scale.dtype()) ? scale.dtype() : DType::F32;
-  return cast(steps * aligned(node, to_f32(scale), x), node.dtype("output_dtype", usual));
+  const DType given = node.input(1, kAllFloats).dtype();
+  const DType dtype = node.dtype("output_dtype", kFloats.contains(given) ? given : DType::F32);
+  check_zero_point_length(node);
+  const Value scale = cast(node.input(1), DType::F32);
+  Value zero = node.has_input(2) ? cast(zero_point_of(node, x, 2), DType::F32) : Value();
+  if (const auto blocks = blocks_of(node, x))
+    return cast(dequantized_blocks(node, x, zero, scale, *blocks), dtype);
+  if (zero) zero = aligned(node, zero, x);
+  return cast(dequantized(x, zero, aligned(node, scale, x)), dtype);
 }
 
 DType quantized_type(const Node& node) {
@@ -67,6 +67,7 @@ Value quantize(Node& node) {
   const Value x = node.input(0, kRealsOrI32);
   const Value scale = node.input(1, kRealsOrI32);
   const DType dtype = quantized_type(node);
+  check_zero_point_length(node);
   DType precision = node.dtype("precision", scale.dtype());
   if (!kFloats.contains(precision)) precision = DType::F32;
   const auto rounded = [&](Value value) { return widen(cast(value, precision)); };
@@ -81,6 +82,8 @@ Value quantize(Node& node) {
 constexpr Operator kOperators[] = {
     {"DequantizeLinear", 10, 2, 3, dequantize},
     {"QuantizeLinear", 10, 2, 3, quantize},
+    {"DequantizeLinear", 1, 2, 3, dequantize, kContribDomain},
+    {"QuantizeLinear", 1, 2, 3, quantize, kContribDomain},
 };
 
 }  // namespace

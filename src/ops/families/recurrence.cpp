@@ -5,12 +5,33 @@
 #include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/quantized.h"
 #include "ops/steps.h"
 
 namespace onnxc {
 namespace {
 
-enum Operand : uint8_t { kX, kW, kR, kBias, kLengths, kFirstState, kPeepholes = 7 };
+enum Operand : uint8_t {
+  kX,
+  kW,
+  kR,
+  kBias,
+  kLengths,
+  kFirstState,
+  kPeepholes = 7,
+  kScaleOfW,
+  kScaleOfR = 10
+};
+
+// [features, gates * hidden]. With a scale they are centred codes, and quantize what they multiply.
+struct Weights {
+  Value matrix;
+  Value scale;
+
+  Value times(const Node& node, Value x) const {
+    return scale ? dynamic_product(node, x, matrix, scale) : matmul(x, matrix);
+  }
+};
 
 struct Activation {
   const NamedActivation* function;
@@ -53,14 +74,15 @@ struct Cell {
   const Node& node;
   Dim hidden;
   std::span<const Activation> activations;
-  Value projected;       // [steps, batch, gates * hidden], in the order of the trips.
-  Value recurrence;      // [hidden, gates * hidden]
+  Value projected;  // [steps, batch, gates * hidden], in the order of the trips.
+  Weights recurrence;
   Value recurrent_bias;  // [gates * hidden], if it is not part of `projected`.
   Value peepholes;       // [3 * hidden], or none.
 
   Value gate(Value gates, int first, int count = 1) const {
     return slice(gates, -1, hidden * first, hidden * count);
   }
+  Value recur(Value state) const { return recurrence.times(node, state); }
   Value activate(int which, Value x) const {
     if (node.has("clip")) x = clamp(x, -node.number("clip"), node.number("clip"));
     return activations[which](x);
@@ -73,6 +95,7 @@ struct CellKind {
   std::vector<std::string> activations;
   Values (*step)(const Cell& cell, Value trip, const Values& states);
   bool keeps_recurrent_bias = false;
+  bool quantized = false;
 };
 
 class Recurrence {
@@ -124,6 +147,22 @@ class Recurrence {
     return part_for(direction, parameter_of_shape(node_, index, shape));
   }
 
+  Weights weights(int index, int direction, Dim features) const {
+    const Dim width = hidden_ * kind_.gates;
+    if (!kind_.quantized)
+      return {transpose(parameter(index, direction, {width, features}), {1, 0})};
+    const int scale_index = index == kW ? kScaleOfW : kScaleOfR;
+    const Shape shape =
+        node_.input(scale_index).rank() == 1 ? Shape{directions_} : Shape{directions_, width};
+    const Value codes = input_of_shape(node_, index, {directions_, features, width}, kBytes);
+    const Value zero = input_of_shape(node_, scale_index + 1, shape, kBytes);
+    node_.expect_same_dtype(codes, zero);
+    const Value steps = cast(part_for(direction, codes), DType::I32);
+    return {
+        steps - cast(part_for(direction, zero), DType::I32),
+        part_for(direction, cast(input_of_shape(node_, scale_index, shape, kFloats), DType::F32))};
+  }
+
   Value first_state(int index, int direction) const {
     if (!node_.has_input(index)) return full(scalar_like(x_, 0), {batch_, hidden_});
     const Shape shape =
@@ -134,12 +173,11 @@ class Recurrence {
   Cell cell_for(int direction) const {
     const Dim width = hidden_ * kind_.gates;
     const size_t count = kind_.activations.size();
-    Cell cell = {
-        .node = node_,
-        .hidden = hidden_,
-        .activations = std::span(activations_).subspan(direction * count, count),
-        .projected = matmul(x_, transpose(parameter(kW, direction, {width, x_.dim(2)}), {1, 0})),
-        .recurrence = transpose(parameter(kR, direction, {width, hidden_}), {1, 0})};
+    Cell cell = {.node = node_,
+                 .hidden = hidden_,
+                 .activations = std::span(activations_).subspan(direction * count, count),
+                 .projected = weights(kW, direction, x_.dim(2)).times(node_, x_),
+                 .recurrence = weights(kR, direction, hidden_)};
     if (node_.has_input(kBias)) {
       const Value biases = parameter(kBias, direction, {width * 2});
       const Value own = slice(biases, 0, 0, width);
@@ -198,12 +236,12 @@ class Recurrence {
 };
 
 Values rnn_step(const Cell& cell, Value trip, const Values& states) {
-  return {cell.activate(0, matmul(states[0], cell.recurrence) + take(cell.projected, trip, 0))};
+  return {cell.activate(0, cell.recur(states[0]) + take(cell.projected, trip, 0))};
 }
 
 Values lstm_step(const Cell& cell, Value trip, const Values& states) {
   enum Gate : uint8_t { kIn, kOut, kForget, kCandidate };
-  const Value gates = matmul(states[0], cell.recurrence) + take(cell.projected, trip, 0);
+  const Value gates = cell.recur(states[0]) + take(cell.projected, trip, 0);
   const auto opening = [&](Gate which, Value memory) {
     const Value sum = cell.gate(gates, which);
     return cell.activate(0,
@@ -225,7 +263,7 @@ Value blend(Value update, Value state, Value proposal) {
 Values gru_step(const Cell& cell, Value trip, const Values& states) {
   const Value state = states[0];
   const auto sum = [&](Value left, GruGate first, int count) {
-    return matmul(left, cell.gate(cell.recurrence, first, count)) +
+    return matmul(left, cell.gate(cell.recurrence.matrix, first, count)) +
            take(cell.gate(cell.projected, first, count), trip, 0);
   };
   const Value gates = cell.activate(0, sum(state, kUpdate, 2));
@@ -235,7 +273,7 @@ Values gru_step(const Cell& cell, Value trip, const Values& states) {
 
 // With linear_before_reset, one matmul serves all three gates.
 Values linear_gru_step(const Cell& cell, Value trip, const Values& states) {
-  Value recurrent = matmul(states[0], cell.recurrence);
+  Value recurrent = cell.recur(states[0]);
   if (cell.recurrent_bias) recurrent = recurrent + cell.recurrent_bias;
   const auto own = [&](GruGate which) { return take(cell.gate(cell.projected, which), trip, 0); };
   const auto opening = [&](GruGate which) {
@@ -251,9 +289,13 @@ Values rnn(Node& node) {
   return Recurrence(node, kind).outputs();
 }
 
+template <bool kQuantized>
 Values lstm(Node& node) {
-  const CellKind kind = {
-      .gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}, .step = lstm_step};
+  const CellKind kind = {.gates = 4,
+                         .states = 2,
+                         .activations = {"Sigmoid", "Tanh", "Tanh"},
+                         .step = lstm_step,
+                         .quantized = kQuantized};
   return Recurrence(node, kind).outputs();
 }
 
@@ -269,8 +311,9 @@ Values gru(Node& node) {
 
 constexpr Operator kOperators[] = {
     {"GRU", 1, 3, 6, gru},
-    {"LSTM", 1, 3, 8, lstm},
+    {"LSTM", 1, 3, 8, lstm<false>},
     {"RNN", 1, 3, 6, rnn},
+    {"DynamicQuantizeLSTM", 1, 12, 12, lstm<true>, kContribDomain},
 };
 
 }  // namespace

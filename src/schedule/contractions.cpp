@@ -99,7 +99,7 @@ GeneratedKernel generate_rounded_matmul(const KernelContext& context, const Prim
         DType::U8, {product(left.shape) / kRoundedBlock * kRoundedBlockBytes}, {0});
     KernelCall rounding(context.graph, context.plan, left.shape, row_major(left.shape.size()));
     rounding.read(left);
-    const int buffer = rounding.access(blocks, left.strides).buffer;
+    const int buffer = rounding.fill(blocks);
     rounding.add_step(generate_block_rounding(rounding.fusion(), buffer), matmul.origins);
     return blocks;
   });

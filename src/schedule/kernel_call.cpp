@@ -81,6 +81,11 @@ void KernelCall::write(Access access, TermId term, Combiner combiner) {
   fusion_.stores.push_back({std::move(access), term, combiner});
 }
 
+int KernelCall::fill(const View& view) {
+  elements_written_ = max(elements_written_, product(view.shape));
+  return add_buffer(view, product(view.shape));
+}
+
 void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes) {
   call_.kernel = plan_.add_kernel(kernel);
   call_.parameters = plan_.expressions(kernel.parameters);

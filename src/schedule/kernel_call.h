@@ -28,6 +28,7 @@ class KernelCall {
   TermId read(const View& view);
   void write(const View& view, TermId term);
   void write(Access access, TermId term, Combiner combiner);  // At every point of the shape.
+  int fill(const View& view);  // The buffer of a result that the generator stores by itself.
 
   void add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes);
 

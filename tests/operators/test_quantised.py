@@ -93,12 +93,13 @@ def test_matmul_n_bits_with_weights_as_inputs(zeros, groups):
     check("MatMulNBits", inputs, **attributes)
 
 
-def test_accuracy_level_4_rounds_the_rows_to_bytes_at_worst():
-    inputs, attributes = n_bits(rows=(5,))
+@pytest.mark.parametrize(("rows", "zeros"), [((1,), None), ((2, 35), "packed")])
+def test_accuracy_level_4_rounds_the_rows_to_bytes_at_worst(rows, zeros):
+    inputs, attributes = n_bits(rows=rows, zeros=zeros)
     [exact] = ask("ort", *node_model("MatMulNBits", inputs, domain=CONTRIB, **attributes))
     half_step = np.abs(inputs[0]).max() / 254
     bound = half_step * 8 * 32 * inputs[2].sum(axis=1).max()
-    options = {"constants": range(1, 6), "oracle": exact, "atol": bound / 4}
+    options = {"constants": range(1, 6), "dynamic": True, "oracle": exact, "atol": bound / 4}
     check("MatMulNBits", inputs, accuracy_level=4, **options, **attributes)
 
 

@@ -21,6 +21,8 @@ def time_runs(model: Path, inputs: Path, threads: int, seconds: float) -> list[f
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    # Without VNNI its integer sums saturate unless it is told this. With VNNI it changes nothing.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     # With a binding, the loop converts nothing to or from NumPy: only the engine is timed.

@@ -6,6 +6,7 @@
 #include "ir/padding.h"
 #include "schedule/anchors.h"
 #include "schedule/coded_weights.h"
+#include "support/checked.h"
 
 namespace onnxc {
 namespace {
@@ -43,6 +44,16 @@ View in_words(const KernelContext& context, ValueId id, View view, int depth_axi
   return view;
 }
 
+// Packing a broadcast would expand it.
+bool repeats_much(const View& view, int first_axis) {
+  constexpr int64_t kMostRepeats = 4096;
+  int64_t repeats = 1;
+  for (int axis = first_axis; axis < std::ssize(view.shape); ++axis)
+    if (view.strides[axis] == 0)
+      repeats = saturating_multiply(repeats, view.shape[axis].constant());
+  return repeats > kMostRepeats;
+}
+
 struct RightOperand {
   View view;  // Its depth counts words.
   bool packed = false;
@@ -56,7 +67,8 @@ RightOperand right_operand(const KernelContext& context, const Primitive& primit
   const bool is_matmul = primitive.op() == Op::MatMul;
   RightOperand right = {.view = context.storage.in_memory(primitive.operands[1])};
   View& view = right.view;
-  right.packed = can_pack(view, is_matmul ? depth_axis : 0);
+  const int first_axis = is_matmul ? depth_axis : 0;
+  right.packed = can_pack(view, first_axis) && !repeats_much(view, first_axis);
   if (!right.packed)
     return {in_words(context, primitive.operands[1], view, depth_axis, primitive.type.dtype)};
   right.parts = {bit_width(primitive.type.dtype) / bit_width(view.dtype),

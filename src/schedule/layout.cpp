@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kUsualSymbol = 96;
 // With fewer, a dense convolution's innermost loop runs along the taps, in any layout.
 constexpr int64_t kFewestChannelsLast = 8;
+// Such a convolution pads its input in memory, unless its steps would make that vast.
+constexpr int64_t kLongestPaddedStep = 4096;
 
 // The views that a value passes through, each the only user of the last, and what the end demands.
 struct Chain {
@@ -86,7 +88,14 @@ int64_t UsualSizes::operator()(Dim dim) const { return sizes_(dim).constant(); }
 bool wants_channels_last(const Graph& graph, const Primitive& user) {
   if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;
   const Dim channels = graph.at(user.operands[0]).type.shape[1];
-  return channels.range().max >= kFewestChannelsLast;
+  const auto* convolution = std::get_if<Convolution>(&user.operation);
+  const auto is_vast = [](const std::vector<int64_t>& steps) {
+    return std::any_of(steps.begin(), steps.end(),
+                       [](int64_t step) { return step > kLongestPaddedStep; });
+  };
+  return channels.range().max >= kFewestChannelsLast ||
+         (convolution != nullptr &&
+          (is_vast(convolution->window.strides) || is_vast(convolution->window.dilations)));
 }
 
 Axes dominant_order(std::span<const View> views, size_t rank, const UsualSizes& usual) {

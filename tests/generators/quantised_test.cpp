@@ -80,7 +80,7 @@ constexpr std::array<std::pair<Operand, Operand>, 4> kSpellings = {{
 
 TEST(IntegerKernels, MatmulsAreExact) {
   constexpr std::array<std::array<int64_t, 3>, 4> kSizes = {
-      {{13, 67, 33}, {1, 1, 1}, {7, 2051, 17}, {5, 64, 65}}};
+      {{13, 67, 33}, {1, 3, 65}, {7, 2051, 17}, {5, 64, 65}}};
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [rows, depth, columns] = kSizes[i];

@@ -74,6 +74,11 @@ def median_of(reports: Sequence[Report], field: str) -> float:
     return statistics.median(report[field] for report in reports)
 
 
+def peak_mb(reports: Sequence[Report]) -> float:
+    """In millions of bytes, as the other sizes here are."""
+    return max(report["peak_rss_mb"] for report in reports) * 2**20 / 1e6
+
+
 def speed_cells(ours: Sequence[Report], theirs: Sequence[Report]) -> Row:
     our_min, their_min = (min(report["min_ms"] for report in side) for side in (ours, theirs))
     our_median, their_median = (median_of(side, "median_ms") for side in (ours, theirs))
@@ -89,22 +94,25 @@ def speed_cells(ours: Sequence[Report], theirs: Sequence[Report]) -> Row:
 
 
 def measure(settings: Settings, folder: Path, program: Path) -> tuple[list[Row], Row]:
-    """A row of run times for each thread count, and one of compile and load costs."""
+    """A row of run times for each thread count, and one of the other costs."""
     model = folder / "model.onnx"
     compiling = cost_of(settings.onnxc, "compile", model, "-o", program)
     if wrong := [m for file in (model, program) for m in mismatches(settings.onnxc, folder, file)]:
         raise WrongOutputs("\n".join(wrong))
-    speeds, our_reports = [], []
+    speeds, our_reports, their_reports = [], [], []
     for threads in settings.threads:
         ours, theirs = alternate(settings, folder, program, threads)
         speeds.append({"Model": folder.name, "Threads": str(threads)} | speed_cells(ours, theirs))
         our_reports += ours
+        their_reports += theirs
     return speeds, {
         "Model": folder.name,
         "Model MB": f"{model.stat().st_size / 1e6:.0f}",
         "Compile s": f"{compiling.seconds:.2f}",
         "Compile peak MB": f"{compiling.peak_mb:.0f}",
         "Load .oxc ms": f"{median_of(our_reports, 'load_ms'):.1f}",
+        "onnxc peak MB": f"{peak_mb(our_reports):.0f}",
+        "ORT peak MB": f"{peak_mb(their_reports):.0f}",
     }
 
 

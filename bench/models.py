@@ -11,6 +11,7 @@ from pathlib import Path
 
 import rattler
 
+from zoo.build import FULL_SIZE
 from zoo.compare import mismatch
 
 DEFAULT_MODELS = (
@@ -63,18 +64,29 @@ def provide_environment() -> Path:
     return python
 
 
-def provide_models(names: Sequence[str]) -> list[Path]:
+def full_size_data_set(folder: Path) -> Path | None:
+    """The data set of the model in `folder` that is so large that it is built only on request."""
+    return folder / FULL_SIZE[folder.name][0] if folder.name in FULL_SIZE else None
+
+
+def provide_models(names: Sequence[str], *, full_size: bool = False) -> list[Path]:
     """The models' folders. Those that are missing are built first."""
     zoo = CACHE / "zoo"
-    if missing := [name for name in names if not (zoo / name).exists()]:
-        command = [str(provide_environment()), "-m", "zoo.build", str(zoo), *missing]
+
+    def is_built(folder: Path) -> bool:
+        last_built = full_size_data_set(folder) if full_size else None
+        return (last_built or folder).exists()
+
+    if missing := [name for name in names if not is_built(zoo / name)]:
+        flags = ["--full"] if full_size else []
+        command = [str(provide_environment()), "-m", "zoo.build", *flags, str(zoo), *missing]
         subprocess.run(command, cwd=RECIPES.parent, stdout=sys.stderr, check=True)
     return [zoo / name for name in names]
 
 
 def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
-    """Describes each data set of the model in `folder` on which `program` goes wrong."""
-    data_sets = sorted(folder.glob("test_data_set_*"))
+    """Describes each data set in `folder`, but the full-size one, on which `program` goes wrong."""
+    data_sets = sorted(set(folder.glob("test_data_set_*")) - {full_size_data_set(folder)})
     if not data_sets:
         yield f"{folder} has no data sets"
     for data_set in data_sets:

@@ -5,6 +5,8 @@ import json
 import os
 import statistics
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import.
@@ -14,6 +16,25 @@ import onnxruntime as ort
 
 WARM_UP_RUNS = 2  # The first run learns the memory pattern, and the second allocates it.
 FEWEST_RUNS = 3
+PATIENCE_SECONDS = 5  # After this long, no run is started only to make up one of those counts.
+
+
+def repeat(run: Callable[[], object], fewest: int, seconds: float) -> list[float]:
+    """The time of each run, in milliseconds."""
+    times_ms: list[float] = []
+    start = before = time.perf_counter()
+    while before - start < max(seconds, PATIENCE_SECONDS if len(times_ms) < fewest else 0):
+        run()
+        after = time.perf_counter()
+        times_ms.append(1000 * (after - before))
+        before = after
+    return times_ms
+
+
+def peak_rss_mb() -> float:
+    """getrusage would count the peak of the process that started this one."""
+    words = Path("/proc/self/status").read_text().split()
+    return int(words[words.index("VmHWM:") + 1]) / 1024
 
 
 def time_runs(model: Path, inputs: Path, threads: int, seconds: float) -> list[float]:
@@ -34,14 +55,9 @@ def time_runs(model: Path, inputs: Path, threads: int, seconds: float) -> list[f
     for output in session.get_outputs():
         binding.bind_output(output.name)
 
-    for _ in range(WARM_UP_RUNS):
-        session.run_with_iobinding(binding)
-    times_ms: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times_ms) < FEWEST_RUNS:
-        session.run_with_iobinding(binding)
-        times_ms.append(1000 * (time.perf_counter() - start))
-    return times_ms
+    run = partial(session.run_with_iobinding, binding)
+    repeat(run, WARM_UP_RUNS, seconds=0)
+    return repeat(run, FEWEST_RUNS, seconds)
 
 
 def main() -> None:
@@ -53,7 +69,7 @@ def main() -> None:
     args = parser.parse_args()
     times = time_runs(args.model, args.inputs, args.threads, args.seconds)
     report = {"min_ms": min(times), "median_ms": statistics.median(times), "runs": len(times)}
-    print(json.dumps(report))
+    print(json.dumps(report | {"peak_rss_mb": peak_rss_mb()}))
 
 
 if __name__ == "__main__":

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import onnx
 import pytest
 
+import time_onnxruntime
 from benchmark import speed_cells
 from harness.command import ONNXC, ROOT
 from harness.values import write_values
@@ -42,6 +44,10 @@ def test_it_prints_a_row_for_each_thread_count_and_one_of_costs(benchmark_with_g
     result = benchmark_with_gold(np.sqrt(X))
     assert result.returncode == 0, result.stderr
     assert result.stdout.count(f"| {NAME} |") == 3
+    header, _, row = (line.split("|") for line in result.stdout.splitlines()[-3:])
+    costs = dict(zip(map(str.strip, header), row, strict=True))
+    assert 1 < int(costs["onnxc peak MB"]) < 1000
+    assert 1 < int(costs["ORT peak MB"]) < 1000
 
 
 def test_wrong_outputs_are_not_timed(benchmark_with_gold):
@@ -49,6 +55,14 @@ def test_wrong_outputs_are_not_timed(benchmark_with_gold):
     assert (result.returncode, result.stdout) == (1, "")
     assert "model.onnx, test_data_set_1" in result.stderr
     assert "model.oxc, test_data_set_1" in result.stderr
+
+
+@pytest.mark.parametrize(("seconds_a_run", "runs"), [(0.25, 8), (1, 3), (3, 2), (60, 1)])
+def test_slow_models_are_run_less_often(seconds_a_run, runs, monkeypatch):
+    spent = []
+    monkeypatch.setattr(time, "perf_counter", lambda: sum(spent))
+    times = time_onnxruntime.repeat(lambda: spent.append(seconds_a_run), fewest=3, seconds=2)
+    assert times == [1000 * seconds_a_run] * runs
 
 
 def test_a_ratio_above_1_means_that_onnxc_is_faster():

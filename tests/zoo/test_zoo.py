@@ -1,20 +1,75 @@
 """Real models against ONNX Runtime's outputs. The first run builds them: see bench/zoo."""
 
+import json
+import sys
+
 import pytest
 
+from benchmark import TIME_ONNXRUNTIME, cost_of, peak_mb, report_of
 from harness.command import ONNXC, onnxc
-from models import DEFAULT_MODELS, mismatches, provide_models
+from models import full_size_data_set, mismatches, provide_models
+from zoo.build import MODELS
+from zoo.compare import mismatch
+
+# NonMaxSuppression and TopK are library kernels.
+DETECTORS = {"ssd-mobilenet-300", "ssd-resnet34-1200"}
 
 
-@pytest.fixture(params=DEFAULT_MODELS, scope="module")
+def compiled(folder, scratch, *flags):
+    onnxc("compile", folder / "model.onnx", "-o", scratch / "model.oxc", *flags, timeout=600)
+    return scratch / "model.oxc"
+
+
+@pytest.fixture(params=MODELS, scope="module")
 def folder(request):
     return provide_models([request.param])[0]
+
+
+@pytest.fixture(scope="module")
+def program(folder, tmp_path_factory):
+    path = compiled(folder, tmp_path_factory.mktemp("program"))
+    yield path
+    path.unlink()
 
 
 def test_from_onnx(folder):
     assert list(mismatches(ONNXC, folder, folder / "model.onnx")) == []
 
 
-def test_from_one_oxc(folder, tmp_path):
-    onnxc("compile", folder / "model.onnx", "-o", tmp_path / "model.oxc")
-    assert list(mismatches(ONNXC, folder, tmp_path / "model.oxc")) == []
+def test_from_one_oxc(folder, program):
+    assert list(mismatches(ONNXC, folder, program)) == []
+
+
+def test_the_time_is_spent_in_generated_code(folder, program):
+    flags = ["--inputs", folder / "test_data_set_0", "--seconds=1", "--json"]
+    report = json.loads(onnxc("bench", program, *flags, timeout=600).stdout)
+    assert report["generated_share"] >= (0.8 if folder.name in DETECTORS else 0.95)
+
+
+def test_unet_with_a_fixed_batch(tmp_path):
+    [folder] = provide_models(["3d-unet"])
+    data_set = folder / "test_data_set_0"
+    program = compiled(folder, tmp_path, "--dim=batch=1")
+    onnxc("run", program, "--inputs", data_set, "--outputs", tmp_path, timeout=600)
+    assert mismatch(folder, data_set, tmp_path) is None
+
+
+@pytest.fixture(scope="module")
+def full_size_unet():
+    """The model's folder, its largest data set, and ONNX Runtime's peak memory on that."""
+    [folder] = provide_models(["3d-unet"], full_size=True)
+    data_set = full_size_data_set(folder)
+    flags = [f"--inputs={data_set}", "--threads=2", "--seconds=0"]
+    report = report_of(sys.executable, TIME_ONNXRUNTIME, folder / "model.onnx", *flags)
+    return folder, data_set, peak_mb([report])
+
+
+@pytest.mark.parametrize("flags", [[], ["--dim=batch=1"]], ids=["dynamic", "fixed"])
+def test_unet_at_full_size_needs_no_more_memory_than_onnx_runtime(full_size_unet, flags, tmp_path):
+    folder, data_set, their_peak_mb = full_size_unet
+    program = compiled(folder, tmp_path, *flags)
+    cost = cost_of(
+        ONNXC, "run", program, "--inputs", data_set, "--outputs", tmp_path, "--threads=2"
+    )
+    assert mismatch(folder, data_set, tmp_path) is None
+    assert cost.peak_mb <= their_peak_mb

@@ -168,12 +168,18 @@ def test_kokoro(tmp_path):
     check(nodes["STFT"].output[0])
 
 
-def test_quantised_kokoro_speaks(tmp_path):
-    """Rounding moves durations and phases, so only the length and the loudness can be compared."""
-    subject = Subject(provide("kokoro-int8") / "model.onnx", tmp_path, SHAPE_ONLY)
-    [actual], expected = subject.run(kokoro_inputs())
-    assert actual.size == pytest.approx(expected["waveform"].size, rel=0.1)
-    assert actual.std() == pytest.approx(expected["waveform"].std(), rel=0.25)
+def test_quantised_kokoro(tmp_path):
+    """Deeper in, one code that rounds the other way moves the durations and the peaks."""
+    model = onnx.load(provide("kokoro-int8") / "model.onnx")
+    encoded = "/encoder/text_encoder/lstm/LSTM_output_0"
+    model.graph.output.add(name=encoded)
+    onnx.save(model, tmp_path / "model.onnx")
+    subject = Subject(tmp_path / "model.onnx", tmp_path, SHAPE_ONLY)
+    [waveform, text], expected = subject.run(kokoro_inputs())
+    np.testing.assert_allclose(text, expected[encoded], atol=PLAIN)
+    assert waveform.size == pytest.approx(expected["waveform"].size, rel=0.1)
+    assert np.isfinite(waveform).all()
+    assert waveform.any()
 
 
 def test_quantised_minilm_is_as_close_to_its_floats_as_in_onnx_runtime(tmp_path):

@@ -109,25 +109,34 @@ class BlockMatmulGenerator {
   void add_block(const CodedGroup& group, const std::vector<Expr>& left,
                  const std::vector<Variable>& totals) {
     const auto vectors = static_cast<size_t>(panel_.vectors);
-    std::vector<Expr> sums(totals.size(), b_.integer({Scalar::I32, panel_.lanes}, 0));
-    for (int64_t step = 0; step < kRoundedBlock; step += 4) {
-      std::vector<Expr> codes(vectors);
-      for (int v = 0; v < panel_.vectors; ++v)
-        codes[v] =
-            (group.words(b_.index(step / 8), v) >> op_.coding.shift_of(step % 8)) & 0x0f0f0f0f;
-      for (size_t row = 0; row < left.size(); ++row) {
-        const Expr bytes = b_.load({Scalar::I32}, advance(left[row], step));
-        for (size_t v = 0; v < vectors; ++v)
-          sums[(row * vectors) + v] =
-              dot(Opcode::DotNibbles, codes[v], bytes, sums[(row * vectors) + v]);
+    std::vector<Variable> sums;
+    for (size_t i = 0; i < totals.size(); ++i)
+      sums.emplace_back(b_.integer({Scalar::I32, panel_.lanes}, 0));
+    const auto add_word = [&](Expr word) {
+      for (const int64_t step : {0, 4}) {
+        std::vector<Expr> codes(vectors);
+        for (int v = 0; v < panel_.vectors; ++v)
+          codes[v] = (group.words(word, v) >> op_.coding.shift_of(step)) & 0x0f0f0f0f;
+        auto sum = sums.begin();
+        for (const Expr row : left) {
+          const Expr bytes = b_.load({Scalar::I32}, advance(advance(row, word, 8), step));
+          for (const Expr column : codes) {
+            sum->set(dot(Opcode::DotNibbles, column, bytes, sum->get()));
+            ++sum;
+          }
+        }
       }
-    }
+    };
+    // Unrolled, a whole tile would spill.
+    if (left.size() > 1) b_.loop(b_.index(kRoundedBlock / 8), add_word);
+    for (int64_t word = 0; left.size() == 1 && word < kRoundedBlock / 8; ++word)
+      add_word(b_.index(word));
     for (size_t row = 0; row < left.size(); ++row) {
       const Expr scale = b_.load({Scalar::F32}, advance(left[row], kScaleOffset));
       const Expr negated_sum = b_.load({Scalar::F32}, advance(left[row], kSumOffset));
       for (int v = 0; v < panel_.vectors; ++v) {
         const size_t cell = (row * vectors) + v;
-        const Expr products = convert(apply(Opcode::SettleNibbles, sums[cell]), Scalar::F32);
+        const Expr products = convert(apply(Opcode::SettleNibbles, sums[cell].get()), Scalar::F32);
         const Expr centred =
             multiply_add(products, scale, splat(negated_sum, panel_.lanes) * group.zero(v));
         totals[cell].set(multiply_add(centred, group.scale(v), totals[cell].get()));

@@ -51,7 +51,7 @@ void Buffers::hold(plan::BufferId id, Datum datum) {
 
 void Buffers::allocate(plan::BufferId id) {
   const plan::Buffer& buffer = plan_.buffers[id];
-  Tensor tensor = Tensor::uninitialized(buffer.dtype, {values_[buffer.elements]});
+  Tensor tensor = recycler_.allocate(buffer.dtype, values_[buffer.elements]);
   addresses_[id] = tensor.mutable_bytes();
   held_[id].emplace(std::move(tensor));
 }

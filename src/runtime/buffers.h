@@ -9,6 +9,7 @@
 
 #include "runtime/arena.h"
 #include "runtime/program_state.h"
+#include "runtime/recycler.h"
 
 namespace onnxc {
 
@@ -27,6 +28,7 @@ class Buffers {
     for (const plan::BufferId id : ids) held_[id].reset();
   }
   void release_all();
+  void free_idle_memory() { recycler_.trim(); }
 
   // Places the buffers of the region's arena, unless their sizes are as they were.
   void prepare_arena(plan::RegionId id);
@@ -46,6 +48,7 @@ class Buffers {
   std::vector<std::optional<Datum>> held_;
   std::vector<Placement> placements_;
   std::vector<Arena> arenas_;
+  Recycler recycler_;
 };
 
 }  // namespace onnxc

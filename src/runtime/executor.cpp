@@ -47,6 +47,7 @@ std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs) {
     hold_inputs(inputs);
     std::vector<Datum> outputs = run_region(0, plan_.outputs.size());
     for (Datum& output : outputs) take_ownership(output);
+    buffers_.free_idle_memory();
     return outputs;
   } catch (Error& error) {
     buffers_.release_all();

@@ -153,7 +153,7 @@ const FaultCase kFaultCases[] = {
     {"function F(a) { b = Spin(a); return b }\n"
      "input x f32[2]; a = Warp(x); b = Warp(a); c = F(b)\n"
      "d = If(c) then_branch={e = Twist(x); return e} else_branch={return x}; return d",
-     {Kind::UnsupportedOperator, Kind::UnsupportedOperator, Kind::UnsupportedOperator},
+     std::vector(4, Kind::UnsupportedOperator),
      {"2 nodes: 'a', 'b'", "Spin", "'F/b'", "Twist"}},
     {"input x f32[2]; input y f32[3]; input k i64[2]\n"
      "a = Add(x, y); b = Neg(a); c = Mul(x, k); return b c",

@@ -4,8 +4,6 @@
 #include <utility>
 
 #include "ops/families/families.h"
-#include "ops/families/packing.h"
-#include "ops/families/quantized_families.h"
 
 namespace onnxc {
 namespace {

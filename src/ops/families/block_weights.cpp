@@ -1,7 +1,7 @@
 // Products with, and lookups in, weights that are quantized in blocks. The weights stay packed.
 #include <memory>
 
-#include "ops/families/quantized_families.h"
+#include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/quantized.h"
 #include "ops/steps.h"

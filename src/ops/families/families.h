@@ -10,6 +10,7 @@ namespace onnxc {
 std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
+std::span<const Operator> block_weight_operators();
 std::span<const Operator> cast_operators();
 std::span<const Operator> container_operators();
 std::span<const Operator> contraction_operators();
@@ -28,7 +29,9 @@ std::span<const Operator> matrix_operators();
 std::span<const Operator> ml_features_operators();
 std::span<const Operator> ml_models_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> packing_operators();
 std::span<const Operator> pooling_operators();
+std::span<const Operator> qlinear_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> random_operators();
 std::span<const Operator> rearrangement_operators();

@@ -6,7 +6,7 @@
 
 #include "kernels/block_formats.h"
 #include "kernels/library.h"
-#include "ops/families/packing.h"
+#include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/positions.h"
 

@@ -1,6 +1,6 @@
 // ONNX Runtime's operators that dequantize their operands, compute in f32, and quantize the result.
 #include "ops/activations.h"
-#include "ops/families/quantized_families.h"
+#include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/quantized.h"
 #include "ops/softmax.h"

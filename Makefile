@@ -5,9 +5,10 @@
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
+#   make bench-decoder [BENCH_FLAGS=...]
 #   make lint, make format, make clean
 
-.PHONY: all demo test test-all bench lint format clean configure configure-tests build-tests
+.PHONY: all demo test test-all bench bench-decoder lint format clean configure configure-tests build-tests
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -46,6 +47,10 @@ test-all: test
 bench: all
 	@scripts/setup.sh python
 	@$(PYTHON) bench/benchmark.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
+
+bench-decoder: all
+	@scripts/setup.sh python
+	@$(PYTHON) bench/decoder.py build/bin/onnxc $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

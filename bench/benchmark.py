@@ -58,15 +58,14 @@ def report_of(*command: str | Path) -> Report:
 
 
 def alternate(
-    settings: Settings, folder: Path, program: Path, threads: int
+    settings: Settings, model: Path, program: Path, inputs: Path, threads: int
 ) -> tuple[list[Report], list[Report]]:
     """Each engine's reports. Taking turns spreads a machine's slow spells over both."""
-    inputs = folder / "test_data_set_0"
     flags = [f"--inputs={inputs}", f"--threads={threads}", f"--seconds={settings.seconds}"]
     ours, theirs = [], []
     for _ in range(settings.rounds):
         ours.append(report_of(settings.onnxc, "bench", program, "--json", *flags))
-        theirs.append(report_of(sys.executable, TIME_ONNXRUNTIME, folder / "model.onnx", *flags))
+        theirs.append(report_of(sys.executable, TIME_ONNXRUNTIME, model, *flags))
     return ours, theirs
 
 
@@ -101,7 +100,7 @@ def measure(settings: Settings, folder: Path, program: Path) -> tuple[list[Row],
         raise WrongOutputs("\n".join(wrong))
     speeds, our_reports, their_reports = [], [], []
     for threads in settings.threads:
-        ours, theirs = alternate(settings, folder, program, threads)
+        ours, theirs = alternate(settings, model, program, folder / "test_data_set_0", threads)
         speeds.append({"Model": folder.name, "Threads": str(threads)} | speed_cells(ours, theirs))
         our_reports += ours
         their_reports += theirs
@@ -138,19 +137,28 @@ def describe_setting(settings: Settings) -> str:
     )
 
 
-def parse_arguments() -> tuple[Settings, list[str]]:
-    parser = argparse.ArgumentParser(description=__doc__)
+def settings_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("onnxc", type=Path, help="the onnxc program")
-    parser.add_argument("models", nargs="*", help=f"default: {' '.join(DEFAULT_MODELS)}")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     parser.add_argument("--seconds", type=float, default=2, help="for each turn; default: 2")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
+    return parser
+
+
+def parse_settings(parser: argparse.ArgumentParser) -> tuple[Settings, argparse.Namespace]:
     args = parser.parse_intermixed_args()
-    if unknown := [name for name in args.models if name not in MODELS]:
-        parser.error(f"no model is named {', '.join(unknown)}; the zoo has {', '.join(MODELS)}")
     if min(args.rounds, args.seconds, *args.threads) <= 0:
         parser.error("--threads, --seconds and --rounds must be positive")
-    settings = Settings(args.onnxc.resolve(), args.threads, args.seconds, args.rounds)
+    return Settings(args.onnxc.resolve(), args.threads, args.seconds, args.rounds), args
+
+
+def parse_arguments() -> tuple[Settings, list[str]]:
+    parser = settings_parser(__doc__)
+    parser.add_argument("models", nargs="*", help=f"default: {' '.join(DEFAULT_MODELS)}")
+    settings, args = parse_settings(parser)
+    if unknown := [name for name in args.models if name not in MODELS]:
+        parser.error(f"no model is named {', '.join(unknown)}; the zoo has {', '.join(MODELS)}")
     return settings, args.models or list(DEFAULT_MODELS)
 
 

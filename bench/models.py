@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import rattler
@@ -62,6 +62,28 @@ def provide_environment() -> Path:
     ]
     subprocess.run([python, "-m", "pip", "install", *pip_options], stdout=sys.stderr, check=True)
     return python
+
+
+def provide_layered_environment(name: str, *pip_arguments: str) -> Path:
+    """A Python that has more or other packages, on top of those that build models."""
+    prefix = CACHE / name
+    python = prefix / "bin/python"
+    options = ["--system-site-packages", "--without-pip"]
+    subprocess.run([provide_environment(), "-m", "venv", *options, prefix], check=True)
+    command = [str(python), "-m", "pip", "install", "--quiet", *pip_arguments]
+    subprocess.run(command, stdout=sys.stderr, check=True)
+    return python
+
+
+def provide_folder(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """Makes `folder` if it is missing. It appears only when it is complete."""
+    if not folder.exists():
+        partial = folder.with_name(f".{folder.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        fill(partial)
+        partial.rename(folder)
+    return folder
 
 
 def full_size_data_set(folder: Path) -> Path | None:

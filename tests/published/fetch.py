@@ -40,6 +40,12 @@ def from_scikit_learn(folder):
     write_pipelines(folder)
 
 
+def from_timm(folder):
+    from resnet18 import write_resnet18
+
+    write_resnet18(folder)
+
+
 FETCHERS = {
     "t5-small": partial(from_optimum, "google-t5/t5-small", "text2text-generation-with-past"),
     "whisper-tiny": partial(
@@ -59,6 +65,7 @@ FETCHERS = {
     "magika": partial(from_wheel, "magika==1.0.3"),
     "rapidocr": partial(from_wheel, "rapidocr==3.10.0"),
     "scikit-learn": from_scikit_learn,
+    "resnet18": from_timm,
 }
 
 if __name__ == "__main__":

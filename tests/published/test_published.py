@@ -1,6 +1,7 @@
 """Models as others publish or export them, against ONNX Runtime. The first run fetches them."""
 
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -9,15 +10,20 @@ import onnx
 import onnxruntime
 import pytest
 
-from harness.command import onnxc
+from harness.command import ONNXC, ROOT, onnxc
 from harness.oracle import check_model, type_of
 from harness.values import read_outputs, write_values
+from models import provide_environment
 from publications import provide
+from smollm import made_up_feed, provide_smollm
 from zoo.compare import tensor_mismatch
 
 # The zoo's tolerances, as shares of an output's largest value.
 PLAIN, CONVOLUTIONAL = 2e-4, 1e-3
 SHAPE_ONLY = None
+# One code that rounds the other way changes all that follow, so two correct engines' distances from
+# a float model are only alike. onnxc's may be this many times ONNX Runtime's.
+NOISE_MARGIN = 1.05
 
 
 class Subject:
@@ -182,6 +188,16 @@ def test_quantised_kokoro(tmp_path):
     assert waveform.any()
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_quantised_resnet18_is_as_close_to_its_floats_as_in_onnx_runtime(form, tmp_path):
+    folder = provide("resnet18")
+    values = {"input": np.load(folder / "pictures.npy")}
+    [floats] = onnxruntime.InferenceSession(folder / "float.onnx").run(None, values)
+    [actual], expected = Subject(folder / f"{form}.onnx", tmp_path, SHAPE_ONLY).run(values)
+    ours, theirs = (np.linalg.norm(logits - floats) for logits in (actual, expected["logits"]))
+    assert ours <= NOISE_MARGIN * theirs
+
+
 def test_quantised_minilm_is_as_close_to_its_floats_as_in_onnx_runtime(tmp_path):
     ids = tokens(30000, 4, 48)
     values = {
@@ -192,9 +208,43 @@ def test_quantised_minilm_is_as_close_to_its_floats_as_in_onnx_runtime(tmp_path)
     [floats] = onnxruntime.InferenceSession(provide("minilm") / "model.onnx").run(None, values)
     subject = Subject(provide("minilm-int8") / "model.onnx", tmp_path, SHAPE_ONLY)
     [actual], expected = subject.run(values)
-    # One code that rounds the other way changes all that follow, so the errors are only alike.
     theirs = np.linalg.norm(expected["last_hidden_state"] - floats)
-    assert np.linalg.norm(actual - floats) <= 1.05 * theirs
+    assert np.linalg.norm(actual - floats) <= NOISE_MARGIN * theirs
+
+
+def test_smollm_on_a_prompt_and_one_more_token(tmp_path):
+    """The model lets MatMulNBits round its activations to 8 bits. Without that, logits must match."""
+    folder = provide_smollm()
+    model = onnx.load(folder / "model.onnx")
+    for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 1
+    onnx.save(model, tmp_path / "unrounded.onnx")
+    unrounded = Subject(tmp_path / "unrounded.onnx", tmp_path, PLAIN)
+    as_built = Subject(folder / "model.onnx", tmp_path, SHAPE_ONLY)
+
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    words = "The first four days of the week are Monday and Tuesday and".split()
+    prompt = [vocabulary[words[0]], *(vocabulary["Ġ" + word] for word in words[1:])]
+    values = made_up_feed(folder, past=0, new=len(prompt)) | {"input_ids": [prompt]}
+    ours, theirs = [], []
+    for _ in range(2):
+        outputs = unrounded.check(values)
+        floats = outputs.pop("logits")
+        [actual, *_], expected = as_built.run(values)
+        assert actual[0, -1].argmax() == expected["logits"][0, -1].argmax()
+        ours.append(actual - floats)
+        theirs.append(expected["logits"] - floats)
+        print([np.linalg.norm(x) for x in (ours[-1], theirs[-1], floats, actual-expected["logits"])])
+        values = {name.replace("present", "past_key_values"): x for name, x in outputs.items()}
+        values["input_ids"] = floats[:, -1:].argmax(-1)
+        values["attention_mask"] = np.ones((1, len(prompt) + 1), np.int64)
+
+
+def test_the_smollm_example_answers():
+    script, question = ROOT / "examples/smollm/generate.py", "What is the capital of France?"
+    command = [provide_environment(), script, ONNXC, provide_smollm(), question, "--max-tokens=20"]
+    assert "The capital of France is Paris" in subprocess.check_output(command, text=True)
 
 
 @pytest.mark.parametrize(

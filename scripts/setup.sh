@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh GROUP...   where a group is build, test, lint or python.
+# Usage: setup.sh GROUP...   where a group is build, test, lint, python or bench.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
 # Python packages and test data go under the user's cache folder, on every system.
@@ -37,6 +37,7 @@ test    qemu-user           program  qemu-aarch64
 lint    clang-format-22     program  clang-format-22
 lint    clang-tidy-22       program  clang-tidy-22
 python  python3-venv        module   ensurepip
+bench   python3-venv        module   ensurepip
 '
 
 has_program() { command -v "$1" >/dev/null; }
@@ -96,15 +97,16 @@ provide_packages() {
   install_packages "${packages[@]}"
 }
 
+# Usage: provide_venv FOLDER REQUIREMENTS [FILE_THAT_THEY_REFER_TO]
 provide_venv() {
-  local wanted=$scripts/requirements.txt installed=$venv/requirements.txt
-  [[ -x $venv/bin/python ]] && cmp -s "$wanted" "$installed" && return
+  local venv=$1 wanted=("${@:2}") installed=$1/requirements.txt
+  [[ -x $venv/bin/python ]] && cmp -s <(cat "${wanted[@]}") "$installed" && return
   python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     fail "This system lacks Python 3.11 or later: python3 is $(python3 --version)."
   echo "Installing Python packages into $venv" >&2
   python3 -m venv --clear "$venv"
-  "$venv/bin/python" -m pip install --quiet --requirement "$wanted"
-  cp "$wanted" "$installed"
+  "$venv/bin/python" -m pip install --quiet --requirement "${wanted[0]}"
+  cat "${wanted[@]}" >"$installed"
 }
 
 # ONNX 1.23.2 is the last release whose wheel holds the tests that were exported from PyTorch.
@@ -125,6 +127,9 @@ for group in "$@"; do
 done
 provide_packages "$@"
 if [[ " $* " == *" python "* ]]; then
-  provide_venv
+  provide_venv "$venv" "$scripts/requirements.txt"
   if [[ " $* " == *" test "* ]]; then provide_pytorch_tests; fi
+fi
+if [[ " $* " == *" bench "* ]]; then
+  provide_venv "$cache/bench-venv" "$scripts/../bench/requirements.txt" "$scripts/requirements.txt"
 fi

@@ -3,6 +3,10 @@
 Each NAME.onnx comes with NAME.npy: inputs that it was not trained on.
 """
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
@@ -13,6 +17,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
+Samples = tuple[np.ndarray, np.ndarray]
+"""Inputs and their targets."""
+
 TOPICS = {
     "cooking": "Simmer the onions, add crème fraîche and bake for 20 minutes in a hot oven",
     "sailing": "Reef the mainsail, watch the tide and tack before the wind shifts to the NORTH",
@@ -20,13 +27,13 @@ TOPICS = {
 }
 
 
-def table(load, missing=0.0):
+def table(load: Callable[..., Samples], missing: float = 0.0) -> Samples:
     x, y = load(return_X_y=True)
     x[np.random.default_rng(0).random(x.shape) < missing] = np.nan
     return x.astype(np.float32), y
 
 
-def documents():
+def documents() -> Samples:
     """Each is mostly words of its topic."""
     random = np.random.default_rng(0)
     all_words = " ".join(TOPICS.values()).split()
@@ -38,7 +45,8 @@ def documents():
     return np.array(texts), topics
 
 
-def pipelines():
+def pipelines() -> dict[str, tuple[Any, ...]]:
+    """Name -> samples, and then the steps."""
     digits, wine = table(datasets.load_digits), table(datasets.load_wine, missing=0.05)
     cancer, diabetes = table(datasets.load_breast_cancer), table(datasets.load_diabetes)
     words = TfidfVectorizer(ngram_range=(1, 2), stop_words=["the", "and"], sublinear_tf=True)
@@ -58,7 +66,7 @@ def pipelines():
     }
 
 
-def write_pipelines(folder):
+def write_pipelines(folder: Path) -> None:
     np.random.seed(0)  # What estimators draw from.
     for name, ((x, y), *steps) in pipelines().items():
         pipeline = make_pipeline(*steps).fit(x[::2], y[::2])
@@ -69,5 +77,17 @@ def write_pipelines(folder):
             model = to_onnx(pipeline, initial_types=types, options=options)
         else:
             model = to_onnx(pipeline, x[:1])
+        (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
+        np.save(folder / f"{name}.npy", x[1::2])
+
+
+def write_forests(folder: Path) -> None:
+    """Default forests of 100 trees: small trees with ten classes, and deep ones with two."""
+    np.random.seed(0)
+    made_up = datasets.make_classification(20_000, 30, n_informative=15, flip_y=0.05)
+    for name, (x, y) in {"digits": table(datasets.load_digits), "deep": made_up}.items():
+        x = x.astype(np.float32)
+        forest = ensemble.RandomForestClassifier().fit(x[::2], y[::2])
+        model = to_onnx(forest, x[:1], options={"zipmap": False})
         (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
         np.save(folder / f"{name}.npy", x[1::2])

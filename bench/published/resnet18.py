@@ -1,7 +1,10 @@
 """Exports a trained ResNet-18, and quantises it with ONNX Runtime's tool in both of its formats.
 
-It writes float.onnx, QDQ.onnx, QOperator.onnx, and pictures.npy: inputs that did not calibrate them.
+It writes float.onnx, QDQ.onnx, QOperator.onnx, and pictures.npy: inputs not used to calibrate.
 """
+
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -14,14 +17,14 @@ COUNT = 8
 
 
 class Samples(quantization.CalibrationDataReader):
-    def __init__(self, pictures):
+    def __init__(self, pictures: torch.Tensor) -> None:
         self.feeds = ({"input": picture[None].numpy()} for picture in pictures)
 
-    def get_next(self):
+    def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self.feeds, None)
 
 
-def crops(config):
+def crops(config: dict[str, Any]) -> torch.Tensor:
     """Random parts of the two photographs that scikit-learn ships."""
     steps = [
         transforms.ToTensor(),
@@ -32,7 +35,7 @@ def crops(config):
     return torch.stack([crop(photographs[index % 2].copy()) for index in range(COUNT)])
 
 
-def write_resnet18(folder):
+def write_resnet18(folder: Path) -> None:
     torch.manual_seed(0)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     calibration = crops(model.pretrained_cfg)
@@ -53,7 +56,7 @@ def write_resnet18(folder):
             folder / f"{form.name}.onnx",
             Samples(calibration),
             quant_format=form,
-            # With QOperator, the tool of ONNX Runtime 1.26 fails on this model's weights by channel.
+            # With QOperator, ONNX Runtime 1.26 fails on this model's weights by channel.
             per_channel=form == quantization.QuantFormat.QDQ,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,

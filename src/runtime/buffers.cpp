@@ -1,18 +1,28 @@
 #include "runtime/buffers.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <utility>
 
 namespace onnxc {
+namespace {
 
 using Place = plan::Buffer::Place;
+
+// Beyond this, filling a tensor takes far longer than allocating it.
+constexpr int64_t kLargestSpareBytes = int64_t{16} << 10;
+
+}  // namespace
 
 Buffers::Buffers(const Program::State& program, const ExpressionValues& values)
     : program_(program),
       plan_(program.plan),
       values_(values),
+      weights_owner_(std::make_shared<std::shared_ptr<const std::byte>>(program.weights)),
       addresses_(plan_.buffers.size()),
       held_(plan_.buffers.size()),
+      spares_(plan_.buffers.size()),
       placements_(plan_.buffers.size()),
       arenas_(plan_.regions.size()) {
   // Kernels take all buffers as mutable, and write only their results.
@@ -23,46 +33,68 @@ Buffers::Buffers(const Program::State& program, const ExpressionValues& values)
   }
 }
 
-const Datum& Buffers::held(plan::BufferId id) const {
-  ONNXC_CHECK(held_[id].has_value());
-  return *held_[id];
-}
-
-Datum Buffers::read(const plan::Operand& operand) const {
+void Buffers::read(const plan::Operand& operand, Holding& into) const {
   const plan::Buffer& buffer = plan_.buffers[operand.buffer];
   if (buffer.place == Place::Weights) {
-    const Tensor flat = Tensor::borrow(buffer.dtype, {values_[buffer.elements]},
-                                       addresses_[operand.buffer], program_.weights);
-    return operand.reshaped ? flat.reshaped(values_.extents(operand.shape)) : flat;
+    into.refer(buffer.dtype, values_[buffer.elements], address(operand.buffer), weights_owner_, 0);
+  } else {
+    into = held(operand.buffer);
   }
-  const Datum& datum = held(operand.buffer);
-  if (!operand.reshaped) return datum;
-  return datum.tensor().reshaped(values_.extents(operand.shape));
+  if (operand.reshaped) into.reshape(operand.shape, values_);
+}
+
+void Buffers::hold(plan::BufferId id, Holding& value) {
+  if (id == plan::kNone) {
+    value.reset();
+    return;
+  }
+  held_bytes_ += value.allocated_bytes() - held_[id].allocated_bytes();
+  peak_held_bytes_ = std::max(peak_held_bytes_, held_bytes_);
+  addresses_[id] = const_cast<std::byte*>(value.data());
+  held_[id].take(value);
 }
 
 void Buffers::hold(plan::BufferId id, Datum datum) {
   if (id == plan::kNone) return;
-  if (datum.is_tensor()) {
-    if (!datum.tensor().is_aligned()) datum = datum.tensor().aligned();
-    addresses_[id] = const_cast<std::byte*>(datum.tensor().bytes());
-  }
-  held_[id] = std::move(datum);
+  incoming_.keep(std::move(datum));
+  hold(id, incoming_);
+}
+
+void Buffers::hold_scalar(plan::BufferId id, int64_t value) {
+  if (id == plan::kNone) return;
+  make_room(DType::I64, 1, id);
+  held_[id].make_scalar();
+  std::memcpy(addresses_[id], &value, sizeof(value));
 }
 
 void Buffers::allocate(plan::BufferId id) {
   const plan::Buffer& buffer = plan_.buffers[id];
-  Tensor tensor = recycler_.allocate(buffer.dtype, values_[buffer.elements]);
-  addresses_[id] = tensor.mutable_bytes();
-  held_[id].emplace(std::move(tensor));
+  make_room(buffer.dtype, values_[buffer.elements], id);
+}
+
+void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {
+  const int64_t bytes = byte_size(dtype, element_count({&elements, 1}));
+  if (bytes > kLargestSpareBytes || dtype == DType::String || bit_width(dtype) < 8) {
+    hold(id, recycler_.allocate(dtype, elements));
+    return;
+  }
+  Spare& spare = spares_[id][spares_[id][0].memory.use_count() > 1 ? 1 : 0];
+  if (spare.memory.use_count() != 1 || spare.bytes < bytes)
+    spare = {std::make_shared<Tensor>(Tensor::uninitialized(DType::U8, {bytes})), bytes};
+  // The caller may have read it as an output, and let go of it, on another thread.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  incoming_.refer(dtype, elements, spare.memory->bytes(), spare.memory, bytes);
+  hold(id, incoming_);
 }
 
 void Buffers::release_all() {
-  for (std::optional<Datum>& datum : held_) datum.reset();
+  for (Holding& value : held_) value.reset();
+  held_bytes_ = 0;
 }
 
 void Buffers::prepare_arena(plan::RegionId id) {
   Arena& arena = arenas_[id];
-  if (arena.version == values_.version()) return;
+  if (values_.unchanged_since(arena.version, program_.regions[id].arena_symbols)) return;
   arena.version = 0;
   const plan::Region& region = plan_.regions[id];
   const int64_t bytes = lay_out_arena(plan_, region, values_, placements_);

@@ -1,13 +1,15 @@
 // Where each buffer of a plan is during one caller's runs. Private to the runtime.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "runtime/arena.h"
+#include "runtime/holding.h"
 #include "runtime/program_state.h"
 #include "runtime/recycler.h"
 
@@ -18,21 +20,31 @@ class Buffers {
   Buffers(const Program::State& program, const ExpressionValues& values);
 
   std::byte* address(plan::BufferId id) const { return addresses_[id]; }
-  const Datum& held(plan::BufferId id) const;
-  Datum read(const plan::Operand& operand) const;
+  const Holding& held(plan::BufferId id) const {
+    ONNXC_CHECK(!held_[id].is_empty());
+    return held_[id];
+  }
+  void read(const plan::Operand& operand, Holding& into) const;
 
-  // Copies a tensor that is not aligned to its element. Does nothing for kNone.
+  // These three do nothing for kNone, but that `value` is left empty.
+  void hold(plan::BufferId id, Holding& value);
   void hold(plan::BufferId id, Datum datum);
+  void hold_scalar(plan::BufferId id, int64_t value);
+
   void allocate(plan::BufferId id);
   void release(std::span<const plan::BufferId> ids) {
-    for (const plan::BufferId id : ids) held_[id].reset();
+    for (const plan::BufferId id : ids) {
+      held_bytes_ -= held_[id].allocated_bytes();
+      held_[id].reset();
+    }
   }
   void release_all();
-  void free_idle_memory() { recycler_.trim(); }
+  Recycler& recycler() { return recycler_; }
 
   // Places the buffers of the region's arena, unless their sizes are as they were.
   void prepare_arena(plan::RegionId id);
   int64_t arena_bytes() const;
+  int64_t peak_held_bytes() const { return peak_held_bytes_; }
 
  private:
   struct Arena {
@@ -41,11 +53,24 @@ class Buffers {
     uint64_t version = 0;  // Of the expression values that it is laid out for; 0 if it is not.
   };
 
+  // A small block that is used again once nothing else refers to it.
+  struct Spare {
+    std::shared_ptr<Tensor> memory;
+    int64_t bytes = 0;
+  };
+
+  void make_room(DType dtype, int64_t elements, plan::BufferId id);
+
   const Program::State& program_;
   const plan::Plan& plan_;
   const ExpressionValues& values_;
+  std::shared_ptr<const void> weights_owner_;  // Its own, so that callers share no counter.
   std::vector<std::byte*> addresses_;
-  std::vector<std::optional<Datum>> held_;
+  std::vector<Holding> held_;
+  std::vector<std::array<Spare, 2>> spares_;  // A loop writes one while it reads the other.
+  Holding incoming_;
+  int64_t held_bytes_ = 0;
+  int64_t peak_held_bytes_ = 0;
   std::vector<Placement> placements_;
   std::vector<Arena> arenas_;
   Recycler recycler_;

@@ -22,6 +22,12 @@ void Context::start_profile() { state_->start_profile(); }
 
 std::vector<StepProfile> Context::stop_profile() { return state_->stop_profile(); }
 
+void Context::start_trace() { state_->start_trace(); }
+
+std::vector<TraceEvent> Context::stop_trace() { return state_->stop_trace(); }
+
+int64_t Context::activation_bytes() const { return state_->activation_bytes(); }
+
 int64_t Context::arena_bytes() const { return state_->arena_bytes(); }
 
 }  // namespace onnxc

@@ -12,19 +12,18 @@
 
 #include "program/steps.h"
 #include "runtime/ports.h"
-#include "tensor/stack.h"
+#include "runtime/stacker.h"
 
 namespace onnxc {
 namespace {
 
 template <class T>
-T only_element(const Datum& datum) {
-  const Tensor& tensor = datum.tensor();
-  ONNXC_CHECK(tensor.byte_size() == sizeof(T));
-  return tensor.elements<T>().front();
+T only_element(const Holding& value) {
+  ONNXC_CHECK(value.is_tensor() && value.size() == 1 && bit_width(value.dtype()) == 8 * sizeof(T));
+  T element;
+  std::memcpy(&element, value.data(), sizeof(T));
+  return element;
 }
-
-bool is_true(const Datum& condition) { return only_element<uint8_t>(condition) != 0; }
 
 Tensor i64_scalar(int64_t value) {
   Tensor scalar = Tensor::uninitialized(DType::I64, {});
@@ -40,23 +39,43 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       plan_(program_.plan),
       values_(program_.schedule),
       buffers_(program_, values_),
-      kernels_(program_, std::move(pool)) {}
+      kernels_(program_, std::move(pool)),
+      results_(plan_.regions.size()) {}
 
 std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs) {
   try {
     hold_inputs(inputs);
-    std::vector<Datum> outputs = run_region(0, plan_.outputs.size());
-    for (Datum& output : outputs) take_ownership(output);
-    buffers_.free_idle_memory();
+    std::vector<Datum> outputs;
+    outputs.reserve(plan_.outputs.size());
+    for (Holding& result : run_region(0, plan_.outputs.size())) {
+      take_ownership(outputs.emplace_back(result.datum()));
+      result.reset();
+    }
+    kernels_.end_run();
+    buffers_.recycler().trim();
     return outputs;
   } catch (Error& error) {
-    buffers_.release_all();
+    abandon_run();
     error.locate(Stage::Run);
     throw;
   } catch (...) {
-    buffers_.release_all();
+    abandon_run();
     throw;
   }
+}
+
+void Executor::abandon_run() {
+  kernels_.end_run();
+  buffers_.release_all();
+  passing_.reset();
+  for (std::vector<Holding>& results : results_) results.clear();
+}
+
+void Executor::start_trace() { trace_ = std::make_unique<Trace>(kernels_.threads()); }
+
+std::vector<TraceEvent> Executor::stop_trace() {
+  const std::unique_ptr<Trace> trace = std::move(trace_);
+  return trace ? trace->events() : std::vector<TraceEvent>();
 }
 
 void Executor::start_profile() { profile_.assign(program_.evaluated.size(), {}); }
@@ -75,17 +94,32 @@ void Executor::hold_inputs(std::span<const std::optional<Datum>> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const plan::Port& port = plan_.inputs[i];
     const bool defaulted = port.optional && !inputs[i];
-    buffers_.hold(plan_.regions.front().inputs[i],
-                  defaulted ? buffers_.read(port.fallback) : admit_input(port, inputs[i]));
+    defaulted ? buffers_.read(port.fallback, passing_) : admit_input(port, inputs[i], passing_);
+    buffers_.hold(plan_.regions.front().inputs[i], passing_);
   }
 }
 
-void Executor::hold_results(std::span<const plan::BufferId> ids, std::span<Datum> results) {
-  ONNXC_CHECK(ids.size() == results.size());
-  for (size_t i = 0; i < ids.size(); ++i) buffers_.hold(ids[i], std::move(results[i]));
+Datum Executor::read(const plan::Operand& operand) {
+  buffers_.read(operand, passing_);
+  Datum datum = passing_.datum();
+  passing_.reset();
+  return datum;
 }
 
-std::vector<Datum> Executor::run_region(plan::RegionId id, size_t result_count) {
+template <class T>
+T Executor::read_scalar(const plan::Operand& operand) {
+  buffers_.read(operand, passing_);
+  const T element = only_element<T>(passing_);
+  passing_.reset();
+  return element;
+}
+
+std::span<Holding> Executor::results_of(plan::RegionId id, size_t count) {
+  results_[id].resize(count);
+  return results_[id];
+}
+
+std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) {
   const plan::Region& region = plan_.regions[id];
   const Program::State::Region& prepared = program_.regions[id];
   const std::span<const plan::Step> steps = region.steps;
@@ -94,9 +128,8 @@ std::vector<Datum> Executor::run_region(plan::RegionId id, size_t result_count) 
     run_step(steps[i], prepared.first_step + i);
   }
   ONNXC_CHECK(region.results.size() == result_count);
-  std::vector<Datum> results;
-  results.reserve(result_count);
-  for (const plan::Operand& result : region.results) results.push_back(buffers_.read(result));
+  const std::span<Holding> results = results_of(id, result_count);
+  for (size_t i = 0; i < result_count; ++i) buffers_.read(region.results[i], results[i]);
   buffers_.release(prepared.locals);
   return results;
 }
@@ -104,10 +137,10 @@ std::vector<Datum> Executor::run_region(plan::RegionId id, size_t result_count) 
 void Executor::run_step(const plan::Step& step, size_t number) {
   try {
     for (const plan::BufferId id : step.allocates) buffers_.allocate(id);
-    if (profile_.empty() || plan::runs_regions(step)) {
+    if (profile_.empty() && !trace_) {
       perform(step, number);
     } else {
-      perform_timed(step, number);
+      perform_watched(step, number);
     }
     buffers_.release(step.releases);
   } catch (Error& error) {
@@ -130,6 +163,16 @@ void Executor::perform(const plan::Step& step, size_t number) {
         }
       },
       step.action);
+}
+
+void Executor::perform_watched(const plan::Step& step, size_t number) {
+  const double start = trace_ ? trace_->begin_step(step) : 0;
+  if (profile_.empty() || plan::runs_regions(step)) {
+    perform(step, number);
+  } else {
+    perform_timed(step, number);
+  }
+  if (trace_) trace_->add_step(step, start);
 }
 
 void Executor::perform_timed(const plan::Step& step, size_t number) {
@@ -164,8 +207,8 @@ void Executor::perform(const plan::BindSymbol& bind) {
   if (bind.axis == plan::kNone) {
     std::memcpy(&value, buffers_.address(bind.buffer), sizeof(value));
   } else {
-    const Tensor& tensor = buffers_.held(bind.buffer).tensor();
-    ONNXC_CHECK(bind.axis < tensor.rank());
+    const Holding& tensor = buffers_.held(bind.buffer);
+    ONNXC_CHECK(tensor.is_tensor() && bind.axis < std::ssize(tensor.extents()));
     value = tensor.extents()[bind.axis];
   }
   values_.bind(bind.symbol, value);
@@ -187,16 +230,18 @@ void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& func
   std::vector<Datum> inputs;
   inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
   for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
-  for (const plan::Operand& operand : evaluate.operands) inputs.push_back(buffers_.read(operand));
+  for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
   std::vector<Datum> results = function(inputs);
-  hold_results(evaluate.results, results);
+  ONNXC_CHECK(results.size() == evaluate.results.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    buffers_.hold(evaluate.results[i], std::move(results[i]));
 }
 
 void Executor::perform(const plan::Branch& branch) {
-  const bool taken = is_true(buffers_.read(branch.condition));
-  std::vector<Datum> results =
+  const bool taken = read_scalar<uint8_t>(branch.condition) != 0;
+  const std::span<Holding> results =
       run_region(taken ? branch.then_region : branch.else_region, branch.results.size());
-  hold_results(branch.results, results);
+  for (size_t i = 0; i < results.size(); ++i) buffers_.hold(branch.results[i], results[i]);
 }
 
 void Executor::perform(const plan::Repeat& repeat) {
@@ -204,27 +249,35 @@ void Executor::perform(const plan::Repeat& repeat) {
   const std::span<const plan::BufferId> stack_ids =
       std::span(repeat.results).subspan(carried_count);
   const std::span<const plan::BufferId> body_inputs = plan_.regions[repeat.body].inputs;
-  const auto trip_limit = only_element<int64_t>(buffers_.read(repeat.trip_limit));
+  ONNXC_CHECK(body_inputs.size() == 1 + carried_count);
+  const auto trip_limit = read_scalar<int64_t>(repeat.trip_limit);
 
-  std::vector<Datum> state = {buffers_.read(repeat.go_on)};  // Laid out as the body's results.
-  for (const plan::Operand& carried : repeat.carried) state.push_back(buffers_.read(carried));
-  std::vector<std::vector<Tensor>> stacks(stack_ids.size());
-  for (int64_t trip = 0; trip < trip_limit && is_true(state.front()); ++trip) {
-    state.front() = i64_scalar(trip);
-    hold_results(body_inputs, std::span(state).first(1 + carried_count));
-    state = run_region(repeat.body, 1 + repeat.results.size());
-    for (size_t i = 0; i < stacks.size(); ++i)
-      if (stack_ids[i] != plan::kNone) stacks[i].push_back(state[1 + carried_count + i].tensor());
+  // Each trip leaves its results here, and the first takes its inputs from here too.
+  const std::span<Holding> state = results_of(repeat.body, 1 + repeat.results.size());
+  Holding& go_on = state.front();
+  const std::span<Holding> carried = state.subspan(1, carried_count);
+  const std::span<Holding> stacked = state.subspan(1 + carried_count);
+  buffers_.read(repeat.go_on, go_on);
+  for (size_t i = 0; i < carried_count; ++i) buffers_.read(repeat.carried[i], carried[i]);
+  std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), trip_limit));
+  for (int64_t trip = 0; trip < trip_limit && only_element<uint8_t>(go_on) != 0; ++trip) {
+    buffers_.hold_scalar(body_inputs.front(), trip);
+    for (size_t i = 0; i < carried_count; ++i) buffers_.hold(body_inputs[1 + i], carried[i]);
+    run_region(repeat.body, state.size());
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      if (stack_ids[i] != plan::kNone) stacks[i].append(stacked[i]);
+      stacked[i].reset();
+    }
   }
 
-  for (size_t i = 0; i < carried_count; ++i)
-    buffers_.hold(repeat.results[i], std::move(state[1 + i]));
+  go_on.reset();
+  for (size_t i = 0; i < carried_count; ++i) buffers_.hold(repeat.results[i], carried[i]);
   for (size_t i = 0; i < stacks.size(); ++i) {
     if (stack_ids[i] == plan::kNone) continue;
     const plan::Repeat::Stack& type = repeat.stacks[i];
     buffers_.hold(stack_ids[i], stacks[i].empty()
                                     ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
-                                    : stack(stacks[i]));
+                                    : stacks[i].finish());
   }
 }
 

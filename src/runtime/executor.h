@@ -16,23 +16,36 @@ class Executor {
  public:
   Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool);
 
-  // These four are Context's.
+  // These are Context's.
   std::vector<Datum> run(std::span<const std::optional<Datum>> inputs);
   void start_profile();
   std::vector<StepProfile> stop_profile();
+  void start_trace();
+  std::vector<TraceEvent> stop_trace();
   int64_t arena_bytes() const { return buffers_.arena_bytes(); }
+  int64_t activation_bytes() const {
+    return arena_bytes() + kernels_.scratch_bytes() + buffers_.peak_held_bytes();
+  }
 
  private:
   void hold_inputs(std::span<const std::optional<Datum>> inputs);
-  void hold_results(std::span<const plan::BufferId> ids, std::span<Datum> results);
+  void abandon_run();
+  Datum read(const plan::Operand& operand);
+  template <class T>
+  T read_scalar(const plan::Operand& operand);
 
+  // Where the region leaves its results, for whoever ran it to take or reset.
+  std::span<Holding> results_of(plan::RegionId id, size_t count);
   // The region's inputs are held already.
-  std::vector<Datum> run_region(plan::RegionId id, size_t result_count);
+  std::span<Holding> run_region(plan::RegionId id, size_t result_count);
   void run_step(const plan::Step& step, size_t number);
   void perform(const plan::Step& step, size_t number);
+  void perform_watched(const plan::Step& step, size_t number);
   void perform_timed(const plan::Step& step, size_t number);
 
-  void perform(const plan::CallKernel& call) { kernels_.call(call, values_, buffers_); }
+  void perform(const plan::CallKernel& call) {
+    kernels_.call(call, values_, buffers_, trace_.get());
+  }
   void perform(const plan::CheckGuard& guard) const;
   void perform(const plan::BindSymbol& bind);
   void perform(const plan::WriteDims& write);
@@ -46,7 +59,10 @@ class Executor {
   ExpressionValues values_;
   Buffers buffers_;
   KernelCaller kernels_;
-  std::vector<StepProfile> profile_;  // By step number; empty unless profiling.
+  std::vector<std::vector<Holding>> results_;  // By region.
+  Holding passing_;                            // Empty between uses.
+  std::vector<StepProfile> profile_;           // By step number; empty unless profiling.
+  std::unique_ptr<Trace> trace_;
 };
 
 }  // namespace onnxc

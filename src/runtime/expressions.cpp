@@ -45,8 +45,14 @@ void ExpressionValues::bind(int32_t symbol, int64_t value) {
     compute(id);
     changed = changed || values_[id] != before;
   }
-  if (changed) ++version_;
+  if (changed) bound.changed = ++version_;
   bound.version = version_;
+}
+
+bool ExpressionValues::unchanged_since(uint64_t version, std::span<const int32_t> symbols) const {
+  if (version == version_) return true;
+  const auto unchanged = [&](int32_t symbol) { return symbols_[symbol].changed <= version; };
+  return version != 0 && std::all_of(symbols.begin(), symbols.end(), unchanged);
 }
 
 void ExpressionValues::compute(plan::ExpressionId id) {

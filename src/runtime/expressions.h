@@ -17,6 +17,7 @@ class ExpressionSchedule {
   explicit ExpressionSchedule(const plan::Plan& plan);
 
   bool is_constant(plan::ExpressionId id) const { return newest_symbol_[id] == plan::kNone; }
+  int32_t newest_symbol(plan::ExpressionId id) const { return newest_symbol_[id]; }
 
  private:
   friend class ExpressionValues;
@@ -38,11 +39,14 @@ class ExpressionValues {
 
   // Never 0. What was derived from the values holds for as long as this stays the same.
   uint64_t version() const { return version_; }
+  // Whether the expressions whose newest symbol is among `symbols` are as they were at `version`.
+  bool unchanged_since(uint64_t version, std::span<const int32_t> symbols) const;
 
  private:
   struct Symbol {
     int64_t value = 0;
     uint64_t version = 0;  // When its expressions were last computed.
+    uint64_t changed = 0;  // When one of them last came out differently.
   };
 
   void compute(plan::ExpressionId id);

@@ -40,7 +40,7 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
 }
 
 void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
-                        const Buffers& buffers) {
+                        const Buffers& buffers, Trace* trace) {
   const int64_t tasks = values[call.tasks];
   if (tasks <= 0) return;
   if (values[call.operations] > kMostOperations)
@@ -55,8 +55,11 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
   const bool worth_sharing = values[call.operations] > kOperationsWorthSharing ||
                              values[call.bytes_moved] > kBytesWorthSharing;
   if (threads_ > 1 && tasks > 1 && worth_sharing) {
-    pool_->run(tasks, [&](int thread, int64_t begin, int64_t end) {
+    if (!running_) running_.emplace(*pool_);
+    pool_->run(tasks, [this, &call, trace](int thread, int64_t begin, int64_t end) {
+      const double start = trace != nullptr ? trace->now() : 0;
       run_tasks(call, thread, begin, end);
+      if (trace != nullptr) trace->add_part(thread, start);
     });
   } else {
     run_tasks(call, 0, 0, tasks);

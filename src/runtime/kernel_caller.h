@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/buffers.h"
+#include "runtime/trace.h"
 
 namespace onnxc {
 
@@ -15,7 +17,12 @@ class KernelCaller {
   KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool);
 
   // Allocates nothing, unless the kernel needs more scratch memory than any before it.
-  void call(const plan::CallKernel& call, const ExpressionValues& values, const Buffers& buffers);
+  void call(const plan::CallKernel& call, const ExpressionValues& values, const Buffers& buffers,
+            Trace* trace);
+  void end_run() { running_.reset(); }
+
+  int threads() const { return threads_; }
+  int64_t scratch_bytes() const { return scratch_stride_ * threads_; }
 
  private:
   void grow_scratch(int64_t bytes);
@@ -27,7 +34,8 @@ class KernelCaller {
   const ImportFunction* imports_;
   std::shared_ptr<ThreadPool> pool_;
   int threads_;
-  std::vector<void*> addresses_;  // The current call's; long enough for any.
+  std::optional<ThreadPool::Caller> running_;  // From the first kernel that is worth sharing.
+  std::vector<void*> addresses_;               // The current call's; long enough for any.
   std::vector<int64_t> parameters_;
   Pages scratch_;
   int64_t scratch_stride_ = 0;  // The share of each thread.

@@ -75,9 +75,8 @@ bool borrows(const Datum& datum) {
   return std::any_of(datum.items().begin(), datum.items().end(), borrows);
 }
 
-}  // namespace
-
-Datum admit_input(const plan::Port& port, const std::optional<Datum>& given) {
+// What stands in for `given`; none if it will do as it is.
+std::optional<Datum> adapt(const plan::Port& port, const std::optional<Datum>& given) {
   const bool optional = !port.containers.empty() && port.containers.front() == Container::Optional;
   if (!given) {
     if (optional) return Datum::none();
@@ -85,15 +84,19 @@ Datum admit_input(const plan::Port& port, const std::optional<Datum>& given) {
                  .message = fmt::format("input '{}' is missing", port.name),
                  .expected = port.declared});
   }
-  if (optional && !given->is(Container::Optional)) return admit_input(port, Datum::some(*given));
-  if (given->is(Container::Map) && given->items()[1].tensor().size() == 0) {
-    // A MapProto with no values cannot say of what type they are.
-    Datum typed = Datum::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
-    check(port, typed);
-    return typed;
-  }
-  check(port, *given);
-  return *given;
+  if (optional && !given->is(Container::Optional)) return Datum::some(*given);
+  // A MapProto with no values cannot say of what type they are.
+  if (given->is(Container::Map) && given->items()[1].tensor().size() == 0)
+    return Datum::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
+  return std::nullopt;
+}
+
+}  // namespace
+
+void admit_input(const plan::Port& port, const std::optional<Datum>& given, Holding& admitted) {
+  std::optional<Datum> adapted = adapt(port, given);
+  check(port, adapted ? *adapted : *given);
+  adapted ? admitted.keep(std::move(*adapted)) : admitted.borrow(*given);
 }
 
 void take_ownership(Datum& output) {

@@ -4,12 +4,13 @@
 #include <optional>
 
 #include "program/plan.h"
+#include "runtime/holding.h"
 
 namespace onnxc {
 
-// `given` as the plan expects it, or Kind::BadInput. An input of an optional type may be given
-// bare, or left out to hold nothing.
-Datum admit_input(const plan::Port& port, const std::optional<Datum>& given);
+// Makes `admitted` what the plan expects of `given`, which it may borrow, or throws Kind::BadInput.
+// An input of an optional type may be given bare, or left out to hold nothing.
+void admit_input(const plan::Port& port, const std::optional<Datum>& given, Holding& admitted);
 
 // Copies what merely borrows from the caller, as an output that is one of the inputs may.
 void take_ownership(Datum& output);

@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
+#include <set>
 #include <utility>
 
 #include "program/oxc_file.h"
 #include "program/steps.h"
 #include "program/validate.h"
 #include "runtime/program_state.h"
+#include "support/share_out.h"
 #include "target/target.h"
 
 namespace onnxc {
@@ -33,6 +34,7 @@ void check_cpu(const plan::Plan& plan) {
 // A copy runs where the file's own pages may not, as on a noexec mount.
 void place_code(Program::State& state, Bytes code) {
   if (code.empty()) return;
+  state.code_bytes = std::ssize(code);
   state.code.reserve(std::ssize(code));
   std::copy(code.begin(), code.end(), state.code.data());
   state.code.make_executable();
@@ -53,6 +55,14 @@ std::vector<plan::BufferId> locals_of(const plan::Region& region) {
   return locals;
 }
 
+std::vector<int32_t> arena_symbols_of(const Program::State& state, const plan::Region& region) {
+  std::set<int32_t> symbols;
+  for (const plan::BufferId id : region.arena)
+    symbols.insert(state.schedule.newest_symbol(state.plan.buffers[id].elements));
+  symbols.erase(plan::kNone);
+  return {symbols.begin(), symbols.end()};
+}
+
 EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
                            const Fallback& fallback) {
   const auto* evaluate = std::get_if<plan::Evaluate>(&step.action);
@@ -67,15 +77,10 @@ EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
 Weights fill_weights(std::vector<WeightRecipe> recipes, int64_t bytes) {
   const auto pages = std::make_shared<Pages>();
   pages->reserve(bytes);
-  const int64_t count = std::ssize(recipes);
-  ThreadPool pool(static_cast<int>(std::clamp<int64_t>(count, 1, available_threads())));
-  // Recipes differ too much in size to be shared out in ranges.
-  std::atomic<int64_t> next = 0;
-  pool.run(pool.threads(), [&](int, int64_t, int64_t) {
-    for (int64_t i = next++; i < count; i = next++) {
-      const WeightRecipe recipe = std::exchange(recipes[i], {});
-      recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
-    }
+  ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
+  share_out(pool, recipes, [&](WeightRecipe& taken) {
+    const WeightRecipe recipe = std::exchange(taken, {});
+    recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
   });
   return {pages, pages->data()};
 }
@@ -92,18 +97,21 @@ Weights map_weights(const ProgramFile& file) {
 }
 
 // Weights come last: they are the costly part, and all else may be refused.
-std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, const Fallback& fallback,
+std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, int64_t weights_bytes,
+                                        const Fallback& fallback,
                                         const std::function<Weights()>& make_weights) {
   try {
     check_cpu(plan);
     auto state = std::make_unique<Program::State>(std::move(plan));
     place_code(*state, code);
     for (const plan::Region& region : state->plan.regions) {
-      state->regions.push_back({state->evaluated.size(), locals_of(region)});
+      state->regions.push_back(
+          {state->evaluated.size(), locals_of(region), arena_symbols_of(*state, region)});
       for (const plan::Step& step : region.steps)
         state->evaluated.push_back(prepare_step(state->plan, step, fallback));
     }
     state->weights = make_weights();
+    state->weights_bytes = weights_bytes;
     return std::make_shared<const Program>(std::move(state));
   } catch (Error& error) {
     error.locate(Stage::Load);
@@ -114,8 +122,12 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, const Fallb
 }  // namespace
 
 std::shared_ptr<const Program> Program::load(const std::string& path, const Fallback& fallback) {
-  ProgramFile file = read_program(path);
-  return assemble(std::move(file.plan), file.code, fallback, [&] { return map_weights(file); });
+  return load(read_program(path), fallback);
+}
+
+std::shared_ptr<const Program> Program::load(ProgramFile file, const Fallback& fallback) {
+  return assemble(std::move(file.plan), file.code, std::ssize(file.weights), fallback,
+                  [&] { return map_weights(file); });
 }
 
 std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallback) {
@@ -125,7 +137,7 @@ std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallba
   } catch (const Error& error) {
     throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
   }
-  return assemble(std::move(image.plan), image.code, fallback,
+  return assemble(std::move(image.plan), image.code, weights_bytes, fallback,
                   [&] { return fill_weights(std::move(image.weights), weights_bytes); });
 }
 
@@ -134,5 +146,13 @@ Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Program::~Program() = default;
 
 const plan::Plan& Program::plan() const { return state_->plan; }
+
+Bytes Program::code() const {
+  return {state_->code.data(), static_cast<size_t>(state_->code_bytes)};
+}
+
+Bytes Program::weights() const {
+  return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};
+}
 
 }  // namespace onnxc

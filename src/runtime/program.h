@@ -14,6 +14,8 @@
 
 namespace onnxc {
 
+struct ProgramFile;
+
 // The runtime links no evaluator. Whoever loads a program that needs one passes a Fallback, which
 // turns each Evaluate step into a function that threads may call at once.
 using EvaluatedStep = std::function<std::vector<Datum>(std::span<const Datum>)>;
@@ -22,12 +24,15 @@ using Fallback = std::function<EvaluatedStep(const plan::Evaluate&)>;
 // Immutable, and shared between threads.
 class Program {
  public:
-  // Both throw Error if the program is damaged or needs what this CPU lacks.
+  // All throw Error if the program is damaged or needs what this CPU lacks.
   static std::shared_ptr<const Program> load(const std::string& path, const Fallback& fallback);
+  static std::shared_ptr<const Program> load(ProgramFile file, const Fallback& fallback);
   static std::shared_ptr<const Program> load(Image image, const Fallback& fallback);
   ~Program();
 
   const plan::Plan& plan() const;
+  std::span<const std::byte> code() const;  // Where it runs.
+  std::span<const std::byte> weights() const;
 
   struct State;
   explicit Program(std::unique_ptr<State> state);
@@ -47,6 +52,16 @@ struct StepProfile {
   double bytes_moved = 0;
 };
 
+// A step, or the part of a kernel's tasks that one thread of the pool took at once.
+struct TraceEvent {
+  static constexpr int kWholeStep = -1;
+
+  const plan::Step* step = nullptr;
+  int thread = kWholeStep;
+  double begin_seconds = 0;  // Since the trace began.
+  double end_seconds = 0;
+};
+
 // For one thread at a time. It keeps its arenas, so that a repeated run allocates only its outputs.
 class Context {
  public:
@@ -60,7 +75,13 @@ class Context {
 
   void start_profile();                     // Times every step of the runs that follow.
   std::vector<StepProfile> stop_profile();  // In the plan's order.
+  void start_trace();                       // Records the runs that follow, up to a limit.
+  std::vector<TraceEvent> stop_trace();
+
+  // The most that any run has needed: for its arenas, and for those, the kernels' scratch memory
+  // and the tensors that it allocates, outputs included.
   int64_t arena_bytes() const;
+  int64_t activation_bytes() const;
 
  private:
   struct State;

@@ -17,6 +17,7 @@ struct Program::State {
   struct Region {
     size_t first_step = 0;               // Steps are numbered through all regions, in order.
     std::vector<plan::BufferId> locals;  // The held buffers that end with the region.
+    std::vector<int32_t> arena_symbols;  // The newest symbol of each size in its arena.
   };
 
   explicit State(plan::Plan valid_plan) : plan(std::move(valid_plan)), schedule(plan) {}
@@ -24,8 +25,10 @@ struct Program::State {
   plan::Plan plan;
   ExpressionSchedule schedule;
   Pages code;
+  int64_t code_bytes = 0;
   std::vector<KernelFunction> kernels;
   std::shared_ptr<const std::byte> weights;  // Outputs that are constants share it.
+  int64_t weights_bytes = 0;
   std::vector<Region> regions;
   std::vector<EvaluatedStep> evaluated;  // One for each step; empty but for Evaluate steps.
 };

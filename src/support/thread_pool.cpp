@@ -1,6 +1,7 @@
 #include "support/thread_pool.h"
 
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,6 +28,14 @@ constexpr int kMaxThreads = 1024;
 constexpr size_t kLinePair = 128;  // x86 fetches cache lines in pairs.
 constexpr std::chrono::microseconds kSpinTime{200};
 constexpr std::chrono::microseconds kYieldInterval{10};
+constexpr int kSpinsForACaller = 10;
+
+// How many forks lie between this process and the one that first made a pool.
+uint32_t fork_count() {
+  static std::atomic<uint32_t> count = 0;
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  return count.load(std::memory_order_relaxed);
+}
 
 void relax() {
 #if defined(__x86_64__)
@@ -133,6 +142,11 @@ struct ThreadPool::State {
 
   explicit State(int threads) : shares(threads) {}
 
+  bool is_inherited() const { return forks != fork_count(); }
+  // With fewer callers than threads, there are CPUs left for workers.
+  bool is_crowded() const { return callers.load(std::memory_order_relaxed) >= std::ssize(shares); }
+  bool expects_jobs() const { return callers.load(std::memory_order_relaxed) > 0 && !is_crowded(); }
+
   void start_workers();
   void publish(const Job& job);
   void finish();
@@ -140,11 +154,13 @@ struct ThreadPool::State {
   void serve(int thread);
   void drain(Share& share, int thread);
 
+  const uint32_t forks = fork_count();
   std::vector<Share> shares;
   std::atomic<bool> stopping = false;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;  // Written by the thread that sets `failed`.
   Bell bell;
+  alignas(kLinePair) std::atomic<int> callers = 0;
 
   // The caller that holds `busy` owns the rest.
   alignas(kLinePair) std::atomic<bool> busy = false;
@@ -212,7 +228,8 @@ void ThreadPool::State::serve(int thread) {
            stopping.load(std::memory_order_relaxed);
   };
   while (true) {
-    while (!spin_until(called)) bell.sleep_unless(called);
+    for (int spins = 1; !spin_until(called); ++spins)
+      if (spins >= kSpinsForACaller || !expects_jobs()) bell.sleep_unless(called);
     if (stopping.load(std::memory_order_relaxed)) return;
     seen = own.job_number.load(std::memory_order_acquire);
     for (size_t i = 0; i < shares.size() && !called(); ++i)
@@ -235,17 +252,35 @@ int available_threads() {
   return static_cast<int>(std::max<int64_t>(std::min(cpus, cgroup_cpu_limit().value_or(cpus)), 1));
 }
 
+ThreadPool::Caller::Caller(ThreadPool& pool) : state_(pool.state_of_this_process()) {
+  state_.callers.fetch_add(1, std::memory_order_relaxed);
+}
+
+ThreadPool::Caller::~Caller() { state_.callers.fetch_sub(1, std::memory_order_relaxed); }
+
 ThreadPool::ThreadPool(int threads)
-    : state_(std::make_unique<State>(std::clamp(threads, 1, kMaxThreads))) {}
+    : threads_(std::clamp(threads, 1, kMaxThreads)), state_(new State(threads_)) {}
 
-ThreadPool::~ThreadPool() { state_->stop(); }
+// A state that came through a fork is never touched again, nor freed: its workers do not exist
+// here, and it may be in the middle of a job.
+ThreadPool::~ThreadPool() {
+  if (state_.load()->is_inherited()) return;
+  const std::unique_ptr<State> state(state_.load());
+  state->stop();
+}
 
-int ThreadPool::threads() const { return static_cast<int>(state_->shares.size()); }
+ThreadPool::State& ThreadPool::state_of_this_process() {
+  State* state = state_.load(std::memory_order_acquire);
+  if (!state->is_inherited()) return *state;
+  auto fresh = std::make_unique<State>(threads_);
+  return state_.compare_exchange_strong(state, fresh.get()) ? *fresh.release() : *state;
+}
 
 void ThreadPool::run(int64_t tasks, const void* work, Call call) {
   if (tasks <= 0) return;
-  State& state = *state_;
-  if (tasks == 1 || threads() == 1 || state.busy.exchange(true, std::memory_order_acquire)) {
+  State& state = state_of_this_process();
+  if (tasks == 1 || threads_ == 1 || state.is_crowded() ||
+      state.busy.exchange(true, std::memory_order_acquire)) {
     call(work, 0, 0, tasks);
     return;
   }

@@ -3,8 +3,11 @@
 // Each thread starts on its own contiguous share, so that one kernel after another finds its part
 // of a tensor in the same core's cache. It takes half of what is left of the share at a time, and
 // then helps with the shares of the others. A job never waits for a worker that has not joined it.
+//
+// In a forked child, a pool starts workers anew.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -14,13 +17,28 @@ namespace onnxc {
 int available_threads();
 
 class ThreadPool {
+  struct State;
+
  public:
+  // Says that a thread is busy with a series of jobs. Workers stay awake longer between them; and
+  // while there are as many such threads as the pool has, each does its work alone.
+  class Caller {
+   public:
+    explicit Caller(ThreadPool& pool);
+    Caller(const Caller&) = delete;
+    Caller& operator=(const Caller&) = delete;
+    ~Caller();
+
+   private:
+    State& state_;
+  };
+
   explicit ThreadPool(int threads);  // The calling thread counts as one.
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const;
+  int threads() const { return threads_; }
 
   // Calls `work(thread, begin, end)` on pieces that cover [0, tasks), with `thread` below
   // `threads()`, and rethrows the first exception. While the pool serves another caller, the
@@ -35,9 +53,10 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* work, int thread, int64_t begin, int64_t end);
   void run(int64_t tasks, const void* work, Call call);
+  State& state_of_this_process();
 
-  struct State;
-  std::unique_ptr<State> state_;
+  int threads_;
+  std::atomic<State*> state_;  // Owned.
 };
 
 }  // namespace onnxc

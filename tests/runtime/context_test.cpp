@@ -7,7 +7,9 @@
 #include "program/image_builder.h"
 #include "program/oxc_file.h"
 #include "runtime/arena.h"
+#include "runtime/perf_map.h"
 #include "runtime/program.h"
+#include "support/fixtures.h"
 
 namespace onnxc {
 namespace {
@@ -326,6 +328,71 @@ TEST(Context, RepeatsCarriesAndStacks) {
   }
 }
 
+// Stacks f32[first + growth * trip], cut from a ramp, and swaps two carried values.
+Image ramps() {
+  ImageBuilder b;
+  const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
+  const ExpressionId first = b.bind(b.input(any(DType::I64)), kNone);
+  const ExpressionId growth = b.bind(b.input(any(DType::I64)), kNone);
+  const BufferId x = b.input(any()), y = b.input(any());
+  const RegionId body = b.region();
+  const BufferId trip = b.held(DType::I64), p = b.held(), q = b.held();
+  const ExpressionId t = b.bind(trip, kNone, body);
+  const ExpressionId n = b.apply(Op::Add, first, b.apply(Op::Multiply, growth, t));
+  const BufferId between = b.arena(n, {}, body), item = b.held(DType::F32, n);
+  b.step({call(b, scale, p, between, n, 1)}, body);
+  CallKernel times_trip = call(b, scale, between, item, n);
+  times_trip.parameters = {t};
+  b.step({times_trip, {}, {item}}, body);
+  b.plan.regions[body].inputs = {trip, p, q};
+  b.plan.regions[body].results = {{go}, {q}, {p}, {item}, {trip}};
+  const BufferId items = b.held(), trips = b.held();
+  const Repeat::Stack stack{DType::F32, {b.constant(0)}};
+  b.step({Repeat{{limit}, {go}, {{x}, {y}}, body, {stack, stack}, {kNone, kNone, items, trips}}});
+  b.output({items});
+  b.output({trips});
+  return b.image;
+}
+
+Inputs ramp_inputs(int64_t trips, int64_t first, int64_t growth) {
+  return {scalar(DType::I64, trips),  scalar(DType::Bool, 1),    scalar(DType::I64, first),
+          scalar(DType::I64, growth), floats(Floats(20'000, 1)), floats(Floats(20'000, -1))};
+}
+
+TEST(Context, StacksAnyNumberOfItemsOfAnySize) {
+  Loaded context(ramps());
+  for (const auto& [trips, size] : {std::pair{1, 1}, {700, 300}, {5, 0}, {11, 20'000}, {3, 2}}) {
+    Floats items;
+    Extents numbers;
+    for (int trip = 0; trip < trips; ++trip) {
+      items.insert(items.end(), size, trip % 2 == 0 ? trip : -trip);
+      numbers.push_back(trip);
+    }
+    const std::vector<Datum> outputs = context.run(ramp_inputs(trips, size, 0));
+    EXPECT_EQ(outputs[0].tensor(), floats(items).reshaped({trips, size})) << trips;
+    EXPECT_EQ(outputs[1].tensor(), Tensor::of_integers(DType::I64, {trips}, numbers));
+  }
+}
+
+TEST(Context, RefusesToStackItemsThatDiffer) {
+  Loaded context(ramps());
+  const Diagnostic refusal = context.refusal(ramp_inputs(2, 1, 5000));
+  EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
+  EXPECT_EQ(refusal.found, "f32[5001]");
+  EXPECT_EQ(context.arena_bytes(), 20'032);  // It followed the trip.
+  EXPECT_EQ(context.first(ramp_inputs(2, 1, 0)), floats({0, -1}).reshaped({2, 1}));
+}
+
+TEST(Context, OutputsThatAreKeptAreNeverReused) {
+  Loaded context(chain());
+  std::vector<Tensor> kept;
+  for (int i = 0; i < 8; ++i) {
+    context.first({floats({-1})});
+    kept.push_back(context.first({floats({1.0 * i})}));
+  }
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(kept[i], floats({30.0 * i}));
+}
+
 TEST(Context, HandsEvaluateStepsToTheFallback) {
   ImageBuilder b;
   const BufferId x = b.input(any()), y = b.held();
@@ -364,6 +431,25 @@ TEST(Context, ProfilesOnlyWhenAsked) {
   EXPECT_LE(2 * profile[3].fastest_call_seconds, profile[3].seconds);
   context.first({floats({1})});
   EXPECT_TRUE(context.stop_profile().empty());
+}
+
+TEST(PerfMap, ReplacesALinkAndKeepsEachNameOnItsLine) {
+  ImageBuilder b;
+  const BufferId x = b.input(any());
+  b.step({call(b, scale, x, x, b.constant(0)), {b.node("two\nlines")}});
+  b.output({x});
+  const auto program = Program::load(b.image, {});
+  const ScratchFolder folder;
+  const std::string precious = folder.write("precious", "as it was");
+  const std::string path = folder.link("perf.map", precious);
+  write_perf_map(*program, path);
+  EXPECT_EQ(try_read_file(precious), "as it was");
+  namespace fs = std::filesystem;
+  EXPECT_EQ(fs::symlink_status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  const std::string text = try_read_file(path).value();
+  EXPECT_EQ(text.find('\n'), text.size() - 1);
+  EXPECT_EQ(std::stoull(text, nullptr, 16), reinterpret_cast<uintptr_t>(program->code().data()));
+  EXPECT_TRUE(refuses([&] { write_perf_map(*program, folder / "no/map"); }, Kind::WriteFailed, {}));
 }
 
 TEST(Program, NamesTheCpuFeaturesThatAreMissing) {

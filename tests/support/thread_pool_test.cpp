@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -50,6 +52,58 @@ TEST(ThreadPool, OneThreadGetsTheWholeRangeAtOnce) {
   int calls = 0;
   ThreadPool(1).run(100, [&](int, int64_t, int64_t) { ++calls; });
   EXPECT_EQ(calls, 1);
+}
+
+// Each task waits for the others, so this holds only if every thread takes one.
+bool all_threads_take_part(ThreadPool& pool) {
+  std::atomic<int> arrived = 0;
+  std::atomic<bool> met = true;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  pool.run(pool.threads(), [&](int, int64_t, int64_t) {
+    for (++arrived; arrived < pool.threads() && met; std::this_thread::yield())
+      if (std::chrono::steady_clock::now() > deadline) met = false;
+  });
+  return met;
+}
+
+TEST(ThreadPool, SurvivesAForkInTheMiddleOfAJob) {
+  auto pool = std::make_unique<ThreadPool>(3);
+  auto unused_in_child = std::make_unique<ThreadPool>(2);
+  ASSERT_TRUE(all_threads_take_part(*unused_in_child));
+  std::atomic<bool> busy = false;
+  std::atomic<bool> forked = false;
+  std::thread other([&] {
+    pool->run(3, [&](int, int64_t, int64_t) {
+      for (busy = true; !forked;) std::this_thread::yield();
+    });
+  });
+  while (!busy) std::this_thread::yield();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(30);
+    const bool sound = all_threads_take_part(*pool) && runs_each_task_once(*pool, 1000);
+    pool.reset();
+    unused_in_child.reset();
+    ::_exit(sound ? 0 : 1);
+  }
+  forked = true;
+  other.join();
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(all_threads_take_part(*pool));
+}
+
+TEST(ThreadPool, AsManyCallersAsThreadsEachWorkAlone) {
+  ThreadPool pool(2);
+  const ThreadPool::Caller first(pool);
+  {
+    const ThreadPool::Caller second(pool);
+    std::atomic<int> calls = 0;
+    pool.run(100, [&](int, int64_t, int64_t) { ++calls; });
+    EXPECT_EQ(calls, 1);
+  }
+  EXPECT_TRUE(all_threads_take_part(pool));
 }
 
 TEST(ThreadPool, IdleWorkersSleepAndAllWakeAgain) {

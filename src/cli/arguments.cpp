@@ -41,6 +41,21 @@ void add_diagnostics_flag(CLI::App& app, DiagnosticsForm& form) {
       ->take_last();
 }
 
+CLI::Option* add_threads_flag(CLI::App& app, int& threads) {
+  return app
+      .add_option("--threads,--task-topology-group-count", threads, "Threads (all available)")
+      ->check(CLI::Range(0, kMaxThreads).description(""))
+      ->type_name("N")
+      ->take_last();
+}
+
+void add_peak_command(CLI::App& app, Arguments& arguments) {
+  CLI::App& peak = *app.add_subcommand("peak", "Measure this machine's FMA peak and memory speed");
+  peak.callback([&arguments] { arguments.command = Command::Peak; });
+  add_threads_flag(peak, arguments.threads);
+  peak.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
 // Adds the flags of one command.
 class Flags {
  public:
@@ -97,19 +112,20 @@ class Flags {
     Arguments& a = arguments_;
     repeated("--input", "SPEC", "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.pb, 2x2xf32=@x.bin",
              append_to(a.input_specs));
-    value("--inputs", a.inputs_folder, "DIR", "Read input_0.pb, input_1.pb, ... from DIR");
+    repeated("--inputs", "DIR", "Read input_0.pb, input_1.pb, ... from DIR",
+             append_to(a.inputs_folders));
     repeated("--output", "SPEC", "The next output: - prints, @FILE writes, +FILE appends",
              append_to(a.output_specs));
     value("--outputs", a.outputs_folder, "DIR", "Write output_0.pb, output_1.pb, ... into DIR");
     value("--output-max-element-count", a.printed_elements, "N", "Print at most N elements (1024)")
         ->check(finite_and_not_negative());
-    value("--threads,--task-topology-group-count", a.threads, "N", "Threads (all available)")
-        ->check(CLI::Range(0, kMaxThreads).description(""));
+    add_threads_flag(app_, a.threads)->group(group_);
     choice("--device", {"local-task", "local-sync"}, "local-sync runs on one thread",
            [&a](const std::string& device) {
              if (device == "local-sync") a.threads = 1;
            });
     value("--function", a.function, "NAME", "Must be the name of the model's graph");
+    toggle("--perf-map", a.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
     return comparing();
   }
 
@@ -117,7 +133,10 @@ class Flags {
     group_ = "Timing";
     value("--seconds", arguments_.seconds, "S", "How long to time runs for (2)")
         ->check(finite_and_not_negative());
-    return toggle("--profile", arguments_.profile, "Time each step too").json();
+    value("--callers", arguments_.callers, "N", "Threads that call the program at once (1)")
+        ->check(CLI::Range(1, kMaxThreads).description(""));
+    value("--trace", arguments_.trace_path, "FILE", "Write a trace of one run, for Perfetto");
+    return toggle("--profile", arguments_.profile, "Time each step, against the roofline").json();
   }
 
   Flags& inspecting() {
@@ -135,6 +154,8 @@ class Flags {
   static void finish(const CLI::App& app, Arguments& arguments, Command command) {
     if (arguments.model.empty()) throw UsageError(fmt::format("{} needs a MODEL", app.get_name()));
     arguments.command = command;
+    Words& folders = arguments.inputs_folders;
+    if (command != Command::Bench && folders.size() > 1) folders = {folders.back()};
     for (const CLI::Option* option : app.get_options()) {
       if (option->get_group() == kCompileGroup && !option->empty())
         arguments.compile_flags.push_back(option->get_name());
@@ -219,6 +240,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
       .compiling();
   app.add_subcommand("operators", "List the operators: domain, name and first opset")
       ->callback([&arguments] { arguments.command = Command::Operators; });
+  add_peak_command(app, arguments);
   for (CLI::App* command : app.get_subcommands({}))
     add_diagnostics_flag(*command, arguments.diagnostics);
 
@@ -236,7 +258,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("start with a command: compile, run, bench, inspect or operators");
+    throw UsageError("start with a command: compile, run, bench, inspect, operators or peak");
   return arguments;
 }
 

@@ -20,7 +20,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : uint8_t { Compile, Run, Bench, Inspect, Operators };
+enum class Command : uint8_t { Compile, Run, Bench, Inspect, Operators, Peak };
 
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
 struct Thresholds {
@@ -43,21 +43,25 @@ struct Arguments {
   std::optional<Listing> listing;  // To be written in place of a program.
 
   std::string function;
+  bool no_cache = false;
+  bool perf_map = false;
   int threads = 0;  // 0: as many as are available.
   std::vector<std::string> input_specs;
   std::vector<std::string> output_specs;
   std::vector<std::string> expected_specs;
-  std::string inputs_folder;
+  std::vector<std::string> inputs_folders;  // Only `bench` takes more than one.
   std::string outputs_folder;
   Thresholds thresholds;
   int64_t printed_elements = 1024;
 
   double seconds = 2;
+  int callers = 1;
   bool profile = false;
+  std::string trace_path;
   bool json = false;
   bool nodes = false;
 
-  bool gives_inputs() const { return !input_specs.empty() || !inputs_folder.empty(); }
+  bool gives_inputs() const { return !input_specs.empty() || !inputs_folders.empty(); }
 };
 
 // `words` follow the program's name. Returns none once it has answered --help or --version.

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
+#include <filesystem>
 #include <utility>
 
 #include "cli/commands.h"
@@ -17,15 +17,10 @@
 namespace onnxc::cli {
 namespace {
 
-using Inputs = std::span<const std::optional<Datum>>;
-
 // Parts of --seconds that are spent before and after the timed runs.
 constexpr double kWarmUpPart = 0.1;
 constexpr double kShareProfilePart = 0.1;
 constexpr double kFullProfilePart = 0.5;
-
-// Only the latest times are kept, or those of a tiny model would swell the peak memory.
-constexpr int64_t kMaxSamples = int64_t{1} << 17;
 
 Invocation prepare_with_inputs(Arguments arguments) {
   if (arguments.gives_inputs()) return prepare_invocation(arguments);
@@ -35,38 +30,19 @@ Invocation prepare_with_inputs(Arguments arguments) {
   Invocation invocation = prepare_invocation(arguments);
   const std::span<const plan::Port> ports = invocation.program->plan().inputs;
   // A model that was compiled with them has them in its ports.
-  invocation.inputs =
-      make_up_inputs(ports, invocation.compiled ? DefineOptions{} : arguments.compile.define);
+  invocation.input_sets = {
+      make_up_inputs(ports, invocation.compiled ? DefineOptions{} : arguments.compile.define)};
   return invocation;
 }
 
 std::vector<std::pair<std::string, std::string>> describe_inputs(const Invocation& invocation) {
   std::vector<std::pair<std::string, std::string>> described;
-  for (size_t i = 0; i < invocation.inputs.size(); ++i) {
-    if (const std::optional<Datum>& input = invocation.inputs[i])
+  const InputSet& first = invocation.input_sets.front();
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (const std::optional<Datum>& input = first[i])
       described.emplace_back(invocation.program->plan().inputs[i].name, describe(*input));
   }
   return described;
-}
-
-void time_runs(Context& context, Inputs inputs, double seconds, BenchReport& report) {
-  std::vector<double> samples;
-  samples.reserve(kMaxSamples);
-  report.min_ms = std::numeric_limits<double>::infinity();
-  const Stopwatch stopwatch;
-  double before = 0;
-  do {
-    context.run(inputs);
-    const double after = stopwatch.seconds();
-    const double ms = (after - before) * 1e3;
-    if (report.runs < kMaxSamples) samples.emplace_back();
-    samples[report.runs++ % kMaxSamples] = ms;
-    report.min_ms = std::min(report.min_ms, ms);
-    before = after;
-  } while (before < seconds);
-  std::sort(samples.begin(), samples.end());
-  report.median_ms = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
-  report.p99_ms = samples[samples.size() * 99 / 100];
 }
 
 StepTiming timing_of(const plan::Plan& plan, const StepProfile& step, int64_t runs,
@@ -89,7 +65,7 @@ std::vector<StepTiming> profile_runs(Context& context, const Invocation& invocat
   context.start_profile();
   int64_t runs = 0;
   for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
-    context.run(invocation.inputs);
+    run_each_set(context, invocation);
   const std::vector<StepProfile> steps = context.stop_profile();
   double all_seconds = 0;
   for (const StepProfile& step : steps) all_seconds += step.seconds;
@@ -98,6 +74,32 @@ std::vector<StepTiming> profile_runs(Context& context, const Invocation& invocat
   for (const StepProfile& step : steps)
     timings.push_back(timing_of(invocation.program->plan(), step, runs, all_seconds));
   return timings;
+}
+
+void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
+  for (StepTiming& timing : timings) {
+    const double of_fma = peak.fma_gflops > 0 ? timing.gflops / peak.fma_gflops : 0;
+    const double of_memory = timing.gb_per_s / std::max(peak.read_gb_per_s, peak.copy_gb_per_s);
+    timing.roofline_share = std::max(of_fma, of_memory);
+    timing.memory_bound = of_memory > of_fma;
+  }
+}
+
+std::string trace_a_run(Context& context, const Invocation& invocation) {
+  run_each_set(context, invocation);  // Wakes the workers.
+  context.start_trace();
+  run_each_set(context, invocation);
+  return to_trace(invocation.program->plan(), context.stop_trace());
+}
+
+// A file that cannot be written is reported before the timing, not after it.
+std::unique_ptr<AtomicFile> open_trace(const Arguments& arguments) {
+  const std::string& path = arguments.trace_path;
+  if (path.empty()) return nullptr;
+  std::error_code absent;
+  if (std::filesystem::equivalent(arguments.model, path, absent))
+    throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
+  return std::make_unique<AtomicFile>(path);
 }
 
 double generated_share(std::span<const StepTiming> timings) {
@@ -119,9 +121,14 @@ int64_t peak_rss_bytes() {
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments) {
+  const std::unique_ptr<AtomicFile> trace = open_trace(arguments);
   const Invocation invocation = prepare_with_inputs(arguments);
   const OutputRequests requests(arguments, invocation.program->plan().outputs);
-  BenchReport report{.inputs = describe_inputs(invocation), .threads = invocation.pool->threads()};
+  BenchReport report{.inputs = describe_inputs(invocation),
+                     .cached = invocation.cached,
+                     .threads = invocation.pool->threads(),
+                     .callers = arguments.callers,
+                     .input_sets = invocation.input_sets.size()};
   (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
   if (!arguments.gives_inputs()) {
     for (const auto& [name, type] : report.inputs)
@@ -129,21 +136,33 @@ ExitStatus bench_command(const Arguments& arguments) {
   }
 
   Context context(invocation.program, invocation.pool);
-  const Stopwatch warming_up;
-  std::vector<Datum> outputs = context.run(invocation.inputs);
-  report.first_run_ms = warming_up.seconds() * 1e3;
+  const Stopwatch first_run;
+  std::vector<Datum> outputs = context.run(invocation.input_sets.front());
+  for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
+  report.first_run_ms = first_run.seconds() * 1e3;
   if (!requests.fulfil(std::exchange(outputs, {}), arguments.json ? note : print))
     return ExitStatus::Refused;
-  while (warming_up.seconds() < arguments.seconds * kWarmUpPart) context.run(invocation.inputs);
 
-  time_runs(context, invocation.inputs, arguments.seconds, report);
+  const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
+  report.times =
+      time_runs(context, invocation, arguments.callers, warm_up_seconds, arguments.seconds);
   const double profile_part = arguments.profile ? kFullProfilePart : kShareProfilePart;
-  const std::vector<StepTiming> profile =
+  std::vector<StepTiming> profile =
       profile_runs(context, invocation, arguments.seconds * profile_part);
   report.generated_share = generated_share(profile);
-  if (arguments.profile) report.profile = profile;
   report.arena_bytes = context.arena_bytes();
-  report.peak_rss_bytes = peak_rss_bytes();
+  report.activation_bytes = context.activation_bytes();
+  report.peak_rss_bytes = peak_rss_bytes();  // Before what follows adds to it.
+  if (trace) {
+    const std::string text = trace_a_run(context, invocation);
+    trace->write(std::as_bytes(std::span(text)));
+    trace->commit();
+  }
+  if (arguments.profile) {
+    report.peak = measure_peak(*invocation.pool);
+    compare_with_roofline(profile, report.peak);
+    report.profile = std::move(profile);
+  }
   print(arguments.json ? to_json(report) : to_text(report));
   return ExitStatus::Done;
 }

@@ -10,5 +10,6 @@ ExitStatus run_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus operators_command();
+ExitStatus peak_command(const Arguments& arguments);
 
 }  // namespace onnxc::cli

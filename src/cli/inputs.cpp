@@ -115,11 +115,16 @@ class InputBinder {
 
 }  // namespace
 
-GivenInputs read_inputs(const Arguments& arguments, std::span<const InputSlot> slots) {
-  InputBinder binder(slots);
-  if (!arguments.inputs_folder.empty()) binder.read_folder(arguments.inputs_folder);
-  binder.read_specs(arguments.input_specs);
-  return binder.given();
+std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const InputSlot> slots) {
+  const std::vector<std::string>& folders = arguments.inputs_folders;
+  std::vector<GivenInputs> sets;
+  for (size_t i = 0; i < std::max<size_t>(folders.size(), 1); ++i) {
+    InputBinder binder(slots);
+    if (!folders.empty() && !folders[i].empty()) binder.read_folder(folders[i]);
+    binder.read_specs(arguments.input_specs);
+    sets.push_back(binder.given());
+  }
+  return sets;
 }
 
 }  // namespace onnxc::cli

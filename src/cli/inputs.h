@@ -30,6 +30,7 @@ using GivenInputs = std::map<std::string, std::optional<Datum>>;  // None for th
 
 // A file of --inputs goes to the input whose name it holds. The other files, and then the specs,
 // fill the required inputs in order, and after those the kept ones.
-GivenInputs read_inputs(const Arguments& arguments, std::span<const InputSlot> slots);
+// Gives a set for each folder, or one if there is none.
+std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const InputSlot> slots);
 
 }  // namespace onnxc::cli

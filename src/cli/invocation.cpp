@@ -11,6 +11,7 @@
 #include "cli/progress.h"
 #include "fallback/fallback.h"
 #include "onnx/model.h"
+#include "runtime/perf_map.h"
 
 namespace onnxc::cli {
 namespace {
@@ -41,7 +42,7 @@ std::vector<InputSlot> slots_of(const plan::Plan& plan) {
   return slots;
 }
 
-std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const GivenInputs& given) {
+InputSet in_plan_order(const plan::Plan& plan, const GivenInputs& given) {
   for (const std::string& name : plan.folded_inputs) {
     if (!given.contains(name)) continue;
     throw Error({.kind = Kind::BadInput,
@@ -50,10 +51,16 @@ std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const Gi
                                         name),
                  .advice = fmt::format("Compile the model with --keep-input {}.", name)});
   }
-  std::vector<std::optional<Datum>> inputs;
+  InputSet inputs;
   for (const plan::Port& port : plan.inputs)
     inputs.push_back(given.contains(port.name) ? given.at(port.name) : std::nullopt);
   return inputs;
+}
+
+std::vector<InputSet> in_plan_order(const plan::Plan& plan, std::span<const GivenInputs> given) {
+  std::vector<InputSet> sets;
+  for (const GivenInputs& set : given) sets.push_back(in_plan_order(plan, set));
+  return sets;
 }
 
 void check_function(const std::string& asked, const std::string& graph) {
@@ -69,7 +76,7 @@ Invocation load_program(const Arguments& arguments) {
   invocation.seconds = loading.seconds();
   const plan::Plan& plan = invocation.program->plan();
   check_function(arguments.function, plan.name);
-  invocation.inputs = in_plan_order(plan, read_inputs(arguments, slots_of(plan)));
+  invocation.input_sets = in_plan_order(plan, read_inputs(arguments, slots_of(plan)));
   return invocation;
 }
 
@@ -84,16 +91,19 @@ Invocation compile_model(const Arguments& arguments) {
   check_function(arguments.function, model.graph.name);
   std::vector<std::string>& kept = options.define.kept_inputs;
   const std::vector<InputSlot> slots = slots_of(model.graph, kept);
-  const GivenInputs given = read_inputs(arguments, slots);
-  for (const InputSlot& slot : slots)
-    if (slot.need == Need::Folded && given.contains(slot.name)) kept.push_back(slot.name);
+  const std::vector<GivenInputs> given = read_inputs(arguments, slots);
+  for (const InputSlot& slot : slots) {
+    const auto gives_it = [&](const GivenInputs& set) { return set.contains(slot.name); };
+    if (slot.need == Need::Folded && std::any_of(given.begin(), given.end(), gives_it))
+      kept.push_back(slot.name);
+  }
 
   const Stopwatch compiling;
   Image image = compile(model, options);
   progress.begin("packing weights");
   const auto program = Program::load(std::move(image), evaluator_fallback());
   return {.program = program,
-          .inputs = in_plan_order(program->plan(), given),
+          .input_sets = in_plan_order(program->plan(), given),
           .compiled = true,
           .seconds = read_seconds + compiling.seconds()};
 }
@@ -105,6 +115,7 @@ Invocation prepare_invocation(const Arguments& arguments) {
       names_program(arguments) ? load_program(arguments) : compile_model(arguments);
   invocation.pool =
       std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
+  if (arguments.perf_map) write_perf_map(*invocation.program, perf_map_path());
   return invocation;
 }
 

@@ -10,11 +10,14 @@
 
 namespace onnxc::cli {
 
+using InputSet = std::vector<std::optional<Datum>>;  // In the plan's order; none if not given.
+
 struct Invocation {
   std::shared_ptr<const Program> program;
-  std::vector<std::optional<Datum>> inputs;  // In the plan's order; none where none was given.
+  std::vector<InputSet> input_sets;  // At least one.
   std::shared_ptr<ThreadPool> pool;
   bool compiled = false;  // If not, MODEL was a program.
+  bool cached = false;    // MODEL was a model, and its program came from the cache.
   double seconds = 0;     // To compile the model, or to load the program.
 };
 

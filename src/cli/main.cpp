@@ -19,6 +19,8 @@ ExitStatus dispatch(const Arguments& arguments) {
       return inspect_command(arguments);
     case Command::Operators:
       return operators_command();
+    case Command::Peak:
+      return peak_command(arguments);
   }
   ONNXC_UNREACHABLE();
 }

@@ -37,15 +37,22 @@ std::string format_share(double share) { return fmt::format("{:.1f}%", share * 1
 
 std::string format_rate(double rate) { return rate > 0 ? fmt::format("{:.1f}", rate) : ""; }
 
+std::string format_roofline(const StepTiming& timing) {
+  if (timing.roofline_share == 0) return "";
+  return fmt::format("{:.0f}% {}", timing.roofline_share * 100,
+                     timing.memory_bound ? "mem" : "fma");
+}
+
 // Guards and bound symbols are too many and too quick for a line each.
 Table step_rows(std::span<const StepTiming> profile) {
-  Table rows = {{"mean", "min", "share", "GFLOP/s", "GB/s", "step", "nodes"}};
+  Table rows = {{"mean", "min", "share", "GFLOP/s", "GB/s", "roofline", "step", "nodes"}};
   for (const StepTiming& timing : profile) {
     const StepSummary& step = timing.step;
     if (step.work == Work::Bookkeeping) continue;
     rows.push_back({format_ms(timing.mean_ms), format_ms(timing.min_ms), format_share(timing.share),
                     format_rate(timing.gflops), format_rate(timing.gb_per_s),
-                    step.work == Work::Kernel ? step.name : "evaluated", format_nodes(step.nodes)});
+                    format_roofline(timing), step.work == Work::Kernel ? step.name : "evaluated",
+                    format_nodes(step.nodes)});
   }
   return rows;
 }
@@ -126,20 +133,34 @@ StepSummary summarize(const plan::Plan& plan, const plan::Step& step) {
   return summary;
 }
 
+std::string to_text(const Peak& peak) {
+  const Table rows = {{"float32 FMA", fmt::format("{:.1f}", peak.fma_gflops), "GFLOP/s"},
+                      {"memory read", format_rate(peak.read_gb_per_s), "GB/s"},
+                      {"memory copy", format_rate(peak.copy_gb_per_s), "GB/s"}};
+  return fmt::format("Peaks on {}\n{}", count_of(peak.threads, "thread"),
+                     format_table(rows, "<><"));
+}
+
 std::string to_text(const BenchReport& report) {
+  const char* start = report.cached ? "load from the cache" : "compile";
   const Table rows = {
-      {report.load_ms ? "load" : "compile", format_ms(report.load_ms.value_or(report.compile_ms))},
+      {report.load_ms ? "load" : start, format_ms(report.load_ms.value_or(report.compile_ms))},
       {"first run", format_ms(report.first_run_ms)},
-      {"min", format_ms(report.min_ms)},
-      {"median", format_ms(report.median_ms)},
-      {"p99", format_ms(report.p99_ms)},
+      {"min", format_ms(report.times.min_ms)},
+      {"median", format_ms(report.times.median_ms)},
+      {"p99", format_ms(report.times.p99_ms)},
+      {"runs a second", fmt::format("{:.1f}", report.times.runs_per_second)},
+      {"activations", format_bytes(report.activation_bytes)},
       {"peak memory", format_bytes(report.peak_rss_bytes)},
       {"in generated code", format_share(report.generated_share)},
   };
-  std::string text = fmt::format("{} on {}\n{}", count_of(report.runs, "run"),
-                                 count_of(report.threads, "thread"), format_table(rows, "<>"));
+  std::string text = count_of(report.times.runs, "run");
+  if (report.input_sets > 1) text += fmt::format(" of {} calls", report.input_sets);
+  if (report.callers > 1) text += fmt::format(" by {} callers", report.callers);
+  text += fmt::format(" on {}\n{}", count_of(report.threads, "thread"), format_table(rows, "<>"));
   if (!report.profile) return text;
-  return text + section("Steps", step_rows(*report.profile), ">>>>><<") +
+  return text + '\n' + to_text(report.peak) +
+         section("Steps", step_rows(*report.profile), ">>>>>><<") +
          section("Totals", total_rows(*report.profile), ">><>");
 }
 

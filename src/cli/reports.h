@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "cli/peak.h"
+#include "cli/timed_runs.h"
 #include "program/plan.h"
 #include "support/diagnostic_groups.h"
 
@@ -31,21 +34,25 @@ struct StepTiming {
   double share = 0;
   double gflops = 0;
   double gb_per_s = 0;
+  double roofline_share = 0;  // Of the peak that it comes closer to.
+  bool memory_bound = false;  // That peak is the memory's.
 };
 
 struct BenchReport {
   std::vector<std::pair<std::string, std::string>> inputs;  // The name and type of each.
   double compile_ms = 0;
+  bool cached = false;
   std::optional<double> load_ms;  // Of a program.
   double first_run_ms = 0;
-  double min_ms = 0;
-  double median_ms = 0;
-  double p99_ms = 0;
-  int64_t runs = 0;
+  RunTimes times;
   int threads = 0;
+  int callers = 1;
+  size_t input_sets = 1;
   int64_t peak_rss_bytes = 0;
   int64_t arena_bytes = 0;
+  int64_t activation_bytes = 0;
   double generated_share = 0;
+  Peak peak;  // Only with a profile.
   std::optional<std::vector<StepTiming>> profile;
 };
 
@@ -59,11 +66,16 @@ struct Inspection {
   std::optional<int64_t> arena_bytes;  // None if it depends on the inputs.
 };
 
+std::string to_text(const Peak& peak);
 std::string to_text(const BenchReport& report);
 std::string to_text(const Inspection& inspection, bool list_nodes);
 
+std::string to_json(const Peak& peak);
 std::string to_json(const BenchReport& report);
 std::string to_json(const Inspection& inspection);
+
+// In the Trace Event format, which Perfetto and Chrome open.
+std::string to_trace(const plan::Plan& plan, std::span<const TraceEvent> events);
 
 // One line of JSON each, for --diagnostics.
 std::string error_record(std::string_view kind, const DiagnosticGroup& group);

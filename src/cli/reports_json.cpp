@@ -1,6 +1,10 @@
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/reports.h"
+#include "program/steps.h"
 #include "support/text.h"
 
 namespace onnxc::cli {
@@ -66,6 +70,9 @@ Json timing_json(const StepTiming& timing) {
   json["share"] = timing.share;
   json["gflops"] = timing.gflops;
   json["gb_per_s"] = timing.gb_per_s;
+  json["roofline_share"] = timing.roofline_share;
+  json["bound"] =
+      timing.roofline_share == 0 ? Json() : Json(timing.memory_bound ? "memory" : "fma");
   return json;
 }
 
@@ -78,22 +85,78 @@ Json object_of(const std::vector<std::pair<std::string, T>>& entries) {
 
 double megabytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
+Json peak_json(const Peak& peak) {
+  return {{"threads", peak.threads},
+          {"fma_peak_gflops", peak.fma_gflops},
+          {"memory_gb_per_s", peak.read_gb_per_s},
+          {"copy_gb_per_s", peak.copy_gb_per_s}};
+}
+
+// Viewers take track 0 for the idle task.
+int track_of(int thread) { return thread - TraceEvent::kWholeStep + 1; }
+
+Json track_json(int thread) {
+  const bool steps = thread == TraceEvent::kWholeStep;
+  return {{"name", "thread_name"},
+          {"ph", "M"},
+          {"pid", 1},
+          {"tid", track_of(thread)},
+          {"args", {{"name", steps ? "steps" : fmt::format("thread {}", thread)}}}};
+}
+
+Json event_json(const plan::Plan& plan, const TraceEvent& event) {
+  const StepSummary step = summarize(plan, *event.step);
+  Json json = {{"name", plan::runs_regions(*event.step) ? plan::source_of(plan, *event.step).op_type
+                                                        : step.name},
+               {"ph", "X"},
+               {"pid", 1},
+               {"tid", track_of(event.thread)},
+               {"ts", event.begin_seconds * 1e6},
+               {"dur", (event.end_seconds - event.begin_seconds) * 1e6}};
+  if (event.thread == TraceEvent::kWholeStep)
+    json["args"] = {{"nodes", array_of(step.nodes, source_json)}};
+  return json;
+}
+
 }  // namespace
+
+std::string to_json(const Peak& peak) { return dump(peak_json(peak)); }
+
+std::string to_trace(const plan::Plan& plan, std::span<const TraceEvent> events) {
+  std::string lines;
+  std::set<int> threads;
+  const auto add = [&](const Json& json) {
+    lines += (lines.empty() ? "" : ",") + dump(json, kOneLine);
+  };
+  for (const TraceEvent& event : events) {
+    if (threads.insert(event.thread).second) add(track_json(event.thread));
+    add(event_json(plan, event));
+  }
+  return fmt::format("{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [\n{}]}}\n", lines);
+}
 
 std::string to_json(const BenchReport& report) {
   Json json = {{"inputs", object_of(report.inputs)},
                {"compile_ms", report.compile_ms},
+               {"cached", report.cached},
                {"first_run_ms", report.first_run_ms},
-               {"min_ms", report.min_ms},
-               {"median_ms", report.median_ms},
-               {"p99_ms", report.p99_ms},
-               {"runs", report.runs},
+               {"min_ms", report.times.min_ms},
+               {"median_ms", report.times.median_ms},
+               {"p99_ms", report.times.p99_ms},
+               {"runs", report.times.runs},
+               {"runs_per_second", report.times.runs_per_second},
                {"threads", report.threads},
+               {"callers", report.callers},
+               {"input_sets", report.input_sets},
                {"peak_rss_mb", megabytes(report.peak_rss_bytes)},
                {"arena_mb", megabytes(report.arena_bytes)},
+               {"activation_mb", megabytes(report.activation_bytes)},
                {"generated_share", report.generated_share}};
   if (report.load_ms) json["load_ms"] = *report.load_ms;
-  if (report.profile) json["profile"] = array_of(*report.profile, timing_json);
+  if (report.profile) {
+    json["peak"] = peak_json(report.peak);
+    json["profile"] = array_of(*report.profile, timing_json);
+  }
   return dump(json);
 }
 

@@ -12,7 +12,7 @@ ExitStatus run_command(const Arguments& arguments) {
   const plan::Plan& plan = invocation.program->plan();
   const OutputRequests requests(arguments, plan.outputs);
   const std::vector<Datum> outputs =
-      Context(invocation.program, invocation.pool).run(invocation.inputs);
+      Context(invocation.program, invocation.pool).run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
   return requests.fulfil(outputs, print) ? ExitStatus::Done : ExitStatus::Refused;

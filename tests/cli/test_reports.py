@@ -2,11 +2,13 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
+from onnx import numpy_helper
 
-from harness.command import onnxc
-from small_models import parse, save
+from harness.command import assert_refused, onnxc
+from small_models import parse, random, save
 
 DENSE_NODES = {"projection", "offset", "activation"}
 
@@ -65,8 +67,103 @@ def test_the_profile_gives_each_kernel_with_its_nodes_and_rates(dense_file):
 
 def test_the_profile_as_text(dense_onnx):
     text = onnxc("bench", dense_onnx, "--profile", "--seconds=0.05").stdout
-    for word in ["median", "GFLOP/s", "GB/s", "MatMul"]:
+    for word in ["median", "GFLOP/s", "GB/s", "roofline", "MatMul"]:
         assert word in text
+
+
+def test_the_profile_compares_each_kernel_with_the_peaks(dense_oxc):
+    report = bench(dense_oxc, "--profile", "--input=512x37xf32=1", "--threads=1")
+    peak = report["peak"]
+    bandwidth = max(peak["memory_gb_per_s"], peak["copy_gb_per_s"])
+    kernels = [step for step in report["profile"] if step["kind"] == "kernel"]
+    assert kernels
+    for step in kernels:
+        shares = {
+            "fma": step["gflops"] / peak["fma_peak_gflops"],
+            "memory": step["gb_per_s"] / bandwidth,
+        }
+        assert step["roofline_share"] == pytest.approx(max(shares.values()))
+        assert step["roofline_share"] == pytest.approx(shares[step["bound"]])
+
+
+def test_peak():
+    report = json.loads(onnxc("peak", "--threads=3", "--json").stdout)
+    assert report.pop("threads") == 3
+    assert set(report) == {"fma_peak_gflops", "memory_gb_per_s", "copy_gb_per_s"}
+    assert all(0 < rate < 5000 for rate in report.values())  # More, and the work was left out.
+    assert "GFLOP/s" in onnxc("peak").stdout
+
+
+def test_the_runs_of_several_callers_add_up(dense_oxc):
+    report = bench(dense_oxc, "--callers=3", "--seconds=0", "--input=512x37xf32=1")
+    assert (report["callers"], report["runs"]) == (3, 3)
+    assert 3e3 / report["p99_ms"] <= report["runs_per_second"] * (1 + 1e-9)
+    assert report["runs_per_second"] * (1 - 1e-9) <= 3e3 / report["min_ms"]
+
+
+def folder_flags(tmp_path, *arrays):
+    paths = [tmp_path / f"set {index}/input_0.pb" for index in range(len(arrays))]
+    for array, path in zip(arrays, paths, strict=True):
+        save(numpy_helper.from_array(array), path)
+    return [f"--inputs={path.parent}" for path in paths]
+
+
+def test_a_run_of_bench_takes_each_set_of_inputs(dense_file, tmp_path):
+    flags = folder_flags(tmp_path, random(100, 37), random(300, 37), random(50, 37))
+    report = bench(dense_file, "--profile", *flags)
+    assert report["input_sets"] == 3
+    kernels = [step for step in report["profile"] if step["kind"] == "kernel"]
+    [product] = [step for step in kernels if "projection" in node_names([step])]
+    assert product["calls_per_run"] == 3
+    operations = product["gflops"] * 1e9 * product["mean_ms"] / 1e3
+    assert operations == pytest.approx(2 * 450 * 37 * 19, rel=0.1)
+
+
+def test_bench_refuses_a_bad_set_and_run_takes_the_last(dense_oxc, tmp_path):
+    good, bad = folder_flags(tmp_path, random(2, 37), random(2, 36))
+    assert_refused("bench", dense_oxc, good, bad, "--callers=2", saying=["36, not 37"])
+    assert "2x19xf32" in onnxc("run", dense_oxc, bad, good).stdout
+
+
+def test_activations_count_outputs_but_neither_inputs_nor_weights(dense_oxc):
+    report = bench(dense_oxc, "--input=65536x37xf32=1", "--threads=1")
+    output_mb = 65536 * 19 * 4 / 2**20
+    assert output_mb <= report["activation_mb"] - report["arena_mb"] < output_mb + 1
+
+
+def test_the_trace_has_each_step_and_the_threads_parts_within_it(dense_file, tmp_path):
+    bench(dense_file, "--input=4096x37xf32=1", "--threads=2", "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tracks = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    slices = [event for event in events if event["ph"] == "X"]
+    steps = [event for event in slices if tracks[event["tid"]] == "steps"]
+    parts = [event for event in slices if tracks[event["tid"]].startswith("thread")]
+    assert node_names(step["args"] for step in steps) >= DENSE_NODES
+    assert parts
+    for part in parts:
+        assert any(
+            step["name"] == part["name"]
+            and step["ts"] <= part["ts"] <= part["ts"] + part["dur"] <= step["ts"] + step["dur"]
+            for step in steps
+        )
+
+
+def test_a_trace_that_cannot_be_written(dense_onnx, tmp_path):
+    assert_refused("bench", dense_onnx, "--trace", tmp_path / "no/t", saying=["cannot write"])
+    onnxc("bench", dense_onnx, "--trace", dense_onnx, status=2)
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_kernels_are_named_for_perf_only_when_asked(asked, dense_oxc):
+    saying_its_pid = ["sh", "-c", 'echo $$ >&2; exec "$@"', "sh"]
+    flags = ["--input=1x37xf32", *(["--perf-map"] if asked else [])]
+    pid = int(onnxc("run", dense_oxc, *flags, under=saying_its_pid).stderr)
+    path = Path(f"/tmp/perf-{pid}.map")
+    try:
+        assert (path.exists() and "MatMul 'projection'" in path.read_text()) == asked
+    finally:
+        if asked:
+            path.unlink(missing_ok=True)
 
 
 def test_inspect(dense_file):

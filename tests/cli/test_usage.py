@@ -18,6 +18,8 @@ WRONG_COMMAND_LINES = [
     "run dense.onnx --threads=-1",
     "run dense.onnx --device=cuda",
     "bench dense.onnx --seconds nan",
+    "bench dense.onnx --callers 0",
+    "peak dense.onnx",
     "compile dense.onnx",
     "compile dense.onnx -o dense.onnx",
     "compile dense.onnx -o out --target z80",

@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "cli/model_file.h"
 #include "cli/progress.h"
+#include "onnx/external_data.h"
 #include "onnx/model.h"
 #include "program/oxc_file.h"
 
@@ -29,6 +30,16 @@ void check_paths(const Arguments& arguments) {
     throw UsageError(fmt::format("-o '{}': only ONNX models may be named .onnx", output));
 }
 
+onnx::Model read_model_to_keep(const Arguments& arguments) {
+  onnx::ExternalData files(arguments.model);
+  onnx::Model model = onnx::read_model(files);
+  if (files.has_read(arguments.output_path)) {
+    throw UsageError(
+        fmt::format("-o '{}' would overwrite the model's external data", arguments.output_path));
+  }
+  return model;
+}
+
 }  // namespace
 
 ExitStatus compile_command(const Arguments& arguments) {
@@ -36,7 +47,7 @@ ExitStatus compile_command(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
   const CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
-  const onnx::Model model = onnx::read_model(arguments.model);
+  const onnx::Model model = read_model_to_keep(arguments);
   if (!arguments.listing) {
     const Image image = compile(model, options);
     progress.begin("writing weights");

@@ -87,4 +87,11 @@ OwnedBytes ExternalData::read(const std::string& location, int64_t offset, int64
   return {bytes.substr(offset, size), file};
 }
 
+bool ExternalData::has_read(const std::string& path) const {
+  return std::ranges::any_of(by_real_path_, [&](const auto& entry) {
+    std::error_code absent;
+    return fs::equivalent(entry.first, path, absent);
+  });
+}
+
 }  // namespace onnxc::onnx

@@ -29,6 +29,9 @@ class ExternalData {
 
   // Opens each file once. Throws Kind::ExternalData, with `user` as the sentence's subject.
   OwnedBytes read(const std::string& location, int64_t offset, int64_t size, std::string_view user);
+  // Whether `path` names, by any link, a file that has been read.
+  bool has_read(const std::string& path) const;
+  const std::string& model_path() const { return model_path_; }
 
  private:
   std::shared_ptr<const MappedFile> open(const std::string& location, std::string_view user);
@@ -38,5 +41,10 @@ class ExternalData {
   std::unordered_map<std::string, std::shared_ptr<const MappedFile>> by_real_path_;
   size_t mapping_count_ = 0;
 };
+
+struct Model;
+
+// As `read_model` of onnx/model.h, for a caller that asks which files the model needs.
+Model read_model(ExternalData& files);
 
 }  // namespace onnxc::onnx

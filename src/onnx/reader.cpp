@@ -261,14 +261,18 @@ Model Parser::parse_model(std::string_view message) {
 
 }  // namespace
 
-Model read_model(const std::string& path) {
+Model read_model(ExternalData& files) {
   try {
-    const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-    ExternalData external(path);
-    return Parser({.owner = file, .external = &external}).parse_model(file->text());
+    const std::shared_ptr<const MappedFile> file = MappedFile::open(files.model_path());
+    return Parser({.owner = file, .external = &files}).parse_model(file->text());
   } catch (const Error& error) {
-    throw reading_error(error, path);
+    throw reading_error(error, files.model_path());
   }
+}
+
+Model read_model(const std::string& path) {
+  ExternalData files(path);
+  return read_model(files);
 }
 
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {

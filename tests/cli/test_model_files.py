@@ -58,6 +58,15 @@ def test_missing_external_data(command, tmp_path):
     assert_refused(*command, path, saying=["external-data", "weights.bin"])
 
 
+@pytest.mark.parametrize("output", ["weights.bin", "link"])
+def test_a_program_never_replaces_external_data(output, tmp_path):
+    path, data = save_split(tmp_path, "weights.bin")
+    (tmp_path / "weights.bin").write_bytes(data)
+    (tmp_path / "link").symlink_to("weights.bin")
+    assert "would overwrite" in onnxc("compile", path, "-o", tmp_path / output, status=2).stderr
+    assert (tmp_path / "weights.bin").read_bytes() == data
+
+
 def test_external_data_cut_short(command, tmp_path):
     path, data = save_split(tmp_path, "weights.bin")
     (tmp_path / "weights.bin").write_bytes(data[:-1])

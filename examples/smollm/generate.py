@@ -31,7 +31,9 @@ def generate(
         ids, mask = f"1x{len(new)}xi64={' '.join(map(str, new))}", f"1x{total}xi64=1"
         inputs = [f"--input={spec}" for spec in (ids, mask, f"*{past}")]
         outputs = [f"--output={spec}" for spec in (f"@{logits}", *[f"+{present}"] * cache_count)]
-        subprocess.run([onnxc, "run", program, *inputs, *outputs], check=True, stdout=subprocess.PIPE)
+        subprocess.run(
+            [onnxc, "run", program, *inputs, *outputs], check=True, stdout=subprocess.PIPE
+        )
         present.replace(past)
         token = int(np.load(logits)[0, -1].argmax())
         yield token
@@ -51,7 +53,9 @@ def main() -> None:
     prompt = tokenizer.encode(CHAT.format(question=args.question)).ids
     with tempfile.TemporaryDirectory() as scratch:
         program = Path(scratch, "model.oxc")
-        subprocess.run([args.onnxc, "compile", args.folder / "model.onnx", "-o", program], check=True)
+        subprocess.run(
+            [args.onnxc, "compile", args.folder / "model.onnx", "-o", program], check=True
+        )
         tokens = generate(args.onnxc, program, config["decoder"], prompt, Path(scratch))
         answer = takewhile(lambda token: token != config["eos_token_id"], tokens)
         text = DecodeStream()  # Holds back a character until all of its tokens have come.

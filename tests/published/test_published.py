@@ -212,6 +212,11 @@ def test_quantised_minilm_is_as_close_to_its_floats_as_in_onnx_runtime(tmp_path)
     assert np.linalg.norm(actual - floats) <= NOISE_MARGIN * theirs
 
 
+def distance_of_logits(a, b):
+    """Leaves out a shift of all of a token's logits, which changes no probability."""
+    return np.linalg.norm((a - b) - (a - b).mean(-1, keepdims=True))
+
+
 def test_smollm_on_a_prompt_and_one_more_token(tmp_path):
     """The model lets MatMulNBits round its activations to 8 bits. Without that, logits must match."""
     folder = provide_smollm()
@@ -233,12 +238,12 @@ def test_smollm_on_a_prompt_and_one_more_token(tmp_path):
         floats = outputs.pop("logits")
         [actual, *_], expected = as_built.run(values)
         assert actual[0, -1].argmax() == expected["logits"][0, -1].argmax()
-        ours.append(actual - floats)
-        theirs.append(expected["logits"] - floats)
-        print([np.linalg.norm(x) for x in (ours[-1], theirs[-1], floats, actual-expected["logits"])])
+        ours.append(distance_of_logits(actual, floats))
+        theirs.append(distance_of_logits(expected["logits"], floats))
         values = {name.replace("present", "past_key_values"): x for name, x in outputs.items()}
         values["input_ids"] = floats[:, -1:].argmax(-1)
         values["attention_mask"] = np.ones((1, len(prompt) + 1), np.int64)
+    assert np.linalg.norm(ours) <= NOISE_MARGIN * np.linalg.norm(theirs)
 
 
 def test_the_smollm_example_answers():

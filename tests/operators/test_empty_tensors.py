@@ -1,9 +1,10 @@
-"""An empty tensor takes no time, however long its other axes are."""
+"""Empty tensors take no time, however long their other axes are, and their zeros count."""
 
 import numpy as np
 import pytest
+from onnx import helper
 
-from harness.oracle import check_node
+from harness.oracle import check_model, check_node, make_model
 
 LONG = 2**40
 
@@ -28,3 +29,13 @@ def test_it_is_not_walked(op_type, shape, axes, attributes, result_shape, dynami
         oracle=np.zeros(result_shape, np.float32),
         **attributes,
     )
+
+
+@pytest.mark.parametrize("like", [(0, 3, 2), (4, 0, 1), (0, 0, 1), (2, 3, 4)])
+def test_a_zero_from_another_shape_copies_in_a_reshape(like):
+    nodes = [
+        helper.make_node("Shape", ["like"], ["shape"]),
+        helper.make_node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    feeds = {"x": np.arange(24).reshape(4, 6), "like": np.zeros(like)}
+    check_model(make_model(nodes, feeds, ["y"], dynamic=True), feeds)

@@ -9,6 +9,12 @@ namespace {
 
 Value identity(Node& node) { return node.operand(0); }
 
+bool shares_a_symbol(Dim a, Dim b) {
+  return std::ranges::any_of(subexpressions(a), [&](Dim part) {
+    return part.parts().op == DimParts::Op::Symbol && mentions(b, part);
+  });
+}
+
 // In a Reshape, a 0 stands for the input's dimension on the same axis.
 Dim copy_if_zero(const Node& node, Value x, Dim given, int axis) {
   if (axis >= x.rank()) {
@@ -18,9 +24,10 @@ Dim copy_if_zero(const Node& node, Value x, Dim given, int axis) {
   }
   const Dim old = node.graph().resolve(x.dim(axis));
   if (given == old) return given;
-  if (given.is_constant() || given.range().min < 0) return choose(equal(given, 0), old, given);
-  // A size that was computed from shapes is meant as it stands. Leaving a choice in the dimension
-  // would hide from all that follows that it equals others.
+  if (given.range().min < 0 || !shares_a_symbol(given, node.graph().resolve(product(x.shape()))))
+    return choose(equal(given, 0), old, given);
+  // A size that was computed from the input's own is meant as it stands. Leaving a choice in the
+  // dimension would hide from all that follows that it equals others.
   node.require(at_least(given, 1) || equal(old, 0), Kind::ShapeMismatch,
                "dimension {} of the new shape comes to 0, which would copy the {} of {}", axis, old,
                x);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/attention.h"
+#include "ops/cache_format.h"
 #include "ops/formulas.h"
 #include "ops/moments.h"
 #include "ops/steps.h"
@@ -31,9 +32,6 @@ class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(const Node& node)
       : node_(node), graph_(node.graph()), heads_(read_heads()) {
-    if (node.has_input(kKeyScale) || node.has_input(kValueScale))
-      throw Error(Kind::UnsupportedOperator,
-                  "onnxc has no quantised cache for GroupQueryAttention");
     total_ = max(node.dim_of(node.scalar_input(kTotalLength, kIndices)), 0);
     const Dim held = past(kPastKeys, heads_.keys).dim(2);
     capacity_ = slides() ? held : max(held, total_);
@@ -52,17 +50,21 @@ class GroupQueryAttention {
       if (!slides() && !node_.has_input(kQueryLengths)) return extended(past(index, fresh), fresh);
       return read_cache(node_, past(index, fresh), fresh, step_, first, count);
     };
-    const Value present_keys = read(kPastKeys, heads_.keys, dropped(step_.end), capacity_);
-    const Value present_values = read(kPastValues, heads_.values, dropped(step_.end), capacity_);
+    const CacheFormat key_format(node_, heads_.keys, "k_quant_type", kPastKeys, kKeyScale);
+    const CacheFormat value_format(node_, heads_.values, "v_quant_type", kPastValues, kValueScale);
+    const Value new_keys = key_format.encode(heads_.keys);
+    const Value new_values = value_format.encode(heads_.values);
+    const Value present_keys = read(kPastKeys, new_keys, dropped(step_.end), capacity_);
+    const Value present_values = read(kPastValues, new_values, dropped(step_.end), capacity_);
     const auto seen = [&](int index, Value fresh, Value present) {
       return slides() ? read(index, fresh, step_.oldest, reach) : slice(present, 2, 0, reach);
     };
-    const Value keys = seen(kPastKeys, heads_.keys, present_keys);
+    const Value keys = key_format.decode(seen(kPastKeys, new_keys, present_keys));
     const Value products = attention_scores(node_, heads_.queries, keys, nonzero_scale(node_));
     const Value scores = with_hidden_keys(biased(soft_capped(node_, products)));
     const Value weights = attention_weights(scores, sink(scores));
-    const Value y =
-        weighted_values(node_, weights, seen(kPastValues, heads_.values, present_values));
+    const Value values = value_format.decode(seen(kPastValues, new_values, present_values));
+    const Value y = weighted_values(node_, weights, values);
     const DType dtype = heads_.queries.dtype();
     const Value hidden = scores <= -std::numeric_limits<double>::infinity();
     const Value shown = node_.integer("qk_output", 0) == 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from harness.oracle import ask, check_model, check_node, check_refused, node_model
 
@@ -158,6 +158,49 @@ GROUPED = [
 def test_group_query_attention(inputs, options, dynamic):
     options = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3, "dynamic": dynamic} | options
     check_node("GroupQueryAttention", inputs, **MS, **options)
+
+
+def with_quantised_cache(length, end, held, bits=8, mode="PER_TENSOR"):
+    random = np.random.default_rng(0)
+    inputs = grouped(length, [end], 0, more=[*ROTARY, None, None, None])
+    codes = random.integers(0, 256, (2, 1, 2, held, 2 * bits), np.uint8)
+    inputs[3:5] = codes.view(np.int8) if bits == 8 else codes
+    shape = (2, 1) if mode == "PER_TENSOR" else (2, 1, 2, 1, 16)
+    inputs += list(random.uniform(1, 2, shape).astype(np.float32) / 2 ** (bits - 1))
+    return inputs, {"k_quant_type": mode, "v_quant_type": mode, "kv_cache_bit_width": bits}
+
+
+@pytest.mark.parametrize(("length", "end", "held"), [(3, 3, 0), (1, 5, 4), (2, 6, 6)])
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("mode", ["PER_TENSOR", "PER_CHANNEL"])
+def test_quantised_cache(length, end, held, bits, mode):
+    inputs, options = with_quantised_cache(length, end, held, bits, mode)
+    options |= {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "outputs": 3}
+    check_node("GroupQueryAttention", inputs, dynamic=length == 1, **MS, **options)
+
+
+def test_cache_of_8_bit_floats():
+    """ONNX Runtime has none for CPUs, so it attends to what the codes stand for."""
+    f8, scale = helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN), np.float32([0.25])
+    options = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+    inputs = grouped(1, [5], 4, more=[None] * 5)
+    codes = [(x / scale).astype(f8) for x in inputs[1:5]]
+    rounded = [inputs[0], *(x.astype(np.float32) * scale for x in codes), *inputs[5:]]
+    y, *caches = from_ort("GroupQueryAttention", rounded, **options)
+    inputs[3:5] = codes[2:]
+    options |= {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR"}
+    expected = [y, *((cache / scale).astype(f8) for cache in caches)]
+    check_node("GroupQueryAttention", [*inputs, scale, scale], oracle=expected, **MS, **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "saying"),
+    [({"kv_cache_bit_width": 4}, "kv_cache_bit_width"), ({"v_quant_type": "PER_CHANNEL"}, "scale")],
+)
+def test_bad_quantised_cache(change, saying):
+    inputs, options = with_quantised_cache(1, 5, 4)
+    options |= {"num_heads": 4, "kv_num_heads": 2} | change
+    check_refused("GroupQueryAttention", inputs, saying=saying, **MS, **options)
 
 
 @pytest.mark.parametrize(("length", "end"), [(1, 4), (3, 9), (7, 7)])

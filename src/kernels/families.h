@@ -76,7 +76,7 @@ std::span<const LibraryKernel> lookup_kernels();
 // zip_map(f32[n, k], keys[k]) -> a sequence of n maps
 std::span<const LibraryKernel> map_kernels();
 
-// walk_trees(x[n, features], the tables of kernels/trees.h...) {targets, combiner}
+// walk_trees(x[n, features], the tables of kernels/trees.h...) {targets, combiner, even_votes}
 //   -> scores[n, targets], and bools that say which of them got a vote
 std::span<const LibraryKernel> tree_kernels();
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
@@ -11,8 +12,18 @@
 namespace onnxc {
 namespace {
 
-// This many rows walk a tree together: it stays in cache, and their loads overlap.
-constexpr int64_t kRowsPerBlock = 32;
+// This many walks, of rows through trees, go down a level at a time. No step then waits for the
+// one before it, and no jump depends on the data. Rows come first, so that a tree stays in cache.
+constexpr int64_t kWalksPerBlock = 256;
+
+struct Block {
+  int64_t first_row;
+  int64_t rows;
+  std::span<const int32_t> roots;
+};
+
+// A walk's place in its block is tree * rows + row.
+using Links = std::array<int32_t, kWalksPerBlock>;
 
 template <class Real>
 class TreeWalker {
@@ -20,67 +31,134 @@ class TreeWalker {
   TreeWalker(std::span<const Datum> operands, const Attributes& attributes, DType dtype)
       : x_(checked_tensor(operands[0], dtype, 2)),
         roots_(checked_tensor(operands[1], DType::I32, 1)),
-        branches_(checked_tensor(operands[2], DType::I32, 2)),
-        thresholds_(checked_tensor(operands[3], dtype, 1)),
+        branches_(checked_tensor(operands[2], DType::I64, 2)),
+        outcomes_(checked_tensor(operands[3], DType::U8, 1)),
         leaves_(checked_tensor(operands[4], DType::I32, 1)),
         targets_(checked_tensor(operands[5], DType::I32, 1)),
         weights_(checked_tensor(operands[6], dtype, 1)),
         combiner_(static_cast<Combiner>(integer_attribute(attributes, "combiner"))),
         width_(integer_attribute(attributes, "targets")),
+        even_votes_(integer_attribute(attributes, "even_votes")),
         scores_(Tensor::zeros(dtype, {x_.extents()[0], width_})),
         voted_(Tensor::zeros(DType::Bool, scores_.extents())) {
-    check_tables(branches_.extents() == Extents{thresholds_.size(), kTreeBranchFields} &&
-                 targets_.size() == weights_.size());
+    check_tables(branches_.extents() == Extents{outcomes_.size(), kTreeBranchWords<Real>} &&
+                 targets_.size() == weights_.size() && even_votes_ <= width_);
   }
 
   std::vector<Datum> run() {
-    const int64_t rows = x_.extents()[0];
-    std::array<int32_t, kRowsPerBlock> block;
-    for (int64_t first = 0; first < rows; first += kRowsPerBlock) {
-      const std::span<int32_t> links(block.data(), std::min(kRowsPerBlock, rows - first));
-      for (const int32_t root : roots_.elements<int32_t>()) {
-        std::fill(links.begin(), links.end(), root);
-        descend(first, links);
-        for (int64_t i = 0; i < std::ssize(links); ++i) vote(first + i, ~links[i]);
+    const int64_t all_rows = x_.extents()[0];
+    Links links;
+    for (int64_t first = 0; first < all_rows; first += kWalksPerBlock) {
+      const int64_t rows = std::min(kWalksPerBlock, all_rows - first);
+      for (std::span<const int32_t> roots = roots_.elements<int32_t>(); !roots.empty();) {
+        const Block block = {first, rows,
+                             roots.first(std::min(kWalksPerBlock / rows, std::ssize(roots)))};
+        descend(block, links);
+        vote(block, links);
+        roots = roots.subspan(block.roots.size());
       }
+    }
+    if (votes_evenly() && roots_.size() > 0) {
+      for (int64_t row = 0; row < all_rows; ++row)
+        std::fill_n(voted_.mutable_elements<bool>().data() + (row * width_), even_votes_, true);
     }
     return {scores_, voted_};
   }
 
  private:
-  static int32_t outcome(Real feature, Real threshold) {
-    return ((feature < threshold) * kBelow) | ((feature == threshold) * kEqual) |
-           ((feature > threshold) * kAbove) | (std::isnan(feature) * kMissing);
+  using Branch = TreeBranch<Real>;
+
+  bool votes_evenly() const { return even_votes_ > 0 && combiner_ == Combiner::Add; }
+
+  // Any branch's step, with any feature.
+  int32_t follow(const Branch& branch, uint8_t outcomes, const Real* sample) const {
+    const uint64_t column = branch.feature & (kNotPlain - 1);
+    check_tables(column < static_cast<uint64_t>(x_.extents()[1]));
+    const Real x = sample[column];
+    const int32_t outcome = ((x < branch.threshold) * kBelow) | ((x == branch.threshold) * kEqual) |
+                            ((x > branch.threshold) * kAbove) | (std::isnan(x) * kMissing);
+    return branch.links[(outcome & outcomes) != 0];
   }
 
-  // Moves the links of the rows from `first` on, a level at a time, until all are at leaves.
-  void descend(int64_t first, std::span<int32_t> links) const {
-    const auto* branches = reinterpret_cast<const TreeBranch*>(branches_.bytes());
-    const std::span<const Real> thresholds = thresholds_.elements<Real>();
-    const auto features = static_cast<size_t>(x_.extents()[1]);
-    const Real* block = x_.elements<Real>().data() + (first * features);
-    std::array<uint8_t, kRowsPerBlock> walking;
+  // Leaves a link to a leaf in the place of each of the block's walks.
+  void descend(const Block& block, Links& links) const {
+    const auto* branches = reinterpret_cast<const Branch*>(branches_.bytes());
+    const std::span<const uint8_t> outcomes = outcomes_.elements<uint8_t>();
+    const int64_t features = x_.extents()[1];
+    const auto plain_features = static_cast<uint64_t>(std::min<int64_t>(features, kNotPlain));
+    const Real* first_sample = x_.elements<Real>().data() + (block.first_row * features);
+
+    std::array<const Real*, kWalksPerBlock> samples;
+    std::array<std::array<uint16_t, kWalksPerBlock>, 2> lists;  // The places of unfinished walks.
     size_t count = 0;
-    for (size_t row = 0; row < links.size() && links[row] >= 0; ++row) walking[count++] = row;
-    while (count > 0) {
-      size_t kept = 0;
-      for (const uint8_t row : std::span(walking).first(count)) {
-        const auto at = static_cast<uint32_t>(links[row]);
-        check_tables(at < thresholds.size());
-        const TreeBranch& branch = branches[at];
-        check_tables(static_cast<size_t>(branch.feature) < features);
-        const Real feature = block[(row * features) + branch.feature];
-        links[row] = branch.links[(outcome(feature, thresholds[at]) & branch.true_outcomes) != 0];
-        check_tables(static_cast<uint32_t>(links[row]) > at);  // As unsigned, leaves come last.
-        walking[kept] = row;
-        kept += links[row] >= 0;
+    uint16_t next_place = 0;
+    for (const int32_t root : block.roots) {
+      for (int64_t row = 0; row < block.rows; ++row, ++next_place) {
+        links[next_place] = root;
+        samples[next_place] = first_sample + (row * features);
+        lists[0][count] = next_place;
+        count += root >= 0;
       }
-      count = kept;
+    }
+    for (size_t level = 0; count > 0; ++level) {
+      check_tables(level < outcomes.size());
+      const std::span<const uint16_t> walking(lists[level % 2].data(), count);
+      uint16_t* kept = lists[1 - (level % 2)].data();
+      count = 0;
+      for (const uint16_t place : walking) {
+        const auto at = static_cast<uint32_t>(links[place]);
+        check_tables(at < outcomes.size());
+        const Branch& branch = branches[at];
+        const Real* sample = samples[place];
+        int32_t link = 0;
+        if (branch.feature < plain_features &&
+            !std::isunordered(sample[branch.feature], branch.threshold)) [[likely]] {
+          link = branch.links[sample[branch.feature] > branch.threshold];
+        } else {
+          link = follow(branch, outcomes[at], sample);
+        }
+        links[place] = link;
+        kept[count] = place;
+        count += link >= 0;
+      }
     }
   }
 
   // Sums are taken in the trees' order and type, as in ONNX Runtime, so that ties fall alike.
-  void vote(int64_t row, int64_t leaf) {
+  void vote(const Block& block, const Links& links) {
+    for (int64_t tree = 0; tree < std::ssize(block.roots); ++tree) {
+      const std::span<const int32_t> ends = std::span(links).subspan(tree * block.rows, block.rows);
+      if (votes_evenly()) {
+        add_even_votes(block.first_row, ends);
+      } else {
+        for (int64_t i = 0; i < block.rows; ++i) combine_votes(block.first_row + i, ~ends[i]);
+      }
+    }
+  }
+
+  void add_even_votes(int64_t first_row, std::span<const int32_t> ends) {
+    constexpr int64_t kLanes = 4;
+    const std::span<const Real> all_weights = weights_.elements<Real>();
+    const int64_t votes = even_votes_, width = width_, leaves = std::ssize(all_weights) / votes;
+    Real* scores = scores_.mutable_elements<Real>().data() + (first_row * width);
+    for (const int32_t end : ends) {
+      check_tables(~end < leaves);
+      const Real* weights = all_weights.data() + (~end * votes);
+      int64_t i = 0;
+      // Classes are few, and a loop that the C++ compiler vectorises starts too slowly for them.
+      for (; i + kLanes <= votes; i += kLanes) {
+        Real __attribute__((vector_size(kLanes * sizeof(Real)))) sums, terms;
+        std::memcpy(&sums, scores + i, sizeof(sums));
+        std::memcpy(&terms, weights + i, sizeof(terms));
+        sums += terms;
+        std::memcpy(scores + i, &sums, sizeof(sums));
+      }
+      for (int64_t rest = 0; rest < votes % kLanes; ++rest) scores[i + rest] += weights[i + rest];
+      scores += width;
+    }
+  }
+
+  void combine_votes(int64_t row, int64_t leaf) {
     check_tables(leaf + 1 < leaves_.size());
     const int32_t begin = leaves_.elements<int32_t>()[leaf];
     const int32_t end = leaves_.elements<int32_t>()[leaf + 1];
@@ -104,12 +182,13 @@ class TreeWalker {
   Tensor x_;
   Tensor roots_;
   Tensor branches_;
-  Tensor thresholds_;
+  Tensor outcomes_;
   Tensor leaves_;
   Tensor targets_;
   Tensor weights_;
   Combiner combiner_;
   int64_t width_;
+  int64_t even_votes_;
   Tensor scores_;
   Tensor voted_;
 };

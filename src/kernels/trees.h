@@ -1,18 +1,20 @@
 // The tables of the `walk_trees` kernel. T is f32 or f64.
 //
 //   roots        i32[trees]         a link to each tree
-//   branches     i32[branches, 4]   a TreeBranch in each row
-//   thresholds   T[branches]
+//   branches     i64[branches, ...] the bytes of a TreeBranch<T> in each row
+//   outcomes     u8[branches]       for which outcomes each branch takes its second link
 //   leaves       i32[leaves + 1]    where the votes of each leaf begin
 //   targets      i32[votes]
 //   weights      T[votes]
 //
 // A link is the position of a branch, or the complement (~) of that of a leaf. A branch links only
-// to later branches, so that every walk ends.
+// to later branches, so that every walk ends. If the attribute `even_votes` is n > 0, each leaf
+// votes for the targets 0 to n - 1 in that order.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
 namespace onnxc {
 
@@ -22,11 +24,19 @@ inline constexpr int32_t kEqual = 2;
 inline constexpr int32_t kAbove = 4;
 inline constexpr int32_t kMissing = 8;  // The feature is NaN.
 
+// A plain branch takes its second link for a greater feature, and its first for any other number.
+// Walks look up `outcomes` only for a NaN, or where a branch's feature has this bit.
+inline constexpr uint32_t kNotPlain = uint32_t{1} << 31;
+
+template <class Real>
 struct TreeBranch {
-  int32_t feature = 0;
-  int32_t true_outcomes = 0;          // A union of the bits above.
-  std::array<int32_t, 2> links = {};  // If false, and if true.
+  std::array<int32_t, 2> links = {};
+  Real threshold = 0;
+  // As wide as the threshold, which leaves no padding.
+  std::conditional_t<sizeof(Real) == sizeof(uint32_t), uint32_t, uint64_t> feature = 0;
 };
-inline constexpr int64_t kTreeBranchFields = sizeof(TreeBranch) / sizeof(int32_t);
+
+template <class Real>
+inline constexpr int64_t kTreeBranchWords = sizeof(TreeBranch<Real>) / sizeof(int64_t);
 
 }  // namespace onnxc

@@ -2,6 +2,8 @@
 #include "ops/forest.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "kernels/library.h"
 
@@ -36,29 +38,65 @@ std::vector<int32_t> top_down_order(const Forest& forest) {
   return order;
 }
 
+// Restates a test of order as "is greater", which the kernel walks fastest. NaNs go where they did.
+template <class Real>
+void make_plain(Forest::Test& test, Real& threshold) {
+  constexpr Real kLowest = -std::numeric_limits<Real>::infinity();
+  if (std::isnan(threshold)) return;
+  if ((test.true_outcomes & (kBelow | kAbove)) == kBelow) {
+    test.true_outcomes ^= kBelow | kEqual | kAbove | kMissing;
+    std::swap(test.links[0], test.links[1]);
+  }
+  if ((test.true_outcomes & ~kMissing) == (kEqual | kAbove) && threshold != kLowest) {
+    // A caller may have told the CPU to read subnormal numbers as zero.
+    const Real below = std::nextafter(threshold, kLowest);
+    if (std::fpclassify(below) == FP_SUBNORMAL) return;
+    test.true_outcomes &= ~kEqual;
+    threshold = below;
+  }
+}
+
+// What the kernel calls `even_votes`.
+int64_t even_votes(const Forest& forest) {
+  const size_t count = forest.leaves.empty() ? 0 : forest.leaves.front().size();
+  for (const std::vector<Forest::Vote>& leaf : forest.leaves) {
+    if (leaf.size() != count) return 0;
+    for (int64_t i = 0; i < std::ssize(leaf); ++i)
+      if (leaf[i].target != i) return 0;
+  }
+  return static_cast<int64_t>(count);
+}
+
 struct Tables {
   Integers roots;
-  Integers branches;
-  std::vector<double> thresholds;
+  Tensor branches;
+  Integers outcomes;
   Integers leaves = {0};
   Integers targets;
   std::vector<double> weights;
   int64_t features = 0;  // How many a sample must have.
 };
 
+template <class Real>
 Tables lay_out(const Forest& forest) {
   const std::vector<int32_t> order = top_down_order(forest);
-  Integers positions(forest.branches.size());
-  for (int64_t i = 0; i < std::ssize(order); ++i) positions[order[i]] = i;
+  std::vector<int32_t> positions(forest.branches.size());
+  for (int32_t i = 0; i < std::ssize(order); ++i) positions[order[i]] = i;
   const auto moved = [&](int32_t link) { return link < 0 ? link : positions[link]; };
 
   Tables tables;
   for (const int32_t root : forest.roots) tables.roots.push_back(moved(root));
+  tables.branches = Tensor::zeros(DType::I64, {std::ssize(order), kTreeBranchWords<Real>});
+  auto* rows = reinterpret_cast<TreeBranch<Real>*>(tables.branches.mutable_bytes());
   for (const int32_t at : order) {
-    const auto& [test, threshold] = forest.branches[at];
-    tables.branches.insert(tables.branches.end(), {test.feature, test.true_outcomes,
-                                                   moved(test.links[0]), moved(test.links[1])});
-    tables.thresholds.push_back(threshold);
+    Forest::Test test = forest.branches[at].test;
+    auto threshold = static_cast<Real>(forest.branches[at].threshold);
+    make_plain(test, threshold);
+    const uint32_t mark = (test.true_outcomes & ~kMissing) == kAbove ? 0 : kNotPlain;
+    rows[positions[at]] = {{moved(test.links[0]), moved(test.links[1])},
+                           threshold,
+                           static_cast<uint32_t>(test.feature) | mark};
+    tables.outcomes.push_back(test.true_outcomes);
     tables.features = std::max(tables.features, int64_t{test.feature} + 1);
   }
   for (const std::vector<Forest::Vote>& leaf : forest.leaves) {
@@ -74,14 +112,14 @@ Tables lay_out(const Forest& forest) {
 }  // namespace
 
 Votes walk_forest(const Node& node, const Forest& forest, Value samples, Combiner combiner) {
-  const Tables tables = lay_out(forest);
+  const DType real =
+      samples.dtype() == DType::F64 || forest.has_f64_thresholds ? DType::F64 : DType::F32;
+  const Tables tables = real == DType::F64 ? lay_out<double>(forest) : lay_out<float>(forest);
   node.require(at_least(samples.dim(1), tables.features), Kind::ShapeMismatch,
                "the trees read {} features, but the samples are {}", tables.features, samples);
   node.require(at_most(forest.targets, kMaxExtent), Kind::LimitExceeded, "{} targets are too many",
                forest.targets);
   Graph& graph = node.graph();
-  const DType real =
-      samples.dtype() == DType::F64 || forest.has_f64_thresholds ? DType::F64 : DType::F32;
   const auto indices = [&](const Integers& list) {
     return constant(graph, Tensor::of_integers(DType::I32, {std::ssize(list)}, list));
   };
@@ -91,14 +129,16 @@ Votes walk_forest(const Node& node, const Forest& forest, Value samples, Combine
   const Values operands = {
       cast(samples, real),
       indices(tables.roots),
-      reshape(indices(tables.branches), {std::ssize(tables.thresholds), kTreeBranchFields}),
-      reals(tables.thresholds),
+      constant(graph, tables.branches),
+      constant(graph,
+               Tensor::of_integers(DType::U8, {std::ssize(tables.outcomes)}, tables.outcomes)),
       indices(tables.leaves),
       indices(tables.targets),
       reals(tables.weights)};
   const Values results = call_kernel(
       graph, "walk_trees", operands,
-      {attribute("targets", forest.targets), attribute("combiner", static_cast<int>(combiner))});
+      {attribute("targets", forest.targets), attribute("combiner", static_cast<int>(combiner)),
+       attribute("even_votes", even_votes(forest))});
   return {results[0], results[1]};
 }
 

@@ -1,6 +1,7 @@
 // Ensembles of decision trees: ONNX's two encodings of them, and the call that walks one.
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,13 @@ namespace onnxc {
 
 // Links are those of kernels/trees.h. They are in range, but may form cycles.
 struct Forest {
+  struct Test {
+    int32_t feature = 0;
+    int32_t true_outcomes = 0;          // A union of kBelow, kEqual, kAbove and kMissing.
+    std::array<int32_t, 2> links = {};  // If false, and if true.
+  };
   struct Branch {
-    TreeBranch test;
+    Test test;
     double threshold = 0;
   };
   struct Vote {

@@ -124,6 +124,48 @@ def test_tree_regressor(function):
     check("TreeEnsembleRegressor", HOLES, forest("target", [0]) | attributes)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_features_at_and_beside_extreme_thresholds(dtype):
+    limits = np.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, limits.tiny, 1, limits.max, np.inf], dtype)
+    edges = np.concatenate([sizes, -sizes])
+    with np.errstate(over="ignore"):
+        x = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+    x = np.append(x, dtype(np.nan))[:, None]
+    tests = [np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal]
+    stumps = [(mode, edge, missing) for mode in range(6) for edge in edges for missing in (0, 1)]
+    modes, splits, missing_is_true = zip(*stumps, strict=True)
+    count = len(stumps)
+    model = {
+        "n_targets": count,
+        "tree_roots": list(range(count)),
+        "nodes_modes": tensor(modes, np.uint8),
+        "nodes_featureids": [0] * count,
+        "nodes_splits": tensor(splits, dtype),
+        "nodes_missing_value_tracks_true": list(missing_is_true),
+        "nodes_truenodeids": list(range(count)),
+        "nodes_trueleafs": [1] * count,
+        "nodes_falsenodeids": [count] * count,
+        "nodes_falseleafs": [1] * count,
+        "leaf_targetids": [*range(count), 0],
+        "leaf_weights": tensor([1] * count + [0], dtype),
+    }
+    expected = np.hstack(
+        [tests[m](x, edge) | (np.isnan(x) * missing) for m, edge, missing in stumps]
+    )
+    check("TreeEnsemble", x, model, oracle=[expected.astype(dtype)])
+
+
+@pytest.mark.parametrize("rows", [1, 100, 600])
+@pytest.mark.parametrize("votes", [3, 4, 10])
+def test_leaves_that_vote_for_each_class(rows, votes):
+    model = forest("class", [0]) | {"classlabels_int64s": list(range(10))}
+    for name in ("class_treeids", "class_nodeids"):
+        model[name] = np.repeat(model[name], votes).tolist()
+    model |= {"class_ids": list(range(votes)) * 32, "class_weights": numbers(32 * votes)}
+    check("TreeEnsembleClassifier", np.resize(HOLES, (rows, 3)), model)
+
+
 def test_thresholds_keep_double_precision():
     exact = tensor(np.array(REGRESSOR["nodes_values"]) + 1e-12, np.float64)
     attributes = {"nodes_values": None, "nodes_values_as_tensor": exact}

@@ -5,10 +5,12 @@
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
-#   make bench-decoder [BENCH_FLAGS=...]
+#   make bench-workloads, bench-kernels, bench-decoder, bench-unseen: see bench/README.md
 #   make lint, make format, make clean
 
-.PHONY: all demo test test-all bench bench-decoder lint format clean configure configure-tests build-tests
+BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
+.PHONY: all demo test test-all bench $(BENCHMARKS) lint format clean
+.PHONY: configure configure-tests build-tests
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -20,7 +22,9 @@ override MODEL := $(value MODEL)
 export MODEL
 
 JOBS ?= $(shell nproc)
-PYTHON := "$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc/venv/bin/python"
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
+PYTHON := "$(CACHE)/venv/bin/python"
+BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING \
 	-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_C_COMPILER=clang-22 \
@@ -45,12 +49,12 @@ test-all: test
 	$(PYTHON) -m pytest tests/zoo tests/published
 
 bench: all
-	@scripts/setup.sh python
-	@$(PYTHON) bench/benchmark.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
+	@scripts/setup.sh bench
+	@$(BENCHMARK) zoo $(MODELS) $(BENCH_FLAGS)
 
-bench-decoder: all
-	@scripts/setup.sh python
-	@$(PYTHON) bench/decoder.py build/bin/onnxc $(BENCH_FLAGS)
+$(BENCHMARKS): bench-%: all
+	@scripts/setup.sh bench
+	@$(BENCHMARK) $* $(MODELS) $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

@@ -14,15 +14,6 @@ import rattler
 from zoo.build import FULL_SIZE
 from zoo.compare import mismatch
 
-DEFAULT_MODELS = (
-    "resnet50-v1.5",
-    "resnet50-v2-opset7",
-    "mobilenet-v2",
-    "bert-base",
-    "vit-base",
-    "minilm-l6",
-)
-
 RECIPES = Path(__file__).resolve().parent / "zoo"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
 

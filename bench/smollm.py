@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from models import CACHE, provide_folder, provide_layered_environment
-
-Feed = dict[str, np.ndarray]
+from tensor_files import Feed
 
 
 def build(folder: Path) -> None:

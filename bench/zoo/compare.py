@@ -59,7 +59,11 @@ def mostly(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
     return None
 
 
-RULES = {"close": close, "rms": rms, "mostly": mostly}
+def finite(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
+    return None if np.isfinite(actual).all() else "not all values are finite"
+
+
+RULES = {"close": close, "rms": rms, "mostly": mostly, "finite": finite}
 
 
 def tensor_mismatch(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:

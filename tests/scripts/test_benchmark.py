@@ -3,70 +3,216 @@
 import json
 import subprocess
 import sys
-import time
+from contextlib import closing
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
 import pytest
 
-import time_onnxruntime
-from benchmark import speed_cells
+from cases import Case
+from chart import chart
+from engines import EngineFailed, Final, Peer, cost_of
 from harness.command import ONNXC, ROOT
 from harness.values import write_values
+from measure import summarise
+from peer import repeat
+from report import markdown, mean_rows, roofline_rows, scaling_rows, speed_rows
+from runners import Variant
+from variants import Trials, named_sizes
+from zoo.compare import tensor_mismatch
 
 NAME = "mobilenet-v2"
 X = np.float32([1, 4, 9])
 
 
+def model_of(body):
+    header = '<ir_version: 9, opset_import: ["" : 17]>'
+    return onnx.parser.parse_model(f"{header} g (float[n] x) => (float[n] y) {{ {body} }}")
+
+
+def write_case(folder, inputs, golds, body="y = Sqrt(x)"):
+    model = model_of(body)
+    data_sets = [folder / f"test_data_set_{index}" for index in range(len(inputs))]
+    for data_set, x, gold in zip(data_sets, inputs, golds, strict=True):
+        write_values(data_set, "input", model.graph.input, [x])
+        write_values(data_set, "output", model.graph.output, [gold])
+    onnx.save(model, folder / "model.onnx")
+    rules = {"outputs": {"*": {"rule": "close", "relative_to_max": 1e-6}}}
+    (folder / "tolerance.json").write_text(json.dumps(rules))
+    return Case(folder / "model.onnx", data_sets)
+
+
 @pytest.fixture
-def benchmark_with_gold(tmp_path, monkeypatch):
+def zoo(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder = tmp_path / "onnxc/zoo" / NAME
-    model = onnx.parser.parse_model(
-        '<ir_version: 9, opset_import: ["" : 17]> g (float[3] x) => (float[3] y) { y = Sqrt(x) }'
-    )
-
-    def run(*golds):
-        for index, gold in enumerate(golds):
-            write_values(folder / f"test_data_set_{index}", "input", model.graph.input, [X])
-            write_values(folder / f"test_data_set_{index}", "output", model.graph.output, [gold])
-        onnx.save(model, folder / "model.onnx")
-        rules = {"outputs": {"*": {"rule": "close", "relative_to_max": 1e-6}}}
-        (folder / "tolerance.json").write_text(json.dumps(rules))
-        command = [sys.executable, ROOT / "bench/benchmark.py", ONNXC, NAME]
-        quickly = ["--seconds=0.01", "--rounds=1"]
-        return subprocess.run(command + quickly, capture_output=True, text=True, timeout=120)
-
-    return run
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "onnxc/zoo"
 
 
-def test_it_prints_a_row_for_each_thread_count_and_one_of_costs(benchmark_with_gold):
-    result = benchmark_with_gold(np.sqrt(X))
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count(f"| {NAME} |") == 3
-    header, _, row = (line.split("|") for line in result.stdout.splitlines()[-3:])
-    costs = dict(zip(map(str.strip, header), row, strict=True))
-    assert 1 < int(costs["onnxc peak MB"]) < 1000
-    assert 1 < int(costs["ORT peak MB"]) < 1000
+def benchmark(*arguments):
+    quickly = ["--seconds=0.01", "--rounds=1", "--peers=onnxruntime", "--results=results.json"]
+    command = [sys.executable, ROOT / "bench/benchmark.py", ONNXC, *arguments, *quickly]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
-def test_wrong_outputs_are_not_timed(benchmark_with_gold):
-    result = benchmark_with_gold(np.sqrt(X), X)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "model.onnx, test_data_set_1" in result.stderr
-    assert "model.oxc, test_data_set_1" in result.stderr
+def test_results_are_stored_printed_and_resumed(zoo, tmp_path):
+    write_case(zoo / NAME, [X], [np.sqrt(X)])
+    first = benchmark("zoo", NAME)
+    assert first.returncode == 0, first.stderr
+    stored = json.loads((tmp_path / "results.json").read_text())
+    assert first.stdout == markdown(stored) + "\n"
+    assert list(stored[NAME]["trials"]["onnxruntime"]) == ["as exported", "static"]
+    assert list(stored[NAME]["threads"]) == ["1", "2"]
+    engines = stored[NAME]["threads"]["2"]["engines"]
+    assert {name: engine["wrong"] for name, engine in engines.items()} == {
+        "onnxc": None,
+        "onnxruntime": None,
+    }
+
+    write_case(zoo / "vit-base", [X], [X])
+    second = benchmark("zoo", NAME, "vit-base", "--resume")
+    assert second.returncode == 1
+    assert "vit-base was not timed: `wrong outputs on test_data_set_0" in second.stdout
+    updated = json.loads((tmp_path / "results.json").read_text())
+    assert updated[NAME] == stored[NAME]
+    assert list(updated["vit-base"]) == ["failure"]
 
 
-@pytest.mark.parametrize(("seconds_a_run", "runs"), [(0.25, 8), (1, 3), (3, 2), (60, 1)])
-def test_slow_models_are_run_less_often(seconds_a_run, runs, monkeypatch):
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["zoo", "nothing"], "resnet50-v1.5"),
+        (["unseen"], "timm:ARCHITECTURE"),
+        (["unseen", "timm:../x"], "timm:ARCHITECTURE"),
+        (["zoo", "--threads=0"], "positive"),
+        (["zoo", NAME], "holds no results"),
+    ],
+)
+def test_refused(zoo, tmp_path, arguments, saying):
+    (tmp_path / "results.json").write_text('{"something": "else"}')
+    result = benchmark(*arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert saying in result.stderr
+
+
+def start_peer(case, model=None):
+    return closing(Peer("onnxruntime", Variant(str(model or case.model)), case, threads=1))
+
+
+def test_a_peer_is_checked_on_every_data_set(tmp_path):
+    with start_peer(write_case(tmp_path, [X, X[:2]], [np.sqrt(X), X[:2]])) as peer:
+        assert peer.turn(0)["runs"] == 1
+        assert peer.wrong.startswith("test_data_set_1: output 'y'")
+
+
+def test_a_peer_that_cannot_load_says_why(tmp_path):
+    case = write_case(tmp_path, [X], [X], "y = Unheard(x)")
+    with start_peer(case) as peer, pytest.raises(EngineFailed, match="Unheard"):
+        peer.turn(0)
+
+
+def test_a_wrong_variant_does_not_win_a_final(tmp_path):
+    case = write_case(tmp_path, [X], [np.sqrt(X)])
+    onnx.save(model_of("y = Identity(x)"), tmp_path / "wrong.onnx")
+    with start_peer(case, tmp_path / "wrong.onnx") as wrong, start_peer(case) as right:
+        final = Final({"wrong": wrong, "right": right})
+        final.turn(0)
+    assert (final.winner, final.wrong) == ("right", None)
+
+
+def test_the_memory_of_a_peers_activations(tmp_path):
+    x = np.ones(1 << 23, np.float32)
+    with start_peer(write_case(tmp_path, [x], [x])) as peer:
+        assert 31 < peer.turn(0)["activation_mb"] < 48  # The output takes 32.
+
+
+def test_a_commands_peak_memory_is_not_that_of_its_caller():
+    assert 100 < cost_of(sys.executable, "-Sc", "b'x' * (100 << 20)").peak_mb < 130
+    ballast = b"x" * (100 << 20)
+    assert cost_of(sys.executable, "-Sc", "").peak_mb < len(ballast) / 2**21
+
+
+def test_only_shapes_that_never_change_are_made_static(tmp_path):
+    assert named_sizes(write_case(tmp_path, [X, X], [X, X])) == {"n": 3}
+    assert named_sizes(write_case(tmp_path, [X, X[:2]], [X, X])) == {}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "finalists"),
+    [
+        ({"a": 10.5, "b": 10, "c": 10.7}, ["b", "a"]),
+        ({"a": "wrong", "b": 20, "c": 10}, ["c"]),
+        ({"a": 5001, "b": 5000, "c": 5002}, ["b"]),
+        ({"a": "wrong", "b": "wrong", "c": "wrong"}, ["a"]),
+    ],
+)
+def test_finalists(outcomes, finalists):
+    trials = Trials({label: Variant(label) for label in "abc"}, outcomes)
+    assert list(trials.finalists(most=2)) == finalists
+
+
+@pytest.mark.parametrize(("seconds_a_run", "runs"), [(0.25, 8), (1.5, 2), (60, 1)])
+def test_slow_models_are_run_less_often(seconds_a_run, runs):
     spent = []
-    monkeypatch.setattr(time, "perf_counter", lambda: sum(spent))
-    times = time_onnxruntime.repeat(lambda: spent.append(seconds_a_run), fewest=3, seconds=2)
+    times = repeat(lambda: spent.append(seconds_a_run), 2, clock=lambda: sum(spent))
     assert times == [1000 * seconds_a_run] * runs
 
 
-def test_a_ratio_above_1_means_that_onnxc_is_faster():
-    ours = [{"min_ms": ms, "median_ms": ms + 1, "generated_share": 1} for ms in (4, 2, 9)]
-    theirs = [{"min_ms": 6, "median_ms": 10}] * 3
-    cells = speed_cells(ours, theirs)
-    assert (cells["Ratio of minima"], cells["Ratio of medians"]) == ("3.00", "2.00")
+@pytest.mark.parametrize(("callers", "times"), [(1, (2, 5)), (2, (10, 20))])
+def test_the_summary_of_turns(callers, times):
+    rest = {"first_run_ms": 99, "runs": 1, "peak_rss_mb": 1, "activation_mb": 1}
+    turns = [
+        {"min_ms": ms, "median_ms": ms + 1, "runs_per_second": rate} | rest
+        for ms, rate in ((4, 50), (2, 100), (9, 25))
+    ]
+    summary = summarise(turns, callers)
+    assert (summary["min_ms"], summary["median_ms"]) == times
+
+
+def test_the_rule_for_finite_values():
+    rule = {"rule": "finite"}
+    assert tensor_mismatch(X, -X, rule) is None
+    assert "finite" in tensor_mismatch(X * np.inf, X, rule)
+    assert "expected float32[3]" in tensor_mismatch(X[:2], X, rule)
+
+
+def run_of(peak=100, wrong=(), **times):
+    return {
+        "peak": {"fma_peak_gflops": peak},
+        "engines": {
+            name: {"min_ms": ms, "median_ms": ms + 1, "wrong": "bad" if name in wrong else None}
+            for name, ms in times.items()
+        },
+    }
+
+
+RUNS = {
+    "<a>": run_of(onnxc=1, onnxruntime=2, openvino=1.5),
+    "b": run_of(onnxc=1, onnxruntime=8, openvino=0.5, wrong=["openvino"]),
+}
+RESULTS = {name: {"quantised": False, "threads": {"1": run}} for name, run in RUNS.items()}
+
+
+def test_a_wrong_peer_is_marked_and_does_not_count():
+    _, row = speed_rows(RUNS)
+    assert row["OpenVINO ms"] == "wrong: 0.500 (1.50)"
+    assert (row["Times OpenVINO"], row["Times the fastest"]) == ("", "8.00 (4.50)")
+    means = [(r["Against"], r["Models"], r["Mean of minima"]) for r in mean_rows(RESULTS)]
+    assert means == [
+        ("ORT", "2 float", "4.00"),
+        ("OpenVINO", "1 float", "1.50"),
+        ("the fastest", "2 float", "3.46"),
+    ]
+
+
+def test_shares_of_the_peak():
+    threads = {"1": run_of(peak=100, onnxc=30), "2": run_of(peak=200, onnxc=20)}
+    results = {"a": {"work": {"flops": 2.7e9}, "threads": threads}}
+    assert next(scaling_rows(results))["Share"] == "0.75"
+    assert next(roofline_rows(results))["1 thread"] == "90.0 of 100.0: 90%"
+
+
+def test_the_chart_shows_each_ratio():
+    words = {text.strip() for text in ElementTree.fromstring(chart(RESULTS)).itertext()}
+    assert {"<a>", "2.00", "1.50", "8.00", "OpenVINO is wrong"} <= words

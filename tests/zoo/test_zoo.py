@@ -1,13 +1,15 @@
 """Real models against ONNX Runtime's outputs. The first run builds them: see bench/zoo."""
 
 import json
-import sys
+from contextlib import closing
 
 import pytest
 
-from benchmark import TIME_ONNXRUNTIME, cost_of, peak_mb, report_of
+from cases import Case
+from engines import Peer, cost_of
 from harness.command import ONNXC, onnxc
 from models import full_size_data_set, mismatches, provide_models
+from runners import Variant
 from zoo.build import MODELS
 from zoo.compare import mismatch
 
@@ -59,9 +61,9 @@ def full_size_unet():
     """The model's folder, its largest data set, and ONNX Runtime's peak memory on that."""
     [folder] = provide_models(["3d-unet"], full_size=True)
     data_set = full_size_data_set(folder)
-    flags = [f"--inputs={data_set}", "--threads=2", "--seconds=0"]
-    report = report_of(sys.executable, TIME_ONNXRUNTIME, folder / "model.onnx", *flags)
-    return folder, data_set, peak_mb([report])
+    model = folder / "model.onnx"
+    with closing(Peer("onnxruntime", Variant(str(model)), Case(model, [data_set]), 2)) as peer:
+        return folder, data_set, peer.check()["peak_rss_mb"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--dim=batch=1"]], ids=["dynamic", "fixed"])

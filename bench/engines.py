@@ -1,0 +1,190 @@
+"""The engines that take turns on a case. Each runs in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from cases import Case
+from runners import Variant
+from zoo.compare import mismatch
+
+PEER = Path(__file__).resolve().with_name("peer.py")
+COST = PEER.with_name("cost.py")
+
+Report = dict[str, float]
+"""Fields of `onnxc bench --json`."""
+
+
+class EngineFailed(Exception):
+    pass
+
+
+class Engine(Protocol):
+    wrong: str | None
+    """How its outputs differ from the gold. It is known after the first turn."""
+
+    def turn(self, seconds: float) -> Report: ...
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_mb: float
+    """In MiB, as all memory here is."""
+
+
+def output_of(*command: str | Path) -> str:
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if run.returncode != 0:
+        raise EngineFailed(f"status {run.returncode}: {run.stderr.strip()}")
+    return run.stdout
+
+
+def cost_of(*command: str | Path) -> Cost:
+    return Cost(*json.loads(output_of(sys.executable, "-S", COST, *command)))
+
+
+def report_of(*command: str | Path) -> Report:
+    report: Report = json.loads(output_of(*command, "--json"))
+    return report
+
+
+def first_mismatch(case: Case, outputs: Path) -> str | None:
+    """The outputs of data set N are in the folder N of `outputs`."""
+    for index, data_set in enumerate(case.data_sets):
+        if problem := mismatch(data_set.parent, data_set, outputs / str(index)):
+            return f"{data_set.name}: {problem}"
+    return None
+
+
+class Onnxc:
+    """Each turn is a new process, as a program loads in a millisecond."""
+
+    def __init__(self, onnxc: Path, program: Path, case: Case, threads: int) -> None:
+        self.onnxc, self.case = onnxc, case
+        self.arguments = [str(program), f"--threads={threads}"]
+        self.checked = False
+        self.wrong: str | None = None
+
+    def bench(self, seconds: float, *flags: str) -> Report:
+        inputs = [f"--inputs={data_set}" for data_set in self.case.data_sets]
+        load = [f"--seconds={seconds}", f"--callers={self.case.callers}"]
+        return report_of(self.onnxc, "bench", *self.arguments, *inputs, *load, *flags)
+
+    def turn(self, seconds: float) -> Report:
+        if self.checked:
+            return self.bench(seconds)
+        with tempfile.TemporaryDirectory() as outputs:
+            if len(self.case.data_sets) == 1:  # This saves a run, which may take many seconds.
+                report = self.bench(seconds, f"--outputs={outputs}/0")
+            else:
+                for index, data_set in enumerate(self.case.data_sets):
+                    files = [f"--inputs={data_set}", f"--outputs={outputs}/{index}"]
+                    output_of(self.onnxc, "run", *self.arguments, *files)
+                report = self.bench(seconds)
+            self.checked, self.wrong = True, first_mismatch(self.case, Path(outputs))
+        return report
+
+
+class Peer:
+    """A process of peer.py. It lives, idle between its turns, until it is closed."""
+
+    def __init__(
+        self, name: str, variant: Variant, case: Case, threads: int, *, cpu_time: bool = False
+    ) -> None:
+        """Returns while the model is still loading."""
+        self.name, self.case = name, case
+        self.wrong: str | None = None
+        self.loaded: Report = {}
+        self.first: Report = {}
+        self.home = tempfile.TemporaryDirectory()
+        home = Path(self.home.name)
+        # OpenVINO sends usage data unless this file says no.
+        (home / "intel").mkdir()
+        (home / "intel/openvino_telemetry").write_text("0")
+        # NumPy's BLAS would start threads that spin.
+        settings = {"HOME": str(home), "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+        self.log = home / "log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, PEER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=os.environ | settings,
+                bufsize=0,
+            )
+        self.send(
+            peer=name,
+            variant=asdict(variant),
+            data_sets=list(map(str, case.data_sets)),
+            threads=threads,
+            callers=case.callers,
+            cpu_time=cpu_time,
+        )
+
+    def send(self, **request: Any) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `receive` says why it has ended.
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+
+    def receive(self) -> Report:
+        assert self.process.stdout
+        if not (line := self.process.stdout.readline()):
+            status = self.process.wait()
+            last_words = " ".join(self.log.read_text(errors="replace").split())[-300:]
+            raise EngineFailed(f"{self.name} ended with status {status}: {last_words}")
+        report: Report = json.loads(line)
+        return report
+
+    def wait_until_loaded(self) -> None:
+        with suppress(EngineFailed):  # The next request will fail alike.
+            self.loaded = self.loaded or self.receive()
+
+    def check(self) -> Report:
+        """Makes the first run, unless that is done, and reports on it."""
+        if not self.first:
+            self.wait_until_loaded()
+            with tempfile.TemporaryDirectory() as outputs:
+                self.send(outputs=outputs)
+                self.first = self.loaded | self.receive()
+                self.wrong = first_mismatch(self.case, Path(outputs))
+        return self.first
+
+    def turn(self, seconds: float) -> Report:
+        first = self.check()
+        self.send(seconds=seconds)
+        return first | self.receive()
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.home.cleanup()
+
+
+class Final:
+    """Variants of one peer. All take the first turn, and only the fastest right one goes on."""
+
+    def __init__(self, variants: dict[str, Peer]) -> None:
+        self.variants = variants
+        self.winner = next(iter(variants))
+        self.wrong: str | None = None
+
+    def turn(self, seconds: float) -> Report:
+        reports = {label: peer.turn(seconds) for label, peer in self.variants.items()}
+
+        def rank(label: str) -> tuple[bool, float]:
+            peer, report = self.variants[label], reports[label]
+            ms = report["min_ms"] if peer.case.callers == 1 else 1000 / report["runs_per_second"]
+            return peer.wrong is not None, ms
+
+        self.winner = min(reports, key=rank)
+        self.variants = {self.winner: self.variants[self.winner]}
+        self.wrong = self.variants[self.winner].wrong
+        return reports[self.winner]

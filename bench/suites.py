@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import onnx
 
-import kernels
+import kernel_cases
 import workloads
 from cases import Case
 from models import CACHE, RECIPES, provide_environment, provide_models
@@ -80,5 +80,5 @@ SUITES = {
     "unseen": Suite([], from_library),
     "workloads": of_table(workloads.WORKLOADS, "onnxruntime"),
     "decoder": of_table(workloads.DECODING, "onnxruntime"),
-    "kernels": of_table(kernels.KERNELS),
+    "kernels": of_table(kernel_cases.KERNELS),
 }

@@ -90,4 +90,6 @@ def write_forests(folder: Path) -> None:
         forest = ensemble.RandomForestClassifier().fit(x[::2], y[::2])
         model = to_onnx(forest, x[:1], options={"zipmap": False})
         (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
-        np.save(folder / f"{name}.npy", x[1::2])
+        # In a tie, ONNX Runtime's label depends on how many threads took the sums.
+        second, best = np.sort(forest.predict_proba(x[1::2])).T[-2:]
+        np.save(folder / f"{name}.npy", x[1::2][best - second > 1e-3])

@@ -37,7 +37,8 @@ onnxc_folder(loop USES ir program)
 onnxc_folder(generators USES loop target)
 onnxc_folder(schedule USES generators eval)
 onnxc_folder(llvm USES loop target PRIVATE onnxc_llvm_libraries)
-onnxc_folder(compiler USES fallback passes schedule llvm)
+onnxc_folder(compiler USES fallback passes schedule llvm PRIVATE xxhash::xxhash)
+target_link_options(onnxc_compiler INTERFACE -Wl,--build-id)  # The compile cache is keyed by it.
 onnxc_folder(cli USES compiler PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(onnxc_cli PRIVATE ONNXC_VERSION="${PROJECT_VERSION}")
 

@@ -125,6 +125,7 @@ class Flags {
              if (device == "local-sync") a.threads = 1;
            });
     value("--function", a.function, "NAME", "Must be the name of the model's graph");
+    toggle("--no-cache", a.no_cache, "Neither read nor write the compile cache");
     toggle("--perf-map", a.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
     return comparing();
   }

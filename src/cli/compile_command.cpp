@@ -6,8 +6,6 @@
 #include "cli/console.h"
 #include "cli/model_file.h"
 #include "cli/progress.h"
-#include "onnx/external_data.h"
-#include "onnx/model.h"
 #include "program/oxc_file.h"
 
 namespace onnxc::cli {
@@ -30,16 +28,6 @@ void check_paths(const Arguments& arguments) {
     throw UsageError(fmt::format("-o '{}': only ONNX models may be named .onnx", output));
 }
 
-onnx::Model read_model_to_keep(const Arguments& arguments) {
-  onnx::ExternalData files(arguments.model);
-  onnx::Model model = onnx::read_model(files);
-  if (files.has_read(arguments.output_path)) {
-    throw UsageError(
-        fmt::format("-o '{}' would overwrite the model's external data", arguments.output_path));
-  }
-  return model;
-}
-
 }  // namespace
 
 ExitStatus compile_command(const Arguments& arguments) {
@@ -47,7 +35,8 @@ ExitStatus compile_command(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
   const CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
-  const onnx::Model model = read_model_to_keep(arguments);
+  const onnx::ModelFiles source = read_model_to_keep(arguments);
+  const onnx::Model& model = source.model;
   if (!arguments.listing) {
     const Image image = compile(model, options);
     progress.begin("writing weights");

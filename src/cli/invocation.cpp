@@ -9,8 +9,8 @@
 #include "cli/inputs.h"
 #include "cli/model_file.h"
 #include "cli/progress.h"
+#include "compiler/cache.h"
 #include "fallback/fallback.h"
-#include "onnx/model.h"
 #include "runtime/perf_map.h"
 
 namespace onnxc::cli {
@@ -80,12 +80,19 @@ Invocation load_program(const Arguments& arguments) {
   return invocation;
 }
 
+CacheOptions cache_for(const Arguments& arguments) {
+  if (arguments.no_cache) return {};
+  return cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
+                                            std::string_view text) { reporter.remark(text); });
+}
+
 Invocation compile_model(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
   CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
   const Stopwatch reading;
-  const onnx::Model model = onnx::read_model(arguments.model);
+  const onnx::ModelFiles source = read_model_to_keep(arguments);
+  const onnx::Model& model = source.model;
   const double read_seconds = reading.seconds();
 
   check_function(arguments.function, model.graph.name);
@@ -99,12 +106,11 @@ Invocation compile_model(const Arguments& arguments) {
   }
 
   const Stopwatch compiling;
-  Image image = compile(model, options);
-  progress.begin("packing weights");
-  const auto program = Program::load(std::move(image), evaluator_fallback());
+  const auto [program, found] = load_or_compile(source, options, cache_for(arguments));
   return {.program = program,
           .input_sets = in_plan_order(program->plan(), given),
           .compiled = true,
+          .cached = found,
           .seconds = read_seconds + compiling.seconds()};
 }
 

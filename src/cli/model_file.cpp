@@ -31,4 +31,17 @@ bool names_program(const Arguments& arguments) {
                                join(arguments.compile_flags, " and ")));
 }
 
+onnx::ModelFiles read_model_to_keep(const Arguments& arguments) {
+  onnx::ModelFiles source = onnx::read_model_files(arguments.model);
+  const bool traces = !arguments.trace_path.empty();
+  const std::string& written = traces ? arguments.trace_path : arguments.output_path;
+  for (const std::string& path : source.data_paths) {
+    if (std::error_code absent; std::filesystem::equivalent(path, written, absent)) {
+      throw UsageError(fmt::format("{} '{}' would overwrite the model's external data",
+                                   traces ? "--trace" : "-o", written));
+    }
+  }
+  return source;
+}
+
 }  // namespace onnxc::cli

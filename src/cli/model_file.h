@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cli/arguments.h"
+#include "onnx/model_files.h"
 
 namespace onnxc::cli {
 
@@ -13,5 +14,8 @@ bool is_named_onnx(const std::string& path);
 
 // Whether MODEL is to be read as a program. If so, throws UsageError for any compile flag.
 bool names_program(const Arguments& arguments);
+
+// Throws UsageError if -o or --trace names a file of its external data.
+onnx::ModelFiles read_model_to_keep(const Arguments& arguments);
 
 }  // namespace onnxc::cli

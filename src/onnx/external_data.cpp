@@ -74,7 +74,7 @@ std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location
 OwnedBytes ExternalData::read(const std::string& location, int64_t offset, int64_t size,
                               std::string_view user) {
   std::shared_ptr<const MappedFile>& file = by_location_[location];
-  if (!file) file = open(location, user);
+  if (!file) file = used_.emplace_back(open(location, user));
   const std::string_view bytes = file->text();
   if (bytes.starts_with(kLfsPointerStart))
     fail(user, location, "which is a Git LFS pointer, not the data", kLfsAdvice);
@@ -87,11 +87,10 @@ OwnedBytes ExternalData::read(const std::string& location, int64_t offset, int64
   return {bytes.substr(offset, size), file};
 }
 
-bool ExternalData::has_read(const std::string& path) const {
-  return std::ranges::any_of(by_real_path_, [&](const auto& entry) {
-    std::error_code absent;
-    return fs::equivalent(entry.first, path, absent);
-  });
+std::vector<std::string> ExternalData::real_paths() const {
+  std::vector<std::string> paths;
+  for (const auto& [path, file] : by_real_path_) paths.push_back(path);
+  return paths;
 }
 
 }  // namespace onnxc::onnx

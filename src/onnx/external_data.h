@@ -12,6 +12,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "support/file.h"
 
@@ -29,9 +30,10 @@ class ExternalData {
 
   // Opens each file once. Throws Kind::ExternalData, with `user` as the sentence's subject.
   OwnedBytes read(const std::string& location, int64_t offset, int64_t size, std::string_view user);
-  // Whether `path` names, by any link, a file that has been read.
-  bool has_read(const std::string& path) const;
-  const std::string& model_path() const { return model_path_; }
+  std::vector<std::string> real_paths() const;  // Of all files that have been read.
+
+  // The file that each location led to, in order of first use.
+  const std::vector<std::shared_ptr<const MappedFile>>& used() const { return used_; }
 
  private:
   std::shared_ptr<const MappedFile> open(const std::string& location, std::string_view user);
@@ -39,12 +41,8 @@ class ExternalData {
   std::string model_path_;
   std::unordered_map<std::string, std::shared_ptr<const MappedFile>> by_location_;
   std::unordered_map<std::string, std::shared_ptr<const MappedFile>> by_real_path_;
+  std::vector<std::shared_ptr<const MappedFile>> used_;
   size_t mapping_count_ = 0;
 };
-
-struct Model;
-
-// As `read_model` of onnx/model.h, for a caller that asks which files the model needs.
-Model read_model(ExternalData& files);
 
 }  // namespace onnxc::onnx

@@ -6,7 +6,7 @@
 
 #include "onnx/external_data.h"
 #include "onnx/identify.h"
-#include "onnx/model.h"
+#include "onnx/model_files.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/type_proto.h"
@@ -261,18 +261,25 @@ Model Parser::parse_model(std::string_view message) {
 
 }  // namespace
 
-Model read_model(ExternalData& files) {
-  try {
-    const std::shared_ptr<const MappedFile> file = MappedFile::open(files.model_path());
-    return Parser({.owner = file, .external = &files}).parse_model(file->text());
-  } catch (const Error& error) {
-    throw reading_error(error, files.model_path());
-  }
-}
+Model read_model(const std::string& path) { return read_model_files(path).model; }
 
-Model read_model(const std::string& path) {
-  ExternalData files(path);
-  return read_model(files);
+ModelFiles read_model_files(const std::string& path) {
+  try {
+    const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+    ExternalData external(path);
+    ModelFiles source{Parser({.owner = file, .external = &external}).parse_model(file->text()),
+                      {file}};
+    std::unordered_map<const MappedFile*, size_t> numbers;
+    for (const std::shared_ptr<const MappedFile>& used : external.used()) {
+      const auto [number, is_new] = numbers.try_emplace(used.get(), source.files.size());
+      if (is_new) source.files.push_back(used);
+      source.file_of_location.push_back(number->second);
+    }
+    source.data_paths = external.real_paths();
+    return source;
+  } catch (const Error& error) {
+    throw reading_error(error, path);
+  }
 }
 
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {

@@ -12,6 +12,7 @@
 
 #include "program/plan_codec.h"
 #include "program/validate.h"
+#include "program/weights_writer.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -23,8 +24,6 @@ using Bytes = std::span<const std::byte>;
 constexpr std::array<char, 8> kMagic = {'\x89', 'O', 'X', 'C', '\r', '\n', '\x1a', '\n'};
 
 constexpr int64_t kWeightsAlignment = int64_t{64} << 10;  // The largest page that Linux uses.
-// Copying from a buffer is the quicker way to write, but must not take much memory.
-constexpr int64_t kLargestBufferedWeight = int64_t{128} << 20;
 
 struct Section {
   uint64_t offset = 0;
@@ -66,25 +65,6 @@ Header make_header(const Image& image, Bytes plan) {
   return header;
 }
 
-void write_zeros(AtomicFile& file, uint64_t count) { file.write(std::vector<std::byte>(count)); }
-
-void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes) {
-  Tensor buffer = Tensor::uninitialized(DType::U8, {kLargestBufferedWeight});
-  int64_t written = 0;
-  for (const WeightRecipe& recipe : recipes) {
-    ONNXC_CHECK(recipe.offset >= written);
-    write_zeros(file, recipe.offset - written);
-    written = recipe.offset + recipe.bytes;
-    if (recipe.bytes > buffer.size()) {
-      if (file.try_write_mapped(recipe.bytes, recipe.fill)) continue;
-      buffer = Tensor::uninitialized(DType::U8, {recipe.bytes});
-    }
-    const std::span weight(buffer.mutable_bytes(), recipe.bytes);
-    recipe.fill(weight);
-    file.write(weight);
-  }
-}
-
 [[noreturn]] void refuse(std::string cause) { throw Error(Kind::DamagedProgram, std::move(cause)); }
 
 Header read_header(Bytes file) {
@@ -110,20 +90,6 @@ Bytes read_section(Bytes file, Section section) {
   return file.subspan(section.offset, section.bytes);
 }
 
-ProgramFile parse_program(std::shared_ptr<const MappedFile> mapping) {
-  const Bytes file = mapping->bytes();
-  const Header header = read_header(file);
-  const Bytes plan = read_section(file, header.plan);
-  const Bytes code = read_section(file, header.code);
-  const Bytes weights = read_section(file, header.weights);
-  if (header.plan_checksum != checksum(plan)) refuse("its plan is damaged (the checksum differs)");
-  if (header.code_checksum != checksum(code)) refuse("its code is damaged (the checksum differs)");
-  ProgramFile program{plan::decode(mapping->text().substr(header.plan.offset, plan.size())), code,
-                      weights, mapping};
-  plan::validate(program.plan, std::ssize(code), std::ssize(weights));
-  return program;
-}
-
 Diagnostic naming_file(Diagnostic diagnostic, const std::string& path) {
   diagnostic.stage = Stage::Load;
   if (diagnostic.kind != Kind::DamagedProgram) return diagnostic;
@@ -134,16 +100,21 @@ Diagnostic naming_file(Diagnostic diagnostic, const std::string& path) {
 
 }  // namespace
 
-void write_program(const Image& image, const std::string& path) {
+std::vector<std::byte> program_head(const Image& image) {
   const std::string encoded = plan::encode(image.plan);
   const Bytes plan = std::as_bytes(std::span(encoded));
   const Header header = make_header(image, plan);
+  std::vector<std::byte> head;
+  for (const Bytes part : {bytes_of(header), plan, Bytes(image.code)})
+    head.insert(head.end(), part.begin(), part.end());
+  head.resize(header.weights.offset);
+  return head;
+}
+
+void write_program(const Image& image, const std::string& path) {
   try {
     AtomicFile file(path);
-    file.write(bytes_of(header));
-    file.write(plan);
-    file.write(image.code);
-    write_zeros(file, header.weights.offset - header.code.end());
+    file.write(program_head(image));
     write_weights(file, image.weights);
     file.commit();
   } catch (Error& error) {
@@ -157,9 +128,23 @@ bool has_program_magic(Bytes bytes) {
          std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) == 0;
 }
 
+ProgramFile read_program(std::shared_ptr<const MappedFile> mapping) {
+  const Bytes file = mapping->bytes();
+  const Header header = read_header(file);
+  const Bytes plan = read_section(file, header.plan);
+  const Bytes code = read_section(file, header.code);
+  const Bytes weights = read_section(file, header.weights);
+  if (header.plan_checksum != checksum(plan)) refuse("its plan is damaged (the checksum differs)");
+  if (header.code_checksum != checksum(code)) refuse("its code is damaged (the checksum differs)");
+  ProgramFile program{plan::decode(mapping->text().substr(header.plan.offset, plan.size())), code,
+                      weights, mapping};
+  plan::validate(program.plan, std::ssize(code), std::ssize(weights));
+  return program;
+}
+
 ProgramFile read_program(const std::string& path) {
   try {
-    return parse_program(MappedFile::open(path));
+    return read_program(MappedFile::open(path));
   } catch (const Error& error) {
     throw Error(naming_file(error.diagnostics().front(), path));
   }

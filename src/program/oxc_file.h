@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "program/image.h"
 #include "support/file.h"
@@ -24,13 +25,17 @@ struct ProgramFile {
   std::shared_ptr<const MappedFile> mapping;  // Keeps the two spans alive.
 };
 
-// Writes `path` whole or not at all, holding one weight in memory at a time. Equal images give
-// equal files. Throws Error, at Stage::Write.
+// Writes `path` whole or not at all, holding only a few weights in memory at a time. Equal images
+// give equal files. Throws Error, at Stage::Write.
 void write_program(const Image& image, const std::string& path);
+
+// All of that file that comes before the weights.
+std::vector<std::byte> program_head(const Image& image);
 
 bool has_program_magic(std::span<const std::byte> bytes);
 
 // Throws Error, at Stage::Load, naming the file and the cause.
 ProgramFile read_program(const std::string& path);
+ProgramFile read_program(std::shared_ptr<const MappedFile> mapping);  // Names no file.
 
 }  // namespace onnxc

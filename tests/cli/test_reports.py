@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from harness.command import assert_refused, onnxc
-from small_models import parse, random, save
+from small_models import dense, parse, random, save, with_external_data
 
 DENSE_NODES = {"projection", "offset", "activation"}
 
@@ -151,6 +151,10 @@ def test_the_trace_has_each_step_and_the_threads_parts_within_it(dense_file, tmp
 def test_a_trace_that_cannot_be_written(dense_onnx, tmp_path):
     assert_refused("bench", dense_onnx, "--trace", tmp_path / "no/t", saying=["cannot write"])
     onnxc("bench", dense_onnx, "--trace", dense_onnx, status=2)
+    model, data = with_external_data(dense(), "weights")
+    (tmp_path / "weights").write_bytes(data)
+    onnxc("bench", save(model, dense_onnx), "--trace", tmp_path / "weights", status=2)
+    assert (tmp_path / "weights").read_bytes() == data
 
 
 @pytest.mark.parametrize("asked", [False, True])

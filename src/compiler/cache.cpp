@@ -1,0 +1,132 @@
+#include "compiler/cache.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "compiler/cache_folder.h"
+#include "compiler/cache_key.h"
+#include "fallback/fallback.h"
+#include "program/oxc_file.h"
+#include "support/checked.h"
+#include "support/text.h"
+
+namespace onnxc {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+// An entry is a program file and then this. A program's own checksums leave out its weights.
+struct Seal {
+  uint64_t head_bytes = 0;  // All that comes before the weights.
+  Digest digest;            // Of the key too, so that no entry passes for another.
+};
+
+template <class T>
+Bytes bytes_of(const T& value) {
+  return std::as_bytes(std::span(&value, 1));
+}
+
+std::string variable(const char* name) {
+  const char* value = ::secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string default_folder() {
+  if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/'))
+    return xdg + "/onnxc";
+  const std::string home = variable("HOME");
+  return home.starts_with('/') ? home + "/.cache/onnxc" : "";
+}
+
+void report(const CompileOptions& options, std::string_view stage) {
+  if (options.progress) options.progress(stage);
+}
+
+std::shared_ptr<const Program> load_image(Image image, const CompileOptions& options) {
+  report(options, "packing weights");
+  return Program::load(std::move(image), evaluator_fallback());
+}
+
+class Entry {
+ public:
+  Entry(const CacheFolder& folder, Hasher& hasher, const Digest& key)
+      : folder_(folder), hasher_(hasher), key_(key), name_(to_hex(key) + ".oxc") {}
+
+  // Null if it is absent or damaged.
+  std::shared_ptr<const Program> load() const {
+    const std::shared_ptr<const MappedFile> file = folder_.open(name_);
+    if (!file || !is_intact(file->bytes())) return nullptr;
+    try {
+      return Program::load(read_program(file), evaluator_fallback());
+    } catch (const Error&) {
+      return nullptr;  // Compiling meets the same fault, and says more about it.
+    }
+  }
+
+  void store(Bytes head, Bytes weights) const {
+    const Seal seal = {head.size(), digest_of(head, weights)};
+    folder_.store(name_, {head, weights, bytes_of(seal)});
+  }
+
+ private:
+  Digest digest_of(Bytes head, Bytes weights) const {
+    return hasher_.digest({bytes_of(key_), head, weights});
+  }
+
+  bool is_intact(Bytes file) const {
+    Seal seal;
+    if (file.size() < sizeof(seal)) return false;
+    std::memcpy(&seal, file.last(sizeof(seal)).data(), sizeof(seal));
+    const Bytes program = file.first(file.size() - sizeof(seal));
+    return seal.head_bytes <= program.size() &&
+           seal.digest ==
+               digest_of(program.first(seal.head_bytes), program.subspan(seal.head_bytes));
+  }
+
+  const CacheFolder& folder_;
+  Hasher& hasher_;
+  Digest key_;
+  std::string name_;
+};
+
+}  // namespace
+
+CacheOptions cache_options_from_environment(std::function<void(std::string_view)> warn) {
+  CacheOptions options{.folder = variable("ONNXC_CACHE_DIR"), .warn = std::move(warn)};
+  if (options.folder.empty()) options.folder = default_folder();
+  if (const std::string limit = variable("ONNXC_CACHE_MAX_MB"); !limit.empty()) {
+    const int64_t megabytes = parse_number<int64_t>(limit).value_or(-1);
+    if (megabytes >= 0) {
+      options.max_bytes = saturating_multiply(megabytes, int64_t{1} << 20);
+    } else if (options.warn) {
+      options.warn(fmt::format(
+          "ONNXC_CACHE_MAX_MB is ignored: '{}' is not a whole number from 0 up", limit));
+    }
+  }
+  return options;
+}
+
+CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptions& options,
+                              const CacheOptions& cache) {
+  const std::optional<std::string> recipe = describe_compile(options);
+  const std::unique_ptr<CacheFolder> folder = recipe ? CacheFolder::open(cache) : nullptr;
+  if (!folder) return {load_image(compile(source.model, options), options)};
+
+  Hasher hasher(folder->secret());
+  const Digest key = cache_key(hasher, *recipe, source);
+  const Entry entry(*folder, hasher, key);
+  if (std::shared_ptr<const Program> program = entry.load()) return {std::move(program), true};
+
+  Image image = compile(source.model, options);
+  const std::vector<std::byte> head = program_head(image);
+  std::shared_ptr<const Program> program = load_image(std::move(image), options);
+  report(options, "writing to the cache");
+  // The model is mapped, so whoever wrote into it meanwhile has changed what was compiled.
+  if (cache_key(hasher, *recipe, source) == key) entry.store(head, program->weights());
+  return {std::move(program)};
+}
+
+}  // namespace onnxc

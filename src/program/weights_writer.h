@@ -1,0 +1,14 @@
+// Makes a program's weights and writes them, in a bounded amount of memory.
+#pragma once
+
+#include <span>
+
+#include "program/image.h"
+#include "support/file.h"
+
+namespace onnxc {
+
+// Appends them to `file`, with zeros between them.
+void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes);
+
+}  // namespace onnxc

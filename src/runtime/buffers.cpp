@@ -43,14 +43,18 @@ void Buffers::read(const plan::Operand& operand, Holding& into) const {
   if (operand.reshaped) into.reshape(operand.shape, values_);
 }
 
+void Buffers::make_way(plan::BufferId id, const std::byte* data, int64_t allocated_bytes) {
+  held_bytes_ += allocated_bytes - held_[id].allocated_bytes();
+  peak_held_bytes_ = std::max(peak_held_bytes_, held_bytes_);
+  addresses_[id] = const_cast<std::byte*>(data);
+}
+
 void Buffers::hold(plan::BufferId id, Holding& value) {
   if (id == plan::kNone) {
     value.reset();
     return;
   }
-  held_bytes_ += value.allocated_bytes() - held_[id].allocated_bytes();
-  peak_held_bytes_ = std::max(peak_held_bytes_, held_bytes_);
-  addresses_[id] = const_cast<std::byte*>(value.data());
+  make_way(id, value.data(), value.allocated_bytes());
   held_[id].take(value);
 }
 
@@ -83,8 +87,8 @@ void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {
     spare = {std::make_shared<Tensor>(Tensor::uninitialized(DType::U8, {bytes})), bytes};
   // The caller may have read it as an output, and let go of it, on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);
-  incoming_.refer(dtype, elements, spare.memory->bytes(), spare.memory, bytes);
-  hold(id, incoming_);
+  make_way(id, spare.memory->bytes(), bytes);
+  held_[id].refer(dtype, elements, spare.memory->bytes(), spare.memory, bytes);
 }
 
 void Buffers::release_all() {

@@ -59,6 +59,8 @@ class Buffers {
     int64_t bytes = 0;
   };
 
+  // Notes where the buffer's next value lies, and what it takes.
+  void make_way(plan::BufferId id, const std::byte* data, int64_t allocated_bytes);
   void make_room(DType dtype, int64_t elements, plan::BufferId id);
 
   const Program::State& program_;

@@ -32,7 +32,11 @@ class ExpressionValues {
   explicit ExpressionValues(const ExpressionSchedule& schedule);  // Computes the constant ones.
 
   // Throws Kind::LimitExceeded where an overflow has made the value meaningless.
-  int64_t operator[](plan::ExpressionId id) const { return values_[id].value(); }
+  int64_t operator[](plan::ExpressionId id) const {
+    const TrackedSize& size = values_[id];
+    // The usual case is spelt out so that it is inlined.
+    return size == TrackedSize(size.saturated()) ? size.saturated() : size.value();
+  }
   Extents extents(std::span<const plan::ExpressionId> ids) const;
 
   void bind(int32_t symbol, int64_t value);

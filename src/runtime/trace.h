@@ -36,6 +36,10 @@ class Trace {
 
   struct alignas(128) Track {
     static constexpr size_t kMostEvents = 100'000;  // A loop may make any number.
+    static constexpr size_t kUsualEvents = 8192;
+
+    // Growing into fresh pages would show in the trace.
+    Track() : events(kUsualEvents) { events.clear(); }
 
     void add(const TraceEvent& event) {
       if (events.size() < kMostEvents) events.push_back(event);

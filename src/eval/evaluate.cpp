@@ -24,6 +24,16 @@ bool fits(const Datum& datum, const Type& type) {
                     [](int64_t extent, Dim dim) { return !dim.is_constant() || dim == extent; });
 }
 
+// A guard that is yet to run may have put a constant where the result binds a symbol.
+bool fits_result(const Datum& datum, const Primitive& result) {
+  if (result.bindings.empty() || !datum.is_tensor()) return fits(datum, result.type);
+  const Extents& extents = datum.tensor().extents();
+  Type type = result.type;
+  if (extents.size() != type.shape.size()) return false;
+  for (const Binding& binding : result.bindings) type.shape[binding.axis] = extents[binding.axis];
+  return fits(datum, type);
+}
+
 void check_inputs(const Graph& graph, std::span<const Datum> inputs) {
   const auto fail = [](std::string message) {
     throw Error({.kind = Kind::BadInput, .message = std::move(message), .stage = Stage::Run});
@@ -152,7 +162,7 @@ class Run {
     if (stacked && index >= values.size()) return empty_stack(result);
     ONNXC_CHECK(index < values.size());
     if (!stacked) {
-      ONNXC_CHECK(fits(values[index], result.type));
+      ONNXC_CHECK(fits_result(values[index], result));
       return values[index];
     }
     std::vector<Tensor> trips;

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from harness.oracle import ask, check_model, check_node
+from harness.oracle import ask, check_model, check_model_refused, check_node, node_model
 
 SOUND = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -198,3 +198,9 @@ def test_batch_normalization_of_old_opsets(opset, attributes):
     expected = (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
     inputs = [x, *statistics]
     check_node("BatchNormalization", inputs, opset=opset, oracle=[expected], **attributes)
+
+
+def test_an_input_with_no_shape_is_checked_when_it_comes():
+    model, feeds = node_model("OneHot", [np.arange(2), 3, np.zeros(3, np.float32)], constants=[1])
+    model.graph.input[1].type.tensor_type.ClearField("shape")
+    check_model_refused(model, feeds, saying=["subject", "must be two", "f32[3]"])

@@ -1,5 +1,6 @@
 #include "ops/loop.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace onnxc {
@@ -53,6 +54,26 @@ Values define_body(const LoopPlan& plan, const std::vector<Type>& types) {
   return results_of_failed_body(plan, carried);
 }
 
+// With no trips, a dimension that only the body could tell is the declared one.
+Value with_declared_dims(Value stack, const Type& item) {
+  if (!stack.type().ranked || stack.rank() != std::ssize(item.shape) + 1) return stack;
+  Shape shape = stack.shape();
+  for (const Binding& binding : stack.primitive().bindings) {
+    if (binding.axis == 0 || item.shape[binding.axis - 1] == 0) continue;
+    Dim& dim = shape[binding.axis];
+    dim = choose(equal(stack.dim(0), 0), item.shape[binding.axis - 1], dim);
+  }
+  return reshape(stack, shape);
+}
+
+Values close_loop(const LoopPlan& plan, RegionId body) {
+  Values results = while_loop(plan.trip_limit, plan.go_on, plan.carried, body);
+  const std::span<Value> stacks = std::span(results).subspan(plan.carried.size());
+  for (size_t i = 0; i < std::min(stacks.size(), plan.stacked_types.size()); ++i)
+    stacks[i] = with_declared_dims(stacks[i], plan.stacked_types[i]);
+  return results;
+}
+
 }  // namespace
 
 Values build_loop(const Node& node, const LoopPlan& plan) {
@@ -66,7 +87,7 @@ Values build_loop(const Node& node, const LoopPlan& plan) {
       const Type& next = graph.at(graph.region(body).results[i + 1]).type;
       wider.push_back(covering_type(types[i], next, first_inner_symbol));
     }
-    if (wider == types) return while_loop(plan.trip_limit, plan.go_on, plan.carried, body);
+    if (wider == types) return close_loop(plan, body);
     types = wider;
     node.remembered_types() = std::move(wider);
   }

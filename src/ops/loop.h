@@ -20,7 +20,7 @@ struct LoopPlan {
   // Given the trip's number and the carried values, it gives (go on, carried..., to be stacked...),
   // or none if it is certain to fail.
   std::function<std::optional<Values>(Value trip, const Values& carried)> body;
-  // Static types for what is to be stacked, in case the body fails but never runs.
+  // Static types for what is to be stacked, in case the body never runs and cannot tell them.
   std::vector<Type> stacked_types;
 };
 

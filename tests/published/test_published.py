@@ -218,7 +218,7 @@ def distance_of_logits(a, b):
 
 
 def test_smollm_on_a_prompt_and_one_more_token(tmp_path):
-    """The model lets MatMulNBits round its activations to 8 bits. Without that, logits must match."""
+    """MatMulNBits may round its activations to 8 bits here. Without that, logits must match."""
     folder = provide_smollm()
     model = onnx.load(folder / "model.onnx")
     for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
@@ -229,8 +229,8 @@ def test_smollm_on_a_prompt_and_one_more_token(tmp_path):
     as_built = Subject(folder / "model.onnx", tmp_path, SHAPE_ONLY)
 
     vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
-    words = "The first four days of the week are Monday and Tuesday and".split()
-    prompt = [vocabulary[words[0]], *(vocabulary["Ġ" + word] for word in words[1:])]
+    text = "The first four days of the week are Monday and Tuesday and"
+    prompt = [vocabulary[word] for word in text.replace(" ", " Ġ").split()]
     values = made_up_feed(folder, past=0, new=len(prompt)) | {"input_ids": [prompt]}
     ours, theirs = [], []
     for _ in range(2):

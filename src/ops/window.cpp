@@ -53,6 +53,10 @@ SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplu
     } else if (node.flag("ceil_mode")) {
       // No window starts in the padding at the end.
       places = min(ceil_divide(room, stride) + 1, ceil_divide(extents[i] + before, stride));
+    } else if (surplus == Surplus::AtBothEnds && stride != 1 &&
+               !at_most(span, before + after + 1).proved()) {
+      // ONNX Runtime and ONNX's shape inference divide towards zero.
+      places = max(places, min(room + stride, 1));
     }
     node.require(at_least(places, 0), Kind::ShapeMismatch,
                  "{} is too small for a window that spans {} along axis {}", x, span,

@@ -20,6 +20,7 @@ Shape spatial_dims(Value x);  // All but the first two.
 
 // With auto_pad, windows that are narrower than their stride may need less than the whole input.
 // A convolution leaves out its end; a pool leaves out both ends, as negative padding.
+// A pool also has one window for an input that is smaller than the window by less than a stride.
 enum class Surplus : uint8_t { AtEnd, AtBothEnds };
 
 // For a window of `sizes` over the spatial axes of `x`.

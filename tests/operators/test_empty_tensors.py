@@ -39,3 +39,9 @@ def test_a_zero_from_another_shape_copies_in_a_reshape(like):
     ]
     feeds = {"x": np.arange(24).reshape(4, 6), "like": np.zeros(like)}
     check_model(make_model(nodes, feeds, ["y"], dynamic=True), feeds)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])
+@pytest.mark.parametrize("op_type", ["Hardmax", "LogSoftmax", "Softmax"])
+def test_normalising_along_an_empty_axis(op_type, dynamic):
+    check_node(op_type, [np.zeros((3, 0, 2), np.float32)], axis=1, dynamic=dynamic)

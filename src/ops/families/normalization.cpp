@@ -7,6 +7,7 @@
 #include "ops/lists.h"
 #include "ops/log_softmax.h"
 #include "ops/moments.h"
+#include "ops/positions.h"
 #include "ops/softmax.h"
 
 namespace onnxc {
@@ -39,7 +40,9 @@ Value hardmax(Node& node) {
     shape.resize(axis);
     shape.push_back(product(std::span(x.shape()).subspan(axis)));
   }
-  const Value first = arg_reduce(Combiner::Max, reshape(x, shape), axis, /*last=*/false);
+  // An empty axis has no maximum, but then nothing asks for it.
+  const Value rows = with_length(reshape(x, shape), axis, max(shape[axis], 1));
+  const Value first = arg_reduce(Combiner::Max, rows, axis, /*last=*/false);
   return reshape(cast(is_equal(iota(node.graph(), shape, axis), first), x.dtype()), x.shape());
 }
 

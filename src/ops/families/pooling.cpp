@@ -85,7 +85,8 @@ Values max_pool(Node& node) {
 Value window_counts(const Node& node, Pool pool, Value like) {
   Window& window = pool.sliding.window;
   Shape counted = {1, 1};
-  bool all_full = !node.flag("ceil_mode");
+  bool all_alike = !node.flag("ceil_mode");
+  Shape taps = window.sizes;
   for (size_t i = 0; i < window.sizes.size(); ++i) {
     const Dim extent = pool.x.shape()[i + 2];
     const Dim padding = window.before[i] + pool.sliding.after[i];
@@ -94,10 +95,11 @@ Value window_counts(const Node& node, Pool pool, Value like) {
       window.before[i] = 0;
     } else {
       counted.push_back(extent);
-      all_full = all_full && padding == 0;
+      all_alike = all_alike && padding == 0;
+      if (window.strides[i] > 1) taps[i] = min(taps[i], ceil_divide(extent, window.dilations[i]));
     }
   }
-  if (all_full) return dim_like(like, product(window.sizes));
+  if (all_alike) return dim_like(like, product(taps));
   // A window that lies wholly in the padding gives 0.
   return maximum(pool.reduce(Combiner::Add, full(scalar_like(like, 1), counted)), 1);
 }

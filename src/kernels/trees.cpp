@@ -2,12 +2,14 @@
 #include "kernels/trees.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "kernels/tables.h"
+#include "support/lent_pool.h"
 
 namespace onnxc {
 namespace {
@@ -15,6 +17,7 @@ namespace {
 // This many walks, of rows through trees, go down a level at a time. No step then waits for the
 // one before it, and no jump depends on the data. Rows come first, so that a tree stays in cache.
 constexpr int64_t kWalksPerBlock = 256;
+constexpr int64_t kWalksWorthAThread = 1024;
 
 struct Block {
   int64_t first_row;
@@ -46,10 +49,32 @@ class TreeWalker {
   }
 
   std::vector<Datum> run() {
-    const int64_t all_rows = x_.extents()[0];
+    const int64_t rows = x_.extents()[0];
+    ThreadPool* pool = LentPool::current();
+    const int64_t worthwhile = std::min(rows, rows * roots_.size() / kWalksWorthAThread);
+    if (pool == nullptr || pool->threads() == 1 || worthwhile < 2) {
+      walk_rows(0, rows);
+    } else {
+      // Few and large, as each part reads all of the trees.
+      const int64_t parts =
+          std::max(std::min<int64_t>(pool->threads(), worthwhile), rows / kWalksPerBlock);
+      const ThreadPool::Caller caller(*pool);
+      pool->run(parts, [&](int, int64_t begin, int64_t end) {
+        walk_rows(begin * rows / parts, end * rows / parts);
+      });
+    }
+    return {scores_, voted_};
+  }
+
+ private:
+  using Branch = TreeBranch<Real>;
+
+  bool votes_evenly() const { return even_votes_ > 0 && combiner_ == Combiner::Add; }
+
+  void walk_rows(int64_t begin, int64_t end) {
     Links links;
-    for (int64_t first = 0; first < all_rows; first += kWalksPerBlock) {
-      const int64_t rows = std::min(kWalksPerBlock, all_rows - first);
+    for (int64_t first = begin; first < end; first += kWalksPerBlock) {
+      const int64_t rows = std::min(kWalksPerBlock, end - first);
       for (std::span<const int32_t> roots = roots_.elements<int32_t>(); !roots.empty();) {
         const Block block = {first, rows,
                              roots.first(std::min(kWalksPerBlock / rows, std::ssize(roots)))};
@@ -59,16 +84,10 @@ class TreeWalker {
       }
     }
     if (votes_evenly() && roots_.size() > 0) {
-      for (int64_t row = 0; row < all_rows; ++row)
+      for (int64_t row = begin; row < end; ++row)
         std::fill_n(voted_.mutable_elements<bool>().data() + (row * width_), even_votes_, true);
     }
-    return {scores_, voted_};
   }
-
- private:
-  using Branch = TreeBranch<Real>;
-
-  bool votes_evenly() const { return even_votes_ > 0 && combiner_ == Combiner::Add; }
 
   // Any branch's step, with any feature.
   int32_t follow(const Branch& branch, uint8_t outcomes, const Real* sample) const {
@@ -89,37 +108,38 @@ class TreeWalker {
     const Real* first_sample = x_.elements<Real>().data() + (block.first_row * features);
 
     std::array<const Real*, kWalksPerBlock> samples;
-    std::array<std::array<uint16_t, kWalksPerBlock>, 2> lists;  // The places of unfinished walks.
-    size_t count = 0;
-    uint16_t next_place = 0;
+    // A bit for each unfinished walk. A list of them would be stored at places that depend on the
+    // steps, and CPUs hold later loads back for such stores.
+    std::array<uint64_t, kWalksPerBlock / 64> walking = {};
+    size_t places = 0;
     for (const int32_t root : block.roots) {
-      for (int64_t row = 0; row < block.rows; ++row, ++next_place) {
-        links[next_place] = root;
-        samples[next_place] = first_sample + (row * features);
-        lists[0][count] = next_place;
-        count += root >= 0;
+      for (int64_t row = 0; row < block.rows; ++row, ++places) {
+        links[places] = root;
+        samples[places] = first_sample + (row * features);
+        walking[places / 64] |= uint64_t{root >= 0} << (places % 64);
       }
     }
-    for (size_t level = 0; count > 0; ++level) {
+    for (size_t level = 0; walking != decltype(walking){}; ++level) {
       check_tables(level < outcomes.size());
-      const std::span<const uint16_t> walking(lists[level % 2].data(), count);
-      uint16_t* kept = lists[1 - (level % 2)].data();
-      count = 0;
-      for (const uint16_t place : walking) {
-        const auto at = static_cast<uint32_t>(links[place]);
-        check_tables(at < outcomes.size());
-        const Branch& branch = branches[at];
-        const Real* sample = samples[place];
-        int32_t link = 0;
-        if (branch.feature < plain_features &&
-            !std::isunordered(sample[branch.feature], branch.threshold)) [[likely]] {
-          link = branch.links[sample[branch.feature] > branch.threshold];
-        } else {
-          link = follow(branch, outcomes[at], sample);
+      for (size_t word = 0; word < walking.size(); ++word) {
+        uint64_t arrived = 0;
+        for (uint64_t bits = walking[word]; bits != 0; bits &= bits - 1) {
+          const size_t place = (64 * word) + std::countr_zero(bits);
+          const auto at = static_cast<uint32_t>(links[place]);
+          check_tables(at < outcomes.size());
+          const Branch& branch = branches[at];
+          const Real* sample = samples[place];
+          int32_t link = 0;
+          if (branch.feature < plain_features &&
+              !std::isunordered(sample[branch.feature], branch.threshold)) [[likely]] {
+            link = branch.links[sample[branch.feature] > branch.threshold];
+          } else {
+            link = follow(branch, outcomes[at], sample);
+          }
+          links[place] = link;
+          arrived |= uint64_t{link < 0} << (place % 64);
         }
-        links[place] = link;
-        kept[count] = place;
-        count += link >= 0;
+        walking[word] ^= arrived;
       }
     }
   }

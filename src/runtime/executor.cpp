@@ -13,6 +13,7 @@
 #include "program/steps.h"
 #include "runtime/ports.h"
 #include "runtime/stacker.h"
+#include "support/lent_pool.h"
 
 namespace onnxc {
 namespace {
@@ -231,6 +232,7 @@ void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& func
   inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
   for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
   for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
+  const LentPool lent(kernels_.pool());
   std::vector<Datum> results = function(inputs);
   ONNXC_CHECK(results.size() == evaluate.results.size());
   for (size_t i = 0; i < results.size(); ++i)

@@ -21,6 +21,7 @@ class KernelCaller {
             Trace* trace);
   void end_run() { running_.reset(); }
 
+  ThreadPool* pool() const { return pool_.get(); }
   int threads() const { return threads_; }
   int64_t scratch_bytes() const { return scratch_stride_ * threads_; }
 

@@ -156,7 +156,7 @@ def test_features_at_and_beside_extreme_thresholds(dtype):
     check("TreeEnsemble", x, model, oracle=[expected.astype(dtype)])
 
 
-@pytest.mark.parametrize("rows", [1, 100, 600])
+@pytest.mark.parametrize("rows", [1, 100, 601, 2000])
 @pytest.mark.parametrize("votes", [3, 4, 10])
 def test_leaves_that_vote_for_each_class(rows, votes):
     model = forest("class", [0]) | {"classlabels_int64s": list(range(10))}

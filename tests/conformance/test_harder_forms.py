@@ -86,10 +86,22 @@ def check(variant, test, mode):
         return deferred_regions(program) if variant.is_numeric() else []
 
 
+def nodes_in(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_in(attribute.g)
+
+
 def with_known_ranks_and_axes(variant):
     """Inputs that name axes become constants, and lists of integers keep their lengths."""
     # The last dimension of these decides the rank of the result.
     tuples = {node.input[1] for node in variant.model.graph.node if node.op_type == "GatherND"}
+    # A Squeeze that is given no axes takes its rank from the sizes.
+    sizes_decide_a_rank = any(
+        node.op_type == "Squeeze" and len(node.input) == 1 and not node.attribute
+        for node in nodes_in(variant.model.graph)
+    )
     for value in variant.inputs:
         tensor = value.type.tensor_type
         if value.name in tuples:
@@ -98,7 +110,7 @@ def with_known_ranks_and_axes(variant):
             tensor.shape.dim[-1].dim_value = length
         elif tensor.elem_type not in INTEGERS or len(tensor.shape.dim) > 1:
             variant.make_symbolic(value)
-        elif "axes" in value.name or "axis" in value.name:
+        elif "axes" in value.name or "axis" in value.name or sizes_decide_a_rank:
             variant.make_constant(value)
     return variant
 

@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstring>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "program/plan_codec.h"
@@ -137,7 +138,7 @@ ProgramFile read_program(std::shared_ptr<const MappedFile> mapping) {
   if (header.plan_checksum != checksum(plan)) refuse("its plan is damaged (the checksum differs)");
   if (header.code_checksum != checksum(code)) refuse("its code is damaged (the checksum differs)");
   ProgramFile program{plan::decode(mapping->text().substr(header.plan.offset, plan.size())), code,
-                      weights, mapping};
+                      weights, std::move(mapping)};
   plan::validate(program.plan, std::ssize(code), std::ssize(weights));
   return program;
 }

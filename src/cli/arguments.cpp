@@ -77,6 +77,9 @@ class Flags {
            [&options](const std::string& name) {
              options.precision = name == "bf16" ? Precision::Bf16 : Precision::F32;
            });
+    value("--weight-growth", options.weight_growth, "X",
+          "Let weights grow to X times the model's size, to save arithmetic (2)")
+        ->check(finite_and_not_negative());
     choice("--target", targets, "The CPU to compile for (host)",
            [&options](const std::string& name) { options.target = named_target(name); });
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",

@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <string_view>
 #include <type_traits>
@@ -110,9 +111,10 @@ class Description {
     add_all(shapes, dims, kept_inputs);
   }
   void add(const CompileOptions& options) {
-    const auto& [define, optimize, target, code_target, precision, dump_folder, verify, progress] =
-        options;
-    add_all(define, optimize, target ? target : host_target(), code_target, precision);
+    const auto& [define, optimize, target, code_target, precision, weight_growth, dump_folder,
+                 verify, progress] = options;
+    add_all(define, optimize, target ? target : host_target(), code_target, precision,
+            std::bit_cast<int64_t>(weight_growth));
   }
 
   std::string text_;

@@ -63,7 +63,7 @@ std::shared_ptr<const Graph> optimize(StageRunner& run, std::unique_ptr<Graph> g
 Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
                     const CompileOptions& options) {
   return run("schedule", [&] {
-    return options.optimize ? schedule(graph, schedule_target(options))
+    return options.optimize ? schedule(graph, schedule_target(options), options.weight_growth)
                             : schedule_for_evaluator(graph);
   });
 }

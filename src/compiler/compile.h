@@ -26,6 +26,8 @@ struct CompileOptions {
   // The CPU to emit code for, if not the target's: tests run every schedule on any host.
   std::optional<Target> code_target;
   Precision precision = Precision::F32;
+  // Weights may be transformed, to save arithmetic, up to this many times the model's size.
+  double weight_growth = 2;
   std::string dump_folder;                               // Gets the IR after each pass.
   bool verify = false;                                   // Checks the IR after each pass.
   std::function<void(std::string_view stage)> progress;  // Called as each stage begins.

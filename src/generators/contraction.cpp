@@ -6,6 +6,7 @@
 
 #include "generators/elementwise.h"
 #include "generators/kernel_builder.h"
+#include "generators/matrix_vector.h"
 #include "generators/micro_kernel.h"
 #include "generators/point.h"
 #include "support/checked.h"
@@ -55,9 +56,17 @@ class ContractionGenerator {
     if (std::any_of(op_.taps.begin(), op_.taps.end(),
                     [](const DepthAxis& tap) { return tap.bound; }))
       emit_zeros();
-    b_.for_each_stretch(
-        panels_, tiling_.panels_per_sweep,
-        [&](Expr task_row, Expr first, Expr end) { emit_sweep(task_row, first, end); });
+    const auto may_be_one = [&](int axis) { return fusion_.extents[axis].range().min <= 1; };
+    const bool may_be_vector =
+        suits_matrix_vector(op_) && std::all_of(op_.rows.begin(), op_.rows.end(), may_be_one);
+    b_.when(
+        is_equal(b_.index(may_be_vector ? rows_ : 0), 1),
+        [&] { emit_matrix_vector(b_, fusion_, op_, tiling_); },
+        [&] {
+          b_.for_each_stretch(
+              panels_, tiling_.panels_per_sweep,
+              [&](Expr task_row, Expr first, Expr end) { emit_sweep(task_row, first, end); });
+        });
     const Dim batches = extent_of(fusion_, op_.batch) * op_.groups;
     return b_.finish(
         fmt::format(
@@ -194,6 +203,19 @@ class ContractionGenerator {
       for (size_t i = 0; i < counters.size(); ++i)
         from = advance(from, counters[i] * b_.index(op_.taps[i].right_stride), size_);
       const Expr tap_start = to.get();
+      to.set(advance(tap_start, pass.operands.depth * tiling_.width(), size_));
+      if (op_.depth.right_stride == 1 && column_stride != 1 && column_stride != 0) {
+        const Expr start =
+            (fusion_column(pass, pass.column) * b_.index(column_stride)) + first_depth;
+        copy_transposed({.from = advance(from, start, size_),
+                         .from_stride = column_stride,
+                         .to = advance(tap_start, pass.column, size_),
+                         .to_stride = tiling_.width(),
+                         .rows = pass.operands.depth,
+                         .columns = end_column(pass) - pass.column},
+                        vector_);
+        return;
+      }
       for_each_vector(
           pass.column, end_column(pass), columns_, tiling_.lanes, [&](Expr column, Lanes lanes) {
             const Expr top =
@@ -205,7 +227,6 @@ class ContractionGenerator {
                        splat(load_lanes(vector_.scalar, row, column_stride, lanes), tiling_.lanes));
             });
           });
-      to.set(advance(tap_start, pass.operands.depth * tiling_.width(), size_));
     });
     return panel_copy_;
   }
@@ -229,6 +250,12 @@ class ContractionGenerator {
     const Expr first_row = taller_tiles == 0 ? tile * lowest : (tile * lowest) + min(tile, taller);
     const Expr height = taller_tiles == 0 ? lowest : select(tile < taller, lowest + 1, lowest);
 
+    b_.when(is_last(pass.block), [&] {
+      b_.loop(height, [&](Expr row) {
+        point_at(pass, first_row + row, pass.column, {static_cast<int>(tiling_.width())})
+            .prefetch(op_.rows);
+      });
+    });
     emit_rows(pass, first_row, height, tile_heights());
   }
 
@@ -243,18 +270,37 @@ class ContractionGenerator {
       emit_heights(pass, first_row, height, heights, 0, finished);
     }
     if (always_unrolled()) return;
-    b_.when(is_last(pass.block) & ~finished.get(), [&] {
+    b_.when(is_last(pass.block) & ~finished.get(), [&] { finish_parked(pass, first_row, height); });
+  }
+
+  void finish_parked(const Pass& pass, Expr first_row, Expr height) {
+    const auto finish_at = [&](Expr row, Expr column, Lanes lanes) {
+      const Expr parked = advance(pass.parking, (row * tiling_.width()) - pass.column, size_);
+      finish(pass, first_row + row, column, lanes,
+             b_.load(vector_, advance(parked, column, size_)));
+    };
+    const auto in_chains = [&] {
+      const int rows = std::clamp(kChains / tiling_.vectors, 1, tiling_.rows);
+      b_.loop(b_.index(0), height, rows, [&](Expr row) {
+        b_.interleave(rows * tiling_.vectors, [&](int i) {
+          const int below = i / tiling_.vectors;
+          finish_at(below == 0 ? row : min(row + below, height - 1),
+                    pass.column + (i % tiling_.vectors * tiling_.lanes), {tiling_.lanes});
+        });
+      });
+    };
+    const bool chains = !unrolls_epilogue() && columns_.range().max >= tiling_.width();
+    b_.when(is_whole(pass) & (chains ? 1 : 0), in_chains, [&] {
       b_.loop(height, [&](Expr row) {
-        const Expr parked = advance(pass.parking, (row * tiling_.width()) - pass.column, size_);
-        // Two registers at a time give a long chain of instructions another to overlap with.
-        const int count = tiling_.lanes * (tiling_.vectors % 2 == 0 ? 2 : 1);
-        for_each_vector(pass.column, end_column(pass), columns_, count,
-                        [&](Expr column, Lanes lanes) {
-                          finish(pass, first_row + row, column, lanes,
-                                 b_.load({vector_.scalar, count}, advance(parked, column, size_)));
-                        });
+        for_each_vector(pass.column, end_column(pass), columns_, tiling_.lanes,
+                        [&](Expr column, Lanes lanes) { finish_at(row, column, lanes); });
       });
     });
+  }
+
+  Expr is_whole(const Pass& pass) {
+    return columns_ % tiling_.width() == 0 ? b_.integer({loop::Scalar::Bit}, 1)
+                                           : pass.column + tiling_.width() <= b_.index(columns_);
   }
 
   bool unrolls_epilogue() const {
@@ -297,11 +343,8 @@ class ContractionGenerator {
       });
       for (size_t i = 0; i < sums.size(); ++i) sums[i] = totals[i].get();
     }
-    Expr in_registers = is_last(pass.block) & (unrolls_epilogue() ? 1 : 0);
-    if (columns_ % tiling_.width() != 0)
-      in_registers = in_registers & (pass.column + tiling_.width() <= b_.index(columns_));
     b_.when(
-        in_registers,
+        is_last(pass.block) & is_whole(pass) & (unrolls_epilogue() ? 1 : 0),
         [&] {
           for (size_t i = 0; i < sums.size(); ++i) {
             const Expr column =
@@ -315,10 +358,14 @@ class ContractionGenerator {
         });
   }
 
-  void finish(const Pass& pass, Expr row, Expr column, Lanes lanes, Expr sum) {
+  Point point_at(const Pass& pass, Expr row, Expr column, Lanes lanes) {
     const Axes column_axis = {static_cast<int>(fusion_.extents.size()) - 1};
-    Point point(fusion_, {pass.batch, {op_.rows, row}, {column_axis, fusion_column(pass, column)}},
-                lanes);
+    return {
+        fusion_, {pass.batch, {op_.rows, row}, {column_axis, fusion_column(pass, column)}}, lanes};
+  }
+
+  void finish(const Pass& pass, Expr row, Expr column, Lanes lanes, Expr sum) {
+    Point point = point_at(pass, row, column, lanes);
     point.define_anchor(sum);
     point.store_all();
   }

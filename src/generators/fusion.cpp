@@ -72,4 +72,10 @@ int cost_of(const Fusion& fusion) {
   return cost;
 }
 
+bool has_long_chain(const Fusion& fusion) {
+  const auto gathers = [](const Term& term) { return !term.access.indexed.empty(); };
+  return cost_of(fusion) >= kApproximationCost &&
+         std::none_of(fusion.terms.begin(), fusion.terms.end(), gathers);
+}
+
 }  // namespace onnxc

@@ -93,5 +93,7 @@ SplitAxes split_inner_run(const Fusion& fusion, const Axes& axes);
 // Roughly, instructions for each vector.
 int cost_of(const Term& term);
 int cost_of(const Fusion& fusion);
+// Whether one vector at a time would leave the CPU waiting for results, as in an exponential.
+bool has_long_chain(const Fusion& fusion);
 
 }  // namespace onnxc

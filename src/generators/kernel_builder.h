@@ -13,11 +13,20 @@ namespace onnxc {
 
 class KernelBuilder : public loop::Builder {
  public:
-  // Aligned, private to the thread, and not kept from call to call.
+  // Aligned, private to the thread, and not kept from step to step.
   loop::Expr reserve_scratch(Dim bytes) {
     const loop::Expr start = advance(scratch(), index(scratch_bytes_), 1);
     scratch_bytes_ = scratch_bytes_ + ceil_divide(bytes, Dim(kBufferAlignment)) * kBufferAlignment;
     return start;
+  }
+
+  // Calls `prepare` unless scratch memory still holds what it made for this key, from 0 up.
+  void unless_prepared(loop::Expr key, const std::function<void()>& prepare) {
+    const loop::Expr note = advance(scratch(), kScratchNoteOffset);
+    when(is_not_equal(load({loop::Scalar::I64}, note), key + 1), [&] {
+      prepare();
+      store(note, key + 1);
+    });
   }
 
   // Tasks form rows of `row_length`. Calls `body(row, first, end)` for each stretch of at most

@@ -33,6 +33,13 @@ int lanes_for(Dim extent, int widest) {
   return static_cast<int>(std::bit_ceil(longest));
 }
 
+int chained_lanes(Dim extent, int native) {
+  if (!extent.is_constant()) return lanes_for(extent, 2 * native);
+  for (int lanes = kChains * native; lanes > native; lanes /= 2)
+    if ((-extent.constant() & (lanes - 1)) / native * native * 8 <= extent.constant()) return lanes;
+  return lanes_for(extent, native);
+}
+
 Expr load_lanes(Scalar scalar, Expr pointer, Dim stride, const Lanes& lanes) {
   loop::Builder& b = pointer.builder();
   const loop::Type type = {scalar, lanes.count};
@@ -68,6 +75,39 @@ void store_lanes(Expr pointer, Dim stride, Expr value, const Lanes& lanes) {
     };
     b.when(lane < (lanes.active && lane > 0 ? lanes.active : b.index(lanes.count)), store);
   }
+}
+
+void copy_transposed(const Transposition& copy, loop::Type vector) {
+  loop::Builder& b = copy.from.builder();
+  const int64_t size = bit_width(vector.scalar) / 8;
+  const int lanes = vector.lanes;
+  b.loop(b.index(0), copy.columns, lanes, [&](Expr column) {
+    const auto source = [&](int64_t i, Expr row) {
+      const Expr line = min(column + i, copy.columns - 1) * b.index(copy.from_stride);
+      return advance(advance(copy.from, line, size), row, size);
+    };
+    const auto target = [&](Expr row) {
+      return advance(advance(copy.to, column, size), row * copy.to_stride, size);
+    };
+    // The last square overlaps the one before it.
+    const auto squares = [&] {
+      b.loop(b.index(0), copy.rows, lanes, [&](Expr next) {
+        const Expr row = min(next, copy.rows - lanes);
+        std::vector<Expr> square(lanes);
+        for (int i = 0; i < lanes; ++i) square[i] = b.load(vector, source(i, row));
+        square = transposed(std::move(square));
+        for (int i = 0; i < lanes; ++i) b.store(target(row + i), square[i]);
+      });
+    };
+    b.when(lanes <= copy.rows, squares, [&] {
+      b.loop(copy.rows, [&](Expr row) {
+        Expr line = b.number(vector, 0);
+        for (int i = 0; i < lanes; ++i)
+          line = insert(line, i, b.load({vector.scalar}, source(i, row)));
+        b.store(target(row), line);
+      });
+    });
+  });
 }
 
 }  // namespace onnxc

@@ -43,11 +43,15 @@ Axes kept_axes(const Fusion& fusion) {
 }
 
 GeneratedKernel generate_map(const Fusion& fusion, const Target& target) {
+  const bool in_order = std::any_of(fusion.stores.begin(), fusion.stores.end(), scatters);
+  if (auto kernel = in_order ? std::nullopt : generate_transposing_map(fusion, target))
+    return std::move(*kernel);
   const SplitAxes axes = split_inner_run(fusion, kept_axes(fusion));
   const Dim rows = extent_of(fusion, axes.outer);
   const Dim length = extent_of(fusion, axes.inner);
-  const int lanes =
-      can_vectorize(fusion, axes.inner) ? lanes_for(length, native_lanes(fusion, target)) : 1;
+  const int native = can_vectorize(fusion, axes.inner) ? native_lanes(fusion, target) : 1;
+  const int lanes = native > 1 && has_long_chain(fusion) ? chained_lanes(length, native)
+                                                         : lanes_for(length, native);
   const Dim operations = rows * length * cost_of(fusion);
 
   KernelBuilder b;
@@ -56,7 +60,7 @@ GeneratedKernel generate_map(const Fusion& fusion, const Target& target) {
       Point(fusion, {{axes.outer, row}, {axes.inner, column}}, vector).store_all();
     });
   };
-  if (std::any_of(fusion.stores.begin(), fusion.stores.end(), scatters)) {
+  if (in_order) {
     b.loop(b.index(rows), [&](Expr row) { emit_row(row, b.index(0), b.index(length)); });
     return b.finish("scatter", min(rows * length, 1), operations);
   }

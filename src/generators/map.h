@@ -1,6 +1,8 @@
 // The plain loop generators. Between them they take any fusion without an anchor.
 #pragma once
 
+#include <optional>
+
 #include "generators/fusion.h"
 #include "target/target.h"
 
@@ -9,6 +11,9 @@ namespace onnxc {
 // Element-wise work, copies, gathers and scatters. A fusion that scatters runs as one task, in
 // order.
 GeneratedKernel generate_map(const Fusion& fusion, const Target& target);
+
+// For `generate_map`: nothing unless an operand lies across the result.
+std::optional<GeneratedKernel> generate_transposing_map(const Fusion& fusion, const Target& target);
 
 // Reductions over the same axes and the element-wise work around them, a row at a time, so that a
 // softmax or a norm reads memory once. Long float sums are blocked, and the blocks add up in

@@ -168,4 +168,18 @@ void Point::store_all() {
   for (const Store& each : fusion_.stores) store(each);
 }
 
+void Point::prefetch(const Axes& rows) {
+  const auto ask = [&](const Access& access, DType dtype) {
+    const auto moves = [&](int axis) { return access.strides[axis] != 0; };
+    if (!access.indexed.empty() || lane_stride(access.strides) != 1 ||
+        std::none_of(rows.begin(), rows.end(), moves))
+      return;
+    for (int64_t at = 0; at < lanes_.count * element_bytes(dtype); at += kBufferAlignment)
+      builder().prefetch(advance(address(access, dtype, 0), at));
+  };
+  for (const Term& term : fusion_.terms)
+    if (term.kind == Term::Kind::Load) ask(term.access, term.dtype);
+  for (const Store& each : fusion_.stores) ask(each.access, fusion_.terms[each.term].dtype);
+}
+
 }  // namespace onnxc

@@ -35,6 +35,8 @@ class Point {
   loop::Expr value(TermId term);
   void store(const Store& store);
   void store_all();
+  // Asks for the lines that these lanes will load and store, but for those that all rows share.
+  void prefetch(const Axes& rows);
 
  private:
   loop::Builder& builder() const { return coordinates_.back().index.builder(); }

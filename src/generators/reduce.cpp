@@ -30,6 +30,7 @@ int choose_lanes(const Fusion& fusion, const Target& target, Dim length) {
   const int native = native_lanes(fusion, target);
   const bool light = cost_of(fusion) < 2 * kWorthKeeping;
   if (light && length % (4 * native) == 0) return 4 * native;
+  if (has_long_chain(fusion) && length.is_constant()) return chained_lanes(length, native);
   return lanes_for(length, light || length.range().max >= 8 * native ? 2 * native : native);
 }
 

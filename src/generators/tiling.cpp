@@ -4,6 +4,7 @@
 
 #include "generators/contraction.h"
 #include "generators/elementwise.h"
+#include "generators/matrix_vector.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -13,6 +14,7 @@ constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run k
 constexpr int kMostRows = 8;           // Each takes a general register for its pointer.
 constexpr int kMostVectors = 8;
 constexpr int kMostDecodedVectors = 3;  // Each takes registers for its codes too.
+constexpr int kVectorsPerStream = 2;    // One row reads several panels at once.
 constexpr double kLatency = 4;          // Of a multiply-add, in cycles.
 constexpr double kIssueWidth = 2;       // Multiply-adds in a cycle, and loads likewise.
 
@@ -47,8 +49,10 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
                       const Target& target) {
   const int64_t rows = estimate(row_count);
   const int64_t columns = estimate(column_count);
+  int most_vectors = op.coding ? kMostDecodedVectors : kMostVectors;
+  if (row_count == 1 && suits_matrix_vector(op)) most_vectors = kVectorsPerStream;
   double best = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= (op.coding ? kMostDecodedVectors : kMostVectors); ++vectors) {
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int64_t fit = std::min(
         (target.vector_registers - vectors - spare_registers(op, vectors, target)) / vectors,
         kMostRows);

@@ -57,6 +57,7 @@ class WindowGenerator {
     Coordinate row;
     Expr first;  // Its first pixel.
     bool checked;
+    Expr channel;
     Lanes lanes;
     std::vector<Variable> totals;
   };
@@ -125,7 +126,7 @@ class WindowGenerator {
     const Dim channels = fusion_.extents.back();
     for_each_vector(
         b_.index(0), b_.index(channels), channels, lanes_, [&](Expr channel, Lanes lanes) {
-          Tile tile = {row, first, checked, lanes};
+          Tile tile = {row, first, checked, channel, lanes};
           for (int64_t i = 0; i < tile_; ++i)
             tile.totals.emplace_back(splat(emit_identity(b_, op_.combiner, sum_dtype_), lanes_));
           const auto start = [&](const Access& access) {
@@ -136,14 +137,25 @@ class WindowGenerator {
           };
           emit_taps(tile, 0, start(op_.input), op_.weights ? start(*op_.weights) : Expr());
 
-          for (int64_t i = 0; i < tile_; ++i) {
-            b_.when(checked ? first + i < b_.index(width_) : always(), [&] {
-              Point point(fusion_, {row, {{last_ + 1}, first + i}, {{last_ + 2}, channel}}, lanes);
-              point.define_anchor(convert(tile.totals[i].get(), register_scalar(op_.dtype)));
-              point.store_all();
-            });
-          }
+          for (int64_t i = 0; i < tile_; i += kChains)
+            b_.interleave(static_cast<int>(std::min<int64_t>(kChains, tile_ - i)),
+                          [&](int next) { finish(tile, i + next); });
         });
+  }
+
+  Point point_at(const Tile& tile, int64_t pixel) const {
+    return {fusion_,
+            {tile.row, {{last_ + 1}, tile.first + pixel}, {{last_ + 2}, tile.channel}},
+            tile.lanes};
+  }
+
+  void finish(const Tile& tile, int64_t pixel) {
+    point_at(tile, pixel + tile_).prefetch({last_ + 1});
+    b_.when(tile.checked ? tile.first + pixel < b_.index(width_) : always(), [&] {
+      Point point = point_at(tile, pixel);
+      point.define_anchor(convert(tile.totals[pixel].get(), register_scalar(op_.dtype)));
+      point.store_all();
+    });
   }
 
   Expr always() { return b_.integer({loop::Scalar::Bit}, 1); }
@@ -190,6 +202,18 @@ class WindowGenerator {
     });
   }
 
+  // A tile walks many short runs of channels, which the CPU does not foresee. The next tile's
+  // pixels follow one another, and each vector of channels asks for its share of them.
+  void prefetch_next_tile(const Tile& tile, Expr first_pixel) {
+    const int64_t pixels = tile_ * op_.window.strides[last_];
+    if (op_.input.strides.back() != 1 || pixels > 2 * kWidestTile) return;
+    const Expr next =
+        step(first_pixel, op_.input, last_, b_.index(op_.window.sizes[last_] + (pixels - 1)));
+    const Expr share = advance(next, tile.channel * (pixels - 1), size_);
+    for (int64_t at = 0; at < pixels * lanes_ * size_; at += kBufferAlignment)
+      b_.prefetch(advance(share, at));
+  }
+
   // Loads each column once, for all the pixels whose windows hold it.
   void emit_unrolled_taps(const Tile& tile, Expr input, Expr weights) {
     const int64_t taps = op_.window.sizes[last_].constant();
@@ -204,6 +228,7 @@ class WindowGenerator {
             .emplace_back(pixel, tap);
     }
     const Expr origin = input_position(last_, tile.first, b_.index(0));
+    prefetch_next_tile(tile, step(input, op_.input, last_, origin));
     for (const auto& column : readers) {
       const Expr position = origin + column.first;
       b_.when(tile.checked ? is_within(position, b_.index(op_.input_spatial[last_])) : always(),

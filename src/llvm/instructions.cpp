@@ -167,6 +167,9 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return LLVMBuildInsertElement(builder_, a, b, index(immediate), "");
     case Opcode::Part:
       return shuffle(a, immediate, 1);
+    case Opcode::ZipEven:
+    case Opcode::ZipOdd:
+      return zip(instruction, operands);
     case Opcode::Advance:
       return displaced(a, immediate == 1 ? b : LLVMBuildMul(builder_, b, index(immediate), ""));
     case Opcode::CallImport:
@@ -213,6 +216,20 @@ LLVMValueRef InstructionLowering::lane_sequence(loop::Type type, int64_t first,
   for (int lane = 0; lane < type.lanes; ++lane)
     elements[lane] = LLVMConstInt(type_of({type.scalar}), first + (lane * step), 0);
   return type.lanes == 1 ? elements[0] : LLVMConstVector(elements.data(), type.lanes);
+}
+
+LLVMValueRef InstructionLowering::zip(const loop::Instruction& instruction,
+                                      const Operands& operands) const {
+  const int lanes = instruction.type.lanes;
+  const int64_t block = instruction.immediate;
+  const int64_t skipped = instruction.opcode == Opcode::ZipOdd ? block : 0;
+  std::vector<LLVMValueRef> order(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int64_t source = skipped + ((lane & block) == 0 ? lane : lanes + lane - block);
+    order[lane] = LLVMConstInt(type_of({Scalar::I32}), source, 0);
+  }
+  return LLVMBuildShuffleVector(builder_, operands[0], operands[1],
+                                LLVMConstVector(order.data(), lanes), "");
 }
 
 // Not "inbounds": a pointer may pass outside its buffer on the way to an element.

@@ -28,6 +28,7 @@ class InstructionLowering {
   LLVMValueRef index(int64_t value) const;
   LLVMValueRef constant(const loop::Instruction& instruction) const;
   LLVMValueRef lane_sequence(loop::Type type, int64_t first, int64_t step) const;
+  LLVMValueRef zip(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef displaced(LLVMValueRef pointer, LLVMValueRef bytes) const;
   LLVMValueRef table_entry(unsigned argument, int64_t number, loop::Scalar scalar) const;
   LLVMValueRef intrinsic(std::string_view name, std::initializer_list<LLVMTypeRef> overloads,

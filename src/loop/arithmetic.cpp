@@ -152,6 +152,20 @@ Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine) {
   return vector;
 }
 
+std::vector<Expr> transposed(std::vector<Expr> vectors) {
+  Builder& b = vectors.front().builder();
+  for (int64_t block = std::ssize(vectors) / 2; block > 0; block /= 2) {
+    for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+      if ((i & block) != 0) continue;
+      const Expr low = vectors[i];
+      const Expr high = vectors[i + block];
+      vectors[i] = b.pure(Opcode::ZipEven, low.type(), {low, high}, block);
+      vectors[i + block] = b.pure(Opcode::ZipOdd, low.type(), {low, high}, block);
+    }
+  }
+  return vectors;
+}
+
 Expr advance(Expr pointer, Expr count, int64_t bytes_each) {
   if (const auto known = count.constant()) return advance(pointer, *known * bytes_each);
   int64_t displacement = 0;

@@ -63,6 +63,8 @@ Expr extract(Expr x, int lane);
 Expr insert(Expr vector, int lane, Expr x);
 // Combines the lanes pairwise, down to one.
 Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine);
+// Lane j of vector i becomes lane i of vector j. There are as many vectors as lanes.
+std::vector<Expr> transposed(std::vector<Expr> vectors);
 Expr advance(Expr pointer, Expr count, int64_t bytes_each);
 Expr advance(Expr pointer, int64_t bytes);
 Expr call_import(Import function, Expr a, Expr b);  // In double, a lane at a time.

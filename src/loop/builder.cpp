@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
+#include <unordered_set>
 #include <utility>
 
 #include "loop/arithmetic.h"
@@ -127,6 +129,38 @@ void Builder::when(Expr condition, const std::function<void()>& then,
   within(branch.block, false, then);
   if (otherwise) within(else_block, false, otherwise);
   append(create(branch, innermost()), innermost());
+}
+
+void Builder::interleave(int count, const std::function<void(int)>& body) {
+  const int32_t block = scopes_.back().block;
+  const size_t start = function_.blocks[block].size();
+  std::vector<std::pair<size_t, size_t>> chains;
+  for (int i = 0; i < count; ++i) {
+    const size_t first = function_.blocks[block].size();
+    body(i);
+    chains.emplace_back(first, function_.blocks[block].size());
+  }
+  std::vector<InstructionId>& order = function_.blocks[block];
+  const auto branches = [&](InstructionId id) {
+    return function_.instructions[id].block != kAbsent;
+  };
+  const auto added = std::span(order).subspan(start);
+  if (std::any_of(added.begin(), added.end(), branches)) return;
+
+  // A chain waits for what it shares with an earlier one.
+  std::unordered_set<InstructionId> waiting(added.begin(), added.end());
+  std::vector<InstructionId> dealt;
+  while (!waiting.empty()) {
+    for (auto& [next, end] : chains) {
+      if (next == end) continue;
+      const auto& operands = function_.instructions[order[next]].operands;
+      if (std::any_of(operands.begin(), operands.end(),
+                      [&](InstructionId id) { return waiting.contains(id); }))
+        continue;
+      waiting.erase(dealt.emplace_back(order[next++]));
+    }
+  }
+  std::copy(dealt.begin(), dealt.end(), added.begin());
 }
 
 Expr Builder::pure(Opcode opcode, Type type, std::initializer_list<Expr> operands,

@@ -78,6 +78,10 @@ class Builder {
   void when(Expr condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
 
+  // Calls `body` with 0 to count - 1 and deals their instructions out in turn, so that long chains
+  // of them overlap. No call may read what another writes.
+  void interleave(int count, const std::function<void(int)>& body);
+
   // For loop/arithmetic.h and Variable.
   Expr pure(Opcode opcode, Type type, std::initializer_list<Expr> operands, int64_t immediate = 0);
   Expr effect(Opcode opcode, Type type, std::initializer_list<Expr> operands,

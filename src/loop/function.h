@@ -105,9 +105,13 @@ enum class Opcode : uint8_t {
   Bitcast,
 
   Splat,
-  Extract,     // (vector): the lane in the immediate.
-  Insert,      // (vector, scalar)
-  Part,        // (vector): as many lanes as its own type has, from the one in the immediate.
+  Extract,  // (vector): the lane in the immediate.
+  Insert,   // (vector, scalar)
+  Part,     // (vector): as many lanes as its own type has, from the one in the immediate.
+  // (a, b): every other block of as many lanes as the immediate, from a and b in turn. The first
+  // takes the even blocks, and the second the odd ones.
+  ZipEven,
+  ZipOdd,
   Advance,     // (pointer, count): count times the immediate, in bytes, further on.
   CallImport,  // (f64, f64): the Import in the immediate.
 

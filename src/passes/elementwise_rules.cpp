@@ -12,16 +12,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Not one that a run may find to stretch a dimension or not.
-bool stretches_only_plain_ones(Value value) {
-  if (value.op() != Op::Broadcast) return false;
-  for (int axis = 0; axis < value.rank(); ++axis) {
-    const Dim from = value.operand(0).dim(axis);
-    if (from != 1 && from != value.dim(axis)) return false;
-  }
-  return true;
-}
-
 bool commutes(Value value) {
   if (const auto* compare = value.as<Compare>())
     return compare->op == CompareOp::Equal || compare->op == CompareOp::NotEqual;

@@ -110,6 +110,22 @@ Value along_result(Value x, Value contraction) {
   return reshaped(x, shape);
 }
 
+Axes axes_where(const Shape& shape, bool units) {
+  Axes axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis)
+    if ((shape[axis] == 1) == units) axes.push_back(axis);
+  return axes;
+}
+
+bool stretches_only_plain_ones(Value value) {
+  if (value.op() != Op::Broadcast) return false;
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    const Dim from = value.operand(0).dim(axis);
+    if (from != 1 && from != value.dim(axis)) return false;
+  }
+  return true;
+}
+
 Shape spanned_shape(const std::vector<Value>& operands) {
   Shape shape = operands.front().shape();
   for (const Value operand : operands) {

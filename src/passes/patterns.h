@@ -49,6 +49,12 @@ bool has_whole_words(Value contraction);
 // `x`, which is like the right operand but for size 1 on the summed axes, like the result.
 Value along_result(Value x, Value contraction);
 
+// The axes whose size is, or with `units` false is not, a plain 1.
+Axes axes_where(const Shape& shape, bool units);
+
+// Whether it is a Broadcast, and not one that a run may find to stretch a dimension or not.
+bool stretches_only_plain_ones(Value value);
+
 // The shape that element-wise operands of one rank span.
 Shape spanned_shape(const std::vector<Value>& operands);
 

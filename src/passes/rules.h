@@ -17,7 +17,11 @@ std::optional<Value> drop_identity(Value value, const RewriteContext& context);
 std::optional<Value> merge_views(Value value, const RewriteContext& context);
 std::optional<Value> transpose_to_reshape(Value value, const RewriteContext& context);
 std::optional<Value> transpose_without_merging_axes(Value value, const RewriteContext& context);
+std::optional<Value> slice_one_part(Value value, const RewriteContext& context);
+
+// indexing_rules.cpp
 std::optional<Value> gather_to_slice(Value value, const RewriteContext& context);
+std::optional<Value> scatter_to_concat(Value value, const RewriteContext& context);
 
 // elementwise_rules.cpp
 std::optional<Value> broadcast_implicitly(Value value, const RewriteContext& context);

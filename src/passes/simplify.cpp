@@ -16,7 +16,9 @@ constexpr Rule kRules[] = {
     rules::merge_views,
     rules::transpose_to_reshape,
     rules::transpose_without_merging_axes,
+    rules::slice_one_part,
     rules::gather_to_slice,
+    rules::scatter_to_concat,
 
     rules::move_constant_right,  // The rules below look for constants only there.
     rules::drop_neutral_operand,

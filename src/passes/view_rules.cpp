@@ -37,14 +37,6 @@ Slice compose(const Slice& inner, const Slice& outer) {
   return both;
 }
 
-// The axes whose size is, or with `units` false is not, a plain 1.
-Axes axes_where(const Shape& shape, bool units) {
-  Axes axes;
-  for (int axis = 0; axis < std::ssize(shape); ++axis)
-    if ((shape[axis] == 1) == units) axes.push_back(axis);
-  return axes;
-}
-
 // For each axis of `merged`, the axes of `shape` that it is made of. Size-1 axes take no part.
 std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& merged) {
   const Axes parts = axes_where(shape, false);
@@ -79,38 +71,6 @@ std::optional<Axes> order_between(const Shape& from, const Axes& moved, const Sh
   if (next_moved != moved.end()) return std::nullopt;
   order.insert(order.end(), next_unit, units.end());
   return order;
-}
-
-// Positions start, start + step, ... along one axis.
-struct Progression {
-  Dim start;
-  Dim step = 1;
-};
-
-std::optional<Progression> progression_in(const std::vector<int64_t>& indices, Dim extent) {
-  if (indices.empty()) return std::nullopt;
-  std::vector<Dim> positions;
-  for (const int64_t index : indices) {
-    const Dim position = index < 0 ? extent + index : Dim(index);
-    if (!at_least(position, 0).proved() || !at_most(position, extent - 1).proved())
-      return std::nullopt;
-    positions.push_back(position);
-  }
-  const Dim step = positions.size() > 1 ? positions[1] - positions[0] : 1;
-  if (!step.is_constant() || step == 0) return std::nullopt;
-  for (size_t i = 1; i < positions.size(); ++i)
-    if (positions[i] - positions[i - 1] != step) return std::nullopt;
-  return Progression{positions[0], step};
-}
-
-// Only where every index is proved to be in range: one that is not must still fail the run.
-std::optional<Progression> as_progression(Value indices, Dim extent,
-                                          const RewriteContext& context) {
-  const Value source = indices.op() == Op::Reshape ? indices.operand(0) : indices;
-  if (source.op() == Op::Iota)
-    return at_most(source.dim(0), extent).proved() ? std::optional(Progression{}) : std::nullopt;
-  const std::optional<Tensor> tensor = small_constant(indices, context);
-  return tensor ? progression_in(tensor->to_integers(), extent) : std::nullopt;
 }
 
 }  // namespace
@@ -169,35 +129,23 @@ std::optional<Value> transpose_without_merging_axes(Value value, const RewriteCo
   return reshaped(make(middle, Transpose{*order}, {x}, shape), value.shape());
 }
 
-// A gather at evenly spaced positions along one axis is a slice.
-std::optional<Value> gather_to_slice(Value value, const RewriteContext& context) {
-  const auto* gather = value.as<Gather>();
-  if (gather == nullptr || value.operand_count() != 2) return std::nullopt;
-  const Value data = value.operand(0);
-  const Value indices = value.operand(1);
-  const Axes varying = axes_where(indices.shape(), false);
-  if (varying.size() > 1) return std::nullopt;
-
-  // The result must lay the data's axes out in their order, and have no others.
-  Axes walked;
-  Shape sizes;
-  for (const int follows : gather->follows) {
-    const bool is_fixed = follows == kIndexed && varying.empty();
-    const int axis = follows == kIndexed && !is_fixed ? varying.front() : follows;
-    sizes.push_back(is_fixed ? 1 : value.dim(axis));
-    if (sizes.back() != 1) walked.push_back(axis);
+// A slice that lies within one part of a concatenation is a slice of that part.
+std::optional<Value> slice_one_part(Value value, const RewriteContext&) {
+  constexpr int kMostParts = 64;  // Keeps a round linear.
+  const auto* slice = value.as<Slice>();
+  const auto* concat = slice != nullptr ? value.operand(0).as<Concat>() : nullptr;
+  if (concat == nullptr || value.operand(0).operand_count() > kMostParts ||
+      slice->steps[concat->axis] != 1)
+    return std::nullopt;
+  Slice within = *slice;
+  Dim& start = within.starts[concat->axis];
+  for (const Value part : value.operand(0).operands()) {
+    if (at_least(start, 0).proved() &&
+        at_most(start + value.dim(concat->axis), part.dim(concat->axis)).proved())
+      return make(value, std::move(within), {part}, value.shape());
+    start = start - part.dim(concat->axis);
   }
-  if (walked != axes_where(value.shape(), false)) return std::nullopt;
-
-  const auto& follows = gather->follows;
-  const auto indexed =
-      static_cast<int>(std::find(follows.begin(), follows.end(), kIndexed) - follows.begin());
-  const std::optional<Progression> positions = as_progression(indices, data.dim(indexed), context);
-  if (!positions) return std::nullopt;
-  Slice slice = {Shape(data.rank(), 0), Shape(data.rank(), 1)};
-  slice.starts[indexed] = positions->start;
-  slice.steps[indexed] = positions->step;
-  return reshaped(make(value, std::move(slice), {data}, sizes), value.shape());
+  return std::nullopt;
 }
 
 }  // namespace onnxc::rules

@@ -22,6 +22,13 @@ constexpr int64_t kMostOperations = int64_t{1} << 56;
 // Prefetchers stop at a page's end, so no thread pulls in the lines of another.
 constexpr int64_t kScratchGranule = 4096;
 
+struct ScratchHeader {
+  KernelFault fault;
+  int64_t note;
+  int64_t step;  // The one that the note is from.
+};
+static_assert(offsetof(ScratchHeader, note) == kScratchNoteOffset);
+
 }  // namespace
 
 KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool)
@@ -51,6 +58,7 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
   for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];
   const int64_t scratch_bytes = std::max(values[call.scratch_bytes], kScratchHeaderBytes);
   if (scratch_bytes > scratch_stride_) grow_scratch(scratch_bytes);
+  ++steps_;
 
   const bool worth_sharing = values[call.operations] > kOperationsWorthSharing ||
                              values[call.bytes_moved] > kBytesWorthSharing;
@@ -71,11 +79,15 @@ void KernelCaller::grow_scratch(int64_t bytes) {
   scratch_stride_ = 0;  // A failure to grow leaves no memory at all.
   scratch_.reserve(checked_multiply(stride, threads_));
   scratch_stride_ = stride;
+  for (int thread = 0; thread < threads_; ++thread)
+    new (scratch_.data() + (thread * stride)) ScratchHeader{};
 }
 
 void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t begin,
                              int64_t end) const {
   std::byte* scratch = scratch_.data() + (thread * scratch_stride_);
+  auto& header = *reinterpret_cast<ScratchHeader*>(scratch);
+  if (std::exchange(header.step, steps_) != steps_) header.note = 0;
   const KernelFunction kernel = program_.kernels[call.kernel];
   const int32_t status =
       kernel(addresses_.data(), parameters_.data(), scratch, begin, end, imports_);

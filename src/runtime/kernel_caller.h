@@ -39,6 +39,7 @@ class KernelCaller {
   std::vector<void*> addresses_;               // The current call's; long enough for any.
   std::vector<int64_t> parameters_;
   Pages scratch_;
+  int64_t steps_ = 0;
   int64_t scratch_stride_ = 0;  // The share of each thread.
 };
 

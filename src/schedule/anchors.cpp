@@ -47,6 +47,23 @@ GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& 
   return generate_window(call.fusion(), op, context.target);
 }
 
+GeneratedKernel generate_transformed(const KernelContext& context, const Primitive& convolution,
+                                     const WinogradTile& tile, KernelCall& call) {
+  const View input = window_input(context, convolution);
+  WinogradConvolution op = {.tile = tile,
+                            .window = std::get<Convolution>(convolution.operation).window,
+                            .input = call.access(input, input.strides),
+                            .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
+  const View& filters = context.storage.view(convolution.operands[1]);
+  op.channels = filters.shape[1].constant();
+  const Tiling tiling = choose_winograd_tiling(call.fusion(), op, context.target);
+  WinogradFilters layout = {tile, tiling.width(), filters.offset.constant()};
+  for (size_t axis = 0; axis < filters.shape.size(); ++axis)
+    layout.axes.push_back({filters.shape[axis].constant(), filters.strides[axis].constant()});
+  op.filters = call.access(context.plan.packed(filters, layout), Shape(input.shape.size())).buffer;
+  return generate_winograd(call.fusion(), op, tiling);
+}
+
 }  // namespace
 
 bool can_pack(const View& view, int first_axis) {
@@ -64,8 +81,11 @@ View window_input(const KernelContext& context, const Primitive& primitive) {
   return context.storage.in_order(primitive.operands[0], channels_last(input.shape.size()));
 }
 
-GeneratedKernel generate_anchor(const KernelContext& context, const Primitive& anchor,
-                                KernelCall& call) {
+GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, KernelCall& call) {
+  const Primitive& anchor = context.graph.at(id);
+  if (const auto choice = context.winograd.find(id);
+      choice != context.winograd.end() && can_pack(context.storage.view(anchor.operands[1]), 0))
+    return generate_transformed(context, anchor, choice->second, call);
   if (const auto* pool = std::get_if<WindowReduce>(&anchor.operation))
     return generate_sliding(context, anchor, pool->window, pool->combiner, call);
   const auto* convolution = std::get_if<Convolution>(&anchor.operation);

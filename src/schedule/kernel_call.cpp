@@ -94,7 +94,7 @@ void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes node
   call_.scratch_bytes = plan_.expression(kernel.scratch_bytes);
   call_.operations = plan_.expression(kernel.operations);
   call_.bytes_moved = plan_.expression(bytes_moved_);
-  plan_.add_step(std::move(call_), std::move(nodes));
+  plan_.add_step(call_, std::move(nodes));
 }
 
 }  // namespace onnxc

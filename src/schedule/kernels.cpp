@@ -4,9 +4,13 @@
 #include <map>
 
 #include "generators/map.h"
+#include "generators/streamed_reduce.h"
 
 namespace onnxc {
 namespace {
+
+// Finding each part's place in a concatenation takes time linear in their number.
+constexpr size_t kMostPartsInPlace = 64;
 
 bool contains(const std::vector<int32_t>& list, int32_t item) {
   return std::find(list.begin(), list.end(), item) != list.end();
@@ -74,16 +78,31 @@ std::optional<ValueId> sole_user(const KernelContext& context, ValueId id) {
   return users.front();
 }
 
+// The first concatenation that takes the value, once, if only kernels and views see it besides.
+std::optional<ValueId> concat_user(const KernelContext& context, ValueId id) {
+  std::optional<ValueId> found;
+  for (const ValueId user : context.roles.users[id]) {
+    const Primitive& primitive = context.graph.at(user);
+    const Role role = context.roles.role[user];
+    if (role == Role::Planned || role == Role::Evaluated) return std::nullopt;
+    if (!found && primitive.op() == Op::Concat && primitive.region == context.graph.at(id).region &&
+        primitive.operands.size() <= kMostPartsInPlace &&
+        std::count(primitive.operands.begin(), primitive.operands.end(), id) == 1)
+      found = user;
+  }
+  return context.roles.is_result[id] ? std::nullopt : found;
+}
+
 // The part of a concatenation that `id` is to become, if a kernel with these loops can write it
 // there.
 std::optional<View> place_in_concat(const KernelContext& context, ValueId id, const Axes& loops) {
-  constexpr size_t kMostParts = 64;  // Finding each part's place takes time linear in their number.
-  const ValueId first_user = context.roles.users[id].empty() ? id : context.roles.users[id].front();
+  const std::optional<ValueId> found = concat_user(context, id);
+  if (!found) return std::nullopt;
+  const ValueId first_user = *found;
   const Primitive& user = context.graph.at(first_user);
   const auto* concat = std::get_if<Concat>(&user.operation);
   const Shape& shape = user.type.shape;
-  if (concat == nullptr || user.operands.size() > kMostParts || !sole_user(context, id) ||
-      !std::all_of(shape.begin(), shape.end(), [&](Dim dim) { return context.plan.knows(dim); }))
+  if (!std::all_of(shape.begin(), shape.end(), [&](Dim dim) { return context.plan.knows(dim); }))
     return std::nullopt;
   Shape starts(shape.size());
   for (auto part = user.operands.begin(); *part != id; ++part)
@@ -163,22 +182,34 @@ View schedule_concat(const KernelContext& context, ValueId id, int axis) {
   Shape starts(result.shape.size());
   for (const ValueId operand : primitive.operands) {
     const View& part = context.storage.view(operand);
-    const bool in_place = part.source == View::Source::Buffer && part.id == result.id;
-    if (!in_place)
-      context.storage.copy(part, part_of(result, starts, part.shape), primitive.origins);
+    const View place = part_of(result, starts, part.shape);
+    const bool in_place = part.source == View::Source::Buffer && part.id == place.id &&
+                          part.offset == place.offset && part.strides == place.strides;
+    if (!in_place) context.storage.copy(part, place, primitive.origins);
     starts[axis] = starts[axis] + part.shape[axis];
   }
   return result;
 }
 
+// Whether a kernel wrote the value for its one user alone. A concatenation's parts may lie in it.
+bool may_overwrite(const KernelContext& context, ValueId id) {
+  const Role maker = context.roles.role[id];
+  const Primitive& primitive = context.graph.at(id);
+  const auto is_shared = [&](ValueId part) {
+    return context.roles.users[part].size() > 1 &&
+           context.storage.view(part).id == context.storage.view(id).id;
+  };
+  return sole_user(context, id) &&
+         (maker == Role::Fusable || maker == Role::Anchor || maker == Role::Standalone) &&
+         (primitive.op() != Op::Concat ||
+          std::none_of(primitive.operands.begin(), primitive.operands.end(), is_shared));
+}
+
 View schedule_scatter(const KernelContext& context, ValueId id, const Scatter& scatter) {
   const Primitive& primitive = context.graph.at(id);
   const ValueId data = primitive.operands[0];
-  const Role maker = context.roles.role[data];
   View result = context.storage.view(data);
-  // What a kernel wrote for this scatter alone may be overwritten.
-  if (!sole_user(context, data) ||
-      (maker != Role::Fusable && maker != Role::Anchor && maker != Role::Standalone)) {
+  if (!may_overwrite(context, data)) {
     result = context.plan.allocate(primitive.type.dtype, primitive.type.shape,
                                    row_major(primitive.type.shape.size()));
     context.storage.copy(context.storage.view(data), result, primitive.origins);
@@ -222,8 +253,15 @@ void schedule_group(const KernelContext& context, const Group& group) {
     context.storage.place(output, place_result(context, output, order));
     call.write(context.storage.view(output), terms.at(output));
   }
+  if (!group.reduced.empty() && suits_streaming(call.fusion())) {
+    const int partials = call.fill(
+        context.plan.allocate(DType::F64, {partial_count(call.fusion(), context.target)}, {0}));
+    for (const auto& kernel : generate_streamed_reduce(call.fusion(), partials, context.target))
+      call.add_step(kernel, nodes_of(context.graph, group));
+    return;
+  }
   const auto generate = [&] {
-    if (group.anchor) return generate_anchor(context, context.graph.at(*group.anchor), call);
+    if (group.anchor) return generate_anchor(context, *group.anchor, call);
     return group.reduced.empty() ? generate_map(call.fusion(), context.target)
                                  : generate_reduce(call.fusion(), context.target);
   };

@@ -6,6 +6,7 @@
 #include "schedule/groups.h"
 #include "schedule/kernel_call.h"
 #include "schedule/storage.h"
+#include "schedule/winograd_choice.h"
 
 namespace onnxc {
 
@@ -13,6 +14,7 @@ struct KernelContext {
   const Graph& graph;
   const Roles& roles;
   const Target& target;
+  const WinogradChoices& winograd;
   PlanBuilder& plan;
   Storage& storage;
 };
@@ -22,7 +24,6 @@ void schedule_standalone(const KernelContext& context, ValueId id);
 
 // Adds the steps that prepare an anchor's operands, and calls its generator. `call` has its
 // epilogue.
-GeneratedKernel generate_anchor(const KernelContext& context, const Primitive& anchor,
-                                KernelCall& call);
+GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, KernelCall& call);
 
 }  // namespace onnxc

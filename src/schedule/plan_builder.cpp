@@ -118,6 +118,12 @@ View PlanBuilder::packed(const View& view, const PanelLayout& layout) {
   return panels;
 }
 
+View PlanBuilder::packed(const View& view, const WinogradFilters& layout) {
+  View panels = dense_view(DType::U8, {layout.bytes()}, {0});
+  panels.id = weights_buffer(weights_.add_transformed(view.id, layout), DType::U8, layout.bytes());
+  return panels;
+}
+
 View PlanBuilder::packed(const CodedMatrix& matrix, int64_t width) {
   View panels = dense_view(DType::U8, {matrix.bytes(width)}, {0});
   panels.id = weights_buffer(weights_.add_coded(matrix, width), DType::U8, matrix.bytes(width));

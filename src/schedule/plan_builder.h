@@ -35,6 +35,7 @@ class PlanBuilder {
   View hold(const Type& type);
   // The constant that `view` shows, packed.
   View packed(const View& view, const PanelLayout& layout);
+  View packed(const View& view, const WinogradFilters& layout);
   View packed(const CodedMatrix& matrix, int64_t width);
 
   plan::Address address(const View& view);

@@ -40,13 +40,14 @@ std::string why_evaluated(const Graph& graph, const Primitive& primitive) {
 
 class Scheduler {
  public:
-  Scheduler(const std::shared_ptr<const Graph>& graph, const Target& target)
+  Scheduler(const std::shared_ptr<const Graph>& graph, const Target& target, double weight_growth)
       : graph_(*graph),
         roles_(*graph),
         groups_(*graph, roles_),
         plan_(graph),
         storage_(*graph, roles_, plan_, target),
-        context_{*graph, roles_, target, plan_, storage_} {}
+        winograd_(choose_winograd_tiles(*graph, roles_, plan_.usual(), target, weight_growth)),
+        context_{*graph, roles_, target, winograd_, plan_, storage_} {}
 
   Schedule run() {
     schedule_region(kRootRegion);
@@ -217,13 +218,15 @@ class Scheduler {
   Groups groups_;
   PlanBuilder plan_;
   Storage storage_;
+  WinogradChoices winograd_;
   KernelContext context_;
 };
 
 }  // namespace
 
-Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target) {
-  return Scheduler(graph, target).run();
+Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
+                  double weight_growth) {
+  return Scheduler(graph, target, weight_growth).run();
 }
 
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph) {

@@ -16,8 +16,10 @@ struct Schedule {
   std::vector<loop::Function> functions;  // One for each of the plan's kernels.
 };
 
-// The recipes keep the graph alive.
-Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target);
+// The recipes keep the graph alive. Weights are transformed to save arithmetic only as far as they
+// stay within `weight_growth` times the size of the graph's constants.
+Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
+                  double weight_growth);
 
 // One step, in which the evaluator runs the whole graph.
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "eval/constant_parts.h"
+#include "eval/evaluate.h"
 #include "program/kernel_abi.h"
 #include "support/checked.h"
 
@@ -42,6 +43,13 @@ int64_t Weights::add_packed(ValueId constant, int64_t first_element, const Panel
                       {part.bytes(), (at / layout.element_bytes) - first_element, part.size()}, to);
         });
       });
+}
+
+int64_t Weights::add_transformed(ValueId constant, const WinogradFilters& layout) {
+  return find_or_append(constant, layout.key(), layout.bytes(),
+                        [graph = graph_, constant, layout](std::span<std::byte> to) {
+                          transform_filters(layout, evaluate_constant(*graph, constant), to);
+                        });
 }
 
 int64_t Weights::add_coded(const CodedMatrix& matrix, int64_t width) {

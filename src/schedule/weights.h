@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "generators/contraction.h"
+#include "generators/winograd.h"
 #include "ir/graph.h"
 #include "program/image.h"
 #include "schedule/coded_weights.h"
@@ -23,6 +24,7 @@ class Weights {
   int64_t add(const Tensor& tensor);
   int64_t add(ValueId constant);
   int64_t add_packed(ValueId constant, int64_t first_element, const PanelLayout& layout);
+  int64_t add_transformed(ValueId constant, const WinogradFilters& layout);
   int64_t add_coded(const CodedMatrix& matrix, int64_t width);
 
   std::vector<WeightRecipe> take() { return std::move(recipes_); }

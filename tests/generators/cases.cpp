@@ -38,6 +38,12 @@ Cases map_cases() {
        "x = input i16[B,M,N]; y = transpose x [2,0,1]; return y",
        {"B=2 M=9 N=17"},
        "MN"},
+      {"transposed_operands",
+       "map",
+       "x = input f32[B,M,N]; i = input i32[B,M,N]; z = input f32[N,B,M]; t = transpose x [2,0,1];"
+       "u = transpose i [2,0,1]; f = cast u f32; s = add z t; y = multiply s f; return y",
+       {"B=2 M=9 N=17", "B=3 M=47 N=35"},
+       "MN"},
       {"gather_rows",
        "map",
        "t = input f32[I,N]; i = input i64[M,1]; y = gather t i [-1,1] [M,N]; return y",
@@ -100,6 +106,18 @@ Cases reduction_cases() {
        "return y, z",
        {"M=2 N=9"},
        "MN"},
+      {"long_columns",
+       "reduce stream",
+       "x = input f32[B,M,N]; g = weights f32[N]; k = constant f32[] 0.001; s = reduce x add [1];"
+       "m = multiply s k; d = subtract x m; q = multiply d d; t = reduce q max [1]; r = divide g t;"
+       "y = multiply d r; return y",
+       {"B=2 M=2051 N=37", "B=1 M=17011 N=64", "B=1 M=2048 N=3"},
+       "B"},
+      {"long_column_sums",
+       "reduce stream",
+       "x = input f32[B,M,N]; g = weights f32[N]; s = reduce x add [1]; y = add s g; return y",
+       {"B=2 M=2051 N=300"},
+       "M"},
       {"softmax_rows",
        "reduce rows",
        "x = input f32[M,N];" + softmax,
@@ -157,6 +175,7 @@ Cases matmul_cases() {
        packed + kBiasRelu,
        {"M=13 K=19 N=37", "M=1 K=513 N=65", "M=5 K=0 N=3", "M=401 K=1025 N=161"},
        "M"},
+      {"one_row", "matmul", packed + kHeavy, {"M=1 K=1031 N=211", "M=1 K=0 N=3", "M=1 K=7 N=17"}},
       {"packed_heavy_epilogue", "matmul", packed + kHeavy, {"M=7 K=531 N=33"}, "M"},
       {"packed_second_output", "matmul", packed + kSecondOutput, {"M=12 K=8 N=48"}},
       {"unpacked",
@@ -304,11 +323,41 @@ Cases window_cases() {
   };
 }
 
+Cases winograd_cases() {
+  const WindowAxis same = {3, 1, 1, 1, 1};
+  const WindowAxis five = {5, 1, 1, 0, 3};
+  return {
+      {"winograd",
+       "winograd",
+       convolution({same, same}, 1, kBiasRelu),
+       {"B=2 C=33 F=35 H=11 W=15", "B=1 C=64 F=80 H=28 W=28", "B=1 C=128 F=128 H=7 W=7"},
+       "W"},
+      {"winograd_one_axis_in_pieces",
+       "winograd",
+       convolution({{11, 1, 3, 15, 15}}, 1, kHeavy),
+       {"B=2 C=37 F=41 W=173"},
+       "W"},
+      {"winograd_along_columns",
+       "winograd",
+       convolution({{7, 1, 1, 3, 3}, {1}}, 1, kSecondOutput),
+       {"B=1 C=48 F=67 H=17 W=17"}},
+      {"winograd_uneven_taps",
+       "winograd",
+       convolution({five, {2, 1, 2, -1, 4}}, 1, kPlain),
+       {"B=1 C=41 F=72 H=19 W=22"}},
+      {"winograd_three_axes",
+       "winograd",
+       convolution({same, same, same}, 1, kPlain),
+       {"B=1 C=32 F=33 D=7 H=12 W=11"}},
+  };
+}
+
 }  // namespace
 
 std::vector<GeneratorCase> generator_cases() {
   Cases all;
-  for (const Cases& family : {map_cases(), reduction_cases(), matmul_cases(), window_cases()})
+  for (const Cases& family :
+       {map_cases(), reduction_cases(), matmul_cases(), window_cases(), winograd_cases()})
     all.insert(all.end(), family.begin(), family.end());
   return all;
 }

@@ -30,7 +30,10 @@ bool runs(const CompiledGraph& compiled, const std::string& kernel) {
   return std::count(steps.begin(), steps.end(), kernel) != 0;
 }
 
-class Generator : public testing::TestWithParam<GeneratorCase> {};
+class Generator : public testing::TestWithParam<GeneratorCase> {
+ protected:
+  static double weight_growth() { return GetParam().kernel == "winograd" ? kAmpleWeightGrowth : 1; }
+};
 
 TEST_P(Generator, StaticShapes) {
   const GeneratorCase& test = GetParam();
@@ -38,7 +41,7 @@ TEST_P(Generator, StaticShapes) {
     SCOPED_TRACE(target);
     for (const std::string& sizes : test.sizes) {
       const std::string text = instantiate(test.text, parse_sizes(sizes), Shapes::Static);
-      CompiledGraph compiled(text, target);
+      CompiledGraph compiled(text, target, weight_growth());
       EXPECT_FALSE(runs(compiled, "evaluate"));
       EXPECT_TRUE(sizes != test.sizes.front() || runs(compiled, test.kernel));
       expect_like_evaluator(compiled, text, parse_sizes(sizes));
@@ -61,7 +64,7 @@ TEST_P(Generator, DynamicShapes) {
   }
   for (const char* target : kTargetNames) {
     SCOPED_TRACE(target);
-    CompiledGraph compiled(text, target);
+    CompiledGraph compiled(text, target, weight_growth());
     EXPECT_FALSE(runs(compiled, "evaluate"));
     EXPECT_TRUE(runs(compiled, test.kernel));
     for (const Sizes& sizes : runs_to_make) expect_like_evaluator(compiled, text, sizes);
@@ -72,7 +75,8 @@ TEST_P(Generator, NeonCode) {
   const Sizes sizes = parse_sizes(GetParam().sizes.front());
   for (const Shapes shapes : {Shapes::Static, Shapes::Dynamic}) {
     const std::string text = instantiate(GetParam().text, sizes, shapes);
-    const Image image = compile(parse_graph(text), {.target = named_target("neon")});
+    const Image image = compile(parse_graph(text),
+                                {.target = named_target("neon"), .weight_growth = weight_growth()});
     const std::vector<Datum> inputs = random_inputs(*parse_graph(text), sizes);
     EXPECT_TRUE(all_close(run_on_neon(image, inputs), evaluate_text(text, inputs)));
   }
@@ -82,7 +86,8 @@ TEST_P(Generator, NeonCode) {
 TEST_P(Generator, Avx512CodeLinks) {
   const std::string text =
       instantiate(GetParam().text, parse_sizes(GetParam().sizes.front()), Shapes::Dynamic);
-  const Image image = compile(parse_graph(text), {.target = named_target("avx512")});
+  const Image image = compile(parse_graph(text),
+                              {.target = named_target("avx512"), .weight_growth = weight_growth()});
   EXPECT_EQ(image.plan.target, "avx512");
   EXPECT_FALSE(image.code.empty());
 }

@@ -146,17 +146,20 @@ testing::AssertionResult all_close(std::span<const Datum> actual, std::span<cons
   return testing::AssertionSuccess();
 }
 
-CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target) {
-  Image image = compile(
-      std::move(graph),
-      {.target = named_target(target).value(), .code_target = host_target(), .verify = true});
+CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
+                             double weight_growth) {
+  Image image = compile(std::move(graph), {.target = named_target(target).value(),
+                                           .code_target = host_target(),
+                                           .weight_growth = weight_growth,
+                                           .verify = true});
   share_every_kernel(image.plan);
   weights_bytes_ = image.weights_bytes();
   program_ = Program::load(std::move(image), evaluator_fallback());
 }
 
-CompiledGraph::CompiledGraph(const std::string& text, const std::string& target)
-    : CompiledGraph(parse_graph(text), target) {}
+CompiledGraph::CompiledGraph(const std::string& text, const std::string& target,
+                             double weight_growth)
+    : CompiledGraph(parse_graph(text), target, weight_growth) {}
 
 std::vector<Datum> CompiledGraph::run(std::span<const Datum> inputs, int threads) {
   std::vector<std::optional<Datum>> guarded;

@@ -18,6 +18,9 @@ namespace onnxc {
 
 inline constexpr std::array kTargetNames = {"avx2", "avx512", "neon"};
 
+// Lets the one convolution of a test have any of Winograd's tiles.
+inline constexpr double kAmpleWeightGrowth = 16;
+
 // The values of symbols, by name.
 using Sizes = std::map<std::string, int64_t>;
 Sizes parse_sizes(const std::string& text);  // "M=3 N=17"
@@ -41,8 +44,9 @@ testing::AssertionResult all_close(std::span<const Datum> actual, std::span<cons
 class CompiledGraph {
  public:
   // Every kernel is shared between the threads of a run, however small it is.
-  CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target);
-  CompiledGraph(const std::string& text, const std::string& target);
+  CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
+                double weight_growth = kAmpleWeightGrowth);
+  CompiledGraph(const std::string& text, const std::string& target, double weight_growth = 1);
 
   // Each input ends where an unreadable page begins.
   std::vector<Datum> run(std::span<const Datum> inputs, int threads = 1);

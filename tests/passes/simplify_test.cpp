@@ -52,6 +52,30 @@ TEST(Simplify, LeavesNarrowWeightsNarrow) {
   EXPECT_EQ(print_graph(*simplify(graph)), print_graph(graph));
 }
 
+TEST(Simplify, SlicesOnePartOfAConcatenation) {
+  expect_all("a = input f32[n,4]; b = input f32[n,3]; c = concat a b 1",
+             {
+                 {"y = slice c [0,4] [1,1] [n,3]", "return b"},
+                 {"y = slice c [0,1] [1,1] [n,2]", "y = slice a [0,1] [1,1] [n,2]"},
+                 {"y = slice c [0,3] [1,1] [n,2]"},
+                 {"y = slice c [0,2] [1,2] [n,2]"},
+             });
+}
+
+TEST(Simplify, ScattersBlocksWithoutIndices) {
+  expect_all(
+      "x = input f32[3,4]; u = input f32[2,3]; v = input f32[3,4]; r = constant i64[2,1] [1,2]",
+      {
+          {"c = constant i64[1,4] [0,1,2,3]; y = scatter x v c [0,-1] replace", "return v"},
+          {"c = constant i64[1,4] [0,1,2,3]; y = scatter x v c [0,-1] add", "y = add x v"},
+          {"c = constant i64[1,3] [0,1,2]; y = scatter x u r c [-1,-1] replace",
+           "p = slice x [1,3] [1,1] [2,1]; q = concat u p 1; t = slice x [0,0] [1,1] [1,4];"
+           "y = concat t q 0"},
+          {"c = constant i64[1,3] [0,1,3]; y = scatter x u r c [-1,-1] replace"},
+          {"c = constant i64[1,1] 2; y = scatter x u r c [-1,-1] add"},
+      });
+}
+
 TEST(Simplify, MergesViews) {
   expect_all(
       "x = input f32[n,4,6]",

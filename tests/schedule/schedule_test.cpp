@@ -40,8 +40,13 @@ TEST(Fusion, MakesTheseSteps) {
        {"matmul", "reduce rows", "matmul"}},
       {R"(x = input f32[N,8]; w = weights f32[8,8]; c = matmul x w; y = tanh c; return c, y)",
        {"matmul"}},
-      {R"(x = input f32[N,8]; r = reduce x add [1]; d = subtract x r; y = reduce d max [0]; return y)",
+      {R"(x = input f32[N,3,8]; r = reduce x add [2]; d = subtract x r; y = reduce d max [1]; return y)",
        {"reduce rows", "reduce columns"}},
+      {R"(x = input f32[N,8]; a = exp x; b = tanh a; y = concat a b 1; return y)", {"map", "map"}},
+      {R"(x = input f32[N,8]; u = input f32[1,16]; i = constant i64[1,1] 0; a = exp x; b = abs x
+          c = concat a b 1; s = scatter c u i [-1,1] add; t = slice s [0,0] [1,1] [N,8]
+          y = add t a; return y)",
+       {"map", "map", "copy", "scatter", "map"}},
       {R"(x = input f32[N,8]; y = reshape x [2,N,4]; return y)", {}},
   };
   for (const auto& [graph, steps] : cases)
@@ -62,6 +67,22 @@ TEST(Plan, AlikeKernelsCompileOnce) {
 
 TEST(Plan, SharedWeightsAreStoredOnce) {
   EXPECT_EQ(checked(kChain, "N=48").weights_bytes(), 2 * 64 * 64 * 4);
+}
+
+TEST(Plan, TransformedWeightsStayWithinTheirAllowance) {
+  const std::string text = instantiate(R"(
+    x = input f32[1,64,56,56]; u = weights f32[64,64,3,3]; v = weights f32[64,64,3,3]
+    a = convolution x u [3,3] [1,1] [1,1] [1,1] 1 [56,56]; b = slice a [0,0,0,0] [1,1,2,2] [1,64,28,28]
+    y = convolution b v [3,3] [1,1] [1,1] [1,1] 1 [28,28]; return y)",
+                                       {}, Shapes::Static);
+  constexpr int64_t kFilterBytes = int64_t{64} * 64 * 9 * 4;
+  EXPECT_EQ(CompiledGraph(text, "avx2", 1).weights_bytes(), 2 * kFilterBytes);
+  EXPECT_EQ(CompiledGraph(text, "avx2", 4.5).weights_bytes(), 8 * kFilterBytes);
+  for (const double growth : {1.5, 2.0, 3.0}) {
+    const auto bytes = static_cast<double>(CompiledGraph(text, "avx2", growth).weights_bytes());
+    EXPECT_GT(bytes, 2 * kFilterBytes);
+    EXPECT_LE(bytes, growth * 2 * kFilterBytes);
+  }
 }
 
 TEST(Plan, AChainTakesTwoPlacesInTheArena) {

@@ -179,7 +179,12 @@ Value concat(std::span<const Value> parts, int axis) {
   for (const Value part : parts) {
     shape[axis] = graph.resolve(part.dim(axis));
     total = total + shape[axis];
-    if (shape[axis] != 0) operands.push_back(retyped(part, shape));
+    if (shape[axis] == 0) continue;
+    // Where only a guard makes the sizes equal, a reshape would fix the layout. A slice does not.
+    operands.push_back(graph.resolve(part.shape()) == graph.resolve(shape)
+                           ? retyped(part, shape)
+                           : emit(Slice{Shape(shape.size(), 0), Shape(shape.size(), 1)}, {part},
+                                  part.dtype(), shape));
   }
   if (operands.size() <= 1) return operands.empty() ? parts[0] : operands[0];
   shape[axis] = total;

@@ -1,0 +1,397 @@
+#include "generators/winograd.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "generators/kernel_builder.h"
+#include "generators/micro_kernel.h"
+#include "generators/point.h"
+#include "generators/winograd_transforms.h"
+#include "support/checked.h"
+
+namespace onnxc {
+namespace {
+
+using loop::Expr;
+using Counters = std::vector<Expr>;  // One for each spatial axis.
+
+constexpr int64_t kSize = sizeof(float);
+constexpr int64_t kLine = kBufferAlignment / kSize;
+// In a block. With fewer tiles the filters stream too fast, and with more the planes leave the
+// cache.
+constexpr int64_t kFewestTiles = 24;
+constexpr int64_t kMostTiles = 48;
+constexpr int64_t kColumnsPerSweep = 64;
+
+// Planes this far apart fall into different sets of the cache.
+int64_t in_odd_lines(int64_t elements) { return (ceil_divide(elements, kLine) | 1) * kLine; }
+
+Shape tile_grid(const Fusion& fusion, const WinogradConvolution& op) {
+  Shape grid = {fusion.extents.front()};
+  for (size_t axis = 0; axis < op.tile.size(); ++axis)
+    grid.push_back(tiles_along(op.tile[axis], fusion.extents[axis + 1], op.window.dilations[axis]));
+  return grid;
+}
+
+// What the micro-kernel sees of one plane.
+Contraction plane_matmul(int64_t depth, int64_t row_stride) {
+  return {.rows = {0}, .left = {.strides = {row_stride, 0}}, .depth = {depth, 1}, .packed = true};
+}
+
+// A task is one panel of filters for one block of tiles:
+//
+//   for each block in the call's tasks
+//     transform its inputs
+//     for each sweep of panels
+//       for each plane, each panel of the sweep, and each register tile: multiply
+//       transform the products, and finish them
+//
+// Transforms run along one axis at a time, in place.
+class WinogradGenerator {
+ public:
+  WinogradGenerator(const Fusion& fusion, const WinogradConvolution& op, const Tiling& tiling)
+      : fusion_(fusion),
+        op_(op),
+        tiling_(tiling),
+        rank_(static_cast<int>(op.tile.size())),
+        vector_{loop::Scalar::F32, tiling.lanes},
+        planes_(plane_count(op.tile)),
+        depth_(piece_count(op.tile) * op.channels),
+        grid_(tile_grid(fusion, op)),
+        tiles_(product(grid_)),
+        blocks_(ceil_divide(tiles_, Dim(tiling.tiles_per_block * tiling.rows))),
+        tiles_per_block_(ceil_divide(tiles_, max(blocks_, 1))),
+        columns_(fusion.extents.back()),
+        panels_(ceil_divide(columns_, Dim(tiling.width()))) {}
+
+  GeneratedKernel generate() {
+    const int64_t padded_channels = round_up(op_.channels, tiling_.lanes);
+    inputs_ = reserve_planes(depth_ - op_.channels + padded_channels);
+    products_ = reserve_planes(tiling_.panels_per_sweep * tiling_.width());
+    zeros_ = b_.reserve_scratch(padded_channels * kSize);
+    for_each_column(b_.index(padded_channels),
+                    [&](Expr k) { b_.store(advance(zeros_, k, kSize), b_.number(vector_, 0)); });
+    b_.for_each_stretch(panels_, kMaxExtent,
+                        [&](Expr block, Expr first, Expr end) { emit_block(block, first, end); });
+    std::string name = "winograd ";
+    for (const WinogradAxis& axis : op_.tile) name += fmt::format("{}x", axis.outputs);
+    name.pop_back();
+    return b_.finish(name, blocks_ * panels_, tiles_ * columns_ * (planes_ * depth_ * 2));
+  }
+
+ private:
+  // [plane][tile][column] in scratch.
+  struct Planes {
+    Expr start;
+    int64_t row_stride = 0;
+    int64_t plane_stride = 0;
+
+    Expr row(Expr tile) const { return advance(start, tile * row_stride, kSize); }
+  };
+
+  struct Tile {
+    Expr batch;
+    Counters first;  // Its first result's position.
+  };
+
+  Planes reserve_planes(int64_t columns) {
+    const int64_t row_stride = round_up(columns, kLine);
+    const int64_t plane_stride = in_odd_lines(row_stride * tiling_.tiles_per_block * tiling_.rows);
+    return {b_.reserve_scratch(planes_ * plane_stride * kSize), row_stride, plane_stride};
+  }
+
+  void emit_block(Expr block, Expr first_panel, Expr end_panel) {
+    const Expr first_tile = block * b_.index(tiles_per_block_);
+    const Expr count = blocks_ * tiles_per_block_ == tiles_
+                           ? b_.index(tiles_per_block_)
+                           : min(b_.index(tiles_per_block_), b_.index(tiles_) - first_tile);
+    b_.unless_prepared(block, [&] {
+      b_.loop(count, [&](Expr i) { transform_inputs(tile_at(first_tile + i), inputs_.row(i)); });
+    });
+    b_.loop(first_panel, end_panel, tiling_.panels_per_sweep, [&](Expr first) {
+      const Expr end = min(first + tiling_.panels_per_sweep, end_panel);
+      multiply(count, first, end);
+      b_.loop(count, [&](Expr i) {
+        transform_products(tile_at(first_tile + i), products_.row(i), first * tiling_.width(),
+                           end * tiling_.width());
+      });
+    });
+  }
+
+  Tile tile_at(Expr number) {
+    Tile tile = {number, Counters(rank_)};
+    for (int axis = rank_; axis-- > 0;) {
+      const Expr extent = b_.index(max(grid_[axis + 1], 1));
+      const Expr along = remainder(tile.batch, extent);
+      const Expr dilation = b_.index(op_.window.dilations[axis]);
+      tile.first[axis] = (quotient(along, dilation) * dilation * op_.tile[axis].outputs) +
+                         remainder(along, dilation);
+      tile.batch = quotient(tile.batch, extent);
+    }
+    return tile;
+  }
+
+  void nest(const Counters& counts, const std::function<void(const Counters&)>& body,
+            Counters outer = {}) {
+    if (outer.size() == counts.size()) return body(outer);
+    b_.loop(counts[outer.size()], [&](Expr counter) {
+      Counters inner = outer;
+      inner.push_back(counter);
+      nest(counts, body, std::move(inner));
+    });
+  }
+
+  void for_each_column(Expr count, const std::function<void(Expr)>& body) {
+    b_.loop(b_.index(0), count, tiling_.lanes, body);
+  }
+
+  // How many lines of points along `axis` there are, along each axis.
+  Counters lines_along(int axis) {
+    Counters counts;
+    for (int other = 0; other < rank_; ++other)
+      counts.push_back(b_.index(other == axis ? 1 : op_.tile[other].points()));
+    return counts;
+  }
+
+  // The places of one line's points in a column of a tile's row.
+  std::vector<Expr> line_at(const Planes& planes, Expr row, const Counters& line, int axis,
+                            Expr column) {
+    int64_t stride = planes.plane_stride;
+    int64_t step = 0;
+    for (int other = rank_; other-- > 0; stride *= op_.tile[other].points()) {
+      row = advance(row, line[other] * stride, kSize);
+      if (other == axis) step = stride;
+    }
+    std::vector<Expr> places(op_.tile[axis].points());
+    for (int64_t i = 0; i < std::ssize(places); ++i)
+      places[i] = advance(advance(row, column, kSize), i * step * kSize);
+    return places;
+  }
+
+  std::vector<Expr> load_all(std::vector<Expr> places) {
+    for (Expr& place : places) place = b_.load(vector_, place);
+    return places;
+  }
+
+  void store_all(const std::vector<Expr>& places, const std::vector<Expr>& values) {
+    for (size_t i = 0; i < values.size(); ++i) b_.store(places[i], values[i]);
+  }
+
+  // The pixels of one line along the last axis, or zeros.
+  std::vector<Expr> input_line(const Tile& tile, const Counters& piece, const Counters& line) {
+    Expr start = advance(b_.buffer(op_.input.buffer),
+                         tile.batch * b_.index(op_.input.strides.front()), kSize);
+    Expr inside = b_.integer({loop::Scalar::Bit}, 1);
+    std::vector<Expr> pixels;
+    for (int axis = 0; axis < rank_; ++axis) {
+      const int64_t dilation = op_.window.dilations[axis];
+      const Expr extent = b_.index(op_.input_spatial[axis]);
+      const Expr stride = b_.index(op_.input.strides[axis + 1]);
+      const Expr position = tile.first[axis] - b_.index(op_.window.before[axis]) +
+                            (((piece[axis] * op_.tile[axis].taps) + line[axis]) * dilation);
+      start = advance(start, position * stride, kSize);
+      if (axis + 1 < rank_) {
+        inside = inside & is_within(position, extent);
+        continue;
+      }
+      const Expr limit = select(inside, extent, b_.index(0));
+      for (int64_t i = 0; i < op_.tile[axis].points(); ++i)
+        pixels.push_back(select(is_within(position + (i * dilation), limit),
+                                advance(start, stride * (i * dilation), kSize), zeros_));
+    }
+    return pixels;
+  }
+
+  void transform_inputs(const Tile& tile, Expr row) {
+    const int last = rank_ - 1;
+    Counters pieces;
+    for (const WinogradAxis& axis : op_.tile) pieces.push_back(b_.index(axis.pieces));
+    nest(pieces, [&](const Counters& piece) {
+      Expr number = b_.index(0);
+      for (int axis = 0; axis < rank_; ++axis) number = (number * pieces[axis]) + piece[axis];
+      // A piece's last vector may run into the next piece, which is written after it.
+      const Expr piece_row = advance(row, number * op_.channels, kSize);
+      nest(lines_along(last), [&](const Counters& line) {
+        const std::vector<Expr> pixels = input_line(tile, piece, line);
+        for_each_vector(b_.index(0), b_.index(op_.channels), op_.channels, tiling_.lanes,
+                        [&](Expr channel, Lanes lanes) {
+                          std::vector<Expr> values = pixels;
+                          for (Expr& value : values)
+                            value = b_.load(vector_, advance(value, channel, kSize), lanes.mask());
+                          store_all(line_at(inputs_, piece_row, line, last, channel),
+                                    emit_input_transform(values));
+                        });
+      });
+    });
+    for (int axis = 0; axis < last; ++axis) {
+      if (op_.tile[axis].points() == 1) continue;
+      nest(lines_along(axis), [&](const Counters& line) {
+        for_each_column(b_.index(depth_), [&](Expr k) {
+          const std::vector<Expr> places = line_at(inputs_, row, line, axis, k);
+          store_all(places, emit_input_transform(load_all(places)));
+        });
+      });
+    }
+  }
+
+  // Register tiles are of full height or one less. The last may compute rows that nothing reads.
+  void multiply(Expr count, Expr first_panel, Expr end_panel) {
+    const int64_t panel_bytes = depth_ * tiling_.width() * kSize;
+    const auto filters = [&](Expr panel, Expr plane) {
+      return advance(b_.buffer(op_.filters), (panel * planes_) + plane, panel_bytes);
+    };
+    const int rows = tiling_.rows;
+    const Expr register_tiles = quotient(count + (rows - 1), rows);
+    const Expr tall = max(count - (register_tiles * (rows - 1)), 0);
+    const Expr step = b_.index(ceil_divide(Dim(tiling_.width() * kSize),
+                                           max(ceil_divide(tiles_per_block_, Dim(rows)), 1)));
+    b_.loop(b_.index(planes_), [&](Expr plane) {
+      b_.loop(first_panel, end_panel, 1, [&](Expr panel) {
+        const Expr next_sweep = select(end_panel < b_.index(panels_), end_panel, b_.index(0));
+        const Expr next_plane = select(plane + 1 < planes_, filters(first_panel, plane + 1),
+                                       filters(next_sweep, b_.index(0)));
+        const Expr next = select(panel + 1 < end_panel, filters(panel + 1, plane), next_plane);
+        const Expr left = advance(inputs_.start, plane * inputs_.plane_stride, kSize);
+        const Expr sums = advance(
+            products_.start,
+            (plane * products_.plane_stride) + ((panel - first_panel) * tiling_.width()), kSize);
+        const auto emit = [&](Expr number, Expr first_row, int height) {
+          multiply_rows({.left = advance(left, first_row * inputs_.row_stride, kSize),
+                         .panel = filters(panel, plane),
+                         .depth = b_.index(depth_),
+                         .prefetch = advance(next, number * step * depth_, 1),
+                         .prefetch_step = step},
+                        height, advance(sums, first_row * products_.row_stride, kSize));
+        };
+        b_.loop(tall, [&](Expr i) { emit(i, i * rows, rows); });
+        if (rows > 1)
+          b_.loop(tall, register_tiles, 1,
+                  [&](Expr i) { emit(i, (i * (rows - 1)) + tall, rows - 1); });
+      });
+    });
+  }
+
+  void multiply_rows(TileOperands operands, int height, Expr to) {
+    for (int row = 0; row < height; ++row) operands.rows.push_back(b_.index(row));
+    const std::vector<Expr> sums =
+        emit_sums({.extents = {height, tiling_.width()}}, plane_matmul(depth_, inputs_.row_stride),
+                  tiling_, operands);
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const int64_t place =
+          (i / tiling_.vectors * products_.row_stride) + (i % tiling_.vectors * tiling_.lanes);
+      b_.store(advance(to, place * kSize), sums[i]);
+    }
+  }
+
+  Expr results_along(const Tile& tile, int axis) {
+    const int64_t dilation = op_.window.dilations[axis];
+    const int outputs = op_.tile[axis].outputs;
+    if (fusion_.extents[axis + 1] % (outputs * dilation) == 0) return b_.index(outputs);
+    const Expr room = max(b_.index(fusion_.extents[axis + 1]) - tile.first[axis], 0);
+    return min(quotient(room + (dilation - 1), dilation), outputs);
+  }
+
+  void transform_products(const Tile& tile, Expr row, Expr first_column, Expr end_column) {
+    for (int axis = 0; axis < rank_; ++axis) {
+      Counters lines = lines_along(axis);
+      for (int done = 0; done < axis; ++done) lines[done] = results_along(tile, done);
+      const auto results_at = [&](const Counters& line, Expr column) {
+        return emit_output_transform(load_all(line_at(products_, row, line, axis, column)),
+                                     op_.tile[axis].outputs);
+      };
+      if (axis + 1 == rank_) {
+        nest(lines, [&](const Counters& line) {
+          for_each_vector(first_column, min(end_column, b_.index(columns_)), columns_,
+                          tiling_.lanes, [&](Expr column, Lanes lanes) {
+                            finish(tile, line, column, lanes,
+                                   results_at(line, column - first_column));
+                          });
+        });
+      } else if (op_.tile[axis].points() > 1) {
+        nest(lines, [&](const Counters& line) {
+          for_each_column(end_column - first_column, [&](Expr column) {
+            store_all(line_at(products_, row, line, axis, column), results_at(line, column));
+          });
+        });
+      }
+    }
+  }
+
+  void finish(const Tile& tile, Counters place, Expr column, Lanes lanes,
+              const std::vector<Expr>& results) {
+    b_.interleave(static_cast<int>(results.size()), [&](int i) {
+      place.back() = b_.index(i);
+      b_.when(i < results_along(tile, rank_ - 1), [&] {
+        std::vector<Coordinate> coordinates = {{{0}, tile.batch}};
+        for (int axis = 0; axis < rank_; ++axis)
+          coordinates.push_back(
+              {{axis + 1}, tile.first[axis] + (place[axis] * op_.window.dilations[axis])});
+        coordinates.push_back({{rank_ + 1}, column});
+        Point point(fusion_, std::move(coordinates), lanes);
+        point.define_anchor(results[i]);
+        point.store_all();
+      });
+    });
+  }
+
+  const Fusion& fusion_;
+  const WinogradConvolution& op_;
+  const Tiling& tiling_;
+  int rank_;
+  loop::Type vector_;
+  int64_t planes_;
+  int64_t depth_;
+  Shape grid_;  // Of tiles, the batch first.
+  Dim tiles_;
+  Dim blocks_;
+  Dim tiles_per_block_;
+  Dim columns_;
+  Dim panels_;
+  KernelBuilder b_;
+  Planes inputs_;
+  Planes products_;
+  Expr zeros_;
+};
+
+}  // namespace
+
+int64_t plane_count(const WinogradTile& tile) {
+  int64_t count = 1;
+  for (const WinogradAxis& axis : tile) count *= axis.points();
+  return count;
+}
+
+int64_t piece_count(const WinogradTile& tile) {
+  int64_t count = 1;
+  for (const WinogradAxis& axis : tile) count *= axis.pieces;
+  return count;
+}
+
+Dim tiles_along(const WinogradAxis& axis, Dim extent, int64_t dilation) {
+  return axis.outputs == 1 ? extent : ceil_divide(extent, Dim(axis.outputs * dilation)) * dilation;
+}
+
+Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& op,
+                              const Target& target) {
+  const int64_t depth = piece_count(op.tile) * op.channels;
+  const Dim tiles = product(tile_grid(fusion, op));
+  const Dim columns = fusion.extents.back();
+  Tiling tiling = choose_tiling({.extents = {tiles, columns}}, plane_matmul(depth, depth), target);
+  tiling.block_depth = depth;
+  const int64_t fit = target.l2_bytes / 2 / (plane_count(op.tile) * depth * kSize);
+  const int64_t block = std::clamp(fit, kFewestTiles, kMostTiles);
+  tiling.tiles_per_block =
+      ceil_divide(std::min(block, std::max<int64_t>(tiles.range().max, 1)), int64_t{tiling.rows});
+  tiling.panels_per_sweep =
+      ceil_divide(std::min(kColumnsPerSweep, columns.constant()), tiling.width());
+  return tiling;
+}
+
+GeneratedKernel generate_winograd(const Fusion& fusion, const WinogradConvolution& op,
+                                  const Tiling& tiling) {
+  return WinogradGenerator(fusion, op, tiling).generate();
+}
+
+}  // namespace onnxc

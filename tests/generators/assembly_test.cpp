@@ -53,7 +53,7 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
         const Target target = named_target(name).value();
         const std::string listing =
             compile_to_listing(parse_graph(instantiate(graph, {{"M", 840}}, shapes)),
-                               {.target = target}, Listing::Assembly);
+                               {.target = target, .weight_growth = 1}, Listing::Assembly);
         const size_t title = std::min(listing.find(": matmul "), listing.find(": convolution "));
         int rows = 0;
         int columns = 0;

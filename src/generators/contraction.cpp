@@ -56,11 +56,8 @@ class ContractionGenerator {
     if (std::any_of(op_.taps.begin(), op_.taps.end(),
                     [](const DepthAxis& tap) { return tap.bound; }))
       emit_zeros();
-    const auto may_be_one = [&](int axis) { return fusion_.extents[axis].range().min <= 1; };
-    const bool may_be_vector =
-        suits_matrix_vector(op_) && std::all_of(op_.rows.begin(), op_.rows.end(), may_be_one);
     b_.when(
-        is_equal(b_.index(may_be_vector ? rows_ : 0), 1),
+        is_equal(b_.index(suits_matrix_vector(fusion_, op_, tiling_) ? rows_ : 0), 1),
         [&] { emit_matrix_vector(b_, fusion_, op_, tiling_); },
         [&] {
           b_.for_each_stretch(

@@ -61,6 +61,9 @@ struct Tiling {
   int64_t tiles_per_block = 1;   // A task is one panel times this many tiles, at most.
   int64_t panels_per_sweep = 1;  // How many panels reuse a block of the left operand.
 
+  // One row reads the panels forwards and backwards in turn, to find the last ones still cached.
+  bool alternates = false;
+
   int64_t width() const { return int64_t{vectors} * lanes; }
 };
 

@@ -45,7 +45,7 @@ Expr emit_unary(UnaryOp op, Expr x, DType dtype) {
     case UnaryOp::Exp:
       return single ? exp(x) : imported(Import::Exp);
     case UnaryOp::Expm1:
-      return imported(Import::Expm1);
+      return single ? expm1(x) : imported(Import::Expm1);
     case UnaryOp::Log:
       return single ? log(x) : imported(Import::Log);
     case UnaryOp::Log1p:
@@ -57,9 +57,9 @@ Expr emit_unary(UnaryOp op, Expr x, DType dtype) {
     case UnaryOp::Erf:
       return single ? erf(x) : imported(Import::Erf);
     case UnaryOp::Sin:
-      return imported(Import::Sin);
+      return single ? sin(x) : imported(Import::Sin);
     case UnaryOp::Cos:
-      return imported(Import::Cos);
+      return single ? cos(x) : imported(Import::Cos);
     case UnaryOp::Tan:
       return imported(Import::Tan);
     case UnaryOp::Asin:

@@ -1,5 +1,5 @@
-// A contraction of one row. It is bound by reading its panels, which goes faster from several
-// distant places at once than from one.
+// A contraction of one row. It is bound by reading its right operand, which it does where that
+// lies, and from several places at once.
 #pragma once
 
 #include "generators/contraction.h"
@@ -7,10 +7,10 @@
 
 namespace onnxc {
 
-// Whether the contraction would be one for `emit_matrix_vector`, if it had one row.
-bool suits_matrix_vector(const Contraction& op);
+// Whether the contraction may have one row, and `emit_matrix_vector` can take it then.
+bool suits_matrix_vector(const Fusion& fusion, const Contraction& op, const Tiling& tiling);
 
-// A task is one panel. Each sum is added up in the order in which a taller tile adds it.
+// A task is one panel.
 void emit_matrix_vector(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
                         const Tiling& tiling);
 

@@ -62,6 +62,16 @@ Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands
   return tile.zeros ? select(inside, pointer, tile.zeros) : pointer;
 }
 
+// So many that no line is left out. It divides `steps`.
+int64_t prefetches_in(int64_t steps, const TileOperands& tile, const Contraction& op) {
+  // Images of unknown size have many tiles to share the work, and texts may have few.
+  const int64_t unknown = op.taps.size() > 1 ? 1 : kBufferAlignment;
+  const int64_t bytes = steps * tile.prefetch_step.constant().value_or(unknown);
+  int64_t count = 1;
+  while (count * kBufferAlignment < bytes && steps % (2 * count) == 0) count *= 2;
+  return count;
+}
+
 }  // namespace
 
 void for_each_tap(loop::Builder& b, const Contraction& op,
@@ -107,8 +117,11 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
       }
       panel.set(advance(weights, steps * tiling.width() * size));
       if (!tile.prefetch) return;
-      b.prefetch(prefetch.get());
-      prefetch.set(advance(prefetch.get(), tile.prefetch_step * steps, 1));
+      const int64_t count = prefetches_in(steps, tile, op);
+      for (int64_t i = 0; i < count; ++i) {
+        b.prefetch(prefetch.get());
+        prefetch.set(advance(prefetch.get(), tile.prefetch_step * (steps / count), 1));
+      }
     };
 
     if (const auto depth = tile.depth.constant(); depth && *depth <= kLongestUnrolledWhole) {

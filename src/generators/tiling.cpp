@@ -4,7 +4,6 @@
 
 #include "generators/contraction.h"
 #include "generators/elementwise.h"
-#include "generators/matrix_vector.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -50,7 +49,7 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
   const int64_t rows = estimate(row_count);
   const int64_t columns = estimate(column_count);
   int most_vectors = op.coding ? kMostDecodedVectors : kMostVectors;
-  if (row_count == 1 && suits_matrix_vector(op)) most_vectors = kVectorsPerStream;
+  if (row_count == 1 && !op.coding && tap_count(op) == 1) most_vectors = kVectorsPerStream;
   double best = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int64_t fit = std::min(
@@ -107,6 +106,8 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   const int64_t budget = resident ? target.l1_bytes / 2 : target.l2_bytes * 3 / 5;
   tiling.tiles_per_block =
       std::clamp(budget / tile_bytes, kFewestTiles, resident ? 2 * kFewestTiles : kMostTiles);
+  tiling.alternates =
+      op.packed && right_bytes > target.l2_bytes / 2 && right_bytes <= target.l2_bytes * 4;
   const bool blocked = op.depth.extent.range().max > tiling.block_depth;
   tiling.panels_per_sweep = blocked ? (kColumnsPerSweep / tiling.width()) + 1 : kMaxExtent;
   return tiling;

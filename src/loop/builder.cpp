@@ -165,13 +165,18 @@ void Builder::interleave(int count, const std::function<void(int)>& body) {
 
 Expr Builder::pure(Opcode opcode, Type type, std::initializer_list<Expr> operands,
                    int64_t immediate) {
-  const Instruction instruction = make(opcode, type, operands, immediate);
+  return add_pure(make(opcode, type, operands, immediate));
+}
+
+Expr Builder::add_pure(const Instruction& instruction) {
   if (const auto found = shared_.find(instruction); found != shared_.end())
     return {this, found->second};
   int depth = 0;
-  for (const Expr operand : operands) depth = std::max(depth, depths_[operand.id()]);
+  for (const InstructionId operand : instruction.operands)
+    if (operand != kAbsent) depth = std::max(depth, depths_[operand]);
   // Leaving a branch pays only where it leaves a loop too.
-  while (operands.size() != 0 && depth < innermost() && !scopes_[depth + 1].is_loop) ++depth;
+  while (instruction.operands[0] != kAbsent && depth < innermost() && !scopes_[depth + 1].is_loop)
+    ++depth;
   const InstructionId id = create(instruction, depth);
   append(id, depth);
   shared_.emplace(instruction, id);
@@ -181,7 +186,11 @@ Expr Builder::pure(Opcode opcode, Type type, std::initializer_list<Expr> operand
 
 Expr Builder::effect(Opcode opcode, Type type, std::initializer_list<Expr> operands,
                      int64_t immediate) {
-  const InstructionId id = create(make(opcode, type, operands, immediate), innermost());
+  return add_effect(make(opcode, type, operands, immediate));
+}
+
+Expr Builder::add_effect(const Instruction& instruction) {
+  const InstructionId id = create(instruction, innermost());
   append(id, innermost());
   return {this, id};
 }

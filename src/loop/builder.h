@@ -50,6 +50,14 @@ class Variable {
   Expr variable_;
 };
 
+// For a call of all the tasks of a function.
+struct Arguments {
+  std::vector<Expr> buffers;
+  std::vector<Expr> parameters;
+  Expr scratch;
+  Expr tasks;
+};
+
 class Builder {
  public:
   Builder();
@@ -78,6 +86,7 @@ class Builder {
   void when(Expr condition, const std::function<void()>& then,
             const std::function<void()>& otherwise = {});
 
+  void call(const Function& function, const Arguments& arguments);  // Inline.
   // Calls `body` with 0 to count - 1 and deals their instructions out in turn, so that long chains
   // of them overlap. No call may read what another writes.
   void interleave(int count, const std::function<void(int)>& body);
@@ -100,6 +109,8 @@ class Builder {
     size_t operator()(const Instruction& instruction) const;
   };
 
+  Expr add_pure(const Instruction& instruction);
+  Expr add_effect(const Instruction& instruction);
   InstructionId create(const Instruction& instruction, int depth);
   int32_t new_block();
   void within(int32_t block, bool is_loop, const std::function<void()>& build);

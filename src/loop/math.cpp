@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "loop/arithmetic.h"
 
@@ -14,6 +15,7 @@ namespace {
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr float kRounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
@@ -36,14 +38,19 @@ struct Exponential {
   Expr exponent;
 };
 
-Exponential split_exp(Expr x) {
-  constexpr float kRounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.
+// x = rest + exponent * ln 2
+std::pair<Expr, Expr> split_powers_of_two(Expr x) {
   const Expr shifted = multiply_add(x, like(x, std::numbers::log2e), like(x, kRounder));
   const Expr n = shifted - kRounder;
-  const Expr rest = multiply_add(n, like(x, -kLn2Low), multiply_add(n, like(x, -kLn2High), x));
+  return {multiply_add(n, like(x, -kLn2Low), multiply_add(n, like(x, -kLn2High), x)),
+          bitcast(shifted, Scalar::I32) - std::bit_cast<int32_t>(kRounder)};
+}
+
+Exponential split_exp(Expr x) {
+  const auto [rest, exponent] = split_powers_of_two(x);
   return {polynomial(rest,
                      {1, 1, 0.499999996, 0.166665772, 0.0416668536, 0.00836316228, 0.00139013005}),
-          bitcast(shifted, Scalar::I32) - std::bit_cast<int32_t>(kRounder)};
+          exponent};
 }
 
 Expr power_of_two(Expr exponent) {
@@ -57,7 +64,48 @@ Expr saturating_odd(Expr x, double limit, Coefficients numerator, Coefficients d
   return clamp(x * polynomial(square, numerator) / polynomial(square, denominator), -1, 1);
 }
 
+// The sine or cosine of x from its distance to the nearest zero. Far out, three parts of pi are too
+// few, and the C library takes over.
+Expr wave(Expr x, Import function) {
+  constexpr double kFarthest = 65536;
+  const bool is_sine = function == Import::Sin;
+  const Expr size = abs(x);
+  const Expr shifted =
+      multiply_add(size, like(x, std::numbers::inv_pi), like(x, is_sine ? 0 : 0.5)) + kRounder;
+  const Expr n = is_sine ? shifted - kRounder : (shifted - kRounder) - 0.5;
+  Expr rest = size;
+  for (const double part : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+    rest = multiply_add(n, like(x, -part), rest);
+  Expr sign = bitcast(shifted, Scalar::I32) << 31;
+  if (is_sine) sign = sign ^ (bitcast(x, Scalar::I32) & std::numeric_limits<int32_t>::min());
+  const Expr square = rest * rest;
+  const Expr tail = polynomial(
+      square, {-0.166666666, 0.00833333096, -0.000198408494, 2.75244384e-06, -2.38724514e-08});
+  const Expr near =
+      bitcast(bitcast(multiply_add(rest * square, tail, rest), Scalar::I32) ^ sign, Scalar::F32);
+
+  const Variable result(near);
+  const Expr is_far = kFarthest < size;
+  x.builder().when(fold_lanes(is_far, [](Expr a, Expr b) { return a | b; }),
+                   [&] { result.set(select(is_far, call_import(function, x, x), near)); });
+  return result.get();
+}
+
 }  // namespace
+
+Expr sin(Expr x) { return wave(x, Import::Sin); }
+Expr cos(Expr x) { return wave(x, Import::Cos); }
+
+Expr expm1(Expr x) {
+  const auto [rest, exponent] = split_powers_of_two(clamp(x, -20, 89));
+  const Expr tail = polynomial(
+      rest, {0.500000005, 0.166666664, 0.0416663543, 0.00833337863, 0.00139410215, 0.000198516028});
+  // Half of it, since the last power of two is not finite.
+  const Expr scale = power_of_two(exponent - 1);
+  const Expr small = multiply_add(rest * rest, tail, rest);
+  return select(is_equal(exponent, 0), select(is_equal(x, 0), x, small),
+                multiply_add(small, scale, scale - 0.5) * 2);
+}
 
 Expr exp(Expr x) {
   // Masked scores get their zero without an underflow, which is slow on Intel.

@@ -39,6 +39,9 @@ struct KernelFault {
 // A thread may run a step's tasks in several calls, and its scratch memory lasts from one to the
 // next. The i64 at this offset is 0 for the first, so that a kernel can note what lies there.
 inline constexpr int64_t kScratchNoteOffset = sizeof(KernelFault);
+// The runtime leaves the i64 at this offset alone, so kernels can keep a hint there that only speed
+// depends on.
+inline constexpr int64_t kScratchHintOffset = 32;
 inline constexpr int64_t kScratchHeaderBytes = 64;
 
 // Scratch memory, weights and the buffers that the runtime allocates start at a multiple of this.

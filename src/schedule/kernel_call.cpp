@@ -21,7 +21,8 @@ KernelCall::KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape
 
 int KernelCall::add_buffer(const View& view, Dim elements_touched) {
   call_.buffers.push_back(plan_.address(view));
-  bytes_moved_ = bytes_moved_ + elements_touched * (bit_width(view.dtype) / 8);
+  if (view.id != kHandedOn)
+    bytes_moved_ = bytes_moved_ + elements_touched * (bit_width(view.dtype) / 8);
   return static_cast<int>(call_.buffers.size()) - 1;
 }
 
@@ -29,7 +30,10 @@ Access KernelCall::access(const View& view, const Shape& strides) {
   Dim elements = 1;
   for (size_t axis = 0; axis < view.shape.size(); ++axis)
     if (view.strides[axis] != 0) elements = elements * view.shape[axis];
-  return {.buffer = add_buffer(view, elements), .strides = permuted(strides, order_)};
+  Access result = {.buffer = add_buffer(view, elements), .strides = permuted(strides, order_)};
+  for (const Dim stride : result.strides)
+    byte_strides_[result.buffer].push_back(stride * (bit_width(view.dtype) / 8));
+  return result;
 }
 
 Access KernelCall::indexed_access(const View& data, const Primitive& primitive, const Axes& follows,
@@ -84,6 +88,23 @@ void KernelCall::write(Access access, TermId term, Combiner combiner) {
 int KernelCall::fill(const View& view) {
   elements_written_ = max(elements_written_, product(view.shape));
   return add_buffer(view, product(view.shape));
+}
+
+void KernelCall::take_rows(Dim rows) {
+  std::fill(fusion_.extents.begin(), fusion_.extents.end() - 2, 1);
+  fusion_.extents[fusion_.extents.size() - 2] = rows;
+}
+
+std::vector<std::optional<RowStage::Buffer>> KernelCall::adopt_buffers(const KernelCall& stage) {
+  std::vector<std::optional<RowStage::Buffer>> buffers(stage.call_.buffers.size());
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    if (stage.call_.buffers[i].buffer == kHandedOn) continue;
+    buffers[i] = {static_cast<int>(call_.buffers.size()), stage.byte_strides_.at(i)};
+    call_.buffers.push_back(stage.call_.buffers[i]);
+  }
+  bytes_moved_ = bytes_moved_ + stage.bytes_moved_;
+  elements_written_ = stage.elements_written_;
+  return buffers;
 }
 
 void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes) {

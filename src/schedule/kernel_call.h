@@ -2,16 +2,21 @@
 // takes.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "generators/fusion.h"
+#include "generators/row_pipeline.h"
 #include "schedule/plan_builder.h"
 
 namespace onnxc {
 
 class KernelCall {
  public:
+  // The buffer of a view that only the stages of a row pipeline see.
+  static constexpr int32_t kHandedOn = plan::kNone;
+
   // The loops run over `shape` in `order`. Views and axes below are in the shape's own order.
   KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape, Axes order,
              const Axes& reduced = {});
@@ -30,6 +35,10 @@ class KernelCall {
   void write(Access access, TermId term, Combiner combiner);  // At every point of the shape.
   int fill(const View& view);  // The buffer of a result that the generator stores by itself.
 
+  // Makes it a stage of a row pipeline: the loops run over this many rows of one matrix.
+  void take_rows(Dim rows);
+  std::vector<std::optional<RowStage::Buffer>> adopt_buffers(const KernelCall& stage);
+
   void add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes);
 
  private:
@@ -41,6 +50,7 @@ class KernelCall {
   Axes order_;
   Fusion fusion_;
   plan::CallKernel call_;
+  std::map<int, Shape> byte_strides_;  // Of the buffers that `access` added.
   Dim bytes_moved_;
   Dim elements_written_;
 };

@@ -125,14 +125,6 @@ View place_result(const KernelContext& context, ValueId id, const Axes& loops) {
   return context.plan.allocate(type.dtype, type.shape, result_order(context, id, loops));
 }
 
-PlanBuilder::Nodes nodes_of(const Graph& graph, const Group& group) {
-  PlanBuilder::Nodes nodes = group.anchor ? graph.at(*group.anchor).origins : PlanBuilder::Nodes();
-  for (const ValueId member : group.members)
-    for (const plan::NodeId node : graph.at(member).origins)
-      if (!contains(nodes, node)) nodes.push_back(node);
-  return nodes;
-}
-
 std::map<ValueId, TermId> add_terms(const KernelContext& context, const Group& group,
                                     KernelCall& call) {
   std::map<ValueId, TermId> terms;
@@ -245,19 +237,35 @@ View schedule_lines(const KernelContext& context, const Primitive& primitive) {
 
 }  // namespace
 
-void schedule_group(const KernelContext& context, const Group& group) {
-  const Axes order = loop_order(context, group);
+KernelCall describe_group(const KernelContext& context, const Group& group, const Axes& order) {
   KernelCall call(context.graph, context.plan, group.shape, order, group.reduced);
   const std::map<ValueId, TermId> terms = add_terms(context, group, call);
   for (const ValueId output : group.outputs) {
-    context.storage.place(output, place_result(context, output, order));
+    if (!context.storage.is_placed(output))
+      context.storage.place(output, place_result(context, output, order));
     call.write(context.storage.view(output), terms.at(output));
   }
+  return call;
+}
+
+void add_nodes(const Graph& graph, const Group& group, PlanBuilder::Nodes& nodes) {
+  const auto add_origins = [&](ValueId member) {
+    for (const plan::NodeId node : graph.at(member).origins)
+      if (!contains(nodes, node)) nodes.push_back(node);
+  };
+  if (group.anchor) add_origins(*group.anchor);
+  for (const ValueId member : group.members) add_origins(member);
+}
+
+void schedule_group(const KernelContext& context, const Group& group) {
+  KernelCall call = describe_group(context, group, loop_order(context, group));
+  PlanBuilder::Nodes nodes;
+  add_nodes(context.graph, group, nodes);
   if (!group.reduced.empty() && suits_streaming(call.fusion())) {
     const int partials = call.fill(
         context.plan.allocate(DType::F64, {partial_count(call.fusion(), context.target)}, {0}));
     for (const auto& kernel : generate_streamed_reduce(call.fusion(), partials, context.target))
-      call.add_step(kernel, nodes_of(context.graph, group));
+      call.add_step(kernel, nodes);
     return;
   }
   const auto generate = [&] {
@@ -265,7 +273,7 @@ void schedule_group(const KernelContext& context, const Group& group) {
     return group.reduced.empty() ? generate_map(call.fusion(), context.target)
                                  : generate_reduce(call.fusion(), context.target);
   };
-  call.add_step(generate(), nodes_of(context.graph, group));
+  call.add_step(generate(), nodes);
 }
 
 void schedule_standalone(const KernelContext& context, ValueId id) {

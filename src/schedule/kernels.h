@@ -19,6 +19,11 @@ struct KernelContext {
   Storage& storage;
 };
 
+// A call with the group's terms and stores. Results that have no place yet get one.
+KernelCall describe_group(const KernelContext& context, const Group& group, const Axes& order);
+// Adds the nodes that the group comes from, unless they are there.
+void add_nodes(const Graph& graph, const Group& group, PlanBuilder::Nodes& nodes);
+
 void schedule_group(const KernelContext& context, const Group& group);
 void schedule_standalone(const KernelContext& context, ValueId id);
 

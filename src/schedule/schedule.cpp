@@ -8,6 +8,7 @@
 
 #include "ir/text.h"
 #include "ir/walk.h"
+#include "schedule/attention.h"
 #include "schedule/kernels.h"
 #include "support/blame.h"
 
@@ -44,6 +45,7 @@ class Scheduler {
       : graph_(*graph),
         roles_(*graph),
         groups_(*graph, roles_),
+        attentions_(*graph, roles_, groups_),
         plan_(graph),
         storage_(*graph, roles_, plan_, target),
         winograd_(choose_winograd_tiles(*graph, roles_, plan_.usual(), target, weight_growth)),
@@ -91,7 +93,7 @@ class Scheduler {
       case Role::Fusable:
       case Role::Anchor:
         if (const Group& group = groups_.groups[groups_.group_of[id]]; group.root == id)
-          schedule_group(context_, group);
+          schedule_kernel(group);
         return;
       case Role::Standalone:
         schedule_standalone(context_, id);
@@ -102,6 +104,15 @@ class Scheduler {
       case Role::Planned:
         schedule_planned(id);
         return;
+    }
+  }
+
+  void schedule_kernel(const Group& group) {
+    if (const auto found = attentions_.by_last_group.find(&group);
+        found != attentions_.by_last_group.end()) {
+      schedule_attention(context_, found->second);
+    } else if (!attentions_.earlier_groups.contains(&group)) {
+      schedule_group(context_, group);
     }
   }
 
@@ -216,6 +227,7 @@ class Scheduler {
   const Graph& graph_;
   Roles roles_;
   Groups groups_;
+  Attentions attentions_;
   PlanBuilder plan_;
   Storage storage_;
   WinogradChoices winograd_;

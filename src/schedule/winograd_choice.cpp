@@ -13,6 +13,8 @@ constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kLongestSum = 8192;  // Its terms are added in one run.
 constexpr int64_t kLongestDilation = 64;
 constexpr size_t kMostAxes = 3;
+// Guessing too large costs more than too small: few tiles wait for their filters.
+constexpr int64_t kMarginForUnknown = 4;
 constexpr int64_t kSmallestUnknownExtent = 16;
 
 constexpr double kMultiplyAddsPerCycle = 2;  // Of vectors.
@@ -107,7 +109,8 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
                      std::get<Convolution>(primitive.operation).window};
   for (const Dim extent : std::span(result).subspan(2))
     problem.extents.push_back(
-        extent.is_constant() ? extent.constant() : std::max(usual(extent), kSmallestUnknownExtent));
+        extent.is_constant() ? extent.constant()
+                             : std::max(usual(extent) / kMarginForUnknown, kSmallestUnknownExtent));
   std::vector<Candidate> candidates;
   for (const WinogradTile& tile : possible_tiles(problem.window))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)

@@ -153,6 +153,9 @@ TEST_P(Math, IsWithinItsBound) {
 INSTANTIATE_TEST_SUITE_P(
     , Math,
     testing::Values(Approximation{"exp", [](double x) { return std::exp(x); }, 1},
+                    Approximation{"expm1", [](double x) { return std::expm1(x); }, 3},
+                    Approximation{"sin", [](double x) { return std::sin(x); }, 3},
+                    Approximation{"cos", [](double x) { return std::cos(x); }, 3},
                     Approximation{"log", [](double x) { return std::log(x); }, 3},
                     Approximation{"log1p", [](double x) { return std::log1p(x); }, 5},
                     Approximation{"sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 3,

@@ -175,7 +175,25 @@ Cases matmul_cases() {
        packed + kBiasRelu,
        {"M=13 K=19 N=37", "M=1 K=513 N=65", "M=5 K=0 N=3", "M=401 K=1025 N=161"},
        "M"},
-      {"one_row", "matmul", packed + kHeavy, {"M=1 K=1031 N=211", "M=1 K=0 N=3", "M=1 K=7 N=17"}},
+      {"one_row",
+       "matmul",
+       packed + kHeavy,
+       {"M=1 K=1031 N=211", "M=1 K=0 N=3", "M=1 K=7 N=17", "M=1 K=256 N=1024"}},
+      {"one_row_of_keys_and_values",
+       "matmul",
+       "a = input f32[B,M,48]; k = input f32[B,N,48]; v = input f32[B,N,96]; t = transpose k "
+       "[0,2,1];"
+       "s = matmul a t; c = matmul s v; return s, c",
+       {"B=2 M=1 N=531", "B=1 M=1 N=3"},
+       "MN"},
+      {"attention",
+       "attention",
+       "q = input f32[B,4,M,16]; k = input f32[B,1,N,16]; v = input f32[B,4,N,24];"
+       "mask = input f32[B,1,M,N]; g = weights f32[24]; t = transpose k [0,1,3,2]; s = matmul q t;"
+       "x = add s mask; m = reduce x max [3]; d = subtract x m; e = exp d; z = reduce e add [3];"
+       "p = divide e z; c = matmul p v; y = add c g; return y",
+       {"B=2 M=7 N=19", "B=1 M=1 N=33", "B=1 M=403 N=1"},
+       "MN"},
       {"packed_heavy_epilogue", "matmul", packed + kHeavy, {"M=7 K=531 N=33"}, "M"},
       {"packed_second_output", "matmul", packed + kSecondOutput, {"M=12 K=8 N=48"}},
       {"unpacked",

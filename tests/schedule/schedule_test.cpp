@@ -37,7 +37,7 @@ TEST(Fusion, MakesTheseSteps) {
       {R"(x = input f32[2,N,32]; heads = reshape x [2,N,4,8]; q = transpose heads [0,2,1,3]
           k = transpose heads [0,2,3,1]; s = matmul q k; e = exp s; t = reduce e add [3]; p = divide e t
           c = matmul p q; back = transpose c [0,2,1,3]; y = reshape back [2,N,32]; return y)",
-       {"matmul", "reduce rows", "matmul"}},
+       {"attention"}},
       {R"(x = input f32[N,8]; w = weights f32[8,8]; c = matmul x w; y = tanh c; return c, y)",
        {"matmul"}},
       {R"(x = input f32[N,3,8]; r = reduce x add [2]; d = subtract x r; y = reduce d max [1]; return y)",

@@ -8,14 +8,14 @@ namespace onnxc::eval {
 namespace {
 
 std::vector<WindowAxis> window_axes(const Window& window, const Tensor& x, const Extents& extents,
-                                    Symbols symbols) {
+                                    DimValues& symbols) {
   ONNXC_CHECK(extents.size() == x.extents().size() && extents.size() == window.sizes.size() + 2);
   std::vector<WindowAxis> axes;
   for (size_t i = 0; i < window.sizes.size(); ++i) {
-    const WindowAxis axis = {.size = evaluate(window.sizes[i], symbols),
+    const WindowAxis axis = {.size = evaluate(window.sizes[i], symbols.symbols()),
                              .stride = window.strides.at(i),
                              .dilation = window.dilations.at(i),
-                             .before = evaluate(window.before.at(i), symbols),
+                             .before = evaluate(window.before.at(i), symbols.symbols()),
                              .operand_extent = x.extents()[i + 2],
                              .result_extent = extents[i + 2]};
     ONNXC_CHECK(axis.size >= 0 && axis.stride > 0 && axis.dilation > 0);
@@ -25,7 +25,7 @@ std::vector<WindowAxis> window_axes(const Window& window, const Tensor& x, const
 }
 
 Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
-                const Extents& extents, Symbols symbols) {
+                const Extents& extents, DimValues& symbols) {
   const Operation& operation = primitive.operation;
   const DType dtype = primitive.type.dtype;
   switch (primitive.op()) {
@@ -108,15 +108,15 @@ int64_t WindowAxis::start(int64_t result_position) const {
                         saturating_multiply(before, -1));
 }
 
-std::vector<int64_t> evaluate_all(std::span<const Dim> dims, Symbols symbols) {
+std::vector<int64_t> evaluate_all(std::span<const Dim> dims, DimValues& symbols) {
   std::vector<int64_t> values;
   values.reserve(dims.size());
-  for (const Dim dim : dims) values.push_back(checked_value(dim, symbols));
+  for (const Dim dim : dims) values.push_back(symbols.checked(dim));
   return values;
 }
 
 Tensor compute(const Primitive& primitive, std::span<const Tensor> operands, const Extents& extents,
-               Symbols symbols) {
+               DimValues& symbols) {
   // An empty tensor may have huge extents, which nothing should loop over.
   // A Scatter into one still has indices to refuse.
   if (element_count(extents) == 0 && primitive.op() != Op::Scatter)

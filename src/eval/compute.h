@@ -12,17 +12,16 @@
 #include <stdexcept>
 #include <vector>
 
+#include "ir/dim_value.h"
 #include "ir/graph.h"
 
 namespace onnxc::eval {
 
-using Symbols = std::span<const int64_t>;  // Their values, by number.
-
-std::vector<int64_t> evaluate_all(std::span<const Dim> dims, Symbols symbols);
+std::vector<int64_t> evaluate_all(std::span<const Dim> dims, DimValues& symbols);
 
 // For a primitive that makes a tensor from tensors: from Constant to Convolution.
 Tensor compute(const Primitive& primitive, std::span<const Tensor> operands, const Extents& extents,
-               Symbols symbols);
+               DimValues& symbols);
 
 // Calls `work`, and blames the primitive's node for whatever goes wrong.
 template <class Work>

@@ -185,7 +185,8 @@ class ConstantEvaluation {
       return operands[0];  // Reading it has sliced it.
     std::vector<Tensor> tensors;
     for (const Datum& operand : operands) tensors.push_back(operand.tensor());
-    return eval::compute(primitive, tensors, extents_of(box), {});
+    DimValues no_symbols(0);
+    return eval::compute(primitive, tensors, extents_of(box), no_symbols);
   }
 
   const Graph& graph_;

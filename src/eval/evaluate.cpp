@@ -95,17 +95,17 @@ class Run {
     if (primitive.op() != Op::Input) values_[id] = run_primitive(primitive);
     for (const auto [symbol, axis] : primitive.bindings) {
       const Datum& value = value_of(id);
-      symbols_[symbol] =
-          axis == kScalarValue ? scalar_of(value) : value.tensor().extents().at(axis);
+      symbols_.bind(symbol,
+                    axis == kScalarValue ? scalar_of(value) : value.tensor().extents().at(axis));
     }
   }
 
-  void check(const Guard& guard) const {
-    if (checked_value(guard.slack, symbols_) >= 0) return;
+  void check(const Guard& guard) {
+    if (symbols_.checked(guard.slack) >= 0) return;
     const auto& [texts, values] = guard.message;
     std::string message = texts.at(0);
     for (size_t i = 0; i < values.size(); ++i)
-      message += std::to_string(evaluate(values[i], symbols_)) + texts.at(i + 1);
+      message += std::to_string(evaluate(values[i], symbols_.symbols())) + texts.at(i + 1);
     throw Error(guard.kind, message);
   }
 
@@ -155,7 +155,7 @@ class Run {
     return carried;
   }
 
-  Datum take(const Primitive& result, size_t index) const {
+  Datum take(const Primitive& result, size_t index) {
     const Primitive& source = graph_.at(result.operands[0]);
     const std::span<const Datum> values = value_of(result.operands[0]).items();
     const bool stacked = source.op() == Op::Loop && index + 2 >= source.operands.size();
@@ -171,7 +171,7 @@ class Run {
   }
 
   // What a Loop has stacked after no trips. The Result's own symbols are those unknown outside.
-  Tensor empty_stack(const Primitive& result) const {
+  Tensor empty_stack(const Primitive& result) {
     Extents extents = eval::evaluate_all(result.type.shape, symbols_);
     for (const Binding& binding : result.bindings) extents.at(binding.axis) = 0;
     if (extents.empty()) extents.resize(1);
@@ -182,7 +182,7 @@ class Run {
   const Evaluator::Schedule& schedule_;
   const Graph& graph_;
   std::vector<std::optional<Datum>> values_;
-  std::vector<int64_t> symbols_;
+  DimValues symbols_;
 };
 
 }  // namespace

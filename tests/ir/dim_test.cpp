@@ -6,6 +6,8 @@
 #include <array>
 #include <random>
 
+#include "ir/dim_value.h"
+
 namespace onnxc {
 namespace {
 
@@ -232,6 +234,20 @@ TEST_F(Dims, SymbolsHaveUniqueIdentifiers) {
   EXPECT_EQ(to_string(table.new_symbol("past + 1")), "past___1");
   EXPECT_EQ(to_string(table.new_symbol("3d")), "d3d");
   EXPECT_EQ(to_string(table.new_symbol("min")), "min_2");
+}
+
+TEST(DimValues, ALargeExpressionFollowsASymbolThatIsBoundAgain) {
+  constexpr int kCount = 1000;
+  DimTable table;
+  DimValues values(kCount);
+  Dim largest = 0;
+  for (int i = 0; i < kCount; ++i) {
+    largest = max(largest, table.new_symbol("n"));
+    values.bind(i, i);
+    ASSERT_EQ(values.checked(largest), i);
+  }
+  values.bind(3, 5000);
+  EXPECT_EQ(values.checked(largest), 5000);
 }
 
 }  // namespace

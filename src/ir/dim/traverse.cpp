@@ -1,4 +1,5 @@
 // Evaluates, rewrites and prints dimensions, however deep they are and however much they share.
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -50,16 +51,17 @@ TrackedSize evaluate_node(const DimNode& node, std::span<const int64_t> symbols,
   return value;
 }
 
-TrackedSize tracked_value(Dim dim, std::span<const int64_t> symbols) {
+using KnownValues = std::unordered_map<Dim, TrackedSize, DimHash>;
+
+TrackedSize tracked_value(Dim dim, std::span<const int64_t> symbols, KnownValues& values) {
   if (dim.is_constant()) return TrackedSize(dim.constant());
   if (dim.node()->tree_size <= kSmallTree)  // The usual case, which allocates nothing.
     return evaluate_node(*dim.node(), symbols,
-                         [&](Dim part) { return tracked_value(part, symbols); });
-  std::unordered_map<Dim, TrackedSize, DimHash> values;
+                         [&](Dim part) { return tracked_value(part, symbols, values); });
   const auto value_of = [&](Dim part) {
     return part.is_constant() ? TrackedSize(part.constant()) : values.at(part);
   };
-  for (const Dim part : subexpressions(dim))
+  for (const Dim part : post_order(dim, [&](Dim inner) { return !values.contains(inner); }))
     values.emplace(part, evaluate_node(*part.node(), symbols, value_of));
   return value_of(dim);
 }
@@ -180,11 +182,23 @@ Dim substitute(Dim dim, const std::function<std::optional<Dim>(Dim)>& replacemen
 }
 
 int64_t evaluate(Dim dim, std::span<const int64_t> symbols) {
-  return tracked_value(dim, symbols).saturated();
+  KnownValues values;
+  return tracked_value(dim, symbols, values).saturated();
 }
 
-int64_t checked_value(Dim dim, std::span<const int64_t> symbols) {
-  return tracked_value(dim, symbols).value();
+void DimValues::bind(int symbol, int64_t value) {
+  if (symbols_.at(symbol) == value) return;
+  symbols_[symbol] = value;
+  if (symbol > newest_known_) return;
+  known_ = KnownValues();
+  newest_known_ = -1;
+}
+
+int64_t DimValues::checked(Dim dim) {
+  const size_t known_before = known_.size();
+  const TrackedSize value = tracked_value(dim, symbols_, known_);
+  if (known_.size() != known_before) newest_known_ = std::max(newest_known_, dim.newest_symbol());
+  return value.value();
 }
 
 std::string to_string(Dim dim) { return Printer().text_of(dim); }

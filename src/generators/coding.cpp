@@ -59,6 +59,15 @@ void for_each_decoded_step(const Coding& coding, PanelShape panel, Expr start, E
       body(number, weights);
       return;
     }
+    if (coding.codes == DType::I8) {
+      for (int v = 0; v < panel.vectors; ++v) {
+        const Expr bytes = b.load({Scalar::I8, 2 * panel.lanes},
+                                  advance(group.start, int64_t{2} * v * panel.lanes));
+        weights[v] = bitcast(convert(bytes, Scalar::I16), Scalar::I32);
+      }
+      body(number, weights);
+      return;
+    }
     const int64_t per_word = coding.codes_per_word();
     b.loop(b.index(coding.group / per_word), [&](Expr row) {
       std::vector<Expr> words(panel.vectors);

@@ -1,8 +1,9 @@
-// f32 weights that stay narrow in their panels, and are widened in registers.
+// Weights that stay narrow in their panels, and are widened in registers.
 //
-// A panel of 16-bit floats is like one of f32. A panel of integer codes is a series of groups, each
-// some steps of depth long: a scale for each column, a zero point for each if they differ, and then
-// rows of 32-bit words, each with the next codes of one column. A weight is (code - zero) * scale.
+// A panel of 16-bit floats is like one of f32, and a panel of i8 like one of i16 in pairs. A panel
+// of unsigned codes for f32 is a series of groups, each some steps of depth long: a scale for each
+// column, a zero point for each if they differ, and then rows of 32-bit words, each with the next
+// codes of one column. A weight is (code - zero) * scale.
 #pragma once
 
 #include <cstddef>
@@ -19,14 +20,16 @@
 namespace onnxc {
 
 struct Coding {
-  DType codes = DType::F16;  // F16, BF16, U8, U4 or U2.
+  DType codes = DType::F16;  // F16, BF16, I8, U8, U4 or U2.
   int64_t group = 1;
   std::optional<float> shared_zero;
 
   int64_t codes_per_word() const { return 32 / bit_width(codes); }
   // Of one column, in one group.
   int64_t header_bytes() const;
-  int64_t group_bytes() const { return header_bytes() + (group * bit_width(codes) / 8); }
+  int64_t group_bytes() const {
+    return codes == DType::I8 ? 2 : header_bytes() + (group * bit_width(codes) / 8);
+  }
   // Each byte of a word takes one of four steps, so that a mask gives a dot product its operand.
   int64_t shift_of(int64_t step) const { return (step % 4 * 8) + (step / 4 * bit_width(codes)); }
 };

@@ -46,10 +46,11 @@ struct Contraction {
   int64_t groups = 1;
   Access left;  // Its last stride leads from one group to the next.
   Access right;
-  std::vector<DepthAxis> taps;   // Outermost first. If one has a bound, `depth` has left stride 1.
-  DepthAxis depth;               // The innermost, which has none.
-  bool packed = false;           // The right buffer is what `pack_panels` made.
-  std::optional<Coding> coding;  // Of the packed panels, if they are narrower than f32.
+  std::vector<DepthAxis> taps;  // Outermost first. If one has a bound, `depth` has left stride 1.
+  DepthAxis depth;              // The innermost, which has none.
+  bool packed = false;          // The right buffer is what `pack_panels` made.
+  std::optional<Coding>
+      coding;  // Of the packed panels, if they are narrower than the left operand.
 };
 
 // How a contraction is cut up. Sums restart at each block of depth, which also keeps them accurate.

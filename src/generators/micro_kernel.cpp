@@ -143,17 +143,18 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
 std::vector<Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
                                     const Tiling& tiling, const TileOperands& tile) {
   loop::Builder& b = tile.panel.builder();
-  const std::vector<Variable> sums = zeroed(b, {loop::Scalar::F32, tiling.lanes}, tiling.vectors);
+  const loop::Scalar scalar = memory_scalar(op.dtype);
+  const std::vector<Variable> sums = zeroed(b, {scalar, tiling.lanes}, tiling.vectors);
   const Expr row = row_pointer(fusion, op, tile, tile.rows.front(), {});
-  for_each_decoded_step(op.coding.value(), {tiling.vectors, tiling.lanes}, tile.panel, tile.depth,
-                        [&](Expr k, const std::vector<Expr>& weights) {
-                          const Expr left = b.load({loop::Scalar::F32},
-                                                   advance(row, k * b.index(op.depth.left_stride),
-                                                           element_bytes(op.dtype)));
-                          for (size_t v = 0; v < sums.size(); ++v)
-                            sums[v].set(multiply_add(left, weights[v], sums[v].get()));
-                        });
-  return values_of(sums, loop::Scalar::F32);
+  for_each_decoded_step(
+      op.coding.value(), {tiling.vectors, tiling.lanes}, tile.panel, tile.depth,
+      [&](Expr k, const std::vector<Expr>& weights) {
+        const Expr left = b.load(
+            {scalar}, advance(row, k * b.index(op.depth.left_stride), element_bytes(op.dtype)));
+        for (size_t v = 0; v < sums.size(); ++v)
+          sums[v].set(dot(op.multiply_add, left, weights[v], sums[v].get()));
+      });
+  return values_of(sums, scalar);
 }
 
 }  // namespace onnxc

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "generators/elementwise.h"
 #include "generators/kernel_builder.h"
 #include "generators/micro_kernel.h"
 #include "generators/point.h"
@@ -36,8 +37,13 @@ Shape tile_grid(const Fusion& fusion, const WinogradConvolution& op) {
 }
 
 // What the micro-kernel sees of one plane.
-Contraction plane_matmul(int64_t depth, int64_t row_stride) {
-  return {.rows = {0}, .left = {.strides = {row_stride, 0}}, .depth = {depth, 1}, .packed = true};
+Contraction plane_matmul(DType dtype, int64_t depth, int64_t row_stride) {
+  return {.dtype = dtype,
+          .multiply_add = is_float(dtype) ? loop::Opcode::MultiplyAdd : loop::Opcode::DotPairs,
+          .rows = {0},
+          .left = {.strides = {row_stride, 0}},
+          .depth = {depth, 1},
+          .packed = true};
 }
 
 // A task is one panel of filters for one block of tiles:
@@ -56,7 +62,7 @@ class WinogradGenerator {
         op_(op),
         tiling_(tiling),
         rank_(static_cast<int>(op.tile.size())),
-        vector_{loop::Scalar::F32, tiling.lanes},
+        vector_{memory_scalar(op.dtype), tiling.lanes},
         planes_(plane_count(op.tile)),
         depth_(piece_count(op.tile) * op.channels),
         grid_(tile_grid(fusion, op)),
@@ -75,10 +81,11 @@ class WinogradGenerator {
                     [&](Expr k) { b_.store(advance(zeros_, k, kSize), b_.number(vector_, 0)); });
     b_.for_each_stretch(panels_, kMaxExtent,
                         [&](Expr block, Expr first, Expr end) { emit_block(block, first, end); });
-    std::string name = "winograd ";
+    std::string name = is_float(op_.dtype) ? "winograd " : "int-winograd ";
     for (const WinogradAxis& axis : op_.tile) name += fmt::format("{}x", axis.outputs);
     name.pop_back();
-    return b_.finish(name, blocks_ * panels_, tiles_ * columns_ * (planes_ * depth_ * 2));
+    return b_.finish(name, blocks_ * panels_,
+                     tiles_ * columns_ * (planes_ * depth_ * (is_float(op_.dtype) ? 2 : 4)));
   }
 
  private:
@@ -179,6 +186,12 @@ class WinogradGenerator {
     for (size_t i = 0; i < values.size(); ++i) b_.store(places[i], values[i]);
   }
 
+  std::vector<Expr> transform_line(std::vector<Expr> inputs) const {
+    if (!is_float(op_.dtype))
+      for (Expr& pairs : inputs) pairs = bitcast(pairs, loop::Scalar::I16);
+    return emit_input_transform(inputs);
+  }
+
   // The pixels of one line along the last axis, or zeros.
   std::vector<Expr> input_line(const Tile& tile, const Counters& piece, const Counters& line) {
     Expr start = advance(b_.buffer(op_.input.buffer),
@@ -221,7 +234,7 @@ class WinogradGenerator {
                           for (Expr& value : values)
                             value = b_.load(vector_, advance(value, channel, kSize), lanes.mask());
                           store_all(line_at(inputs_, piece_row, line, last, channel),
-                                    emit_input_transform(values));
+                                    transform_line(values));
                         });
       });
     });
@@ -230,7 +243,7 @@ class WinogradGenerator {
       nest(lines_along(axis), [&](const Counters& line) {
         for_each_column(b_.index(depth_), [&](Expr k) {
           const std::vector<Expr> places = line_at(inputs_, row, line, axis, k);
-          store_all(places, emit_input_transform(load_all(places)));
+          store_all(places, transform_line(load_all(places)));
         });
       });
     }
@@ -276,8 +289,8 @@ class WinogradGenerator {
   void multiply_rows(TileOperands operands, int height, Expr to) {
     for (int row = 0; row < height; ++row) operands.rows.push_back(b_.index(row));
     const std::vector<Expr> sums =
-        emit_sums({.extents = {height, tiling_.width()}}, plane_matmul(depth_, inputs_.row_stride),
-                  tiling_, operands);
+        emit_sums({.extents = {height, tiling_.width()}},
+                  plane_matmul(op_.dtype, depth_, inputs_.row_stride), tiling_, operands);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       const int64_t place =
           (i / tiling_.vectors * products_.row_stride) + (i % tiling_.vectors * tiling_.lanes);
@@ -330,7 +343,8 @@ class WinogradGenerator {
               {{axis + 1}, tile.first[axis] + (place[axis] * op_.window.dilations[axis])});
         coordinates.push_back({{rank_ + 1}, column});
         Point point(fusion_, std::move(coordinates), lanes);
-        point.define_anchor(results[i]);
+        point.define_anchor(is_float(op_.dtype) ? results[i]
+                                                : results[i] >> transformed_axes(op_.tile));
         point.store_all();
       });
     });
@@ -363,6 +377,11 @@ int64_t plane_count(const WinogradTile& tile) {
   return count;
 }
 
+int transformed_axes(const WinogradTile& tile) {
+  return static_cast<int>(std::count_if(
+      tile.begin(), tile.end(), [](const WinogradAxis& axis) { return axis.points() > 1; }));
+}
+
 int64_t piece_count(const WinogradTile& tile) {
   int64_t count = 1;
   for (const WinogradAxis& axis : tile) count *= axis.pieces;
@@ -378,7 +397,8 @@ Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& o
   const int64_t depth = piece_count(op.tile) * op.channels;
   const Dim tiles = product(tile_grid(fusion, op));
   const Dim columns = fusion.extents.back();
-  Tiling tiling = choose_tiling({.extents = {tiles, columns}}, plane_matmul(depth, depth), target);
+  Tiling tiling =
+      choose_tiling({.extents = {tiles, columns}}, plane_matmul(op.dtype, depth, depth), target);
   tiling.block_depth = depth;
   const int64_t fit = target.l2_bytes / 2 / (plane_count(op.tile) * depth * kSize);
   const int64_t block = std::clamp(fit, kFewestTiles, kMostTiles);

@@ -1,8 +1,11 @@
-// Dense f32 convolutions of stride 1 with constant filters, in fewer multiplications.
+// Dense convolutions of stride 1 with constant filters, in fewer multiplications.
 //
 // The result is cut into tiles. Each tile's inputs are transformed into one value for each plane,
 // each plane is a matmul of tiles by channels by filters, and a tile's products are transformed
 // back. An infinity or a NaN in the input can reach all the results of the tiles that read it.
+//
+// The operands are f32, or i16 with four points along each axis. Integers are exact: the filters
+// are doubled for each transformed axis, and the results halved again.
 #pragma once
 
 #include <cstdint>
@@ -25,12 +28,15 @@ struct WinogradAxis {
 using WinogradTile = std::vector<WinogradAxis>;  // For each spatial axis.
 
 int64_t plane_count(const WinogradTile& tile);
+int transformed_axes(const WinogradTile& tile);
 int64_t piece_count(const WinogradTile& tile);
 // A dilated filter's tiles interleave.
 Dim tiles_along(const WinogradAxis& axis, Dim extent, int64_t dilation);
 
 // The fusion's axes are [batch, spatial..., filters].
+// Pairs of i16 channels count as one element, and fill whole vectors.
 struct WinogradConvolution {
+  DType dtype = DType::F32;  // Of the result.
   WinogradTile tile;
   Window window;
   Access input;  // Its strides are the input's own. Its channels are neighbours in memory.
@@ -45,8 +51,9 @@ Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& o
 GeneratedKernel generate_winograd(const Fusion& fusion, const WinogradConvolution& op,
                                   const Tiling& tiling);
 
-// Transformed, the filters are [panel][plane][piece][channel][width].
+// Transformed, the filters are [panel][plane][piece][channel][width], with i16 channels in pairs.
 struct WinogradFilters {
+  DType dtype = DType::F32;
   WinogradTile tile;
   int64_t width = 0;
   int64_t offset = 0;

@@ -1,8 +1,8 @@
 // Transforms filters for Winograd's algorithm, at compile time.
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "generators/elementwise.h"
 #include "generators/winograd.h"
 #include "generators/winograd_transforms.h"
 #include "support/checked.h"
@@ -51,28 +51,10 @@ void transform_axis(const Matrix& matrix, size_t inner, const std::vector<double
   }
 }
 
-}  // namespace
-
-int64_t WinogradFilters::bytes() const {
-  return round_up(axes[0].extent, width) * axes[1].extent * plane_count(tile) * piece_count(tile) *
-         int64_t{sizeof(float)};
-}
-
-std::vector<int64_t> WinogradFilters::key() const {
-  std::vector<int64_t> key = {0, width, offset};  // No other form's key begins with 0.
-  for (const WinogradAxis& axis : tile) key.insert(key.end(), {axis.outputs, axis.taps});
-  for (const PanelLayout::Axis& axis : axes) key.insert(key.end(), {axis.extent, axis.stride});
-  return key;
-}
-
-void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
-                       std::span<std::byte> to) {
-  const auto element = [bytes = tensor.bytes()](int64_t index) {
-    float value = 0;
-    std::memcpy(&value, bytes + (index * sizeof(float)), sizeof(float));
-    return value;
-  };
-  auto* panels = reinterpret_cast<float*>(to.data());
+template <class T>
+void transform_as(const WinogradFilters& layout, const T* source, T* panels) {
+  constexpr int64_t kPerWord = sizeof(float) / sizeof(T);
+  const double scale = kPerWord == 1 ? 1 : 1 << transformed_axes(layout.tile);
   const PanelLayout::Axis filters = layout.axes[0];
   const PanelLayout::Axis channels = layout.axes[1];
   const int64_t width = layout.width;
@@ -94,7 +76,7 @@ void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
       double* row = values.data();
       for (const std::optional<int64_t>& tap : taps) {
         for (int64_t column = 0; tap && column < columns; ++column)
-          row[column] = element(start + *tap + (column * filters.stride));
+          row[column] = source[start + *tap + (column * filters.stride)] * scale;
         row += width;
       }
       size_t inner = width;
@@ -103,10 +85,34 @@ void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
         values.swap(spare);
         inner *= matrix->size();
       }
-      for (int64_t plane = 0; plane < planes; ++plane)
-        std::copy_n(&values[plane * width], width,
-                    &panels[(first * planes * depth) + (((plane * depth) + k) * width)]);
+      T* to = panels + (first * planes * depth) + ((k - (k % kPerWord)) * width) + (k % kPerWord);
+      for (int64_t plane = 0; plane < planes; ++plane, to += depth * width)
+        for (int64_t column = 0; column < width; ++column)
+          to[column * kPerWord] = static_cast<T>(values[(plane * width) + column]);
     }
+  }
+}
+
+}  // namespace
+
+int64_t WinogradFilters::bytes() const {
+  return round_up(axes[0].extent, width) * axes[1].extent * plane_count(tile) * piece_count(tile) *
+         element_bytes(dtype);
+}
+
+std::vector<int64_t> WinogradFilters::key() const {
+  std::vector<int64_t> key = {0, width, offset};  // No other form's key begins with 0.
+  for (const WinogradAxis& axis : tile) key.insert(key.end(), {axis.outputs, axis.taps});
+  for (const PanelLayout::Axis& axis : axes) key.insert(key.end(), {axis.extent, axis.stride});
+  return key;
+}
+
+void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
+                       std::span<std::byte> to) {
+  if (layout.dtype == DType::F32) {
+    transform_as(layout, tensor.elements<float>().data(), reinterpret_cast<float*>(to.data()));
+  } else {
+    transform_as(layout, tensor.elements<int16_t>().data(), reinterpret_cast<int16_t*>(to.data()));
   }
 }
 

@@ -119,8 +119,9 @@ Expr convert(Expr x, Scalar to, Opcode how) {
 }
 
 Expr bitcast(Expr x, Scalar to) {
-  ONNXC_CHECK(bit_width(x.scalar()) == bit_width(to));
-  return convert(x, to, Opcode::Bitcast);
+  const int bits = bit_width(x.scalar()) * x.lanes();
+  ONNXC_CHECK(bits % bit_width(to) == 0);
+  return x.scalar() == to ? x : x.builder().pure(Opcode::Bitcast, {to, bits / bit_width(to)}, {x});
 }
 
 Expr splat(Expr x, int lanes) {

@@ -57,8 +57,8 @@ Expr multiply_add(Expr a, Expr b, Expr addend);     // Floats round once.
 Expr dot(Opcode opcode, Expr a, Expr b, Expr sum);  // A dot product, or MultiplyAdd.
 Expr select(Expr condition, Expr if_true, Expr if_false);
 Expr convert(Expr x, Scalar to, Opcode how = Opcode::Convert);
-Expr bitcast(Expr x, Scalar to);
-Expr splat(Expr x, int lanes);  // `x` itself if it has them.
+Expr bitcast(Expr x, Scalar to);  // With as many lanes as its bits fill.
+Expr splat(Expr x, int lanes);    // `x` itself if it has them.
 Expr extract(Expr x, int lane);
 Expr insert(Expr vector, int lane, Expr x);
 // Combines the lanes pairwise, down to one.

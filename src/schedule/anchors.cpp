@@ -49,15 +49,17 @@ GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& 
 
 GeneratedKernel generate_transformed(const KernelContext& context, const Primitive& convolution,
                                      const WinogradTile& tile, KernelCall& call) {
-  const View input = window_input(context, convolution);
-  WinogradConvolution op = {.tile = tile,
+  const View input = in_words(context, convolution.operands[0], window_input(context, convolution),
+                              1, convolution.type.dtype);
+  WinogradConvolution op = {.dtype = input.dtype,
+                            .tile = tile,
                             .window = std::get<Convolution>(convolution.operation).window,
                             .input = call.access(input, input.strides),
                             .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
   const View& filters = context.storage.view(convolution.operands[1]);
-  op.channels = filters.shape[1].constant();
+  op.channels = filters.shape[1].constant() * bit_width(filters.dtype) / bit_width(op.dtype);
   const Tiling tiling = choose_winograd_tiling(call.fusion(), op, context.target);
-  WinogradFilters layout = {tile, tiling.width(), filters.offset.constant()};
+  WinogradFilters layout = {filters.dtype, tile, tiling.width(), filters.offset.constant()};
   for (size_t axis = 0; axis < filters.shape.size(); ++axis)
     layout.axes.push_back({filters.shape[axis].constant(), filters.strides[axis].constant()});
   op.filters = call.access(context.plan.packed(filters, layout), Shape(input.shape.size())).buffer;

@@ -55,14 +55,20 @@ int64_t shared_run(const Graph& graph, const CodedMatrix& matrix) {
 
 }  // namespace
 
-std::optional<View> narrow_floats_under(const Graph& graph, const View& weights) {
-  const Primitive& cast = graph.at(weights.id);
-  if (cast.op() != Op::Cast || weights.dtype != DType::F32) return std::nullopt;
+bool is_widened(const Graph& graph, ValueId id) {
+  const Primitive& cast = graph.at(id);
+  if (cast.op() != Op::Cast) return false;
+  const DType narrow = graph.at(cast.operands[0]).type.dtype;
+  if (cast.type.dtype == DType::I16) return narrow == DType::I8;
+  return cast.type.dtype == DType::F32 && (narrow == DType::F16 || narrow == DType::BF16);
+}
+
+std::optional<View> narrow_weights_under(const Graph& graph, const View& weights) {
+  if (!is_widened(graph, weights.id)) return std::nullopt;
   View narrow = weights;
-  narrow.id = cast.operands[0];
+  narrow.id = graph.at(weights.id).operands[0];
   narrow.dtype = graph.at(narrow.id).type.dtype;
-  return narrow.dtype == DType::F16 || narrow.dtype == DType::BF16 ? std::optional(narrow)
-                                                                   : std::nullopt;
+  return narrow;
 }
 
 std::optional<CodedMatrix> coded_matrix_under(const Graph& graph, const View& weights) {

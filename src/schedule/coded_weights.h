@@ -1,4 +1,4 @@
-// Finds f32 weights that are widened or dequantised constants, so that they can stay narrow.
+// Finds weights that are widened or dequantised constants, so that they can stay narrow.
 #pragma once
 
 #include <optional>
@@ -9,8 +9,10 @@
 
 namespace onnxc {
 
-// The same view of the 16-bit floats that `weights` are a cast of.
-std::optional<View> narrow_floats_under(const Graph& graph, const View& weights);
+// Whether the value is f32 cast from 16-bit floats, or i16 cast from i8.
+bool is_widened(const Graph& graph, ValueId id);
+// The same view of what such `weights` are a cast of.
+std::optional<View> narrow_weights_under(const Graph& graph, const View& weights);
 
 // A matrix that is (codes - zero) * scale.
 struct CodedMatrix {

@@ -23,27 +23,6 @@ Contraction start_contraction(const Graph& graph, const Primitive& primitive) {
           .multiply_add = multiply_add_for(graph.at(primitive.operands[0]).type.dtype)};
 }
 
-// To the generator, narrow neighbours along the depth are one element of the result's type.
-View in_words(const KernelContext& context, ValueId id, View view, int depth_axis, DType word) {
-  const int parts = bit_width(word) / bit_width(view.dtype);
-  if (parts == 1) return view;
-  Shape steps = view.strides;
-  steps[depth_axis] = view.offset;
-  if (view.strides[depth_axis] != 1 ||
-      std::any_of(steps.begin(), steps.end(), [&](Dim step) { return step % parts != 0; })) {
-    Axes order = dominant_order({&view, 1}, view.shape.size(), context.plan.usual());
-    std::erase(order, depth_axis);
-    order.push_back(depth_axis);
-    view = context.storage.in_order(id, order);
-  }
-  view.dtype = word;
-  view.offset = view.offset / parts;
-  for (Dim& stride : view.strides) stride = stride / parts;
-  view.shape[depth_axis] = view.shape[depth_axis] / parts;
-  view.strides[depth_axis] = 1;
-  return view;
-}
-
 // Packing a broadcast would expand it.
 bool repeats_much(const View& view, int first_axis) {
   constexpr int64_t kMostRepeats = 4096;
@@ -78,7 +57,7 @@ RightOperand right_operand(const KernelContext& context, const Primitive& primit
   if (is_matmul) right.coded = coded_matrix_under(context.graph, view);
   if (right.coded) {
     right.coding = right.coded->coding;
-  } else if (std::optional<View> narrow = narrow_floats_under(context.graph, view)) {
+  } else if (std::optional<View> narrow = narrow_weights_under(context.graph, view)) {
     view = std::move(*narrow);
     right.coding = {view.dtype};
   }
@@ -136,6 +115,26 @@ View pad_input(const KernelContext& context, const Primitive& convolution, const
 }
 
 }  // namespace
+
+View in_words(const KernelContext& context, ValueId id, View view, int depth_axis, DType word) {
+  const int parts = bit_width(word) / bit_width(view.dtype);
+  if (parts == 1) return view;
+  Shape steps = view.strides;
+  steps[depth_axis] = view.offset;
+  if (view.strides[depth_axis] != 1 ||
+      std::any_of(steps.begin(), steps.end(), [&](Dim step) { return step % parts != 0; })) {
+    Axes order = dominant_order({&view, 1}, view.shape.size(), context.plan.usual());
+    std::erase(order, depth_axis);
+    order.push_back(depth_axis);
+    view = context.storage.in_order(id, order);
+  }
+  view.dtype = word;
+  view.offset = view.offset / parts;
+  for (Dim& stride : view.strides) stride = stride / parts;
+  view.shape[depth_axis] = view.shape[depth_axis] / parts;
+  view.strides[depth_axis] = 1;
+  return view;
+}
 
 GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& matmul,
                                 KernelCall& call) {

@@ -4,6 +4,7 @@
 #include <queue>
 #include <set>
 
+#include "schedule/coded_weights.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -12,6 +13,8 @@ namespace {
 constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kLongestSum = 8192;  // Its terms are added in one run.
 constexpr int64_t kLongestDilation = 64;
+constexpr int64_t kLargestI32 = 0x7fffffff;
+constexpr int64_t kLargestProduct = int64_t{255} * 128;
 constexpr size_t kMostAxes = 3;
 // Guessing too large costs more than too small: few tiles wait for their filters.
 constexpr int64_t kMarginForUnknown = 4;
@@ -30,20 +33,38 @@ struct Candidate {
 
 struct Problem {
   double filters;
-  double channels;
+  double channels;  // In 32-bit words.
   double batch;
   std::vector<int64_t> extents;
   const Window& window;
 };
 
-bool is_eligible(const Graph& graph, const Roles& roles, ValueId id) {
+// Bytes less their zero point by i8: neither the transforms nor the doubled sums overflow.
+bool has_small_integers(const Graph& graph, const Primitive& convolution, const Target& target) {
+  const auto source = [&](const Primitive& user) -> const Primitive& {
+    return user.operands.empty() ? user : graph.at(user.operands[0]);
+  };
+  const Primitive& input = source(convolution);
+  const auto* binary = std::get_if<Binary>(&source(input).operation);
+  const bool is_centred = binary != nullptr && binary->op == BinaryOp::Subtract;
+  const Primitive& cast = is_centred ? source(source(input)) : input;
+  const Shape& filters = graph.at(convolution.operands[1]).type.shape;
+  const int64_t terms = product(std::span(filters).subspan(1)).constant();
+  return input.type.dtype == DType::I16 && input.op() == Op::Cast && cast.op() == Op::Cast &&
+         bit_width(source(cast).type.dtype) == 8 && is_widened(graph, convolution.operands[1]) &&
+         filters[1] % (target.vector_bytes / 2) == 0 &&
+         terms < (kLargestI32 / kLargestProduct >> (filters.size() - 2));
+}
+
+bool is_eligible(const Graph& graph, const Roles& roles, ValueId id, const Target& target) {
   const Primitive& primitive = graph.at(id);
   const auto* convolution = std::get_if<Convolution>(&primitive.operation);
   if (convolution == nullptr || roles.role[id] != Role::Anchor || convolution->groups != 1)
     return false;
   const Window& window = convolution->window;
   const Type& filters = graph.at(primitive.operands[1]).type;
-  if (filters.dtype != DType::F32 || !filters.is_static() || !roles.is_ready(primitive.operands[1]))
+  if (!filters.is_static() || !roles.is_ready(primitive.operands[1]) ||
+      (filters.dtype != DType::F32 && !has_small_integers(graph, primitive, target)))
     return false;
   for (size_t axis = 0; axis < window.sizes.size(); ++axis)
     if (window.strides[axis] != 1 || window.dilations[axis] > kLongestDilation) return false;
@@ -52,13 +73,15 @@ bool is_eligible(const Graph& graph, const Roles& roles, ValueId id) {
 }
 
 // Errors multiply from axis to axis, so only a filter along one axis gets eight points.
-std::vector<WinogradTile> possible_tiles(const Window& window) {
+std::vector<WinogradTile> possible_tiles(const Window& window, DType dtype) {
   const bool is_line =
       std::count(window.sizes.begin(), window.sizes.end(), Dim(1)) + 1 == std::ssize(window.sizes);
+  int most_points = is_line ? 8 : 6;
+  if (is_integer(dtype)) most_points = 4;
   std::vector<WinogradTile> tiles = {{}};
   for (const Dim size : window.sizes) {
     std::vector<WinogradAxis> cuts = {{1, 1, size.constant()}};
-    for (int points = 4; points <= (is_line ? 8 : 6); points += 2)
+    for (int points = 4; points <= most_points; points += 2)
       for (int taps = 2; taps < points && taps <= size.constant(); ++taps)
         cuts.push_back({points - taps + 1, taps, ceil_divide(size.constant(), int64_t{taps})});
     std::vector<WinogradTile> longer;
@@ -102,21 +125,22 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
                                       const UsualSizes& usual, const Target& target) {
   const Primitive& filters = graph.at(primitive.operands[1]);
   const Shape& result = primitive.type.shape;
-  Problem problem = {static_cast<double>(filters.type.shape[0].constant()),
-                     static_cast<double>(filters.type.shape[1].constant()),
-                     result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
-                     {},
-                     std::get<Convolution>(primitive.operation).window};
+  Problem problem = {
+      static_cast<double>(filters.type.shape[0].constant()),
+      static_cast<double>(filters.type.shape[1].constant()) * bit_width(filters.type.dtype) / 32,
+      result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
+      {},
+      std::get<Convolution>(primitive.operation).window};
   for (const Dim extent : std::span(result).subspan(2))
     problem.extents.push_back(
         extent.is_constant() ? extent.constant()
                              : std::max(usual(extent) / kMarginForUnknown, kSmallestUnknownExtent));
   std::vector<Candidate> candidates;
-  for (const WinogradTile& tile : possible_tiles(problem.window))
+  for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)
       candidates.push_back(estimate(problem, tile, target));
-  // The direct kernel keeps narrow floats narrow.
-  if (filters.op() == Op::Cast) candidates.front().bytes /= 2;
+  // The direct kernel keeps narrow weights narrow.
+  if (is_widened(graph, primitive.operands[1])) candidates.front().bytes /= 2;
   return candidates;
 }
 
@@ -151,7 +175,7 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
     return best.first > 0 ? best : std::pair<double, size_t>();
   };
   for (ValueId id = 0; id < graph.size(); ++id) {
-    if (!is_eligible(graph, roles, id)) continue;
+    if (!is_eligible(graph, roles, id, target)) continue;
     candidates[id] = candidates_for(graph, graph.at(id), usual, target);
     by_gain.emplace(best_step(candidates[id]).first, id);
   }

@@ -122,6 +122,38 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   }
 }
 
+TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
+  for (const int64_t channels : {64, 1824, 1856}) {
+    const Tensor filters = extreme_codes(DType::I8, {47, channels, 3, 3}, 4);
+    std::vector<int64_t> codes(filters.size(), -128);
+    codes.back() = 0;  // Or it would be stored as one element.
+    const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), codes);
+    const Tensor image = extreme_codes(DType::U8, {1, channels, 10, 15}, 3);
+    const Tensor highest =
+        Tensor::of_integers(DType::U8, image.extents(), std::vector<int64_t>(image.size(), 255));
+    const bool mixed = channels == 64;
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::U8, to_shape(image.extents())});
+      const Value w = constant(graph, mixed ? filters : lowest);
+      return convolution(centred(x, mixed ? 3 : 0), centred(w, 0), {{3, 3}, {1, 1}, {1, 1}, {1, 1}},
+                         1, {10, 15});
+    };
+    const std::vector<Datum> inputs = {mixed ? image : highest};
+    const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
+    for (const char* target : kTargetNames) {
+      CompiledGraph compiled(graph_of(build), target);
+      const std::vector<std::string> steps = compiled.steps();
+      EXPECT_EQ(std::count(steps.begin(), steps.end(), "int-winograd"), channels == 1856 ? 0 : 1)
+          << target << channels;
+      EXPECT_TRUE(compiled.run(inputs, 2).front().tensor() == expected) << target << channels;
+    }
+    const CompileOptions neon = {.target = named_target("neon"),
+                                 .weight_growth = kAmpleWeightGrowth};
+    EXPECT_TRUE(!mixed ||
+                run_on_neon(compile(graph_of(build), neon), inputs).front().tensor() == expected);
+  }
+}
+
 // The scales are powers of two, so the float graph is exact too, and many results are ties.
 TEST(IntegerKernels, DequantisedGraphsRoundHalvesToEven) {
   const Build build = [](Graph& graph) {

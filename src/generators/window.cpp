@@ -35,7 +35,8 @@ class WindowGenerator {
         lanes_(lanes_for(fusion.extents.back(), native_lanes(fusion, target))),
         unrolled_(op.window.sizes[last_].is_constant() &&
                   op.window.sizes[last_].constant() <= kMostUnrolledTaps),
-        tile_(choose_tile(target)) {
+        tile_(choose_tile(target)),
+ prefetches_((product(op.input_spatial) * fusion.extents.back() * size_).range().max > 2 * target.l2_bytes) {
     std::iota(outer_axes_.begin(), outer_axes_.end(), 0);
     const bool long_sum = op.combiner == Combiner::Add && is_float(op.dtype) &&
                           product(op.window.sizes).range().max > kLongestSingleSum;
@@ -150,7 +151,7 @@ class WindowGenerator {
   }
 
   void finish(const Tile& tile, int64_t pixel) {
-    point_at(tile, pixel + tile_).prefetch({last_ + 1});
+    if (prefetches_) point_at(tile, pixel + tile_).prefetch({last_ + 1});
     b_.when(tile.checked ? tile.first + pixel < b_.index(width_) : always(), [&] {
       Point point = point_at(tile, pixel);
       point.define_anchor(convert(tile.totals[pixel].get(), register_scalar(op_.dtype)));
@@ -228,7 +229,7 @@ class WindowGenerator {
             .emplace_back(pixel, tap);
     }
     const Expr origin = input_position(last_, tile.first, b_.index(0));
-    prefetch_next_tile(tile, step(input, op_.input, last_, origin));
+    if (prefetches_) prefetch_next_tile(tile, step(input, op_.input, last_, origin));
     for (const auto& column : readers) {
       const Expr position = origin + column.first;
       b_.when(tile.checked ? is_within(position, b_.index(op_.input_spatial[last_])) : always(),
@@ -249,6 +250,7 @@ class WindowGenerator {
   int lanes_;
   bool unrolled_;
   int64_t tile_;
+  bool prefetches_;
   DType sum_dtype_ = DType::F32;
   KernelBuilder b_;
 };

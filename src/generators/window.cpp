@@ -36,10 +36,11 @@ class WindowGenerator {
         unrolled_(op.window.sizes[last_].is_constant() &&
                   op.window.sizes[last_].constant() <= kMostUnrolledTaps),
         tile_(choose_tile(target)),
- prefetches_((product(op.input_spatial) * fusion.extents.back() * size_).range().max > 2 * target.l2_bytes) {
+        prefetches_((product(op.input_spatial) * fusion.extents.back() * size_).range().max >
+                    2 * target.l2_bytes) {
     std::iota(outer_axes_.begin(), outer_axes_.end(), 0);
     const bool long_sum = op.combiner == Combiner::Add && is_float(op.dtype) &&
-                          product(op.window.sizes).range().max > kLongestSingleSum;
+                          (product(op.window.sizes) * op.group).range().max > kLongestSingleSum;
     sum_dtype_ = long_sum ? DType::F64 : op.dtype;
   }
 
@@ -48,9 +49,11 @@ class WindowGenerator {
     b_.for_each_stretch(tiles, kMaxExtent, [&](Expr row, Expr first, Expr end) {
       b_.loop(first, end, 1, [&](Expr tile) { emit_any_tile({outer_axes_, row}, tile * tile_); });
     });
-    return b_.finish(fmt::format("{} {}x{}", op_.weights ? "depthwise" : "pool", tile_, lanes_),
-                     extent_of(fusion_, outer_axes_) * tiles,
-                     product(fusion_.extents) * product(op_.window.sizes) * (op_.weights ? 2 : 1));
+    const char* weighted = op_.group == 1 ? "depthwise" : "groupwise";
+    return b_.finish(
+        fmt::format("{} {}x{}", op_.weights ? weighted : "pool", tile_, lanes_),
+        extent_of(fusion_, outer_axes_) * tiles,
+        product(fusion_.extents) * product(op_.window.sizes) * (op_.weights ? 2 * op_.group : 1));
   }
 
  private:
@@ -165,10 +168,31 @@ class WindowGenerator {
     return advance(pointer, position * b_.index(access.strides[axis + 1]), size_);
   }
 
-  Expr load(const Tile& tile, const Access& access, Expr pointer) {
-    const Expr stored =
-        load_lanes(memory_scalar(op_.dtype), pointer, access.strides.back(), tile.lanes);
+  Expr load(const Lanes& lanes, const Access& access, Expr pointer) {
+    const Expr stored = load_lanes(memory_scalar(op_.dtype), pointer, access.strides.back(), lanes);
     return convert(from_memory(stored, op_.dtype), register_scalar(sum_dtype_));
+  }
+
+  // Calls `body` with each member of a group and its weights. A shuffle needs a constant member.
+  void for_each_member(Expr weights, const std::function<void(Expr, Expr)>& body) {
+    const auto visit = [&](Expr member) {
+      body(member,
+           weights ? advance(weights, member * b_.index(op_.member_stride), size_) : weights);
+    };
+    if (fills_vectors()) return b_.loop(b_.index(op_.group), visit);
+    for (int member = 0; member < op_.group; ++member) visit(b_.index(member));
+  }
+
+  bool fills_vectors() const { return op_.group > 1 && op_.group >= lanes_; }
+
+  // For each lane, that member of its group.
+  Expr load_member(const Tile& tile, Expr pointer, Expr member) {
+    if (!fills_vectors())
+      return splat_in_groups(load(tile.lanes, op_.input, pointer), op_.group,
+                             static_cast<int>(member.constant().value()));
+    const Expr distance = op_.group == lanes_ ? member : member - (tile.channel & (op_.group - 1));
+    return load(Lanes(), op_.input,
+                advance(pointer, distance * b_.index(op_.input.strides.back()), size_));
   }
 
   void accumulate(const Variable& total, Expr x, Expr weight) const {
@@ -179,12 +203,18 @@ class WindowGenerator {
   // A loop over the taps of `axis` that lie inside the input.
   void emit_taps(const Tile& tile, int axis, Expr input, Expr weights) {
     if (axis == last_ && unrolled_) {
-      emit_unrolled_taps(tile, input, weights);
+      if (prefetches_)
+        prefetch_next_tile(
+            tile, step(input, op_.input, last_, input_position(last_, tile.first, b_.index(0))));
+      for_each_member(weights,
+                      [&](Expr member, Expr own) { emit_unrolled_taps(tile, input, member, own); });
       return;
     }
     if (axis > last_) {
-      accumulate(tile.totals[0], load(tile, op_.input, input),
-                 op_.weights ? load(tile, *op_.weights, weights) : Expr());
+      for_each_member(weights, [&](Expr member, Expr own) {
+        accumulate(tile.totals[0], load_member(tile, input, member),
+                   op_.weights ? load(tile.lanes, *op_.weights, own) : Expr());
+      });
       return;
     }
     const Expr output =
@@ -216,25 +246,25 @@ class WindowGenerator {
   }
 
   // Loads each column once, for all the pixels whose windows hold it.
-  void emit_unrolled_taps(const Tile& tile, Expr input, Expr weights) {
+  void emit_unrolled_taps(const Tile& tile, Expr input, Expr member, Expr weights) {
     const int64_t taps = op_.window.sizes[last_].constant();
     std::vector<Expr> tap_weights(taps);
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
     for (int64_t tap = 0; tap < taps; ++tap) {
       if (op_.weights)
         tap_weights[tap] =
-            load(tile, *op_.weights, step(weights, *op_.weights, last_, b_.index(tap)));
+            load(tile.lanes, *op_.weights, step(weights, *op_.weights, last_, b_.index(tap)));
       for (int64_t pixel = 0; pixel < tile_; ++pixel)
         readers[(pixel * op_.window.strides[last_]) + (tap * op_.window.dilations[last_])]
             .emplace_back(pixel, tap);
     }
     const Expr origin = input_position(last_, tile.first, b_.index(0));
-    if (prefetches_) prefetch_next_tile(tile, step(input, op_.input, last_, origin));
+
     for (const auto& column : readers) {
       const Expr position = origin + column.first;
       b_.when(tile.checked ? is_within(position, b_.index(op_.input_spatial[last_])) : always(),
               [&] {
-                const Expr x = load(tile, op_.input, step(input, op_.input, last_, position));
+                const Expr x = load_member(tile, step(input, op_.input, last_, position), member);
                 for (const auto& [pixel, tap] : column.second)
                   accumulate(tile.totals[pixel], x, tap_weights[tap]);
               });

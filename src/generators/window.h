@@ -1,4 +1,5 @@
-// Pooling and depthwise convolution: vectors of channels, for a tile of neighbouring pixels.
+// Pooling, and convolution in narrow groups: vectors of channels, for a tile of neighbouring
+// pixels.
 //
 // The fusion's axes are [batch, spatial..., channels]. Taps outside the input are skipped, so
 // nothing is padded, and the pixels of a tile share the loads along the last spatial axis.
@@ -18,6 +19,9 @@ struct WindowOperation {
   Access input;                   // Its strides are the input's own, whatever the window's.
   Shape input_spatial;            // Its extents.
   std::optional<Access> weights;  // Its spatial strides lead from tap to tap.
+  // A channel reads this many, a power of two: the members of its group. Depthwise, it is 1.
+  int group = 1;
+  Dim member_stride = 0;  // Of the weights.
 };
 
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,

@@ -153,6 +153,13 @@ Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine) {
   return vector;
 }
 
+Expr splat_in_groups(Expr vector, int group, int member) {
+  for (int block = 1; block < std::min(group, vector.lanes()); block *= 2)
+    vector = vector.builder().pure((member & block) == 0 ? Opcode::ZipEven : Opcode::ZipOdd,
+                                   vector.type(), {vector, vector}, block);
+  return vector;
+}
+
 std::vector<Expr> transposed(std::vector<Expr> vectors) {
   Builder& b = vectors.front().builder();
   for (int64_t block = std::ssize(vectors) / 2; block > 0; block /= 2) {

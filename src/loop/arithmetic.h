@@ -63,6 +63,8 @@ Expr extract(Expr x, int lane);
 Expr insert(Expr vector, int lane, Expr x);
 // Combines the lanes pairwise, down to one.
 Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine);
+// Every lane of each `group` neighbours, a power of two, takes the value of that `member`.
+Expr splat_in_groups(Expr vector, int group, int member);
 // Lane j of vector i becomes lane i of vector j. There are as many vectors as lanes.
 std::vector<Expr> transposed(std::vector<Expr> vectors);
 Expr advance(Expr pointer, Expr count, int64_t bytes_each);

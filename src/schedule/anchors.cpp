@@ -2,6 +2,7 @@
 #include "schedule/anchors.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "generators/contraction.h"
 #include "generators/elementwise.h"
@@ -10,7 +11,22 @@
 namespace onnxc {
 namespace {
 
-// Depthwise filters as [taps..., channels].
+constexpr int64_t kNarrowGroup = 8;  // Channels; more where a vector holds more.
+
+// The matrix tile would leave lanes idle on such groups, or pay for each tap after few channels.
+bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Target& target) {
+  const int64_t groups = std::get<Convolution>(primitive.operation).groups;
+  const Type& filters = graph.at(primitive.operands[1]).type;
+  if (groups == 1 || filters.shape.size() == 2 || !filters.shape[1].is_constant() ||
+      filters.shape[0] != filters.shape[1] * groups)
+    return false;
+  const int64_t members = filters.shape[1].constant();
+  const int64_t widest = std::max<int64_t>(target.vector_bytes / sizeof(float), kNarrowGroup);
+  return members == 1 || (filters.dtype == DType::F32 && members <= widest &&
+                          std::has_single_bit(static_cast<uint64_t>(members)));
+}
+
+// As [members of a group, taps..., channels].
 View filters_channels_last(const KernelContext& context, ValueId id) {
   const View& filters = context.storage.view(id);
   Axes order = row_major(filters.shape.size());
@@ -41,7 +57,9 @@ GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& 
   if (primitive.op() == Op::Convolution) {
     const View filters = filters_channels_last(context, primitive.operands[1]);
     Shape strides = filters.strides;
-    std::swap(strides[0], strides[1]);
+    op.group = static_cast<int>(filters.shape[1].constant());
+    op.member_stride = strides[1];
+    strides[1] = std::exchange(strides[0], 0);
     op.weights = call.access(filters, strides);
   }
   return generate_window(call.fusion(), op, context.target);
@@ -92,11 +110,9 @@ GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, Kernel
     return generate_sliding(context, anchor, pool->window, pool->combiner, call);
   const auto* convolution = std::get_if<Convolution>(&anchor.operation);
   if (convolution == nullptr) return generate_matmul(context, anchor, call);
-  const Shape& filters = context.graph.at(anchor.operands[1]).type.shape;
-  const bool depthwise = convolution->groups > 1 && filters[0] == convolution->groups &&
-                         filters[1] == 1 && filters.size() > 2;
-  return depthwise ? generate_sliding(context, anchor, convolution->window, Combiner::Add, call)
-                   : generate_convolution(context, anchor, call);
+  return has_narrow_groups(context.graph, anchor, context.target)
+             ? generate_sliding(context, anchor, convolution->window, Combiner::Add, call)
+             : generate_convolution(context, anchor, call);
 }
 
 }  // namespace onnxc

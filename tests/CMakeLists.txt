@@ -13,8 +13,11 @@ function(onnxc_tests name)
   target_compile_definitions(${name}_tests PRIVATE ONNXC_TEST_DATA="tests/data")
   target_compile_options(${name}_tests PRIVATE -O0)  # Tests build in half the time.
   target_link_libraries(${name}_tests PRIVATE ${ARGN} GTest::gtest_main ${RAPIDCHECK_LIBRARY})
-  add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+  foreach(shard IN ITEMS 0 1)  # So that the longest program does not run alone at the end.
+    add_test(NAME ${name}.${shard} COMMAND ${name}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name}.${shard} PROPERTIES
+      ENVIRONMENT "RC_PARAMS=seed=1;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
 endfunction()
 
 add_library(onnxc_harness STATIC harness/compiled_graph.cpp)

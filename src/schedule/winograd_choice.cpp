@@ -18,7 +18,8 @@ constexpr int64_t kLargestProduct = int64_t{255} * 128;
 constexpr size_t kMostAxes = 3;
 // Guessing too large costs more than too small: few tiles wait for their filters.
 constexpr int64_t kMarginForUnknown = 4;
-constexpr int64_t kSmallestUnknownExtent = 16;
+constexpr int64_t kSmallestUnknownSide = 16;
+constexpr int64_t kShortestUnknownLine = 96;
 
 constexpr double kMultiplyAddsPerCycle = 2;  // Of vectors.
 constexpr double kBytesPerCycle = 6;         // From memory.
@@ -131,10 +132,11 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
       result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
       {},
       std::get<Convolution>(primitive.operation).window};
+  const int64_t least = result.size() == 3 ? kShortestUnknownLine : kSmallestUnknownSide;
   for (const Dim extent : std::span(result).subspan(2))
-    problem.extents.push_back(
-        extent.is_constant() ? extent.constant()
-                             : std::max(usual(extent) / kMarginForUnknown, kSmallestUnknownExtent));
+    problem.extents.push_back(extent.is_constant()
+                                  ? extent.constant()
+                                  : std::max(usual(extent) / kMarginForUnknown, least));
   std::vector<Candidate> candidates;
   for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)

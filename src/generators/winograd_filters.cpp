@@ -53,7 +53,7 @@ void transform_axis(const Matrix& matrix, size_t inner, const std::vector<double
 
 template <class T>
 void transform_as(const WinogradFilters& layout, const T* source, T* panels) {
-  constexpr int64_t kPerWord = sizeof(float) / sizeof(T);
+  constexpr int64_t kPerWord = sizeof(uint32_t) / sizeof(T);
   const double scale = kPerWord == 1 ? 1 : 1 << transformed_axes(layout.tile);
   const PanelLayout::Axis filters = layout.axes[0];
   const PanelLayout::Axis channels = layout.axes[1];

@@ -53,6 +53,12 @@ bool depends_on_place(const KernelContext& context, const Group& group) {
   });
 }
 
+// A constant under a dynamic broadcast is packed, and a slice cannot tell which panels are its own.
+bool has_constant_weights(const KernelContext& context, const Group& group) {
+  return group.anchor && context.storage.view(context.graph.at(*group.anchor).operands[1]).source ==
+                             View::Source::Constant;
+}
+
 }  // namespace
 
 Attentions::Attentions(const Graph& graph, const Roles& roles, const Groups& groups) {
@@ -63,8 +69,8 @@ Attentions::Attentions(const Graph& graph, const Roles& roles, const Groups& gro
         weights->reduced != Axes{static_cast<int>(scores.shape.size()) - 1})
       continue;
     const Group* mix = next_group(graph, roles, groups, *weights);
-    if (mix == nullptr || earlier_groups.contains(mix) || by_last_group.contains(&scores) ||
-        !is_plain_matmul(graph, roles, *mix) ||
+    if (mix == nullptr || earlier_groups.contains(mix) || by_last_group.contains(mix) ||
+        by_last_group.contains(&scores) || !is_plain_matmul(graph, roles, *mix) ||
         without_columns(mix->shape) != without_columns(scores.shape) ||
         roles.users[weights->root] != std::vector{mix->anchor.value()} ||
         graph.at(mix->anchor.value()).operands[1] == weights->root)
@@ -75,8 +81,9 @@ Attentions::Attentions(const Graph& graph, const Roles& roles, const Groups& gro
 }
 
 void schedule_attention(const KernelContext& context, const Attention& attention) {
-  if (std::any_of(attention.begin(), attention.end(),
-                  [&](const Group* group) { return depends_on_place(context, *group); })) {
+  if (std::any_of(attention.begin(), attention.end(), [&](const Group* group) {
+        return depends_on_place(context, *group) || has_constant_weights(context, *group);
+      })) {
     for (const Group* group : attention) schedule_group(context, *group);
     return;
   }

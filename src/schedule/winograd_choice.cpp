@@ -42,17 +42,17 @@ struct Problem {
 
 // Bytes less their zero point by i8: neither the transforms nor the doubled sums overflow.
 bool has_small_integers(const Graph& graph, const Primitive& convolution, const Target& target) {
-  const auto source = [&](const Primitive& user) -> const Primitive& {
-    return user.operands.empty() ? user : graph.at(user.operands[0]);
+  const auto source = [&](const Primitive* user) {
+    return user->operands.empty() ? user : &graph.at(user->operands[0]);
   };
-  const Primitive& input = source(convolution);
-  const auto* binary = std::get_if<Binary>(&source(input).operation);
+  const Primitive* input = source(&convolution);
+  const auto* binary = std::get_if<Binary>(&source(input)->operation);
   const bool is_centred = binary != nullptr && binary->op == BinaryOp::Subtract;
-  const Primitive& cast = is_centred ? source(source(input)) : input;
+  const Primitive* cast = is_centred ? source(source(input)) : input;
   const Shape& filters = graph.at(convolution.operands[1]).type.shape;
   const int64_t terms = product(std::span(filters).subspan(1)).constant();
-  return input.type.dtype == DType::I16 && input.op() == Op::Cast && cast.op() == Op::Cast &&
-         bit_width(source(cast).type.dtype) == 8 && is_widened(graph, convolution.operands[1]) &&
+  return input->type.dtype == DType::I16 && input->op() == Op::Cast && cast->op() == Op::Cast &&
+         bit_width(source(cast)->type.dtype) == 8 && is_widened(graph, convolution.operands[1]) &&
          filters[1] % (target.vector_bytes / 2) == 0 &&
          terms < (kLargestI32 / kLargestProduct >> (filters.size() - 2));
 }

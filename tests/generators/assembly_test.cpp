@@ -1,6 +1,5 @@
 // The innermost loop of a contraction, as each target's real code has it.
 #include <algorithm>
-#include <cstdio>
 #include <sstream>
 
 #include "harness/compiled_graph.h"
@@ -57,7 +56,10 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
         const size_t title = std::min(listing.find(": matmul "), listing.find(": convolution "));
         int rows = 0;
         int columns = 0;
-        ASSERT_EQ(std::sscanf(&listing.at(title), ": %*s %dx%d", &rows, &columns), 2);
+        std::string word;
+        char times = 0;
+        std::istringstream heading(listing.substr(title));
+        ASSERT_TRUE(heading >> word >> word >> rows >> times >> columns);
         const int sums = rows * columns * static_cast<int>(sizeof(float)) / target.vector_bytes;
         const Lines loop = hottest_loop(listing);
         SCOPED_TRACE(std::string(name) + ": " + graph + testing::PrintToString(loop));

@@ -57,6 +57,7 @@ class Memory {
         ONNXC_NEON_DRIVER,
         folder.write("in", std::string(as_text(header.data(), sizeof(header))) + bytes_),
         folder / "out");
+    // NOLINTNEXTLINE(bugprone-command-processor): the shell redirects, and the paths are our own.
     ONNXC_CHECK(std::system(command.c_str()) == 0);
     bytes_ = MappedFile::open(folder / "out")->text();
     for (const auto& [start, size] : margins_)

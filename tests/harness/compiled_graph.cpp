@@ -148,7 +148,8 @@ testing::AssertionResult all_close(std::span<const Datum> actual, std::span<cons
 
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
                              double weight_growth) {
-  Image image = compile(std::move(graph), {.target = named_target(target).value(),
+  const Target schedule = named_target(target).value();
+  Image image = compile(std::move(graph), {.target = schedule,
                                            .code_target = host_target(),
                                            .weight_growth = weight_growth,
                                            .verify = true});

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import parser
 
-from harness.oracle import check_node, check_refused
+from harness.oracle import check_model, check_node, check_refused, make_model
 
 
 def floats(*shape):
@@ -76,3 +77,38 @@ def test_grouped_matmul_of_symbolic_shapes():
 )
 def test_bad_input(op_type, inputs, options, saying):
     check_refused(op_type, inputs, opset=29, dynamic=True, saying=saying, **options)
+
+
+def spelled_out(*lines):
+    return [parser.parse_node(line) for line in lines]
+
+
+def test_two_products_feed_one_softmax():
+    nodes = spelled_out(
+        "content = MatMul(q, k)",
+        "position = MatMul(q, r)",
+        "scores = Add(content, position)",
+        "p = Softmax(scores)",
+        "y = MatMul(p, v)",
+    )
+    k = floats(1, 4, 8, 9)
+    feeds = {"q": floats(1, 4, 7, 8), "k": k, "r": k * k, "v": floats(1, 4, 9, 6)}
+    check_model(make_model(nodes, feeds, ["y"]), feeds)
+
+
+@pytest.mark.parametrize("learned", ["k", "v", "kv"])
+def test_learned_keys_and_values_expanded_to_a_dynamic_batch(learned):
+    nodes = spelled_out(
+        "batch = Shape <end = 1> (q)",
+        "shape = Concat <axis = 0> (batch, ones)",
+        "keys = Expand(k, shape)",
+        "values = Expand(v, shape)",
+        "scores = MatMul(q, keys)",
+        "p = Softmax(scores)",
+        "y = MatMul(p, values)",
+    )
+    feeds = {"q": floats(2, 4, 7, 8), "k": floats(1, 4, 8, 9), "v": floats(1, 4, 9, 6)}
+    constants = {name: feeds.pop(name) for name in learned} | {"ones": np.ones(3, np.int64)}
+    model = make_model(nodes, feeds, ["y"], constants=constants)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    check_model(model, feeds)

@@ -119,7 +119,7 @@ def packed_models(side=512):
     )
 
 
-@pytest.mark.parametrize(("model", "feeds"), packed_models())
+@pytest.mark.parametrize(("model", "feeds"), list(packed_models()))
 def test_four_bit_weights_stay_packed(model, feeds, tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     report = json.loads(onnxc("inspect", tmp_path / "model.onnx", "--json").stdout)

@@ -18,7 +18,7 @@ struct Case {
 };
 
 void expect_all(const std::string& inputs, std::initializer_list<Case> cases) {
-  const auto whole = [&](std::string body) {
+  const auto whole = [&](const std::string& body) {
     const bool returns = body.starts_with("return");
     return inputs + ";" + body + (returns ? "" : "; return y");
   };

@@ -147,6 +147,11 @@ class Peer:
         with suppress(EngineFailed):  # The next request will fail alike.
             self.loaded = self.loaded or self.receive()
 
+    def move_to(self, cpus: set[int]) -> None:
+        with suppress(OSError):  # It has ended, and the next request says why.
+            for thread in Path(f"/proc/{self.process.pid}/task").iterdir():
+                os.sched_setaffinity(int(thread.name), cpus)
+
     def check(self) -> Report:
         """Makes the first run, unless that is done, and reports on it."""
         if not self.first:

@@ -6,8 +6,8 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -85,6 +85,20 @@ def alternate(settings: Settings, engines: dict[str, Engine], callers: int, thre
     }
 
 
+@contextmanager
+def on_one_cpu(peers: Sequence[Peer]) -> Iterator[None]:
+    """Virtual CPUs slow down independently, so engines with one thread must meet the same one."""
+    allowed = os.sched_getaffinity(0)
+    one = {max(allowed)}
+    for peer in peers:
+        peer.move_to(one)
+    os.sched_setaffinity(0, one)  # onnxc inherits it.
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def compete(
     settings: Settings,
     case: Case,
@@ -108,6 +122,8 @@ def compete(
             finals[name] = Final({label: start(name, variant) for label, variant in finalists})
         for peer in peers:
             peer.wait_until_loaded()
+        if threads == case.callers == 1:
+            stack.enter_context(on_one_cpu(peers))
         ours = {name: Onnxc(settings.onnxc, path, case, threads) for name, path in programs.items()}
         run = alternate(settings, {**ours, **finals}, case.callers, threads)
     for name, final in finals.items():

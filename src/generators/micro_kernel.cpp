@@ -1,5 +1,7 @@
 #include "generators/micro_kernel.h"
 
+#include <algorithm>
+
 #include "generators/elementwise.h"
 #include "generators/point.h"
 #include "loop/arithmetic.h"
@@ -40,26 +42,42 @@ std::vector<Expr> values_of(const std::vector<Variable>& variables, loop::Scalar
   return values;
 }
 
+// Whether a row's tap lies in the operand, and not in its padding.
+Expr is_inside(const Fusion& fusion, const Contraction& op, Expr row,
+               const std::vector<Expr>& counters) {
+  loop::Builder& b = row.builder();
+  Expr inside = b.integer({loop::Scalar::Bit}, 1);
+  for (size_t i = 0; i < counters.size(); ++i) {
+    if (const auto& bound = op.taps[i].bound) {
+      const Expr first =
+          (position_along({op.rows, row}, fusion.extents, bound->axis) * bound->stride) -
+          b.index(bound->before);
+      inside = inside & is_within(first + (counters[i] * bound->dilation), b.index(bound->limit));
+    }
+  }
+  return inside;
+}
+
 // Where a row's elements for one tap begin.
 Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands& tile, Expr row,
                  const std::vector<Expr>& counters) {
   loop::Builder& b = row.builder();
   const Coordinate coordinate = {op.rows, row};
   Expr tap_offset = b.index(0);
-  Expr inside = b.integer({loop::Scalar::Bit}, 1);
-  for (size_t i = 0; i < counters.size(); ++i) {
+  for (size_t i = 0; i < counters.size(); ++i)
     tap_offset = tap_offset + (counters[i] * b.index(op.taps[i].left_stride));
-    if (const auto& bound = op.taps[i].bound) {
-      const Expr first = (position_along(coordinate, fusion.extents, bound->axis) * bound->stride) -
-                         b.index(bound->before);
-      inside = inside & is_within(first + (counters[i] * bound->dilation), b.index(bound->limit));
-    }
-  }
   const int64_t size = element_bytes(op.dtype);
   const Expr start =
       advance(tile.left, offset_of(coordinate, fusion.extents, op.left.strides), size);
   const Expr pointer = advance(start, tap_offset, size);
-  return tile.zeros ? select(inside, pointer, tile.zeros) : pointer;
+  return tile.zeros ? select(is_inside(fusion, op, row, counters), pointer, tile.zeros) : pointer;
+}
+
+// Only wide padding, as dilated filters have, often holds a tap of every row of a tile.
+bool skips_padding(const Contraction& op) {
+  return std::any_of(op.taps.begin(), op.taps.end(), [](const DepthAxis& tap) {
+    return tap.bound && tap.bound->before.range().max > 1;
+  });
 }
 
 // So many that no line is left out. It divides `steps`.
@@ -93,7 +111,7 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
   const Variable panel(tile.panel);
   const Variable prefetch(tile.prefetch ? tile.prefetch : tile.panel);
 
-  for_each_tap(b, op, [&](const std::vector<Expr>& counters) {
+  const auto emit_tap = [&](const std::vector<Expr>& counters) {
     std::vector<Expr> rows;
     rows.reserve(tile.rows.size());
     for (const Expr row : tile.rows) rows.push_back(row_pointer(fusion, op, tile, row, counters));
@@ -136,6 +154,18 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
       totals[i].set(totals[i].get() + convert(sums[i].get(), loop::Scalar::F64));
       sums[i].set(b.number(vector, 0));
     }
+  };
+  for_each_tap(b, op, [&](const std::vector<Expr>& counters) {
+    if (!skips_padding(op)) return emit_tap(counters);
+    Expr any_inside = b.integer({loop::Scalar::Bit}, 0);
+    for (const Expr row : tile.rows) any_inside = any_inside | is_inside(fusion, op, row, counters);
+    b.when(
+        any_inside, [&] { emit_tap(counters); },
+        [&] {
+          panel.set(advance(panel.get(), tile.depth * tiling.width(), size));
+          if (tile.prefetch)
+            prefetch.set(advance(prefetch.get(), tile.prefetch_step * tile.depth, 1));
+        });
   });
   return values_of(is_long ? totals : sums, vector.scalar);
 }

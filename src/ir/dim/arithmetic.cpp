@@ -141,9 +141,8 @@ Dim unite(Op op, Dim a, Dim b, const Covers& covers) {
   return intern_sorted(op, std::move(members));
 }
 
-}  // namespace
-
-TrackedSize dims::compute(Op op, TrackedSize a, TrackedSize b) {
+template <class Size>
+Size operate(Op op, Size a, Size b) {
   switch (op) {
     case Op::Add:
       return a + b;
@@ -163,6 +162,10 @@ TrackedSize dims::compute(Op op, TrackedSize a, TrackedSize b) {
   }
   ONNXC_UNREACHABLE();
 }
+
+}  // namespace
+
+TrackedSize dims::compute(Op op, TrackedSize a, TrackedSize b) { return operate(op, a, b); }
 
 Dim operator+(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return saturating_add(a.constant(), b.constant());
@@ -226,25 +229,6 @@ Dim product(std::span<const Dim> dims) {
   return result;
 }
 
-Dim combine(Op op, Dim a, Dim b) {
-  switch (op) {
-    case Op::Add:
-      return a + b;
-    case Op::Multiply:
-      return a * b;
-    case Op::FloorDivide:
-      return a / b;
-    case Op::Min:
-      return min(a, b);
-    case Op::Max:
-      return max(a, b);
-    case Op::Broadcast:
-      return broadcast(a, b);
-    case Op::Constant:
-    case Op::Symbol:
-      break;
-  }
-  ONNXC_UNREACHABLE();
-}
+Dim combine(Op op, Dim a, Dim b) { return operate(op, a, b); }
 
 }  // namespace onnxc

@@ -1,22 +1,22 @@
 # Each target installs what it needs (scripts/setup.sh). CMake does the building.
 #
-#   make                    build build/bin/onnxc
+#   make                    build build/bin/onnxc, the libraries and the Python package
+#   make install [PREFIX=/usr/local]   the command, the libraries and their headers
+#   make wheel              a wheel for this Python, in dist/
 #   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
-#   make bench-workloads, bench-kernels, bench-decoder, bench-unseen: see bench/README.md
+#   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces:
+#     see bench/README.md
 #   make lint, make format, make clean
 
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
-.PHONY: all demo test test-all bench $(BENCHMARKS) lint format clean
-.PHONY: configure configure-tests build-tests
+.PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces lint format clean
+.PHONY: command configure configure-tests build-tests
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
-# Cached objects do not depend on where the checkout lies.
-export CCACHE_BASEDIR := $(CURDIR)
-export CCACHE_NOHASHDIR := 1
 # The path reaches the demo through the environment, so that it needs no quoting.
 override MODEL := $(value MODEL)
 export MODEL
@@ -26,16 +26,23 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
 PYTHON := "$(CACHE)/venv/bin/python"
 BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
-CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING \
-	-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_C_COMPILER=clang-22 \
-	-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld
+PREFIX ?= /usr/local
+CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
+CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 BUILD := cmake --build build --parallel $(JOBS)
-ON_CXX_FILES := find src tests \( -name '*.h' -o -name '*.cpp' \) -print0 | xargs -0
+ON_CXX_FILES := find examples include python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
 
 all: configure
-	@$(BUILD) --target onnxc
+	@$(BUILD) --target products
 
-demo: all
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+wheel:
+	@scripts/setup.sh build python
+	@scripts/wheel.sh $(PYTHON) dist
+
+demo: command
 	@examples/demo.sh build/bin/onnxc "$$MODEL"
 
 test: build-tests
@@ -56,6 +63,9 @@ $(BENCHMARKS): bench-%: all
 	@scripts/setup.sh bench
 	@$(BENCHMARK) $* $(MODELS) $(BENCH_FLAGS)
 
+bench-interfaces: all
+	@PYTHONPATH=build/python $(PYTHON) bench/interfaces.py $(BENCH_FLAGS)
+
 lint: configure-tests
 	@scripts/setup.sh lint
 	$(PYTHON) scripts/check_layers.py
@@ -72,15 +82,21 @@ format:
 	$(PYTHON) -m ruff format
 
 clean:
-	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-wheel dist .mypy_cache .pytest_cache .ruff_cache
 
-configure:
+# The command alone needs no Python.
+command:
 	@scripts/setup.sh build
 	@test -f build/build.ninja || $(CONFIGURE) -DONNXC_TESTS=OFF
+	@$(BUILD) --target onnxc
+
+configure:
+	@scripts/setup.sh build python
+	@$(CONFIGURE) $(CLIENTS) $(if $(wildcard build/build.ninja),,-DONNXC_TESTS=OFF)
 
 configure-tests:
 	@scripts/setup.sh build test python
-	@$(CONFIGURE) -DONNXC_TESTS=ON
+	@$(CONFIGURE) $(CLIENTS) -DONNXC_TESTS=ON
 
 build-tests: configure-tests
 	@$(BUILD)

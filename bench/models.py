@@ -1,6 +1,5 @@
 """Provides models of the zoo in the user's cache folder, and checks onnxc's outputs on them."""
 
-import asyncio
 import os
 import shutil
 import subprocess
@@ -9,34 +8,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import rattler
-
 from zoo.build import FULL_SIZE
 from zoo.compare import mismatch
 
 RECIPES = Path(__file__).resolve().parent / "zoo"
+CONDA = RECIPES.parents[1] / "scripts/conda.py"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
-
-
-async def install_with_rattler(packages: list[str], prefix: Path) -> None:
-    this_system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=this_system)
-    await rattler.install(records, prefix, show_progress=False)
-
-
-def create_environment(packages: list[str], prefix: Path) -> None:
-    """Installs from conda-forge. Prefixes are written into the files, so it works in place."""
-    print(f"Installing PyTorch into {prefix}", file=sys.stderr)
-    try:
-        if shutil.which("micromamba"):
-            options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
-            command = ["micromamba", "create", *options, f"--prefix={prefix}", *packages]
-            subprocess.run(command, stdout=sys.stderr, check=True)
-        else:
-            asyncio.run(install_with_rattler(packages, prefix))
-    except BaseException:
-        shutil.rmtree(prefix, ignore_errors=True)
-        raise
 
 
 def provide_environment() -> Path:
@@ -45,7 +22,9 @@ def provide_environment() -> Path:
     python = prefix / "bin/python"
     if not python.exists():
         lines = (RECIPES / "conda-packages.txt").read_text().splitlines()
-        create_environment([line for line in lines if not line.startswith("#")], prefix)
+        packages = [line for line in lines if not line.startswith("#")]
+        print(f"Installing PyTorch into {prefix}", file=sys.stderr)
+        subprocess.run([sys.executable, CONDA, f"--environment={prefix}", *packages], check=True)
     pip_options = [
         "--quiet",
         "--root-user-action=ignore",

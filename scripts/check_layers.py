@@ -20,13 +20,16 @@ LAYERS = """
     program
     runtime
     fallback
+    standalone
+    api
+    shell
     passes
     loop
     generators
     schedule
     llvm
     compiler
-    api
+    driver
     suite debug
     cli ort onednn
 """
@@ -54,10 +57,10 @@ def find_uses(root: Path) -> Uses:
     for file in sources(root):
         used = uses.setdefault(folder_of(root, file), {})
         for name, header in includes(root, file).items():
-            if header:
+            if header and header.is_relative_to(root / "src"):
                 used.setdefault(folder_of(root, header), f"{file.relative_to(root)}: {name}")
     cmake = (root / "CMakeLists.txt").read_text(encoding="utf-8")
-    for folder, arguments in re.findall(r"^onnxc_folder\((\w+)([^)]*)\)", cmake, re.MULTILINE):
+    for folder, arguments in re.findall(r"^ *onnxc_folder\((\w+)([^)]*)\)", cmake, re.MULTILINE):
         for library in arguments.split():
             if library in LEVEL or library == LLVM_LIBRARIES:
                 uses.setdefault(folder, {}).setdefault(library, "CMakeLists.txt")

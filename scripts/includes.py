@@ -12,7 +12,8 @@ def includes(root: Path, file: Path) -> dict[str, Path | None]:
     """Maps each name that `file` includes to the project's file, or to None if it is not ours."""
 
     def find(name: str) -> Path | None:
-        candidates = (folder / name for folder in (file.parent, root / "src", root / "tests"))
+        folders = (file.parent, root / "src", root / "include", root / "tests")
+        candidates = (folder / name for folder in folders)
         return next((path.resolve() for path in candidates if path.is_file()), None)
 
     return {name: find(name) for name in INCLUDE.findall(file.read_text(encoding="utf-8"))}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh GROUP...   where a group is build, test, lint, python or bench.
+# Usage: setup.sh GROUP...   where a group is build, test, cross, lint, python or bench.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
 # Python packages and test data go under the user's cache folder, on every system.
@@ -34,14 +34,22 @@ build   libopenjp2-7-dev    header   openjpeg-2.5/openjpeg.h
 test    libgtest-dev        header   gtest/gtest.h
 test    librapidcheck-dev   header   rapidcheck.h
 test    qemu-user           program  qemu-aarch64
+test    pkg-config          program  pkg-config
+cross   libstdc++-12-dev-arm64-cross  file  /usr/aarch64-linux-gnu/include/c++/12/vector
 lint    clang-format-22     program  clang-format-22
 lint    clang-tidy-22       program  clang-tidy-22
 python  python3-venv        module   ensurepip
+python  python3-dev         python_header  Python.h
+python  patchelf            program  patchelf
 bench   python3-venv        module   ensurepip
 '
 
 has_program() { command -v "$1" >/dev/null; }
 has_header() { [[ -f /usr/include/$1 || -f /usr/include/$(uname -m)-linux-gnu/$1 || -f /usr/local/include/$1 ]]; }
+has_file() { [[ -f $1 ]]; }
+has_python_header() {
+  [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/$1 ]]
+}
 has_module() { python3 -c "import $1" 2>/dev/null; }
 
 is_debian_12() {
@@ -87,7 +95,7 @@ provide_packages() {
   while read -r group package kind name; do
     if [[ -n $group && " $* " == *" $group "* ]] && ! "has_$kind" "$name"; then
       packages+=("$package")
-      lines+=("  the $kind $name (on Debian: $package)")
+      lines+=("  the ${kind/_/ } $name (on Debian: $package)")
     fi
   done <<<"$needs"
   ((${#packages[@]} > 0)) || return 0

@@ -25,7 +25,8 @@ class Unit:
 def read_units(root: Path) -> list[Unit]:
     entries = json.loads((root / "build/compile_commands.json").read_text(encoding="utf-8"))
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    return [Unit(source, command, closure(root, source)) for source, command in commands.items()]
+    ours = {source: command for source, command in commands.items() if source.is_relative_to(root)}
+    return [Unit(source, command, closure(root, source)) for source, command in ours.items()]
 
 
 def fingerprint(root: Path, unit: Unit, tool_version: str) -> str:

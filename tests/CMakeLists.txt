@@ -41,6 +41,7 @@ onnxc_tests(generators harness)
 onnxc_tests(schedule harness)
 onnxc_tests(llvm compiler)
 onnxc_tests(compiler harness)
+onnxc_tests(api library)
 set_source_files_properties(generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 # Calls NEON kernels, under QEMU unless this machine is an Arm. It needs no C library for Arm.
@@ -54,3 +55,13 @@ add_custom_command(
   VERBATIM)
 target_sources(generators_tests PRIVATE ${neon_driver})
 target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")
+
+if(ONNXC_PROVIDER)
+  add_library(custom_operator MODULE interfaces/custom_operator.cpp)
+  target_link_libraries(custom_operator PRIVATE onnxc_ort_headers)
+endif()
+
+# The tests build these as users do. They are listed here for clang-tidy.
+file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp interfaces/*.c)
+add_library(c_programs OBJECT EXCLUDE_FROM_ALL ${c_programs})
+target_link_libraries(c_programs PRIVATE onnxc_library)

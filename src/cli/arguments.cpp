@@ -7,6 +7,7 @@
 #include <cmath>
 #include <string_view>
 
+#include "api/version.h"
 #include "cli/console.h"
 #include "cli/formatting.h"
 #include "cli/words.h"
@@ -20,7 +21,13 @@ using Words = std::vector<std::string>;
 constexpr const char* kCompileGroup = "Compiling";
 constexpr const char* kRunGroup = "Running";
 constexpr const char* kCompareGroup = "Comparing";
-constexpr int kMaxThreads = 1024;
+
+template <class T>
+T required(std::optional<T> parsed, std::string_view flag, std::string_view form,
+           std::string_view text) {
+  if (!parsed) throw UsageError(fmt::format("{} takes the form {}, not '{}'", flag, form, text));
+  return std::move(*parsed);
+}
 
 CLI::Validator finite_and_not_negative() {
   const auto check = [](const std::string& text) {
@@ -44,7 +51,7 @@ void add_diagnostics_flag(CLI::App& app, DiagnosticsForm& form) {
 CLI::Option* add_threads_flag(CLI::App& app, int& threads) {
   return app
       .add_option("--threads,--task-topology-group-count", threads, "Threads (all available)")
-      ->check(CLI::Range(0, kMaxThreads).description(""))
+      ->check(CLI::Range(0, kMostThreads).description(""))
       ->type_name("N")
       ->take_last();
 }
@@ -84,11 +91,13 @@ class Flags {
            [&options](const std::string& name) { options.target = named_target(name); });
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
              [&options](const std::string& text) {
-               options.define.shapes.push_back(parse_shape(text));
+               options.define.shapes.push_back(
+                   required(parse_shape(text), "--shape", "NAME=1x3x224x224", text));
              });
-    repeated(
-        "--dim", "NAME=8", "Fix every input dimension of a name",
-        [&options](const std::string& text) { options.define.dims.push_back(parse_dim(text)); });
+    repeated("--dim", "NAME=8", "Fix every input dimension of a name",
+             [&options](const std::string& text) {
+               options.define.dims.push_back(required(parse_dim(text), "--dim", "NAME=8", text));
+             });
     repeated("--keep-input", "NAME", "Let a run override this input's initializer",
              append_to(options.define.kept_inputs));
     choice("-O", {"0", "1", "2", "3"}, "-O0 generates no code, and runs all in the evaluator",
@@ -101,12 +110,26 @@ class Flags {
   Flags& writing() {
     group_ = "Writing";
     value("-o,--output", arguments_.output_path, "OUT", "The file to write; - is standard output");
-    choice("--emit", {"oxc", "ir", "llvm", "asm"}, "A program (oxc), or a listing",
-           [&listing = arguments_.listing](const std::string& form) {
-             if (form == "ir") listing = Listing::Ir;
-             if (form == "llvm") listing = Listing::Llvm;
-             if (form == "asm") listing = Listing::Assembly;
+    Arguments& a = arguments_;
+    choice("--emit", {"oxc", "so", "ir", "llvm", "asm"},
+           "A program (oxc), a shared library (so), or a listing", [&a](const std::string& form) {
+             a.writes_library = form == "so";
+             if (form == "ir") a.listing = Listing::Ir;
+             if (form == "llvm") a.listing = Listing::Llvm;
+             if (form == "asm") a.listing = Listing::Assembly;
            });
+    value("--tag", a.library.tag, "TAG", "Ends the second names of a library's functions");
+    value("--shell", a.library.shell_path, "FILE",
+          "The runtime for a library of another architecture");
+    app_.add_flag("--EmitLib", a.as_onnx_mlir,
+                  "As onnx-mlir: write OUT.so, by default beside MODEL")
+        ->group(group_)
+        ->excludes("--emit");
+    group_ = kCompileGroup;
+    repeated("--shapeInformation", "0:1x3x8x8", "As onnx-mlir: fix the shapes of inputs by number",
+             [&a](const std::string& text) {
+               for (auto& shape : parse_shape_information(text)) a.numbered_shapes.push_back(shape);
+             });
     return *this;
   }
 
@@ -138,7 +161,7 @@ class Flags {
     value("--seconds", arguments_.seconds, "S", "How long to time runs for (2)")
         ->check(finite_and_not_negative());
     value("--callers", arguments_.callers, "N", "Threads that call the program at once (1)")
-        ->check(CLI::Range(1, kMaxThreads).description(""));
+        ->check(CLI::Range(1, kMostThreads).description(""));
     value("--trace", arguments_.trace_path, "FILE", "Write a trace of one run, for Perfetto");
     return toggle("--profile", arguments_.profile, "Time each step, against the roofline").json();
   }
@@ -228,7 +251,7 @@ class Flags {
 std::optional<Arguments> parse_arguments(const Words& words) {
   Arguments arguments;
   CLI::App app("Compiles ONNX models to machine code, and runs them.", "onnxc");
-  app.set_version_flag("--version", "onnxc " ONNXC_VERSION);
+  app.set_version_flag("--version", std::string("onnxc ") + version());
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
@@ -255,8 +278,8 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   } catch (const CLI::CallForHelp&) {
     print(app.help());
     return std::nullopt;
-  } catch (const CLI::CallForVersion& version) {
-    print(fmt::format("{}\n", version.what()));
+  } catch (const CLI::CallForVersion& call) {
+    print(fmt::format("{}\n", call.what()));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/reporter.h"
-#include "compiler/compile.h"
+#include "driver/options.h"
 
 namespace onnxc::cli {
 
@@ -39,8 +39,12 @@ struct Arguments {
   CompileOptions compile;
   std::vector<std::string> compile_flags;  // Those that were given, by name.
 
-  std::string output_path;         // "-" is standard output.
-  std::optional<Listing> listing;  // To be written in place of a program.
+  std::string output_path;             // "-" is standard output.
+  std::optional<Listing> listing;      // To be written in place of a program.
+  std::optional<bool> writes_library;  // By default, if the path ends in ".so".
+  bool as_onnx_mlir = false;           // --EmitLib
+  LibraryOptions library;
+  std::vector<std::pair<int64_t, Extents>> numbered_shapes;  // --shapeInformation
 
   std::string function;
   bool no_cache = false;

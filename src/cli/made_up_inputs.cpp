@@ -63,14 +63,15 @@ class InputMaker {
 
  private:
   Extents choose_shape(const plan::Port& port) {
-    if (shapes_.contains(port.name)) return shapes_.at(port.name);
-    if (!port.ranked) {
+    const bool given = shapes_.contains(port.name);
+    if (!port.ranked && !given) {
       throw Error({.kind = Kind::BadInput,
                    .message = fmt::format("cannot make up input '{}' of unknown rank", port.name),
                    .advice = "Give its shape with --shape, or give the inputs."});
     }
-    const std::vector<std::string> names = dimension_names(port);
-    Extents shape = port.extents;
+    Extents shape = given ? shapes_.at(port.name) : port.extents;
+    std::vector<std::string> names = dimension_names(port);
+    names.resize(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] != plan::kNone) continue;
       const int64_t usual = usual_extent(shape, axis, names[axis]);

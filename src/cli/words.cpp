@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cli/arguments.h"
+#include "driver/options.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -56,26 +57,16 @@ void append_words(Words& normal, const Words& words, int depth) {
   }
 }
 
-// The sizes after the last '=', since the name before it may hold anything.
-std::optional<std::pair<std::string, Extents>> parse_named_sizes(std::string_view text) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string_view::npos || equals == 0) return std::nullopt;
-  const std::string_view list = text.substr(equals + 1);
-  Extents sizes;
-  for (const std::string_view digits : split(list, "x"))
-    sizes.push_back(parse_number<int64_t>(digits).value_or(-1));
-  const bool complete =
-      list.empty() || std::count(list.begin(), list.end(), 'x') < std::ssize(sizes);
-  if (!complete || std::any_of(sizes.begin(), sizes.end(), [](int64_t size) { return size < 0; }))
-    return std::nullopt;
-  return std::pair{std::string(text.substr(0, equals)), sizes};
-}
-
 }  // namespace
 
 Words normalize_words(const Words& words) {
   Words normal;
   append_words(normal, words, 0);
+  // onnx-mlir has no commands, and takes its flags with one hyphen too.
+  const auto flags_end = std::find(normal.begin(), normal.end(), "--");
+  std::replace(normal.begin(), flags_end, std::string("-EmitLib"), std::string("--EmitLib"));
+  if (std::find(normal.begin(), flags_end, "--EmitLib") != flags_end && normal.front() != "compile")
+    normal.insert(normal.begin(), "compile");
   return normal;
 }
 
@@ -87,15 +78,20 @@ DiagnosticsForm diagnostics_form_in(const Words& words) {
   return DiagnosticsForm::Text;
 }
 
-std::pair<std::string, Extents> parse_shape(const std::string& text) {
-  if (const auto shape = parse_named_sizes(text)) return *shape;
-  throw UsageError(fmt::format("--shape takes the form NAME=1x3x224x224, not '{}'", text));
-}
-
-std::pair<std::string, int64_t> parse_dim(const std::string& text) {
-  const auto dim = parse_named_sizes(text);
-  if (dim && dim->second.size() == 1) return {dim->first, dim->second.front()};
-  throw UsageError(fmt::format("--dim takes the form NAME=8, not '{}'", text));
+std::vector<std::pair<int64_t, Extents>> parse_shape_information(const std::string& text) {
+  std::vector<std::pair<int64_t, Extents>> shapes;
+  for (const std::string_view entry : split(text, ", ")) {
+    const size_t colon = entry.find(':');
+    const int64_t input = parse_number<int64_t>(entry.substr(0, colon)).value_or(kEveryInput - 1);
+    const auto sizes =
+        colon == std::string_view::npos ? std::nullopt : parse_sizes(entry.substr(colon + 1));
+    if (input < kEveryInput || !sizes) {
+      throw UsageError(
+          fmt::format("--shapeInformation takes the form 0:1x3x224x224,1:1x-1, not '{}'", text));
+    }
+    shapes.emplace_back(input, *sizes);
+  }
+  return shapes;
 }
 
 }  // namespace onnxc::cli

@@ -107,8 +107,8 @@ class Description {
             multiplies_pairs, bf16_dot);
   }
   void add(const DefineOptions& options) {
-    const auto& [shapes, dims, kept_inputs] = options;
-    add_all(shapes, dims, kept_inputs);
+    const auto& [shapes, dims, kept_inputs, overwritten_inputs] = options;
+    add_all(shapes, dims, kept_inputs, overwritten_inputs);
   }
   void add(const CompileOptions& options) {
     const auto& [define, optimize, target, code_target, precision, weight_growth, dump_folder,

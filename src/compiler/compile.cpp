@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "compiler/declarations.h"
 #include "compiler/stages.h"
 #include "ir/text.h"
 #include "llvm/emit.h"
@@ -98,7 +99,9 @@ std::string build_listing(StageRunner& run, std::unique_ptr<Graph> graph,
 
 Image compile(const onnx::Model& model, const CompileOptions& options) {
   StageRunner run(options);
-  return build_image(run, define(run, model, options), options);
+  Image image = build_image(run, define(run, model, options), options);
+  record_declarations(model, image.plan);
+  return image;
 }
 
 Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {

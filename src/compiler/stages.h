@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "compiler/compile.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 
@@ -15,6 +16,7 @@ class StageRunner {
 
   template <class Work>
   auto operator()(std::string_view stage, const Work& work) {
+    check_interruption();
     if (options_.progress) options_.progress(stage);
     try {
       auto result = work();

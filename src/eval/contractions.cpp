@@ -7,6 +7,7 @@
 #include "eval/compute.h"
 #include "eval/wide.h"
 #include "support/checked.h"
+#include "support/interruption.h"
 
 namespace onnxc::eval {
 namespace {
@@ -69,6 +70,7 @@ void multiply_matrices(const Tensor& a, const Tensor& b, Tensor& result) {
     read_row(a, a_matrices.next(1)[0] * rows * depth, std::span(left));
     const int64_t b_first = b_matrices.next(1)[0] * depth * columns;
     for (int64_t column = 0; column < columns; column += kStripWidth) {
+      check_interruption();
       const int64_t width = std::min(kStripWidth, columns - column);
       for (int64_t k = 0; k < depth; ++k)
         read_row(b, b_first + (k * columns) + column, std::span<T>(strip[k]).first(width));
@@ -134,6 +136,7 @@ void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis
   for (int64_t n = 0; n < images; ++n) {
     read_row(x, n * std::ssize(image), std::span(image));
     for (int64_t position = 0; position < positions; position += kStripWidth) {
+      check_interruption();
       const auto offsets = tap_offsets(window, depth / channels, position);
       const int64_t width = std::min(kStripWidth, positions - position);
       for (int64_t group = 0; group < groups; ++group) {

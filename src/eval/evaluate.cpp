@@ -4,6 +4,7 @@
 #include "eval/schedule.h"
 #include "ir/dim_value.h"
 #include "kernels/library.h"
+#include "support/interruption.h"
 #include "tensor/stack.h"
 
 namespace onnxc {
@@ -64,6 +65,7 @@ class Run {
     for (size_t i = 0; i < inputs.size(); ++i) values_[region.inputs[i]] = std::move(inputs[i]);
     const Evaluator::Schedule::Steps& steps = schedule_.regions[id];
     for (const Evaluator::Schedule::Step& step : steps.in_order) {
+      check_interruption();
       eval::run_blaming(graph_, step.id, [&] { run_step(step.id); });
       release(step.releases);
     }
@@ -140,6 +142,7 @@ class Run {
     const size_t carried_count = carried.size();
     std::vector<std::vector<Datum>> stacks;
     for (int64_t trip = 0; go_on && trip < trip_limit; ++trip) {
+      check_interruption();
       carried.insert(carried.begin(), Tensor::of_integers(DType::I64, {}, {trip}));
       std::vector<Datum> results = run_region(body, std::move(carried));
       ONNXC_CHECK(results.size() > carried_count);

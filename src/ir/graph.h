@@ -67,6 +67,7 @@ struct Port {
   std::string declared;  // The type with the model's own names for dimensions: "f32[batch,3]".
   // An input that may be left out, and what stands in for it then: an initializer that was kept.
   std::optional<Tensor> fallback;
+  bool overwritten = false;  // An input whose memory a run may write.
 };
 
 // A node of the model, and the types that its outputs were found to have.

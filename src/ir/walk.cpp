@@ -29,6 +29,15 @@ void replace_regions(Operation& operation, const std::function<RegionId(RegionId
   }
 }
 
+bool is_overwritten_input(const Graph& graph, ValueId id) {
+  if (graph.at(id).op() != Op::Input) return false;
+  const std::vector<ValueId>& inputs = graph.root().inputs;
+  const std::vector<Port>& ports = graph.info().inputs;
+  for (size_t i = 0; i < inputs.size() && i < ports.size(); ++i)
+    if (inputs[i] == id) return ports[i].overwritten;
+  return false;
+}
+
 bool gives_tuple(Op op) {
   return op == Op::If || op == Op::Loop || op == Op::LibraryCall || op == Op::Deferred;
 }

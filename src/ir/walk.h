@@ -20,6 +20,9 @@ std::vector<RegionId> regions_of(const Primitive& primitive);
 // Calls `replace` on each of them in order, and stores what it returns.
 void replace_regions(Operation& operation, const std::function<RegionId(RegionId)>& replace);
 
+// Whether it is an input of the model whose memory a run may write.
+bool is_overwritten_input(const Graph& graph, ValueId id);
+
 // Whether the operation's values are reached through Results.
 bool gives_tuple(Op op);
 

@@ -97,7 +97,9 @@ class Pattern {
                                                     printable(source), printable(regex_->error())));
   }
 
-  bool matches_all_of(const std::string& text) const { return RE2::FullMatch(text, *regex_); }
+  bool matches_all_of(const std::string& text) const {
+    return regex_->Match(text, 0, text.size(), RE2::ANCHOR_BOTH, nullptr, 0);
+  }
 
   struct Match {
     size_t begin;

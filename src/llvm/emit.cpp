@@ -15,6 +15,7 @@
 #include "llvm/link.h"
 #include "llvm/lower.h"
 #include "support/diagnostic.h"
+#include "support/interruption.h"
 #include "support/thread_pool.h"
 
 namespace onnxc {
@@ -125,9 +126,16 @@ MachineCode emit_code(std::span<const loop::Function> functions, const Target& t
   std::atomic<size_t> next = 0;  // Kernels differ too much in size to share them out beforehand.
   ThreadPool pool(available_threads());
   pool.run(std::min<int64_t>(pool.threads(), std::ssize(functions)), [&](int, int64_t, int64_t) {
-    const Backend backend(target);
-    for (size_t i = next++; i < functions.size(); i = next++)
-      objects[i] = backend.compile(functions[i], "kernel", LLVMObjectFile);
+    try {
+      const Backend backend(target);
+      for (size_t i = next++; i < functions.size(); i = next++) {
+        check_interruption();
+        objects[i] = backend.compile(functions[i], "kernel", LLVMObjectFile);
+      }
+    } catch (...) {
+      next = functions.size();  // The other threads stop too.
+      throw;
+    }
   });
   MachineCode code;
   for (const std::string& object : objects) code.entries.push_back(link_object(object, code.bytes));

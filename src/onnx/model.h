@@ -83,6 +83,7 @@ struct Graph {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::vector<ValueInfo> value_info;
+  std::string description;
 };
 
 struct Opset {
@@ -109,6 +110,9 @@ struct Model {
   Graph graph;
   std::vector<Function> functions;
   std::vector<std::pair<std::string, std::string>> metadata;
+  std::string domain;
+  std::string description;
+  int64_t version = 0;
 };
 
 // Throws Error, at Stage::Read, naming the file and the cause.

@@ -206,6 +206,7 @@ Graph Parser::parse_graph(std::string_view message) {
   for (FieldReader field(message); field.next();) {
     const uint32_t number = field.number();
     if (number == GraphField::kName) graph.name = field.bytes();
+    if (number == GraphField::kDescription) graph.description = field.bytes();
     if (number == GraphField::kNode) graph.nodes.push_back(parse_node(field.bytes()));
     if (number == GraphField::kInput) graph.inputs.push_back(parse_value_info(field.bytes()));
     if (number == GraphField::kOutput) graph.outputs.push_back(parse_value_info(field.bytes()));
@@ -245,6 +246,9 @@ Model Parser::parse_model(std::string_view message) {
     const uint32_t number = field.number();
     if (number == ModelField::kIrVersion) model.ir_version = field.integer();
     if (number == ModelField::kProducer) model.producer = field.bytes();
+    if (number == ModelField::kDomain) model.domain = field.bytes();
+    if (number == ModelField::kVersion) model.version = field.integer();
+    if (number == ModelField::kDescription) model.description = field.bytes();
     if (number == ModelField::kGraph) model.graph = parse_graph(field.bytes());
     if (number == ModelField::kOpset) model.opsets.push_back(parse_opset(field.bytes()));
     if (number == ModelField::kMetadata) model.metadata.push_back(field.entry());
@@ -276,10 +280,15 @@ ModelFiles read_model_files(const std::string& path) {
       source.file_of_location.push_back(number->second);
     }
     source.data_paths = external.real_paths();
+    source.path = path;
     return source;
   } catch (const Error& error) {
     throw reading_error(error, path);
   }
+}
+
+ModelFiles parse_model_file(std::shared_ptr<const MappedFile> file) {
+  return {parse_model(file->text(), file), {std::move(file)}};
 }
 
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {

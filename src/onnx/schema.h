@@ -6,7 +6,8 @@
 namespace onnxc::onnx {
 
 struct ModelField {
-  static constexpr uint32_t kIrVersion = 1, kProducer = 2, kGraph = 7, kOpset = 8, kMetadata = 14,
+  static constexpr uint32_t kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5,
+                            kDescription = 6, kGraph = 7, kOpset = 8, kMetadata = 14,
                             kFunction = 25;
 };
 
@@ -25,8 +26,8 @@ struct FunctionField {
 };
 
 struct GraphField {
-  static constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12,
-                            kValueInfo = 13, kSparseInitializer = 15;
+  static constexpr uint32_t kNode = 1, kName = 2, kInitializer = 5, kDescription = 10, kInput = 11,
+                            kOutput = 12, kValueInfo = 13, kSparseInitializer = 15;
 };
 
 struct NodeField {

@@ -1,5 +1,5 @@
 // Turns a Model into the messages of a ModelProto, with all tensors inside.
-#include "onnx/model.h"
+#include "onnx/model_files.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/type_proto.h"
@@ -89,6 +89,7 @@ std::string serialize(const Graph& graph) {
   add_each(message, GraphField::kNode, graph.nodes);
   message.add_unless_empty(GraphField::kName, graph.name);
   add_each(message, GraphField::kInitializer, graph.initializers);
+  message.add_unless_empty(GraphField::kDescription, graph.description);
   add_each(message, GraphField::kInput, graph.inputs);
   add_each(message, GraphField::kOutput, graph.outputs);
   add_each(message, GraphField::kValueInfo, graph.value_info);
@@ -115,11 +116,29 @@ std::string serialize_model(const Model& model) {
   FieldWriter message;
   message.add_integer(ModelField::kIrVersion, model.ir_version);
   message.add_unless_empty(ModelField::kProducer, model.producer);
+  message.add_unless_empty(ModelField::kDomain, model.domain);
+  if (model.version != 0) message.add_integer(ModelField::kVersion, model.version);
+  message.add_unless_empty(ModelField::kDescription, model.description);
   message.add_bytes(ModelField::kGraph, serialize(model.graph));
   add_each(message, ModelField::kOpset, model.opsets);
   add_each(message, ModelField::kMetadata, model.metadata);
   add_each(message, ModelField::kFunction, model.functions);
   return message.finish();
+}
+
+ModelFiles as_files(Model model) {
+  ModelFiles source;
+  Model outline = model;
+  for (auto& [name, tensor] : outline.graph.initializers) {
+    if (tensor.dtype() == DType::String) continue;
+    const auto kept = std::make_shared<const Tensor>(tensor);
+    source.files.push_back(
+        MappedFile::borrow({kept->bytes(), static_cast<size_t>(kept->byte_size())}, kept));
+    tensor = Tensor::of_strings({}, {describe(*kept)});
+  }
+  source.files.push_back(MappedFile::holding(serialize_model(outline)));
+  source.model = std::move(model);
+  return source;
 }
 
 }  // namespace onnxc::onnx

@@ -19,6 +19,9 @@ struct DefineOptions {
   std::vector<std::pair<std::string, Extents>> shapes;  // Fixes the shape of an input.
   std::vector<std::pair<std::string, int64_t>> dims;    // Fixes every input dimension of a name.
   std::vector<std::string> kept_inputs;  // Inputs with initializers that a run may override.
+  // Inputs whose memory a run may write, so that a cache is updated where it lies. The caller must
+  // give each memory of its own.
+  std::vector<std::string> overwritten_inputs;
 };
 
 // Goes on after a fault, and throws one Error with every independent one. The graph keeps the

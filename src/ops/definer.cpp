@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ops/node_order.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -81,7 +82,10 @@ Values Definer::define_graph(const onnx::Graph& graph, Scope scope, std::span<co
   declare_names(graph, scope, inputs, first);
   const NodeOrder order = order_nodes(graph);
   for (const std::vector<int>& cycle : order.cycles) report_cycle(cycle, first);
-  for (const int index : order.nodes) define_node(graph.nodes[index], scope, first + index);
+  for (const int index : order.nodes) {
+    check_interruption();
+    define_node(graph.nodes[index], scope, first + index);
+  }
   Values outputs = find_outputs(graph, scope);
   if (failures_ != earlier_failures) throw AlreadyReported{};
   return outputs;

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/walk.h"
 #include "ops/attention.h"
 #include "ops/cache_format.h"
 #include "ops/formulas.h"
@@ -34,7 +35,11 @@ class GroupQueryAttention {
       : node_(node), graph_(node.graph()), heads_(read_heads()) {
     total_ = max(node.dim_of(node.scalar_input(kTotalLength, kIndices)), 0);
     const Dim held = past(kPastKeys, heads_.keys).dim(2);
-    capacity_ = slides() ? held : max(held, total_);
+    capacity_ = slides() || in_place() ? held : max(held, total_);
+    if (in_place()) {
+      node.require(at_most(total_, held), Kind::ShapeMismatch,
+                   "a cache with room for {} tokens cannot take {} in place", held, total_);
+    }
     locate_tokens(held);
     if (node.has_input(kQueryNorm) || node.has_input(kKeyNorm)) {
       heads_.queries = normalized(heads_.queries, kQueryNorm, "q_norm_epsilon");
@@ -47,7 +52,7 @@ class GroupQueryAttention {
     // A window of a cache may drop tokens in this step that its first queries still see.
     const Dim reach = slides() ? capacity_ + heads_.keys.dim(2) : total_;
     const auto read = [&](int index, Value fresh, Value first, Dim count) {
-      if (!slides() && !node_.has_input(kQueryLengths)) return extended(past(index, fresh), fresh);
+      if (only_appends()) return extended(past(index, fresh), fresh);
       return read_cache(node_, past(index, fresh), fresh, step_, first, count);
     };
     const CacheFormat key_format(node_, heads_.keys, "k_quant_type", kPastKeys, kKeyScale);
@@ -63,7 +68,10 @@ class GroupQueryAttention {
     const Value products = attention_scores(node_, heads_.queries, keys, nonzero_scale(node_));
     const Value scores = with_hidden_keys(biased(soft_capped(node_, products)));
     const Value weights = attention_weights(scores, sink(scores));
-    const Value values = value_format.decode(seen(kPastValues, new_values, present_values));
+    Value values = value_format.decode(seen(kPastValues, new_values, present_values));
+    // What lies past a row's end may be anything, and a NaN would survive its weight of 0.
+    if (in_place())
+      values = select(iota(graph_, values.shape(), 2) < step_.end, values, scalar_like(values, 0));
     const Value y = weighted_values(node_, weights, values);
     const DType dtype = heads_.queries.dtype();
     const Value hidden = scores <= -std::numeric_limits<double>::infinity();
@@ -75,6 +83,16 @@ class GroupQueryAttention {
 
  private:
   bool slides() const { return node_.flag("sliding_window_cache"); }
+
+  bool only_appends() const { return !slides() && !node_.has_input(kQueryLengths); }
+
+  // Whether the caller's past caches become the present ones, as they may in ONNX Runtime.
+  bool in_place() const {
+    const auto is_overwritten = [&](int index) {
+      return node_.has_input(index) && is_overwritten_input(graph_, node_.operand(index).id());
+    };
+    return only_appends() && is_overwritten(kPastKeys) && is_overwritten(kPastValues);
+  }
 
   Heads read_heads() const {
     const Value query = node_.input_of_rank(0, 3, kFloats);
@@ -99,9 +117,13 @@ class GroupQueryAttention {
     const Value zero = scalar_like(fresh, 0);
     Shape room = held.shape();
     room[2] = capacity_ - held.dim(2);
-    const Value kept = select(iota(graph_, held.shape(), 2) < step_.start, held, zero);
+
     const Value rows = step_.start + iota(graph_, fresh.shape(), 2);
-    return scatter(concat(Values{kept, full(zero, room)}, 2), {0, 1, kIndexed, 3}, {&rows, 1},
+    const auto cleared = [&] {
+      const Value kept = select(iota(graph_, held.shape(), 2) < step_.start, held, zero);
+      return concat(Values{kept, full(zero, room)}, 2);
+    };
+    return scatter(in_place() ? held : cleared(), {0, 1, kIndexed, 3}, {&rows, 1},
                    select(rows < step_.end, fresh, zero), Combiner::Replace);
   }
 

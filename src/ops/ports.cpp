@@ -71,7 +71,7 @@ DeclaredInput* find_input(std::vector<DeclaredInput>& inputs, const std::string&
 
 bool admits(const onnx::ValueType& declared, const Extents& extents) {
   const auto fits = [](const onnx::Dimension& dim, int64_t extent) {
-    return dim.value.value_or(extent) == extent;
+    return extent == kUnknownExtent || dim.value.value_or(extent) == extent;
   };
   return !declared.shape || std::equal(declared.shape->begin(), declared.shape->end(),
                                        extents.begin(), extents.end(), fits);
@@ -87,7 +87,7 @@ void fix_shape(onnx::ValueInfo& input, const Extents& extents, Faults& faults) {
   }
   if (!input.type.shape) input.type.shape.emplace(extents.size());
   for (size_t axis = 0; axis < extents.size(); ++axis)
-    (*input.type.shape)[axis].value = extents[axis];
+    if (extents[axis] != kUnknownExtent) (*input.type.shape)[axis].value = extents[axis];
 }
 
 void fix_dim(std::vector<DeclaredInput>& inputs, const std::string& name, int64_t value,
@@ -169,6 +169,9 @@ std::vector<Value> define_inputs(Graph& graph, const onnx::Graph& main,
     }
     Port& port = graph.info().inputs.emplace_back(Port{info.name, describe(info.type)});
     if (initializer != nullptr) port.fallback = *initializer;
+    const Names& overwritten = options.overwritten_inputs;
+    port.overwritten =
+        !port.fallback && std::count(overwritten.begin(), overwritten.end(), info.name) != 0;
   }
   return values;
 }

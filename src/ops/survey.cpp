@@ -21,6 +21,12 @@ struct Bulk {
 Diagnostic unknown_operator(const onnx::Node& node, const SourceNode& source) {
   const std::string name = printable(node.op_type);
   const std::string domain = printable(domain_name(node.domain));
+  if (node.op_type == "EPContext" && node.domain == "com.microsoft") {
+    return {.kind = Kind::UnsupportedOperator,
+            .message = "an EPContext node holds native code, which onnxc never runs from a model",
+            .advice = "give onnxc the model from which this one was compiled",
+            .node = source};
+  }
   const Operator* row = find_operator(node.domain, node.op_type);
   if (row == nullptr) {
     return {.kind = Kind::UnsupportedOperator,

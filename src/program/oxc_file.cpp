@@ -1,6 +1,7 @@
 #include "program/oxc_file.h"
 
 #include <fmt/core.h>
+#define XXH_INLINE_ALL  // NOLINT(readability-identifier-naming): so the runtime needs no library.
 #include <xxhash.h>
 
 #include <algorithm>

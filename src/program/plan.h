@@ -142,6 +142,11 @@ struct Kernel {
   int64_t code_offset = 0;
 };
 
+struct DeclaredAxis {
+  int64_t extent = kNone;
+  std::string name;
+};
+
 struct Port {
   std::string name;
   std::string declared;  // "f32[batch,3]"
@@ -152,11 +157,27 @@ struct Port {
   Extents extents;        // kNone where any size will do.
   bool optional = false;  // An input that may be left out: `fallback` stands in for it.
   Operand fallback;
+  // The model's own word on each axis, which for an output may be wrong. Empty if it has none.
+  std::vector<DeclaredAxis> declared_axes;
 };
 
 struct Node {
   SourceNode source;
   std::vector<std::string> output_types;
+};
+
+// What the model says of itself. No run depends on it.
+struct About {
+  struct Entry {
+    std::string key;
+    std::string value;
+  };
+  std::string producer;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_description;
+  std::vector<Entry> metadata;
 };
 
 struct Plan {
@@ -172,6 +193,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;
   std::vector<Region> regions;  // The first is the model's: it takes `inputs` and gives `outputs`.
+  About about;
 };
 
 }  // namespace onnxc::plan

@@ -124,6 +124,11 @@ void visit_fields(Either<Kernel> auto& kernel, auto& field) {
   field(2, kernel.code_offset);
 }
 
+void visit_fields(Either<DeclaredAxis> auto& axis, auto& field) {
+  field(1, axis.extent);
+  field(2, axis.name);
+}
+
 void visit_fields(Either<Port> auto& port, auto& field) {
   field(1, port.name);
   field(2, port.declared);
@@ -134,6 +139,7 @@ void visit_fields(Either<Port> auto& port, auto& field) {
   field(7, port.extents);
   field(8, port.optional);
   field(9, port.fallback);
+  field(10, port.declared_axes);
 }
 
 void visit_fields(Either<Node> auto& node, auto& field) {
@@ -141,6 +147,20 @@ void visit_fields(Either<Node> auto& node, auto& field) {
   field(2, node.source.op_type);
   field(3, node.source.opset);
   field(4, node.output_types);
+}
+
+void visit_fields(Either<About::Entry> auto& entry, auto& field) {
+  field(1, entry.key);
+  field(2, entry.value);
+}
+
+void visit_fields(Either<About> auto& about, auto& field) {
+  field(1, about.producer);
+  field(2, about.domain);
+  field(3, about.version);
+  field(4, about.description);
+  field(5, about.graph_description);
+  field(6, about.metadata);
 }
 
 void visit_fields(Either<Plan> auto& plan, auto& field) {
@@ -156,6 +176,7 @@ void visit_fields(Either<Plan> auto& plan, auto& field) {
   field(10, plan.buffers);
   field(11, plan.kernels);
   field(12, plan.regions);
+  field(13, plan.about);
 }
 
 }  // namespace onnxc::plan

@@ -71,9 +71,14 @@ void Buffers::hold_scalar(plan::BufferId id, int64_t value) {
   std::memcpy(addresses_[id], &value, sizeof(value));
 }
 
-void Buffers::allocate(plan::BufferId id) {
+void Buffers::allocate(plan::BufferId id, std::byte* callers_memory) {
   const plan::Buffer& buffer = plan_.buffers[id];
-  make_room(buffer.dtype, values_[buffer.elements], id);
+  if (callers_memory == nullptr) {
+    make_room(buffer.dtype, values_[buffer.elements], id);
+    return;
+  }
+  make_way(id, callers_memory, 0);
+  held_[id].refer(buffer.dtype, values_[buffer.elements], callers_memory, nullptr, 0);
 }
 
 void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {

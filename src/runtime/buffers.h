@@ -31,7 +31,7 @@ class Buffers {
   void hold(plan::BufferId id, Datum datum);
   void hold_scalar(plan::BufferId id, int64_t value);
 
-  void allocate(plan::BufferId id);
+  void allocate(plan::BufferId id, std::byte* callers_memory);  // Which may be null.
   void release(std::span<const plan::BufferId> ids) {
     for (const plan::BufferId id : ids) {
       held_bytes_ -= held_[id].allocated_bytes();

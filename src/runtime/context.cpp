@@ -14,8 +14,9 @@ Context::Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadP
 
 Context::~Context() = default;
 
-std::vector<Datum> Context::run(std::span<const std::optional<Datum>> inputs) {
-  return state_->run(inputs);
+std::vector<Datum> Context::run(std::span<const std::optional<Datum>> inputs,
+                                OutputMemory* memory) {
+  return state_->run(inputs, memory);
 }
 
 void Context::start_profile() { state_->start_profile(); }

@@ -41,17 +41,22 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       values_(program_.schedule),
       buffers_(program_, values_),
       kernels_(program_, std::move(pool)),
+      placer_(program_),
       results_(plan_.regions.size()) {}
 
-std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs) {
+std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
+                                 OutputMemory* memory) {
   try {
+    watch_ = Watch::innermost();
+    placer_.begin(memory, inputs);
     hold_inputs(inputs);
     std::vector<Datum> outputs;
     outputs.reserve(plan_.outputs.size());
     for (Holding& result : run_region(0, plan_.outputs.size())) {
-      take_ownership(outputs.emplace_back(result.datum()));
+      outputs.push_back(result.datum());
       result.reset();
     }
+    placer_.finish(outputs);
     kernels_.end_run();
     buffers_.recycler().trim();
     return outputs;
@@ -137,7 +142,9 @@ std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) 
 
 void Executor::run_step(const plan::Step& step, size_t number) {
   try {
-    for (const plan::BufferId id : step.allocates) buffers_.allocate(id);
+    if (watch_ != nullptr) watch_->check();
+    for (const plan::BufferId id : step.allocates)
+      buffers_.allocate(id, placer_.place(id, values_));
     if (profile_.empty() && !trace_) {
       perform(step, number);
     } else {
@@ -147,6 +154,10 @@ void Executor::run_step(const plan::Step& step, size_t number) {
   } catch (Error& error) {
     error.locate(Stage::Run, plan::source_of(plan_, step));
     throw;
+  } catch (const Interrupted& interrupted) {
+    Diagnostic diagnostic = interrupted.diagnostic();
+    diagnostic.node = plan::source_of(plan_, step);
+    throw Error(std::move(diagnostic));
   } catch (const std::bad_alloc&) {
     throw Error({.kind = Kind::OutOfMemory,
                  .message = "there is not enough memory",
@@ -263,6 +274,7 @@ void Executor::perform(const plan::Repeat& repeat) {
   for (size_t i = 0; i < carried_count; ++i) buffers_.read(repeat.carried[i], carried[i]);
   std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), trip_limit));
   for (int64_t trip = 0; trip < trip_limit && only_element<uint8_t>(go_on) != 0; ++trip) {
+    if (watch_ != nullptr) watch_->check();  // The body may have no steps.
     buffers_.hold_scalar(body_inputs.front(), trip);
     for (size_t i = 0; i < carried_count; ++i) buffers_.hold(body_inputs[1 + i], carried[i]);
     run_region(repeat.body, state.size());

@@ -9,6 +9,8 @@
 
 #include "runtime/buffers.h"
 #include "runtime/kernel_caller.h"
+#include "runtime/output_placer.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 
@@ -17,7 +19,7 @@ class Executor {
   Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool);
 
   // These are Context's.
-  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs);
+  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs, OutputMemory* memory);
   void start_profile();
   std::vector<StepProfile> stop_profile();
   void start_trace();
@@ -59,6 +61,8 @@ class Executor {
   ExpressionValues values_;
   Buffers buffers_;
   KernelCaller kernels_;
+  OutputPlacer placer_;
+  Watch* watch_ = nullptr;                     // The running thread's.
   std::vector<std::vector<Holding>> results_;  // By region.
   Holding passing_;                            // Empty between uses.
   std::vector<StepProfile> profile_;           // By step number; empty unless profiling.

@@ -8,6 +8,7 @@
 
 #include "runtime/imports.h"
 #include "support/checked.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -15,6 +16,11 @@ namespace {
 // Below both, a kernel takes under about 3 µs, and other threads would cost more than they save.
 constexpr int64_t kOperationsWorthSharing = 100'000;
 constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
+
+// A long kernel runs in rounds, between which it can be stopped. Each thread gets at least this
+// much of one: a few tenths of a second, in enough tasks to end together with the others.
+constexpr int64_t kOperationsInARound = int64_t{1} << 33;
+constexpr int64_t kTasksInARound = 16;
 
 // Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
 constexpr int64_t kMostOperations = int64_t{1} << 56;
@@ -60,18 +66,32 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
   if (scratch_bytes > scratch_stride_) grow_scratch(scratch_bytes);
   ++steps_;
 
-  const bool worth_sharing = values[call.operations] > kOperationsWorthSharing ||
-                             values[call.bytes_moved] > kBytesWorthSharing;
-  if (threads_ > 1 && tasks > 1 && worth_sharing) {
-    if (!running_) running_.emplace(*pool_);
-    pool_->run(tasks, [this, &call, trace](int thread, int64_t begin, int64_t end) {
-      const double start = trace != nullptr ? trace->now() : 0;
-      run_tasks(call, thread, begin, end);
-      if (trace != nullptr) trace->add_part(thread, start);
-    });
-  } else {
+  const int64_t operations = values[call.operations];
+  if (operations <= kOperationsWorthSharing && values[call.bytes_moved] <= kBytesWorthSharing) {
     run_tasks(call, 0, 0, tasks);
+    return;
   }
+  const int64_t rounds = std::max<int64_t>(
+      std::min(operations / kOperationsInARound, tasks / kTasksInARound) / threads_, 1);
+  const int64_t round = ceil_divide(tasks, rounds);
+  for (int64_t first = 0; first < tasks; first += round) {
+    if (first != 0) check_interruption();
+    share_tasks(call, first, std::min(round, tasks - first), trace);
+  }
+}
+
+void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int64_t count,
+                               Trace* trace) {
+  if (threads_ == 1 || count == 1) {
+    run_tasks(call, 0, first, first + count);
+    return;
+  }
+  if (!running_) running_.emplace(*pool_);
+  pool_->run(count, [this, &call, first, trace](int thread, int64_t begin, int64_t end) {
+    const double start = trace != nullptr ? trace->now() : 0;
+    run_tasks(call, thread, first + begin, first + end);
+    if (trace != nullptr) trace->add_part(thread, start);
+  });
 }
 
 void KernelCaller::grow_scratch(int64_t bytes) {

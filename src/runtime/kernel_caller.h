@@ -27,6 +27,7 @@ class KernelCaller {
 
  private:
   void grow_scratch(int64_t bytes);
+  void share_tasks(const plan::CallKernel& call, int64_t first, int64_t count, Trace* trace);
   void run_tasks(const plan::CallKernel& call, int thread, int64_t begin, int64_t end) const;
   [[noreturn]] void report_fault(const plan::CallKernel& call, int32_t status,
                                  const std::byte* scratch) const;

@@ -99,6 +99,21 @@ void admit_input(const plan::Port& port, const std::optional<Datum>& given, Hold
   adapted ? admitted.keep(std::move(*adapted)) : admitted.borrow(*given);
 }
 
+void check_input(const plan::Port& port, const std::optional<Datum>& given) {
+  const std::optional<Datum> adapted = adapt(port, given);
+  check(port, adapted ? *adapted : *given);
+}
+
+Error unusable_input(const plan::Port& port, const Error& cause) {
+  const Diagnostic& first = cause.diagnostics().front();
+  return Error({.kind = Kind::BadInput,
+                .message = fmt::format("input '{}' cannot be used: {}", port.name, first.message),
+                .found = first.found,
+                .expected = port.declared,
+                .advice = first.advice,
+                .stage = Stage::Run});
+}
+
 void take_ownership(Datum& output) {
   if (!borrows(output)) return;
   if (output.is_tensor()) {

@@ -62,6 +62,15 @@ struct TraceEvent {
   double end_seconds = 0;
 };
 
+// Memory of the caller's for the outputs of a run. It may be that of an input.
+class OutputMemory {
+ public:
+  virtual ~OutputMemory() = default;
+  // Called once for each output that is a tensor, but not of strings. Null leaves it to the
+  // runtime. It may throw Error, to refuse the shape.
+  virtual std::byte* for_output(size_t output, DType dtype, std::span<const int64_t> extents) = 0;
+};
+
 // For one thread at a time. It keeps its arenas, so that a repeated run allocates only its outputs.
 class Context {
  public:
@@ -71,7 +80,9 @@ class Context {
   ~Context();
 
   // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
-  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs);
+  // An output that lies in `memory` has no owner. A Watch on this thread can stop the run.
+  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs,
+                         OutputMemory* memory = nullptr);
 
   void start_profile();                     // Times every step of the runs that follow.
   std::vector<StepProfile> stop_profile();  // In the plan's order.

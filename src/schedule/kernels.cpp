@@ -5,6 +5,7 @@
 
 #include "generators/map.h"
 #include "generators/streamed_reduce.h"
+#include "ir/walk.h"
 
 namespace onnxc {
 namespace {
@@ -183,7 +184,8 @@ View schedule_concat(const KernelContext& context, ValueId id, int axis) {
   return result;
 }
 
-// Whether a kernel wrote the value for its one user alone. A concatenation's parts may lie in it.
+// Whether a kernel, or the caller, made the value for its one user alone. A concatenation's parts
+// may lie in it.
 bool may_overwrite(const KernelContext& context, ValueId id) {
   const Role maker = context.roles.role[id];
   const Primitive& primitive = context.graph.at(id);
@@ -192,7 +194,8 @@ bool may_overwrite(const KernelContext& context, ValueId id) {
            context.storage.view(part).id == context.storage.view(id).id;
   };
   return sole_user(context, id) &&
-         (maker == Role::Fusable || maker == Role::Anchor || maker == Role::Standalone) &&
+         (maker == Role::Fusable || maker == Role::Anchor || maker == Role::Standalone ||
+          is_overwritten_input(context.graph, id)) &&
          (primitive.op() != Op::Concat ||
           std::none_of(primitive.operands.begin(), primitive.operands.end(), is_shared));
 }

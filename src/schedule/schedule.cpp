@@ -11,6 +11,7 @@
 #include "schedule/attention.h"
 #include "schedule/kernels.h"
 #include "support/blame.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -72,6 +73,7 @@ class Scheduler {
   }
 
   void schedule_located(ValueId id) {
+    check_interruption();
     try {
       schedule_value(id);
     } catch (Error& error) {

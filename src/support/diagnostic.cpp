@@ -107,6 +107,14 @@ std::string_view name_of(Kind kind) {
       return "limit-exceeded";
     case Kind::OutOfMemory:
       return "out-of-memory";
+    case Kind::Cancelled:
+      return "cancelled";
+    case Kind::TimedOut:
+      return "timed-out";
+    case Kind::BadArgument:
+      return "bad-argument";
+    case Kind::OutsideLibrary:
+      return "outside-library";
   }
   return "unknown";
 }

@@ -38,6 +38,10 @@ enum class Kind : uint8_t {
   UnsupportedCpu,
   LimitExceeded,
   OutOfMemory,
+  Cancelled,
+  TimedOut,
+  BadArgument,
+  OutsideLibrary,
 };
 
 // A node of the ONNX model. An empty `op_type` means that no node is concerned.

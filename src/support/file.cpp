@@ -105,25 +105,28 @@ std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool
   if (S_ISDIR(status.st_mode)) fail_reading(path, "it is a directory");
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail_reading(path, "it is a device");
 
-  const std::shared_ptr<MappedFile> file(new MappedFile);
   const auto size = static_cast<size_t>(status.st_size);
   if (map && S_ISREG(status.st_mode) && size > 0) {
-    const void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, input.descriptor(), 0);
+    void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, input.descriptor(), 0);
     if (data != MAP_FAILED) {
-      file->bytes_ = {static_cast<const std::byte*>(data), size};
-      return file;
+      return borrow({static_cast<const std::byte*>(data), size},
+                    {data, [size](void* mapping) { ::munmap(mapping, size); }});
     }
     if (errno == ENOMEM) fail_reading(path, last_error());
   }
   std::optional<std::string> contents = input.read_all(size);
   if (!contents) fail_reading(path, last_error());
-  file->copy_ = std::move(*contents);
-  file->bytes_ = std::as_bytes(std::span(file->copy_));
-  return file;
+  return holding(std::move(*contents));
 }
 
-MappedFile::~MappedFile() {
-  if (bytes_.size() > copy_.size()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+std::shared_ptr<const MappedFile> MappedFile::borrow(std::span<const std::byte> bytes,
+                                                     std::shared_ptr<const void> owner) {
+  return std::shared_ptr<const MappedFile>(new MappedFile(bytes, std::move(owner)));
+}
+
+std::shared_ptr<const MappedFile> MappedFile::holding(std::string contents) {
+  const auto owner = std::make_shared<const std::string>(std::move(contents));
+  return borrow(std::as_bytes(std::span(*owner)), owner);
 }
 
 Error reading_error(const Error& error, const std::string& path, std::optional<Kind> kind) {

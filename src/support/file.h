@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "support/diagnostic.h"
 
@@ -20,9 +21,12 @@ class MappedFile {
   static std::shared_ptr<const MappedFile> open(const std::string& path);
   // The same, but copies the file. A process may hold only about 65,000 mappings.
   static std::shared_ptr<const MappedFile> read(const std::string& path);
+  // Stands for a file whose contents are in memory. `owner`, or else the caller, keeps them alive.
+  static std::shared_ptr<const MappedFile> borrow(std::span<const std::byte> bytes,
+                                                  std::shared_ptr<const void> owner);
+  static std::shared_ptr<const MappedFile> holding(std::string contents);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const {
@@ -30,11 +34,12 @@ class MappedFile {
   }
 
  private:
-  MappedFile() = default;
+  MappedFile(std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
+      : bytes_(bytes), owner_(std::move(owner)) {}
   static std::shared_ptr<const MappedFile> load(const std::string& path, bool map);
 
   std::span<const std::byte> bytes_;
-  std::string copy_;  // The contents of what cannot be mapped, such as a pipe.
+  std::shared_ptr<const void> owner_;
 };
 
 // `error`, met in the contents of `path`, as "cannot read 'PATH': ..." at Stage::Read. With a

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <iterator>
 
+#include "support/interruption.h"
 #include "support/thread_pool.h"
 
 namespace onnxc {
@@ -14,7 +15,15 @@ template <class Items, class Work>
 void share_out(ThreadPool& pool, Items& items, const Work& work) {
   std::atomic<int64_t> next = 0;
   pool.run(pool.threads(), [&](int, int64_t, int64_t) {
-    for (int64_t i = next++; i < std::ssize(items); i = next++) work(items[i]);
+    try {
+      for (int64_t i = next++; i < std::ssize(items); i = next++) {
+        check_interruption();
+        work(items[i]);
+      }
+    } catch (...) {
+      next = std::ssize(items);  // The other threads stop too.
+      throw;
+    }
   });
 }
 

@@ -43,6 +43,8 @@ class Tensor {
 
   bool is_aligned() const;  // To its element.
   bool has_owner() const { return owner_ != nullptr; }
+  // If so, nothing else can see the elements, and whoever holds the tensor may change them.
+  bool is_sole_owner() const { return owner_.use_count() == 1; }
 
   const std::byte* bytes() const { return data_; }
   // Only for whoever made the tensor, before sharing it.

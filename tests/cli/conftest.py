@@ -1,7 +1,7 @@
 import pytest
 
 from harness.command import onnxc
-from small_models import dense, save, sum_and_difference
+from harness.small_models import dense, save, sum_and_difference
 
 
 @pytest.fixture

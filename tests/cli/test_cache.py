@@ -11,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 from harness.command import ONNXC, onnxc
-from small_models import assert_computes, parse, random, save, with_external_data
+from harness.small_models import assert_computes, parse, random, save, with_external_data
 
 SIDE = 300  # A program of about 0.4 MB.
 X = random(2, SIDE)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from harness.command import ONNXC, ROOT
-from small_models import assert_computes, dense, save
+from harness.small_models import assert_computes, dense, save
 
 DIGITS = ROOT / "examples/digits"
 

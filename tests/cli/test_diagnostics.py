@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.command import onnxc
-from small_models import parse, save
+from harness.small_models import parse, save
 
 MANY_FAULTS = """
 main (float[2, 3] a, float[4, 5] b, int32[2] i, int32[7] j) => (float y) {

@@ -9,8 +9,8 @@ import pytest
 from google.protobuf import empty_pb2, unknown_fields
 
 from harness.command import ROOT, assert_refused, onnxc
+from harness.small_models import input_flags, random
 from harness.values import assert_same
-from small_models import input_flags, random
 
 FOLDER = ROOT / "tests/data/format-1"
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from harness.command import assert_refused, onnxc
-from small_models import assert_computes, dense, move_out, parse, random, save, with_external_data
+from harness.small_models import (
+    assert_computes,
+    dense,
+    move_out,
+    parse,
+    random,
+    save,
+    with_external_data,
+)
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"0" * 64)
 NOT_MODELS = {

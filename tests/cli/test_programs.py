@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.command import assert_refused, onnxc
-from small_models import assert_computes, dense, parse, random, save, with_external_data
+from harness.small_models import assert_computes, dense, parse, random, save, with_external_data
 
 RUN_DENSE = ["--input=1x37xf32"]
 ON_X86 = platform.machine() == "x86_64"

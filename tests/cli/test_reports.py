@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from harness.command import assert_refused, onnxc
-from small_models import dense, parse, random, save, with_external_data
+from harness.small_models import dense, parse, random, save, with_external_data
 
 DENSE_NODES = {"projection", "offset", "activation"}
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.command import ONNXC, onnxc
-from small_models import parse, save
+from harness.small_models import parse, save
 
 WRONG_COMMAND_LINES = [
     "",

@@ -4,12 +4,13 @@
 #include <memory>
 
 #include "kernels/image/formats.h"
-#include "kernels/image/shared_library.h"
+#include "support/on_demand_library.h"
 
 namespace onnxc::image {
 
 Tensor decode_jpeg(Bytes file) {
-  static const SharedLibrary kLibrary("libturbojpeg.so.0", "libturbojpeg0");
+  static const OnDemandLibrary kLibrary("libturbojpeg.so.0", "libturbojpeg0",
+                                        "decoding this image");
   const auto destroy = ONNXC_IMPORT(kLibrary, tjDestroy);
   const std::unique_ptr<void, decltype(destroy)> decoder(ONNXC_IMPORT(kLibrary, tjInitDecompress)(),
                                                          destroy);

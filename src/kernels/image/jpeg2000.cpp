@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "kernels/image/formats.h"
-#include "kernels/image/shared_library.h"
+#include "support/on_demand_library.h"
 
 namespace onnxc::image {
 namespace {
@@ -31,7 +31,7 @@ OPJ_BOOL on_seek(OPJ_OFF_T position, void* cursor) {
   return OPJ_TRUE;
 }
 
-Owned<opj_stream_t> stream_of(const SharedLibrary& library, Cursor& cursor) {
+Owned<opj_stream_t> stream_of(const OnDemandLibrary& library, Cursor& cursor) {
   const auto destroy = ONNXC_IMPORT(library, opj_stream_destroy);
   Owned<opj_stream_t> stream(ONNXC_IMPORT(library, opj_stream_default_create)(OPJ_TRUE), destroy);
   if (!stream) reject(kFormat, "OpenJPEG cannot start");
@@ -82,7 +82,7 @@ Tensor to_rgb(const opj_image_t& decoded, int64_t height, int64_t width) {
 }  // namespace
 
 Tensor decode_jpeg2000(Bytes file) {
-  static const SharedLibrary kLibrary("libopenjp2.so.7", "libopenjp2-7");
+  static const OnDemandLibrary kLibrary("libopenjp2.so.7", "libopenjp2-7", "decoding this image");
   Cursor cursor = {file};
   const Owned<opj_stream_t> stream = stream_of(kLibrary, cursor);
   const Owned<opj_codec_t> codec(

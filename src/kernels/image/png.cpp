@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/image/formats.h"
-#include "kernels/image/shared_library.h"
+#include "support/on_demand_library.h"
 
 namespace onnxc::image {
 namespace {
@@ -14,8 +14,8 @@ namespace {
 [[noreturn]] void on_error(png_structp, png_const_charp message) { reject("PNG", message); }
 void on_warning(png_structp, png_const_charp) {}
 
-const SharedLibrary& library() {
-  static const SharedLibrary kLibrary("libpng16.so.16", "libpng16-16");
+const OnDemandLibrary& library() {
+  static const OnDemandLibrary kLibrary("libpng16.so.16", "libpng16-16", "decoding this image");
   return kLibrary;
 }
 

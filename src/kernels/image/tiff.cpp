@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "kernels/image/formats.h"
-#include "kernels/image/shared_library.h"
+#include "support/on_demand_library.h"
 
 namespace onnxc::image {
 namespace {
@@ -36,7 +36,7 @@ toff_t on_seek(thandle_t state, toff_t offset, int origin) {
   return offset;
 }
 
-TIFF* open(const SharedLibrary& library, Cursor& cursor, Message& message) {
+TIFF* open(const OnDemandLibrary& library, Cursor& cursor, Message& message) {
   const auto release = ONNXC_IMPORT(library, TIFFOpenOptionsFree);
   const std::unique_ptr<TIFFOpenOptions, decltype(release)> options(
       ONNXC_IMPORT(library, TIFFOpenOptionsAlloc)(), release);
@@ -52,7 +52,7 @@ TIFF* open(const SharedLibrary& library, Cursor& cursor, Message& message) {
 }  // namespace
 
 Tensor decode_tiff(Bytes file) {
-  static const SharedLibrary kLibrary("libtiff.so.6", "libtiff6");
+  static const OnDemandLibrary kLibrary("libtiff.so.6", "libtiff6", "decoding this image");
   Cursor cursor = {file};
   Message message = {};
   const auto close = ONNXC_IMPORT(kLibrary, TIFFClose);

@@ -2,12 +2,12 @@
 #include <webp/decode.h>
 
 #include "kernels/image/formats.h"
-#include "kernels/image/shared_library.h"
+#include "support/on_demand_library.h"
 
 namespace onnxc::image {
 
 Tensor decode_webp(Bytes file) {
-  static const SharedLibrary kLibrary("libwebp.so.7", "libwebp7");
+  static const OnDemandLibrary kLibrary("libwebp.so.7", "libwebp7", "decoding this image");
   int width = 0;
   int height = 0;
   if (ONNXC_IMPORT(kLibrary, WebPGetInfo)(file.data(), file.size(), &width, &height) == 0)

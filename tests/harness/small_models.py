@@ -1,4 +1,4 @@
-"""Small models for the command-line tests, and their outputs by ONNX Runtime."""
+"""Small models for the tests of the interfaces, and their outputs by ONNX Runtime."""
 
 import numpy as np
 import onnx
@@ -81,3 +81,22 @@ def assert_computes(path, model, folder, *inputs, flags=(), under=()):
     output.unlink(missing_ok=True)
     onnxc("run", path, *flags, *input_flags(folder, *inputs), f"--output=@{output}", under=under)
     assert_same(np.load(output), expected, rtol=1e-4, atol=1e-5)
+
+
+def endless():
+    """Adds to its input in a loop that never ends."""
+    return parse("""endless (float[4] x) => (float[4] y) {
+        on = Constant<value = bool {1}>()
+        [forever] y = Loop("", on, x) <body = step (int64 i, bool go, float[4] v)
+            => (bool next, float[4] w) { next = Identity(go)  w = Add(v, x) }>
+    }""")
+
+
+def with_default():
+    """y = x + offset, where offset is an input that has an initializer."""
+    graph = "shift (float[3] x, float[3] offset) => (float[3] y) { y = Add(x, offset) }"
+    return parse(graph, offset=np.float32([10, 20, 30]))
+
+
+def by_onnx_runtime(model, **feeds):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)

@@ -3,22 +3,24 @@
 
 #include <string_view>
 
-namespace onnxc::image {
+namespace onnxc {
 
 // Never unloads the library. Both functions throw an Error that names the Debian package.
-class SharedLibrary {
+class OnDemandLibrary {
  public:
-  SharedLibrary(const char* file, std::string_view package);
+  // `use` is the subject of that error's sentence: "decoding this image".
+  OnDemandLibrary(const char* file, std::string_view package, std::string_view use);
   void* symbol(const char* name) const;
 
  private:
   [[noreturn]] void report_missing(std::string_view what) const;
 
   std::string_view package_;
+  std::string_view use_;
   void* handle_;
 };
 
-}  // namespace onnxc::image
+}  // namespace onnxc
 
-// A function of a SharedLibrary, with the type that its header declares.
+// A function of an OnDemandLibrary, with the type that its header declares.
 #define ONNXC_IMPORT(library, name) reinterpret_cast<decltype(&(name))>((library).symbol(#name))

@@ -1,0 +1,83 @@
+# Links the folders' static libraries into what users get. 
+
+add_library(onnxc_fmt_inside OBJECT src/standalone/fmt_inside.cpp)
+target_link_libraries(onnxc_fmt_inside PRIVATE fmt::fmt)
+
+# Gives TARGET all of some folders' code, and exports only what cmake/exports/NAME.map lists.
+function(onnxc_fill_library target name)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports/${name}.map)
+  foreach(folder IN LISTS ARGN)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:onnxc_${folder}>)
+  endforeach()
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:onnxc_fmt_inside>)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${exports},-Bsymbolic,--gc-sections,--as-needed,--no-undefined)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${exports})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
+
+# These two depend on the C and C++ runtimes alone, and are stripped.
+add_library(onnxc_runtime_library SHARED)
+onnxc_fill_library(onnxc_runtime_library runtime api)
+add_library(onnxc_shell_library MODULE)
+onnxc_fill_library(onnxc_shell_library shell api shell)
+foreach(target IN ITEMS onnxc_runtime_library onnxc_shell_library)
+  target_link_libraries(${target} PRIVATE onnxc_api)
+  target_link_options(${target} PRIVATE $<$<CONFIG:Release>:LINKER:--strip-all>)
+endforeach()
+if(ONNXC_EVALUATOR)
+  file(REAL_PATH ${RE2_LIBRARY} re2_file)
+  if(re2_file MATCHES "libre2\\.so\\.9\\.")
+    add_library(onnxc_re2_on_demand OBJECT src/standalone/re2_on_demand.cpp)
+    target_link_libraries(onnxc_re2_on_demand PRIVATE onnxc_support)
+    target_sources(onnxc_runtime_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
+    target_sources(onnxc_shell_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
+  endif()
+endif()
+set_target_properties(onnxc_runtime_library PROPERTIES OUTPUT_NAME onnxc_runtime EXPORT_NAME runtime)
+
+# src/driver/shell_file.cpp counts on this kind of hash table, and on the place of the section.
+set_target_properties(onnxc_shell_library PROPERTIES
+  OUTPUT_NAME onnxc_shell PREFIX "" SKIP_BUILD_RPATH ON)
+target_link_options(onnxc_shell_library PRIVATE
+  LINKER:--hash-style=sysv,-T,${PROJECT_SOURCE_DIR}/cmake/shell.ld)
+set(c_libraries onnxc_runtime_library)
+
+if(NOT ONNXC_COMPILER)
+  return()
+endif()
+
+set(shell_file ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/onnxc_shell.so)
+set_source_files_properties(src/driver/built_in_shell.cpp PROPERTIES
+  COMPILE_DEFINITIONS ONNXC_SHELL_FILE="${shell_file}" OBJECT_DEPENDS ${shell_file})
+
+add_library(onnxc_library SHARED)
+onnxc_fill_library(onnxc_library onnxc support tensor target onnx ir kernels eval ops program runtime
+  fallback api passes loop generators schedule llvm compiler driver)
+target_link_libraries(onnxc_library PRIVATE onnxc_driver)
+set_target_properties(onnxc_library PROPERTIES OUTPUT_NAME onnxc EXPORT_NAME onnxc)
+list(APPEND c_libraries onnxc_library)
+
+# What the clients inside this project link, so that they share one copy of the compiler.
+add_library(onnxc_client INTERFACE)
+target_include_directories(onnxc_client INTERFACE src include)
+target_link_libraries(onnxc_client INTERFACE onnxc_library fmt::fmt)
+target_link_options(onnxc_client INTERFACE LINKER:--as-needed)
+
+add_executable(onnxc src/cli/main.cpp)
+if(ONNXC_STATIC_LLVM)
+  target_sources(onnxc PRIVATE $<TARGET_OBJECTS:onnxc_cli> $<TARGET_OBJECTS:onnxc_fmt_inside>)
+  target_link_libraries(onnxc PRIVATE onnxc_client)
+else()
+  target_link_libraries(onnxc PRIVATE onnxc_cli)
+endif()
+
+add_custom_target(products DEPENDS onnxc ${c_libraries})
+
+if(ONNXC_PROVIDER)
+  add_library(onnxc_provider MODULE)
+  onnxc_fill_library(onnxc_provider provider ort)
+  target_link_libraries(onnxc_provider PRIVATE onnxc_client)
+  set_target_properties(onnxc_provider PROPERTIES OUTPUT_NAME onnxc_ort)
+  add_dependencies(products onnxc_provider)
+endif()

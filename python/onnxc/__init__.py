@@ -1,0 +1,76 @@
+"""onnxc compiles ONNX models to machine code, and runs them.
+
+    program = onnxc.compile("model.onnx")
+    logits = program(image)
+
+It also has ONNX Runtime's interface, so `import onnxc as onnxruntime` is enough for most programs.
+"""
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from onnxc import _core
+from onnxc._description import ModelMetadata, Port
+from onnxc._description import Port as NodeArg
+from onnxc._environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    get_version_string,
+    replace_onnxruntime,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from onnxc._inference_session import InferenceSession
+from onnxc._installation import prefix
+from onnxc._io_binding import IOBinding
+from onnxc._ort_value import OrtValue
+from onnxc._program import Program, compile, compile_to_file, load
+from onnxc._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from onnxc.errors import Diagnostic, Error
+
+__version__ = _core.version
+__all__ = [
+    "Diagnostic",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "Port",
+    "Program",
+    "RunOptions",
+    "SessionOptions",
+    "compile",
+    "compile_to_file",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "get_version_string",
+    "load",
+    "prefix",
+    "replace_onnxruntime",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """These need onnx or onnxruntime, so they are imported on first use."""
+    if name in ("backend", "capi", "ort"):
+        return _import_module(f"onnxc.{name}")
+    raise AttributeError(f"module 'onnxc' has no attribute {name!r}")

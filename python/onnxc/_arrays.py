@@ -1,0 +1,86 @@
+"""Brings tensors that are not dense arrays of NumPy's own types into ONNX's form, and back."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnxc import _core
+from onnxc._element_types import BY_NAME, ElementType, element_type
+
+Array = NDArray[Any]
+Stored = tuple[str, tuple[int, ...], Array | list[str | bytes]]
+"""A tensor's element type, its shape, and its elements as the runtime holds them."""
+
+
+def from_dlpack(tensor: Any) -> Array:
+    """Shares the tensor's memory."""
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError) as numpys_refusal:  # NumPy lacks bfloat16 and float8.
+        try:
+            raw, name = _core.view_dlpack(tensor)
+        except TypeError:
+            raise numpys_refusal from None
+        return raw.view(BY_NAME[name].dtype)
+
+
+def from_python(value: Any, wanted: ElementType) -> Array:
+    """Lists and Python's scalars take the model's type, unless that would change their kind."""
+    if wanted.name == "string":
+        return np.array(value, dtype=object)
+    natural = np.array(value)
+    is_whole = wanted.name == "bool" or wanted.name[0] in "iu"
+    kinds = "biu" if is_whole else "biufc" if wanted.name[0] == "c" else "biuf"
+    if natural.size == 0 or natural.dtype.kind in kinds:
+        return np.array(value, dtype=wanted.dtype)
+    if natural.dtype.kind == "O":
+        raise TypeError(f"it is of type {type(value).__name__}, and no array of numbers")
+    return natural
+
+
+def as_array(value: Any, wanted: ElementType) -> Array:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "_onnxc_value"):
+        return from_dlpack(value)
+    if hasattr(value, "__array__") or isinstance(value, memoryview):
+        return np.asarray(value)
+    return from_python(value, wanted)
+
+
+def store(array: Array) -> Stored:
+    element = element_type(array.dtype)
+    if element.name == "string":
+        texts = array.ravel().tolist()
+        for index, text in enumerate(texts):
+            if not isinstance(text, str | bytes):
+                raise TypeError(f"its element {index} is of type {type(text).__name__}, not str")
+        return element.name, array.shape, texts
+    dense = np.require(array, element.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    if element.packed_bits:
+        column = dense.reshape(-1, 1).view(np.uint8)
+        bits = np.unpackbits(column, axis=1, count=element.packed_bits, bitorder="little")
+        dense = np.packbits(bits, bitorder="little")
+    return element.name, array.shape, dense
+
+
+def try_to_store(value: Any, wanted: str) -> Stored | str:
+    """Or else what is wrong with it, for a message that names the input."""
+    try:
+        return store(as_array(value, BY_NAME[wanted]))
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+        return str(error)
+
+
+def from_stored(name: str, shape: list[int], elements: Any) -> Array:
+    """`elements` is a list of strings, or else an array of bytes."""
+    element = BY_NAME[name]
+    if name == "string":
+        return np.array(elements, dtype=object).reshape(shape)
+    if width := element.packed_bits:
+        bits = np.unpackbits(elements, count=math.prod(shape) * width, bitorder="little")
+        elements = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
+    array: Array = elements.view(element.dtype).reshape(shape)
+    return array

@@ -1,0 +1,51 @@
+"""The functions that programs call on ONNX Runtime's module itself."""
+
+import sys
+from types import ModuleType
+
+from onnxc._session_options import CPU_PROVIDER
+
+ONNXRUNTIME_VERSION = "1.32.0"
+"""The release whose interface onnxc follows."""
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def get_available_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_all_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_version_string() -> str:
+    return ONNXRUNTIME_VERSION
+
+
+def disable_telemetry_events() -> None:
+    """onnxc sends no usage data."""
+
+
+def enable_telemetry_events() -> None:
+    """It still sends none."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """onnxc keeps no log: it raises exceptions and warnings."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """As above."""
+
+
+def replace_onnxruntime() -> None:
+    """Makes every later `import onnxruntime` give onnxc, for packages that you cannot edit."""
+    own = sys.modules["onnxc"]
+    stand_in = ModuleType("onnxruntime")
+    vars(stand_in).update(vars(own), __version__=ONNXRUNTIME_VERSION)  # Packages compare it.
+    for name in [name for name in sys.modules if name.startswith("onnxruntime.")]:
+        del sys.modules[name]
+    sys.modules["onnxruntime"] = stand_in

@@ -1,0 +1,122 @@
+"""ONNX Runtime's IOBinding: inputs and outputs that stay bound from one run to the next."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from onnxc._arrays import Array
+from onnxc._element_types import element_type as element_type_of
+from onnxc._ort_value import OrtValue, array_at, content_of, require_cpu
+from onnxc.errors import refusal
+
+Span = tuple[int, int]
+"""Where the memory of a dense array starts and ends."""
+
+
+def span_of(array: Array) -> Span:
+    start = array.__array_interface__["data"][0]
+    return start, start + array.nbytes
+
+
+class IOBinding:
+    def __init__(self, session: Any) -> None:
+        self._input_names: frozenset[str] = session._input_names
+        self._output_names: frozenset[str] = session._output_names
+        self._inputs: dict[str, Any] = {}
+        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to each run.
+        self._input_spans: dict[str, Span] = {}
+        self._output_spans: dict[str, Span] = {}
+        self._results: list[Any] = []
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
+        self._check_name(name, self._input_names, "input")
+        self._inputs[name] = arr_on_cpu
+        self._input_spans.pop(name, None)
+        # Any other array is copied before the run starts.
+        if isinstance(arr_on_cpu, np.ndarray) and arr_on_cpu.flags.c_contiguous:
+            self._input_spans[name] = span_of(arr_on_cpu)
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        require_cpu(device_type)
+        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape, f"input {name!r}"))
+
+    def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
+        self.bind_cpu_input(name, content_of(ortvalue))
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        require_cpu(device_type)
+        if buffer_ptr is None:
+            self._bind_output(name, None)
+        elif element_type is None or shape is None:
+            raise refusal("bad-input", f"the memory for output {name!r} needs a type and a shape")
+        else:
+            self._bind_output(name, array_at(buffer_ptr, element_type, shape, f"output {name!r}"))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
+        self._bind_output(name, content_of(ortvalue))
+
+    def get_outputs(self) -> list[OrtValue]:
+        """Those of the last run, in the order in which they were bound."""
+        return [OrtValue(result) for result in self._results]
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [each.copy() if isinstance(each, np.ndarray) else each for each in self._results]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+        self._input_spans.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._outputs.clear()
+        self._output_spans.clear()
+        self._results = []
+
+    def synchronize_inputs(self) -> None:
+        """The CPU has nothing to wait for."""
+
+    def synchronize_outputs(self) -> None:
+        """Nor here."""
+
+    def _bind_output(self, name: str, array: Array | None) -> None:
+        self._check_name(name, self._output_names, "output")
+        if array is not None:
+            element = element_type_of(array.dtype)
+            if not array.flags.carray or array.dtype != element.dtype or element.packed_bits:
+                message = f"output {name!r} needs dense, writable memory of whole bytes"
+                raise refusal("bad-input", message)
+        self._outputs[name] = array
+        self._output_spans.pop(name, None)
+        if array is not None:
+            self._output_spans[name] = span_of(array)
+
+    def _overwritten(self, candidates: Iterable[str]) -> frozenset[str]:
+        """Those inputs whose very memory an output is to take. None if any inputs overlap."""
+        taken = set(self._output_spans.values())
+        names = frozenset(name for name in candidates if self._input_spans.get(name) in taken)
+        spans = sorted(span for span in self._input_spans.values() if span[0] != span[1])
+        apart = all(first[1] <= second[0] for first, second in pairwise(spans))
+        return names if apart else frozenset()
+
+    @staticmethod
+    def _check_name(name: str, known: frozenset[str], what: str) -> None:
+        if name not in known:
+            message = f"the model has no {what} named {name!r}"
+            raise refusal("bad-input", message, f"expected: {sorted(known)}")

@@ -1,0 +1,133 @@
+"""ONNX Runtime's OrtValue, on top of a NumPy array."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from onnxc._arrays import Array, from_dlpack
+from onnxc._element_types import element_type as element_type_of
+from onnxc.errors import refusal
+
+
+def require_cpu(device_type: str) -> None:
+    if device_type.lower() != "cpu":
+        raise refusal("bad-argument", f"onnxc runs on the CPU, and has no device {device_type!r}")
+
+
+def array_at(address: int, element_type: Any, shape: Sequence[int], subject: str) -> Array:
+    """Refers to memory that the caller keeps alive."""
+    element = element_type_of(element_type)
+    if element.packed_bits or element.name == "string" or min(shape, default=0) < 0:
+        raise refusal("bad-input", f"{subject} cannot be memory of {element.name}{list(shape)}")
+    size = math.prod(shape) * element.dtype.itemsize
+    if size == 0:
+        return np.empty(shape, element.dtype)
+    if not address:
+        raise refusal("bad-input", f"the memory for {subject} is a null pointer")
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, element.dtype).reshape(shape)
+
+
+class OrtValue:
+    """A tensor whose memory can be bound to an input or an output, or any other result."""
+
+    def __init__(self, value: Any) -> None:
+        self._onnxc_value = value
+
+    @classmethod
+    def ortvalue_from_numpy(
+        cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> Self:
+        """Shares the array's memory, unless that is strided."""
+        require_cpu(device_type)
+        dtype = element_type_of(numpy_obj.dtype).dtype
+        return cls(np.require(numpy_obj, dtype, ["C_CONTIGUOUS", "ALIGNED"]))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
+        return cls.ortvalue_from_numpy(data.view(element_type_of(onnx_element_type).dtype))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> Self:
+        require_cpu(device_type)
+        return cls(np.zeros(shape, element_type_of(element_type).dtype))
+
+    @classmethod
+    def from_dlpack(cls, data: Any, /) -> Self:
+        return cls.ortvalue_from_numpy(from_dlpack(data))
+
+    def numpy(self) -> Array:
+        """Shares the memory."""
+        if not isinstance(self._onnxc_value, np.ndarray):
+            raise refusal("bad-argument", "this OrtValue holds no tensor")
+        return self._onnxc_value
+
+    def update_inplace(self, data: Any) -> None:
+        own, other = self.numpy(), np.asarray(data)
+        if (other.dtype, other.size) != (own.dtype, own.size):
+            raise refusal(
+                "bad-input",
+                f"cannot update {own.dtype}{list(own.shape)} from {other.dtype}{list(other.shape)}",
+            )
+        own[...] = other.reshape(own.shape)
+
+    def data_ptr(self) -> int:
+        return int(self.numpy().__array_interface__["data"][0])
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def shape(self) -> list[int]:
+        return list(self.numpy().shape)
+
+    def data_type(self) -> str:
+        if self.is_tensor_sequence() and self._onnxc_value:
+            return f"seq({OrtValue(self._onnxc_value[0]).data_type()})"
+        return f"tensor({element_type_of(self.numpy().dtype).onnx_name})"
+
+    def element_type(self) -> int:
+        return element_type_of(self.numpy().dtype).number
+
+    def tensor_size_in_bytes(self) -> int:
+        return self.numpy().nbytes
+
+    def has_value(self) -> bool:
+        return self._onnxc_value is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self._onnxc_value, np.ndarray)
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        value = self._onnxc_value
+        return isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.numpy().__dlpack_device__()
+
+
+def content_of(value: Any) -> Any:
+    """Of an OrtValue of either module. ONNX Runtime's own is read in place, and kept alive."""
+    if isinstance(value, OrtValue):
+        return value._onnxc_value
+    if hasattr(value, "is_tensor") and hasattr(value, "numpy"):
+        return value.numpy()
+    raise TypeError(f"an OrtValue is needed, not {type(value).__name__}")

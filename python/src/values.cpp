@@ -1,0 +1,183 @@
+#include "values.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION  // NOLINT(readability-identifier-naming)
+#include <fmt/core.h>
+#include <nanobind/ndarray.h>
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+namespace onnxc::python {
+namespace {
+
+constexpr auto kNumpyTypes = std::to_array<std::pair<DType, int>>({
+    {DType::F32, NPY_FLOAT32},
+    {DType::I64, NPY_INT64},
+    {DType::I32, NPY_INT32},
+    {DType::U8, NPY_UINT8},
+    {DType::I8, NPY_INT8},
+    {DType::Bool, NPY_BOOL},
+    {DType::F16, NPY_FLOAT16},
+    {DType::F64, NPY_FLOAT64},
+    {DType::U16, NPY_UINT16},
+    {DType::I16, NPY_INT16},
+    {DType::U32, NPY_UINT32},
+    {DType::U64, NPY_UINT64},
+    {DType::C64, NPY_COMPLEX64},
+    {DType::C128, NPY_COMPLEX128},
+});
+
+nb::object helper(const char* name) { return nb::module_::import_("onnxc._arrays").attr(name); }
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+std::optional<Tensor> try_borrow(nb::handle value) {
+  if (PyArray_CheckExact(value.ptr()) == 0 || PyArray_ISCARRAY_RO(as_array(value)) == 0)
+    return std::nullopt;
+  PyArrayObject* array = as_array(value);
+  for (const auto& [dtype, number] : kNumpyTypes) {
+    if (number != PyArray_TYPE(array)) continue;
+    return Tensor::borrow(dtype, {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)},
+                          PyArray_DATA(array), nullptr);
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_kind(nb::handle value, std::string_view wanted) {
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("it is not {}", wanted),
+               .found = Py_TYPE(value.ptr())->tp_name});
+}
+
+Datum to_datum(nb::handle value, const plan::Port& port, std::span<const Container> containers,
+               std::vector<nb::object>& kept) {
+  if (containers.empty()) return to_tensor(value, port.dtype, kept);
+  const auto item_of = [&](nb::handle item) {
+    return to_datum(item, port, containers.subspan(1), kept);
+  };
+  if (containers.front() == Container::Optional)
+    return value.is_none() ? Datum::none() : Datum::some(item_of(value));
+  if (containers.front() == Container::Map) {
+    if (!nb::isinstance<nb::dict>(value)) refuse_kind(value, "a dict");
+    const auto map = nb::borrow<nb::dict>(value);
+    return Datum::map(to_tensor(map.keys(), port.key, kept),
+                      to_tensor(map.values(), port.dtype, kept));
+  }
+  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value))
+    refuse_kind(value, "a list");
+  std::vector<Datum> items;
+  for (const nb::handle item : nb::tuple(value)) items.push_back(item_of(item));
+  return Datum::sequence(std::move(items));
+}
+
+nb::object array_of(int number, const Extents& extents, const Tensor& elements) {
+  const int rank = static_cast<int>(extents.size());
+  if (!elements.is_sole_owner() || !elements.is_aligned()) {
+    nb::object copy = checked(PyArray_SimpleNew(rank, extents.data(), number));
+    std::copy_n(elements.bytes(), elements.byte_size(),
+                static_cast<std::byte*>(PyArray_DATA(as_array(copy))));
+    return copy;
+  }
+  auto owned = std::make_unique<Tensor>(elements);
+  void* data = owned->mutable_bytes();
+  nb::capsule owner(owned.release(),
+                    [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  nb::object array = checked(PyArray_SimpleNewFromData(rank, extents.data(), number, data));
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
+  return array;
+}
+
+nb::object array_of(const Tensor& tensor) {
+  for (const auto& [dtype, number] : kNumpyTypes)
+    if (dtype == tensor.dtype()) return array_of(number, tensor.extents(), tensor);
+  nb::list shape;
+  for (const int64_t extent : tensor.extents()) shape.append(extent);
+  if (tensor.dtype() != DType::String) {
+    return helper("from_stored")(to_str(name_of(tensor.dtype())), shape,
+                                 array_of(NPY_UINT8, {tensor.byte_size()}, tensor));
+  }
+  nb::list strings;
+  for (const std::string& text : tensor.elements<std::string>()) strings.append(to_str(text));
+  return helper("from_stored")("string", shape, strings);
+}
+
+const char* name_of_type(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  constexpr auto kNames = std::to_array<std::pair<Code, const char*>>({
+      {Code::Bfloat, "bf16"},
+      {Code::Float8_E4M3FN, "f8e4m3fn"},
+      {Code::Float8_E4M3FNUZ, "f8e4m3fnuz"},
+      {Code::Float8_E5M2, "f8e5m2"},
+      {Code::Float8_E5M2FNUZ, "f8e5m2fnuz"},
+      {Code::Float8_E8M0FNU, "f8e8m0"},
+  });
+  for (const auto& [code, name] : kNames)
+    if (code == static_cast<Code>(type.code) && type.lanes == 1) return name;
+  throw nb::type_error("ONNX has no such element type");
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() != 0) throw nb::python_error();
+}
+
+Tensor to_tensor(nb::handle value, DType wanted, std::vector<nb::object>& kept) {
+  kept.push_back(nb::borrow(value));
+  if (std::optional<Tensor> tensor = try_borrow(value)) return std::move(*tensor);
+
+  const nb::object stored = helper("try_to_store")(value, to_str(name_of(wanted)));
+  if (nb::isinstance<nb::str>(stored)) throw Error(Kind::BadInput, to_text(stored));
+  kept.push_back(stored);
+  const DType dtype = dtype_from_name(to_text(stored[0])).value();
+  Extents extents;
+  for (const nb::handle extent : stored[1]) extents.push_back(nb::cast<int64_t>(extent));
+  const nb::object elements = stored[2];
+  if (dtype != DType::String)
+    return Tensor::borrow(dtype, std::move(extents), PyArray_DATA(as_array(elements)), nullptr);
+  std::vector<std::string> strings;
+  for (const nb::handle text : elements) strings.push_back(to_text(text));
+  return Tensor::of_strings(std::move(extents), std::move(strings));
+}
+
+Datum to_datum(nb::handle value, const plan::Port& port, std::vector<nb::object>& kept) {
+  return to_datum(value, port, port.containers, kept);
+}
+
+nb::object to_python(const Datum& datum) {
+  if (datum.is_tensor()) return array_of(datum.tensor());
+  const std::span<const Datum> items = datum.items();
+  if (datum.is(Container::Optional)) return items.empty() ? nb::none() : to_python(items.front());
+  if (datum.is(Container::Sequence)) {
+    nb::list list;
+    for (const Datum& item : items) list.append(to_python(item));
+    return std::move(list);
+  }
+  const nb::list keys(to_python(items[0]).attr("tolist")());
+  const nb::list values(to_python(items[1]).attr("tolist")());
+  nb::dict map;
+  for (size_t i = 0; i < keys.size(); ++i) map[keys[i]] = values[i];
+  return std::move(map);
+}
+
+nb::tuple view_dlpack(nb::handle tensor) {
+  using Any = nb::ndarray<nb::ro, nb::device::cpu>;
+  Any view;
+  if (!nb::try_cast(tensor, view, false)) throw nb::type_error("it is no DLPack tensor on the CPU");
+  const char* name = name_of_type(view.dtype());
+  std::vector<npy_intp> strides;
+  for (size_t axis = 0; axis < view.ndim(); ++axis)
+    strides.push_back(view.stride(axis) * static_cast<npy_intp>(view.itemsize()));
+  const nb::object array =
+      checked(PyArray_New(&PyArray_Type, static_cast<int>(view.ndim()), view.shape_ptr(),
+                          view.itemsize() == 2 ? NPY_UINT16 : NPY_UINT8, strides.data(),
+                          const_cast<void*>(view.data()), 0, 0, nullptr));
+  nb::capsule owner(new Any(view), [](void* held) noexcept { delete static_cast<Any*>(held); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
+  return nb::make_tuple(array, name);
+}
+
+}  // namespace onnxc::python

@@ -1,0 +1,25 @@
+// Between Python's values and the runtime's. Dense arrays of NumPy's own types are handled here,
+// without copies; all other tensors go through onnxc._arrays.
+#pragma once
+
+#include <vector>
+
+#include "program/plan.h"
+#include "texts.h"
+
+namespace onnxc::python {
+
+void import_numpy();
+
+// Both borrow from objects that they add to `kept`, and throw Error, saying what is wrong with
+// "it".
+Tensor to_tensor(nb::handle value, DType wanted, std::vector<nb::object>& kept);
+Datum to_datum(nb::handle value, const plan::Port& port, std::vector<nb::object>& kept);
+
+// A new array, list or dict, or None. An array shares its memory with nothing else.
+nb::object to_python(const Datum& datum);
+
+// A DLPack tensor of any element type, as an array of raw elements and the name of its type.
+nb::tuple view_dlpack(nb::handle tensor);
+
+}  // namespace onnxc::python

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Usage: wheel.sh PYTHON FOLDER   builds a wheel, and gives it the manylinux tag that it has earned.
+set -euo pipefail
+
+python=$1 folder=$2
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+"$python" -m pip wheel --quiet --no-deps --wheel-dir "$work" "$(dirname "${BASH_SOURCE[0]}")/.."
+"$python" -m auditwheel repair --wheel-dir "$folder" "$work"/*.whl

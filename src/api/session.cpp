@@ -1,0 +1,120 @@
+#include "api/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "program/oxc_file.h"
+#include "support/diagnostic_groups.h"
+#include "support/interruption.h"
+#include "support/text.h"
+#ifdef ONNXC_EVALUATOR
+#include "fallback/fallback.h"
+#endif
+
+namespace onnxc {
+namespace {
+
+Fallback linked_fallback() {
+#ifdef ONNXC_EVALUATOR
+  return evaluator_fallback();
+#else
+  return {};
+#endif
+}
+
+[[noreturn]] void refuse_name(std::string_view what, std::string_view name,
+                              std::span<const plan::Port> ports) {
+  std::vector<std::string> names;
+  for (const plan::Port& port : ports) names.push_back(port.name);
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("the model has no {} named '{}'", what, name),
+               .expected = name_list(names),
+               .stage = Stage::Run});
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> load_program(const std::string& path) {
+  if (lower_case(path).ends_with(".onnx")) {
+    throw Error({.kind = Kind::BadArgument,
+                 .message = fmt::format("'{}' is named as a model, and so is never loaded as a "
+                                        "program",
+                                        path),
+                 .advice = "Compile it.",
+                 .stage = Stage::Load});
+  }
+  return Program::load(path, linked_fallback());
+}
+
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes) {
+  return Program::load(read_program(MappedFile::borrow(lasting_bytes, nullptr)), linked_fallback());
+}
+
+Session::Session(std::shared_ptr<const Program> program, const RunOptions& options)
+    : program_(std::move(program)),
+      plan_(program_->plan()),
+      pool_(std::make_shared<ThreadPool>(options.threads > 0 ? options.threads
+                                                             : available_threads())),
+      timeout_(options.timeout) {
+  for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
+  for (size_t i = 0; i < plan_.outputs.size(); ++i)
+    output_indices_.emplace(plan_.outputs[i].name, i);
+}
+
+Session::~Session() {
+  for (std::atomic<Context*>& slot : idle_) delete slot.load();
+}
+
+size_t Session::input_index(std::string_view name) const {
+  if (const auto found = input_indices_.find(name); found != input_indices_.end())
+    return found->second;
+  if (std::count(plan_.folded_inputs.begin(), plan_.folded_inputs.end(), name) == 0)
+    refuse_name("input", name, plan_.inputs);
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("input '{}' cannot be given: the program holds its "
+                                      "initializer as a constant",
+                                      name),
+               .advice = fmt::format("Compile the model with keep_input={}.", name),
+               .stage = Stage::Run});
+}
+
+size_t Session::output_index(std::string_view name) const {
+  const auto found = output_indices_.find(name);
+  if (found == output_indices_.end()) refuse_name("output", name, plan_.outputs);
+  return found->second;
+}
+
+std::vector<Datum> Session::run(std::span<const std::optional<Datum>> inputs,
+                                OutputMemory* memory) const {
+  std::optional<Deadline> deadline;
+  if (timeout_ > 0) deadline.emplace(timeout_);
+  // A run that fails takes its context with it, and so gives back what it had allocated.
+  std::unique_ptr<Context> context = take_context();
+  std::vector<Datum> outputs = context->run(inputs, memory);
+  put_back(std::move(context));
+  return outputs;
+}
+
+std::unique_ptr<Context> Session::take_context() const {
+  for (std::atomic<Context*>& slot : idle_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Context* context = slot.exchange(nullptr)) return std::unique_ptr<Context>(context);
+  }
+  return std::make_unique<Context>(program_, pool_);
+}
+
+void Session::put_back(std::unique_ptr<Context> context) const {
+  for (std::atomic<Context*>& slot : idle_) {
+    Context* empty = nullptr;
+    if (slot.load(std::memory_order_relaxed) == nullptr &&
+        slot.compare_exchange_strong(empty, context.get())) {
+      std::ignore = context.release();
+      return;
+    }
+  }
+}
+
+}  // namespace onnxc

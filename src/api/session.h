@@ -1,0 +1,55 @@
+// The runtime's one entry point for the C API, Python and the provider: a program with its threads.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "api/settings.h"
+#include "runtime/program.h"
+
+namespace onnxc {
+
+// Both give the program the evaluator, in a build that has one.
+std::shared_ptr<const Program> load_program(const std::string& path);
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes);
+
+// Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
+class Session {
+ public:
+  Session(std::shared_ptr<const Program> program, const RunOptions& options);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const plan::Plan& plan() const { return plan_; }
+
+  // Both throw Kind::BadInput, with the names that there are.
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
+
+  // As Context::run.
+  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs,
+                         OutputMemory* memory = nullptr) const;
+
+ private:
+  std::unique_ptr<Context> take_context() const;
+  void put_back(std::unique_ptr<Context> context) const;
+
+  std::shared_ptr<const Program> program_;
+  const plan::Plan& plan_;
+  std::shared_ptr<ThreadPool> pool_;
+  double timeout_;
+  std::unordered_map<std::string_view, size_t> input_indices_;
+  std::unordered_map<std::string_view, size_t> output_indices_;
+  mutable std::array<std::atomic<Context*>, 256> idle_ = {};  // Owned, or null.
+};
+
+}  // namespace onnxc

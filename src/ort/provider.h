@@ -1,0 +1,37 @@
+// The execution provider of one session: it claims nodes, and compiles the groups that it gets.
+#pragma once
+
+#include <exception>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "driver/options.h"
+#include "ort/ort_api.h"
+
+namespace onnxc::ort {
+
+inline constexpr const char* kProviderName = "OnnxcExecutionProvider";
+
+class Provider : public OrtEp {
+ public:
+  Provider(Api api, const OrtSessionOptions* session_options, const OrtLogger* logger);
+
+ private:
+  void read_options(const OrtSessionOptions* session_options);
+  void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
+  std::vector<std::vector<size_t>> choose_groups(const OrtGraph* graph);
+  void compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes,
+               OrtNodeComputeInfo** results);
+  void log(OrtLoggingLevel level, std::string_view text);
+
+  Api api_;
+  const OrtLogger* logger_;
+  Options options_;
+  bool explain_ = false;
+  std::set<std::string, std::less<>> logged_;  // A graph may be offered more than once.
+  std::exception_ptr refusal_;
+};
+
+}  // namespace onnxc::ort

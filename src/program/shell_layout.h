@@ -1,0 +1,27 @@
+// What the shell, a ready-linked library with no program, and the writer that fills it agree on.
+// Both come from one build, so none of this is stored format.
+#pragma once
+
+#include <cstdint>
+
+// The last section of the shell's memory, in a segment of its own. It starts with ShellContents.
+#define ONNXC_SHELL_SECTION ".onnxc_program"
+
+// The shell exports twins of a few functions, whose names end with this. A tag takes its place.
+#define ONNXC_SHELL_TAG                                              \
+  "TAG_ROOM________________________________________________________" \
+  "________________________________________________________________"
+
+namespace onnxc {
+
+// Offsets count from the start of this. Those of texts lead to strings that end with a zero.
+struct ShellContents {
+  uint64_t program = 0;  // A .oxc file.
+  uint64_t program_bytes = 0;
+  uint64_t tagged_entry = 0;  // The text "run_main_graph_TAG"; empty if there is no tag.
+  uint64_t input_signature = 0;
+  uint64_t output_signature = 0;
+  uint64_t compilation_info = 0;
+};
+
+}  // namespace onnxc

@@ -1,0 +1,42 @@
+#include "shell/contents.h"
+
+#include "api/handles.h"
+
+// In assembly, so that the compiler knows neither its size nor its values.
+asm(".pushsection " ONNXC_SHELL_SECTION
+    ", \"a\"\n"
+    ".balign 64\n"
+    ".globl kOnnxcContents\n"
+    ".hidden kOnnxcContents\n"
+    "kOnnxcContents: .zero 64\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const std::byte kOnnxcContents[];
+
+namespace onnxc::shell {
+namespace {
+
+static_assert(sizeof(ShellContents) <= 64);
+
+const ShellContents& contents() { return *reinterpret_cast<const ShellContents*>(kOnnxcContents); }
+
+}  // namespace
+
+const char* text(uint64_t ShellContents::* which) {
+  return reinterpret_cast<const char*>(kOnnxcContents + contents().*which);
+}
+
+std::shared_ptr<const Program> load_own_program() {
+  return load_program(std::span(kOnnxcContents + contents().program, contents().program_bytes));
+}
+
+}  // namespace onnxc::shell
+
+onnxc_status* onnxc_load_embedded(const char* const* options, onnxc_program** program) {
+  using namespace onnxc;
+  return status_of([&] {
+    prepare_result(program, "program");
+    const RunOptions parsed = parse_run_options(settings_of(options));
+    *program = make_handle(shell::load_own_program(), parsed);
+  });
+}
+ONNXC_TAGGED_TWIN(onnxc_load_embedded);

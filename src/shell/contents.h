@@ -1,0 +1,20 @@
+// What `onnxc compile --emit so` has put into this library.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "program/shell_layout.h"
+#include "runtime/program.h"
+
+namespace onnxc::shell {
+
+const char* text(uint64_t ShellContents::* which);
+std::shared_ptr<const Program> load_own_program();
+
+}  // namespace onnxc::shell
+
+// Exports `function` a second time, under the name that will hold the tag.
+#define ONNXC_TAGGED_TWIN(function)                                                \
+  extern "C" decltype(function) function##_twin asm(#function "_" ONNXC_SHELL_TAG) \
+      __attribute__((alias(#function)))

@@ -1,0 +1,21 @@
+import numpy as np
+import onnx
+import pytest
+
+from harness.native import EXAMPLES, install
+from harness.small_models import by_onnx_runtime
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="session")
+def digit(tmp_path_factory):
+    """The digit reader, a file with a raw image, and the scores that ONNX Runtime gives that."""
+    model = EXAMPLES / "digits/digits.onnx"
+    image = np.loadtxt(EXAMPLES / "digits/sample.txt", np.float32).reshape(1, 1, 8, 8)
+    path = tmp_path_factory.mktemp("digit") / "image.bin"
+    image.tofile(path)
+    return model, path, by_onnx_runtime(onnx.load(model), image=image)[0]

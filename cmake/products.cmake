@@ -1,4 +1,4 @@
-# Links the folders' static libraries into what users get. 
+# Links the folders' static libraries into what users get.
 
 add_library(onnxc_fmt_inside OBJECT src/standalone/fmt_inside.cpp)
 target_link_libraries(onnxc_fmt_inside PRIVATE fmt::fmt)

@@ -78,6 +78,15 @@ class Provider(Backend):
             raise
 
 
+class BackendTest(onnx.backend.test.BackendTest):
+    @classmethod
+    def assert_similar_outputs(cls, ref_outputs, outputs, *arguments, **options):
+        """ONNX's own calls len() on a scalar in a sequence, so no backend could pass."""
+        if isinstance(ref_outputs, np.ndarray) and ref_outputs.ndim == 0:
+            ref_outputs, outputs = [ref_outputs], [outputs]
+        super().assert_similar_outputs(ref_outputs, outputs, *arguments, **options)
+
+
 @pytest.mark.parametrize(
     ("backend", "least"), [(onnxc.backend, 2200), (Provider, 1750)], ids=["backend", "provider"]
 )
@@ -85,7 +94,7 @@ def test_onnxs_own_backend_test(backend, least, tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_HOME", str(tmp_path))
     onnxruntime.set_default_logger_severity(4)
     with warnings.catch_warnings(action="ignore"):  # The cases overflow on purpose.
-        tests = onnx.backend.test.BackendTest(backend)
+        tests = BackendTest(backend)
     for name, mode in excuses():
         if mode == "compiled":
             tests.exclude(f"^test_{name.rpartition('/')[2]}_cpu$")

@@ -18,7 +18,7 @@ install(TARGETS ${c_libraries} EXPORT onnxc DESTINATION lib)
 install(EXPORT onnxc NAMESPACE onnxc:: FILE onnxc-config.cmake DESTINATION lib/cmake/onnxc)
 write_basic_package_version_file(onnxc-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/onnxc-config-version.cmake DESTINATION lib/cmake/onnxc)
-install(DIRECTORY include/ DESTINATION include PATTERN .clang-tidy EXCLUDE)
+install(DIRECTORY include/ DESTINATION include)
 
 if(ONNXC_COMPILER)
   set_target_properties(onnxc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -92,5 +93,6 @@ const char* omCompilationInfo(void);
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 
 #endif

@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -175,5 +176,6 @@ onnxc_status* onnxc_load_embedded(const char* const* options, onnxc_program** pr
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 
 #endif

@@ -138,8 +138,9 @@ class Context {
   template <class Elements>
   void set_input(const std::string& name, Elements& elements, const std::vector<int64_t>& shape) {
     using T = std::remove_const_t<std::remove_pointer_t<decltype(std::data(elements))>>;
-    set_input(name, {type_of<T>(), shape.size(), shape.data(), std::data(elements),
-                     std::size(elements) * sizeof(T), ONNXC_TENSOR, 0, nullptr});
+    set_input(name, {type_of<T>(), shape.size(), shape.data(),
+                     static_cast<const void*>(std::data(elements)), std::size(elements) * sizeof(T),
+                     ONNXC_TENSOR, 0, nullptr});
   }
 
   template <class Elements>

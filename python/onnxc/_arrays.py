@@ -1,6 +1,7 @@
 """Brings tensors that are not dense arrays of NumPy's own types into ONNX's form, and back."""
 
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ Stored = tuple[str, tuple[int, ...], Array | list[str | bytes]]
 
 
 def from_dlpack(tensor: Any) -> Array:
-    """Shares the tensor's memory."""
+    """Shares the memory of a tensor, or of a capsule."""
+    if not hasattr(tensor, "__dlpack__"):
+        capsule = tensor
+        tensor = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
     try:
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError) as numpys_refusal:  # NumPy lacks bfloat16 and float8.
@@ -40,14 +44,15 @@ def from_python(value: Any, wanted: ElementType) -> Array:
     return natural
 
 
-def as_array(value: Any, wanted: ElementType) -> Array:
+def view_of(value: Any) -> Array | None:
+    """None for what has no memory of its own to share, such as a list."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     if hasattr(value, "__dlpack__") and not hasattr(value, "_onnxc_value"):
         return from_dlpack(value)
     if hasattr(value, "__array__") or isinstance(value, memoryview):
         return np.asarray(value)
-    return from_python(value, wanted)
+    return None
 
 
 def store(array: Array) -> Stored:
@@ -69,7 +74,8 @@ def store(array: Array) -> Stored:
 def try_to_store(value: Any, wanted: str) -> Stored | str:
     """Or else what is wrong with it, for a message that names the input."""
     try:
-        return store(as_array(value, BY_NAME[wanted]))
+        view = view_of(value)
+        return store(from_python(value, BY_NAME[wanted]) if view is None else view)
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
         return str(error)
 

@@ -1,6 +1,6 @@
 """What a program says of its inputs, its outputs and its model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,8 @@ class Port:
 
     name: str
     type: str  # "tensor(float)", "seq(map(int64,tensor(float)))"
-    shape: list[int | str | None]  # Empty for a scalar, a container, or an unknown rank.
+    # Empty for a scalar, a container, or an unknown rank.
+    shape: list[int | str | None] = field(hash=False)
     dtype: np.dtype[Any]  # Of its tensors.
     has_default: bool  # Whether an initializer stands in for the input when it is left out.
 

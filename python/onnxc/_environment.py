@@ -41,6 +41,10 @@ def set_default_logger_verbosity(verbosity: int) -> None:
     """As above."""
 
 
+def preload_dlls(*arguments: object, **options: object) -> None:
+    """There are no GPU libraries to load."""
+
+
 def replace_onnxruntime() -> None:
     """Makes every later `import onnxruntime` give onnxc, for packages that you cannot edit."""
     own = sys.modules["onnxc"]

@@ -4,6 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from onnxc import _core
@@ -128,18 +129,19 @@ class InferenceSession:
         inputs, outputs = iobinding._inputs, iobinding._outputs
         overwritten = iobinding._overwritten(self._variants.cache_inputs)
         memory = {name: array for name, array in outputs.items() if array is not None}
-        iobinding._results = self._session_for(inputs, overwritten).run(
+        results = self._session_for(inputs, overwritten).run(
             list(outputs), inputs, memory, run_options and stop_flag_of(run_options)
         )
+        iobinding._results = dict(zip(outputs, results, strict=True))
 
     def get_inputs(self) -> list[Port]:
-        return list(self._inputs)
+        return [replace(port, shape=list(port.shape)) for port in self._inputs]
 
     def get_outputs(self) -> list[Port]:
-        return list(self._outputs)
+        return [replace(port, shape=list(port.shape)) for port in self._outputs]
 
     def get_overridable_initializers(self) -> list[Port]:
-        return list(self._overridable)
+        return [replace(port, shape=list(port.shape)) for port in self._overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(*self._usual.about())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxc._arrays import Array
+from onnxc._arrays import Array, view_of
 from onnxc._element_types import element_type as element_type_of
 from onnxc._ort_value import OrtValue, array_at, content_of, require_cpu
 from onnxc.errors import refusal
@@ -28,10 +28,14 @@ class IOBinding:
         self._outputs: dict[str, Array | None] = {}  # None leaves the memory to each run.
         self._input_spans: dict[str, Span] = {}
         self._output_spans: dict[str, Span] = {}
-        self._results: list[Any] = []
+        self._results: dict[str, Any] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self._check_name(name, self._input_names, "input")
+        if isinstance(arr_on_cpu, OrtValue):
+            arr_on_cpu = content_of(arr_on_cpu)
+        if (view := view_of(arr_on_cpu)) is not None:  # To see where it lies.
+            arr_on_cpu = view
         self._inputs[name] = arr_on_cpu
         self._input_spans.pop(name, None)
         # Any other array is copied before the run starts.
@@ -74,11 +78,14 @@ class IOBinding:
         self._bind_output(name, content_of(ortvalue))
 
     def get_outputs(self) -> list[OrtValue]:
-        """Those of the last run, in the order in which they were bound."""
-        return [OrtValue(result) for result in self._results]
+        """In the order in which they were bound. One with no memory is empty until a run."""
+        return [OrtValue(result) for result in self._results.values()]
+
+    get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [each.copy() if isinstance(each, np.ndarray) else each for each in self._results]
+        results = self._results.values()
+        return [each.copy() if isinstance(each, np.ndarray) else each for each in results]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -87,7 +94,7 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
         self._output_spans.clear()
-        self._results = []
+        self._results.clear()
 
     def synchronize_inputs(self) -> None:
         """The CPU has nothing to wait for."""
@@ -102,7 +109,7 @@ class IOBinding:
             if not array.flags.carray or array.dtype != element.dtype or element.packed_bits:
                 message = f"output {name!r} needs dense, writable memory of whole bytes"
                 raise refusal("bad-input", message)
-        self._outputs[name] = array
+        self._outputs[name] = self._results[name] = array
         self._output_spans.pop(name, None)
         if array is not None:
             self._output_spans[name] = span_of(array)

@@ -1,6 +1,7 @@
 """ONNX Runtime's option classes. All are accepted; docs/python.md says which have an effect."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -11,6 +12,7 @@ from onnxc.errors import refusal
 CPU_PROVIDER = "CPUExecutionProvider"
 ONNXC_PROVIDER = "OnnxcExecutionProvider"
 _OWN_ENTRY = "onnxc."
+_OPTION_NAMES = _core.option_names()
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -84,6 +86,9 @@ def settings_of(options: Any, dimension_names: list[str]) -> Iterator[tuple[str,
     """From a SessionOptions of either module."""
     yield "threads", str(max(options.intra_op_num_threads, 0))
     if not isinstance(options, SessionOptions):
+        for name in _OPTION_NAMES:  # ONNX Runtime's object cannot list its entries.
+            with suppress(RuntimeError):
+                yield name, options.get_session_config_entry(_OWN_ENTRY + name)
         return
     yield from (("dim", f"{k}={size}") for k, size in options._dims.items() if k in dimension_names)
     for key, value in options._entries.items():

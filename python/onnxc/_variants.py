@@ -4,8 +4,8 @@ Initializers are constants, and inputs are read-only. A run that overrides an in
 a cache be updated in place, needs the model compiled again for that.
 """
 
-import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from onnxc import _core
@@ -14,12 +14,13 @@ from onnxc.errors import refusal
 
 Settings = list[tuple[str, str]]
 Key = tuple[frozenset[str], frozenset[str]]
+Identity = tuple[int, int, int, int] | None
 MOST_VARIANTS = 4  # Each holds the weights anew.
 
 
-def identity_of(path: str | None) -> tuple[int, int, int, int] | None:
+def identity_of(path: Path) -> Identity:
     try:
-        status = os.stat(path or "")  # noqa: PTH116
+        status = path.stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
@@ -33,8 +34,7 @@ class Variants:
     cache_inputs: frozenset[str] = frozenset()
     _model: _core.Model | None = None  # Kept only if another compile may be needed.
     _settings: Settings = field(default_factory=list)
-    _path: str | None = None
-    _identity: tuple[int, int, int, int] | None = None
+    _files: dict[Path, Identity] = field(default_factory=dict)
     _kept: frozenset[str] = frozenset()
     _others: dict[Key, _core.Session] = field(default_factory=dict)
 
@@ -48,9 +48,10 @@ class Variants:
         taken = {record[0] for record in usual.inputs()}
         ports = [Port.from_record(*r) for r in model.initialized_inputs() if r[0] not in taken]
         folded, caches = frozenset(port.name for port in ports), frozenset(model.cache_inputs())
-        path = path and os.path.realpath(path)
+        paths = [Path(each).resolve() for each in (path, *model.data_paths()) if each]
+        files = {each: identity_of(each) for each in paths}
         kept_model = model if folded or caches else None
-        return cls(usual, ports, folded, caches, kept_model, settings, path, identity_of(path))
+        return cls(usual, ports, folded, caches, kept_model, settings, files)
 
     def serving(self, overridden: frozenset[str], overwritten: frozenset[str]) -> _core.Session:
         if not overridden and not overwritten:
@@ -66,10 +67,11 @@ class Variants:
 
     def _compile(self, kept: frozenset[str], overwritten: frozenset[str]) -> _core.Session:
         assert self._model is not None
-        # The file is mapped: removing or replacing it does no harm, but writing into it does.
-        now, then = identity_of(self._path), self._identity
-        if now and then and now[:2] == then[:2] and now != then:
-            message = f"this run needs the model again, and {self._path!r} has been written to"
-            raise refusal("file-unreadable", message, "Make a new session.")
+        # The files are mapped: removing or replacing one does no harm, but writing into it does.
+        for path, then in self._files.items():
+            now = identity_of(path)
+            if now and then and now[:2] == then[:2] and now != then:
+                message = f"this run needs the model again, and {str(path)!r} has been written to"
+                raise refusal("file-unreadable", message, "Make a new session.")
         keeping = [("keep_input", name) for name in sorted(kept)]
         return self._model.compile([*self._settings, *keeping], sorted(overwritten))

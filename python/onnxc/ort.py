@@ -3,16 +3,19 @@
 import os
 import threading
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import onnxruntime
 
 from onnxc._installation import prefix
-from onnxc._program import ModelSource
+from onnxc._program import ModelSource, as_text
 from onnxc._session_options import ONNXC_PROVIDER
 from onnxc.errors import refusal
 
 NAME = ONNXC_PROVIDER
+_NO_FALLBACK = "session.disable_cpu_ep_fallback"
 _registering = threading.Lock()
+_written: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
 
 
 def library_path() -> str:
@@ -37,6 +40,15 @@ def devices() -> list[Any]:
         return registered()
 
 
+def write_entries(sess_options: Any, entries: dict[str, str]) -> None:
+    """Entries cannot be removed, so those of an earlier session on these options are emptied."""
+    earlier = _written.get(sess_options, {})
+    for key, value in (dict.fromkeys(earlier, "") | entries).items():
+        if earlier.get(key, "") != value:
+            sess_options.add_session_config_entry(key, value)
+    _written[sess_options] = entries
+
+
 def session(
     model: ModelSource, sess_options: Any = None, *, cpu_fallback: bool = True, **options: Any
 ) -> Any:
@@ -51,13 +63,10 @@ def session(
         sess_options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if sess_options.intra_op_num_threads > 0:
         options.setdefault("threads", sess_options.intra_op_num_threads)
-    if not cpu_fallback:
-        sess_options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     if not sess_options.has_providers():
         sess_options.add_provider_for_devices(offered, {})
-    for name, value in options.items():
-        if value is not None:
-            sess_options.add_session_config_entry(f"ep.{NAME.lower()}.{name}", str(value))
+    entries = {f"ep.{NAME.lower()}.{name}": value for name, value in as_text(options)}
+    write_entries(sess_options, entries if cpu_fallback else entries | {_NO_FALLBACK: "1"})
 
     if isinstance(model, bytearray | memoryview):
         model = bytes(model)

@@ -27,10 +27,12 @@ std::vector<std::optional<Datum>> read_inputs(const Session& session, nb::handle
                                               std::vector<nb::object>& kept) {
   std::vector<std::optional<Datum>> inputs(session.plan().inputs.size());
   for (const auto [name, value] : copy_of(given)) {
+    if (value.is_none()) continue;
     const size_t index = session.input_index(to_text(name));
     const plan::Port& port = session.plan().inputs[index];
     try {
-      if (!value.is_none()) inputs[index] = to_datum(value, port, kept);
+      inputs[index] = to_datum(value, port, kept);
+      let_one_element_be_a_scalar(port, inputs[index]);
     } catch (const Error& error) {
       throw unusable_input(port, error);
     }

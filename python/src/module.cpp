@@ -140,6 +140,7 @@ void define_model(nb::module_& module) {
           nb::keep_alive<0, 1>())
       .def("initialized_inputs", initialized_inputs)
       .def("dimension_names", dimension_names)
+      .def("data_paths", [](const Source& source) { return list_of(source.data_paths, to_str); })
       .def("cache_inputs",
            [](const Source& source) { return list_of(cache_inputs(source.model), to_str); })
       .def("compile", compile)
@@ -185,6 +186,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
   module.attr("version") = onnxc::version();
+  module.def("option_names", [] { return list_of(onnxc::option_names(), to_str); });
   module.def("view_dlpack", view_dlpack);
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())

@@ -55,6 +55,8 @@ std::optional<Tensor> try_borrow(nb::handle value) {
 Datum to_datum(nb::handle value, const plan::Port& port, std::span<const Container> containers,
                std::vector<nb::object>& kept) {
   if (containers.empty()) return to_tensor(value, port.dtype, kept);
+  if (nb::hasattr(value, "_onnxc_value"))  // An OrtValue.
+    return to_datum(nb::object(value.attr("_onnxc_value")), port, containers, kept);
   const auto item_of = [&](nb::handle item) {
     return to_datum(item, port, containers.subspan(1), kept);
   };

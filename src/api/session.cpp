@@ -53,6 +53,12 @@ std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_b
   return Program::load(read_program(MappedFile::borrow(lasting_bytes, nullptr)), linked_fallback());
 }
 
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input) {
+  if (port.ranked && port.extents.empty() && port.containers.empty() && input &&
+      input->is_tensor() && input->tensor().rank() == 1 && input->tensor().size() == 1)
+    input = input->tensor().reshaped({});
+}
+
 Session::Session(std::shared_ptr<const Program> program, const RunOptions& options)
     : program_(std::move(program)),
       plan_(program_->plan()),

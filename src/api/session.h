@@ -20,6 +20,10 @@ namespace onnxc {
 std::shared_ptr<const Program> load_program(const std::string& path);
 std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes);
 
+// ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
+// on that.
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input);
+
 // Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
 class Session {
  public:

@@ -56,14 +56,20 @@ constexpr auto kRows = std::to_array<Row>({
 });
 
 [[noreturn]] void refuse_unknown(const Setting& setting) {
-  std::string names = "threads, timeout";
-  for (const Row& row : kRows) names += fmt::format(", {}", row.name);
+  std::string names;
+  for (const std::string& name : option_names()) names += (names.empty() ? "" : ", ") + name;
   throw Error({.kind = Kind::BadArgument,
                .message = fmt::format("there is no option '{}'", setting.name),
                .expected = names});
 }
 
 }  // namespace
+
+std::vector<std::string> option_names() {
+  std::vector<std::string> names = {"threads", "timeout"};
+  for (const Row& row : kRows) names.emplace_back(row.name);
+  return names;
+}
 
 Options parse_options(const Settings& settings) {
   Options options;

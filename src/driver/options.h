@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "api/settings.h"
 #include "compiler/compile.h"
@@ -23,6 +24,7 @@ struct Options {
   bool cache = true;
 };
 
+std::vector<std::string> option_names();
 Options parse_options(const Settings& settings);  // Throws Kind::BadArgument.
 
 // "1x3x-1", where -1 leaves a size open; "" has rank 0. None if it is not of this form.

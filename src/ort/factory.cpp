@@ -53,7 +53,8 @@ class Factory : public OrtEpFactory {
                                     OrtEp** made) noexcept {
     const Api api = static_cast<Factory*>(self)->api_;
     *made = nullptr;
-    return api.status_of([&] { *made = new Provider(api, options, logger); });
+    return api.status_of(
+        [&] { *made = std::make_unique<Provider>(api, options, logger).release(); });
   }
 
   Api api_;

@@ -5,19 +5,13 @@
 #include <utility>
 
 #include "driver/driver.h"
-#include "ort/graph_reader.h"
 #include "ort/values.h"
 
 namespace onnxc::ort {
 namespace {
 
-std::shared_ptr<const Program> compile_graph(Api api, const OrtGraph* graph,
-                                             const OrtNode* fused_node, const Options& options,
+std::shared_ptr<const Program> compile_graph(onnx::Model model, const Options& options,
                                              const std::function<void(std::string_view)>& warn) {
-  onnx::Model model = read_graph(api, graph);
-  model.graph.value_info.clear();
-  model.graph.inputs = inputs_of(api, fused_node);
-  model.graph.outputs = outputs_of(api, fused_node);
   const onnx::ModelFiles source = onnx::as_files(std::move(model));
   std::shared_ptr<const Program> program = compile_and_load(source, options, warn);
 
@@ -53,11 +47,15 @@ class KernelOutputs final : public OutputMemory {
 
 }  // namespace
 
-FusedGraph::FusedGraph(Api api, const OrtGraph* graph, const OrtNode* fused_node,
-                       const Options& options, const std::function<void(std::string_view)>& warn)
-    : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
-      api_(api),
-      session_(compile_graph(api, graph, fused_node, options, warn), options.run) {
+FusedGraph::FusedGraph(Api api, onnx::Model model, const Options& options, bool in_body,
+                       const std::function<void(std::string_view)>& warn)
+    : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION}, api_(api) {
+  try {
+    session_.emplace(compile_graph(std::move(model), options, warn), options.run);
+  } catch (const Error& error) {
+    if (!in_body) throw;
+    faults_ = error.diagnostics();
+  }
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;
@@ -70,12 +68,15 @@ FusedGraph::FusedGraph(Api api, const OrtGraph* graph, const OrtNode* fused_node
 }
 
 void FusedGraph::compute(OrtKernelContext* context) const {
-  std::vector<std::optional<Datum>> inputs(session_.plan().inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
+  if (!session_) throw Error(faults_);
+  std::vector<std::optional<Datum>> inputs(session_->plan().inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] =
         read_input(api_, api_.get<const OrtValue*>(api_->KernelContext_GetInput, context, i));
+    let_one_element_be_a_scalar(session_->plan().inputs[i], inputs[i]);
+  }
   KernelOutputs memory(api_, context);
-  const std::vector<Datum> outputs = session_.run(inputs, &memory);
+  const std::vector<Datum> outputs = session_->run(inputs, &memory);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& tensor = outputs[i].tensor();
     if (tensor.dtype() == DType::String)

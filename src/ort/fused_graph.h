@@ -3,21 +3,23 @@
 
 #include "api/session.h"
 #include "driver/options.h"
+#include "onnx/model.h"
 #include "ort/ort_api.h"
 
 namespace onnxc::ort {
 
 class FusedGraph : public OrtNodeComputeInfo {
  public:
-  // `fused_node` stands for `graph`, and gives the order of inputs and outputs.
-  FusedGraph(Api api, const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
+  // A fault in a body, which may never run, is kept for the first run that does.
+  FusedGraph(Api api, onnx::Model model, const Options& options, bool in_body,
              const std::function<void(std::string_view)>& warn);
 
  private:
   void compute(OrtKernelContext* context) const;
 
   Api api_;
-  Session session_;
+  std::optional<Session> session_;
+  std::vector<Diagnostic> faults_;
 };
 
 }  // namespace onnxc::ort

@@ -100,8 +100,7 @@ class GraphReader {
   onnx::Graph read(const OrtGraph* source) && {
     const bool is_body = outer_ != nullptr;
     if (is_body) {
-      graph_.inputs = describe(
-          api_, api_.list<OrtValueInfo>(api_->Graph_GetNumInputs, api_->Graph_GetInputs, source));
+      graph_.inputs = inputs_of(api_, source);
       for (const OrtValueInfo* info : api_.list<OrtValueInfo>(api_->Graph_GetNumInitializers,
                                                               api_->Graph_GetInitializers, source))
         add_initializer(info);
@@ -197,6 +196,11 @@ onnx::Node read_node(Api api, const OrtNode* node) { return GraphReader(api, nul
 
 std::vector<const OrtNode*> nodes_of(Api api, const OrtGraph* graph) {
   return api.list<OrtNode>(api->Graph_GetNumNodes, api->Graph_GetNodes, graph);
+}
+
+std::vector<onnx::ValueInfo> inputs_of(Api api, const OrtGraph* graph) {
+  return describe(api,
+                  api.list<OrtValueInfo>(api->Graph_GetNumInputs, api->Graph_GetInputs, graph));
 }
 
 std::vector<onnx::ValueInfo> inputs_of(Api api, const OrtNode* node) {

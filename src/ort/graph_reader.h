@@ -15,6 +15,7 @@ onnx::Model read_graph(Api api, const OrtGraph* graph);
 
 onnx::Node read_node(Api api, const OrtNode* node);
 std::vector<const OrtNode*> nodes_of(Api api, const OrtGraph* graph);
+std::vector<onnx::ValueInfo> inputs_of(Api api, const OrtGraph* graph);
 std::vector<onnx::ValueInfo> inputs_of(Api api, const OrtNode* node);
 std::vector<onnx::ValueInfo> outputs_of(Api api, const OrtNode* node);
 

@@ -67,7 +67,7 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
                    .message = "onnxc writes no EPContext nodes: they put native code in a model",
                    .advice = "Its compile cache makes the next session start as quickly."});
     }
-    if (!key.starts_with(prefix)) continue;
+    if (!key.starts_with(prefix) || *values[i] == '\0') continue;
     const Setting setting = {std::string(key.substr(prefix.size())), values[i]};
     if (setting.is("explain")) {
       explain_ = setting.flag();
@@ -76,6 +76,13 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
     }
   }
   options_ = parse_options(settings);
+  const DefineOptions& define = options_.compile.define;
+  if (!define.shapes.empty() || !define.dims.empty() || !define.kept_inputs.empty()) {
+    throw Error(
+        {.kind = Kind::BadArgument,
+         .message = "the provider has no option 'shape', 'dim' or 'keep_input'",
+         .advice = "The inputs are ONNX Runtime's: fix sizes with its free dimension overrides."});
+  }
 }
 
 // ONNX Runtime answers a failure here by running the model without the provider. So the provider
@@ -105,7 +112,11 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph) 
   const onnx::Model model = read_graph(api_, graph);
   // A body comes before its parent, and must stay whole if the parent is to be claimed.
   const auto* parent = api_.get<const OrtNode*>(api_->Graph_GetParentNode, graph);
-  if (parent != nullptr && why_unknown(read_node(api_, parent), Catalog(model)).empty()) return {};
+  in_body_ = parent != nullptr;
+  if (!in_body_) {
+    for (const onnx::ValueInfo& input : inputs_of(api_, graph)) checked_inputs_.insert(input.name);
+  }
+  if (in_body_ && why_unknown(read_node(api_, parent), Catalog(model)).empty()) return {};
 
   for (const onnx::Node& node : model.graph.nodes) refuse_own_context(node);
   Partition chosen = partition(model);
@@ -119,14 +130,27 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph) 
   return std::move(chosen.groups);
 }
 
+// ONNX Runtime checks the sizes of the model's own inputs. Those of all else may be stale hints.
+onnx::Model Provider::model_of(const OrtGraph* graph, const OrtNode* fused_node) const {
+  onnx::Model model = read_graph(api_, graph);
+  model.graph.value_info.clear();
+  model.graph.inputs = inputs_of(api_, fused_node);
+  model.graph.outputs = outputs_of(api_, fused_node);
+  for (auto& [name, type] : model.graph.inputs) {
+    if (!type.shape || (type.containers.empty() && checked_inputs_.contains(name))) continue;
+    for (onnx::Dimension& dimension : *type.shape) dimension.value.reset();
+  }
+  return model;
+}
+
 void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes,
                        OrtNodeComputeInfo** results) {
   if (refusal_) std::rethrow_exception(refusal_);
   const auto warn = [this](std::string_view text) { log(ORT_LOGGING_LEVEL_WARNING, text); };
   std::vector<std::unique_ptr<FusedGraph>> compiled;
   for (size_t i = 0; i < graphs.size(); ++i)
-    compiled.push_back(
-        std::make_unique<FusedGraph>(api_, graphs[i], fused_nodes[i], options_, warn));
+    compiled.push_back(std::make_unique<FusedGraph>(api_, model_of(graphs[i], fused_nodes[i]),
+                                                    options_, in_body_, warn));
   for (size_t i = 0; i < graphs.size(); ++i) results[i] = compiled[i].release();
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "driver/options.h"
+#include "onnx/model.h"
 #include "ort/ort_api.h"
 
 namespace onnxc::ort {
@@ -22,6 +23,7 @@ class Provider : public OrtEp {
   void read_options(const OrtSessionOptions* session_options);
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
   std::vector<std::vector<size_t>> choose_groups(const OrtGraph* graph);
+  onnx::Model model_of(const OrtGraph* graph, const OrtNode* fused_node) const;
   void compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes,
                OrtNodeComputeInfo** results);
   void log(OrtLoggingLevel level, std::string_view text);
@@ -32,6 +34,8 @@ class Provider : public OrtEp {
   bool explain_ = false;
   std::set<std::string, std::less<>> logged_;  // A graph may be offered more than once.
   std::exception_ptr refusal_;
+  std::set<std::string> checked_inputs_;
+  bool in_body_ = false;  // Of the graph that was offered last, and is compiled next.
 };
 
 }  // namespace onnxc::ort

@@ -224,7 +224,8 @@ TEST(CApiAlone, ContainersAndStringsPassBothWays) {
   onnxc::Context context(compile("words"));
   const std::array<const char*, 2> words = {"one", "two"};
   const int64_t count = 2;
-  const onnxc_value item = {ONNXC_STRING, 1, &count, words.data(), sizeof(words)};
+  const onnxc_value item = {ONNXC_STRING, 1, &count, static_cast<const void*>(words.data()),
+                            sizeof(words)};
   context.set_input("list", {.kind = ONNXC_SEQUENCE, .item_count = 1, .items = &item});
   context.set_input("more", words, {2});
   context.run();

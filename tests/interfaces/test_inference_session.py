@@ -22,6 +22,7 @@ from harness.small_models import (
     save,
     sum_and_difference,
     with_default,
+    with_external_data,
 )
 
 A, B = random(2, 2), random(2, 2, seed=1)
@@ -102,6 +103,21 @@ def test_the_model_may_be_removed_but_not_written_to(tmp_path):
     assert session.run(None, {"x": [1, 2, 3]})[0].tolist() == [11, 22, 33]
 
 
+def test_external_data_may_not_be_written_to_either(tmp_path):
+    model, data = with_external_data(with_default(), "weights.bin")
+    (tmp_path / "weights.bin").write_bytes(data)
+    session = onnxc.InferenceSession(save(model, tmp_path / "a.onnx"))
+    (tmp_path / "weights.bin").write_bytes(b"")
+    with pytest.raises(onnxc.Error, match=r"weights\.bin' has been written to"):
+        session.run(None, {"x": [1, 2, 3], "offset": [0, 0, 0]})
+
+
+def test_loose_feeds(module):
+    model = parse("scale (float[2, 2] x, float s) => (float[2, 2] y) { y = Mul(x, s) }")
+    [y] = session_of(module, model).run(None, {"x": A, "s": np.float32([2]), "unknown": None})
+    np.testing.assert_array_equal(y, 2 * A)
+
+
 def test_exceptions(module, tmp_path):
     session, errors = session_of(module, sum_and_difference()), exceptions_of(module)
     with pytest.raises(ValueError, match="right"):
@@ -150,8 +166,8 @@ def test_a_provider_that_is_not_available_gives_a_warning(module):
     assert module.get_device() == "CPU"
 
 
-def test_onnxcs_own_options_pass_through():
-    options = onnxc.SessionOptions()
+def test_onnxcs_own_options_pass_through(module):
+    options = module.SessionOptions()
     options.add_session_config_entry("onnxc.dim", "batch=2")
     assert session_of(onnxc, dense(), options).get_inputs()[0].shape == [2, 37]
     with pytest.raises(ValueError, match="no option 'speed'"):
@@ -180,6 +196,7 @@ def test_ort_values(module):
     assert (value.shape(), value.data_type(), value.element_type()) == ([2, 2], "tensor(float)", 1)
     assert (value.data_ptr(), value.tensor_size_in_bytes()) == (array.ctypes.data, 16)
     assert (value.device_name(), value.is_tensor(), value.has_value()) == ("cpu", True, True)
+    assert module.OrtValue.from_dlpack(array.__dlpack__()).data_ptr() == value.data_ptr()
     value.update_inplace(B)
     np.testing.assert_array_equal(array, B)
     session = session_of(module, sum_and_difference())

@@ -31,6 +31,7 @@ def test_bound_memory_serves_many_runs(module):
     outputs = {"difference": difference, "sum": None}
     session, binding = bound(module, sum_and_difference(), {"left": left}, outputs)
     binding.bind_ortvalue_input("right", module.OrtValue.ortvalue_from_numpy(B))
+    assert binding.get_outputs()[0].data_ptr() == difference.ctypes.data
     for _ in range(2):
         left += 1
         binding.synchronize_inputs()

@@ -117,6 +117,33 @@ def test_control_flow(condition):
     assert (fused, left) == ([["Mul"], ["Sin"], ["Sub"]], ["If", "Twice"])
 
 
+def test_a_faulty_branch_fails_only_when_it_runs():
+    model = parse(
+        """faulty (float[3] x, bool c) => (float[n] y) {
+        y = If(c) <then_branch = yes () => (float[3] p) { p = test.custom.Twice(x) },
+                   else_branch = no () => (float[1] q) { q = Gather(x, far) }> }""",
+        far=np.int64([7]),
+    )
+    split_of(model, x=random(3), c=np.array(True))
+    with pytest.raises(InvalidArgument, match="index-out-of-range"):
+        onnxc.ort.session(model, options()).run(None, {"x": random(3), "c": np.array(False)})
+
+
+def test_stale_sizes_at_a_border_do_no_harm():
+    model = parse("""stale (float[n] x, float s) => (float[n] y) <float[1] a, float[1] b> {
+        a = Sin(x)  b = test.custom.Twice(a)  y = Mul(b, s) }""")
+    assert split_of(model, x=random(3), s=random(1)) == ([["Mul"], ["Sin"]], ["Twice"])
+
+
+def test_settings_do_not_outlast_their_session():
+    given = options()
+    with pytest.raises(Exception, match="free dimension overrides"):
+        onnxc.ort.session(dense(), given, cpu_fallback=False, dims={"batch": 2})
+    model = parse("split (float[2] x) => (float[2] y) { a = Sin(x)  y = test.custom.Twice(a) }")
+    model.opset_import.append(helper.make_opsetid("test.custom", 1))
+    assert onnxc.ort.session(model, given).run(None, {"x": [0, 0]})[0].tolist() == [0, 0]
+
+
 def test_only_tensors_leave_a_fused_graph():
     model = parse("""lists (float[n, 37] x) => (seq(float[n, 37]) kept, float[n, 37] y) {
         a = Sin(x)  kept = SequenceConstruct(a, x)

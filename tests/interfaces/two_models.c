@@ -5,6 +5,7 @@
 
 OMTensorList* run_main_graph_pair(OMTensorList* inputs);
 OMTensorList* run_main_graph_neg(OMTensorList* inputs);
+/* NOLINTNEXTLINE(readability-identifier-naming): onnx-mlir's name. */
 const char* const* omQueryEntryPoints_neg(int64_t* count);
 onnxc_status* onnxc_load_embedded_neg(const char* const* options, onnxc_program** program);
 

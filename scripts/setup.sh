@@ -40,7 +40,6 @@ lint    clang-format-22     program  clang-format-22
 lint    clang-tidy-22       program  clang-tidy-22
 python  python3-venv        module   ensurepip
 python  python3-dev         python_header  Python.h
-python  patchelf            program  patchelf
 bench   python3-venv        module   ensurepip
 '
 

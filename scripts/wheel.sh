@@ -6,4 +6,4 @@ python=$1 folder=$2
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 "$python" -m pip wheel --quiet --no-deps --wheel-dir "$work" "$(dirname "${BASH_SOURCE[0]}")/.."
-"$python" -m auditwheel repair --wheel-dir "$folder" "$work"/*.whl
+PATH=$(dirname "$python"):$PATH "$python" -m auditwheel repair --wheel-dir "$folder" "$work"/*.whl

@@ -133,19 +133,25 @@ class Flags {
     return *this;
   }
 
-  Flags& running() {
+  Flags& feeding() {
     group_ = kRunGroup;
     Arguments& a = arguments_;
     repeated("--input", "SPEC", "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.pb, 2x2xf32=@x.bin",
              append_to(a.input_specs));
     repeated("--inputs", "DIR", "Read input_0.pb, input_1.pb, ... from DIR",
              append_to(a.inputs_folders));
+    add_threads_flag(app_, a.threads)->group(group_);
+    return *this;
+  }
+
+  Flags& running() {
+    feeding();
+    Arguments& a = arguments_;
     repeated("--output", "SPEC", "The next output: - prints, @FILE writes, +FILE appends",
              append_to(a.output_specs));
     value("--outputs", a.outputs_folder, "DIR", "Write output_0.pb, output_1.pb, ... into DIR");
     value("--output-max-element-count", a.printed_elements, "N", "Print at most N elements (1024)")
         ->check(finite_and_not_negative());
-    add_threads_flag(app_, a.threads)->group(group_);
     choice("--device", {"local-task", "local-sync"}, "local-sync runs on one thread",
            [&a](const std::string& device) {
              if (device == "local-sync") a.threads = 1;
@@ -169,6 +175,25 @@ class Flags {
   Flags& inspecting() {
     group_ = "Inspecting";
     return toggle("--nodes", arguments_.nodes, "List each node with its inferred types").json();
+  }
+
+  Flags& tracing() {
+    group_ = kRunGroup;
+    return toggle("--trace", arguments_.trace_steps, "Print each step, and flag the first NaN");
+  }
+
+  Flags& bisecting() { return judging().json(); }
+
+  Flags& reducing() {
+    group_ = "Reducing";
+    DebugArguments& debug = arguments_.debug;
+    value("-o,--output", arguments_.output_path, "OUT", "The .onnx file to write")->required();
+    value("--command", debug.command, "TEXT",
+          "A shell command that fails, with {model} and perhaps {inputs} in it");
+    value("--match", debug.match, "TEXT", "It fails alike if it prints this");
+    value("--time-limit", debug.time_limit, "S", "A try that takes longer is a hang (60)")
+        ->check(finite_and_not_negative());
+    return judging();
   }
 
  private:
@@ -201,6 +226,18 @@ class Flags {
     threshold("--expected-rtol", thresholds.rtol, "Relative");
     choice("--equality-mode", {"approximate", "exact"}, "exact compares bytes",
            [&thresholds](const std::string& mode) { thresholds.exact = mode == "exact"; });
+    return *this;
+  }
+
+  Flags& judging() {
+    group_ = kCompareGroup;
+    DebugArguments& debug = arguments_.debug;
+    choice("--reference", {"evaluator", "onnxruntime"}, "What gives the right values (evaluator)",
+           [&debug](const std::string& name) { debug.against_onnx_runtime = name != "evaluator"; });
+    value("--python", debug.python, "FILE", "A Python that has ONNX Runtime ($ONNXC_PYTHON)");
+    value("--tolerance", debug.tolerance, "X",
+          "The error allowed, as a share of a tensor's size (0.001 for f32)")
+        ->check(finite_and_not_negative());
     return *this;
   }
 
@@ -257,13 +294,24 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
       .writing()
       .compiling();
-  Flags(app, arguments, Command::Run, "run", "Run a model or a program").running().compiling();
+  Flags(app, arguments, Command::Run, "run", "Run a model or a program")
+      .running()
+      .tracing()
+      .compiling();
   Flags(app, arguments, Command::Bench, "bench", "Time it, making up inputs if none are given")
       .timing()
       .running()
       .compiling();
   Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
       .inspecting()
+      .compiling();
+  Flags(app, arguments, Command::Bisect, "bisect", "Name the first node whose values go wrong")
+      .bisecting()
+      .feeding()
+      .compiling();
+  Flags(app, arguments, Command::Reduce, "reduce", "Shrink a failing model to one that fails alike")
+      .reducing()
+      .feeding()
       .compiling();
   app.add_subcommand("operators", "List the operators: domain, name and first opset")
       ->callback([&arguments] { arguments.command = Command::Operators; });
@@ -285,7 +333,8 @@ std::optional<Arguments> parse_arguments(const Words& words) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("start with a command: compile, run, bench, inspect, operators or peak");
+    throw UsageError(
+        "start with a command: compile, run, bench, inspect, bisect, reduce, operators or peak");
   return arguments;
 }
 

@@ -20,7 +20,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : uint8_t { Compile, Run, Bench, Inspect, Operators, Peak };
+enum class Command : uint8_t { Compile, Run, Bench, Inspect, Bisect, Reduce, Operators, Peak };
 
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
 struct Thresholds {
@@ -30,6 +30,16 @@ struct Thresholds {
   double f64 = 1e-4;
   double rtol = 1e-5;
   bool exact = false;  // Compare bytes instead.
+};
+
+// For `bisect` and `reduce`.
+struct DebugArguments {
+  bool against_onnx_runtime = false;  // If not, the evaluator is the reference.
+  std::string python;
+  std::optional<double> tolerance;
+  std::string command;
+  std::string match;
+  double time_limit = 60;
 };
 
 struct Arguments {
@@ -57,6 +67,8 @@ struct Arguments {
   std::string outputs_folder;
   Thresholds thresholds;
   int64_t printed_elements = 1024;
+  bool trace_steps = false;
+  DebugArguments debug;
 
   double seconds = 2;
   int callers = 1;

@@ -9,6 +9,8 @@ ExitStatus compile_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
+ExitStatus bisect_command(const Arguments& arguments);
+ExitStatus reduce_command(const Arguments& arguments);
 ExitStatus operators_command();
 ExitStatus peak_command(const Arguments& arguments);
 

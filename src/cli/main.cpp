@@ -17,6 +17,10 @@ ExitStatus dispatch(const Arguments& arguments) {
       return bench_command(arguments);
     case Command::Inspect:
       return inspect_command(arguments);
+    case Command::Bisect:
+      return bisect_command(arguments);
+    case Command::Reduce:
+      return reduce_command(arguments);
     case Command::Operators:
       return operators_command();
     case Command::Peak:

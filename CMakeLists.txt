@@ -61,7 +61,10 @@ if(ONNXC_COMPILER)
   onnxc_folder(compiler USES fallback passes schedule llvm PRIVATE ${XXHASH_LIBRARY})
   target_link_options(onnxc_compiler INTERFACE -Wl,--build-id)  # The compile cache is keyed by it.
   onnxc_folder(driver USES api compiler PRIVATE nlohmann_json::nlohmann_json)
-  onnxc_folder(debug USES driver PRIVATE nlohmann_json::nlohmann_json)
+  onnxc_folder(cases USES driver)
+  onnxc_folder(peers USES cases PRIVATE ${RE2_LIBRARY})
+  onnxc_embed_text(peers run_onnx_runtime.py kRunOnnxRuntimePy)
+  onnxc_folder(debug USES peers PRIVATE nlohmann_json::nlohmann_json)
   onnxc_folder(cli USES debug PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 endif()
 

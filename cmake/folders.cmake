@@ -13,3 +13,18 @@ function(onnxc_folder name)
   target_include_directories(onnxc_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(onnxc_${name} PUBLIC ${folder_USES} ${folder_PUBLIC} PRIVATE ${folder_PRIVATE})
 endfunction()
+
+# Gives the library of FOLDER the contents of one of its files, as `const char* const onnxc::NAME`.
+function(onnxc_embed_text folder file name)
+  set(path ${PROJECT_SOURCE_DIR}/src/${folder}/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  set(source ${PROJECT_BINARY_DIR}/embedded/${file}.cpp)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+namespace onnxc {
+extern const char* const @name@;
+const char* const @name@ = R"embedded(@text@)embedded";
+}  // namespace onnxc
+]])
+  target_sources(onnxc_${folder} PRIVATE ${source})
+endfunction()

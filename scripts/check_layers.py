@@ -30,6 +30,8 @@ LAYERS = """
     llvm
     compiler
     driver
+    cases
+    peers
     suite debug
     cli ort onednn
 """

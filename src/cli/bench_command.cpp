@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <utility>
 
+#include "cases/made_up_inputs.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/invocation.h"
-#include "cli/made_up_inputs.h"
 #include "cli/outputs.h"
 #include "cli/reports.h"
 #include "cli/stopwatch.h"

@@ -15,16 +15,6 @@ size_t count_characters(std::string_view utf8) {
 
 }  // namespace
 
-std::string join(std::span<const std::string> items, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < items.size(); ++i) text.append(i == 0 ? "" : separator).append(items[i]);
-  return text;
-}
-
-std::string count_of(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string format_bytes(int64_t bytes) {
   const auto size = static_cast<double>(bytes);
   if (bytes < 1024) return fmt::format("{} B", bytes);

@@ -2,17 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "support/phrases.h"
+
 namespace onnxc::cli {
 
-std::string join(std::span<const std::string> items, std::string_view separator);
-
-std::string count_of(size_t count, std::string_view noun);  // "1 input", "2 inputs"
-std::string format_bytes(int64_t bytes);                    // "97.4 MB"
+std::string format_bytes(int64_t bytes);  // "97.4 MB"
 
 using Table = std::vector<std::vector<std::string>>;
 

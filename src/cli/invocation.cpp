@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <set>
 #include <string_view>
 
 #include "cli/inputs.h"
@@ -16,48 +14,7 @@
 namespace onnxc::cli {
 namespace {
 
-using Need = InputSlot::Need;
-
-std::vector<InputSlot> slots_of(const onnx::Graph& graph, const std::vector<std::string>& kept) {
-  std::set<std::string_view> initialized;
-  for (const onnx::NamedTensor& initializer : graph.initializers)
-    initialized.insert(initializer.name);
-  std::vector<InputSlot> slots;
-  for (const onnx::ValueInfo& input : graph.inputs) {
-    Need need = Need::Required;
-    if (initialized.contains(input.name))
-      need = std::count(kept.begin(), kept.end(), input.name) != 0 ? Need::Kept : Need::Folded;
-    slots.push_back({input.name, need, input.type.containers, input.type.dtype});
-  }
-  return slots;
-}
-
-std::vector<InputSlot> slots_of(const plan::Plan& plan) {
-  std::vector<InputSlot> slots;
-  for (const plan::Port& port : plan.inputs) {
-    const Need need = port.optional ? Need::Kept : Need::Required;
-    slots.push_back({port.name, need, port.containers, port.dtype});
-  }
-  for (const std::string& name : plan.folded_inputs) slots.push_back({name, Need::Folded});
-  return slots;
-}
-
-InputSet in_plan_order(const plan::Plan& plan, const GivenInputs& given) {
-  for (const std::string& name : plan.folded_inputs) {
-    if (!given.contains(name)) continue;
-    throw Error({.kind = Kind::BadInput,
-                 .message = fmt::format("input '{}' cannot be given: the program holds its "
-                                        "initializer as a constant",
-                                        name),
-                 .advice = fmt::format("Compile the model with --keep-input {}.", name)});
-  }
-  InputSet inputs;
-  for (const plan::Port& port : plan.inputs)
-    inputs.push_back(given.contains(port.name) ? given.at(port.name) : std::nullopt);
-  return inputs;
-}
-
-std::vector<InputSet> in_plan_order(const plan::Plan& plan, std::span<const GivenInputs> given) {
+std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {
   std::vector<InputSet> sets;
   for (const GivenInputs& set : given) sets.push_back(in_plan_order(plan, set));
   return sets;
@@ -76,7 +33,7 @@ Invocation load_program(const Arguments& arguments) {
   invocation.seconds = loading.seconds();
   const plan::Plan& plan = invocation.program->plan();
   check_function(arguments.function, plan.name);
-  invocation.input_sets = in_plan_order(plan, read_inputs(arguments, slots_of(plan)));
+  invocation.input_sets = sets_for(plan, read_inputs(arguments, slots_of(plan)));
   return invocation;
 }
 
@@ -99,16 +56,12 @@ Invocation compile_model(const Arguments& arguments) {
   std::vector<std::string>& kept = options.define.kept_inputs;
   const std::vector<InputSlot> slots = slots_of(model.graph, kept);
   const std::vector<GivenInputs> given = read_inputs(arguments, slots);
-  for (const InputSlot& slot : slots) {
-    const auto gives_it = [&](const GivenInputs& set) { return set.contains(slot.name); };
-    if (slot.need == Need::Folded && std::any_of(given.begin(), given.end(), gives_it))
-      kept.push_back(slot.name);
-  }
+  for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
 
   const Stopwatch compiling;
   const auto [program, found] = load_or_compile(source, options, cache_for(arguments));
   return {.program = program,
-          .input_sets = in_plan_order(program->plan(), given),
+          .input_sets = sets_for(program->plan(), given),
           .compiled = true,
           .cached = found,
           .seconds = read_seconds + compiling.seconds()};

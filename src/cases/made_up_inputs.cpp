@@ -1,38 +1,37 @@
-#include "cli/made_up_inputs.h"
+#include "cases/made_up_inputs.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "cases/index_bounds.h"
 #include "support/text.h"
 #include "tensor/rows.h"
 
-namespace onnxc::cli {
+namespace onnxc {
 namespace {
 
 bool mentions(std::string_view name, std::string_view word) {
   return lower_case(name).find(word) != std::string::npos;
 }
 
-// From "f32[batch,3,?]": "batch", "3" and "". All empty if a name is odd enough to hide the commas.
 std::vector<std::string> dimension_names(const plan::Port& port) {
-  const std::string_view declared = port.declared;
-  const size_t first = declared.find('[') + 1;
   std::vector<std::string> names;
-  for (const std::string_view name :
-       split(declared.substr(first, declared.rfind(']') - first), ","))
-    names.emplace_back(name == "?" ? "" : name);
-  if (names.size() != port.extents.size()) names.assign(port.extents.size(), "");
+  for (const plan::DeclaredAxis& axis : port.declared_axes)
+    names.push_back(axis.name == "?" ? "" : axis.name);
   return names;
 }
 
 int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name) {
   if (mentions(name, "batch") || (axis == 0 && extents.size() > 1)) return 1;
+  if (mentions(name, "past") && !mentions(name, "+")) return 0;
   const auto colours = [&](size_t at) { return extents[at] == 1 || extents[at] == 3; };
   if (extents.size() == 4 && (colours(1) || colours(3))) return 224;
   if (extents.size() >= 4 && axis == 1) return 3;  // Channels.
@@ -41,7 +40,8 @@ int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name)
 
 class InputMaker {
  public:
-  explicit InputMaker(const DefineOptions& sizes) {
+  InputMaker(const DefineOptions& sizes, std::map<std::string, int64_t> bounds)
+      : bounds_(std::move(bounds)) {
     for (const auto& [name, shape] : sizes.shapes) shapes_[name] = shape;
     for (const auto& [name, extent] : sizes.dims) dims_[name] = extent;
   }
@@ -84,21 +84,42 @@ class InputMaker {
     Tensor tensor = Tensor::zeros(port.dtype, std::move(shape));
     const bool real = is_float(port.dtype);
     if (!real && !is_integer(port.dtype) && port.dtype != DType::Bool) return tensor;
-    // A lone integer is more often a count than an index.
-    const bool ones =
-        mentions(port.name, "mask") || port.dtype == DType::Bool || (!real && tensor.size() == 1);
+    const std::function<double(int64_t)> element = elements_of(port.name, tensor);
     std::vector<double> row;
     for (int64_t first = 0; first < tensor.size(); first += std::ssize(row)) {
       row.resize(std::min<int64_t>(tensor.size() - first, 4096));
-      for (double& value : row) value = ones ? 1 : (real ? next_fraction() : next_bit());
+      for (int64_t i = 0; i < std::ssize(row); ++i) row[i] = element(first + i);
       write_row(tensor, first, row);
     }
     return tensor;
   }
 
   // The standard fixes the engine's numbers, but not those of its distributions.
-  double next_fraction() { return static_cast<double>(random_()) / 0x1p32; }
-  double next_bit() { return static_cast<double>(random_() % 2); }
+  std::function<double(int64_t)> elements_of(const std::string& name, const Tensor& tensor) {
+    const auto all = [](double value) { return [value](int64_t) { return value; }; };
+    if (mentions(name, "mask")) return all(1);
+    // An exported decoder must not be told to use a cache that is empty.
+    if (tensor.dtype() == DType::Bool) return all(mentions(name, "cache") ? 0 : 1);
+    if (is_float(tensor.dtype()))
+      return [this](int64_t) { return static_cast<double>(random_()) / 0x1p32; };
+    if (mentions(name, "type") || mentions(name, "segment")) return all(0);
+    const bool indexes = bounds_.contains(name);
+    const int64_t bound = indexes ? std::max<int64_t>(bounds_.at(name), 1) : 2;
+    if (mentions(name, "position") && tensor.rank() > 0) {
+      const int64_t period = indexes ? bound : tensor.size();
+      return [period, length = tensor.extents().back()](int64_t i) {
+        return static_cast<double>(i % length % period);
+      };
+    }
+    if (!indexes && tensor.size() == 1) return all(1);  // More often a count than an index.
+    // The type must hold them too.
+    const int64_t most = int64_t{1} << std::min(bit_width(tensor.dtype()) - 1, 31);
+    return [this, range = std::min(bound, most)](int64_t) {
+      return static_cast<double>(random_() % range);
+    };
+  }
+
+  std::map<std::string, int64_t> bounds_;
 
   std::map<std::string, Extents> shapes_;
   std::map<std::string, int64_t> dims_;  // Dimensions of one name get one size.
@@ -122,15 +143,45 @@ void check_names(std::span<const plan::Port> ports, const DefineOptions& sizes) 
   }
 }
 
+// Those that have no initializer.
+std::vector<plan::Port> required_ports(const onnx::Graph& graph) {
+  const std::vector<InputSlot> slots = slots_of(graph);
+  std::vector<plan::Port> ports;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const auto& [name, type] = graph.inputs[i];
+    if (slots[i].need != InputSlot::Need::Required) continue;
+    plan::Port& port =
+        ports.emplace_back(plan::Port{.name = name,
+                                      .containers = type.containers,
+                                      .dtype = type.dtype.value_or(DType::F32),
+                                      .key = type.key,
+                                      .ranked = type.shape || !type.containers.empty()});
+    for (const auto& [extent, dimension] : type.shape.value_or(std::vector<onnx::Dimension>())) {
+      port.extents.push_back(extent.value_or(plan::kNone));
+      port.declared_axes.push_back({port.extents.back(), dimension});
+    }
+  }
+  return ports;
+}
+
 }  // namespace
+
+GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes) {
+  const std::vector<plan::Port> ports = required_ports(model.graph);
+  check_names(ports, sizes);
+  InputMaker maker(sizes, index_bounds(model.graph));
+  GivenInputs inputs;
+  for (const plan::Port& port : ports) inputs[port.name] = maker.make(port);
+  return inputs;
+}
 
 std::vector<std::optional<Datum>> make_up_inputs(std::span<const plan::Port> ports,
                                                  const DefineOptions& sizes) {
   check_names(ports, sizes);
-  InputMaker maker(sizes);
+  InputMaker maker(sizes, {});
   std::vector<std::optional<Datum>> inputs;
   for (const plan::Port& port : ports) inputs.push_back(maker.make(port));
   return inputs;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc

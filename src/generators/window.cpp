@@ -18,7 +18,10 @@ namespace {
 using loop::Expr;
 using loop::Variable;
 
-constexpr int64_t kMostUnrolledTaps = 7;
+constexpr int64_t kMostUnrolledTaps = 32;
+// The weights of a run of taps stay in registers. A row of more taps is cut into shorter runs.
+constexpr int64_t kLongestWholeRun = 7;
+constexpr int64_t kLongestCutRun = 5;
 constexpr int64_t kWidestTile = 8;
 constexpr int64_t kMostSpecialTiles = 3;
 constexpr int64_t kLongestSingleSum = 1024;  // Longer float sums run in double.
@@ -32,7 +35,7 @@ class WindowGenerator {
         outer_axes_(last_ + 1),
         width_(fusion.extents[last_ + 1]),
         size_(element_bytes(op.dtype)),
-        lanes_(lanes_for(fusion.extents.back(), native_lanes(fusion, target))),
+        lanes_(window_lanes(fusion, target)),
         unrolled_(op.window.sizes[last_].is_constant() &&
                   op.window.sizes[last_].constant() <= kMostUnrolledTaps),
         tile_(choose_tile(target)),
@@ -66,10 +69,14 @@ class WindowGenerator {
     std::vector<Variable> totals;
   };
 
+  int64_t taps_per_run() const {
+    const int64_t taps = op_.window.sizes[last_].constant();
+    return taps <= kLongestWholeRun ? taps : ceil_divide(taps, ceil_divide(taps, kLongestCutRun));
+  }
+
   int64_t choose_tile(const Target& target) const {
     if (!unrolled_) return 1;
-    const int64_t widest =
-        std::min(kWidestTile, target.vector_registers - op_.window.sizes[last_].constant() - 3);
+    const int64_t widest = std::min(kWidestTile, target.vector_registers - taps_per_run() - 3);
     if (!width_.is_constant()) return widest / 2;
     const int64_t width = std::max<int64_t>(width_.constant(), 1);
     for (int64_t tile = widest; tile > widest / 2; --tile)
@@ -133,18 +140,25 @@ class WindowGenerator {
           Tile tile = {row, first, checked, channel, lanes};
           for (int64_t i = 0; i < tile_; ++i)
             tile.totals.emplace_back(splat(emit_identity(b_, op_.combiner, sum_dtype_), lanes_));
-          const auto start = [&](const Access& access) {
-            const Expr image =
-                position_along(row, fusion_.extents, 0) * b_.index(access.strides.front());
-            return advance(advance(b_.buffer(access.buffer), image, size_),
-                           channel * b_.index(access.strides.back()), size_);
-          };
-          emit_taps(tile, 0, start(op_.input), op_.weights ? start(*op_.weights) : Expr());
+          emit_taps(tile, 0, input_start(tile), op_.weights ? weights_start(channel) : Expr());
 
           for (int64_t i = 0; i < tile_; i += kChains)
             b_.interleave(static_cast<int>(std::min<int64_t>(kChains, tile_ - i)),
                           [&](int next) { finish(tile, i + next); });
         });
+  }
+
+  Expr input_start(const Tile& tile) {
+    const Shape& strides = op_.input.strides;
+    const Expr image = position_along(tile.row, fusion_.extents, 0) * b_.index(strides.front());
+    return advance(advance(b_.buffer(op_.input.buffer), image, size_),
+                   quotient(tile.channel, op_.multiplier) * b_.index(strides.back()), size_);
+  }
+
+  Expr weights_start(Expr channel) {
+    const Access& weights = op_.weights.value();
+    const Dim stride = op_.packed ? product(op_.window.sizes) * op_.group : weights.strides.back();
+    return advance(b_.buffer(weights.buffer), channel * b_.index(stride), size_);
   }
 
   Point point_at(const Tile& tile, int64_t pixel) const {
@@ -173,6 +187,11 @@ class WindowGenerator {
     return convert(from_memory(stored, op_.dtype), register_scalar(sum_dtype_));
   }
 
+  // Packed weights fill their last vector.
+  Expr load_weights(const Tile& tile, Expr pointer) {
+    return load(op_.packed ? Lanes{lanes_} : tile.lanes, op_.weights.value(), pointer);
+  }
+
   // Calls `body` with each member of a group and its weights. A shuffle needs a constant member.
   void for_each_member(Expr weights, const std::function<void(Expr, Expr)>& body) {
     const auto visit = [&](Expr member) {
@@ -185,8 +204,21 @@ class WindowGenerator {
 
   bool fills_vectors() const { return op_.group > 1 && op_.group >= lanes_; }
 
+  // Each channel of the input, in as many lanes as read it.
+  Expr load_repeated(const Lanes& lanes, Expr pointer) {
+    if (op_.multiplier >= lanes_) return load(Lanes(), op_.input, pointer);
+    const Lanes distinct = {lanes_ / op_.multiplier,
+                            lanes.active ? quotient(lanes.active, op_.multiplier) : Expr()};
+    const Expr channels = load(distinct, op_.input, pointer);
+    Expr repeated = b_.number({channels.scalar(), lanes_}, 0);
+    for (int lane = 0; lane < lanes_; ++lane)
+      repeated = insert(repeated, lane, extract(channels, lane / op_.multiplier));
+    return repeated;
+  }
+
   // For each lane, that member of its group.
   Expr load_member(const Tile& tile, Expr pointer, Expr member) {
+    if (op_.multiplier > 1) return load_repeated(tile.lanes, pointer);
     if (!fills_vectors())
       return splat_in_groups(load(tile.lanes, op_.input, pointer), op_.group,
                              static_cast<int>(member.constant().value()));
@@ -206,14 +238,16 @@ class WindowGenerator {
       if (prefetches_)
         prefetch_next_tile(
             tile, step(input, op_.input, last_, input_position(last_, tile.first, b_.index(0))));
-      for_each_member(weights,
-                      [&](Expr member, Expr own) { emit_unrolled_taps(tile, input, member, own); });
+      for_each_member(weights, [&](Expr member, Expr own) {
+        for (int64_t tap = 0; tap < op_.window.sizes[last_].constant(); tap += taps_per_run())
+          emit_run_of_taps(tile, input, member, own, tap);
+      });
       return;
     }
     if (axis > last_) {
       for_each_member(weights, [&](Expr member, Expr own) {
         accumulate(tile.totals[0], load_member(tile, input, member),
-                   op_.weights ? load(tile.lanes, *op_.weights, own) : Expr());
+                   op_.weights ? load_weights(tile, own) : Expr());
       });
       return;
     }
@@ -240,20 +274,19 @@ class WindowGenerator {
     if (op_.input.strides.back() != 1 || pixels > 2 * kWidestTile) return;
     const Expr next =
         step(first_pixel, op_.input, last_, b_.index(op_.window.sizes[last_] + (pixels - 1)));
-    const Expr share = advance(next, tile.channel * (pixels - 1), size_);
-    for (int64_t at = 0; at < pixels * lanes_ * size_; at += kBufferAlignment)
+    const Expr share = advance(next, quotient(tile.channel, op_.multiplier) * (pixels - 1), size_);
+    for (int64_t at = 0; at < pixels * lanes_ * size_ / op_.multiplier; at += kBufferAlignment)
       b_.prefetch(advance(share, at));
   }
 
   // Loads each column once, for all the pixels whose windows hold it.
-  void emit_unrolled_taps(const Tile& tile, Expr input, Expr member, Expr weights) {
-    const int64_t taps = op_.window.sizes[last_].constant();
-    std::vector<Expr> tap_weights(taps);
+  void emit_run_of_taps(const Tile& tile, Expr input, Expr member, Expr weights, int64_t first) {
+    const int64_t end = std::min(first + taps_per_run(), op_.window.sizes[last_].constant());
+    std::vector<Expr> tap_weights(end);
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t tap = first; tap < end; ++tap) {
       if (op_.weights)
-        tap_weights[tap] =
-            load(tile.lanes, *op_.weights, step(weights, *op_.weights, last_, b_.index(tap)));
+        tap_weights[tap] = load_weights(tile, step(weights, *op_.weights, last_, b_.index(tap)));
       for (int64_t pixel = 0; pixel < tile_; ++pixel)
         readers[(pixel * op_.window.strides[last_]) + (tap * op_.window.dilations[last_])]
             .emplace_back(pixel, tap);
@@ -286,6 +319,10 @@ class WindowGenerator {
 };
 
 }  // namespace
+
+int window_lanes(const Fusion& fusion, const Target& target) {
+  return lanes_for(fusion.extents.back(), native_lanes(fusion, target));
+}
 
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
                                 const Target& target) {

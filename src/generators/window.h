@@ -21,8 +21,15 @@ struct WindowOperation {
   std::optional<Access> weights;  // Its spatial strides lead from tap to tap.
   // A channel reads this many, a power of two: the members of its group. Depthwise, it is 1.
   int group = 1;
+  // This many neighbouring channels read the same one: a power of two, and 1 if `group` is not.
+  int multiplier = 1;
   Dim member_stride = 0;  // Of the weights.
+  // Whether the weights are [vector of channels][member][tap][lane], so that they are read in
+  // order.
+  bool packed = false;
 };
+
+int window_lanes(const Fusion& fusion, const Target& target);
 
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
                                 const Target& target);

@@ -17,33 +17,53 @@ constexpr int64_t kNarrowGroup = 8;  // Channels; more where a vector holds more
 bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Target& target) {
   const int64_t groups = std::get<Convolution>(primitive.operation).groups;
   const Type& filters = graph.at(primitive.operands[1]).type;
-  if (groups == 1 || filters.shape.size() == 2 || !filters.shape[1].is_constant() ||
-      filters.shape[0] != filters.shape[1] * groups)
+  if (groups == 1 || filters.shape.size() == 2 || !filters.shape[0].is_constant() ||
+      !filters.shape[1].is_constant())
     return false;
   const int64_t members = filters.shape[1].constant();
+  const int64_t outputs = filters.shape[0].constant() / groups;
   const int64_t widest = std::max<int64_t>(target.vector_bytes / sizeof(float), kNarrowGroup);
-  return members == 1 || (filters.dtype == DType::F32 && members <= widest &&
-                          std::has_single_bit(static_cast<uint64_t>(members)));
+  const bool suits_members = members == 1 || (members == outputs && filters.dtype == DType::F32);
+  return suits_members && outputs <= widest && std::has_single_bit(static_cast<uint64_t>(outputs));
 }
 
-// As [members of a group, taps..., channels].
-View filters_channels_last(const KernelContext& context, ValueId id) {
-  const View& filters = context.storage.view(id);
-  Axes order = row_major(filters.shape.size());
-  std::rotate(order.begin(), order.begin() + 1, order.end());
-  if (!can_pack(filters, 0) || filters.shape[0] == 0) return context.storage.in_order(id, order);
+// For each vector of channels, [members of a group, taps..., lanes]. The view is of the first.
+View packed_filters(const KernelContext& context, const View& filters, const Axes& order,
+                    int lanes) {
   const auto axis = [&](size_t i) {
     return PanelLayout::Axis{filters.shape[i].constant(), filters.strides[i].constant()};
   };
   PanelLayout layout = {.element_bytes = element_bytes(filters.dtype),
                         .columns = axis(0),
                         .depth = axis(1),
-                        .width = axis(0).extent,
+                        .width = lanes,
                         .block_depth = 1};
   for (size_t i = 2; i < order.size(); ++i) layout.taps.push_back(axis(i));
-  View result = dense_view(filters.dtype, filters.shape, order);
+  Shape panel = filters.shape;
+  panel[0] = lanes;
+  View result = dense_view(filters.dtype, panel, order);
   result.id = context.plan.packed(filters, layout).id;
+  result.shape = filters.shape;
   return result;
+}
+
+void add_filters(const KernelContext& context, const Primitive& convolution, KernelCall& call,
+                 WindowOperation& op) {
+  const ValueId id = convolution.operands[1];
+  const View& given = context.storage.view(id);
+  Axes order = row_major(given.shape.size());
+  std::rotate(order.begin(), order.begin() + 1, order.end());
+  op.packed = can_pack(given, 0) && given.shape[0] != 0;
+  const View filters =
+      op.packed ? packed_filters(context, given, order, window_lanes(call.fusion(), context.target))
+                : context.storage.in_order(id, order);
+  Shape strides = filters.strides;
+  op.group = static_cast<int>(filters.shape[1].constant());
+  const int64_t groups = std::get<Convolution>(convolution.operation).groups;
+  op.multiplier = static_cast<int>(filters.shape[0].constant() / groups / op.group);
+  op.member_stride = strides[1];
+  strides[1] = std::exchange(strides[0], 0);
+  op.weights = call.access(filters, strides);
 }
 
 GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& primitive,
@@ -54,14 +74,7 @@ GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& 
                         .window = window,
                         .input = call.access(input, input.strides),
                         .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
-  if (primitive.op() == Op::Convolution) {
-    const View filters = filters_channels_last(context, primitive.operands[1]);
-    Shape strides = filters.strides;
-    op.group = static_cast<int>(filters.shape[1].constant());
-    op.member_stride = strides[1];
-    strides[1] = std::exchange(strides[0], 0);
-    op.weights = call.access(filters, strides);
-  }
+  if (primitive.op() == Op::Convolution) add_filters(context, primitive, call, op);
   return generate_window(call.fusion(), op, context.target);
 }
 

@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <map>
 
+#include "generators/elementwise.h"
 #include "generators/map.h"
 #include "generators/streamed_reduce.h"
 #include "ir/walk.h"
+#include "program/kernel_abi.h"
 
 namespace onnxc {
 namespace {
 
 // Finding each part's place in a concatenation takes time linear in their number.
 constexpr size_t kMostPartsInPlace = 64;
+// Pixels that lie a multiple of this apart share few sets of the caches.
+constexpr int64_t kCrowdingPixelBytes = 1024;
 
 bool contains(const std::vector<int32_t>& list, int32_t item) {
   return std::find(list.begin(), list.end(), item) != list.end();
@@ -120,10 +124,40 @@ std::optional<View> place_in_concat(const KernelContext& context, ValueId id, co
   return vector_axis < 0 || part.strides[vector_axis] == 1 ? std::optional(part) : std::nullopt;
 }
 
+// Whether a window slides over the value, and only kernels that take any strides see it besides.
+bool is_slid_over(const KernelContext& context, ValueId id) {
+  const std::vector<ValueId>& users = context.roles.users[id];
+  const auto slides = [&](ValueId user) {
+    const Primitive& primitive = context.graph.at(user);
+    const auto* convolution = std::get_if<Convolution>(&primitive.operation);
+    return primitive.operands[0] == id &&
+           (convolution != nullptr ? convolution->groups > 1 : primitive.op() == Op::WindowReduce);
+  };
+  const auto takes_any_strides = [&](ValueId user) {
+    const Role role = context.roles.role[user];
+    return role == Role::Anchor || role == Role::Fusable;
+  };
+  return !context.roles.is_result[id] && std::any_of(users.begin(), users.end(), slides) &&
+         std::all_of(users.begin(), users.end(), takes_any_strides);
+}
+
+// A window reads one cache line of each of many pixels. A line of gap between the pixels keeps
+// those lines from evicting each other.
+Shape shape_with_gaps(const KernelContext& context, ValueId id, const Axes& order) {
+  const Type& type = context.graph.at(id).type;
+  Shape shape = type.shape;
+  if (!is_slid_over(context, id) || order.back() != 1) return shape;
+  const int64_t size = element_bytes(type.dtype);
+  if (shape[1] * size % kCrowdingPixelBytes == 0) shape[1] = shape[1] + (kBufferAlignment / size);
+  return shape;
+}
+
 View place_result(const KernelContext& context, ValueId id, const Axes& loops) {
   if (std::optional<View> part = place_in_concat(context, id, loops)) return *part;
   const Type& type = context.graph.at(id).type;
-  return context.plan.allocate(type.dtype, type.shape, result_order(context, id, loops));
+  const Axes order = result_order(context, id, loops);
+  const View room = context.plan.allocate(type.dtype, shape_with_gaps(context, id, order), order);
+  return part_of(room, Shape(order.size()), type.shape);
 }
 
 std::map<ValueId, TermId> add_terms(const KernelContext& context, const Group& group,

@@ -33,6 +33,7 @@ constexpr Rule kRules[] = {
 
     rules::fold_scale_into_weights,
     rules::merge_biases,
+    rules::merge_parallel_convolutions,
     rules::fold_pad_into_window,
 };
 

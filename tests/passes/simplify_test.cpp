@@ -13,7 +13,7 @@ namespace {
 
 // Statements that compute `y`. Where they have types, it is to keep the builder from simplifying.
 struct Case {
-  const char* before;
+  std::string before;
   const char* after = nullptr;  // If no rule may apply.
 };
 
@@ -23,7 +23,7 @@ void expect_all(const std::string& inputs, std::initializer_list<Case> cases) {
     return inputs + ";" + body + (returns ? "" : "; return y");
   };
   for (const auto& [before, after] : cases)
-    expect_simplified(whole(before), whole(after != nullptr ? after : before));
+    expect_simplified(whole(before), whole(after != nullptr ? after : before.c_str()));
 }
 
 TEST(Simplify, FoldsSmallConstants) {
@@ -265,6 +265,31 @@ TEST(Simplify, FoldsScalesIntoWeights) {
            "t"},
           {"c = convolution x w [1] [1] [1] [0] 1 [3]; t = constant f32[1,2,1] [1,inf]; y = "
            "multiply c t"},
+      });
+}
+
+TEST(Simplify, MergesParallelConvolutions) {
+  const std::string wide = "c = convolution x w [3] [1] [1] [1] 1 [n];";
+  expect_all(
+      "x = input f32[1,1,n]; z = input f32[1,1,n]; w = constant f32[1,1,3] [1,2,3];"
+      "v = constant f32[1,1,1] 4; b = constant f32[1,1,1] 5",
+      {
+          {wide +
+               "d = convolution x v [1] [1] [1] [0] 1 [n]; e = add z d; f = add c b; y = add e f",
+           "k = constant f32[1,1,3] [1,6,3]; c = convolution x k [3] [1] [1] [1] 1 [n];"
+           "f = add c b; y = add f z"},
+          {"c = convolution x w [3] [2] [2] [3] 1 [n]; d = convolution x v [1] [2] [1] [-1] 1 [n];"
+           "y = add c d",
+           "k = constant f32[1,1,3] [1,2,7]; y = convolution x k [3] [2] [2] [3] 1 [n]"},
+          // Another input, another stride, a tap beyond or between the others, a second user.
+          {wide + "d = convolution z v [1] [1] [1] [0] 1 [n]; y = add c d"},
+          {wide + "d = convolution x v [1] [2] [1] [0] 1 [n]; y = add c d"},
+          {wide + "d = convolution x v [1] [1] [1] [2] 1 [n]; y = add c d"},
+          {wide + "d = convolution x v [1] [1] [1] [-2] 1 [n]; y = add c d"},
+          {"c = convolution x w [3] [1] [2] [1] 1 [n]; d = convolution x v [1] [1] [1] [0] 1 [n];"
+           "y = add c d"},
+          {wide + "d = convolution x v [1] [1] [1] [0] 1 [n]; s = add c d; y = multiply s d"},
+          {wide + "u = input f32[1,1,1]; d = convolution x u [1] [1] [1] [0] 1 [n]; y = add c d"},
       });
 }
 

@@ -68,6 +68,16 @@ def seeded(model: nn.Module, size: int = 224) -> nn.Module:
     return model
 
 
+def dynamic_shapes(
+    model: nn.Module, tensors: Mapping[str, Tensor], axes: Mapping[str, Mapping[int, str]]
+) -> object:
+    """`axes` for the dynamo exporter, whose own conversion fails if `forward` takes `*tensors`."""
+    shapes = torch.export.ShapesCollection()
+    for name, tensor in tensors.items():
+        shapes[tensor] = dict.fromkeys(axes.get(name, ()), torch.export.Dim.DYNAMIC)
+    return shapes.dynamic_shapes(model, tuple(tensors.values()))
+
+
 def export(
     model: nn.Module,
     path: Path,
@@ -79,14 +89,16 @@ def export(
     dynamo: bool = False,
 ) -> None:
     """Exports with no simplifier. `example` names the arguments of `forward`, in order."""
+    tensors = {name: torch.from_numpy(array) for name, array in example.items()}
     torch.onnx.export(
         model.eval(),
-        tuple(torch.from_numpy(array) for array in example.values()),
+        tuple(tensors.values()),
         path,
         input_names=list(example),
         output_names=list(outputs),
         opset_version=max(opset, 18) if dynamo else opset,
-        dynamic_axes=axes,
+        dynamic_axes=None if dynamo else axes,
+        dynamic_shapes=dynamic_shapes(model, tensors, axes) if dynamo and axes else None,
         dynamo=dynamo,
         external_data=False,
         verbose=False,

@@ -41,6 +41,7 @@ onnxc_tests(generators harness)
 onnxc_tests(schedule harness)
 onnxc_tests(llvm compiler)
 onnxc_tests(compiler harness)
+onnxc_tests(debug debug)
 onnxc_tests(api library)
 set_source_files_properties(generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 

@@ -1,9 +1,60 @@
+#include <fmt/core.h>
+
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/debugging.h"
+#include "cli/formatting.h"
+#include "debug/records.h"
 
 namespace onnxc::cli {
+namespace {
 
-ExitStatus bisect_command(const Arguments& /*arguments*/) {
-  throw UsageError("bisect is not built yet");
+using Verdict = debug::Finding::Verdict;
+
+std::string headline(const debug::Finding& finding, std::string_view reference) {
+  switch (finding.verdict) {
+    case Verdict::Same:
+      return fmt::format("No difference: the program agrees with {}", reference);
+    case Verdict::Rounding:
+      return fmt::format("No node differs from {}: only rounding adds up", reference);
+    case Verdict::WrongValues:
+      return fmt::format("The program differs from {}", reference);
+    case Verdict::ProgramFails:
+      return fmt::format("The program fails, and {} does not", reference);
+    case Verdict::ReferenceFails:
+      return fmt::format("The program runs, but {} fails", reference);
+  }
+  ONNXC_UNREACHABLE();
+}
+
+std::string to_text(const debug::Finding& finding, const debug::Reference& reference) {
+  Table rows;
+  for (const SourceNode& node : finding.nodes) {
+    rows.push_back({rows.empty() ? "first at" : "fused with",
+                    fmt::format("node '{}' ({}, opset {})", node.name, node.op_type, node.opset)});
+  }
+  const auto add = [&](const char* label, const std::string& text) {
+    if (!text.empty()) rows.push_back({label, text});
+  };
+  const bool wrong = finding.verdict == Verdict::WrongValues;
+  add("pass", finding.pass);
+  add("kernel", finding.kernel);
+  add(wrong ? "values" : "failure", finding.detail);
+  add("outputs", wrong && finding.outputs.empty() ? "agree all the same" : finding.outputs);
+  add("tolerance", fmt::format("{:g}", finding.tolerance));
+  return fmt::format("{}\n{}",
+                     headline(finding, reference.onnx_runtime ? "ONNX Runtime" : "the evaluator"),
+                     format_table(rows, "<<"));
+}
+
+}  // namespace
+
+ExitStatus bisect_command(const Arguments& arguments) {
+  const debug::BisectOptions options = bisect_options(arguments);
+  const debug::Finding finding = debug::bisect(read_specimen(arguments), options);
+  print(arguments.json ? debug::to_json(finding, options.reference)
+                       : to_text(finding, options.reference));
+  return finding.differs() ? ExitStatus::Refused : ExitStatus::Done;
 }
 
 }  // namespace onnxc::cli

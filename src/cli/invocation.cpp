@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <string_view>
+#include <utility>
 
 #include "cli/inputs.h"
 #include "cli/model_file.h"
 #include "cli/progress.h"
 #include "compiler/cache.h"
+#include "compiler/open_compile.h"
 #include "fallback/fallback.h"
 #include "runtime/perf_map.h"
 
@@ -58,6 +60,14 @@ Invocation compile_model(const Arguments& arguments) {
   const std::vector<GivenInputs> given = read_inputs(arguments, slots);
   for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
 
+  if (arguments.trace_steps) {
+    OpenProgram open = compile_openly(model, options);
+    const auto program = Program::load(std::move(open.image), evaluator_fallback());
+    return {.program = program,
+            .input_sets = sets_for(program->plan(), given),
+            .compiled = true,
+            .places = std::move(open.places)};
+  }
   const Stopwatch compiling;
   const auto [program, found] = load_or_compile(source, options, cache_for(arguments));
   return {.program = program,

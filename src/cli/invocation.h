@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/arguments.h"
+#include "program/value_place.h"
 #include "runtime/program.h"
 
 namespace onnxc::cli {
@@ -16,9 +17,10 @@ struct Invocation {
   std::shared_ptr<const Program> program;
   std::vector<InputSet> input_sets;  // At least one.
   std::shared_ptr<ThreadPool> pool;
-  bool compiled = false;  // If not, MODEL was a program.
-  bool cached = false;    // MODEL was a model, and its program came from the cache.
-  double seconds = 0;     // To compile the model, or to load the program.
+  bool compiled = false;                 // If not, MODEL was a program.
+  bool cached = false;                   // MODEL was a model, and its program came from the cache.
+  double seconds = 0;                    // To compile the model, or to load the program.
+  std::vector<plan::ValuePlace> places;  // For --trace, of a model.
 };
 
 // Reads the inputs first: those that override an initializer change what is compiled.

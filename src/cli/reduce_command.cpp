@@ -1,9 +1,95 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
 #include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/debugging.h"
+#include "cli/formatting.h"
+#include "cli/model_file.h"
+#include "debug/trials.h"
 
 namespace onnxc::cli {
+namespace {
 
-ExitStatus reduce_command(const Arguments& /*arguments*/) {
-  throw UsageError("reduce is not built yet");
+namespace fs = std::filesystem;
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code absent;
+  return fs::equivalent(a, b, absent);
+}
+
+void check_request(const Arguments& arguments, const std::string& inputs_folder) {
+  const std::string& out = arguments.output_path;
+  const std::string& command = arguments.debug.command;
+  if (!command.empty() && command.find("{model}") == std::string::npos)
+    throw UsageError("--command needs {model} in it, where the model's path belongs");
+  if (is_same_file(out, arguments.model))
+    throw UsageError(fmt::format("-o '{}' would overwrite the model", out));
+  if (!is_named_onnx(out)) throw UsageError(fmt::format("-o '{}' must end in .onnx", out));
+  std::vector<fs::path> read(arguments.inputs_folders.begin(), arguments.inputs_folders.end());
+  for (const std::string& spec : arguments.input_specs) {
+    if (const size_t at = spec.find('@'); at != std::string::npos)
+      read.push_back((fs::current_path() / spec.substr(at + 1)).parent_path());
+  }
+  for (const fs::path& folder : read) {
+    if (is_same_file(folder, inputs_folder))
+      throw UsageError(
+          fmt::format("-o '{}' would overwrite the inputs in '{}'", out, inputs_folder));
+  }
+  // Better now than after the search.
+  if (std::error_code absent; !fs::is_directory((fs::current_path() / out).parent_path(), absent))
+    throw Error(Kind::WriteFailed,
+                fmt::format("cannot write '{}': its folder does not exist", out));
+}
+
+Error no_failure(const DebugArguments& debug) {
+  std::string why = debug.command.empty() ? "onnxc runs it, and agrees with the reference"
+                                          : "the command ends with exit status 0";
+  if (!debug.match.empty()) why = fmt::format("no failure prints '{}'", debug.match);
+  return Error({.kind = Kind::BadArgument,
+                .message = "the model does not fail, so there is nothing to reduce\n" + why,
+                .advice = "Give the inputs and the flags with which it fails."});
+}
+
+std::string operators_of(const onnx::Graph& graph) {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> names;
+  for (const onnx::Node& node : graph.nodes)
+    if (names.size() <= kMostShown)
+      names.push_back(names.size() < kMostShown ? node.op_type : "...");
+  return join(names, ", ");
+}
+
+// A path that starts with a hyphen would be read as a flag.
+std::string as_word(const std::string& path) { return path.starts_with('-') ? "./" + path : path; }
+
+}  // namespace
+
+ExitStatus reduce_command(const Arguments& arguments) {
+  const std::string out = as_word(arguments.output_path);
+  const std::string inputs_folder = fs::path(out).replace_extension(".inputs");
+  check_request(arguments, inputs_folder);
+  const debug::Specimen whole = read_specimen(arguments);
+  const DebugArguments& flags = arguments.debug;
+  debug::Trials trials({bisect_options(arguments), flags.command, flags.match, flags.time_limit});
+  const std::optional<debug::Failure> failure = trials.find_failure(whole);
+  if (!failure) throw no_failure(flags);
+  print(fmt::format("Failure: {}\n", printable(failure->description)));
+
+  const Reporter reporter(arguments.diagnostics);
+  const debug::Specimen small = debug::reduce(
+      whole, {.fails_alike = [&](const debug::Specimen& part) { return trials.fails_alike(part); },
+              .compute = [&](const debug::Specimen& part) { return trials.compute(part); },
+              .suspects = failure->nodes,
+              .progress =
+                  [&](size_t nodes) { reporter.remark("fails with " + count_of(nodes, "node")); }});
+  debug::write_specimen(small, out, inputs_folder);
+  print(fmt::format("Reduced {} to {} ({}) in {}. To repeat the failure:\n  {}\n",
+                    count_of(whole.model.graph.nodes.size(), "node"),
+                    small.model.graph.nodes.size(), printable(operators_of(small.model.graph)),
+                    count_of(trials.count(), "run"), trials.repeat_command(out, inputs_folder)));
+  return ExitStatus::Done;
 }
 
 }  // namespace onnxc::cli

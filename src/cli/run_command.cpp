@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/invocation.h"
 #include "cli/outputs.h"
+#include "cli/step_trace.h"
 
 namespace onnxc::cli {
 
@@ -11,8 +12,15 @@ ExitStatus run_command(const Arguments& arguments) {
   const Invocation invocation = prepare_invocation(arguments);
   const plan::Plan& plan = invocation.program->plan();
   const OutputRequests requests(arguments, plan.outputs);
+  if (arguments.trace_steps && !invocation.compiled) {
+    Reporter(arguments.diagnostics)
+        .remark(
+            "a program does not say where its kernels' values lie: trace its model to see them");
+  }
   const std::vector<Datum> outputs =
-      Context(invocation.program, invocation.pool).run(invocation.input_sets.front());
+      arguments.trace_steps
+          ? run_traced(invocation)
+          : Context(invocation.program, invocation.pool).run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
   return requests.fulfil(outputs, print) ? ExitStatus::Done : ExitStatus::Refused;

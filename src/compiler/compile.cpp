@@ -43,12 +43,12 @@ std::string list_kernels(const Schedule& scheduled, const Target& target, Listin
   return text;
 }
 
-std::unique_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
+std::shared_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
                               const CompileOptions& options) {
   return run("define", [&] { return define_operators(model, options.define); });
 }
 
-std::shared_ptr<const Graph> optimize(StageRunner& run, std::unique_ptr<Graph> graph,
+std::shared_ptr<const Graph> optimize(StageRunner& run, std::shared_ptr<Graph> graph,
                                       const CompileOptions& options) {
   if (!options.optimize) return graph;
   const Target target = schedule_target(options);
@@ -62,15 +62,15 @@ std::shared_ptr<const Graph> optimize(StageRunner& run, std::unique_ptr<Graph> g
 }
 
 Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
-                    const CompileOptions& options) {
+                    const CompileOptions& options, bool note_places = false) {
   return run("schedule", [&] {
-    return options.optimize ? schedule(graph, schedule_target(options), options.weight_growth)
-                            : schedule_for_evaluator(graph);
+    return options.optimize
+               ? schedule(graph, schedule_target(options), options.weight_growth, note_places)
+               : schedule_for_evaluator(graph);
   });
 }
 
-Image build_image(StageRunner& run, std::unique_ptr<Graph> graph, const CompileOptions& options) {
-  Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
+Image emit(StageRunner& run, Schedule scheduled, const CompileOptions& options) {
   if (scheduled.functions.empty()) return std::move(scheduled.image);
 
   const Target target = code_target(options);
@@ -86,7 +86,12 @@ Image build_image(StageRunner& run, std::unique_ptr<Graph> graph, const CompileO
   return image;
 }
 
-std::string build_listing(StageRunner& run, std::unique_ptr<Graph> graph,
+Image build_image(StageRunner& run, std::shared_ptr<Graph> graph, const CompileOptions& options) {
+  Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
+  return emit(run, std::move(scheduled), options);
+}
+
+std::string build_listing(StageRunner& run, std::shared_ptr<Graph> graph,
                           const CompileOptions& options, Listing listing) {
   const std::shared_ptr<const Graph> optimized = optimize(run, std::move(graph), options);
   if (listing == Listing::Ir) return print_graph(*optimized);
@@ -107,6 +112,23 @@ Image compile(const onnx::Model& model, const CompileOptions& options) {
 Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
   StageRunner run(options);
   return build_image(run, std::move(graph), options);
+}
+
+std::shared_ptr<const Graph> run_passes(const onnx::Model& model, const CompileOptions& options,
+                                        const CompileHooks& hooks) {
+  StageRunner run(options, hooks);
+  return optimize(run, define(run, model, options), options);
+}
+
+OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& options,
+                           const CompileHooks& hooks) {
+  StageRunner run(options, hooks);
+  OpenProgram program = {.graph = optimize(run, define(run, model, options), options)};
+  Schedule scheduled = plan_steps(run, program.graph, options, /*note_places=*/true);
+  program.places = std::move(scheduled.places);
+  program.image = emit(run, std::move(scheduled), options);
+  record_declarations(model, program.image.plan);
+  return program;
 }
 
 std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,

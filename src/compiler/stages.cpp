@@ -16,9 +16,17 @@ void StageRunner::dump(std::string_view name, std::string_view text) {
   write_file(fmt::format("{}/{:02}-{}", options_.dump_folder, dump_count_++, name), text);
 }
 
-void StageRunner::examine(std::string_view stage, const Graph& graph) {
-  if (dumps()) dump(fmt::format("{}.ir", stage), print_graph(graph));
-  if (options_.verify) verify(graph);
+std::shared_ptr<Graph> StageRunner::finish(std::string_view stage, std::unique_ptr<Graph> made) {
+  std::shared_ptr<Graph> graph = std::move(made);
+  if (hooks_.after_pass) hooks_.after_pass(stage, graph);
+  if (dumps()) dump(fmt::format("{}.ir", stage), print_graph(*graph));
+  if (options_.verify) verify(*graph);
+  return graph;
+}
+
+Schedule StageRunner::finish(std::string_view /*stage*/, Schedule schedule) const {
+  if (hooks_.after_schedule) hooks_.after_schedule(schedule);
+  return schedule;
 }
 
 }  // namespace onnxc

@@ -4,25 +4,25 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "compiler/compile.h"
+#include "compiler/open_compile.h"
+#include "schedule/schedule.h"
 #include "support/interruption.h"
 
 namespace onnxc {
 
 class StageRunner {
  public:
-  explicit StageRunner(const CompileOptions& options) : options_(options) {}
+  explicit StageRunner(const CompileOptions& options, CompileHooks hooks = {})
+      : options_(options), hooks_(std::move(hooks)) {}
 
   template <class Work>
   auto operator()(std::string_view stage, const Work& work) {
     check_interruption();
     if (options_.progress) options_.progress(stage);
     try {
-      auto result = work();
-      if constexpr (std::is_same_v<decltype(result), std::unique_ptr<Graph>>)
-        examine(stage, *result);
-      return result;
+      return finish(stage, work());
     } catch (Error& error) {
       error.locate(Stage::Compile);
       throw;
@@ -35,9 +35,15 @@ class StageRunner {
   void dump(std::string_view name, std::string_view text);
 
  private:
-  void examine(std::string_view stage, const Graph& graph);
+  std::shared_ptr<Graph> finish(std::string_view stage, std::unique_ptr<Graph> made);
+  Schedule finish(std::string_view stage, Schedule schedule) const;
+  template <class Result>
+  static Result finish(std::string_view /*stage*/, Result result) {
+    return result;
+  }
 
   const CompileOptions& options_;
+  CompileHooks hooks_;
   int dump_count_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "eval/evaluate.h"
 
 #include "eval/compute.h"
+#include "eval/intercept.h"
 #include "eval/schedule.h"
 #include "ir/dim_value.h"
 #include "kernels/library.h"
@@ -53,8 +54,9 @@ void check_inputs(const Graph& graph, std::span<const Datum> inputs) {
 // One run of a graph. A primitive with several values holds them as a sequence.
 class Run {
  public:
-  explicit Run(const Evaluator::Schedule& schedule)
+  explicit Run(const Evaluator::Schedule& schedule, Intercept intercept = {})
       : schedule_(schedule),
+        intercept_(std::move(intercept)),
         graph_(schedule.graph),
         values_(graph_.size()),
         symbols_(graph_.dims().symbol_count()) {}
@@ -94,7 +96,10 @@ class Run {
   void run_step(ValueId id) {
     const Primitive& primitive = graph_.at(id);
     if (const auto* guard = std::get_if<Guard>(&primitive.operation)) return check(*guard);
-    if (primitive.op() != Op::Input) values_[id] = run_primitive(primitive);
+    if (primitive.op() != Op::Input) {
+      Datum& made = values_[id].emplace(run_primitive(primitive));
+      if (intercept_) intercept_(id, made);
+    }
     for (const auto [symbol, axis] : primitive.bindings) {
       const Datum& value = value_of(id);
       symbols_.bind(symbol,
@@ -183,6 +188,7 @@ class Run {
   }
 
   const Evaluator::Schedule& schedule_;
+  Intercept intercept_;
   const Graph& graph_;
   std::vector<std::optional<Datum>> values_;
   DimValues symbols_;
@@ -196,6 +202,13 @@ Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
 std::vector<Datum> Evaluator::run(std::span<const Datum> inputs) const {
   check_inputs(schedule_->graph, inputs);
   return Run(*schedule_).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+}
+
+std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
+                                        std::span<const Datum> inputs, const Intercept& intercept) {
+  check_inputs(graph, inputs);
+  const Evaluator::Schedule schedule(graph, run_deferred);
+  return Run(schedule, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
 }  // namespace onnxc

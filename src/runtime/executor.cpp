@@ -18,6 +18,8 @@
 namespace onnxc {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 template <class T>
 T only_element(const Holding& value) {
   ONNXC_CHECK(value.is_tensor() && value.size() == 1 && bit_width(value.dtype()) == 8 * sizeof(T));
@@ -145,7 +147,9 @@ void Executor::run_step(const plan::Step& step, size_t number) {
     if (watch_ != nullptr) watch_->check();
     for (const plan::BufferId id : step.allocates)
       buffers_.allocate(id, placer_.place(id, values_));
-    if (profile_.empty() && !trace_) {
+    if (observer_) {
+      perform_observed(step, number);
+    } else if (profile_.empty() && !trace_) {
       perform(step, number);
     } else {
       perform_watched(step, number);
@@ -187,8 +191,13 @@ void Executor::perform_watched(const plan::Step& step, size_t number) {
   if (trace_) trace_->add_step(step, start);
 }
 
+void Executor::perform_observed(const plan::Step& step, size_t number) {
+  const Clock::time_point start = Clock::now();
+  perform(step, number);
+  observer_(step, std::chrono::duration<double>(Clock::now() - start).count(), buffers_, values_);
+}
+
 void Executor::perform_timed(const plan::Step& step, size_t number) {
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   perform(step, number);
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();

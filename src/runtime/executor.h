@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -29,6 +30,11 @@ class Executor {
     return arena_bytes() + kernels_.scratch_bytes() + buffers_.peak_held_bytes();
   }
 
+  // Called after each step, while its results are still there.
+  using Observer = std::function<void(const plan::Step& step, double seconds,
+                                      const Buffers& buffers, const ExpressionValues& values)>;
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
  private:
   void hold_inputs(std::span<const std::optional<Datum>> inputs);
   void abandon_run();
@@ -43,6 +49,7 @@ class Executor {
   void run_step(const plan::Step& step, size_t number);
   void perform(const plan::Step& step, size_t number);
   void perform_watched(const plan::Step& step, size_t number);
+  void perform_observed(const plan::Step& step, size_t number);
   void perform_timed(const plan::Step& step, size_t number);
 
   void perform(const plan::CallKernel& call) {
@@ -67,6 +74,7 @@ class Executor {
   Holding passing_;                            // Empty between uses.
   std::vector<StepProfile> profile_;           // By step number; empty unless profiling.
   std::unique_ptr<Trace> trace_;
+  Observer observer_;
 };
 
 }  // namespace onnxc

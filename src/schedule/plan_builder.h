@@ -47,6 +47,7 @@ class PlanBuilder {
   // Calls `build` with a new region current. The first is the model's.
   plan::RegionId add_region(const std::function<void()>& build);
   plan::Region& region() { return plan_.regions[current_]; }
+  plan::RegionId region_id() const { return current_; }
   void add_step(Action action, Nodes nodes);
   int32_t add_kernel(const GeneratedKernel& kernel);
 

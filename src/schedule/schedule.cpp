@@ -52,9 +52,12 @@ class Scheduler {
         winograd_(choose_winograd_tiles(*graph, roles_, plan_.usual(), target, weight_growth)),
         context_{*graph, roles_, target, winograd_, plan_, storage_} {}
 
-  Schedule run() {
+  Schedule run(bool note_places) {
+    note_places_ = note_places;
     schedule_region(kRootRegion);
-    return plan_.finish();
+    Schedule result = plan_.finish();
+    result.places = std::move(places_);
+    return result;
   }
 
  private:
@@ -75,12 +78,27 @@ class Scheduler {
   void schedule_located(ValueId id) {
     check_interruption();
     try {
+      const size_t earlier_steps = plan_.region().steps.size();
       schedule_value(id);
+      if (note_places_ && plan_.region().steps.size() > earlier_steps) note_results(id);
     } catch (Error& error) {
       error.locate(Stage::Compile, graph_.source_of(id));
       throw;
     } catch (const InternalError& error) {
       throw at_node(error, graph_.source_of(id));
+    }
+  }
+
+  void note_results(ValueId id) {
+    const Role role = roles_.role[id];
+    const bool grouped = role == Role::Fusable || role == Role::Anchor;
+    if (!grouped && role != Role::Standalone) return;
+    const auto step = static_cast<int32_t>(plan_.region().steps.size()) - 1;
+    for (const ValueId result :
+         grouped ? groups_.groups[groups_.group_of[id]].outputs : std::vector{id}) {
+      const View& view = storage_.view(result);
+      places_.push_back({result, plan_.region_id(), step, plan_.address(view), view.dtype,
+                         plan_.expressions(view.shape), plan_.expressions(view.strides)});
     }
   }
 
@@ -234,13 +252,15 @@ class Scheduler {
   Storage storage_;
   WinogradChoices winograd_;
   KernelContext context_;
+  bool note_places_ = false;
+  std::vector<plan::ValuePlace> places_;
 };
 
 }  // namespace
 
 Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
-                  double weight_growth) {
-  return Scheduler(graph, target, weight_growth).run();
+                  double weight_growth, bool note_places) {
+  return Scheduler(graph, target, weight_growth).run(note_places);
 }
 
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph) {

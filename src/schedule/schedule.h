@@ -7,6 +7,7 @@
 #include "ir/graph.h"
 #include "loop/function.h"
 #include "program/image.h"
+#include "program/value_place.h"
 #include "target/target.h"
 
 namespace onnxc {
@@ -14,12 +15,13 @@ namespace onnxc {
 struct Schedule {
   Image image;                            // Without its code.
   std::vector<loop::Function> functions;  // One for each of the plan's kernels.
+  std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
 };
 
 // The recipes keep the graph alive. Weights are transformed to save arithmetic only as far as they
 // stay within `weight_growth` times the size of the graph's constants.
 Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
-                  double weight_growth);
+                  double weight_growth, bool note_places = false);
 
 // One step, in which the evaluator runs the whole graph.
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);

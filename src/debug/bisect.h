@@ -1,0 +1,49 @@
+// Finds the first node at which a compiled model departs from a reference, and the pass at fault.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/open_compile.h"
+#include "debug/specimen.h"
+
+namespace onnxc::debug {
+
+struct Reference {
+  bool onnx_runtime = false;  // If not, the evaluator on the graph before any pass.
+  std::string python;
+};
+
+struct BisectOptions {
+  CompileOptions compile;  // `define` is not used.
+  CompileHooks hooks;      // For all but the reference.
+  Reference reference;
+  std::optional<double> tolerance;
+  int threads = 0;  // 0: as many as are available.
+};
+
+struct Finding {
+  enum class Verdict : uint8_t {
+    Same,
+    Rounding,  // The outputs differ, but no node does when it is given the right inputs.
+    WrongValues,
+    ProgramFails,
+    ReferenceFails,
+  };
+  Verdict verdict = Verdict::Same;
+  std::vector<SourceNode> nodes;  // The first is to blame, and any others share its kernel.
+  std::string pass;
+  std::string kernel;
+  std::string detail;
+  std::string outputs;  // How the model's own outputs differ, if they do.
+  double tolerance = 0;
+
+  bool differs() const { return verdict != Verdict::Same && verdict != Verdict::Rounding; }
+};
+
+// If both sides fail, throws what the program did.
+Finding bisect(const Specimen& specimen, const BisectOptions& options);
+
+}  // namespace onnxc::debug

@@ -1,0 +1,53 @@
+#include "debug/evaluation.h"
+
+#include <fmt/core.h>
+
+#include "fallback/fallback.h"
+#include "peers/onnx_runtime.h"
+#include "peers/temporary_folder.h"
+#include "support/file.h"
+
+namespace onnxc::debug {
+
+Outcome attempt(const std::function<std::vector<Datum>()>& run) {
+  try {
+    return {.outputs = run()};
+  } catch (const PeerMissing&) {
+    throw;
+  } catch (const Error& error) {
+    const Diagnostic& first = error.diagnostics().front();
+    if (first.kind == Kind::WriteFailed) throw;
+    return {.failure = std::current_exception(),
+            .message = fmt::format("error[{}]: {}", name_of(first.kind),
+                                   first.message.substr(0, first.message.find('\n'))),
+            .node = first.node};
+  } catch (const InternalError& error) {
+    return {.failure = std::current_exception(),
+            .message = fmt::format("error[internal]: {}", error.what())};
+  }
+}
+
+std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
+                            const Intercept& intercept) {
+  std::vector<Datum> values;
+  for (const Port& port : graph.info().inputs) {
+    const Type& type = graph.at(graph.root().inputs.at(values.size())).type;
+    const bool optional = !type.is_tensor() && type.containers.front() == Container::Optional;
+    const auto given = inputs.find(port.name);
+    const std::optional<Datum> value = given == inputs.end() ? std::nullopt : given->second;
+    if (!value && !optional)
+      throw Error(Kind::BadInput, fmt::format("input '{}' is not given", printable(port.name)));
+    const bool bare = value && optional && !value->is(Container::Optional);
+    values.push_back(bare ? Datum::some(*value) : value.value_or(Datum::none()));
+  }
+  return evaluate_intercepted(graph, deferred_evaluator(), values, intercept);
+}
+
+std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
+  const TemporaryFolder folder;
+  const std::string path = folder.path() + "/model.onnx";
+  write_file(path, onnx::serialize_model(specimen.model));
+  return onnxc::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
+}
+
+}  // namespace onnxc::debug

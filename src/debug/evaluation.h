@@ -1,0 +1,32 @@
+// The ways in which `bisect` runs a specimen.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "debug/specimen.h"
+#include "eval/intercept.h"
+
+namespace onnxc::debug {
+
+// How a run ended.
+struct Outcome {
+  std::vector<Datum> outputs;
+  std::exception_ptr failure;
+  std::string message;  // One line.
+  SourceNode node;      // Where it failed, if that is known.
+
+  bool failed() const { return failure != nullptr; }
+};
+
+// Keeps an Error or an InternalError as the outcome, unless it says that a peer is missing.
+Outcome attempt(const std::function<std::vector<Datum>()>& run);
+
+std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
+                            const Intercept& intercept = {});
+
+std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
+
+}  // namespace onnxc::debug

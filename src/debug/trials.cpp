@@ -1,0 +1,177 @@
+#include "debug/trials.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "debug/evaluation.h"
+#include "onnx/datum_file.h"
+
+namespace onnxc::debug {
+namespace {
+
+using End = ProcessResult::End;
+
+constexpr int kShellCannotRun = 126;
+constexpr int kShellCannotFind = 127;
+
+std::string fill_in(std::string_view command, const std::string& model, const std::string& inputs) {
+  constexpr std::string_view kModel = "{model}";
+  constexpr std::string_view kInputs = "{inputs}";
+  std::string text;
+  while (!command.empty()) {
+    if (command.starts_with(kModel)) {
+      text += shell_quoted(model);
+      command.remove_prefix(kModel.size());
+    } else if (command.starts_with(kInputs)) {
+      text += shell_quoted(inputs);
+      command.remove_prefix(kInputs.size());
+    } else {
+      text += command.front();
+      command.remove_prefix(1);
+    }
+  }
+  return text;
+}
+
+// The file does not say whether it holds a sequence, but only the right reading finds the name.
+std::optional<Datum> read_output(const std::string& path, const std::string& name) {
+  for (const std::vector<Container>& form : {std::vector<Container>(), {Container::Sequence}}) {
+    const Outcome read = attempt([&] {
+      const onnx::NamedDatum file = onnx::read_datum_file(path, form);
+      return file.name == name ? std::vector{file.datum} : std::vector<Datum>();
+    });
+    if (!read.outputs.empty()) return read.outputs.front();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Trials::Trials(TrialOptions options)
+    : options_(std::move(options)),
+      model_path_(folder_.path() + "/model.onnx"),
+      inputs_folder_(folder_.path() + "/inputs"),
+      tool_(options_.command.empty() ? Tool::Run : Tool::Command) {}
+
+std::optional<Failure> Trials::find_failure(const Specimen& specimen) {
+  ProcessResult result = try_tool(specimen);
+  if (tool_ == Tool::Command && result.end == End::Exited &&
+      (result.code == kShellCannotRun || result.code == kShellCannotFind))
+    throw Error(Kind::BadArgument, "the shell cannot run the command\n" + result.output);
+  if (tool_ == Tool::Run && result.succeeded()) {
+    tool_ = Tool::Bisect;
+    if (const Reference& reference = options_.onnxc.reference; reference.onnx_runtime)
+      attempt([&] { return run_in_onnx_runtime({}, reference.python); });  // Is it there at all?
+    result = try_tool(specimen);
+    if (result.end == End::TimedOut) {
+      throw Error({.kind = Kind::TimedOut,
+                   .message = "the model runs, but comparing its results takes too long",
+                   .advice = "Give a larger --time-limit."});
+    }
+  }
+  const std::vector<Failure> failures = failures_of(result);
+  if (failures.empty()) return std::nullopt;
+  signature_ = failures.front().signature;
+  return failures.front();
+}
+
+bool Trials::fails_alike(const Specimen& specimen) {
+  const std::vector<Failure> failures = failures_of(try_tool(specimen));
+  return std::any_of(failures.begin(), failures.end(),
+                     [&](const Failure& failure) { return failure.signature == signature_; });
+}
+
+Computed Trials::compute(const Specimen& specimen) {
+  const std::string outputs = folder_.path() + "/outputs";
+  const ProcessResult result =
+      execute(specimen, {own_executable(), "run", model_path_, "--inputs", inputs_folder_, "-O0",
+                         "--outputs", outputs, "--no-cache", "--diagnostics=json"});
+  const std::vector<onnx::ValueInfo>& ports = specimen.model.graph.outputs;
+  Computed computed = {.succeeded = result.succeeded()};
+  for (size_t i = 0; computed.succeeded && i < ports.size(); ++i) {
+    if (auto value = read_output(fmt::format("{}/output_{}.pb", outputs, i), ports[i].name))
+      computed.values[ports[i].name] = std::move(*value);
+  }
+  if (computed.succeeded) return computed;
+
+  if (const Reference& reference = options_.onnxc.reference;
+      reference.onnx_runtime && result.end != End::TimedOut) {
+    const Outcome peer = attempt([&] { return run_in_onnx_runtime(specimen, reference.python); });
+    for (size_t i = 0; i < peer.outputs.size(); ++i)
+      computed.values[ports[i].name] = peer.outputs[i];
+    computed.succeeded = !peer.failed();
+  }
+  for (const Failure& failure : failures_in(result.output))
+    computed.failing_nodes.insert(computed.failing_nodes.end(), failure.nodes.begin(),
+                                  failure.nodes.end());
+  return computed;
+}
+
+std::string Trials::repeat_command(const std::string& model, const std::string& inputs) const {
+  return tool_ == Tool::Command ? fill_in(options_.command, model, inputs)
+                                : shell_command(onnxc_words(model, inputs));
+}
+
+std::vector<std::string> Trials::onnxc_words(const std::string& model,
+                                             const std::string& inputs) const {
+  const BisectOptions& options = options_.onnxc;
+  const CompileOptions& compile = options.compile;
+  std::vector<std::string> words = {"onnxc", tool_ == Tool::Run ? "run" : "bisect", model,
+                                    "--inputs", inputs};
+  const auto add = [&](std::string_view flag, const auto& value) {
+    words.push_back(fmt::format("--{}={}", flag, value));
+  };
+  if (!compile.optimize) words.emplace_back("-O0");
+  if (compile.verify) words.emplace_back("--verify-ir");
+  if (compile.target) add("target", compile.target->name);
+  if (compile.precision == Precision::Bf16) add("precision", "bf16");
+  if (compile.weight_growth != CompileOptions().weight_growth)
+    add("weight-growth", compile.weight_growth);
+  if (options.threads > 0) add("threads", options.threads);
+  if (tool_ == Tool::Run) return words;
+  if (options.reference.onnx_runtime) add("reference", "onnxruntime");
+  if (!options.reference.python.empty()) add("python", options.reference.python);
+  if (options.tolerance) add("tolerance", *options.tolerance);
+  return words;
+}
+
+ProcessResult Trials::execute(const Specimen& specimen, std::vector<std::string> argv) {
+  write_specimen(specimen, model_path_, inputs_folder_);
+  ++count_;
+  return run_process({std::move(argv), folder_.path() + "/log", options_.seconds});
+}
+
+ProcessResult Trials::try_tool(const Specimen& specimen) {
+  if (tool_ == Tool::Command)
+    return execute(specimen, {"/bin/sh", "-c", repeat_command(model_path_, inputs_folder_)});
+  std::vector<std::string> argv = onnxc_words(model_path_, inputs_folder_);
+  argv.front() = own_executable();
+  argv.emplace_back("--diagnostics=json");
+  if (tool_ == Tool::Run) {
+    argv.insert(argv.end(), {"--no-cache", "--output-max-element-count=0"});
+  } else {
+    argv.emplace_back("--json");
+  }
+  return execute(specimen, std::move(argv));
+}
+
+std::vector<Failure> Trials::failures_of(const ProcessResult& result) const {
+  const auto matches = [&](const std::string& text) {
+    return text.find(options_.match) != std::string::npos;
+  };
+  if (tool_ == Tool::Command && !options_.match.empty()) {
+    if (!matches(result.output)) return {};
+    return {{"match", fmt::format("it prints '{}'", options_.match)}};
+  }
+  if (result.succeeded()) return {};
+  std::vector<Failure> failures;
+  if (tool_ != Tool::Command && result.end == End::Exited) failures = failures_in(result.output);
+  if (failures.empty()) failures = {{result.ending(), "it ends with " + result.ending()}};
+  std::erase_if(failures, [&](const Failure& failure) { return !matches(failure.description); });
+  return failures;
+}
+
+}  // namespace onnxc::debug

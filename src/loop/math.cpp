@@ -5,7 +5,6 @@
 #include <initializer_list>
 #include <limits>
 #include <numbers>
-#include <utility>
 
 #include "loop/arithmetic.h"
 
@@ -32,29 +31,27 @@ Expr polynomial(Expr x, Coefficients coefficients) {
 
 Expr clamp(Expr x, double low, double high) { return min(max(x, low), high); }  // Keeps NaN.
 
-// exp(x) = fraction * 2^exponent
-struct Exponential {
-  Expr fraction;
-  Expr exponent;
+// x = rest + n ln 2
+struct Reduced {
+  Expr rest;
+  Expr exponent;  // Its low 22 bits are n plus a bias, which a shift makes a float's exponent.
 };
 
-// x = rest + exponent * ln 2
-std::pair<Expr, Expr> split_powers_of_two(Expr x) {
-  const Expr shifted = multiply_add(x, like(x, std::numbers::log2e), like(x, kRounder));
-  const Expr n = shifted - kRounder;
+Reduced split_powers_of_two(Expr x, int bias) {
+  const double rounder = double{kRounder} + bias;
+  const Expr shifted = multiply_add(x, like(x, std::numbers::log2e), like(x, rounder));
+  const Expr n = shifted - rounder;
   return {multiply_add(n, like(x, -kLn2Low), multiply_add(n, like(x, -kLn2High), x)),
-          bitcast(shifted, Scalar::I32) - std::bit_cast<int32_t>(kRounder)};
+          bitcast(shifted, Scalar::I32)};
 }
 
-Exponential split_exp(Expr x) {
-  const auto [rest, exponent] = split_powers_of_two(x);
-  return {polynomial(rest,
-                     {1, 1, 0.499999996, 0.166665772, 0.0416668536, 0.00836316228, 0.00139013005}),
-          exponent};
+Expr exp_near_zero(Expr x) {
+  return polynomial(x,
+                    {1, 1, 0.499999996, 0.166665772, 0.0416668536, 0.00836316228, 0.00139013005});
 }
 
-Expr power_of_two(Expr exponent) {
-  return bitcast((exponent + kExponentBias) << kMantissaBits, Scalar::F32);
+Expr power_of_two(Expr biased_exponent) {
+  return bitcast(biased_exponent << kMantissaBits, Scalar::F32);
 }
 
 // x P(x^2) / Q(x^2), which has reached 1 at `limit`.
@@ -97,29 +94,30 @@ Expr sin(Expr x) { return wave(x, Import::Sin); }
 Expr cos(Expr x) { return wave(x, Import::Cos); }
 
 Expr expm1(Expr x) {
-  const auto [rest, exponent] = split_powers_of_two(clamp(x, -20, 89));
+  const auto [rest, exponent] = split_powers_of_two(clamp(x, -20, 89), kExponentBias - 1);
   const Expr tail = polynomial(
       rest, {0.500000005, 0.166666664, 0.0416663543, 0.00833337863, 0.00139410215, 0.000198516028});
   // Half of it, since the last power of two is not finite.
-  const Expr scale = power_of_two(exponent - 1);
+  const Expr scale = power_of_two(exponent);
   const Expr small = multiply_add(rest * rest, tail, rest);
-  return select(is_equal(exponent, 0), select(is_equal(x, 0), x, small),
+  return select(is_equal(scale, 0.5), select(is_equal(x, 0), x, small),
                 multiply_add(small, scale, scale - 0.5) * 2);
 }
 
 Expr exp(Expr x) {
   // Masked scores get their zero without an underflow, which is slow on Intel.
   const Expr vanishes = x < -104;
-  const auto [fraction, exponent] = split_exp(select(vanishes, like(x, 0), min(x, 89)));
+  const auto [rest, exponent] =
+      split_powers_of_two(select(vanishes, like(x, 0), min(x, 89)), 2 * kExponentBias);
   const Expr half = exponent >> 1;  // Two steps reach denormals and infinity.
   return select(vanishes, like(x, 0),
-                fraction * power_of_two(half) * power_of_two(exponent - half));
+                exp_near_zero(rest) * power_of_two(half) * power_of_two(exponent - half));
 }
 
 Expr sigmoid(Expr x) {
   // At the ends the power of two is zero or infinity.
-  const auto [fraction, exponent] = split_exp(clamp(-x, -88, 88.5));
-  return 1 / multiply_add(fraction, power_of_two(exponent), like(x, 1));
+  const auto [rest, exponent] = split_powers_of_two(-clamp(x, -88.5, 88), kExponentBias);
+  return 1 / multiply_add(exp_near_zero(rest), power_of_two(exponent), like(x, 1));
 }
 
 Expr log(Expr x) {

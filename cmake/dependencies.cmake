@@ -32,6 +32,9 @@ if(ONNXC_COMPILER)
   find_package(CLI11 REQUIRED)
   find_package(nlohmann_json REQUIRED)
   find_library(XXHASH_LIBRARY xxhash REQUIRED)
+  # The suite loads these two on demand.
+  find_path(ARCHIVE_HEADERS archive.h REQUIRED)
+  find_path(CURL_HEADERS curl/curl.h REQUIRED)
 
   find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
   add_library(onnxc_llvm_libraries INTERFACE)

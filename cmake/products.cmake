@@ -66,7 +66,7 @@ target_link_options(onnxc_client INTERFACE LINKER:--as-needed)
 
 add_executable(onnxc src/cli/main.cpp)
 if(ONNXC_STATIC_LLVM)
-  foreach(part IN ITEMS cases peers debug cli fmt_inside)
+  foreach(part IN ITEMS cases peers suite debug cli fmt_inside)
     target_sources(onnxc PRIVATE $<TARGET_OBJECTS:onnxc_${part}>)
   endforeach()
   target_link_libraries(onnxc PRIVATE onnxc_client ${RE2_LIBRARY})

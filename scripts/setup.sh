@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh GROUP...   where a group is build, test, cross, lint, python or bench.
+# Usage: setup.sh GROUP...   where a group is build, test, cross, browser, lint, python, bench or iree.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
 # Python packages and test data go under the user's cache folder, on every system.
@@ -31,16 +31,20 @@ build   libturbojpeg0-dev   header   turbojpeg.h
 build   libtiff-dev         header   tiffio.h
 build   libwebp-dev         header   webp/decode.h
 build   libopenjp2-7-dev    header   openjpeg-2.5/openjpeg.h
+build   libarchive-dev      header   archive.h
+build   libcurl4-openssl-dev  header  curl/curl.h
 test    libgtest-dev        header   gtest/gtest.h
 test    librapidcheck-dev   header   rapidcheck.h
 test    qemu-user           program  qemu-aarch64
 test    pkg-config          program  pkg-config
 cross   libstdc++-12-dev-arm64-cross  file  /usr/aarch64-linux-gnu/include/c++/12/vector
+browser chromium            program  chromium
 lint    clang-format-22     program  clang-format-22
 lint    clang-tidy-22       program  clang-tidy-22
 python  python3-venv        module   ensurepip
 python  python3-dev         python_header  Python.h
 bench   python3-venv        module   ensurepip
+iree    python3-venv        module   ensurepip
 '
 
 has_program() { command -v "$1" >/dev/null; }
@@ -139,4 +143,7 @@ if [[ " $* " == *" python "* ]]; then
 fi
 if [[ " $* " == *" bench "* ]]; then
   provide_venv "$cache/bench-venv" "$scripts/../bench/requirements.txt" "$scripts/requirements.txt"
+fi
+if [[ " $* " == *" iree "* ]]; then
+  provide_venv "$cache/iree-venv" "$scripts/iree.txt" "$scripts/requirements.txt"
 fi

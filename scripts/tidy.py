@@ -25,8 +25,11 @@ class Unit:
 def read_units(root: Path) -> list[Unit]:
     entries = json.loads((root / "build/compile_commands.json").read_text(encoding="utf-8"))
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    ours = {source: command for source, command in commands.items() if source.is_relative_to(root)}
-    return [Unit(source, command, closure(root, source)) for source, command in ours.items()]
+    return [
+        Unit(source, command, closure(root, source))
+        for source, command in commands.items()
+        if source.is_relative_to(root) and not source.is_relative_to(root / "build")
+    ]
 
 
 def fingerprint(root: Path, unit: Unit, tool_version: str) -> str:

@@ -10,6 +10,7 @@
 #include "api/version.h"
 #include "cli/console.h"
 #include "cli/formatting.h"
+#include "cli/suite_flags.h"
 #include "cli/words.h"
 #include "support/text.h"
 
@@ -305,6 +306,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
       .inspecting()
       .compiling();
+  add_suite_command(app, arguments);
   Flags(app, arguments, Command::Bisect, "bisect", "Name the first node whose values go wrong")
       .bisecting()
       .feeding()
@@ -334,7 +336,8 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   }
   if (app.get_subcommands().empty())
     throw UsageError(
-        "start with a command: compile, run, bench, inspect, bisect, reduce, operators or peak");
+        "start with a command: compile, run, bench, inspect, suite, bisect, reduce, operators or "
+        "peak");
   return arguments;
 }
 

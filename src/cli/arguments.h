@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -20,7 +21,17 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : uint8_t { Compile, Run, Bench, Inspect, Bisect, Reduce, Operators, Peak };
+enum class Command : uint8_t {
+  Compile,
+  Run,
+  Bench,
+  Inspect,
+  Suite,
+  Bisect,
+  Reduce,
+  Operators,
+  Peak
+};
 
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
 struct Thresholds {
@@ -41,6 +52,8 @@ struct DebugArguments {
   std::string match;
   double time_limit = 60;
 };
+
+struct SuiteArguments;
 
 struct Arguments {
   Command command = Command::Run;
@@ -69,6 +82,7 @@ struct Arguments {
   int64_t printed_elements = 1024;
   bool trace_steps = false;
   DebugArguments debug;
+  std::shared_ptr<SuiteArguments> suite;
 
   double seconds = 2;
   int callers = 1;

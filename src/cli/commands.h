@@ -11,6 +11,7 @@ ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus bisect_command(const Arguments& arguments);
 ExitStatus reduce_command(const Arguments& arguments);
+ExitStatus suite_command(const Arguments& arguments);
 ExitStatus operators_command();
 ExitStatus peak_command(const Arguments& arguments);
 

@@ -17,6 +17,8 @@ ExitStatus dispatch(const Arguments& arguments) {
       return bench_command(arguments);
     case Command::Inspect:
       return inspect_command(arguments);
+    case Command::Suite:
+      return suite_command(arguments);
     case Command::Bisect:
       return bisect_command(arguments);
     case Command::Reduce:

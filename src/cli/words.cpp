@@ -57,6 +57,22 @@ void append_words(Words& normal, const Words& words, int depth) {
   }
 }
 
+// The SHARK suite's --report takes no value: --report-file has it, or else it is report.md.
+void name_bare_report(Words& words) {
+  const bool named = std::any_of(words.begin(), words.end(), [](const std::string& word) {
+    return word.starts_with("--report-file");
+  });
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word != "--report" || (word + 1 != words.end() && !word[1].starts_with('-'))) continue;
+    if (named) {
+      words.erase(word);
+    } else {
+      *word += "=report.md";
+    }
+    return;
+  }
+}
+
 }  // namespace
 
 Words normalize_words(const Words& words) {
@@ -67,6 +83,7 @@ Words normalize_words(const Words& words) {
   std::replace(normal.begin(), flags_end, std::string("-EmitLib"), std::string("--EmitLib"));
   if (std::find(normal.begin(), flags_end, "--EmitLib") != flags_end && normal.front() != "compile")
     normal.insert(normal.begin(), "compile");
+  if (!normal.empty() && normal.front() == "suite") name_bare_report(normal);
   return normal;
 }
 

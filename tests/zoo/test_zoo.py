@@ -75,3 +75,9 @@ def test_unet_at_full_size_needs_no_more_memory_than_onnx_runtime(full_size_unet
     )
     assert mismatch(folder, data_set, tmp_path) is None
     assert cost.peak_mb <= their_peak_mb
+
+
+def test_the_suite_passes_the_whole_zoo(tmp_path):
+    zoo = provide_models(list(MODELS))[0].parent
+    summary = onnxc("suite", zoo, "--run-dir", tmp_path, timeout=3600).stdout
+    assert summary.endswith(f"{len(MODELS)} of {len(MODELS)} models passed\n")

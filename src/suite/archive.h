@@ -1,0 +1,17 @@
+// Reads .tar, .tar.gz and .zip archives, which need no trust.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace onnxc::suite {
+
+// Writes its regular files below `folder`, none of them executable, and skips links and devices.
+// Throws Error for a path that leads outside, and before the files outgrow 200 times the archive
+// (or 64 MB), or half of the disk's free space.
+void unpack(const std::string& path, const std::string& folder);
+
+// Its regular files by name, within the first of those limits.
+std::map<std::string, std::string> read_archive(const std::string& path);
+
+}  // namespace onnxc::suite

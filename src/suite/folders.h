@@ -1,0 +1,20 @@
+// The few things that the suite does with folders.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace onnxc::suite {
+
+bool is_folder(const std::filesystem::path& path);
+
+// Sorted. Names that start with a dot are left out, as is what macOS adds to archives. Empty for a
+// folder that cannot be read.
+std::vector<std::filesystem::path> visible_in(const std::filesystem::path& folder);
+
+void make_folders(const std::filesystem::path& path);  // Throws Kind::WriteFailed.
+
+// Whether a path that comes from a file stays below the folder that it is joined to.
+bool stays_inside(const std::filesystem::path& relative);
+
+}  // namespace onnxc::suite

@@ -1,0 +1,15 @@
+// The tensors in a file from `torch.save`, read without running any of its pickle.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "onnx/model.h"
+
+namespace onnxc::suite {
+
+// In order, from any nesting of lists, tuples and dicts. Those in a dict are named by their keys.
+// Throws Error, naming the file.
+std::vector<onnx::NamedTensor> read_pytorch_file(const std::string& path);
+
+}  // namespace onnxc::suite

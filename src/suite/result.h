@@ -1,0 +1,30 @@
+// What became of one model.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "suite/options.h"
+
+namespace onnxc::suite {
+
+struct Fault {
+  std::string cause;  // Without what differs from model to model: names, sizes and paths.
+  std::string op_type;
+  std::string node;
+  std::string message;
+};
+
+struct Result {
+  std::optional<Stage> stage;  // Where it failed. None for a pass.
+  std::vector<Fault> faults;   // One for each cause.
+  std::string gold;            // "stored", "onnxruntime" or "evaluator"; empty if there was none.
+  std::optional<double> time_ms;
+  std::map<std::string, int64_t> operators;
+  std::string fingerprint;  // Of the files and the options.
+};
+
+}  // namespace onnxc::suite

@@ -1,0 +1,212 @@
+#include "suite/trial.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "cases/made_up_inputs.h"
+#include "cases/run_model.h"
+#include "driver/options.h"
+#include "onnx/datum_file.h"
+#include "peers/onnx_runtime.h"
+#include "suite/archive.h"
+#include "suite/download.h"
+#include "suite/engines.h"
+#include "suite/faults.h"
+#include "suite/folders.h"
+#include "suite/json_files.h"
+#include "support/diagnostic_groups.h"
+
+namespace onnxc::suite {
+namespace {
+
+namespace fs = std::filesystem;
+using Form = Entry::Form;
+
+Entry only_model_of_archive(const std::string& archive, const std::string& folder) {
+  unpack(archive, folder);
+  fs::remove(fs::path(folder) / "manifest.json");  // An archive cannot ask for downloads.
+  std::vector<Entry> inside = find_entries(folder);
+  std::erase_if(inside, [](const Entry& entry) { return entry.form == Form::Archive; });
+  if (inside.size() == 1) return inside.front();
+  std::vector<std::string> names;
+  for (const Entry& entry : inside) names.push_back(entry.name);
+  throw Error({.kind = Kind::NotOnnx,
+               .message = fmt::format("the archive '{}' holds {} models, and not one", archive,
+                                      inside.size()),
+               .found = name_list(names),
+               .advice = inside.empty() ? "" : "Unpack it, to have a row for each."});
+}
+
+class Trial {
+ public:
+  Trial(Entry entry, const TrialOptions& options, std::string folder, bool keep_outputs)
+      : entry_(std::move(entry)),
+        options_(options),
+        folder_(std::move(folder)),
+        keep_outputs_(keep_outputs) {}
+
+  Result run(const std::function<void(const Result&)>& note) && {
+    for (const Stage stage : options_.stages()) {
+      result_.stage = stage;
+      note(result_);
+      try {
+        perform(stage);
+      } catch (...) {
+        result_.faults = current_faults();
+      }
+      if (!result_.faults.empty()) return std::move(result_);
+    }
+    result_.stage.reset();
+    return std::move(result_);
+  }
+
+ private:
+  void perform(Stage stage) {
+    switch (stage) {
+      case Stage::Setup:
+        return set_up();
+      case Stage::Import:
+        return import();
+      case Stage::Compilation:
+        return runner_->compile();
+      case Stage::Gold:
+        return find_gold();
+      case Stage::Inference:
+        return infer();
+      case Stage::Comparison:
+        return compare_outputs();
+      case Stage::Benchmark:
+        result_.time_ms = runner_->milliseconds(sets_.front().inputs);
+        return;
+    }
+  }
+
+  void set_up() {
+    if (entry_.form == Form::Remote) {
+      entry_.path = provide_files(entry_.remote);
+      entry_.form = is_archive(entry_.path) ? Form::Archive : Form::Model;
+    }
+    if (entry_.form == Form::Archive)
+      entry_ = only_model_of_archive(entry_.path, folder_ + "/unpacked");
+    const std::vector<std::string> models =
+        entry_.form == Form::Folder ? models_in(entry_.path) : std::vector{entry_.path};
+    if (models.empty())
+      throw Error(Kind::FileUnreadable,
+                  fmt::format("'{}' has a data set, and no model", entry_.path));
+    model_path_ = models.front();
+    const std::string beside = fs::path(model_path_).parent_path();
+    if (entry_.form == Form::Folder ||
+        (!entry_.remote.files.empty() && models_in(beside).size() == 1))
+      set_folders_ = data_sets_in(beside);
+    tolerances_ = read_tolerances(
+        beside, {.absolute = options_.absolute_tolerance, .relative = options_.relative_tolerance});
+  }
+
+  void import() {
+    source_ = onnx::read_model_files(model_path_);
+    if (options_.count_operators)
+      for (const onnx::Node& node : source_.model.graph.nodes) ++result_.operators[node.op_type];
+    runner_ = make_runner(options_, source_, folder_);
+    runner_->import();
+  }
+
+  void provide_inputs() {
+    if (!sets_.empty()) return;
+    for (const std::string& folder : set_folders_)
+      sets_.push_back(read_data_set(folder, source_.model.graph));
+    if (!sets_.empty()) return;
+    Settings settings;
+    for (const std::string& setting : options_.settings)
+      settings.push_back(Setting::parse(setting));
+    sets_.push_back(
+        {"made-up", make_up_inputs(source_.model, parse_options(settings).compile.define)});
+  }
+
+  std::vector<Datum> compute_gold(const GivenInputs& inputs) {
+    try {
+      result_.gold = "onnxruntime";
+      return run_in_onnx_runtime({.python = options_.python,
+                                  .model_path = model_path_,
+                                  .folder = folder_,
+                                  .inputs = {inputs},
+                                  .threads = options_.threads})
+          .outputs.front();
+    } catch (const Error&) {  // It is missing, or cannot run the model. Its log says which.
+      result_.gold = "evaluator";
+      return run_model(source_.model, {.optimize = false}, inputs);
+    }
+  }
+
+  void find_gold() {
+    provide_inputs();
+    result_.gold = "stored";
+    for (DataSet& set : sets_) {
+      if (!set.outputs.empty()) continue;
+      for (Datum& output : compute_gold(set.inputs))
+        set.outputs.emplace_back(Gold{std::move(output)});
+    }
+  }
+
+  void infer() {
+    provide_inputs();
+    std::vector<GivenInputs> inputs;
+    for (const DataSet& set : sets_) inputs.push_back(set.inputs);
+    outputs_ = runner_->run(inputs);
+    for (size_t set = 0; keep_outputs_ && set < sets_.size(); ++set) write_outputs(set);
+  }
+
+  void compare_outputs() {
+    const std::vector<onnx::ValueInfo>& declared = source_.model.graph.outputs;
+    for (size_t set = 0; set < sets_.size(); ++set) {
+      for (size_t i = 0; i < declared.size(); ++i) {
+        const std::optional<Gold>& gold = sets_[set].outputs.at(i);
+        const std::string& name = declared[i].name;
+        const auto difference =
+            gold ? compare(outputs_[set].at(i), *gold, tolerances_.of(name)) : std::nullopt;
+        if (!difference) continue;
+        result_.faults = {{.cause = difference->cause,
+                           .message = printable(fmt::format("{}, output '{}': {}", sets_[set].name,
+                                                            name, difference->message))}};
+        return write_outputs(set);
+      }
+    }
+  }
+
+  void write_outputs(size_t set) const {
+    const fs::path folder = fs::path(folder_) / sets_[set].name;
+    make_folders(folder);
+    for (size_t i = 0; i < outputs_[set].size(); ++i) {
+      const auto& [name, type] = source_.model.graph.outputs[i];
+      // A model need not declare its containers, or may declare them wrongly.
+      if (type.containers.empty() ? !outputs_[set][i].is_tensor()
+                                  : !outputs_[set][i].is(type.containers.front()))
+        continue;
+      onnx::write_datum_file(folder / fmt::format("output_{}.pb", i), name, outputs_[set][i],
+                             type.containers);
+    }
+  }
+
+  Entry entry_;
+  const TrialOptions& options_;
+  std::string folder_;
+  bool keep_outputs_;
+  Result result_;
+  std::string model_path_;
+  std::vector<std::string> set_folders_;
+  Tolerances tolerances_;
+  onnx::ModelFiles source_;
+  std::unique_ptr<Runner> runner_;
+  std::vector<DataSet> sets_;
+  std::vector<std::vector<Datum>> outputs_;
+};
+
+}  // namespace
+
+Result try_model(const Entry& entry, const TrialOptions& options, const std::string& folder,
+                 bool keep_outputs, const std::function<void(const Result&)>& note) {
+  return Trial(entry, options, folder, keep_outputs).run(note);
+}
+
+}  // namespace onnxc::suite

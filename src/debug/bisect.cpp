@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "debug/cutter.h"
@@ -182,10 +183,14 @@ class Bisector {
     const auto stretch = [&](int begin, int end) {
       return cutter_.cut(node_range(begin, end), cuts).specimen;
     };
+    std::map<std::pair<int, int>, Difference> measured;
     const auto measure = [&](int begin, int end) {
-      if (begin == end) return Difference();
-      const Specimen part = stretch(begin, end);
-      return differences(part, run_rewritten(part), expected);
+      const auto [entry, is_new] = measured.try_emplace({begin, end});
+      if (is_new && begin != end) {
+        const Specimen part = stretch(begin, end);
+        entry->second = differences(part, run_rewritten(part), expected);
+      }
+      return entry->second;
     };
 
     int begin = 0;

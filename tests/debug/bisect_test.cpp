@@ -69,9 +69,10 @@ Specimen resnet() {
   Network net({1, 3, 12, 12});
   std::string x = net.add("stem/relu", "Relu", {net.convolve("stem/conv", "x", 3, kWidth)});
   for (const std::string block : {"block1/", "block2/", "block3/", "block4/"}) {
-    std::string y = net.convolve(block + "conv1", x, kWidth, kWidth);
-    y = net.convolve(block + "conv2", net.add(block + "relu1", "Relu", {y}), kWidth, kWidth);
-    x = net.add(block + "relu2", "Relu", {net.add(block + "add", "Add", {y, x})});
+    const auto in_block = [&](const char* name) { return block + name; };
+    std::string y = net.convolve(in_block("conv1"), x, kWidth, kWidth);
+    y = net.convolve(in_block("conv2"), net.add(in_block("relu1"), "Relu", {y}), kWidth, kWidth);
+    x = net.add(in_block("relu2"), "Relu", {net.add(in_block("add"), "Add", {y, x})});
   }
   x = net.add("flatten", "Flatten", {net.add("pool", "GlobalAveragePool", {x})});
   return net.finish(net.add("classes", "MatMul", {x, net.weight({kWidth, 10}, 1)}));

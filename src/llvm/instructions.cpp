@@ -14,6 +14,11 @@ using loop::Scalar;
 // The arguments of a KernelFunction.
 enum Argument : uint8_t { kBuffers, kParameters, kScratch, kBegin, kEnd, kImports };
 
+LLVMValueRef unaligned(LLVMValueRef access) {
+  LLVMSetAlignment(access, 1);
+  return access;
+}
+
 }  // namespace
 
 InstructionLowering::InstructionLowering(LLVMValueRef function, LLVMBuilderRef builder,
@@ -270,28 +275,65 @@ LLVMValueRef InstructionLowering::convert(const loop::Instruction& instruction, 
   return LLVMBuildFreeze(builder_, maybe_poison, "");
 }
 
+// AMD's CPUs are slow at AVX2's masked loads and stores, and NEON has none.
+std::vector<InstructionLowering::Piece> InstructionLowering::pieces_of(LLVMValueRef mask) const {
+  if (has("avx512f", target_.vector_bytes / 4) || LLVMIsConstant(mask) == 0 ||
+      LLVMGetTypeKind(LLVMTypeOf(mask)) != LLVMVectorTypeKind)
+    return {};
+  unsigned leading = 0;
+  for (unsigned lane = 0; lane < LLVMGetVectorSize(LLVMTypeOf(mask)); ++lane) {
+    LLVMValueRef bit = LLVMGetAggregateElement(mask, lane);
+    if (bit == nullptr || (LLVMIsNull(bit) == 0 && leading++ != lane)) return {};
+  }
+  std::vector<Piece> pieces;
+  for (unsigned first = 0; first < leading; first += std::bit_floor(leading - first))
+    pieces.push_back({static_cast<int>(first), static_cast<int>(std::bit_floor(leading - first))});
+  return pieces;
+}
+
+LLVMValueRef InstructionLowering::address_of(Piece piece, LLVMTypeRef vector,
+                                             LLVMValueRef start) const {
+  LLVMValueRef offset = index(piece.first);
+  return LLVMBuildGEP2(builder_, LLVMGetElementType(vector), start, &offset, 1, "");
+}
+
 LLVMValueRef InstructionLowering::load(const loop::Instruction& instruction,
                                        const Operands& operands) const {
   LLVMValueRef address = displaced(operands[0], index(instruction.immediate));
   LLVMTypeRef type = type_of(instruction.type);
-  if (operands[1] != nullptr) {
+  if (operands[1] == nullptr) return unaligned(LLVMBuildLoad2(builder_, type, address, ""));
+  const std::vector<Piece> pieces = pieces_of(operands[1]);
+  LLVMValueRef value = LLVMConstNull(type);
+  if (pieces.empty())
     return intrinsic("llvm.masked.load", {type, LLVMTypeOf(address)},
-                     {address, operands[1], LLVMConstNull(type)});
+                     {address, operands[1], value});
+  for (const Piece piece : pieces) {
+    LLVMTypeRef part = LLVMVectorType(LLVMGetElementType(type), piece.lanes);
+    LLVMValueRef loaded =
+        unaligned(LLVMBuildLoad2(builder_, part, address_of(piece, type, address), ""));
+    value = intrinsic("llvm.vector.insert", {type, part}, {value, loaded, index(piece.first)});
   }
-  LLVMValueRef value = LLVMBuildLoad2(builder_, type, address, "");
-  LLVMSetAlignment(value, 1);
   return value;
 }
 
 LLVMValueRef InstructionLowering::store(const loop::Instruction& instruction,
                                         const Operands& operands) const {
   LLVMValueRef address = displaced(operands[0], index(instruction.immediate));
-  if (operands[2] != nullptr) {
-    return intrinsic("llvm.masked.store", {LLVMTypeOf(operands[1]), LLVMTypeOf(address)},
-                     {operands[1], address, operands[2]});
+  LLVMValueRef value = operands[1];
+  LLVMTypeRef type = LLVMTypeOf(value);
+  if (operands[2] == nullptr) return unaligned(LLVMBuildStore(builder_, value, address));
+  const std::vector<Piece> pieces = pieces_of(operands[2]);
+  if (pieces.empty())
+    return intrinsic("llvm.masked.store", {type, LLVMTypeOf(address)},
+                     {value, address, operands[2]});
+  LLVMValueRef done = nullptr;
+  for (const Piece piece : pieces) {
+    LLVMValueRef order = lane_sequence({Scalar::I32, piece.lanes}, piece.first, 1);
+    LLVMValueRef part = piece.lanes == 1
+                            ? LLVMBuildExtractElement(builder_, value, order, "")
+                            : LLVMBuildShuffleVector(builder_, value, value, order, "");
+    done = unaligned(LLVMBuildStore(builder_, part, address_of(piece, type, address)));
   }
-  LLVMValueRef done = LLVMBuildStore(builder_, operands[1], address);
-  LLVMSetAlignment(done, 1);
   return done;
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <initializer_list>
 #include <string_view>
+#include <vector>
 
 #include "loop/function.h"
 #include "target/target.h"
@@ -25,6 +26,12 @@ class InstructionLowering {
                      loop::Scalar source) const;
 
  private:
+  // Some lanes of a vector: a power of two of them, from a multiple of that on.
+  struct Piece {
+    int first;
+    int lanes;
+  };
+
   LLVMValueRef index(int64_t value) const;
   LLVMValueRef constant(const loop::Instruction& instruction) const;
   LLVMValueRef lane_sequence(loop::Type type, int64_t first, int64_t step) const;
@@ -35,6 +42,9 @@ class InstructionLowering {
                          std::initializer_list<LLVMValueRef> arguments) const;
   LLVMValueRef convert(const loop::Instruction& instruction, LLVMValueRef x,
                        loop::Scalar from) const;
+  // What plain loads or stores should move in place of a masked one, if any.
+  std::vector<Piece> pieces_of(LLVMValueRef mask) const;
+  LLVMValueRef address_of(Piece piece, LLVMTypeRef vector, LLVMValueRef start) const;
   LLVMValueRef load(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef store(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef call_import(int64_t number, const Operands& operands) const;

@@ -7,13 +7,13 @@
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
-#   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces:
-#     see bench/README.md
+#   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
+#     bench-breadth: see bench/README.md
 #   make lint, make format, make clean
 
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
-.PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces lint format clean
-.PHONY: command configure configure-tests build-tests
+.PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
+.PHONY: lint format clean command configure configure-tests build-tests
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -65,6 +65,9 @@ $(BENCHMARKS): bench-%: all
 
 bench-interfaces: all
 	@PYTHONPATH=build/python $(PYTHON) bench/interfaces.py $(BENCH_FLAGS)
+
+bench-breadth: all
+	@PYTHONPATH=build/python $(PYTHON) bench/breadth.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

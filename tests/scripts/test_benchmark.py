@@ -1,6 +1,7 @@
 """What `make bench` runs, on a zoo that holds one tiny stand-in."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -54,6 +55,24 @@ def benchmark(*arguments):
     quickly = ["--seconds=0.01", "--rounds=1", "--peers=onnxruntime", "--results=results.json"]
     command = [sys.executable, ROOT / "bench/benchmark.py", ONNXC, *arguments, *quickly]
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_breadth_checks_times_and_resumes(tmp_path):
+    write_case(tmp_path / "hf-t5", [X], [np.sqrt(X)])
+    write_case(tmp_path / "hf-opt", [X], [np.sqrt(X) * np.float32(1 + 1e-5)])
+    command = [sys.executable, ROOT / "bench/breadth.py", ONNXC, "hf-t5", "hf-opt", "--resume"]
+    command += [f"--keep={tmp_path}", f"--results={tmp_path / 'results.json'}", "--seconds=0"]
+    environment = os.environ | {"PYTHONPATH": str(ONNXC.parents[1] / "python")}
+    first, again = (
+        subprocess.run(command, capture_output=True, text=True, env=environment) for _ in range(2)
+    )
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results["hf-t5"]["failure"] is None
+    assert results["hf-t5"]["onnxc_ms"] > 0
+    assert results["hf-opt"]["failure"]
+    assert (first.returncode, again.returncode) == (1, 1)
+    assert ("hf-t5" in first.stderr, "hf-t5" in again.stderr) == (True, False)
+    assert again.stdout == first.stdout
 
 
 def test_results_are_stored_printed_and_resumed(zoo, tmp_path):

@@ -33,9 +33,13 @@ def environment() -> dict[str, str]:
 
 def try_model(arguments: list[str], working_folder: str) -> dict[str, Any]:
     """On a worker. A model that fails has a result too: only a fault of the machine raises."""
-    with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as folder:
-        # Dask runs a task on each CPU. A later --threads overrides this one.
-        flags = [*arguments[:2], "--threads=1", *arguments[2:], f"--run-dir={folder}"]
+    worker = get_worker()
+    # Dask runs a task on each of a worker's threads. The user's flags come later, and so override.
+    share = ["--threads=1"]
+    if limit := worker.memory_manager.memory_limit:
+        share.append(f"--memory-limit={limit // worker.state.nthreads >> 20}")
+    with tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
+        flags = [*arguments[:2], *share, *arguments[2:], f"--run-dir={folder}"]
         ended = subprocess.run(
             command(*flags), cwd=working_folder, env=environment(), capture_output=True, check=False
         )

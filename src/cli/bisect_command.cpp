@@ -42,8 +42,9 @@ std::string to_text(const debug::Finding& finding, const debug::Reference& refer
   add(wrong ? "values" : "failure", finding.detail);
   add("outputs", wrong && finding.outputs.empty() ? "agree all the same" : finding.outputs);
   add("tolerance", fmt::format("{:g}", finding.tolerance));
-  return fmt::format("{}\n{}",
-                     headline(finding, reference.onnx_runtime ? "ONNX Runtime" : "the evaluator"),
+  // Only the evaluator can compute one kernel's results anew.
+  const bool by_peer = reference.onnx_runtime && finding.kernel.empty();
+  return fmt::format("{}\n{}", headline(finding, by_peer ? "ONNX Runtime" : "the evaluator"),
                      format_table(rows, "<<"));
 }
 

@@ -93,12 +93,22 @@ std::string summary_of(const suite::Report& report) {
 
   std::vector<std::string> excused;
   std::vector<std::string> surprises;
-  for (const suite::Row& row : report.rows)
+  std::vector<std::string> random;
+  std::map<std::string, int64_t> golds;
+  for (const suite::Row& row : report.rows) {
     if (row.expected_to_fail) (row.passed() ? surprises : excused).push_back(row.name);
+    if (!row.result.random_outputs.empty()) random.push_back(row.name);
+    if (!row.result.gold.empty()) ++golds[row.result.gold];
+  }
+  std::vector<std::string> counts;
+  for (const auto& [source, count] : golds) counts.push_back(fmt::format("{} {}", count, source));
+  if (!counts.empty()) text += fmt::format("gold: {}\n", join(counts, ", "));
+  text += names_line("with random outputs, whose values are not compared", random);
   text += names_line("expected to fail, and passed", surprises);
   if (report.changes) {
     text += names_line("newly failing", report.changes->newly_failing) +
-            names_line("newly passing", report.changes->newly_passing);
+            names_line("newly passing", report.changes->newly_passing) +
+            names_line("gone", report.changes->gone);
     for (const auto& [name, before, now] : report.changes->slowed)
       text += fmt::format("slowed: '{}', from {:.3f} to {:.3f} ms\n", printable(name), before, now);
   }

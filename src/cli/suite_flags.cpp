@@ -12,8 +12,6 @@
 namespace onnxc::cli {
 namespace {
 
-using Words = std::vector<std::string>;
-
 double amount(std::string_view flag, const std::string& text) {
   const double value = parse_number<double>(text).value_or(-1);
   if (!std::isfinite(value) || value < 0)
@@ -101,16 +99,14 @@ class SuiteFlags {
     number("--seconds", t.benchmark_seconds, "S", "For this long (1)");
     number("--atol", t.absolute_tolerance, "X", "The absolute tolerance (0.001)");
     number("--rtol", t.relative_tolerance, "X", "The relative tolerance (0.001)");
-    app_.add_option_function<Words>(
-            "--tolerance",
-            [&t](const Words& both) {
-              t.absolute_tolerance = amount("--tolerance", both.front());
-              t.relative_tolerance = amount("--tolerance", both.back());
-            },
-            "Both of those")
-        ->expected(1, 2)
-        ->type_name("ATOL RTOL")
-        ->group(group_);
+    each("--tolerance", "ATOL RTOL", "Both of those", [&t](const std::string& both) {
+      const size_t comma = both.find(',');
+      t.absolute_tolerance = amount("--tolerance", both.substr(0, comma));
+      t.relative_tolerance = amount("--tolerance", both.substr(comma + 1));
+    });
+    each("--reference", "NAME", "For gold that is not stored: onnxruntime, or evaluator",
+         [&t](const std::string& name) { t.gold_from_evaluator = name == "evaluator"; })
+        ->check(CLI::IsMember({"onnxruntime", "evaluator"}).description(""));
     number("--timeout", t.timeout, "S", "The time limit for each model (600)");
     each("--memory-limit", "MB", "The memory limit for each (a job's share)",
          [&t](const std::string& text) { t.memory_mb = megabytes(text); });
@@ -151,7 +147,8 @@ class SuiteFlags {
         ->group(group_);
     toggle("--resume", o.resume, "Use the stored results, even of a run that finished");
     toggle("--restart", o.restart, "Use none, even of a run that did not")->excludes("--resume");
-    toggle("--list-jobs", arguments_.list_jobs, "Only print what is left to do, for a cluster");
+    toggle("--list-jobs", arguments_.list_jobs,
+           "Begin a run, but only print its jobs, for a cluster");
     app_.add_option("--work-folder", arguments_.work_folder)->group("");
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -62,8 +63,11 @@ void name_bare_report(Words& words) {
   const bool named = std::any_of(words.begin(), words.end(), [](const std::string& word) {
     return word.starts_with("--report-file");
   });
+  std::error_code absent;
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word != "--report" || (word + 1 != words.end() && !word[1].starts_with('-'))) continue;
+    if (*word != "--report" || (word + 1 != words.end() && !word[1].starts_with('-') &&
+                                !std::filesystem::is_directory(word[1], absent)))
+      continue;
     if (named) {
       words.erase(word);
     } else {
@@ -71,6 +75,14 @@ void name_bare_report(Words& words) {
     }
     return;
   }
+}
+
+// Its --tolerance takes two words. They become one, so that DIR may follow them.
+void join_tolerances(Words& words) {
+  const auto flag = std::find(words.begin(), words.end(), "--tolerance");
+  if (words.end() - flag < 3 || !parse_number<double>(flag[2])) return;
+  flag[1] += ',' + flag[2];
+  words.erase(flag + 2);
 }
 
 }  // namespace
@@ -83,7 +95,10 @@ Words normalize_words(const Words& words) {
   std::replace(normal.begin(), flags_end, std::string("-EmitLib"), std::string("--EmitLib"));
   if (std::find(normal.begin(), flags_end, "--EmitLib") != flags_end && normal.front() != "compile")
     normal.insert(normal.begin(), "compile");
-  if (!normal.empty() && normal.front() == "suite") name_bare_report(normal);
+  if (!normal.empty() && normal.front() == "suite") {
+    name_bare_report(normal);
+    join_tolerances(normal);
+  }
   return normal;
 }
 

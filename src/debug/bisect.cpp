@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "cases/randomness.h"
 #include "debug/cutter.h"
 #include "debug/difference.h"
 #include "debug/evaluation.h"
@@ -39,6 +40,27 @@ bool has_steps(const onnx::Graph& graph) {
     return op.ends_with("QuantizeLinear") || op.starts_with("QLinear") || op == "Round" ||
            op == "Floor" || op == "Ceil";
   });
+}
+
+// The evaluator draws once, and both sides get those numbers as inputs.
+Specimen with_fixed_draws(Specimen specimen) {
+  onnx::Graph& graph = specimen.model.graph;
+  onnx::Model drawing = specimen.model;
+  drawing.graph.outputs.clear();
+  std::erase_if(graph.nodes, [&](const onnx::Node& node) {
+    if (!draws(node, drawing.graph)) return false;
+    for (const std::string& name : node.outputs)
+      if (!name.empty()) drawing.graph.outputs.push_back({name});
+    return true;
+  });
+  if (drawing.graph.outputs.empty()) return specimen;
+  const std::vector<Datum> drawn = evaluate(*define_operators(drawing, {}), specimen.inputs);
+  for (size_t i = 0; i < drawn.size(); ++i) {
+    const std::string& name = drawing.graph.outputs[i].name;
+    graph.inputs.push_back({name, type_of(drawn[i]).value_or(onnx::ValueType())});
+    specimen.inputs[name] = drawn[i];
+  }
+  return specimen;
 }
 
 class Bisector {
@@ -223,7 +245,8 @@ class Bisector {
 }  // namespace
 
 Finding bisect(const Specimen& specimen, const BisectOptions& options) {
-  return Bisector(specimen, options).run();
+  const Specimen fixed = with_fixed_draws(specimen);
+  return Bisector(fixed, options).run();
 }
 
 }  // namespace onnxc::debug

@@ -35,7 +35,8 @@ std::string first_error(const ProcessResult& result) {
        {R"((?m)(?:^|: )error: (.+)$)", R"((Assertion .+ failed))", R"((LLVM ERROR: .+))",
         R"((?m)\b([A-Z_]{6,}; .+)$)", R"((?s).*\n([\w.]+(?:Error|Exception)\b[^\n]*))"}) {
     if (std::string found; RE2::PartialMatch(result.output, RE2(pattern, RE2::Latin1), &found))
-      return found;
+      return found.substr(0,
+                          found.find(": %"));  // The operation's text follows, and is in the log.
   }
   return result.output.find("Stack dump") == std::string::npos ? "it ended with " + result.ending()
                                                                : "it crashed";

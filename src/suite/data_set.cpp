@@ -154,6 +154,7 @@ std::vector<std::string> data_sets_in(const std::string& folder) {
   std::vector<fs::path> candidates = visible_in(folder);
   // A folder with a model of its own is another test.
   std::erase_if(candidates, [](const fs::path& path) {
+    if (path.filename().native().starts_with("test_data_set_")) return false;
     const std::vector<fs::path> inside = visible_in(path);
     return std::any_of(inside.begin(), inside.end(),
                        [](const fs::path& each) { return each.extension() == ".onnx"; });

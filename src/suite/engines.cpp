@@ -8,15 +8,10 @@
 #include "driver/driver.h"
 #include "peers/iree.h"
 #include "peers/onnx_runtime.h"
+#include "peers/process.h"
 
 namespace onnxc::suite {
 namespace {
-
-onnxc::Options compiler_options(const TrialOptions& trial) {
-  Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
-  for (const std::string& setting : trial.settings) settings.push_back(Setting::parse(setting));
-  return parse_options(settings);
-}
 
 IreeOptions iree_options(const TrialOptions& trial) {
   IreeOptions options = trial.iree;
@@ -39,7 +34,9 @@ OnnxRuntimeRequest request_for(const TrialOptions& trial, const std::string& mod
 class OnnxcRunner final : public Runner {
  public:
   OnnxcRunner(const TrialOptions& trial, const onnx::ModelFiles& source)
-      : source_(source), options_(compiler_options(trial)), seconds_(trial.benchmark_seconds) {}
+      : source_(source),
+        options_(compiler_options(trial, source.model.graph)),
+        seconds_(trial.benchmark_seconds) {}
 
   void compile() override {
     session_.reset();
@@ -130,6 +127,25 @@ class IreeRunner final : public Runner {
 
 }  // namespace
 
+onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph) {
+  Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
+  for (const std::string& setting : trial.settings) settings.push_back(Setting::parse(setting));
+  onnxc::Options options = parse_options(settings);
+  std::set<std::string> inputs;
+  std::set<std::string> dimensions;
+  for (const auto& [name, type] : graph.inputs) {
+    inputs.insert(name);
+    for (const onnx::Dimension& each : type.shape.value_or(std::vector<onnx::Dimension>()))
+      dimensions.insert(each.name);
+  }
+  DefineOptions& define = options.compile.define;
+  std::erase_if(define.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
+  std::erase_if(define.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
+  std::erase_if(define.kept_inputs,
+                [&](const std::string& name) { return !inputs.contains(name); });
+  return options;
+}
+
 std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder) {
   if (options.engine == Engine::Onnxc) return std::make_unique<OnnxcRunner>(options, source);
@@ -139,7 +155,9 @@ std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::Mod
 }
 
 void check_engine(const TrialOptions& options, const std::string& folder) {
-  compiler_options(options);
+  compiler_options(options, {});
+  if (!options.python.empty() && !find_program(options.python))
+    throw Error(Kind::BadArgument, "--python: there is no program '" + options.python + "'");
   if (options.engine == Engine::Onnxc) return;
   if (!options.settings.empty())
     throw Error(Kind::BadArgument, "--option goes with the engine onnxc alone");

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cases/inputs.h"
+#include "driver/options.h"
 #include "onnx/model_files.h"
 #include "suite/options.h"
 
@@ -20,6 +21,9 @@ class Runner {
   virtual std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) = 0;
   virtual double milliseconds(const GivenInputs& inputs) = 0;  // For a run.
 };
+
+// Without the settings for inputs and dimensions that this model lacks.
+onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph);
 
 // It refers to its arguments, and keeps its files in `folder`.
 std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,

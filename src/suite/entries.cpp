@@ -10,6 +10,7 @@
 #include "suite/data_set.h"
 #include "suite/folders.h"
 #include "suite/json_files.h"
+#include "suite/text_file.h"
 #include "support/diagnostic.h"
 #include "support/text.h"
 
@@ -55,10 +56,14 @@ class Search {
     std::error_code ignored;
     const fs::path real = fs::canonical(folder, ignored);
     if (!open_.insert(real).second) return;  // A link leads back to it.
-    const bool is_test = is_test_folder(folder);
+    const std::vector<std::string> taken =
+        is_test_folder(folder) ? models_in(folder) : std::vector<std::string>();
     for (const fs::path& path : visible_in(folder)) {
       const std::string name = prefix + path.filename().native();
-      if (path.filename() == kWorkFolderName || (is_test && !is_folder(path))) continue;
+      const bool is_data = path.filename().native().starts_with("test_data_set_");
+      if (path.filename() == kWorkFolderName || is_data ||
+          (!taken.empty() && path == taken.front()))
+        continue;
       if (std::optional<Entry> entry = entry_at(path, name)) entries_.push_back(std::move(*entry));
       if (is_folder(path)) visit(path, name + '/');
     }
@@ -72,9 +77,12 @@ class Search {
 std::vector<Entry> remote_entries(const fs::path& root) {
   if (!is_folder(root))
     return root.extension() == ".json" ? read_manifest(root) : std::vector<Entry>();
+  // Other tools have files of that name too.
+  const fs::path path = root / kManifestName;
   std::error_code absent;
-  return fs::exists(root / kManifestName, absent) ? read_manifest(root / kManifestName)
-                                                  : std::vector<Entry>();
+  const bool is_ours =
+      fs::exists(path, absent) && read_text_file(path).find("\"models\"") != std::string::npos;
+  return is_ours ? read_manifest(path) : std::vector<Entry>();
 }
 
 std::string state_of_file(const fs::path& path) {
@@ -128,15 +136,28 @@ std::optional<Entry> find_entry(const std::string& root, const std::string& name
   return name == own_name(root) ? entry_at(root, name) : std::nullopt;
 }
 
+std::vector<std::string> data_sets_of(const Entry& entry) {
+  if (entry.form == Form::Folder) return data_sets_in(entry.path);
+  // Several models share their folder's data sets, unless those are a model.onnx's.
+  const fs::path folder = fs::absolute(entry.path).parent_path();
+  const bool shares =
+      is_folder(folder / "test_data_set_0") &&
+      (!fs::exists(folder / "model.onnx") || fs::path(entry.path).filename() == "model.onnx");
+  return shares ? data_sets_in(folder) : std::vector<std::string>();
+}
+
 std::string state_of(const Entry& entry) {
   const RemoteFiles& remote = entry.remote;
   std::string state = remote.repository + remote.revision + state_of_file(entry.path);
   for (const std::string& file : remote.files) state += file;
-  if (entry.form == Form::Model)
-    state += state_of_file(fs::path(entry.path).parent_path() / "tolerance.json");
-  if (entry.form != Form::Folder) return state;
-  std::vector<std::string> folders = data_sets_in(entry.path);
-  folders.push_back(entry.path);
+  if (entry.form == Form::Archive || entry.form == Form::Remote) return state;
+  std::vector<std::string> folders = data_sets_of(entry);
+  if (entry.form == Form::Folder) folders.push_back(entry.path);
+  const fs::path beside = fs::path(entry.path).parent_path();
+  for (const fs::path& path :
+       {beside / "tolerance.json", beside / "data.json", beside / "config.txt",
+        fs::path(entry.path + ".data"), fs::path(entry.path + "_data")})
+    state += state_of_file(path);
   for (const std::string& folder : folders)
     for (const fs::path& path : visible_in(folder)) state += state_of_file(path);
   return state;

@@ -34,6 +34,8 @@ bool is_archive(const std::string& path);
 // The .onnx files directly in `folder`, or model.onnx alone.
 std::vector<std::string> models_in(const std::string& folder);
 
+std::vector<std::string> data_sets_of(const Entry& entry);  // Of a folder or a model.
+
 // Changes when the entry's files do.
 std::string state_of(const Entry& entry);
 

@@ -46,6 +46,13 @@ std::string generalised(std::string_view message) {
   return shortened(text, kLongestCause);
 }
 
+// Shapes conflict alike whatever their elements are.
+std::string cause_of(const Diagnostic& diagnostic) {
+  std::string cause = generalised(diagnostic.message);
+  if (diagnostic.kind == Kind::ShapeMismatch) RE2::GlobalReplace(&cause, R"(\w+\[_\])", "[_]");
+  return cause;
+}
+
 Fault fault_with(std::string cause, const std::string& op_type, std::string node,
                  std::string message) {
   if (cause.find(printable(op_type)) == std::string::npos)
@@ -61,8 +68,7 @@ std::vector<Fault> own_faults() {
     // Which node happened to ask last says nothing about the cause.
     const bool is_memory = !failure.internal && each.kind == Kind::OutOfMemory;
     Fault fault = fault_with(
-        is_memory ? "out-of-memory"
-                  : fmt::format("{}: {}", failure.kind_of(each), generalised(each.message)),
+        is_memory ? "out-of-memory" : fmt::format("{}: {}", failure.kind_of(each), cause_of(each)),
         is_memory ? "" : each.node.op_type, each.node.name,
         failure.internal ? failure.text : render(each));
     fault.op_type = each.node.op_type;

@@ -75,6 +75,7 @@ std::string changes_part(const Changes& changes) {
   std::string text =
       fmt::format("\n## Since the Baseline\n\n- Newly failing: {}\n- Newly passing: {}\n",
                   listed(changes.newly_failing, SIZE_MAX), listed(changes.newly_passing, SIZE_MAX));
+  if (!changes.gone.empty()) text += fmt::format("- Gone: {}\n", listed(changes.gone, SIZE_MAX));
   for (const auto& [name, before, now] : changes.slowed)
     text += fmt::format("- Slowed: {}, from {:.3f} to {:.3f} ms\n", escaped(name), before, now);
   return text;

@@ -99,6 +99,7 @@ std::vector<std::string> TrialOptions::as_flags() const {
   add("timeout", timeout, usual.timeout);
   add("memory-limit", memory_mb, usual.memory_mb);
   add("threads", threads, usual.threads);
+  if (gold_from_evaluator) flags.emplace_back("--reference=evaluator");
   if (count_operators) flags.emplace_back("--get-metadata");
   for (const std::string& setting : settings) add("option", setting, "");
   add("python", python, "");

@@ -37,8 +37,9 @@ struct TrialOptions {
   double absolute_tolerance = 1e-3;
   double relative_tolerance = 1e-3;
   double timeout = 600;
-  int64_t memory_mb = 0;  // 0: a job's share of the machine's.
-  int threads = 0;        // Likewise.
+  int64_t memory_mb = 0;             // 0: a job's share of the machine's.
+  int threads = 0;                   // Likewise.
+  bool gold_from_evaluator = false;  // Even where ONNX Runtime is there.
   bool count_operators = false;
   std::vector<std::string> settings;  // "name=value", for onnxc's compiler.
   std::string python;

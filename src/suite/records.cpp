@@ -48,6 +48,7 @@ Json result_json(const Result& result) {
                {"stage", result.stage ? Json(name_of(*result.stage)) : Json()},
                {"gold", unless_empty(result.gold)},
                {"time_ms", result.time_ms ? Json(*result.time_ms) : Json()}};
+  if (!result.random_outputs.empty()) json["random_outputs"] = result.random_outputs;
   if (!result.operators.empty()) json["operators"] = result.operators;
   return json;
 }
@@ -74,7 +75,8 @@ Json changes_json(const Changes& changes) {
     slowed.push_back({{"name", name_json(name)}, {"before_ms", before}, {"time_ms", now}});
   return {{"newly_failing", names_json(changes.newly_failing)},
           {"newly_passing", names_json(changes.newly_passing)},
-          {"slowed", slowed}};
+          {"slowed", slowed},
+          {"gone", names_json(changes.gone)}};
 }
 
 }  // namespace
@@ -93,6 +95,7 @@ std::optional<Result> try_to_read_result(const std::string& path) {
       Result result = {
           .stage = json.at("passed") ? std::nullopt : stage_named(text_at(json, "stage")),
           .gold = text_at(json, "gold"),
+          .random_outputs = json.value("random_outputs", std::set<std::string>()),
           .time_ms = number_at(json, "time_ms"),
           .operators = json.value("operators", std::map<std::string, int64_t>()),
           .fingerprint = text_at(json, "fingerprint")};

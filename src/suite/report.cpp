@@ -86,6 +86,9 @@ Report make_report(const Options& options, const Selection& selection, std::vect
   report.groups = group_by_cause(report.rows);
   if (baseline) {
     report.changes = changes_since(*baseline, report.rows, options.slowdown);
+    for (const auto& [name, earlier] : *baseline)
+      if (!selection.all_names.empty() && !selection.all_names.contains(name))
+        report.changes->gone.push_back(name);
     report.succeeded = report.changes->newly_failing.empty() && report.changes->slowed.empty();
   }
   return report;

@@ -51,6 +51,7 @@ struct Changes {
   std::vector<std::string> newly_failing;  // Those that the baseline lacks, too.
   std::vector<std::string> newly_passing;
   std::vector<Slowed> slowed;
+  std::vector<std::string> gone;  // From the suite.
 };
 
 struct Report {

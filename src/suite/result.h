@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Result {
   std::optional<Stage> stage;  // Where it failed. None for a pass.
   std::vector<Fault> faults;   // One for each cause.
   std::string gold;            // "stored", "onnxruntime" or "evaluator"; empty if there was none.
+  std::set<std::string> random_outputs;  // Checked only for their types, and for being finite.
   std::optional<double> time_ms;
   std::map<std::string, int64_t> operators;
   std::string fingerprint;  // Of the files and the options.

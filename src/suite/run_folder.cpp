@@ -37,8 +37,10 @@ RunFolder::RunFolder(const Options& options, std::span<const Entry> entries)
       settings_(
           shell_command(options.trial.as_flags()) +
           fmt::format(" {}", fs::last_write_time(own_executable()).time_since_epoch().count())) {
-  std::string run = settings_;
-  for (const Entry& entry : entries) run += '\n' + entry.name;
+  // Models may come and go meanwhile, and onnxc may be rebuilt: the fingerprints see to that.
+  const std::string run = shell_command(arguments_for(options, shell_command(options.names))) +
+                          fmt::format("\n{}\n{}\n{}\n{}/{}", options.filter, options.tests_file,
+                                      options.group, options.shard, options.shard_count);
   make_folders(path_ + "/onnxc-results");
   unfinished_mark_ = fmt::format("{}/onnxc-unfinished-{}", path_, digest_of(run));
   if (options.restart || (!options.resume && !fs::exists(unfinished_mark_)))
@@ -58,7 +60,12 @@ std::string RunFolder::result_path(const Entry& entry) const {
 
 std::optional<Result> RunFolder::stored(const Entry& entry) const {
   std::optional<Result> result = try_to_read_result(result_path(entry));
-  return result && result->fingerprint == fingerprint(entry) ? result : std::nullopt;
+  if (!result || result->fingerprint != fingerprint(entry)) return std::nullopt;
+  // A download or a data file that was missing may be there now, and no fingerprint would show it.
+  const std::string cause = result->faults.empty() ? "" : result->faults.front().cause;
+  const bool lacked_a_file = cause.starts_with(onnxc::name_of(Kind::ExternalData)) ||
+                             cause.starts_with(onnxc::name_of(Kind::FileUnreadable));
+  return lacked_a_file ? std::nullopt : result;
 }
 
 void RunFolder::store(const Entry& entry, const Result& result) const {

@@ -89,6 +89,11 @@ Selection select_entries(const Options& options) {
   if (!options.expected_failures_file.empty())
     selection.expected_failures =
         read_names(options.expected_failures_file, known, selection.unmatched);
+  if (options.names.empty()) {
+    selection.all_names = known;
+  } else {
+    selection.unmatched.clear();
+  }
   apply_filter(options.filter, entries);
   if (!options.group.empty() && options.group != "all")
     std::erase_if(entries, [&](const Entry& entry) { return !lies_in(entry, options.group); });

@@ -12,6 +12,7 @@ namespace onnxc::suite {
 
 struct Selection {
   std::vector<Entry> entries;
+  std::set<std::string> all_names;  // Of the whole suite; empty if that was not searched.
   std::set<std::string> expected_failures;
   std::vector<std::string> unmatched;  // Names in either file that are no model's.
 };

@@ -134,7 +134,7 @@ std::optional<Difference> compare_tensors(const Tensor& actual, const Tensor& go
 }  // namespace
 
 std::optional<Difference> compare(const Datum& actual, const Gold& gold, const Rule& rule) {
-  if (rule.is == Is::Ignore) return std::nullopt;
+  if (rule.is == Is::Ignore || (gold.is_random && !actual.is_tensor())) return std::nullopt;
   if (!actual.is_tensor() || !gold.value.is_tensor()) {
     const Message message = mismatch(actual, gold.value, {rule.absolute, rule.relative});
     return message ? std::optional(Difference{"an output has wrong values", *message})
@@ -142,6 +142,10 @@ std::optional<Difference> compare(const Datum& actual, const Gold& gold, const R
   }
   const Tensor& found = actual.tensor();
   const Tensor& stored = gold.value.tensor();
+  if (gold.is_random && found.dtype() == stored.dtype()) {
+    if (is_finite(found) || !is_finite(stored)) return std::nullopt;
+    return Difference{"an output is NaN or infinite", "not all values are finite"};
+  }
   if (!gold.is_raw) return compare_tensors(found, stored, rule);
   if (found.dtype() != DType::String && found.byte_size() == stored.size())
     return compare_tensors(found, from_raw_bytes(found.dtype(), found.extents(), raw_bytes(stored)),

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "cases/made_up_inputs.h"
+#include "cases/randomness.h"
 #include "cases/run_model.h"
 #include "driver/options.h"
 #include "onnx/datum_file.h"
@@ -56,7 +58,9 @@ class Trial {
       } catch (...) {
         result_.faults = current_faults();
       }
-      if (!result_.faults.empty()) return std::move(result_);
+      if (result_.faults.empty()) continue;
+      keep_evidence();
+      return std::move(result_);
     }
     result_.stage.reset();
     return std::move(result_);
@@ -97,9 +101,7 @@ class Trial {
                   fmt::format("'{}' has a data set, and no model", entry_.path));
     model_path_ = models.front();
     const std::string beside = fs::path(model_path_).parent_path();
-    if (entry_.form == Form::Folder ||
-        (!entry_.remote.files.empty() && models_in(beside).size() == 1))
-      set_folders_ = data_sets_in(beside);
+    set_folders_ = data_sets_of(entry_);
     tolerances_ = read_tolerances(
         beside, {.absolute = options_.absolute_tolerance, .relative = options_.relative_tolerance});
   }
@@ -117,35 +119,44 @@ class Trial {
     for (const std::string& folder : set_folders_)
       sets_.push_back(read_data_set(folder, source_.model.graph));
     if (!sets_.empty()) return;
-    Settings settings;
-    for (const std::string& setting : options_.settings)
-      settings.push_back(Setting::parse(setting));
-    sets_.push_back(
-        {"made-up", make_up_inputs(source_.model, parse_options(settings).compile.define)});
+    const DefineOptions sizes = compiler_options(options_, source_.model.graph).compile.define;
+    sets_.push_back({"made-up", make_up_inputs(source_.model, sizes)});
   }
 
   std::vector<Datum> compute_gold(const GivenInputs& inputs) {
     try {
       result_.gold = "onnxruntime";
-      return run_in_onnx_runtime({.python = options_.python,
-                                  .model_path = model_path_,
-                                  .folder = folder_,
-                                  .inputs = {inputs},
-                                  .threads = options_.threads})
-          .outputs.front();
-    } catch (const Error&) {  // It is missing, or cannot run the model. Its log says which.
-      result_.gold = "evaluator";
-      return run_model(source_.model, {.optimize = false}, inputs);
+      if (!options_.gold_from_evaluator) {
+        return run_in_onnx_runtime({.python = options_.python,
+                                    .model_path = model_path_,
+                                    .folder = folder_,
+                                    .inputs = {inputs},
+                                    .threads = options_.threads})
+            .outputs.front();
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is missing, or its log says more.
     }
+    result_.gold = "evaluator";
+    return run_model(source_.model, {.optimize = false}, inputs);
   }
 
   void find_gold() {
     provide_inputs();
     result_.gold = "stored";
+    const onnx::Graph& graph = source_.model.graph;
     for (DataSet& set : sets_) {
-      if (!set.outputs.empty()) continue;
-      for (Datum& output : compute_gold(set.inputs))
-        set.outputs.emplace_back(Gold{std::move(output)});
+      set.outputs.resize(graph.outputs.size());
+      if (std::all_of(set.outputs.begin(), set.outputs.end(),
+                      [](const auto& gold) { return gold.has_value(); }))
+        continue;
+      const std::vector<Datum> computed = compute_gold(set.inputs);
+      const std::set<std::string> random = random_values(graph);
+      for (size_t i = 0; i < computed.size(); ++i) {
+        const bool is_random = random.contains(graph.outputs[i].name);
+        if (set.outputs[i]) continue;
+        set.outputs[i] = {.value = computed[i], .is_random = is_random};
+        if (is_random) result_.random_outputs.insert(graph.outputs[i].name);
+      }
     }
   }
 
@@ -161,10 +172,9 @@ class Trial {
     const std::vector<onnx::ValueInfo>& declared = source_.model.graph.outputs;
     for (size_t set = 0; set < sets_.size(); ++set) {
       for (size_t i = 0; i < declared.size(); ++i) {
-        const std::optional<Gold>& gold = sets_[set].outputs.at(i);
+        const Gold& gold = *sets_[set].outputs.at(i);
         const std::string& name = declared[i].name;
-        const auto difference =
-            gold ? compare(outputs_[set].at(i), *gold, tolerances_.of(name)) : std::nullopt;
+        const auto difference = compare(outputs_[set].at(i), gold, tolerances_.of(name));
         if (!difference) continue;
         result_.faults = {{.cause = difference->cause,
                            .message = printable(fmt::format("{}, output '{}': {}", sets_[set].name,
@@ -174,17 +184,36 @@ class Trial {
     }
   }
 
+  // A model need not declare its containers, or may declare them wrongly.
+  void write_value(const DataSet& set, const std::string& file, const onnx::ValueInfo& declared,
+                   const Datum& value) const {
+    const std::vector<Container>& containers = declared.type.containers;
+    if (containers.empty() ? !value.is_tensor() : !value.is(containers.front())) return;
+    make_folders(fs::path(folder_) / set.name);
+    onnx::write_datum_file(fs::path(folder_) / set.name / file, declared.name, value, containers);
+  }
+
   void write_outputs(size_t set) const {
-    const fs::path folder = fs::path(folder_) / sets_[set].name;
-    make_folders(folder);
-    for (size_t i = 0; i < outputs_[set].size(); ++i) {
-      const auto& [name, type] = source_.model.graph.outputs[i];
-      // A model need not declare its containers, or may declare them wrongly.
-      if (type.containers.empty() ? !outputs_[set][i].is_tensor()
-                                  : !outputs_[set][i].is(type.containers.front()))
-        continue;
-      onnx::write_datum_file(folder / fmt::format("output_{}.pb", i), name, outputs_[set][i],
-                             type.containers);
+    for (size_t i = 0; i < outputs_[set].size(); ++i)
+      write_value(sets_[set], fmt::format("output_{}.pb", i), source_.model.graph.outputs[i],
+                  outputs_[set][i]);
+  }
+
+  // The inputs, in the form that `run`, `bisect` and `reduce` read.
+  void keep_evidence() {
+    if (!sets_.empty() && set_folders_.empty())
+      for (Fault& fault : result_.faults) fault.message += "\n  the inputs were made up";
+    for (const DataSet& set : sets_) {
+      int number = 0;
+      for (const onnx::ValueInfo& input : source_.model.graph.inputs) {
+        const auto given = set.inputs.find(input.name);
+        if (given == set.inputs.end() || !given->second) continue;
+        try {
+          write_value(set, fmt::format("input_{}.pb", number++), input, *given->second);
+        } catch (const std::exception&) {
+          return;  // The result matters more.
+        }
+      }
     }
   }
 

@@ -22,6 +22,12 @@ def test_a_sound_model_has_no_difference(dense_onnx, reference):
     assert "No difference" in onnxc("bisect", dense_onnx, "--dim=batch=3", *reference).stdout
 
 
+@REFERENCES
+def test_random_numbers_are_no_difference(tmp_path, reference):
+    graph = "g (float[99] x) => (float[99] y) { noise = RandomNormalLike(x)  y = Add(x, noise) }"
+    assert bisect(save(parse(graph), tmp_path / "m.onnx"), *reference)["verdict"] == "same"
+
+
 def test_kernels_in_loops_are_checked_on_each_trip(tmp_path):
     graph = """g (float[4, 64] x) => (float[4, 64] y) {
         n = Constant<value = int64 {5}>()

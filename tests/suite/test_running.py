@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import time
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,11 @@ def wait_until(holds):
     raise AssertionError("it never came about")
 
 
+def bare_python(root):
+    venv.create(root.parent / "bare", symlinks=True)
+    return root.parent / "bare/bin/python"
+
+
 def processes_naming(text):
     def names_it(path):
         try:
@@ -73,6 +80,9 @@ def test_each_trouble_is_one_row_and_a_killed_run_resumes(root, tmp_path):
     wait_until(lambda: not processes_naming(folder))
     [first] = (folder / "onnxc-results").iterdir()
     written = first.stat().st_mtime_ns
+    add_passing(root / "zz new")
+    assert '"--test=a fine one"' not in onnxc(*arguments, "--list-jobs").stdout
+    shutil.rmtree(root / "zz new")
     onnxc(*arguments, status=1)
     assert first.stat().st_mtime_ns == written
     assert (folder / "report.json").read_text() == (tmp_path / "run/report.json").read_text()
@@ -162,8 +172,10 @@ def test_a_wrong_flag(root, flags):
 def test_what_would_fail_every_model_is_refused_at_once(root):
     assert_refused("suite", root, *flags_for(root), saying=["holds no models"])
     add_passing(root / "a")
+    bare = bare_python(root)
     for flags, saying in [
-        (["--engine=onnxruntime", "--python=/nowhere"], "no Python that has onnxruntime"),
+        (["--python=/nowhere"], "there is no program"),
+        (["--engine=onnxruntime", f"--python={bare}"], "no Python that has onnxruntime"),
         (["--option=speed=11"], "no option 'speed'"),
         (["--baseline", root / "a/model.onnx"], "cannot read"),
         (["--report", root / "a/model.onnx/report.md"], "cannot make the folder"),
@@ -182,7 +194,29 @@ def test_gold_is_stored_or_onnx_runtimes_or_the_evaluators(root):
         return [row["gold"] for row in run_suite(root, *flags)["models"]]
 
     assert golds() == ["onnxruntime", "onnxruntime", "stored", "evaluator"]
-    assert golds("--python=/nowhere") == ["evaluator", "evaluator", "stored", "evaluator"]
+    assert golds(f"--python={bare_python(root)}") == [
+        "evaluator",
+        "evaluator",
+        "stored",
+        "evaluator",
+    ]
+
+
+def test_random_outputs_are_not_compared_and_the_others_are(root):
+    graph = """g (float[99] x) => (float[99] y, float[99] z)
+        { n = RandomNormalLike(x)  y = Neg(n)  z = Neg(x) }"""
+    add_model(root / "noisy", parse(graph))
+    report = run_suite(root)
+    assert rows_of(report)["noisy"]["random_outputs"] == ["y"]
+    assert "gold: 1 onnxruntime\nwith random outputs" in report["stdout"]
+
+
+def test_a_size_applies_where_a_model_has_its_name(root):
+    add_model(root / "has it", dense())
+    add_model(root / "lacks it", PAIR)
+    run_suite(root, "--option=dim=batch=4", "--reference=evaluator", "--cleanup=0")
+    [path] = (root.parent / "run/onnxc-work").glob("has*/made-up/output_0.pb")
+    assert load_tensor(path).dims == [4, 19]
 
 
 def test_made_up_inputs_are_valid(root):
@@ -241,7 +275,11 @@ def test_cleanup(root):
         work = root.parent / "run/onnxc-work"
         return {str(path.relative_to(work)) for path in work.rglob("*") if path.is_file()}
 
-    assert {"wrong/comparison.log", "wrong/test_data_set_0/output_1.pb"} < left()
+    assert {
+        "wrong/comparison.log",
+        "wrong/test_data_set_0/output_1.pb",
+        "wrong/test_data_set_0/input_1.pb",
+    } < left()
     assert not any(name.startswith("fine") for name in left())
     assert "fine/test_data_set_0/output_0.pb" in left("--cleanup=0")
     assert {Path(name).suffix for name in left("--cleanup=3")} == {".log"}

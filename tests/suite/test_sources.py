@@ -40,7 +40,7 @@ def test_what_is_found_and_how_it_is_named(root):
     (add_passing(root / "lost") / "model.onnx").unlink()
     (root / "deep/circle").symlink_to(root)
     (root / "linked").symlink_to(root / "deep/er")
-    assert stages_of(run_suite(root, "--python=/nowhere", status=1)) == {
+    assert stages_of(run_suite(root, "--reference=evaluator", status=1)) == {
         "deep/er": None,
         "deep/first.onnx": None,
         "deep/second.ONNX": None,
@@ -49,6 +49,29 @@ def test_what_is_found_and_how_it_is_named(root):
         "zoo style": None,
     }
     assert stages_of(run_suite(root / "zoo style")) == {"zoo style": None}
+
+
+def test_no_model_and_no_stored_output_is_passed_over(root):
+    (add_passing(root / "hub") / "model_int8.onnx").write_text("broken")
+    (add_wrong(root / "two") / "model.onnx").rename(root / "two/first.onnx")
+    save(PAIR, root / "two/second.onnx")
+    save(PAIR, add_wrong(root / "stray") / "test_data_set_0/left behind.onnx")
+    (add_passing(root / "half") / "test_data_set_0/output_1.pb").unlink()
+    (root / "manifest.json").write_text('{"of": "another tool"}')
+    report = run_suite(root, "--reference=evaluator", status=1)
+    assert rows_of(report)["half"]["gold"] == "evaluator"
+    failing = dict.fromkeys(["stray", "two/first.onnx", "two/second.onnx"], "comparison")
+    assert (
+        stages_of(report) == {"half": None, "hub": None, "hub/model_int8.onnx": "import"} | failing
+    )
+
+
+def test_a_resumed_run_finds_the_file_that_was_missing(root):
+    model, data = with_external_data(dense(), "weights.bin")
+    save(model, root / "bare.onnx")
+    run_suite(root, "--stages=import", status=1)
+    (root / "weights.bin").write_bytes(data)
+    run_suite(root, "--stages=import", "--resume")
 
 
 def test_npy_and_raw_files(root):
@@ -159,7 +182,7 @@ def test_an_archive_stays_in_its_place(root, tmp_path):
     write_tar(root / "absolute.tar.gz", (outside / "model.onnx", model))
     write_tar(root / "links.tar.gz", ("door", outside), ("door/model.onnx", model))
     write_tar(root / "swells.tar.gz", ("model.onnx", model), ("zeros", bytes(100 << 20)))
-    rows = rows_of(run_suite(root, "--cleanup=0", "--python=/nowhere", status=1))
+    rows = rows_of(run_suite(root, "--cleanup=0", "--reference=evaluator", status=1))
     assert "would lie outside" in rows["climbs.tar.gz"]["cause"]
     assert rows["absolute.tar.gz"]["cause"] == rows["climbs.tar.gz"]["cause"]
     assert "take over 64 MB" in rows["swells.tar.gz"]["message"]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import xml.etree.ElementTree as ET
 
@@ -52,8 +53,9 @@ def test_markdown_and_junit(root, tmp_path):
 
 def test_the_shark_suites_way_to_ask_for_a_report(root, tmp_path):
     add_passing(root / "fine")
-    run(ONNXC, "suite", root, "--report", "-r", "here", "--load-inputs", cwd=tmp_path)
-    run(ONNXC, "suite", root, "--report", "--report-file", "other.md", cwd=tmp_path)
+    run(ONNXC, "suite", "--report", root, "-r", "here", "--load-inputs", cwd=tmp_path)
+    flags = ["--report", "--report-file", "other.md", "--tolerance", "1", "1"]
+    run(ONNXC, "suite", *flags, root, cwd=tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {
         "models",
         "here",
@@ -69,8 +71,8 @@ def test_a_model_is_in_the_group_of_each_of_its_causes(root):
         root / "both",
         parse("g (float[2] x) => (float[2] y, float[2] z) {y = Frob(x) z = Nicate(x)}"),
     )
-    for size in (3, 4):
-        inputs = f"float[2, {size}] a{size}, float[9, 2] b"
+    for size, kind in ((3, "float"), (4, "double")):
+        inputs = f"{kind}[2, {size}] a{size}, {kind}[9, 2] b"
         graph = f"g ({inputs}) => (float[2, 2] y) {{ y = MatMul(a{size}, b) }}"
         add_model(root / f"misfit {size}", parse(graph))
     groups = run_suite(root, status=1)["groups"]
@@ -111,13 +113,15 @@ def test_the_baseline_decides_the_exit_status(root, tmp_path):
     run_suite(root, *timing, "--report", baseline, status=1)
     add_passing(root / "heals")
     changes = run_suite(root, *timing, "--baseline", baseline)["changes"]
-    assert changes == {"newly_failing": [], "newly_passing": ["heals"], "slowed": []}
+    assert changes == {"newly_failing": [], "newly_passing": ["heals"], "slowed": [], "gone": []}
 
     add_wrong(root / "breaks")
     add_wrong(root / "new")
+    shutil.rmtree(root / "stays")
     report = run_suite(root, "--baseline", baseline, status=1)
     assert report["changes"]["newly_failing"] == ["breaks", "new"]
     assert "newly failing: 'breaks', 'new'" in report["stdout"]
+    assert report["changes"]["gone"] == ["stays"]
 
 
 def test_a_slowed_model_against_the_shark_suites_baseline(root, tmp_path):

@@ -74,7 +74,7 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
 TEST(Assembly, TailsOfKnownLengthNeedNoMask) {
   const std::string listing = compile_to_listing(
       parse_graph("x = input f32[5,15]; b = input f32[1,15]; y = add x b; return y"),
-      {.target = named_target("avx2").value()}, Listing::Assembly);
+      {.target = named_target("avx2")}, Listing::Assembly);
   EXPECT_EQ(listing.find("maskmov"), std::string::npos) << listing;
 }
 

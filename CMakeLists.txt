@@ -8,6 +8,7 @@ cmake_dependent_option(ONNXC_EVALUATOR "Put the evaluator into the runtime" ON "
 cmake_dependent_option(ONNXC_STATIC_LLVM "Link LLVM statically, as releases do" OFF ONNXC_COMPILER OFF)
 cmake_dependent_option(ONNXC_PROVIDER "Build the provider for ONNX Runtime" OFF ONNXC_COMPILER OFF)
 cmake_dependent_option(ONNXC_PYTHON "Build the Python package" OFF ONNXC_COMPILER OFF)
+option(ONNXC_ONEDNN "Build the back end for oneDNN" OFF)
 cmake_dependent_option(ONNXC_TESTS "Build the tests" ON ONNXC_COMPILER OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,9 +35,9 @@ onnxc_folder(support PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 onnxc_folder(tensor USES support)
 onnxc_folder(target USES support)
 onnxc_folder(program USES tensor)
+target_include_directories(onnxc_program PUBLIC include)
 onnxc_folder(runtime USES program target)
 onnxc_folder(api USES runtime)
-target_include_directories(onnxc_api PUBLIC include)
 set_source_files_properties(src/api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_VERSION="${PROJECT_VERSION}")
 onnxc_folder(shell USES api)
@@ -76,6 +77,10 @@ endif()
 
 include(cmake/products.cmake)
 include(cmake/install.cmake)
+
+if(ONNXC_ONEDNN)
+  include(cmake/onednn.cmake)
+endif()
 
 if(ONNXC_PYTHON)
   add_subdirectory(python)

@@ -8,12 +8,12 @@
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
-#     bench-breadth: see bench/README.md
+#     bench-breadth, bench-offload: see bench/README.md
 #   make lint, make format, make clean
 
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
-.PHONY: lint format clean command configure configure-tests build-tests
+.PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -28,7 +28,7 @@ BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
-CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
 BUILD := cmake --build build --parallel $(JOBS)
 ON_CXX_FILES := find examples include python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
 
@@ -51,7 +51,7 @@ test: build-tests
 
 test-all: test
 	$(PYTEST) -m slow
-	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*'
+	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
 	$(PYTHON) -m pytest tests/zoo tests/published
 
@@ -68,6 +68,9 @@ bench-interfaces: all
 
 bench-breadth: all
 	@PYTHONPATH=build/python $(PYTHON) bench/breadth.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
+
+bench-offload: all
+	@$(PYTHON) bench/offload.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

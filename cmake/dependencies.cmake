@@ -52,7 +52,7 @@ if(ONNXC_COMPILER)
   endif()
 endif()
 
-if(ONNXC_PROVIDER OR ONNXC_PYTHON)
+if(ONNXC_PROVIDER OR ONNXC_PYTHON OR ONNXC_ONEDNN)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 endif()
 

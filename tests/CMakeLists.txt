@@ -57,6 +57,17 @@ add_custom_command(
 target_sources(generators_tests PRIVATE ${neon_driver})
 target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")
 
+add_library(onnxc_backend_plain MODULE ../examples/backend/plain.c)
+target_include_directories(onnxc_backend_plain PRIVATE ../include)
+set_target_properties(onnxc_backend_plain PROPERTIES LIBRARY_OUTPUT_DIRECTORY backends)
+add_dependencies(compiler_tests onnxc_backend_plain)
+target_compile_definitions(compiler_tests PRIVATE
+  ONNXC_EXAMPLE_BACKEND_FOLDER="$<TARGET_FILE_DIR:onnxc_backend_plain>")
+if(ONNXC_ONEDNN)
+  add_dependencies(compiler_tests onnxc_backend_onednn)
+  target_compile_definitions(compiler_tests PRIVATE ONNXC_ONEDNN)
+endif()
+
 if(ONNXC_PROVIDER)
   add_library(custom_operator MODULE interfaces/custom_operator.cpp)
   target_link_libraries(custom_operator PRIVATE onnxc_ort_headers)
@@ -64,5 +75,6 @@ endif()
 
 # The tests build these as users do. They are listed here for clang-tidy.
 file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp interfaces/*.c)
+list(FILTER c_programs EXCLUDE REGEX /backend/)
 add_library(c_programs OBJECT EXCLUDE_FROM_ALL ${c_programs})
 target_link_libraries(c_programs PRIVATE onnxc_library)

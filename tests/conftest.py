@@ -4,6 +4,7 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("harness")
+pytest_plugins = ["harness.fixtures"]
 
 
 @pytest.fixture(autouse=True, scope="session")

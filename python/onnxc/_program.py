@@ -32,6 +32,8 @@ class CompileSettings(RunSettings, total=False):
     target: str
     precision: Literal["f32", "bf16"]
     weight_growth: float
+    offload: str
+    offload_threshold: float
     optimize: bool
     dump_ir: FilePath
     cache: bool

@@ -88,6 +88,10 @@ class Flags {
     value("--weight-growth", options.weight_growth, "X",
           "Let weights grow to X times the model's size, to save arithmetic (2)")
         ->check(finite_and_not_negative());
+    value("--offload", options.offload, "NAME", "Hand a back end, such as onednn, what it takes");
+    value("--offload-threshold", options.offload_threshold, "X",
+          "The least work for each element on a region's border (2); 0 keeps all")
+        ->check(finite_and_not_negative());
     choice("--target", targets, "The CPU to compile for (host)",
            [&options](const std::string& name) { options.target = named_target(name); });
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",

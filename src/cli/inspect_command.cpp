@@ -34,6 +34,7 @@ Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
     for (const plan::Step& step : region.steps) {
       const StepSummary summary = summarize(plan, step);
       if (summary.work == StepSummary::Work::Kernel) inspection.kernels.push_back(summary);
+      if (summary.work == StepSummary::Work::Offloaded) inspection.offloaded.push_back(summary);
       if (summary.work == StepSummary::Work::Evaluated) inspection.evaluated.push_back(summary);
     }
   }

@@ -51,7 +51,7 @@ Table step_rows(std::span<const StepTiming> profile) {
     if (step.work == Work::Bookkeeping) continue;
     rows.push_back({format_ms(timing.mean_ms), format_ms(timing.min_ms), format_share(timing.share),
                     format_rate(timing.gflops), format_rate(timing.gb_per_s),
-                    format_roofline(timing), step.work == Work::Kernel ? step.name : "evaluated",
+                    format_roofline(timing), step.work == Work::Evaluated ? "evaluated" : step.name,
                     format_nodes(step.nodes)});
   }
   return rows;
@@ -61,6 +61,8 @@ std::string kind_of(const StepSummary& step) {
   switch (step.work) {
     case Work::Kernel:
       return step.name.substr(0, step.name.find(' '));  // Its generator.
+    case Work::Offloaded:
+      return step.name;
     case Work::Evaluated:
       return "evaluated";
     case Work::Bookkeeping:
@@ -100,6 +102,25 @@ Table step_rows(std::span<const StepSummary> steps) {
   return rows;
 }
 
+Table region_rows(std::span<const StepSummary> regions) {
+  Table rows;
+  for (size_t i = 0; i < regions.size(); ++i) {
+    for (const SourceNode& node : regions[i].nodes) {
+      const bool first = &node == &regions[i].nodes.front();
+      rows.push_back({first ? fmt::format("region {}", i + 1) : "", node.name, node.op_type});
+    }
+  }
+  return rows;
+}
+
+Table left_out_rows(const plan::Plan& plan) {
+  Table rows;
+  for (const plan::Node& node : plan.nodes)
+    if (!node.why_not_offloaded.empty())
+      rows.push_back({node.source.name, node.source.op_type, node.why_not_offloaded});
+  return rows;
+}
+
 Table overview_rows(const Inspection& inspection) {
   const plan::Plan& plan = inspection.plan;
   const std::string features = join(plan.cpu_features, " ");
@@ -124,6 +145,8 @@ StepSummary summarize(const plan::Plan& plan, const plan::Step& step) {
   StepSummary summary{Work::Bookkeeping, "shapes"};
   if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
     summary = {Work::Kernel, plan.kernels[call->kernel].name};
+  } else if (std::holds_alternative<plan::Offload>(step.action)) {
+    summary = {Work::Offloaded, plan.backend.name};
   } else if (const auto* evaluate = std::get_if<plan::Evaluate>(&step.action)) {
     summary = {Work::Evaluated, evaluate->reason};
   } else if (std::holds_alternative<plan::CheckGuard>(step.action)) {
@@ -178,6 +201,9 @@ std::string to_text(const Inspection& inspection, bool list_nodes) {
          section("Outputs", port_rows(plan.outputs), "<<<") +
          section("Operators", operators, "><") + section("Nodes", nodes, "<<<") +
          section("Kernels", step_rows(inspection.kernels), "<<") +
+         section("Offloaded to " + printable(plan.backend.name), region_rows(inspection.offloaded),
+                 "<<<") +
+         section("Not offloaded", left_out_rows(plan), "<<<") +
          section("Evaluated, not compiled", step_rows(inspection.evaluated), "<<");
 }
 

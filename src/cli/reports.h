@@ -18,9 +18,9 @@ namespace onnxc::cli {
 
 // What the user is told of a step.
 struct StepSummary {
-  enum class Work : uint8_t { Kernel, Evaluated, Bookkeeping };
+  enum class Work : uint8_t { Kernel, Offloaded, Evaluated, Bookkeeping };
   Work work = Work::Bookkeeping;
-  std::string name;  // The kernel's, or the reason for evaluating.
+  std::string name;  // The kernel's or the back end's, or the reason for evaluating.
   std::vector<SourceNode> nodes;
 };
 
@@ -60,6 +60,7 @@ struct Inspection {
   plan::Plan plan;
   std::vector<std::pair<std::string, int64_t>> operators;  // With their counts, commonest first.
   std::vector<StepSummary> kernels;                        // One for each call.
+  std::vector<StepSummary> offloaded;
   std::vector<StepSummary> evaluated;
   int64_t weights_bytes = 0;
   int64_t code_bytes = 0;

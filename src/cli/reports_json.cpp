@@ -33,6 +33,7 @@ Json source_json(const SourceNode& node) {
 Json node_json(const plan::Node& node) {
   Json json = source_json(node.source);
   json["output_types"] = node.output_types;
+  if (!node.why_not_offloaded.empty()) json["why_not_offloaded"] = node.why_not_offloaded;
   return json;
 }
 
@@ -50,6 +51,9 @@ Json step_json(const StepSummary& step) {
   switch (step.work) {
     case StepSummary::Work::Kernel:
       json = {{"kind", "kernel"}, {"name", step.name}};
+      break;
+    case StepSummary::Work::Offloaded:
+      json = {{"kind", "offloaded"}, {"name", step.name}};
       break;
     case StepSummary::Work::Evaluated:
       json = {{"kind", "evaluated"}, {"reason", step.name}};
@@ -176,6 +180,7 @@ std::string to_json(const Inspection& inspection) {
                {"operators", object_of(inspection.operators)},
                {"nodes", array_of(plan.nodes, node_json)},
                {"kernels", array_of(inspection.kernels, step_json)},
+               {"offloaded", array_of(inspection.offloaded, step_json)},
                {"evaluated", array_of(inspection.evaluated, step_json)}});
 }
 

@@ -114,6 +114,8 @@ class SuiteFlags {
     count("--threads", t.threads, "Threads for each (a job's share)");
     each("--option", "NAME=VALUE", "An option of onnxc's compiler",
          [&t](const std::string& setting) { t.settings.push_back(setting); });
+    each("--offload", "NAME", "Hand a back end what it takes",
+         [&t](const std::string& name) { t.settings.push_back("offload=" + name); });
     toggle("--get-metadata", t.count_operators, "Count each model's operators, in the JSON report");
   }
 

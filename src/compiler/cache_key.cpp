@@ -10,10 +10,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <filesystem>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include "program/backend.h"
 #include "support/checked.h"
 #include "support/share_out.h"
 
@@ -111,10 +113,15 @@ class Description {
     add_all(shapes, dims, kept_inputs, overwritten_inputs);
   }
   void add(const CompileOptions& options) {
-    const auto& [define, optimize, target, code_target, precision, weight_growth, dump_folder,
-                 verify, progress] = options;
+    const auto& [define, optimize, target, code_target, precision, weight_growth, offload,
+                 offload_threshold, dump_folder, verify, progress] = options;
     add_all(define, optimize, target ? target : host_target(), code_target, precision,
             std::bit_cast<int64_t>(weight_growth));
+    if (offload.empty()) return;
+    const std::string plugin =
+        Backend::named(offload).path();  // A new build may take other things.
+    add_all(plugin, std::filesystem::last_write_time(plugin).time_since_epoch().count(),
+            offload_threshold);
   }
 
   std::string text_;

@@ -10,6 +10,7 @@
 #include "llvm/emit.h"
 #include "passes/quantise.h"
 #include "passes/simplify.h"
+#include "program/backend.h"
 #include "schedule/schedule.h"
 
 namespace onnxc {
@@ -64,9 +65,14 @@ std::shared_ptr<const Graph> optimize(StageRunner& run, std::shared_ptr<Graph> g
 Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
                     const CompileOptions& options, bool note_places = false) {
   return run("schedule", [&] {
-    return options.optimize
-               ? schedule(graph, schedule_target(options), options.weight_growth, note_places)
-               : schedule_for_evaluator(graph);
+    const std::optional<Backend> backend =
+        options.offload.empty() ? std::nullopt : std::optional(Backend::named(options.offload));
+    if (!options.optimize) return schedule_for_evaluator(graph);
+    return schedule(graph, schedule_target(options),
+                    {.weight_growth = options.weight_growth,
+                     .backend = backend ? &*backend : nullptr,
+                     .offload_threshold = options.offload_threshold,
+                     .note_places = note_places});
   });
 }
 

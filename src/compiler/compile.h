@@ -28,6 +28,9 @@ struct CompileOptions {
   Precision precision = Precision::F32;
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
   double weight_growth = 2;
+  std::string offload;  // The name of a back end that computes what it can, or empty.
+  // It gets the regions that have this many operations for each element on their border.
+  double offload_threshold = 2;
   std::string dump_folder;                               // Gets the IR after each pass.
   bool verify = false;                                   // Checks the IR after each pass.
   std::function<void(std::string_view stage)> progress;  // Called as each stage begins.

@@ -130,6 +130,9 @@ std::vector<std::string> Trials::onnxc_words(const std::string& model,
   if (compile.precision == Precision::Bf16) add("precision", "bf16");
   if (compile.weight_growth != CompileOptions().weight_growth)
     add("weight-growth", compile.weight_growth);
+  if (!compile.offload.empty()) add("offload", compile.offload);
+  if (compile.offload_threshold != CompileOptions().offload_threshold)
+    add("offload-threshold", compile.offload_threshold);
   if (options.threads > 0) add("threads", options.threads);
   if (tool_ == Tool::Run) return words;
   if (options.reference.onnx_runtime) add("reference", "onnxruntime");

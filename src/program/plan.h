@@ -120,8 +120,26 @@ struct Repeat {
   std::vector<BufferId> results;  // Carried and then stacked; held, or kNone where unused.
 };
 
+// A region of the graph that the plan's back end computes. See include/onnxc/backend.h.
+struct Offload {
+  struct Value {
+    std::string kind;
+    DType dtype = DType::F32;
+    std::vector<ExpressionId> shape;
+    std::vector<int32_t> operands;  // Earlier values.
+    std::vector<ExpressionId> parameters;
+    std::vector<NodeId> nodes;
+    bool in_memory = false;  // An input, a constant or a result. Only those have the next two.
+    Address address;
+    std::vector<ExpressionId> strides;
+  };
+  std::vector<Value> values;
+  ExpressionId operations = 0;  // For profiles.
+};
+
 struct Step {
-  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Repeat> action;
+  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Repeat, Offload>
+      action;
   std::vector<NodeId> nodes;        // Where it came from; the first is the one to blame.
   std::vector<BufferId> allocates;  // Held buffers that are made before it, of rank 1.
   std::vector<BufferId> releases;   // Held buffers that are dropped after it.
@@ -164,6 +182,7 @@ struct Port {
 struct Node {
   SourceNode source;
   std::vector<std::string> output_types;
+  std::string why_not_offloaded;  // If the plan has a back end, and onnxc does work for the node.
 };
 
 // What the model says of itself. No run depends on it.
@@ -180,6 +199,12 @@ struct About {
   std::vector<Entry> metadata;
 };
 
+struct BackendRecord {
+  std::string name;  // Empty if there is none.
+  int32_t revision = 0;
+  std::string folder;  // Where it lay when the program was compiled.
+};
+
 struct Plan {
   std::string name;    // The ONNX graph's.
   std::string target;  // Its name; empty if there is no code.
@@ -194,6 +219,7 @@ struct Plan {
   std::vector<Kernel> kernels;
   std::vector<Region> regions;  // The first is the model's: it takes `inputs` and gives `outputs`.
   About about;
+  BackendRecord backend;
 };
 
 }  // namespace onnxc::plan

@@ -98,6 +98,23 @@ void visit_fields(Either<Repeat> auto& repeat, auto& field) {
   field(6, repeat.results);
 }
 
+void visit_fields(Either<Offload::Value> auto& value, auto& field) {
+  field(1, value.kind);
+  field(2, value.dtype);
+  field(3, value.shape);
+  field(4, value.operands);
+  field(5, value.parameters);
+  field(6, value.nodes);
+  field(7, value.in_memory);
+  field(8, value.address);
+  field(9, value.strides);
+}
+
+void visit_fields(Either<Offload> auto& offload, auto& field) {
+  field(1, offload.values);
+  field(2, offload.operations);
+}
+
 void visit_fields(Either<Step> auto& step, auto& field) {
   field(1, step.nodes);
   field(2, step.allocates);
@@ -109,6 +126,7 @@ void visit_fields(Either<Step> auto& step, auto& field) {
   field.template one_of<Evaluate>(8, step.action);
   field.template one_of<Branch>(9, step.action);
   field.template one_of<Repeat>(10, step.action);
+  field.template one_of<Offload>(11, step.action);
 }
 
 void visit_fields(Either<Region> auto& region, auto& field) {
@@ -147,6 +165,7 @@ void visit_fields(Either<Node> auto& node, auto& field) {
   field(2, node.source.op_type);
   field(3, node.source.opset);
   field(4, node.output_types);
+  field(5, node.why_not_offloaded);
 }
 
 void visit_fields(Either<About::Entry> auto& entry, auto& field) {
@@ -163,6 +182,12 @@ void visit_fields(Either<About> auto& about, auto& field) {
   field(6, about.metadata);
 }
 
+void visit_fields(Either<BackendRecord> auto& backend, auto& field) {
+  field(1, backend.name);
+  field(2, backend.revision);
+  field(3, backend.folder);
+}
+
 void visit_fields(Either<Plan> auto& plan, auto& field) {
   field(1, plan.name);
   field(2, plan.target);
@@ -177,6 +202,7 @@ void visit_fields(Either<Plan> auto& plan, auto& field) {
   field(11, plan.kernels);
   field(12, plan.regions);
   field(13, plan.about);
+  field(14, plan.backend);
 }
 
 }  // namespace onnxc::plan

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "program/plan.h"
 
@@ -14,6 +15,17 @@ inline SourceNode source_of(const Plan& plan, const Step& step) {
 
 inline bool runs_regions(const Step& step) {
   return std::holds_alternative<Branch>(step.action) || std::holds_alternative<Repeat>(step.action);
+}
+
+// The buffers that a kernel or a back end reaches by their addresses.
+inline std::vector<BufferId> addressed_by(const Step& step) {
+  std::vector<BufferId> buffers;
+  if (const auto* call = std::get_if<CallKernel>(&step.action))
+    for (const Address& address : call->buffers) buffers.push_back(address.buffer);
+  if (const auto* offload = std::get_if<Offload>(&step.action))
+    for (const Offload::Value& value : offload->values)
+      if (value.in_memory) buffers.push_back(value.address.buffer);
+  return buffers;
 }
 
 // The held buffers that the step's action gives a value, with kNone for those that are unused.

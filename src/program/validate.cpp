@@ -218,6 +218,27 @@ class Validator {
     held_or_none(repeat.results);
   }
 
+  void check(const Offload& offload) const {
+    require(!plan_.backend.name.empty(), "a region is offloaded to no back end");
+    expression(offload.operations);
+    for (size_t i = 0; i < offload.values.size(); ++i) {
+      const Offload::Value& value = offload.values[i];
+      require_dtype(value.dtype);
+      expressions(value.shape);
+      expressions(value.parameters);
+      for (const int32_t operand : value.operands) require_index(operand, i, "earlier value");
+      for (const NodeId node : value.nodes) require_index(node, plan_.nodes.size(), "node");
+      require(value.in_memory || !value.operands.empty(), "a value comes from nowhere");
+      if (value.kind == "constant")
+        require(buffer(value.address.buffer).place == Place::Weights, "a constant is no weight");
+      if (!value.in_memory) continue;
+      addressable(value.address.buffer);
+      expression(value.address.byte_offset);
+      expressions(value.strides);
+      require(value.strides.size() == value.shape.size(), "strides and shape differ in rank");
+    }
+  }
+
   const Plan& plan_;
   std::vector<bool> region_used_;
   std::vector<RegionId> arena_of_;

@@ -11,10 +11,8 @@ namespace {
 
 SourceNode first_user(const plan::Plan& plan, const plan::Region& region, plan::BufferId buffer) {
   for (const plan::Step& step : region.steps) {
-    const auto* call = std::get_if<plan::CallKernel>(&step.action);
-    if (call == nullptr) continue;
-    for (const plan::Address& address : call->buffers)
-      if (address.buffer == buffer) return plan::source_of(plan, step);
+    for (const plan::BufferId used : plan::addressed_by(step))
+      if (used == buffer) return plan::source_of(plan, step);
   }
   return {};
 }

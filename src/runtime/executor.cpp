@@ -43,6 +43,7 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       values_(program_.schedule),
       buffers_(program_, values_),
       kernels_(program_, std::move(pool)),
+      offloads_(program_, kernels_.pool()),
       placer_(program_),
       results_(plan_.regions.size()) {}
 
@@ -210,6 +211,8 @@ void Executor::perform_timed(const plan::Step& step, size_t number) {
   if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
     entry.operations += static_cast<double>(values_[call->operations]);
     entry.bytes_moved += static_cast<double>(values_[call->bytes_moved]);
+  } else if (const auto* offload = std::get_if<plan::Offload>(&step.action)) {
+    entry.operations += static_cast<double>(values_[offload->operations]);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "runtime/buffers.h"
 #include "runtime/kernel_caller.h"
+#include "runtime/offload_caller.h"
 #include "runtime/output_placer.h"
 #include "support/interruption.h"
 
@@ -27,7 +28,8 @@ class Executor {
   std::vector<TraceEvent> stop_trace();
   int64_t arena_bytes() const { return buffers_.arena_bytes(); }
   int64_t activation_bytes() const {
-    return arena_bytes() + kernels_.scratch_bytes() + buffers_.peak_held_bytes();
+    return arena_bytes() + kernels_.scratch_bytes() + offloads_.scratch_bytes() +
+           buffers_.peak_held_bytes();
   }
 
   // Called after each step, while its results are still there.
@@ -55,6 +57,10 @@ class Executor {
   void perform(const plan::CallKernel& call) {
     kernels_.call(call, values_, buffers_, trace_.get());
   }
+  void perform(const plan::Offload& region) {
+    kernels_.claim_pool();
+    offloads_.call(region, values_, buffers_);
+  }
   void perform(const plan::CheckGuard& guard) const;
   void perform(const plan::BindSymbol& bind);
   void perform(const plan::WriteDims& write);
@@ -68,6 +74,7 @@ class Executor {
   ExpressionValues values_;
   Buffers buffers_;
   KernelCaller kernels_;
+  OffloadCaller offloads_;
   OutputPlacer placer_;
   Watch* watch_ = nullptr;                     // The running thread's.
   std::vector<std::vector<Holding>> results_;  // By region.

@@ -86,7 +86,7 @@ void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int6
     run_tasks(call, 0, first, first + count);
     return;
   }
-  if (!running_) running_.emplace(*pool_);
+  claim_pool();
   pool_->run(count, [this, &call, first, trace](int thread, int64_t begin, int64_t end) {
     const double start = trace != nullptr ? trace->now() : 0;
     run_tasks(call, thread, first + begin, first + end);

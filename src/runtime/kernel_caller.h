@@ -19,6 +19,10 @@ class KernelCaller {
   // Allocates nothing, unless the kernel needs more scratch memory than any before it.
   void call(const plan::CallKernel& call, const ExpressionValues& values, const Buffers& buffers,
             Trace* trace);
+  // Tells the pool, once in a run, that this caller is busy.
+  void claim_pool() {
+    if (pool_ && !running_) running_.emplace(*pool_);
+  }
   void end_run() { running_.reset(); }
 
   ThreadPool* pool() const { return pool_.get(); }

@@ -9,6 +9,7 @@
 #include "program/oxc_file.h"
 #include "program/steps.h"
 #include "program/validate.h"
+#include "runtime/offload_caller.h"
 #include "runtime/program_state.h"
 #include "support/share_out.h"
 #include "target/target.h"
@@ -107,11 +108,15 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, int64_t wei
     for (const plan::Region& region : state->plan.regions) {
       state->regions.push_back(
           {state->evaluated.size(), locals_of(region), arena_symbols_of(*state, region)});
-      for (const plan::Step& step : region.steps)
+      for (const plan::Step& step : region.steps) {
         state->evaluated.push_back(prepare_step(state->plan, step, fallback));
+        if (!state->backend && std::holds_alternative<plan::Offload>(step.action))
+          state->backend = Backend::needed_by(state->plan.backend);
+      }
     }
     state->weights = make_weights();
     state->weights_bytes = weights_bytes;
+    prepare_offloaded_regions(*state);
     return std::make_shared<const Program>(std::move(state));
   } catch (Error& error) {
     error.locate(Stage::Load);

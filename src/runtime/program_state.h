@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "program/backend.h"
 #include "program/kernel_abi.h"
 #include "runtime/expressions.h"
 #include "runtime/pages.h"
@@ -31,6 +34,8 @@ struct Program::State {
   int64_t weights_bytes = 0;
   std::vector<Region> regions;
   std::vector<EvaluatedStep> evaluated;  // One for each step; empty but for Evaluate steps.
+  std::optional<Backend> backend;        // If any step needs it.
+  std::map<const plan::Offload*, Backend::Region> offloaded;
 };
 
 }  // namespace onnxc

@@ -89,7 +89,8 @@ std::optional<ValueId> concat_user(const KernelContext& context, ValueId id) {
   for (const ValueId user : context.roles.users[id]) {
     const Primitive& primitive = context.graph.at(user);
     const Role role = context.roles.role[user];
-    if (role == Role::Planned || role == Role::Evaluated) return std::nullopt;
+    if (role == Role::Planned || role == Role::Evaluated || role == Role::Offloaded)
+      return std::nullopt;
     if (!found && primitive.op() == Op::Concat && primitive.region == context.graph.at(id).region &&
         primitive.operands.size() <= kMostPartsInPlace &&
         std::count(primitive.operands.begin(), primitive.operands.end(), id) == 1)

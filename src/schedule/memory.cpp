@@ -121,7 +121,8 @@ class MemoryPlanner {
   // Plans the step's own regions on the way.
   std::vector<BufferId> buffers_of(const plan::Step& step) {
     const std::span<const BufferId> results = plan::results_of(step);
-    std::vector<BufferId> used(results.begin(), results.end());
+    std::vector<BufferId> used = plan::addressed_by(step);
+    used.insert(used.end(), results.begin(), results.end());
     const auto read = [&](const auto& operands) {
       for (const auto& operand : operands) used.push_back(operand.buffer);
     };
@@ -129,9 +130,7 @@ class MemoryPlanner {
       const std::set<BufferId> outer = plan_region(region);
       used.insert(used.end(), outer.begin(), outer.end());
     };
-    if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
-      read(call->buffers);
-    } else if (const auto* bind = std::get_if<plan::BindSymbol>(&step.action)) {
+    if (const auto* bind = std::get_if<plan::BindSymbol>(&step.action)) {
       used.push_back(bind->buffer);
     } else if (const auto* write = std::get_if<plan::WriteDims>(&step.action)) {
       used.push_back(write->buffer);

@@ -17,6 +17,7 @@ enum class Role : uint8_t {
   Standalone,  // Kernels of its own.
   Evaluated,   // No generator takes it.
   Planned,     // The plan itself does it: inputs, dimensions, guards, control flow.
+  Offloaded,   // A back end computes it.
 };
 
 struct Roles {

@@ -10,6 +10,7 @@
 #include "ir/walk.h"
 #include "schedule/attention.h"
 #include "schedule/kernels.h"
+#include "schedule/offload/offload_step.h"
 #include "support/blame.h"
 #include "support/interruption.h"
 
@@ -42,21 +43,30 @@ std::string why_evaluated(const Graph& graph, const Primitive& primitive) {
 
 class Scheduler {
  public:
-  Scheduler(const std::shared_ptr<const Graph>& graph, const Target& target, double weight_growth)
+  Scheduler(const std::shared_ptr<const Graph>& graph, const Target& target,
+            const ScheduleOptions& options)
       : graph_(*graph),
+        options_(options),
+        plan_(graph),
         roles_(*graph),
+        partition_(options.backend == nullptr
+                       ? Partition()
+                       : partition(*graph, roles_, plan_.usual(), *options.backend,
+                                   options.offload_threshold)),
         groups_(*graph, roles_),
         attentions_(*graph, roles_, groups_),
-        plan_(graph),
         storage_(*graph, roles_, plan_, target),
-        winograd_(choose_winograd_tiles(*graph, roles_, plan_.usual(), target, weight_growth)),
+        winograd_(
+            choose_winograd_tiles(*graph, roles_, plan_.usual(), target, options.weight_growth)),
         context_{*graph, roles_, target, winograd_, plan_, storage_} {}
 
-  Schedule run(bool note_places) {
-    note_places_ = note_places;
+  Schedule run() {
     schedule_region(kRootRegion);
     Schedule result = plan_.finish();
     result.places = std::move(places_);
+    if (options_.backend != nullptr) result.image.plan.backend = options_.backend->record();
+    for (const auto& [node, reason] : partition_.left_out)
+      result.image.plan.nodes[node].why_not_offloaded = reason;
     return result;
   }
 
@@ -80,7 +90,7 @@ class Scheduler {
     try {
       const size_t earlier_steps = plan_.region().steps.size();
       schedule_value(id);
-      if (note_places_ && plan_.region().steps.size() > earlier_steps) note_results(id);
+      if (options_.note_places && plan_.region().steps.size() > earlier_steps) note_results(id);
     } catch (Error& error) {
       error.locate(Stage::Compile, graph_.source_of(id));
       throw;
@@ -89,13 +99,18 @@ class Scheduler {
     }
   }
 
-  void note_results(ValueId id) {
+  // What the step at `id` leaves in memory for a debugger to see.
+  std::vector<ValueId> results_at(ValueId id) const {
     const Role role = roles_.role[id];
-    const bool grouped = role == Role::Fusable || role == Role::Anchor;
-    if (!grouped && role != Role::Standalone) return;
+    if (role == Role::Offloaded) return partition_.regions.at(id).results;
+    if (role == Role::Standalone) return {id};
+    if (role != Role::Fusable && role != Role::Anchor) return {};
+    return groups_.groups[groups_.group_of[id]].outputs;
+  }
+
+  void note_results(ValueId id) {
     const auto step = static_cast<int32_t>(plan_.region().steps.size()) - 1;
-    for (const ValueId result :
-         grouped ? groups_.groups[groups_.group_of[id]].outputs : std::vector{id}) {
+    for (const ValueId result : results_at(id)) {
       const View& view = storage_.view(result);
       places_.push_back({result, plan_.region_id(), step, plan_.address(view), view.dtype,
                          plan_.expressions(view.shape), plan_.expressions(view.strides)});
@@ -120,6 +135,10 @@ class Scheduler {
         return;
       case Role::Evaluated:
         schedule_evaluated(id);
+        return;
+      case Role::Offloaded:
+        if (const auto region = partition_.regions.find(id); region != partition_.regions.end())
+          schedule_offloaded(context_, region->second, *options_.backend);
         return;
       case Role::Planned:
         schedule_planned(id);
@@ -245,22 +264,23 @@ class Scheduler {
   }
 
   const Graph& graph_;
+  const ScheduleOptions& options_;
+  PlanBuilder plan_;
   Roles roles_;
+  Partition partition_;
   Groups groups_;
   Attentions attentions_;
-  PlanBuilder plan_;
   Storage storage_;
   WinogradChoices winograd_;
   KernelContext context_;
-  bool note_places_ = false;
   std::vector<plan::ValuePlace> places_;
 };
 
 }  // namespace
 
 Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
-                  double weight_growth, bool note_places) {
-  return Scheduler(graph, target, weight_growth).run(note_places);
+                  const ScheduleOptions& options) {
+  return Scheduler(graph, target, options).run();
 }
 
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph) {

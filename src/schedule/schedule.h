@@ -18,10 +18,19 @@ struct Schedule {
   std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
 };
 
-// The recipes keep the graph alive. Weights are transformed to save arithmetic only as far as they
-// stay within `weight_growth` times the size of the graph's constants.
+class Backend;
+
+struct ScheduleOptions {
+  // Weights are transformed to save arithmetic up to this many times the size of the constants.
+  double weight_growth = 1;
+  const Backend* backend = nullptr;
+  double offload_threshold = 0;  // As `partition` takes it.
+  bool note_places = false;
+};
+
+// The recipes keep the graph alive.
 Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
-                  double weight_growth, bool note_places = false);
+                  const ScheduleOptions& options);
 
 // One step, in which the evaluator runs the whole graph.
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);

@@ -1,6 +1,5 @@
 // Compiled code against the evaluator on random graphs. ONNXC_RANDOM_GRAPHS says how many, and
 // ONNXC_FIRST_SEED where to start.
-#include <cstdlib>
 
 #include "compiler/random_graph.h"
 #include "eval/evaluate.h"
@@ -8,11 +7,6 @@
 
 namespace onnxc {
 namespace {
-
-uint32_t setting(const char* name, uint32_t usual) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? usual : std::stoul(text);
-}
 
 testing::AssertionResult matches_evaluator(const Graph& graph, uint32_t seed) try {
   const char* target = kTargetNames[seed % 3];

@@ -3,14 +3,32 @@
 Select with, for example, `pytest tests/conformance/test_backend.py -k "conv and O0"`.
 """
 
+import re
+
+import pytest
+
 from backend_tests import backend_tests, excuses, in_each_mode
-from harness.folders import MODES, assert_gives_stored_outputs
+from harness.folders import MODES, OFFLOADING, assert_gives_stored_outputs
 
 
 @in_each_mode(strict=True)
 def test_backend(test, mode):
     model = test.folder / "model.onnx"
     assert_gives_stored_outputs(test.folder, model, MODES[mode], test.rtol, test.atol)
+
+
+def offloaded_tests():
+    """Those that give oneDNN nothing to do are left to `make test-all`."""
+    for test in backend_tests():
+        has_work = re.search("conv|matmul|gemm|pool|softmax|norm|gru|attention_3d", test.name, re.I)
+        if (test.name, "compiled") not in excuses():
+            yield pytest.param(test, id=test.name, marks=() if has_work else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("test", list(offloaded_tests()))
+def test_offloaded(test):
+    model = test.folder / "model.onnx"
+    assert_gives_stored_outputs(test.folder, model, OFFLOADING, test.rtol, test.atol)
 
 
 def test_none_is_missing():

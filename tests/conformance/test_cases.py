@@ -4,9 +4,10 @@ import onnx
 import pytest
 
 from harness.command import ROOT, assert_refused, onnxc
-from harness.folders import MODES, assert_gives_stored_outputs, load_model
+from harness.folders import MODES, OFFLOADING, assert_gives_stored_outputs, load_model
 
 RTOL, ATOL = 1e-3, 1e-5
+WAYS = MODES | {"offloaded": OFFLOADING}
 
 
 def cases_of(kind):
@@ -18,10 +19,10 @@ VALID = cases_of("valid")
 REFUSED = cases_of("refused")
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", WAYS)
 @pytest.mark.parametrize("case", VALID)
 def test_valid(case, mode):
-    assert_gives_stored_outputs(case, case / "model.onnx", MODES[mode], RTOL, ATOL)
+    assert_gives_stored_outputs(case, case / "model.onnx", WAYS[mode], RTOL, ATOL)
 
 
 @pytest.mark.parametrize("case", VALID)
@@ -34,9 +35,9 @@ def test_valid_through_oxc(case, tmp_path):
     assert_gives_stored_outputs(case, program, [], RTOL, ATOL)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", WAYS)
 @pytest.mark.parametrize("case", REFUSED)
 def test_refused(case, mode):
     inputs = ["--inputs", case / "test_data_set_0"]
     expected = (case / "expect.txt").read_text().splitlines()
-    assert_refused("run", case / "model.onnx", *MODES[mode], *inputs, saying=expected)
+    assert_refused("run", case / "model.onnx", *WAYS[mode], *inputs, saying=expected)

@@ -147,11 +147,13 @@ testing::AssertionResult all_close(std::span<const Datum> actual, std::span<cons
 }
 
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
-                             double weight_growth) {
+                             double weight_growth, const std::string& backend) {
   const Target schedule = named_target(target).value();
   Image image = compile(std::move(graph), {.target = schedule,
                                            .code_target = host_target(),
                                            .weight_growth = weight_growth,
+                                           .offload = backend,
+                                           .offload_threshold = 0,
                                            .verify = true});
   share_every_kernel(image.plan);
   weights_bytes_ = image.weights_bytes();
@@ -179,6 +181,7 @@ std::vector<std::string> CompiledGraph::steps() const {
   for (const plan::Region& region : plan().regions) {
     for (const plan::Step& step : region.steps) {
       if (std::holds_alternative<plan::Evaluate>(step.action)) names.emplace_back("evaluate");
+      if (std::holds_alternative<plan::Offload>(step.action)) names.emplace_back("offload");
       if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
         const std::string& name = plan().kernels[call->kernel].name;
         names.push_back(std::isdigit(name.back()) != 0 ? name.substr(0, name.rfind(' ')) : name);

@@ -45,14 +45,15 @@ class CompiledGraph {
  public:
   // Every kernel is shared between the threads of a run, however small it is.
   CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
-                double weight_growth = kAmpleWeightGrowth);
+                double weight_growth = kAmpleWeightGrowth, const std::string& backend = {});
   CompiledGraph(const std::string& text, const std::string& target, double weight_growth = 1);
 
   // Each input ends where an unreadable page begins.
   std::vector<Datum> run(std::span<const Datum> inputs, int threads = 1);
 
   const plan::Plan& plan() const { return program_->plan(); }
-  // For each step that computes: its kernel's name without the tile's size, or "evaluate".
+  // For each step that computes: its kernel's name without the tile's size, "evaluate" or
+  // "offload".
   std::vector<std::string> steps() const;
   int64_t weights_bytes() const { return weights_bytes_; }
   int64_t arena_bytes() const { return contexts_.at(1)->arena_bytes(); }

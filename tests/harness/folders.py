@@ -10,6 +10,8 @@ from harness.values import assert_same, read_outputs
 
 # The flags of the two ways to run a model.
 MODES = {"O0": ["-O0", "--verify-ir"], "compiled": ["--verify-ir"]}
+# Hands oneDNN all that it takes, however small.
+OFFLOADING = ["--offload=onednn", "--offload-threshold=0"]
 
 
 def load_model(folder):

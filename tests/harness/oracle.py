@@ -122,12 +122,12 @@ def declare_like(declaration, value):
     return onnx.ValueInfoProto(type=onnx.TypeProto(**{kind: {}}))
 
 
-def check_model(model, feeds, *, rtol=RTOL, atol=ATOL, oracle="ort"):
+def check_model(model, feeds, *, rtol=RTOL, atol=ATOL, oracle="ort", modes=MODES):
     """onnxc must give what `oracle` does: "ort", "reference", or a list of expected outputs."""
     expected = as_stored(ask(oracle, model, feeds))
     outputs = [declare_like(*pair) for pair in zip(model.graph.output, expected, strict=True)]
     with staged(model, feeds) as (folder, run):
-        for mode, flags in MODES.items():
+        for mode, flags in modes.items():
             onnxc(*run, *flags, "--outputs", folder / mode)
             actual = as_stored(read_outputs(folder / mode, outputs))
             assert_same(actual, expected, rtol, atol, f"{mode}: outputs")

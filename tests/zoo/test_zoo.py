@@ -81,3 +81,19 @@ def test_the_suite_passes_the_whole_zoo(tmp_path):
     zoo = provide_models(list(MODELS))[0].parent
     summary = onnxc("suite", zoo, "--run-dir", tmp_path, timeout=3600).stdout
     assert summary.endswith(f"{len(MODELS)} of {len(MODELS)} models passed\n")
+
+
+@pytest.mark.parametrize(
+    "name", ["resnet50-v2-opset7", "mobilenet-v2", "bert-base", "resnet50-int8"]
+)
+def test_offloaded_to_onednn(name, tmp_path):
+    [folder] = provide_models([name])
+    program = compiled(folder, tmp_path, "--offload=onednn")
+    assert list(mismatches(ONNXC, folder, program)) == []
+    if "int8" in name:  # Its convolutions are oneDNN's only with VNNI.
+        return
+    inputs = ["--inputs", folder / "test_data_set_0"]
+    log = onnxc("run", program, *inputs, under=["env", "ONEDNN_VERBOSE=1"]).stdout
+    counts = json.loads(onnxc("inspect", program, "--json").stdout)["operators"]
+    assert log.count(",exec,cpu,convolution,") == counts.get("Conv", 0)
+    assert log.count(",exec,cpu,matmul,") == counts.get("MatMul", 0) + counts.get("Gemm", 0)

@@ -1,3 +1,5 @@
+"""Fixtures that several folders of tests use."""
+
 import numpy as np
 import onnx
 import pytest

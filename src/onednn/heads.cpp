@@ -1,0 +1,201 @@
+#include "onednn/heads.h"
+
+#include <limits>
+#include <utility>
+
+namespace onnxc::onednn {
+namespace {
+
+using Attributes = dnnl::primitive_attr;
+using Descriptor = dnnl::primitive_desc;
+
+constexpr auto kInference = dnnl::prop_kind::forward_inference;
+constexpr bool kMayRefuse = true;
+constexpr size_t kMostSpatialAxes = 3;
+
+class HeadBuilder {
+ public:
+  HeadBuilder(Values values, int32_t index, bool plainly, ScriptWriter& writer)
+      : values_(values), value_(values[index]), plainly_(plainly), writer_(writer) {}
+
+  Head convolution(std::optional<int32_t> bias) {
+    Window window = window_over_operand();
+    const Tensor source = padded_if_irregular(window, 0);
+    Tensor filters = operand(1);
+    if (const int64_t groups = value_.parameters[value_.parameter_count - 1]; groups > 1) {
+      Dims dims = filters.layout.get_dims();
+      dims.front() /= groups;
+      dims.insert(dims.begin(), groups);
+      filters = writer_.reshaped(filters, dims);
+    }
+    Head head = {.result = any_layout(dims_of(value_), type_of(value_)),
+                 .operands = {{DNNL_ARG_SRC, source}, {DNNL_ARG_WEIGHTS, filters}}};
+    const Layout biases = add_bias(head, bias, {value_.shape[1]});
+    head.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
+      return dnnl::convolution_forward::primitive_desc(
+          cpu(), kInference, dnnl::algorithm::convolution_direct, any_like(source),
+          any_like(filters), biases, result, window.strides, window.gaps, window.before,
+          window.after, attributes, kMayRefuse);
+    };
+    return head;
+  }
+
+  Head matmul(std::optional<int32_t> bias) {
+    const Tensor left = strided(operand(0));
+    const Tensor right = strided(operand(1));
+    const Layout weights =
+        is(values_[value_.operands[1]], "constant") ? any_like(right) : right.layout;
+    Head head = {.result = row_major(dims_of(value_), type_of(value_)),
+                 .operands = {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}}};
+    const Layout biases = add_bias(head, bias, bias ? dims_of(values_[*bias]) : Dims());
+    head.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
+      return dnnl::matmul::primitive_desc(cpu(), left.layout, weights, biases, result, attributes,
+                                          kMayRefuse);
+    };
+    return head;
+  }
+
+  // oneDNN has no sum over a window, so that is a mean, scaled back.
+  Head pooling(bool is_sum) {
+    Window window = window_over_operand();
+    const Tensor source =
+        padded_if_irregular(window, is_sum ? 0 : -std::numeric_limits<float>::infinity());
+    const auto algorithm =
+        is_sum ? dnnl::algorithm::pooling_avg_include_padding : dnnl::algorithm::pooling_max;
+    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+              return dnnl::pooling_forward::primitive_desc(
+                  cpu(), kInference, algorithm, source.layout, result, window.strides, window.sizes,
+                  window.gaps, window.before, window.after, attributes, kMayRefuse);
+            },
+            any_layout(dims_of(value_), type_of(value_)),
+            {{DNNL_ARG_SRC, source}},
+            is_sum ? static_cast<float>(element_count(window.sizes)) : 1};
+  }
+
+  Head softmax() {
+    if (value_.parameter_count != 1) throw Refusal("oneDNN takes it along one axis only");
+    const Tensor source = operand(0);
+    const auto axis = static_cast<int>(value_.parameters[0]);
+    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+              return dnnl::softmax_forward::primitive_desc(
+                  cpu(), kInference, dnnl::algorithm::softmax_accurate, source.layout, result, axis,
+                  attributes, kMayRefuse);
+            },
+            source.layout,
+            {{DNNL_ARG_SRC, source}}};
+  }
+
+  // As a layer normalisation of rows, which serves for an instance normalisation too.
+  Head normalize() {
+    if (!reduces_from(value_.rank - value_.parameter_count))
+      throw Refusal("oneDNN takes it over the last axes only");
+    const Dims dims = dims_of(value_);
+    const int64_t length = element_count(Dims(dims.begin() + value_.parameters[0], dims.end()));
+    const Tensor rows = writer_.reshaped(operand(0), {element_count(dims) / length, length});
+    const float epsilon = number_in(values_[value_.operands[1]]).value();
+    Head head = {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+                   return dnnl::layer_normalization_forward::primitive_desc(
+                       cpu(), kInference, rows.layout, result, epsilon,
+                       dnnl::normalization_flags::none, attributes, kMayRefuse);
+                 },
+                 rows.layout,
+                 {{DNNL_ARG_SRC, rows}}};
+    if (value_.operand_count > 2 && number_in(values_[value_.operands[2]]) != 1.0F)
+      head.scale = operand(2);
+    return head;
+  }
+
+  Head elementwise(const Elementwise& function) {
+    const Tensor first = tensor_of(function.first);
+    const Dims dims = dims_of(value_);
+    if (!function.second) {
+      if (first.layout.get_dims() != dims) throw Refusal("its operand is broadcast");
+      return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+                return dnnl::eltwise_forward::primitive_desc(cpu(), kInference, function.algorithm,
+                                                             first.layout, result, function.alpha,
+                                                             function.beta, attributes, kMayRefuse);
+              },
+              first.layout,
+              {{DNNL_ARG_SRC, first}}};
+    }
+    const Tensor second = tensor_of(*function.second);
+    const Layout full =
+        first.layout.get_dims() == dims ? first.layout : row_major(dims, type_of(value_));
+    const Dims own = second.layout.get_dims();
+    const Layout other = own == dims ? full : row_major(own, type_of(value_));
+    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+              return dnnl::binary::primitive_desc(cpu(), function.algorithm, first.layout, other,
+                                                  result, attributes, kMayRefuse);
+            },
+            full,
+            {{DNNL_ARG_SRC_0, first}, {DNNL_ARG_SRC_1, second}}};
+  }
+
+  bool reduces_from(size_t first_axis) const {
+    return value_.parameter_count + first_axis == value_.rank &&
+           std::cmp_equal(value_.parameters[0], first_axis);
+  }
+
+ private:
+  static Layout any_like(const Tensor& tensor) {
+    return any_layout(tensor.layout.get_dims(), tensor.layout.get_data_type());
+  }
+
+  Tensor plain(const Tensor& tensor) { return writer_.reshaped(tensor, tensor.layout.get_dims()); }
+  Tensor strided(const Tensor& tensor) {
+    return tensor.layout.get_inner_nblks() == 0 ? tensor : plain(tensor);
+  }
+  Tensor tensor_of(int32_t index) {
+    return plainly_ ? plain(writer_.tensor_of(index)) : writer_.tensor_of(index);
+  }
+  Tensor operand(size_t number) { return tensor_of(value_.operands[number]); }
+
+  Window window_over_operand() const {
+    if (value_.rank < 3 || value_.rank > 2 + kMostSpatialAxes)
+      throw Refusal("oneDNN takes 1 to 3 spatial axes");
+    return {value_, values_[value_.operands[0]]};
+  }
+
+  Tensor padded_if_irregular(Window& window, float fill) {
+    if (window.is_regular) return operand(0);
+    Tensor result = writer_.padded(operand(0), window, fill);
+    window.before = window.after = Dims(window.sizes.size());
+    return result;
+  }
+
+  Layout add_bias(Head& head, std::optional<int32_t> bias, const Dims& dims) {
+    if (!bias) return {};
+    return (head.operands[DNNL_ARG_BIAS] = writer_.reshaped(writer_.tensor_of(*bias), dims)).layout;
+  }
+
+  Values values_;
+  const Value& value_;
+  bool plainly_;
+  ScriptWriter& writer_;
+};
+
+}  // namespace
+
+size_t channel_axis(const Value& value) {
+  return is(value, "matmul") || value.rank < 2 ? dims_of(value).size() - 1 : 1;
+}
+
+Head head_of(Values values, int32_t index, std::optional<int32_t> bias, bool plainly,
+             ScriptWriter& writer) {
+  const Value& value = values[index];
+  HeadBuilder build(values, index, plainly, writer);
+  if (is(value, "convolution")) return build.convolution(bias);
+  if (is(value, "matmul")) return build.matmul(bias);
+  if (is(value, "window_reduce_add")) return build.pooling(true);
+  if (is(value, "window_reduce_max")) return build.pooling(false);
+  if (is(value, "softmax")) return build.softmax();
+  if (is(value, "normalize")) return build.normalize();
+  if (is(value, "reduce_add") || is(value, "reduce_max")) {
+    if (!build.reduces_from(2)) throw Refusal("oneDNN takes it over all spatial axes only");
+    return build.pooling(is(value, "reduce_add"));
+  }
+  if (const auto function = as_elementwise(values, index)) return build.elementwise(*function);
+  throw Refusal("the back end has no primitive for it");
+}
+
+}  // namespace onnxc::onednn

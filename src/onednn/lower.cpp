@@ -1,0 +1,197 @@
+#include "onednn/lower.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "onednn/heads.h"
+
+namespace onnxc::onednn {
+namespace {
+
+using Chain = std::span<const int32_t>;  // A value, and element-wise ones that each take the last.
+
+constexpr size_t kLongestChain = 12;
+
+bool is_empty(const Value& value) { return element_count(dims_of(value)) == 0; }
+
+bool is_by_channel(const Value& operand, const Value& head) {
+  Dims dims(dims_of(head).size(), 1);
+  dims[channel_axis(head)] = dims_of(head)[channel_axis(head)];
+  return dims_of(operand) == dims;
+}
+
+dnnl::primitive_attr attributes_with(const dnnl::post_ops& post_ops) {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_post_ops(post_ops);
+  return attributes;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(Values values) : values_(values), writer_(values) {}
+
+  Script run() {
+    for (const std::vector<int32_t>& whole : chains_by_their_ends()) {
+      for (Chain rest = whole; !rest.empty();) {
+        writer_.begin(rest.front());
+        try {
+          rest = rest.subspan(write(rest));
+        } catch (const std::exception& error) {
+          throw Refusal(error.what(), rest.front());
+        }
+      }
+    }
+    return writer_.finish();
+  }
+
+ private:
+  bool can_follow(const Value& head, int32_t last, int32_t user) const {
+    const auto function = as_elementwise(values_, user, last);
+    if (!function || function->first != last || dims_of(values_[user]) != dims_of(head))
+      return false;
+    if (!function->second) return true;
+    const Value& other = values_[*function->second];
+    return dims_of(other) == dims_of(head) || is_by_channel(other, head) ||
+           element_count(dims_of(other)) == 1;
+  }
+
+  // A chain runs where its last value stands, since only there are all of its operands ready.
+  std::vector<std::vector<int32_t>> chains_by_their_ends() const {
+    std::vector<std::vector<int32_t>> users(values_.size());
+    for (int32_t index = 0; index < std::ssize(values_); ++index)
+      for (size_t i = 0; i < values_[index].operand_count; ++i)
+        users[values_[index].operands[i]].push_back(index);
+    std::vector<std::vector<int32_t>> chains(values_.size());
+    std::vector<bool> is_claimed(values_.size());
+    for (int32_t head = 0; head < std::ssize(values_); ++head) {
+      if (values_[head].offloaded == 0 || is_claimed[head]) continue;
+      std::vector<int32_t> chain = {head};
+      for (int32_t last = head; chain.size() < kLongestChain; last = chain.back()) {
+        if (values_[last].strides != nullptr || users[last].size() != 1) break;
+        const int32_t user = users[last].front();
+        if (is_claimed[user] || !can_follow(values_[head], last, user)) break;
+        is_claimed[chain.emplace_back(user)] = true;
+      }
+      chains[chain.back()] = chain;
+    }
+    return chains;
+  }
+
+  // oneDNN would leave a sum of no terms unwritten.
+  bool write_if_trivial(int32_t index) {
+    const Value& value = values_[index];
+    if (!is_empty(value) && !is_empty(values_[value.operands[0]])) return false;
+    const Tensor result = writer_.room_for(index, row_major(dims_of(value), type_of(value)));
+    const bool is_max = std::string_view(value.kind).ends_with("max");
+    if (!is_empty(value))
+      writer_.add_fill(result, is_max ? -std::numeric_limits<float>::infinity() : 0);
+    writer_.define(index, result);
+    return true;
+  }
+
+  std::optional<int32_t> bias_in(Chain chain) const {
+    const Value& head = values_[chain.front()];
+    if (chain.size() < 2 || !is_contraction(head) || !is(values_[chain[1]], "add") ||
+        values_[head.operands[0]].type != ONNXC_F32)
+      return std::nullopt;
+    const std::optional<int32_t> other = as_elementwise(values_, chain[1], chain[0])->second;
+    return is_by_channel(values_[*other], head) ? other : std::nullopt;
+  }
+
+  struct PostOps {
+    dnnl::post_ops list;
+    std::map<int, std::pair<int32_t, Layout>> operands;  // By argument.
+  };
+
+  // Those for all of the chain but its first value.
+  PostOps post_ops_of(const Head& head, Chain chain, const Layout& result) const {
+    PostOps post;
+    if (head.factor != 1) post.list.append_eltwise(dnnl::algorithm::eltwise_linear, head.factor, 0);
+    for (size_t i = 1; i < chain.size(); ++i) {
+      const Elementwise function = *as_elementwise(values_, chain[i], chain[i - 1]);
+      if (!function.second) {
+        post.list.append_eltwise(function.algorithm, function.alpha, function.beta);
+        continue;
+      }
+      const Dims dims = dims_of(values_[*function.second]);
+      const Layout layout =
+          dims == result.get_dims() ? result : row_major(dims, result.get_data_type());
+      post.operands[DNNL_ARG_ATTR_MULTIPLE_POST_OP(post.list.len()) | DNNL_ARG_SRC_1] = {
+          *function.second, layout};
+      post.list.append_binary(function.algorithm, layout);
+    }
+    return post;
+  }
+
+  dnnl::primitive_desc alone(const Head& head) const {
+    return head.describe(head.result, attributes_with(post_ops_of(head, {}, {}).list));
+  }
+
+  // Writes the first values of the chain as one primitive, and says how many those are.
+  size_t write(Chain chain) {
+    if (write_if_trivial(chain.front())) return 1;
+    const std::optional<int32_t> bias = bias_in(chain);
+    Head head = head_of(values_, chain.front(), bias, false, writer_);
+    dnnl::primitive_desc primitive = alone(head);
+    if (!primitive || is_reference_code(primitive)) {
+      head = head_of(values_, chain.front(), bias, true, writer_);
+      primitive = alone(head);
+    }
+    if (!primitive) throw Refusal("oneDNN refuses these sizes");
+    if (is(values_[chain.front()], "normalize")) return write_rows(chain.front(), head, primitive);
+
+    const Layout layout = primitive.dst_desc();
+    Chain fused = chain.subspan(bias ? 1 : 0);
+    for (; fused.size() > 1; fused = fused.first(fused.size() - 1)) {
+      const dnnl::primitive_desc longer =
+          head.describe(layout, attributes_with(post_ops_of(head, fused, layout).list));
+      if (!longer || std::string_view(longer.impl_info_str()) != primitive.impl_info_str())
+        continue;
+      primitive = longer;
+      break;
+    }
+    std::map<int, Tensor> arguments = arguments_of(head, primitive);
+    for (const auto& [argument, operand] : post_ops_of(head, fused, layout).operands)
+      arguments[argument] = writer_.converted(writer_.tensor_of(operand.first), operand.second);
+    const Tensor result = arguments[DNNL_ARG_DST] = writer_.room_for(fused.back(), layout);
+    writer_.add(primitive, std::move(arguments));
+    writer_.define(fused.back(), result);
+    return fused.size() + (bias ? 1 : 0);
+  }
+
+  // The primitive sees a matrix, which no operand of a post-op would fit.
+  size_t write_rows(int32_t index, const Head& head, const dnnl::primitive_desc& primitive) {
+    const Layout layout = row_major(dims_of(values_[index]), type_of(values_[index]));
+    const Tensor result = writer_.room_for(index, layout);
+    std::map<int, Tensor> arguments = arguments_of(head, primitive);
+    arguments[DNNL_ARG_DST] = {result.buffer, head.result};
+    writer_.add(primitive, std::move(arguments));
+    if (head.scale) {
+      writer_.add(
+          dnnl::binary::primitive_desc(cpu(), dnnl::algorithm::binary_mul, layout,
+                                       head.scale->layout, layout, attributes_with({})),
+          {{DNNL_ARG_SRC_0, result}, {DNNL_ARG_SRC_1, *head.scale}, {DNNL_ARG_DST, result}});
+    }
+    writer_.define(index, result);
+    return 1;
+  }
+
+  std::map<int, Tensor> arguments_of(const Head& head, const dnnl::primitive_desc& primitive) {
+    std::map<int, Tensor> arguments;
+    for (const auto& [argument, tensor] : head.operands)
+      arguments[argument] =
+          writer_.converted(tensor, primitive.query_md(dnnl::query::exec_arg_md, argument));
+    return arguments;
+  }
+
+  Values values_;
+  ScriptWriter writer_;
+};
+
+}  // namespace
+
+Script lower(Values values) { return Lowering(values).run(); }
+
+}  // namespace onnxc::onednn

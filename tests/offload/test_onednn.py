@@ -1,0 +1,186 @@
+"""oneDNN against ONNX Runtime, with a look at what it really ran."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import onnxc as package
+from harness.command import assert_refused, onnxc
+from harness.folders import OFFLOADING
+from harness.native import assert_classifies, build_c, build_for_onnx_mlir, run
+from harness.oracle import check_model, staged
+from harness.small_models import by_onnx_runtime, dense, parse, random, save
+
+ONEDNN = ["--offload", "onednn"]
+VERBOSE = ["env", "ONEDNN_VERBOSE=1"]
+
+
+def executed(text):
+    """The kind and the whole line of each primitive that ONEDNN_VERBOSE shows."""
+    return [(m[1], m[0]) for m in re.finditer(r"primitive,exec,cpu,(\w+),.*", text)]
+
+
+def check(nodes, feeds, weights=None, dynamic=""):
+    """Returns the primitives that computed it. `dynamic` has the axes of x that are symbols."""
+
+    def declared(name, value):
+        sizes = [
+            f"d{i}" if str(i) in dynamic and name == "x" else n for i, n in enumerate(value.shape)
+        ]
+        return f"float[{', '.join(map(str, sizes))}] {name}".replace("[]", "")
+
+    feeds = {name: random(*shape) for name, shape in feeds.items()}
+    inputs = ", ".join(declared(*feed) for feed in feeds.items())
+    weights = {
+        n: w if isinstance(w, np.ndarray) else random(*w) for n, w in (weights or {}).items()
+    }
+    model = parse(f"g ({inputs}) => (y) {{ {nodes} }}", **weights)
+    check_model(model, feeds, atol=2e-4, modes={"offloaded": [*OFFLOADING, "--threads=3"]})
+    with staged(model, feeds) as (_, command):
+        ran = executed(onnxc(*command, *OFFLOADING, under=VERBOSE).stdout)
+    return [(kind, line) for kind, line in ran if kind != "reorder"]
+
+
+IMAGE = {"x": (2, 16, 9, 7)}
+FILTERS = {"w": (24, 16, 3, 3), "b": (24,)}
+NORM = {"g": (16,), "b": (16,)}
+OPERATIONS = {
+    "conv 1-d": ("y = Conv<dilations = [2]>(x, w)", {"x": (1, 5, 30)}, {"w": (7, 5, 3)}),
+    "conv 2-d": ("y = Conv<pads = [1, 0, 2, 1], strides = [2, 1]>(x, w, b)", IMAGE, FILTERS),
+    "conv 3-d": ("y = Conv(x, w)", {"x": (1, 8, 5, 6, 7)}, {"w": (8, 8, 2, 3, 3)}),
+    "conv grouped": ("y = Conv<group = 2>(x, w)", IMAGE, {"w": (16, 8, 3, 3)}),
+    "conv depthwise": ("y = Conv<group = 16>(x, w)", IMAGE, {"w": (16, 1, 3, 3)}),
+    "conv of inputs": ("y = Conv<group = 2>(x, w)", IMAGE | {"w": (16, 8, 3, 3)}, {}),
+    "conv transposed": ("y = ConvTranspose<strides = [2, 2]>(x, w)", IMAGE, {"w": (16, 8, 3, 3)}),
+    "matmul batched": ("y = MatMul(x, w)", {"x": (3, 1, 5, 9), "w": (1, 2, 9, 4)}, {}),
+    "matmul of vectors": ("y = MatMul(x, w)", {"x": (99,)}, {"w": (99,)}),
+    "matmul turned": ("y = Gemm<transA = 1, transB = 1>(x, w)", {"x": (9, 5), "w": (4, 9)}, {}),
+    "pooling max": ("y = MaxPool<kernel_shape = [3, 2], ceil_mode = 1>(x)", IMAGE, {}),
+    "pooling mean": ("y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)", IMAGE, {}),
+    "pooling global": ("y = GlobalAveragePool(x)", IMAGE, {}),
+    "softmax": ("y = Softmax(x)", IMAGE, {}),
+    "layer": ("y = LayerNormalization(x, g, b)", {"x": (3, 5, 16)}, NORM),
+    "layer by instance": ("y = InstanceNormalization(x, g, b)", IMAGE, NORM),
+}
+
+
+@pytest.mark.parametrize("dynamic", ["", "0"])
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_operation(name, dynamic):
+    kind, line = check(*OPERATIONS[name], dynamic=dynamic)[0]
+    assert kind.startswith(name.split()[0])
+    assert "ref:" not in line
+
+
+HALF, ONE, ROOT_OF_TWO = (np.array(number, np.float32) for number in (0.5, 1, 2**0.5))
+POST_OPS = {
+    "y = Relu(c)": "eltwise_relu",
+    "y = LeakyRelu<alpha = 0.3>(c)": "eltwise_relu:0.3",
+    "y = HardSwish(c)": "eltwise_hardswish",
+    "s = Sigmoid(c)  y = Mul(s, c)": "eltwise_swish",
+    "d = Div(c, root)  e = Erf(d)  f = Add(e, one)  g = Mul(c, f)  y = Mul(g, half)": "gelu_erf",
+    "y = Clip(c, half, one)": "binary_min",
+    "s = Add(other, c)  y = Tanh(s)": "binary_add",
+}
+
+
+@pytest.mark.parametrize("nodes", POST_OPS)
+def test_elementwise_work_is_a_post_op(nodes):
+    weights = FILTERS | {"half": HALF, "one": ONE, "root": ROOT_OF_TWO}
+    [(kind, line)] = check(f"c = Conv(x, w, b)  {nodes}", IMAGE | {"other": (2, 24, 7, 5)}, weights)
+    assert kind == "convolution"
+    assert POST_OPS[nodes] in line
+
+
+@pytest.mark.parametrize("operator", ["Add", "Sub", "Div"])
+@pytest.mark.parametrize("shape", [(), (1,), (5,), (7, 1), (2, 1, 1, 1), (3, 1, 1, 1, 1)])
+def test_broadcast_operands_on_either_side(operator, shape):
+    nodes = f"c = Conv(x, w)  k = Exp(z)  l = {operator}(c, k)  r = Sub(k, c)  y = Add(l, r)"
+    assert check(nodes, IMAGE | {"z": shape}, FILTERS)[0][0] == "convolution"
+
+
+def test_layouts_are_kept_and_weights_reordered_once(tmp_path):
+    graph = """g (float[1, 16, 20, n] x) => (y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = Relu(a)  c = MaxPool<kernel_shape = [2, 2]>(b)
+        y = Conv(c, v)
+    }"""
+    path = save(parse(graph, w=random(32, 16, 3, 3), v=random(32, 32, 3, 3)), tmp_path / "m.onnx")
+    flags = [*ONEDNN, "--input=1x16x20x20xf32=1", "--seconds=0.1"]
+    kinds = " ".join(
+        kind for kind, _ in executed(onnxc("bench", path, *flags, under=VERBOSE).stdout)
+    )
+    one_run = "( reorder)? convolution pooling convolution( reorder)?"
+    assert re.fullmatch(f"reorder reorder({one_run}){{2,}}", kinds)
+
+
+def test_sizes_that_change_down_to_nothing():
+    graph = """g (float[n, 8, h, w] x, float[m, k] a, float[k, 3] b) => (y, z) {
+        c = Conv<pads = [3, 3, 3, 3], strides = [2, 2]>(x, f)  y = Add(c, one)
+        d = MatMul(a, b)  z = Add(d, one)
+    }"""
+    model = parse(graph, f=random(8, 8, 3, 3), one=ONE)
+    program = package.compile(model, offload="onednn", offload_threshold=0)
+
+    def run_with(size):
+        shapes = {"x": (size % 3, 8, 1 + size, 4), "a": (size % 4, size % 5), "b": (size % 5, 3)}
+        feeds = {name: random(*shape) for name, shape in shapes.items()}
+        y, z = program(**feeds)
+        np.testing.assert_allclose(y, by_onnx_runtime(model, **feeds)[0], atol=1e-4)
+        np.testing.assert_allclose(z, feeds["a"] @ feeds["b"] + 1, atol=1e-5)
+
+    with ThreadPoolExecutor(4) as callers:  # More sizes than the cache holds, twice.
+        assert len(list(callers.map(run_with, [*range(25)] * 2))) == 50
+
+
+@pytest.mark.parametrize(
+    ("nodes", "reason"),
+    [
+        ("i = Cast<to = 6>(x)  y = MatMul(i, i)", "takes f32"),
+        ("m = MatMul(x, x)  y = Exp(m)", "no primitive"),
+        ("y = Relu(x)", "follows nothing"),
+        ("y = CumSum(x, zero)", "offers no back end"),
+    ],
+)
+def test_what_stays_with_onnxc(nodes, reason, tmp_path):
+    model = parse(f"g (float[9, 9] x) => (y) {{ {nodes} }}", zero=np.array(0))
+    report = json.loads(
+        onnxc("inspect", save(model, tmp_path / "m.onnx"), *ONEDNN, "--json").stdout
+    )
+    assert reason in report["nodes"][-1]["why_not_offloaded"]
+
+
+def test_bytes_never_saturate():
+    graph = "g (uint8[4, 64] x) => (y) { y = MatMulInteger(x, w) }"
+    model, feeds = (
+        parse(graph, w=np.full((64, 16), 127, np.int8)),
+        {"x": np.full((4, 64), 255, "B")},
+    )
+    sums = [np.full((4, 16), 64 * 255 * 127, np.int32)]
+    check_model(model, feeds, oracle=sums, modes={"offloaded": OFFLOADING})
+
+
+def test_an_error_inside_onednn_names_the_node(tmp_path):
+    (tmp_path / "fail.c").write_text("int dnnl_primitive_execute(void) { return 5; }\n")
+    failing = build_c(tmp_path / "fail.c", tmp_path / "fail.so", "-shared", "-fPIC")
+    graph = "g (float[9, 9] x) => (y) { [first] a = Exp(x)  [square] y = MatMul(a, a) }"
+    flags = [save(parse(graph), tmp_path / "m.onnx"), *ONEDNN, "--input=9x9xf32=1"]
+    saying = ["'onednn' failed: could not execute", "at node 'square' (MatMul"]
+    assert_refused("run", *flags, saying=saying, under=["env", f"LD_PRELOAD={failing}"])
+
+
+def test_a_library_keeps_its_regions(digit, tmp_path):
+    model, image, scores = digit
+    onnxc("compile", model, *ONEDNN, "--emit=so", "-o", tmp_path / "digits.so")
+    program = build_for_onnx_mlir(tmp_path / "digits.so", tmp_path / "classify")
+    assert_classifies(run(program, 1, 8, input=image.read_bytes()), scores)
+    assert executed(run(program, 1, 8, input=image.read_bytes(), env={"ONEDNN_VERBOSE": 1}))
+
+
+def test_the_suite(tmp_path):
+    save(dense(), tmp_path / "models/dense/model.onnx")
+    flags = [tmp_path / "models", "--run-dir", tmp_path / "run"]
+    onnxc("suite", *flags, *ONEDNN)
+    assert "no back end 'other'" in onnxc("suite", *flags, "--offload=other", status=1).stdout

@@ -27,6 +27,12 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch
 add_compile_options(-ffunction-sections -fdata-sections -fvisibility-inlines-hidden)
 onnxc_prefer_lld()
 
+set(ONNXC_SANITIZERS "" CACHE STRING "What to give -fsanitize=, such as address,undefined")
+if(ONNXC_SANITIZERS)
+  add_compile_options(-O1 -fsanitize=${ONNXC_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${ONNXC_SANITIZERS} -shared-libsan -frtlib-add-rpath)
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 

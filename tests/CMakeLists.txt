@@ -74,7 +74,8 @@ if(ONNXC_PROVIDER)
 endif()
 
 # The tests build these as users do. They are listed here for clang-tidy.
-file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp interfaces/*.c)
+file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp interfaces/*.c
+  services/*.cpp)
 list(FILTER c_programs EXCLUDE REGEX /backend/)
 add_library(c_programs OBJECT EXCLUDE_FROM_ALL ${c_programs})
 target_link_libraries(c_programs PRIVATE onnxc_library)

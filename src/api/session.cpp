@@ -7,8 +7,11 @@
 #include <utility>
 
 #include "program/oxc_file.h"
+#include "runtime/high_water.h"
 #include "support/diagnostic_groups.h"
 #include "support/interruption.h"
+#include "support/memory.h"
+#include "support/own_conditions.h"
 #include "support/text.h"
 #ifdef ONNXC_EVALUATOR
 #include "fallback/fallback.h"
@@ -16,6 +19,8 @@
 
 namespace onnxc {
 namespace {
+
+constexpr int64_t kBytesWorthReturning = int64_t{1} << 20;
 
 Fallback linked_fallback() {
 #ifdef ONNXC_EVALUATOR
@@ -46,11 +51,14 @@ std::shared_ptr<const Program> load_program(const std::string& path) {
                  .advice = "Compile it.",
                  .stage = Stage::Load});
   }
-  return Program::load(path, linked_fallback());
+  return in_own_conditions([&] { return Program::load(path, linked_fallback()); });
 }
 
 std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes) {
-  return Program::load(read_program(MappedFile::borrow(lasting_bytes, nullptr)), linked_fallback());
+  return in_own_conditions([&] {
+    return Program::load(read_program(MappedFile::borrow(lasting_bytes, nullptr)),
+                         linked_fallback());
+  });
 }
 
 void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input) {
@@ -58,6 +66,15 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& i
       input->is_tensor() && input->tensor().rank() == 1 && input->tensor().size() == 1)
     input = input->tensor().reshaped({});
 }
+
+struct Session::Seat {
+  Seat(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool)
+      : context(std::move(program), std::move(pool)) {}
+
+  Context context;
+  uint64_t runs = 0;
+  bool was_idle = false;  // At the last review, and ever since.
+};
 
 Session::Session(std::shared_ptr<const Program> program, const RunOptions& options)
     : program_(std::move(program)),
@@ -71,7 +88,7 @@ Session::Session(std::shared_ptr<const Program> program, const RunOptions& optio
 }
 
 Session::~Session() {
-  for (std::atomic<Context*>& slot : idle_) delete slot.load();
+  for (std::atomic<Seat*>& slot : idle_) delete slot.load();
 }
 
 size_t Session::input_index(std::string_view name) const {
@@ -98,29 +115,47 @@ std::vector<Datum> Session::run(std::span<const std::optional<Datum>> inputs,
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
-  std::unique_ptr<Context> context = take_context();
-  std::vector<Datum> outputs = context->run(inputs, memory);
-  put_back(std::move(context));
+  std::unique_ptr<Seat> seat = take_seat();
+  std::vector<Datum> outputs = in_own_conditions([&] { return seat->context.run(inputs, memory); });
+  seat->was_idle = false;
+  if (++seat->runs % kRunsBetweenReviews == 0) drop_unused_seats();
+  put_back(std::move(seat));
   return outputs;
 }
 
-std::unique_ptr<Context> Session::take_context() const {
-  for (std::atomic<Context*>& slot : idle_) {
+std::unique_ptr<Session::Seat> Session::take_seat() const {
+  for (std::atomic<Seat*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Context* context = slot.exchange(nullptr)) return std::unique_ptr<Context>(context);
+    if (Seat* seat = slot.exchange(nullptr)) return std::unique_ptr<Seat>(seat);
   }
-  return std::make_unique<Context>(program_, pool_);
+  return std::make_unique<Seat>(program_, pool_);
 }
 
-void Session::put_back(std::unique_ptr<Context> context) const {
-  for (std::atomic<Context*>& slot : idle_) {
-    Context* empty = nullptr;
+void Session::put_back(std::unique_ptr<Seat> seat) const {
+  for (std::atomic<Seat*>& slot : idle_) {
+    Seat* empty = nullptr;
     if (slot.load(std::memory_order_relaxed) == nullptr &&
-        slot.compare_exchange_strong(empty, context.get())) {
-      std::ignore = context.release();
+        slot.compare_exchange_strong(empty, seat.get())) {
+      std::ignore = seat.release();
       return;
     }
   }
+}
+
+// After a burst of callers, the first slots serve all runs, and the others would keep their memory.
+void Session::drop_unused_seats() const {
+  std::vector<std::unique_ptr<Seat>> seats;
+  for (std::atomic<Seat*>& slot : idle_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Seat* seat = slot.exchange(nullptr)) seats.emplace_back(seat);
+  }
+  bool held_much = false;
+  for (std::unique_ptr<Seat>& seat : seats) {
+    if (!std::exchange(seat->was_idle, true)) put_back(std::move(seat));
+    held_much |= seat && seat->context.activation_bytes() > kBytesWorthReturning;
+  }
+  seats.clear();
+  if (held_much) return_free_memory();
 }
 
 }  // namespace onnxc

@@ -44,8 +44,11 @@ class Session {
                          OutputMemory* memory = nullptr) const;
 
  private:
-  std::unique_ptr<Context> take_context() const;
-  void put_back(std::unique_ptr<Context> context) const;
+  struct Seat;  // A context, and how it has been used.
+
+  std::unique_ptr<Seat> take_seat() const;
+  void put_back(std::unique_ptr<Seat> seat) const;
+  void drop_unused_seats() const;
 
   std::shared_ptr<const Program> program_;
   const plan::Plan& plan_;
@@ -53,7 +56,7 @@ class Session {
   double timeout_;
   std::unordered_map<std::string_view, size_t> input_indices_;
   std::unordered_map<std::string_view, size_t> output_indices_;
-  mutable std::array<std::atomic<Context*>, 256> idle_ = {};  // Owned, or null.
+  mutable std::array<std::atomic<Seat*>, 256> idle_ = {};  // Owned, or null.
 };
 
 }  // namespace onnxc

@@ -75,6 +75,12 @@ class Flags {
     app_.add_option("--flagfile", "Read more flags from FILE, one on each line")->type_name("FILE");
   }
 
+  Flags& limited() {
+    value("--timeout", arguments_.timeout, "S", "Stop, with status 1, after this many seconds")
+        ->check(finite_and_not_negative());
+    return *this;
+  }
+
   Flags& compiling() {
     group_ = kCompileGroup;
     CompileOptions& options = arguments_.compile;
@@ -297,21 +303,26 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
+      .limited()
       .writing()
       .compiling();
   Flags(app, arguments, Command::Run, "run", "Run a model or a program")
+      .limited()
       .running()
       .tracing()
       .compiling();
   Flags(app, arguments, Command::Bench, "bench", "Time it, making up inputs if none are given")
+      .limited()
       .timing()
       .running()
       .compiling();
   Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
+      .limited()
       .inspecting()
       .compiling();
   add_suite_command(app, arguments);
   Flags(app, arguments, Command::Bisect, "bisect", "Name the first node whose values go wrong")
+      .limited()
       .bisecting()
       .feeding()
       .compiling();

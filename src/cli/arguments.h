@@ -61,6 +61,7 @@ struct Arguments {
   std::string model;
   CompileOptions compile;
   std::vector<std::string> compile_flags;  // Those that were given, by name.
+  double timeout = 0;
 
   std::string output_path;             // "-" is standard output.
   std::optional<Listing> listing;      // To be written in place of a program.

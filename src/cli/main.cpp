@@ -2,7 +2,9 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/time_limit.h"
 #include "cli/words.h"
+#include "support/own_conditions.h"
 
 namespace onnxc::cli {
 namespace {
@@ -37,7 +39,11 @@ ExitStatus execute(const std::vector<std::string>& words) {
     const std::optional<Arguments> arguments = parse_arguments(words);
     if (!arguments) return ExitStatus::Done;
     reporter = Reporter(arguments->diagnostics);
-    return dispatch(*arguments);
+    const TimeLimit limit(arguments->timeout, reporter);
+    return in_own_conditions([&] { return dispatch(*arguments); });
+  } catch (const Interrupted& interrupted) {
+    reporter.error(Error(interrupted.diagnostic()));
+    return ExitStatus::Refused;
   } catch (const Error& error) {
     reporter.error(error);
     return ExitStatus::Refused;

@@ -10,6 +10,7 @@
 #include "driver/shared_library.h"
 #include "program/oxc_file.h"
 #include "support/interruption.h"
+#include "support/own_conditions.h"
 #include "support/text.h"
 
 namespace onnxc {
@@ -37,7 +38,7 @@ std::shared_ptr<const Program> compile_and_load(const onnx::ModelFiles& source,
   const Deadline deadline(options.run.timeout);
   const CacheOptions cache =
       options.cache ? cache_options_from_environment(std::move(warn)) : CacheOptions();
-  return load_or_compile(source, options.compile, cache).program;
+  return in_own_conditions([&] { return load_or_compile(source, options.compile, cache).program; });
 }
 
 void compile_to_file(const onnx::ModelFiles& source, const Options& options,
@@ -51,13 +52,15 @@ void compile_to_file(const onnx::ModelFiles& source, const Options& options,
   if (std::any_of(source.data_paths.begin(), source.data_paths.end(), is_path))
     refuse_path(path, "it holds the model's external data");
   const Deadline deadline(options.run.timeout);
-  write(compile(source.model, options.compile), path, options.library);
+  in_own_conditions([&] { write(compile(source.model, options.compile), path, options.library); });
 }
 
 void save(const std::shared_ptr<const Program>& program, const std::string& path,
           const LibraryOptions& options) {
   check_name(path);
-  write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
+  in_own_conditions([&] {
+    write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
+  });
 }
 
 Image image_of(plan::Plan plan, std::span<const std::byte> code, std::span<const std::byte> weights,

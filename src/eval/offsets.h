@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "support/interruption.h"
 #include "tensor/tensor.h"
 
 namespace onnxc::eval {
@@ -17,8 +18,11 @@ namespace onnxc::eval {
 template <class Work>
 void for_each_chunk(int64_t size, const Work& work) {
   constexpr int64_t kChunk = 512;
-  for (int64_t first = 0; first < size; first += kChunk)
+  constexpr int64_t kBetweenChecks = kChunk << 10;
+  for (int64_t first = 0; first < size; first += kChunk) {
+    if (first % kBetweenChecks == kBetweenChecks - kChunk) check_interruption();
     work(first, std::min(kChunk, size - first));
+  }
 }
 
 using Strides = std::vector<int64_t>;

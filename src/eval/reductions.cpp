@@ -78,6 +78,7 @@ std::vector<T> slide(Combiner combiner, T initial, const std::vector<T>& plane, 
   std::vector<T> totals(element_count(extents), initial);
   for (int64_t position = 0; position < window.result_extent; ++position) {
     const Taps taps = taps_inside(window, position);
+    check_interruption();
     for (int64_t block = 0; block < outer; ++block) {
       T* const to = &totals[((block * window.result_extent) + position) * inner];
       for (int64_t tap = 0; tap < taps.count; ++tap) {

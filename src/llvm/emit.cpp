@@ -6,11 +6,13 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
+#include <llvm/Support/ErrorHandling.h>
 
 #include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <new>
 
 #include "llvm/link.h"
 #include "llvm/lower.h"
@@ -40,7 +42,8 @@ void start_llvm() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // LLVM would end the process when the handler returns.
+    // LLVM would end the process when one of these handlers returns.
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
     LLVMInstallFatalErrorHandler(
         [](const char* reason) { throw InternalError(std::string("LLVM failed: ") + reason); });
     // Loop strength reduction takes most of the time, and generators write their own counters.

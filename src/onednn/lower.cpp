@@ -53,8 +53,9 @@ class Lowering {
       return false;
     if (!function->second) return true;
     const Value& other = values_[*function->second];
-    return dims_of(other) == dims_of(head) || is_by_channel(other, head) ||
-           element_count(dims_of(other)) == 1;
+    if (element_count(dims_of(other)) == 1) return true;
+    // Its softmax and binary accept more, and then misplace it if the layout is permuted or 1x1.
+    return is_contraction(head) && (dims_of(other) == dims_of(head) || is_by_channel(other, head));
   }
 
   // A chain runs where its last value stands, since only there are all of its operands ready.

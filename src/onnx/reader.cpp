@@ -13,6 +13,7 @@
 #include "onnx/wire.h"
 #include "support/diagnostic.h"
 #include "support/file.h"
+#include "support/own_conditions.h"
 
 namespace onnxc::onnx {
 namespace {
@@ -249,10 +250,12 @@ Model Parser::parse_model(std::string_view message) {
     if (number == ModelField::kDomain) model.domain = field.bytes();
     if (number == ModelField::kVersion) model.version = field.integer();
     if (number == ModelField::kDescription) model.description = field.bytes();
-    if (number == ModelField::kGraph) model.graph = parse_graph(field.bytes());
+    if (number == ModelField::kGraph)  // Nested graphs need much stack.
+      model.graph = in_own_conditions([&] { return parse_graph(field.bytes()); });
     if (number == ModelField::kOpset) model.opsets.push_back(parse_opset(field.bytes()));
     if (number == ModelField::kMetadata) model.metadata.push_back(field.entry());
-    if (number == ModelField::kFunction) model.functions.push_back(parse_function(field.bytes()));
+    if (number == ModelField::kFunction)
+      model.functions.push_back(in_own_conditions([&] { return parse_function(field.bytes()); }));
   }
   if (model.opsets.empty()) {
     // The opsets follow the graph in the file.

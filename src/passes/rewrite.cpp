@@ -9,6 +9,7 @@
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
 #include "support/blame.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -67,6 +68,7 @@ class Round {
     std::optional<std::vector<Value>> inlined;  // The results of the last tuple, if it is gone.
     bool fails = false;
     for (const ValueId id : order_[region]) {
+      check_interruption();
       const Primitive& primitive = old_.at(id);
       if (primitive.op() == Op::Guard) {
         if (!copy_guard(id, merges)) fails = true;

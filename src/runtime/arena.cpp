@@ -1,6 +1,9 @@
 #include "runtime/arena.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "program/kernel_abi.h"
 #include "program/steps.h"
@@ -43,13 +46,19 @@ int64_t lay_out_arena(const plan::Plan& plan, const plan::Region& region,
   return size;
 }
 
-SourceNode largest_consumer(const plan::Plan& plan, const plan::Region& region,
-                            std::span<const Placement> placements) {
+Error blame_largest_buffer(const Error& error, const plan::Plan& plan, const plan::Region& region,
+                           std::span<const Placement> placements) {
   const auto smaller = [&](plan::BufferId a, plan::BufferId b) {
     return placements[a].bytes < placements[b].bytes;
   };
-  return first_user(plan, region,
-                    *std::max_element(region.arena.begin(), region.arena.end(), smaller));
+  const plan::BufferId largest =
+      *std::max_element(region.arena.begin(), region.arena.end(), smaller);
+  Diagnostic diagnostic = error.diagnostics().front();
+  diagnostic.message +=
+      fmt::format(" for the values between nodes\nthe largest, {} bytes, is this node's",
+                  placements[largest].bytes);
+  diagnostic.node = first_user(plan, region, largest);
+  return Error(std::move(diagnostic));
 }
 
 std::optional<int64_t> constant_arena_bytes(const plan::Plan& plan) {

@@ -20,9 +20,9 @@ struct Placement {
 int64_t lay_out_arena(const plan::Plan& plan, const plan::Region& region,
                       const ExpressionValues& values, std::span<Placement> placements);
 
-// The node to blame for the size of an arena that has been laid out: its largest buffer's.
-SourceNode largest_consumer(const plan::Plan& plan, const plan::Region& region,
-                            std::span<const Placement> placements);
+// For an arena that has been laid out and cannot be allocated: adds the node that asks for most.
+Error blame_largest_buffer(const Error& error, const plan::Plan& plan, const plan::Region& region,
+                           std::span<const Placement> placements);
 
 // The size of all arenas together; none if it depends on a run's inputs.
 std::optional<int64_t> constant_arena_bytes(const plan::Plan& plan);

@@ -33,6 +33,14 @@ Buffers::Buffers(const Program::State& program, const ExpressionValues& values)
   }
 }
 
+std::span<std::byte> Buffers::bytes_of(plan::BufferId id) const {
+  const plan::Buffer& buffer = plan_.buffers[id];
+  const int64_t bytes = buffer.place == Place::Held
+                            ? byte_size(held(id).dtype(), held(id).size())
+                            : byte_size(buffer.dtype, values_[buffer.elements]);
+  return {address(id), static_cast<size_t>(bytes)};
+}
+
 void Buffers::read(const plan::Operand& operand, Holding& into) const {
   const plan::Buffer& buffer = plan_.buffers[operand.buffer];
   if (buffer.place == Place::Weights) {
@@ -46,6 +54,7 @@ void Buffers::read(const plan::Operand& operand, Holding& into) const {
 void Buffers::make_way(plan::BufferId id, const std::byte* data, int64_t allocated_bytes) {
   held_bytes_ += allocated_bytes - held_[id].allocated_bytes();
   peak_held_bytes_ = std::max(peak_held_bytes_, held_bytes_);
+  held_need_.note(held_bytes_);
   addresses_[id] = const_cast<std::byte*>(data);
 }
 
@@ -103,20 +112,29 @@ void Buffers::release_all() {
 
 void Buffers::prepare_arena(plan::RegionId id) {
   Arena& arena = arenas_[id];
-  if (values_.unchanged_since(arena.version, program_.regions[id].arena_symbols)) return;
+  if (values_.unchanged_since(arena.version, program_.regions[id].arena_symbols)) {
+    arena.pages.reserve(arena.bytes);  // It is still needed.
+    return;
+  }
   arena.version = 0;
   const plan::Region& region = plan_.regions[id];
   const int64_t bytes = lay_out_arena(plan_, region, values_, placements_);
   try {
     arena.pages.reserve(bytes);
-  } catch (Error& error) {
-    error.locate(Stage::Run, largest_consumer(plan_, region, placements_));
-    throw;
+  } catch (const Error& error) {
+    throw blame_largest_buffer(error, plan_, region, placements_);
   }
   for (const plan::BufferId member : region.arena)
     addresses_[member] = arena.pages.data() + placements_[member].offset;
+  arena.bytes = bytes;
   arena.largest_bytes = std::max(arena.largest_bytes, bytes);
   arena.version = values_.version();
+}
+
+void Buffers::free_excess() {
+  for (Arena& arena : arenas_)
+    if (arena.pages.free_if_oversized()) arena.version = 0;
+  if (held_need_.has_fallen()) return_free_memory();
 }
 
 int64_t Buffers::arena_bytes() const {

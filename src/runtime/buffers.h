@@ -20,6 +20,10 @@ class Buffers {
   Buffers(const Program::State& program, const ExpressionValues& values);
 
   std::byte* address(plan::BufferId id) const { return addresses_[id]; }
+  std::span<std::byte> bytes_of(plan::BufferId id) const;
+  bool is_weights(plan::BufferId id) const {
+    return plan_.buffers[id].place == plan::Buffer::Place::Weights;
+  }
   const Holding& held(plan::BufferId id) const {
     ONNXC_CHECK(!held_[id].is_empty());
     return held_[id];
@@ -44,11 +48,14 @@ class Buffers {
   // Places the buffers of the region's arena, unless their sizes are as they were.
   void prepare_arena(plan::RegionId id);
   int64_t arena_bytes() const;
+  // Between runs: frees what the runs since the last call have not needed.
+  void free_excess();
   int64_t peak_held_bytes() const { return peak_held_bytes_; }
 
  private:
   struct Arena {
     Pages pages;
+    int64_t bytes = 0;
     int64_t largest_bytes = 0;
     uint64_t version = 0;  // Of the expression values that it is laid out for; 0 if it is not.
   };
@@ -73,6 +80,7 @@ class Buffers {
   Holding incoming_;
   int64_t held_bytes_ = 0;
   int64_t peak_held_bytes_ = 0;
+  HighWater held_need_;
   std::vector<Placement> placements_;
   std::vector<Arena> arenas_;
   Recycler recycler_;

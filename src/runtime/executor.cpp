@@ -61,7 +61,7 @@ std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
     }
     placer_.finish(outputs);
     kernels_.end_run();
-    buffers_.recycler().trim();
+    free_excess();
     return outputs;
   } catch (Error& error) {
     abandon_run();
@@ -71,6 +71,14 @@ std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
     abandon_run();
     throw;
   }
+}
+
+void Executor::free_excess() {
+  buffers_.recycler().trim();
+  if (++runs_ % kRunsBetweenReviews != 0) return;
+  buffers_.free_excess();
+  kernels_.free_excess();
+  offloads_.free_excess();
 }
 
 void Executor::abandon_run() {

@@ -40,6 +40,7 @@ class Executor {
  private:
   void hold_inputs(std::span<const std::optional<Datum>> inputs);
   void abandon_run();
+  void free_excess();
   Datum read(const plan::Operand& operand);
   template <class T>
   T read_scalar(const plan::Operand& operand);
@@ -82,6 +83,7 @@ class Executor {
   std::vector<StepProfile> profile_;           // By step number; empty unless profiling.
   std::unique_ptr<Trace> trace_;
   Observer observer_;
+  uint64_t runs_ = 0;
 };
 
 }  // namespace onnxc

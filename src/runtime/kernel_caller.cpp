@@ -41,7 +41,9 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
     : program_(program),
       imports_(import_table()),
       pool_(std::move(pool)),
-      threads_(pool_ ? pool_->threads() : 1) {
+      threads_(pool_ ? pool_->threads() : 1),
+      scratch_of_(threads_) {
+  if (GuardPages::are_wanted()) guard_pages_.emplace();
   for (const plan::Region& region : program.plan.regions) {
     for (const plan::Step& step : region.steps) {
       const auto* call = std::get_if<plan::CallKernel>(&step.action);
@@ -54,8 +56,7 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
 
 void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
                         const Buffers& buffers, Trace* trace) {
-  const int64_t tasks = values[call.tasks];
-  if (tasks <= 0) return;
+  if (values[call.tasks] <= 0) return;
   if (values[call.operations] > kMostOperations)
     throw Error(Kind::LimitExceeded,
                 "its operands are too large: it would take over 2^56 operations");
@@ -63,8 +64,19 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
     addresses_[i] = buffers.address(call.buffers[i].buffer) + values[call.buffers[i].byte_offset];
   for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];
   const int64_t scratch_bytes = std::max(values[call.scratch_bytes], kScratchHeaderBytes);
-  if (scratch_bytes > scratch_stride_) grow_scratch(scratch_bytes);
+  if (guard_pages_) {
+    guard_pages_->call(call, buffers, addresses_, scratch_of_, scratch_bytes,
+                       [&] { run_all_tasks(call, values, trace); });
+    return;
+  }
+  provide_scratch(scratch_bytes);
+  run_all_tasks(call, values, trace);
+}
+
+void KernelCaller::run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values,
+                                 Trace* trace) {
   ++steps_;
+  const int64_t tasks = values[call.tasks];
 
   const int64_t operations = values[call.operations];
   if (operations <= kOperationsWorthSharing && values[call.bytes_moved] <= kBytesWorthSharing) {
@@ -94,18 +106,22 @@ void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int6
   });
 }
 
-void KernelCaller::grow_scratch(int64_t bytes) {
+void KernelCaller::provide_scratch(int64_t bytes) {
+  if (bytes <= scratch_stride_) {
+    scratch_.reserve(bytes * threads_);  // So much is still needed.
+    return;
+  }
   const int64_t stride = checked_multiply(ceil_divide(bytes, kScratchGranule), kScratchGranule);
   scratch_stride_ = 0;  // A failure to grow leaves no memory at all.
   scratch_.reserve(checked_multiply(stride, threads_));
   scratch_stride_ = stride;
   for (int thread = 0; thread < threads_; ++thread)
-    new (scratch_.data() + (thread * stride)) ScratchHeader{};
+    new (scratch_of_[thread] = scratch_.data() + (thread * stride)) ScratchHeader{};
 }
 
 void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t begin,
                              int64_t end) const {
-  std::byte* scratch = scratch_.data() + (thread * scratch_stride_);
+  std::byte* scratch = scratch_of_[thread];
   auto& header = *reinterpret_cast<ScratchHeader*>(scratch);
   if (std::exchange(header.step, steps_) != steps_) header.note = 0;
   const KernelFunction kernel = program_.kernels[call.kernel];

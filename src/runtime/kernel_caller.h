@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/buffers.h"
+#include "runtime/guard_pages.h"
 #include "runtime/trace.h"
 
 namespace onnxc {
@@ -24,13 +25,17 @@ class KernelCaller {
     if (pool_ && !running_) running_.emplace(*pool_);
   }
   void end_run() { running_.reset(); }
+  void free_excess() {
+    if (scratch_.free_if_oversized()) scratch_stride_ = 0;
+  }
 
   ThreadPool* pool() const { return pool_.get(); }
   int threads() const { return threads_; }
   int64_t scratch_bytes() const { return scratch_stride_ * threads_; }
 
  private:
-  void grow_scratch(int64_t bytes);
+  void provide_scratch(int64_t bytes);
+  void run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values, Trace* trace);
   void share_tasks(const plan::CallKernel& call, int64_t first, int64_t count, Trace* trace);
   void run_tasks(const plan::CallKernel& call, int thread, int64_t begin, int64_t end) const;
   [[noreturn]] void report_fault(const plan::CallKernel& call, int32_t status,
@@ -44,6 +49,8 @@ class KernelCaller {
   std::vector<void*> addresses_;               // The current call's; long enough for any.
   std::vector<int64_t> parameters_;
   Pages scratch_;
+  std::vector<std::byte*> scratch_of_;  // By thread.
+  std::optional<GuardPages> guard_pages_;
   int64_t steps_ = 0;
   int64_t scratch_stride_ = 0;  // The share of each thread.
 };

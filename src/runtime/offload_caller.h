@@ -19,6 +19,7 @@ class OffloadCaller : private onnxc_backend_host {
 
   void call(const plan::Offload& region, const ExpressionValues& values, const Buffers& buffers);
   int64_t scratch_bytes() const { return scratch_.size(); }
+  void free_excess() { scratch_.free_if_oversized(); }
 
  private:
   struct Described {

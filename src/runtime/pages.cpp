@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "support/checked.h"
 
@@ -33,10 +34,6 @@ std::byte* map_huge(int64_t bytes) {
   return data;
 }
 
-[[noreturn]] void fail_to_allocate(int64_t bytes) {
-  throw Error(Kind::OutOfMemory, fmt::format("cannot allocate {} bytes", bytes));
-}
-
 }  // namespace
 
 void Pages::grow(int64_t bytes) {
@@ -44,17 +41,20 @@ void Pages::grow(int64_t bytes) {
   // Leave headroom, or a size that creeps up would be mapped anew on every call.
   const int64_t wanted = std::max(bytes, size_ + (size_ / 4));
   release();
+  MemoryClaim claim(bytes);
   const bool huge = wanted >= kHugePageBytes / 2;
   const int64_t size = round_up(wanted, huge ? kHugePageBytes : sysconf(_SC_PAGESIZE));
   data_ = huge ? map_huge(size) : map(size);
   if (data_ == nullptr) fail_to_allocate(bytes);
   size_ = size;
+  claim_ = std::move(claim);
 }
 
 void Pages::release() {
   if (data_ != nullptr) munmap(data_, size_);
   data_ = nullptr;
   size_ = 0;
+  claim_ = {};
 }
 
 void Pages::make_executable() {

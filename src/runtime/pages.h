@@ -4,6 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/high_water.h"
+#include "support/memory.h"
+
 namespace onnxc {
 
 class Pages {
@@ -16,10 +19,18 @@ class Pages {
   std::byte* data() const { return data_; }  // Aligned to a page.
   int64_t size() const { return size_; }
 
-  // Makes room for `bytes`, and never shrinks. Growing loses the contents, and gives zeros.
+  // Makes room for `bytes`, and does not shrink. Growing loses the contents, and gives zeros.
   // Throws Kind::OutOfMemory.
   void reserve(int64_t bytes) {
+    need_.note(bytes);
     if (bytes > size_) grow(bytes);
+  }
+
+  // Frees it all if far less has been asked for since the last call than before, and says so.
+  bool free_if_oversized() {
+    const bool oversized = need_.has_fallen();
+    if (oversized) release();
+    return oversized;
   }
 
   // Makes what has been written runnable, and no longer writable.
@@ -31,6 +42,8 @@ class Pages {
 
   std::byte* data_ = nullptr;
   int64_t size_ = 0;
+  MemoryClaim claim_;
+  HighWater need_;
 };
 
 }  // namespace onnxc

@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -58,6 +60,31 @@ std::string cannot_read(const std::string& path, std::string_view cause) {
 [[noreturn]] void fail_reading(const std::string& path, std::string_view cause) {
   throw Error(Kind::FileUnreadable, cannot_read(path, cause));
 }
+
+// While it lives, a closed pipe or a limit on file size fails this thread's writes, and does not
+// kill a process whose signals are not ours to ignore.
+class NoWriteSignals {
+ public:
+  NoWriteSignals() {
+    ::sigemptyset(&held_);
+    for (const int signal : kSignals) ::sigaddset(&held_, signal);
+    ::pthread_sigmask(SIG_BLOCK, &held_, &before_);
+    for (const int signal : kSignals)
+      if (::sigismember(&before_, signal) == 1) ::sigdelset(&held_, signal);
+  }
+  NoWriteSignals(const NoWriteSignals&) = delete;
+  NoWriteSignals& operator=(const NoWriteSignals&) = delete;
+  ~NoWriteSignals() {
+    const timespec at_once = {};
+    while (::sigtimedwait(&held_, nullptr, &at_once) > 0) continue;
+    ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+ private:
+  static constexpr std::array kSignals = {SIGPIPE, SIGXFSZ};
+  sigset_t held_ = {};
+  sigset_t before_ = {};
+};
 
 fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
@@ -177,6 +204,7 @@ void AtomicFile::open_temporary() {
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
+  const NoWriteSignals no_signals;
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     check(count >= 0 || errno == EINTR);
@@ -190,7 +218,9 @@ bool AtomicFile::try_write_mapped(size_t count,
   const off_t offset = ::lseek(descriptor_, 0, SEEK_CUR);
   check(offset >= 0);
   // With its blocks reserved, a full disk cannot show as a signal.
-  if (::fallocate(descriptor_, 0, offset, static_cast<off_t>(count)) != 0) return false;
+  if (const NoWriteSignals no_signals;
+      ::fallocate(descriptor_, 0, offset, static_cast<off_t>(count)) != 0)
+    return false;
   const off_t lead = offset % ::sysconf(_SC_PAGESIZE);
   const size_t length = lead + count;
   void* start =

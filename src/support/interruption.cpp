@@ -24,8 +24,11 @@ double coarse_seconds() {
 }
 
 void Deadline::look() {
-  if (seconds_ > 0 && coarse_seconds() > end_)
-    throw Interrupted(Kind::TimedOut, fmt::format("the time limit of {:g} s has passed", seconds_));
+  if (seconds_ > 0 && coarse_seconds() > end_) throw time_is_up(seconds_);
+}
+
+Interrupted time_is_up(double seconds) {
+  return {Kind::TimedOut, fmt::format("the time limit of {:g} s has passed", seconds)};
 }
 
 }  // namespace onnxc

@@ -50,6 +50,8 @@ inline void check_interruption() {
 // Seconds since some moment, to a few milliseconds. Reading it costs a few nanoseconds.
 double coarse_seconds();
 
+Interrupted time_is_up(double seconds);
+
 // Stops the work once it has taken `seconds`. 0 sets no limit.
 class Deadline final : public Watch {
  public:

@@ -18,6 +18,7 @@
 
 #include "support/cgroup.h"
 #include "support/checked.h"
+#include "support/own_conditions.h"
 
 namespace onnxc {
 namespace {
@@ -173,7 +174,13 @@ void ThreadPool::State::start_workers() {
   started = true;
   try {
     for (int thread = 1; thread < std::ssize(shares); ++thread)
-      workers.emplace_back([this, thread] { serve(thread); });
+      workers.emplace_back([this, thread] {
+        try {
+          in_own_conditions([&] { serve(thread); });
+        } catch (const std::bad_alloc&) {
+          return;  // It has no stack to work on. The others do its share.
+        }
+      });
   } catch (const std::exception&) {
     return;  // The system allows no more threads. Those that started share the work.
   }

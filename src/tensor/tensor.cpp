@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "support/checked.h"
+#include "support/memory.h"
 #include "tensor/bits.h"
 #include "tensor/rows.h"
 
@@ -23,7 +24,18 @@ constexpr size_t kAlignment = 64;
                           byte_size(dtype, element_count(extents)), describe(dtype, extents)));
 }
 
+MemoryClaim claim_for(DType dtype, const Extents& extents) try {
+  const int64_t elements = element_count(extents);
+  return MemoryClaim(dtype == DType::String ? saturating_multiply(elements, sizeof(std::string))
+                                            : byte_size(dtype, elements));
+} catch (const Error& error) {
+  Diagnostic diagnostic = error.diagnostics().front();
+  diagnostic.message += " for " + describe(dtype, extents);
+  throw Error(std::move(diagnostic));
+}
+
 Tensor allocate_strings(Extents extents) {
+  const MemoryClaim claim = claim_for(DType::String, extents);
   std::vector<std::string> strings;
   try {
     strings.resize(element_count(extents));
@@ -39,9 +51,10 @@ Tensor allocate(DType dtype, Extents extents, bool zeroed) {
   // calloc takes large blocks from the system without touching them; aligned_alloc has no such
   // twin.
   size_t space = bytes + kAlignment;
+  MemoryClaim claim = claim_for(dtype, extents);
   void* data = zeroed ? std::calloc(space, 1) : std::malloc(space);
   if (data == nullptr) fail_allocation(dtype, extents);
-  std::shared_ptr<void> owner(data, [](void* block) { std::free(block); });
+  std::shared_ptr<void> owner(data, [claim = std::move(claim)](void* block) { std::free(block); });
   std::align(kAlignment, bytes, data, space);
   return Tensor::borrow(dtype, std::move(extents), data, std::move(owner));
 }

@@ -102,6 +102,23 @@ def test_broadcast_operands_on_either_side(operator, shape):
     assert check(nodes, IMAGE | {"z": shape}, FILTERS)[0][0] == "convolution"
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [1, 0, 2, 3], [0, 2, 1, 3], [0, 2, 3, 1]])
+@pytest.mark.parametrize("shape", [(4, 32, 1, 1), (3, 17, 2, 9)])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "s = Softmax<axis = 1>(t)",
+        "p = Softmax(t)  a = Sub(p, t)  s = Add(a, p)",
+        "s = MaxPool<kernel_shape = [1, 1]>(t)",
+        "c = Conv(t, w)  s = Sub(t, c)",
+    ],
+)
+def test_an_operand_by_channel_on_any_layout(nodes, shape, order):
+    stored = tuple(np.array(shape)[np.argsort(order)])
+    weights = {"k": (1, shape[1], 1, 1), "w": (shape[1], shape[1], 1, 1)}
+    check(f"t = Transpose<perm = {order}>(x)  {nodes}  y = Mul(s, k)", {"x": stored}, weights)
+
+
 def test_layouts_are_kept_and_weights_reordered_once(tmp_path):
     graph = """g (float[1, 16, 20, n] x) => (y) {
         a = Conv<pads = [1, 1, 1, 1]>(x, w)  b = Relu(a)  c = MaxPool<kernel_shape = [2, 2]>(b)

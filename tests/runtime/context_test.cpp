@@ -107,6 +107,31 @@ TEST(Context, FollowsChangingShapesOnAnyNumberOfThreads) {
   }
 }
 
+// (from, to): reads from[i + parameters[0]].
+int32_t shift(void* const* buffers, const int64_t* parameters, void*, int64_t begin, int64_t end,
+              const ImportFunction*) {
+  for (int64_t i = begin; i < end; ++i)
+    static_cast<float*>(buffers[1])[i] = static_cast<float*>(buffers[0])[i + parameters[0]];
+  return 0;
+}
+
+TEST(ContextDeathTest, GuardPagesCatchOneElementOnEitherSide) {
+  const auto run_guarded = [](int64_t distance) {
+    ImageBuilder b;
+    const BufferId x = b.input({.name = "x", .extents = {kNone}});
+    const ExpressionId n = b.bind(x, 0);
+    const BufferId y = b.held(DType::F32, n);
+    b.step({call(b, shift, x, y, n, distance), {}, {y}});
+    b.output({y, true, {n}});
+    ::setenv("ONNXC_GUARD_PAGES", "1", 1);
+    ::_exit(Loaded(b.image).first({floats({1, 2, 3})}) == floats({1, 2, 3}) ? 0 : 2);
+  };
+  const auto crashed = [](int status) { return !testing::ExitedWithCode(2)(status); };
+  EXPECT_EXIT(run_guarded(0), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(run_guarded(1), crashed, "");
+  EXPECT_EXIT(run_guarded(-1), crashed, "");
+}
+
 TEST(Context, ManyShareOneProgramAndOnePool) {
   const auto program = Program::load(chain(), {});
   const auto pool = std::make_shared<ThreadPool>(2);

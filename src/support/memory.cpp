@@ -1,0 +1,91 @@
+#include "support/memory.h"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "support/cgroup.h"
+#include "support/checked.h"
+#include "support/file.h"
+#include "support/text.h"
+
+namespace onnxc {
+namespace {
+
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+constexpr int64_t kKeptFree = 4 * kMiB;  // For all that no claim covers, such as the message.
+constexpr int64_t kMostCredit = 256 * kMiB;
+
+std::atomic<int64_t> claimed_in_large_blocks = 0;
+thread_local int64_t credit = 16 * kMiB;
+
+// The system counts a block only once it is touched.
+int64_t room_left() {
+  const std::string status = try_read_file("/proc/self/status").value_or("");
+  const int64_t touched =
+      (number_after(status, "RssAnon:").value_or(0) + number_after(status, "VmSwap:").value_or(0)) *
+      1024;
+  const char* setting = std::getenv("ONNXC_MEMORY_MB");
+  const std::optional<int64_t> limit = parse_number<int64_t>(setting != nullptr ? setting : "");
+  const int64_t available =
+      limit && *limit > 0 ? saturating_multiply(*limit, kMiB) - touched : available_memory();
+  return std::max<int64_t>(
+      available - std::max<int64_t>(claimed_in_large_blocks - touched, 0) - kKeptFree, 0);
+}
+
+[[noreturn]] void refuse(int64_t bytes, std::string expected) {
+  throw Error({.kind = Kind::OutOfMemory,
+               .message = fmt::format("cannot allocate {} bytes ({:.1f} MiB)", bytes,
+                                      static_cast<double>(bytes) / kMiB),
+               .expected = std::move(expected),
+               .advice = "Use smaller inputs or a smaller batch, or let the process have more."});
+}
+
+}  // namespace
+
+int64_t available_memory(const std::string& root) {
+  const std::string facts = try_read_file(root + "/proc/meminfo").value_or("");
+  const std::optional<int64_t> kilobytes = number_after(facts, "MemAvailable:");
+  const int64_t swap = number_after(facts, "SwapFree:").value_or(0) * 1024;
+  return std::min(kilobytes ? (*kilobytes * 1024) + swap : kUnlimited,
+                  cgroup_memory_left(swap, root).value_or(kUnlimited));
+}
+
+MemoryClaim::MemoryClaim(int64_t bytes) {
+  if (bytes > credit) {
+    const int64_t room = room_left();
+    if (bytes > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
+    credit = bytes + std::min((room - bytes) / 8, kMostCredit);
+  }
+  credit -= bytes;
+  if (bytes >= kMiB) claimed_in_large_blocks += counted_bytes_ = bytes;
+}
+
+MemoryClaim::MemoryClaim(MemoryClaim&& other) noexcept
+    : counted_bytes_(std::exchange(other.counted_bytes_, 0)) {}
+
+MemoryClaim& MemoryClaim::operator=(MemoryClaim&& other) noexcept {
+  std::swap(counted_bytes_, other.counted_bytes_);
+  return *this;
+}
+
+MemoryClaim::~MemoryClaim() {
+  if (counted_bytes_ != 0) claimed_in_large_blocks -= counted_bytes_;
+}
+
+void fail_to_allocate(int64_t bytes) { refuse(bytes, ""); }
+
+void return_free_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
+
+}  // namespace onnxc

@@ -1,0 +1,24 @@
+#include "llvm/emit.h"
+
+#include <gtest/gtest.h>
+
+#include "support/diagnostic.h"
+
+namespace onnxc {
+namespace {
+
+TEST(Emit, AFatalErrorInLlvmIsAnExceptionAndLlvmStillWorks) {
+  const std::vector<loop::Function> functions(3, {.blocks = {{}}});
+  Target impossible = named_target("avx2").value();
+  impossible.features = {"avx2,-64bit"};
+  try {
+    emit_code(functions, impossible);
+    ADD_FAILURE() << "no error";
+  } catch (const InternalError& error) {
+    EXPECT_NE(std::string(error.what()).find("LLVM failed: 64-bit code"), std::string::npos);
+  }
+  EXPECT_EQ(emit_code(functions, named_target("avx2").value()).entries.size(), 3U);
+}
+
+}  // namespace
+}  // namespace onnxc

@@ -6,6 +6,7 @@
 #   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
+#   make test-guarded, test-fresh   the tests with guard pages, or in a new Debian root
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
@@ -14,6 +15,7 @@
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
+.PHONY: test-guarded test-fresh
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -54,6 +56,13 @@ test-all: test
 	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
 	$(PYTHON) -m pytest tests/zoo tests/published
+
+test-guarded:
+	ONNXC_GUARD_PAGES=1 $(MAKE) test
+
+test-fresh:
+	@scripts/setup.sh root
+	scripts/fresh_root.sh
 
 bench: all
 	@scripts/setup.sh bench

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: setup.sh GROUP...   where a group is build, test, cross, browser, lint, python, bench or iree.
+# Usage: setup.sh GROUP...   where a group is build, test, cross, browser, root, lint, python, bench or iree.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
 # Python packages and test data go under the user's cache folder, on every system.
@@ -39,6 +39,7 @@ test    qemu-user           program  qemu-aarch64
 test    pkg-config          program  pkg-config
 cross   libstdc++-12-dev-arm64-cross  file  /usr/aarch64-linux-gnu/include/c++/12/vector
 browser chromium            program  chromium
+root    debootstrap         program  debootstrap
 lint    clang-format-22     program  clang-format-22
 lint    clang-tidy-22       program  clang-tidy-22
 python  python3-venv        module   ensurepip

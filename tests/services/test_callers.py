@@ -59,7 +59,8 @@ def program(tmp_path_factory):
 @pytest.fixture(scope="module")
 def callers(program):
     built = build_callers(program.with_name("callers"), BUILD)
-    return lambda *task: [int(line) for line in run(built, program, *task, timeout=1800).split()]
+    plain = {"ONNXC_GUARD_PAGES": 0}  # Its copies would count as memory.
+    return lambda *task: [*map(int, run(built, program, *task, env=plain, timeout=1800).split())]
 
 
 @pytest.mark.parametrize("calls", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])

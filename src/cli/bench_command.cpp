@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "cases/made_up_inputs.h"
@@ -12,6 +11,7 @@
 #include "cli/reports.h"
 #include "cli/stopwatch.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace onnxc::cli {
@@ -96,8 +96,7 @@ std::string trace_a_run(Context& context, const Invocation& invocation) {
 std::unique_ptr<AtomicFile> open_trace(const Arguments& arguments) {
   const std::string& path = arguments.trace_path;
   if (path.empty()) return nullptr;
-  std::error_code absent;
-  if (std::filesystem::equivalent(arguments.model, path, absent))
+  if (is_same_file(arguments.model, path))
     throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
   return std::make_unique<AtomicFile>(path);
 }

@@ -11,6 +11,7 @@
 #include "driver/driver.h"
 #include "driver/shared_library.h"
 #include "program/oxc_file.h"
+#include "support/paths.h"
 
 namespace onnxc::cli {
 namespace {
@@ -35,8 +36,7 @@ void check_request(const Arguments& arguments) {
     throw UsageError(fmt::format("'{}' is compiled already", arguments.model));
   if (!arguments.listing && goes_to_standard_output(arguments))
     throw UsageError("a program needs a file to go to: give -o OUT");
-  std::error_code absent;
-  if (std::filesystem::equivalent(arguments.model, output, absent))
+  if (is_same_file(arguments.model, output))
     throw UsageError(fmt::format("-o '{}' would overwrite the model", output));
   if (is_named_onnx(output))
     throw UsageError(fmt::format("-o '{}': only ONNX models may be named .onnx", output));

@@ -6,6 +6,7 @@
 
 #include "cli/formatting.h"
 #include "program/oxc_file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace onnxc::cli {
@@ -36,7 +37,7 @@ onnx::ModelFiles read_model_to_keep(const Arguments& arguments) {
   const bool traces = !arguments.trace_path.empty();
   const std::string& written = traces ? arguments.trace_path : arguments.output_path;
   for (const std::string& path : source.data_paths) {
-    if (std::error_code absent; std::filesystem::equivalent(path, written, absent)) {
+    if (is_same_file(path, written)) {
       throw UsageError(fmt::format("{} '{}' would overwrite the model's external data",
                                    traces ? "--trace" : "-o", written));
     }

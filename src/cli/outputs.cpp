@@ -9,6 +9,7 @@
 #include "cli/value_reader.h"
 #include "onnx/datum_file.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "tensor/compare.h"
 #include "tensor/npy.h"
 #include "tensor/spec.h"
@@ -134,12 +135,7 @@ void OutputRequests::read_expected() {
 
 void OutputRequests::write_folder(std::span<const Datum> results) const {
   const std::string& folder = arguments_.outputs_folder;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) {
-    throw Error(Kind::WriteFailed,
-                fmt::format("cannot make the folder '{}': {}", folder, error.message()));
-  }
+  make_folders(folder);
   for (size_t i = 0; i < results.size(); ++i) {
     onnx::write_datum_file(fmt::format("{}/output_{}.pb", folder, i), ports_[i].name, results[i],
                            ports_[i].containers);

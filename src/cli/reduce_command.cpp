@@ -8,16 +8,12 @@
 #include "cli/formatting.h"
 #include "cli/model_file.h"
 #include "debug/trials.h"
+#include "support/paths.h"
 
 namespace onnxc::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code absent;
-  return fs::equivalent(a, b, absent);
-}
 
 void check_request(const Arguments& arguments, const std::string& inputs_folder) {
   const std::string& out = arguments.output_path;

@@ -11,12 +11,12 @@
 #include "cli/suite_arguments.h"
 #include "peers/temporary_folder.h"
 #include "suite/engines.h"
-#include "suite/folders.h"
 #include "suite/jobs.h"
 #include "suite/records.h"
 #include "suite/report_files.h"
 #include "support/diagnostic_groups.h"
 #include "support/file.h"
+#include "support/paths.h"
 
 namespace onnxc::cli {
 namespace {
@@ -120,7 +120,7 @@ std::string summary_of(const suite::Report& report) {
 // A night's run should not end in a report that cannot be written.
 void check_reports(const suite::Options& options) {
   for (const std::string& path : options.reports) {
-    suite::make_folders(std::filesystem::path(path).parent_path());
+    make_folders(std::filesystem::path(path).parent_path());
     const AtomicFile never_committed(path);
   }
 }

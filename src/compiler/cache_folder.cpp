@@ -25,7 +25,7 @@ bool is_ours_alone(const struct stat& status) {
   return status.st_uid == ::geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-void make_folders(const fs::path& path) {
+void make_private_folders(const fs::path& path) {
   fs::path prefix;
   for (const fs::path& part : path) ::mkdir((prefix /= part).c_str(), S_IRWXU);
 }
@@ -54,7 +54,7 @@ bool is_removable(const std::string& name) {
 
 std::unique_ptr<CacheFolder> CacheFolder::open(const CacheOptions& options) {
   if (options.folder.empty() || options.max_bytes == 0) return nullptr;
-  make_folders(options.folder);
+  make_private_folders(options.folder);
   const int top = open_trusted_folder(AT_FDCWD, options.folder.c_str(), options);
   if (top < 0) return nullptr;
   ::mkdirat(top, kProgramsName, S_IRWXU);

@@ -8,6 +8,7 @@
 
 #include "onnx/datum_file.h"
 #include "support/file.h"
+#include "support/paths.h"
 
 namespace onnxc::debug {
 namespace {
@@ -66,12 +67,7 @@ Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOption
 
 void write_specimen(const Specimen& specimen, const std::string& model_path,
                     const std::string& inputs_folder) {
-  std::error_code error;
-  fs::create_directories(inputs_folder, error);
-  if (error) {
-    throw Error(Kind::WriteFailed,
-                fmt::format("cannot make the folder '{}': {}", inputs_folder, error.message()));
-  }
+  make_folders(inputs_folder);
   const auto path_of = [&](int number) {
     return fmt::format("{}/input_{}.pb", inputs_folder, number);
   };
@@ -87,7 +83,8 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
     onnx::write_datum_file(path_of(count++), name, bare ? Datum::some(*value) : *value,
                            type.containers);
   }
-  while (fs::remove(path_of(count), error)) ++count;
+  std::error_code ignored;
+  while (fs::remove(path_of(count), ignored)) ++count;
   write_file(model_path, onnx::serialize_model(specimen.model));
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "compiler/cache.h"
@@ -11,6 +10,7 @@
 #include "program/oxc_file.h"
 #include "support/interruption.h"
 #include "support/own_conditions.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace onnxc {
@@ -44,10 +44,7 @@ std::shared_ptr<const Program> compile_and_load(const onnx::ModelFiles& source,
 void compile_to_file(const onnx::ModelFiles& source, const Options& options,
                      const std::string& path) {
   check_name(path);
-  const auto is_path = [&](const std::string& other) {
-    std::error_code absent;
-    return std::filesystem::equivalent(other, path, absent);
-  };
+  const auto is_path = [&](const std::string& other) { return is_same_file(other, path); };
   if (is_path(source.path)) refuse_path(path, "it is the model");
   if (std::any_of(source.data_paths.begin(), source.data_paths.end(), is_path))
     refuse_path(path, "it holds the model's external data");

@@ -15,6 +15,7 @@
 #include "support/checked.h"
 #include "support/file.h"
 #include "support/on_demand_library.h"
+#include "support/paths.h"
 
 namespace onnxc::suite {
 namespace {

@@ -11,9 +11,9 @@
 #include <memory>
 
 #include "compiler/cache.h"
-#include "suite/folders.h"
 #include "support/file.h"
 #include "support/on_demand_library.h"
+#include "support/paths.h"
 
 namespace onnxc::suite {
 namespace {

@@ -1,10 +1,6 @@
 #include "suite/folders.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-
-#include "support/diagnostic.h"
 
 namespace onnxc::suite {
 
@@ -25,14 +21,6 @@ std::vector<fs::path> visible_in(const fs::path& folder) {
   }
   std::sort(paths.begin(), paths.end());
   return paths;
-}
-
-void make_folders(const fs::path& path) {
-  std::error_code error;
-  if (!path.empty()) fs::create_directories(path, error);
-  if (!error) return;
-  throw Error(Kind::WriteFailed,
-              fmt::format("cannot make the folder '{}': {}", path.native(), error.message()));
 }
 
 bool stays_inside(const fs::path& relative) {

@@ -12,8 +12,6 @@ bool is_folder(const std::filesystem::path& path);
 // folder that cannot be read.
 std::vector<std::filesystem::path> visible_in(const std::filesystem::path& folder);
 
-void make_folders(const std::filesystem::path& path);  // Throws Kind::WriteFailed.
-
 // Whether a path that comes from a file stays below the folder that it is joined to.
 bool stays_inside(const std::filesystem::path& relative);
 

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string_view>
 
-#include "suite/folders.h"
 #include "suite/records.h"
 #include "support/file.h"
+#include "support/paths.h"
 #include "support/text.h"
 
 namespace onnxc {

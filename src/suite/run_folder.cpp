@@ -7,9 +7,9 @@
 #include <functional>
 
 #include "peers/process.h"
-#include "suite/folders.h"
 #include "suite/records.h"
 #include "support/file.h"
+#include "support/paths.h"
 
 namespace onnxc::suite {
 namespace {

@@ -16,9 +16,9 @@
 #include "suite/download.h"
 #include "suite/engines.h"
 #include "suite/faults.h"
-#include "suite/folders.h"
 #include "suite/json_files.h"
 #include "support/diagnostic_groups.h"
+#include "support/paths.h"
 
 namespace onnxc::suite {
 namespace {

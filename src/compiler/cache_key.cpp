@@ -1,7 +1,6 @@
 #include "compiler/cache_key.h"
 
 #include <fmt/core.h>
-#include <link.h>
 #include <xxhash.h>
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // The same hashes, on the CPU's widest vectors.
@@ -9,14 +8,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <filesystem>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include "compiler/build_ids.h"
 #include "program/backend.h"
-#include "support/checked.h"
 #include "support/share_out.h"
 
 namespace onnxc {
@@ -28,42 +26,6 @@ Digest hash(Bytes bytes, const Secret& secret) {
   const XXH128_hash_t sum =
       XXH3_128bits_withSecret(bytes.data(), bytes.size(), secret.data(), secret.size());
   return {sum.low64, sum.high64};
-}
-
-std::string_view build_id_in(std::string_view notes, int64_t alignment) {
-  ElfW(Nhdr) note;
-  while (notes.size() >= sizeof(note)) {
-    std::memcpy(&note, notes.data(), sizeof(note));
-    const size_t value = round_up(sizeof(note) + note.n_namesz, alignment);
-    if (value + note.n_descsz > notes.size()) break;
-    if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof(note)).starts_with(ELF_NOTE_GNU))
-      return notes.substr(value, note.n_descsz);
-    notes.remove_prefix(std::min<size_t>(round_up(value + note.n_descsz, alignment), notes.size()));
-  }
-  return {};
-}
-
-// The linker's digests of the object that holds this code, and of a shared LLVM. Empty for an
-// object that has none.
-std::vector<std::string> build_ids() {
-  const auto visit = [](dl_phdr_info* object, size_t, void* ids) {
-    const auto here = reinterpret_cast<uintptr_t>(&build_id_in);
-    bool counts = std::string_view(object->dlpi_name).find("libLLVM") != std::string_view::npos;
-    std::string_view id;
-    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-      const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-      if (segment.p_type == PT_LOAD && here - start < segment.p_memsz) counts = true;
-      if (segment.p_type != PT_NOTE || !id.empty()) continue;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-      const std::string_view notes(reinterpret_cast<const char*>(start), segment.p_memsz);
-      id = build_id_in(notes, segment.p_align == 8 ? 8 : 4);
-    }
-    if (counts) static_cast<std::vector<std::string>*>(ids)->emplace_back(id);
-    return 0;
-  };
-  std::vector<std::string> ids;
-  dl_iterate_phdr(visit, &ids);
-  return ids;
 }
 
 // Writes values so that different ones never give the same text. Structs are taken apart by

@@ -15,8 +15,8 @@ namespace {
 bool is_program(const std::string& path) {
   if (is_named_onnx(path)) return false;
   if (lower_case(path).ends_with(".oxc")) return true;  // Without the magic, a damaged one.
-  std::error_code ignored;                              // Reading it as a model reports the cause.
-  // A look at a pipe would use it up.
+  // A look at a pipe would use it up. Reading it as a model reports any error.
+  std::error_code ignored;
   return std::filesystem::is_regular_file(path, ignored) &&
          has_program_magic(MappedFile::open(path)->bytes());
 }

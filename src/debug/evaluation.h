@@ -21,7 +21,7 @@ struct Outcome {
   bool failed() const { return failure != nullptr; }
 };
 
-// Keeps an Error or an InternalError as the outcome, unless it says that a peer is missing.
+// Keeps an Error or an InternalError as the outcome, unless a peer is missing or a write failed.
 Outcome attempt(const std::function<std::vector<Datum>()>& run);
 
 std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,

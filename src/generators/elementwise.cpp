@@ -178,8 +178,7 @@ Expr float_to_integer(Expr x, DType to) {
   if (to == DType::I64 || to == DType::U32)
     return convert(convert(x, Scalar::I64, Opcode::ConvertSaturating), memory_scalar(to));
   // Only conversions to 32 bits have vector instructions everywhere. ONNX leaves the rest
-  // undefined.
-  // Whatever a CPU gives for NaN, its low bits are zero.
+  // undefined. Whatever a CPU gives for NaN, its low bits are zero.
   if (bit_width(to) < 32) return convert(convert(x, Scalar::I32), memory_scalar(to));
   const Expr fits = (-0x1p31 <= x) & (x < 0x1p31);
   return convert(convert(select(fits, x, like(x, 0)), Scalar::I32), memory_scalar(to));

@@ -78,8 +78,8 @@ LLVMValueRef InstructionLowering::dot(const loop::Instruction& instruction,
                      {sum, as(bytes, 0), as(bytes, 1)});
   if ((opcode == Opcode::DotSignedBytes || opcode == Opcode::DotNibbles) && has("dotprod", lanes))
     return intrinsic("llvm.aarch64.neon.sdot", {words, bytes}, {sum, as(bytes, 0), as(bytes, 1)});
-  if (opcode == Opcode::DotPairs &&
-      has("avx2", lanes))  // With VNNI, LLVM makes this one instruction.
+  // With VNNI, LLVM makes this one instruction.
+  if (opcode == Opcode::DotPairs && has("avx2", lanes))
     return LLVMBuildAdd(builder_, sum, add_pairs(as(halves, 0), as(halves, 1)), "");
   if (opcode == Opcode::DotBf16 && has("avx512bf16", lanes)) {
     LLVMTypeRef floats = LLVMVectorType(LLVMBFloatTypeInContext(context_), lanes * 2);

@@ -49,8 +49,8 @@ std::string domain_of(std::string domain) { return domain == "ai.onnx" ? "" : st
 template <class Element>
 std::vector<Element> read_elements(Api api, const OrtOpAttr* attribute, OrtOpAttrType type) {
   size_t bytes = 0;
-  api->ReleaseStatus(
-      api->ReadOpAttr(attribute, type, nullptr, 0, &bytes));  // It fails, to say this.
+  // With no room it fails, and says how much it needs.
+  api->ReleaseStatus(api->ReadOpAttr(attribute, type, nullptr, 0, &bytes));
   std::vector<Element> elements(bytes / sizeof(Element));
   if (bytes != 0) api.check(api->ReadOpAttr(attribute, type, elements.data(), bytes, &bytes));
   return elements;

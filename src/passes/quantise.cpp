@@ -11,8 +11,8 @@ namespace {
 
 // No sum of this many products of centred bytes leaves 32 bits.
 constexpr int64_t kLongestExactSum = (int64_t{1} << 31) / (255 * 255);
-constexpr size_t kLongestRounding =
-    8;  // Primitives in a QuantizeLinear, with room for an activation.
+// Primitives in a QuantizeLinear, with room for an activation.
+constexpr size_t kLongestRounding = 8;
 
 // (codes - zero) * scale, with a constant scale and zero point.
 struct Dequantised {

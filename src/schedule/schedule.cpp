@@ -231,8 +231,8 @@ class Scheduler {
     std::vector<plan::BufferId> buffers(count, plan::kNone);
     for (const ValueId result : roles_.users[tuple]) {
       const size_t index = std::get<Result>(graph_.at(result).operation).index;
-      buffers.resize(std::max(buffers.size(), index + 1),
-                     plan::kNone);  // A body that fails has none.
+      // A body that always fails has no results, so `count` may fall short.
+      buffers.resize(std::max(buffers.size(), index + 1), plan::kNone);
       buffers[index] = hold(result);
     }
     return buffers;

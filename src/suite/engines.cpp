@@ -164,8 +164,8 @@ void check_engine(const TrialOptions& options, const std::string& folder) {
   if (options.engine == Engine::Iree) return Iree::check_tools(iree_options(options));
   try {
     run_in_onnx_runtime(request_for(options, "", folder));
-  } catch (
-      const PeerError&) {  // NOLINT(bugprone-empty-catch): it is there, and has refused no model.
+  } catch (const PeerError&) {  // NOLINT(bugprone-empty-catch)
+    // It is there, and has only failed for lack of a model.
   }
 }
 

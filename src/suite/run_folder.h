@@ -21,8 +21,8 @@ class RunFolder {
 
   std::string fingerprint(const Entry& entry) const;
   std::string result_path(const Entry& entry) const;
-  std::optional<Result> stored(
-      const Entry& entry) const;  // None if its files or options have changed.
+  // None if its files or options have changed.
+  std::optional<Result> stored(const Entry& entry) const;
   void store(const Entry& entry, const Result& result) const;
 
   std::string fresh_work_folder(const Entry& entry) const;

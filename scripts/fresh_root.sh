@@ -24,6 +24,6 @@ unshare --mount bash -euc '
   for folder in proc sys dev; do mount --rbind "/$folder" "$root/$folder"; done
   if [[ -n ${CCACHE_DIR:-} ]]; then mount --bind "$CCACHE_DIR" "$root/ccache"; fi
   for target in "${@:3}"; do
-    chroot "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin CCACHE_DIR=/ccache \
+    chroot "$root" env -i HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin CCACHE_DIR=/ccache \
       SSL_CERT_FILE="$certificates" PIP_CERT="$certificates" make -C /onnxc "$target"
   done' _ "$root" "$certificates" "$@"

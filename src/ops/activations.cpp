@@ -72,7 +72,7 @@ Value leaky_relu(Value x, double alpha) { return select(x < 0, x * alpha, x); }
 Value softplus(Value x) { return maximum(x, 0) + unary(UnaryOp::Log1p, exp(-abs(x))); }
 Value softsign(Value x) { return x / (abs(x) + 1); }
 Value swish(Value x, double alpha) { return x * sigmoid(x * alpha); }
-Value thresholded_relu(Value x, double alpha) { return select(x <= alpha, scalar_like(x, 0), x); }
+Value thresholded_relu(Value x, double alpha) { return select(x > alpha, x, scalar_like(x, 0)); }
 
 const NamedActivation& find_activation(std::string_view name, std::string_view attribute) {
   for (const NamedActivation& row : kActivations) {

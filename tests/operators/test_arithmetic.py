@@ -28,3 +28,10 @@ def test_integer_division_cuts_towards_zero():
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_operands_that_do_not_broadcast_are_refused(dynamic):
     check_refused("Add", [counting(2), counting(3)], dynamic=dynamic, saying="shape-mismatch")
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"), [("Shrink", {"bias": 0.25}), ("ThresholdedRelu", {"alpha": 0.5})]
+)
+def test_nan_passes_no_threshold(op, attributes):
+    check_node(op, [np.float32([np.nan, -np.inf, -1, -0.5, 0.5, 2])], **attributes)

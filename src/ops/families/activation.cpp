@@ -96,8 +96,8 @@ Value shrink(Node& node) {
   const Value x = to_real(given);
   const double bias = parameter(node, "bias", 0);
   const double limit = parameter(node, "lambd", 0.5F);
-  const Value outside = select(x < -limit, x + bias, x - bias);
-  return cast(select(abs(x) <= limit, scalar_like(x, 0), outside), given.dtype());
+  const Value unless_below = select(x > limit, x - bias, scalar_like(x, 0));
+  return cast(select(x < -limit, x + bias, unless_below), given.dtype());
 }
 
 constexpr Operator kOperators[] = {

@@ -7,6 +7,7 @@
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
 #   make test-guarded, test-fresh   the tests with guard pages, or in a new Debian root
+#   make fuzz [SEEDS=0:50000], make fuzz-nnsmith   random models, at length
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
@@ -16,6 +17,7 @@ BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-fresh
+.PHONY: fuzz fuzz-nnsmith build-probe
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -28,6 +30,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
 PYTHON := "$(CACHE)/venv/bin/python"
 BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
+FUZZ := PYTHONPATH=build/python:fuzz:bench $(PYTHON)
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
@@ -63,6 +66,12 @@ test-guarded:
 test-fresh:
 	@scripts/setup.sh root
 	scripts/fresh_root.sh
+
+fuzz: build-probe
+	@$(FUZZ) -m random_models $(or $(SEEDS),0:50000) --jobs $(JOBS) --reduce build/fuzz
+
+fuzz-nnsmith: build-probe
+	@$(FUZZ) fuzz/nnsmith_run.py build/nnsmith --jobs $(JOBS)
 
 bench: all
 	@scripts/setup.sh bench
@@ -112,6 +121,9 @@ configure:
 configure-tests:
 	@scripts/setup.sh build test python
 	@$(CONFIGURE) $(CLIENTS) -DONNXC_TESTS=ON
+
+build-probe: configure-tests
+	@$(BUILD) --target onnxc onnxc_probe
 
 build-tests: configure-tests
 	@$(BUILD)

@@ -79,3 +79,7 @@ file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp
 list(FILTER c_programs EXCLUDE REGEX /backend/)
 add_library(c_programs OBJECT EXCLUDE_FROM_ALL ${c_programs})
 target_link_libraries(c_programs PRIVATE onnxc_library)
+
+if(ONNXC_PYTHON)
+  add_subdirectory(../fuzz/random_models random_models)
+endif()

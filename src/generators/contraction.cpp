@@ -66,15 +66,20 @@ class ContractionGenerator {
         });
     const Dim batches = extent_of(fusion_, op_.batch) * op_.groups;
     return b_.finish(
-        fmt::format(
-            "{}{} {}x{}",
-            is_integer(op_.dtype) && op_.multiply_add != loop::Opcode::MultiplyAdd ? "int-" : "",
-            op_.taps.empty() ? "matmul" : "convolution", tiling_.rows, tiling_.width()),
-        batches * row_blocks_ * panels_,
+        name(), batches * row_blocks_ * panels_,
         batches * rows_ * columns_ * tap_count(op_) * op_.depth.extent * 2 * products_per_word());
   }
 
  private:
+  std::string name() const {
+    const bool by_dots = is_integer(op_.dtype) && op_.multiply_add != loop::Opcode::MultiplyAdd;
+    const bool one_row = rows_ == 1 && suits_matrix_vector(fusion_, op_, tiling_);
+    const std::string tile = one_row ? fmt::format("vector-{}", tiling_.width())
+                                     : fmt::format("{}x{}", tiling_.rows, tiling_.width());
+    return fmt::format("{}{} {}", by_dots ? "int-" : "",
+                       op_.taps.empty() ? "matmul" : "convolution", tile);
+  }
+
   // One panel, for one block of depth.
   struct Pass {
     Coordinate batch;

@@ -1,0 +1,53 @@
+"""Tests onnxc on random models. docs/testing.md explains the report."""
+
+import argparse
+import itertools
+import os
+import sys
+from pathlib import Path
+
+from random_models.engines import Setup
+from random_models.reduction import kind_of, reduce
+from random_models.tally import LEAST_SHARE, Tally
+from random_models.workers import judge_seeds
+
+FEWEST_FOR_SHARES = 500
+
+
+def seed_range(text: str) -> range:
+    first, _, end = text.partition(":")
+    return range(int(first), int(end or int(first) + 1))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m random_models", description=__doc__)
+    parser.add_argument("seeds", nargs="+", type=seed_range, help="SEED, or FIRST:END without END")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument(
+        "--reduce", type=Path, metavar="FOLDER", help="shrink one failure of each kind into it"
+    )
+    options = parser.parse_args()
+
+    tally = Tally()
+    try:
+        for seed, verdict in judge_seeds(itertools.chain(*options.seeds), options.jobs):
+            tally.add(seed, verdict)
+            if verdict.failure:
+                print(f"seed {seed} ({Setup.of_seed(seed)}): {verdict.failure}", flush=True)
+            if tally.models % 1000 == 0:
+                print(f"{tally.models} models so far", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Interrupted.")
+    print(tally, flush=True)
+
+    if options.reduce:
+        for seed in {kind_of(failure): seed for seed, failure in tally.failures.items()}.values():
+            print(f"seed {seed}: {reduce(seed, tally.failures[seed], options.reduce)}", flush=True)
+    rare = tally.rare_generators() if tally.models >= FEWEST_FOR_SHARES else []
+    if rare:
+        print(f"In under {LEAST_SHARE:.0%} of the models: {', '.join(rare)}")
+    return int(bool(tally.failures or rare))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,73 @@
+"""Attention and recurrences."""
+
+from random_models.builder import Builder
+from random_models.numbers import BOOL, F32, I32
+from random_models.recipes import Recipes
+from random_models.recipes.operands import of_shape, scalar, thinned, transpose, weights
+from random_models.sizes import least
+
+LENGTHS = (1, 1, 2, 5, 7, 16, 19, 33)
+HEAD_SIZES = (2, 4, 8, 10, 16, 32)
+
+
+def attention(g: Builder) -> None:
+    batch, heads, width = g.randint(1, 2), g.choice((1, 2, 4)), g.choice(HEAD_SIZES)
+    queries, keys = g.size(LENGTHS, 1), g.size(LENGTHS, 1)
+    q, scores = of_shape(g, (batch, heads, queries, width)), (batch, heads, queries, keys)
+    if g.chance(0.5):
+        shared = g.choice((1, heads))
+        k, v = (of_shape(g, (batch, shared, keys, width)) for _ in "kv")
+        mask = g.choice((None, F32, BOOL))
+        operands = (q, k, v, None if mask is None else g.input(mask, scores[2:]))
+        g.op("Attention", *operands, is_causal=g.flag(0.3), softcap=g.choice((0.0, 0.0, 2.0)))
+        return
+    k, v = (of_shape(g, (batch, heads, keys, width)) for _ in "kv")
+    s = g.op("MatMul", q, transpose(g, k, [0, 1, 3, 2]), shape=scores, hidden=True)
+    s = g.op("Mul", s, scalar(F32, width**-0.5), hidden=True)
+    if g.chance(0.5):
+        s = g.op("Add", s, of_shape(g, thinned(g, scores)), hidden=True)
+    g.op("MatMul", g.op("Softmax", s, hidden=g.chance(0.8)), v, shape=q.shape)
+
+
+def multi_head_attention(g: Builder) -> None:
+    batch, heads, keys = g.randint(1, 2), g.choice((1, 2, 4)), g.size(LENGTHS, 1)
+    width = heads * g.choice(HEAD_SIZES)
+    operands = [of_shape(g, (batch, n, width)) for n in (g.size(LENGTHS, 1), keys, keys)]
+    g.op("com.microsoft:MultiHeadAttention", *operands, num_heads=heads)
+
+
+def rotary_embedding(g: Builder) -> None:
+    batch, length, width = g.randint(1, 2), g.size(LENGTHS, 1), g.choice(HEAD_SIZES)
+    x = of_shape(g, (batch, g.randint(1, 3), length, width))
+    cos, sin = (weights(g, (batch, length, width // 2)) for _ in "cs")
+    g.op("RotaryEmbedding", x, cos, sin, interleaved=g.flag())
+
+
+def recurrence(g: Builder) -> None:
+    op, gates = g.choice((("RNN", 1), ("GRU", 3), ("LSTM", 4)))
+    steps, batch = g.size((1, 2, 3, 5), 1), g.choice((1, 1, 2, 3))
+    width, hidden = g.choice((1, 3, 8)), g.choice((1, 4, 5, 16))
+    direction = g.choice(("forward", "forward", "reverse", "bidirectional"))
+    ways = 1 + (direction == "bidirectional")
+    state = (ways, batch, hidden)
+    operands = [
+        of_shape(g, (steps, batch, width)),
+        weights(g, (ways, gates * hidden, width), width),
+        weights(g, (ways, gates * hidden, hidden), 2 * hidden),
+        weights(g, (ways, 2 * gates * hidden), 4) if g.chance(0.6) else None,
+        g.numbers.integers(I32, (batch,), 1, least(steps)) if g.chance(0.2) else None,
+        weights(g, state) if g.chance(0.4) else None,
+    ]
+    results = [(F32, (steps, *state)), (F32, state)]
+    reset = g.flag() if op == "GRU" else None
+    g.node(
+        op, operands, results, hidden_size=hidden, direction=direction, linear_before_reset=reset
+    )
+
+
+RECIPES: Recipes = {
+    attention: 0.5,
+    multi_head_attention: 0.1,
+    rotary_embedding: 0.15,
+    recurrence: 0.2,
+}

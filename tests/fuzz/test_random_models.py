@@ -1,0 +1,99 @@
+"""A minute of the random-model tester, and proof that it notices what it is there to notice."""
+
+import faulthandler
+import os
+import signal
+from contextlib import closing
+
+import numpy as np
+import onnx
+import pytest
+
+from random_models.comparison import compare
+from random_models.engines import PlantedFault
+from random_models.generate import FEWEST_NODES, MOST_NODES, generate
+from random_models.generators import KERNEL_NAMES
+from random_models.numbers import F32
+from random_models.operators import with_inner_nodes
+from random_models.reduction import reduce
+from random_models.tally import Tally
+from random_models.workers import judge_seeds
+
+SEEDS = range(800)
+
+
+def first_failure(planted):
+    with closing(judge_seeds(SEEDS, planted=planted)) as verdicts:
+        return next(((seed, verdict) for seed, verdict in verdicts if verdict.failure), None)
+
+
+def test_a_minute_of_models_agree():
+    tally = Tally()
+    for seed, verdict in judge_seeds(SEEDS):
+        tally.add(seed, verdict)
+    assert tally.failures == {}
+    assert tally.rare_generators() == []
+    assert tally.refusals.total() < 0.03 * len(SEEDS)
+
+
+@pytest.mark.parametrize("kind", ["LOST_STORE", "LOST_TERM"])
+@pytest.mark.parametrize("generator", KERNEL_NAMES)
+def test_a_planted_miscompile_is_caught(generator, kind):
+    _, verdict = first_failure(PlantedFault(generator, kind))
+    assert verdict.failure.startswith("compiled code differs from the evaluator")
+    assert generator in verdict.generators
+
+
+def test_a_failure_is_reduced(tmp_path):
+    planted = PlantedFault("window", "LOST_STORE")
+    seed, verdict = first_failure(planted)
+    small = onnx.load(reduce(seed, verdict.failure, tmp_path, planted))
+    (node,) = small.graph.node
+    assert node.op_type.endswith(("Pool", "Conv"))
+
+
+def test_a_seed_gives_one_model():
+    for seed in range(50):
+        first, second = generate(seed), generate(seed)
+        assert first.model == second.model
+        np.testing.assert_equal(first.runs, second.runs)
+        nodes = [node for top in first.model.graph.node for node in with_inner_nodes(top)]
+        assert FEWEST_NODES <= len(nodes) <= MOST_NODES
+
+
+def crash_or_hang(seed):
+    if seed == 1:
+        faulthandler.disable()
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if seed == 2:
+        signal.setitimer(signal.ITIMER_PROF, signal.getitimer(signal.ITIMER_PROF)[0] / 1000)
+    while seed == 2:
+        pass
+    return generate(seed)
+
+
+def test_a_crash_or_a_hang_ends_only_its_seed():
+    verdicts = dict(judge_seeds(range(4), case_of=crash_or_hang))
+    kinds = [verdicts[seed].failure.partition(" ")[0] for seed in range(4)]
+    assert kinds == ["", "crash", "hang", ""]
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "differs"),
+    [
+        ([1, 1.00001], [1, 1], False),
+        ([1, 1.001], [1, 1], True),
+        ([1, 1, 1.01, 1e9], [1, 1, 1, 1e9], True),
+        ([np.nan, np.inf], [np.nan, np.inf], False),
+        ([np.nan], [1], True),
+        ([1], [np.nan], True),
+        ([-np.inf], [np.inf], True),
+        ([1], [1, 1], True),
+    ],
+)
+def test_floats_are_compared(found, expected, differs):
+    assert bool(compare("y", 0, np.array(found, F32), np.array(expected, F32), F32)) == differs
+
+
+def test_large_integers_are_compared_exactly():
+    assert compare("y", 0, np.array([2**62]), np.array([2**62 + 1]), F32)

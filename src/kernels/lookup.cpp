@@ -8,6 +8,7 @@
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "kernels/tables.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -75,6 +76,7 @@ class NgramCounter {
       // A single token counts once, whatever the skips.
       const std::optional<int64_t> start = advance(0, tokens[first], row);
       if (!start) continue;
+      check_interruption();
       for (int64_t skip = 0; skip <= max_skip_ && first + skip + 1 < length; ++skip) {
         std::optional<int64_t> state = start;
         for (int64_t at = first + skip + 1; state && at < length; at += skip + 1)

@@ -7,6 +7,7 @@
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -24,9 +25,11 @@ std::vector<Type> infer_determinant(std::span<const Type> operands, const Attrib
 
 // Gaussian elimination in place, with the largest pivot of each column.
 double eliminate(std::span<double> matrix, int64_t size) {
+  constexpr int64_t kSmallMatrix = 32;
   const auto row = [&](int64_t i) { return matrix.subspan(i * size, size); };
   double determinant = 1;
   for (int64_t step = 0; step < size; ++step) {
+    if (size > kSmallMatrix) check_interruption();
     int64_t best = step;
     for (int64_t i = step + 1; i < size; ++i) {
       if (std::abs(row(i)[step]) > std::abs(row(best)[step]) || std::isnan(row(i)[step])) best = i;

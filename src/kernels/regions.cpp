@@ -7,6 +7,7 @@
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 // Along one axis of one box. They keep a wild box or attribute from running for ever.
 constexpr int64_t kMostSamples = int64_t{1} << 22;
 constexpr int64_t kMostSamplesInBin = 1024;
+
+constexpr int64_t kRowsBetweenChecks = 16;
 
 std::vector<Type> infer_regions(std::span<const Type> operands, const Attributes& attributes) {
   const Type& x = operands[0];
@@ -61,6 +64,7 @@ class SampledBins {
     const std::vector<Tap>& ys = rows_.taps[row];
     const std::vector<Tap>& xs = columns_.taps[column];
     const int64_t samples = rows_.samples * columns_.samples;
+    if (samples > kMostSamplesInBin) check_interruption();
     if (takes_max_) {
       // As in ONNX Runtime and ONNX's tests, it is the largest weighted pixel that counts.
       const bool all_inside = samples > 0 && std::ssize(ys) * std::ssize(xs) == 4 * samples;
@@ -98,6 +102,12 @@ class SampledBins {
     const Real step =
         (half_pixel ? length : std::max<Real>(length, 1)) / static_cast<Real>(side.bins);
     int64_t samples = integer_attribute(attributes, "samples", 0);
+    if (samples > kMostSamples / side.bins) {
+      throw Error(
+          Kind::LimitExceeded,
+          fmt::format("a box has {} bins of {} samples along one axis, and the limit is {} samples",
+                      side.bins, samples, kMostSamples));
+    }
     if (samples == 0 && step > 0) {
       if (length > kMostSamples)
         throw Error(Kind::LimitExceeded, fmt::format("a box spans {} pixels, and the limit is {}",
@@ -198,6 +208,7 @@ Tensor pool_regions(std::span<const Datum> operands, const Attributes& attribute
       const Real* plane =
           x.elements<Real>().data() + (((image * extents[1]) + channel) * extents[2] * extents[3]);
       for (int64_t row = 0; row < height; ++row) {
+        if (row % kRowsBetweenChecks == 0) check_interruption();
         for (int64_t column = 0; column < width; ++column) *next++ = bins.pool(plane, row, column);
       }
     }

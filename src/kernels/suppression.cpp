@@ -7,6 +7,7 @@
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -50,9 +51,10 @@ class KeptBoxes {
     block.area[lane] = box.area();
   }
 
-  // Whether the intersection over the union with any of them is above `most`, which is not
-  // negative.
+  // Whether the intersection over the union with any of them is above `most`, which is at least 0.
   bool overlap(const Box& box, float most) const {
+    constexpr size_t kFewBoxes = 256;
+    if (size_ > kFewBoxes) check_interruption();
     const float area = box.area();
     for (const Block& block : blocks_) {
       int hits = 0;

@@ -9,6 +9,7 @@
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/interruption.h"
 
 namespace onnxc {
 namespace {
@@ -108,6 +109,7 @@ class Pattern {
 
   // The leftmost longest match from `from` on.
   std::optional<Match> find(std::string_view text, size_t from) const {
+    check_interruption();  // Each search may read all of the text.
     re2::StringPiece found;
     if (from > text.size() || !regex_->Match(text, from, text.size(), RE2::UNANCHORED, &found, 1))
       return std::nullopt;

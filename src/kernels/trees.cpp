@@ -9,6 +9,7 @@
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "kernels/tables.h"
+#include "support/interruption.h"
 #include "support/lent_pool.h"
 
 namespace onnxc {
@@ -78,6 +79,7 @@ class TreeWalker {
       for (std::span<const int32_t> roots = roots_.elements<int32_t>(); !roots.empty();) {
         const Block block = {first, rows,
                              roots.first(std::min(kWalksPerBlock / rows, std::ssize(roots)))};
+        check_interruption();
         descend(block, links);
         vote(block, links);
         roots = roots.subspan(block.roots.size());

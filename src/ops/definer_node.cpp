@@ -56,6 +56,13 @@ void Definer::define_node(const onnx::Node& node, Scope& scope, int32_t record) 
   Site site = {node, scope, record, {}};
   const Callee callee = context_.catalog.find(node, *scope.opsets);
   const bool known = callee.builtin != nullptr || callee.function != nullptr;  // Else, surveyed.
+  // The survey has read a graph that is passed to a function with the opsets of the caller.
+  if (!known && faults_.count() == 0) {
+    fail(Kind::UnsupportedOpset,
+         fmt::format("the function that is given this graph imports no opset with {}",
+                     printable(node.op_type)),
+         source(record));
+  }
   const std::optional<Values> results =
       find_operands(site) && known ? try_node(site, callee) : std::nullopt;
   if (!results) {

@@ -3,19 +3,36 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 
-#include "ops/node_order.h"
 #include "support/checked.h"
 
 namespace onnxc {
 namespace {
 
+// What a graph comes to once all calls in it are inlined.
 struct Bulk {
   int64_t nodes = 0;
   int depth = 0;
+  // How often each attribute of the function around it is used. One that is a graph is defined so
+  // many times.
+  std::map<std::string_view, int64_t> uses;
+
+  // Even a graph that is never defined is searched for the names that it reads.
+  int64_t copies_of(std::string_view attribute) const {
+    const auto found = uses.find(attribute);
+    return found == uses.end() ? 1 : found->second;
+  }
+  void use(std::string_view attribute, int64_t times) {
+    uses[attribute] = saturating_add(uses[attribute], times);
+  }
+  void include(const Bulk& inner, int64_t copies, int levels_below) {
+    nodes = saturating_add(nodes, saturating_multiply(inner.nodes, copies));
+    depth = std::max(depth, inner.depth + levels_below);
+  }
 };
 
 Diagnostic unknown_operator(const onnx::Node& node, const SourceNode& source) {
@@ -85,36 +102,58 @@ class Surveyor {
     check_nesting(depth);
     Bulk total = {.nodes = std::ssize(nodes)};
     nodes_seen_ += std::ssize(nodes);
-    const auto include = [&](Bulk inner) {
-      total.nodes = saturating_add(total.nodes, inner.nodes);
-      total.depth = std::max(total.depth, inner.depth + 1);
-    };
+    const Bulk nothing;
     for (const onnx::Node& node : nodes) {
       check_opset(node.domain, opsets);
       const Callee callee = catalog_.find(node, opsets);
-      if (callee.function != nullptr) {
-        include(visit_function(*callee.function, depth + 1));
-      } else if (callee.builtin == nullptr) {
+      const bool is_call = callee.function != nullptr;
+      if (!is_call && callee.builtin == nullptr)
         faults_.add(unknown_operator(node, source_of(node, opsets, prefix)));
+      const Bulk& called = is_call ? visit_function(*callee.function, depth + 1) : nothing;
+      if (is_call) total.include(called, 1, 1);
+      // A graph that is passed to a function may be used anywhere in it.
+      const int levels_below = is_call ? called.depth + 2 : 1;
+      for (const onnx::Attribute& attribute : node.attributes) {
+        const int64_t copies = called.copies_of(attribute.name);
+        if (!attribute.reference.empty()) total.use(attribute.reference, copies);
+        for (const auto& body : attribute.graphs) {
+          const Bulk inner = visit_graph(body->nodes, opsets, prefix, depth + 1);
+          total.include(inner, copies, levels_below);
+          for (const auto& [name, times] : inner.uses)
+            total.use(name, saturating_multiply(times, copies));
+        }
       }
-      for (const onnx::Graph* body : bodies_of(node))
-        include(visit_graph(body->nodes, opsets, prefix, depth + 1));
     }
     check_nesting(depth + total.depth);
     return total;
   }
 
-  Bulk visit_function(const LocalFunction& function, int depth) {
+  // With the graphs among the defaults of its attributes, as if no caller gave others.
+  Bulk visit_definition(const LocalFunction& function, int depth) {
     const onnx::Function& definition = *function.definition;
+    const std::string prefix = definition.name + "/";
+    Bulk total = visit_graph(definition.nodes, function.opsets, prefix, depth);
+    const int levels_below = total.depth + 1;
+    for (const onnx::Attribute& preset : definition.defaults) {
+      if (!total.uses.contains(preset.name)) continue;
+      for (const auto& body : preset.graphs) {
+        total.include(visit_graph(body->nodes, function.opsets, prefix, depth + 1),
+                      total.copies_of(preset.name), levels_below);
+      }
+    }
+    return total;
+  }
+
+  const Bulk& visit_function(const LocalFunction& function, int depth) {
     const auto [entry, is_new] = bulks_.try_emplace(&function);
     std::optional<Bulk>& bulk = entry->second;
     if (is_new) {
       survey_.functions.push_back(&function);
-      bulk = visit_graph(definition.nodes, function.opsets, definition.name + "/", depth);
+      bulk = visit_definition(function, depth);
     } else if (!bulk) {
       refuse({.kind = Kind::InvalidGraph,
               .message = fmt::format("function {} calls itself, directly or through others",
-                                     printable(definition.name))});
+                                     printable(function.definition->name))});
     }
     return *bulk;
   }

@@ -84,6 +84,12 @@ def test_rearrangements_of_dynamic_shapes(op_type, inputs, attributes):
         ("RoiAlign", [IMAGES, BOXES, BATCH + 1], {}, "in image 2"),
         ("RoiAlign", [IMAGES, BOXES, BATCH[:2]], {}, "'batch_indices' has 2"),
         ("RoiAlign", [IMAGES, BOXES * 1e20, BATCH], {}, "a box spans"),
+        (
+            "RoiAlign",
+            [IMAGES, BOXES, BATCH],
+            {"output_height": 5000, "sampling_ratio": 1000},
+            "5000 bins",
+        ),
         ("DepthToSpace", [IMAGES], {"blocksize": 3}, "from 4 channels"),
         ("SpaceToDepth", [IMAGES], {"blocksize": 2}, "6x9 image"),
     ],

@@ -45,6 +45,34 @@ def test_a_timeout_stops_one_long_kernel(tmp_path):
     assert_refused("run", model, "--input=1xf32=1", "--timeout=0.5", saying=["timed-out"])
 
 
+# Each takes little memory and far more than five seconds. `x` is a single 1.
+SLOW_LIBRARY_CALLS = {
+    "RoiAlign": """image = Expand(x, rank4)  box = Expand(x, four)
+        y = RoiAlign<output_height = 999, output_width = 999,
+            sampling_ratio = 999>(image, box, zero)""",
+    "NonMaxSuppression": """boxes = Expand(x, box_shape)  scores = Expand(x, score_shape)
+        y = NonMaxSuppression(boxes, scores, many)""",
+    "TfIdfVectorizer": """ones = Expand(x, many)  tokens = Cast<to = 7>(ones)
+        y = TfIdfVectorizer<mode = "TF", min_gram_length = 2, max_gram_length = 2,
+            max_skip_count = 9999999, ngram_counts = [0, 0], ngram_indexes = [0],
+            pool_int64s = [1, 1]>(tokens)""",
+    "Det": """noise = RandomUniform<shape = [4000, 4000]>()  y = Det(noise)""",
+}
+
+
+@pytest.mark.parametrize("operator", SLOW_LIBRARY_CALLS)
+def test_a_timeout_stops_a_library_kernel(operator, tmp_path):
+    sizes = {"rank4": [1, 1, 1, 1], "four": [1, 4], "zero": [0], "many": [1 << 20]}
+    sizes |= {"box_shape": [1, 1 << 20, 4], "score_shape": [1, 1, 1 << 20]}
+    graph = f"g (float[1] x) => (y) {{ {SLOW_LIBRARY_CALLS[operator]} }}"
+    model = parse(graph, **{name: np.int64(size) for name, size in sizes.items()})
+    path = save(model, tmp_path / "model.onnx")
+    start = time.process_time()
+    with pytest.raises(package.Error, match="timed-out"):
+        package.compile(path, timeout=1, threads=1, cache=False)(np.ones(1, np.float32))
+    assert time.process_time() - start < 5
+
+
 def test_a_timeout_stops_a_read_that_never_ends(tmp_path):
     os.mkfifo(tmp_path / "model.onnx")
     flags = [tmp_path / "model.onnx", "-o", tmp_path / "model.oxc", "--timeout=0.1"]

@@ -4,6 +4,7 @@
 #include "ops/families/families.h"
 #include "ops/filters.h"
 #include "ops/formulas.h"
+#include "ops/positions.h"
 
 namespace onnxc {
 namespace {
@@ -14,10 +15,7 @@ Value matrix_product(Node& node) {
 }
 
 Value swap_last_axes(Value x) {
-  if (x.rank() < 2) return x;
-  Axes order = axis_range(0, x.rank());
-  std::swap(order[x.rank() - 2], order[x.rank() - 1]);
-  return transpose(x, order);
+  return x.rank() < 2 ? x : move_axis(x, x.rank() - 1, x.rank() - 2);
 }
 
 // Integers stay exact under a whole factor.

@@ -12,8 +12,6 @@
 namespace onnxc {
 namespace {
 
-constexpr std::string_view kDomain = "com.microsoft";
-
 // ---- Attention and MultiHeadAttention
 
 // The keys and values so far, and how many of them come before the new ones.
@@ -269,11 +267,11 @@ Value rotary_embedding(Node& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Attention", 1, 2, 7, projecting_attention, kDomain},
-    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kDomain},
-    {"MultiHeadAttention", 1, 1, 10, multi_head_attention, kDomain},
-    {"QAttention", 1, 5, 9, quantized_attention, kDomain},
-    {"RotaryEmbedding", 1, 4, 4, rotary_embedding, kDomain},
+    {"Attention", 1, 2, 7, projecting_attention, kContribDomain},
+    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kContribDomain},
+    {"MultiHeadAttention", 1, 1, 10, multi_head_attention, kContribDomain},
+    {"QAttention", 1, 5, 9, quantized_attention, kContribDomain},
+    {"RotaryEmbedding", 1, 4, 4, rotary_embedding, kContribDomain},
 };
 
 }  // namespace

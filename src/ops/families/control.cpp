@@ -7,6 +7,7 @@
 #include "kernels/operands.h"
 #include "ops/families/families.h"
 #include "ops/loop.h"
+#include "ops/positions.h"
 #include "ops/steps.h"
 
 namespace onnxc {
@@ -104,13 +105,6 @@ Integers scan_attribute(const Node& node, std::string_view name, size_t count) {
 Value directed(Value steps, int64_t direction, std::string_view attribute) {
   if (direction != 0 && direction != 1) Node::reject(attribute, "may hold only 0 and 1");
   return direction == 0 ? steps : backwards(steps);
-}
-
-Value move_axis(Value x, int from, int to) {
-  Axes order = axis_range(0, x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
 }
 
 // Runs the body along the first axis of `scanned`, and gives (states..., stacked...).

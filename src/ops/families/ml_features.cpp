@@ -9,6 +9,7 @@
 #include "ops/formulas.h"
 #include "ops/lookup.h"
 #include "ops/ml.h"
+#include "ops/positions.h"
 
 namespace onnxc {
 namespace {
@@ -33,8 +34,7 @@ Value array_feature_extractor(Node& node) {
   const Value x = node.input(0);
   const Value indices = node.input(1, kIndices);
   node.expect_rank_at_least(x, 1);
-  return take(x.rank() == 1 ? unsqueeze(x, {0}) : x, reshape(indices, {product(indices.shape())}),
-              -1);
+  return take(x.rank() == 1 ? unsqueeze(x, {0}) : x, flatten_all(indices), -1);
 }
 
 Value binarizer(Node& node) {

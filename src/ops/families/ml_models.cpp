@@ -5,10 +5,12 @@
 #include <limits>
 
 #include "kernels/library.h"
+#include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/forest.h"
 #include "ops/lookup.h"
 #include "ops/ml.h"
+#include "ops/positions.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -118,8 +120,7 @@ Value class_probabilities(const Node& node, Value pair_scores, int64_t classes) 
   const Extents pairs = {pair_scores.dim(1).constant()};
   const Value first_wins = sigmoid(-((pair_scores * leading_values(node, "prob_a", pairs)) +
                                      leading_values(node, "prob_b", pairs)));
-  return call_kernel(node.graph(), "couple_pairs",
-                     Values{minimum(maximum(first_wins, kLeast), 1 - kLeast)},
+  return call_kernel(node.graph(), "couple_pairs", Values{clamp(first_wins, kLeast, 1 - kLeast)},
                      {attribute("classes", classes)})[0];
 }
 
@@ -204,7 +205,7 @@ Value add_base(Value scores, const Tensor& base) {
   const int64_t width = scores.dim(1).constant();
   if (base.size() > width) expect_length("base_values", base, width);
   const Value values = cast(constant(scores.graph(), base), scores.dtype());
-  return scores + pad(values, scalar_like(values, 0), {0}, {width - base.size()});
+  return scores + with_length(values, 0, width);
 }
 
 Value tree_ensemble(Node& node) {

@@ -1,5 +1,4 @@
-// Softmax and the normalizations. What is the same for a whole row is computed on the reduced
-// shape.
+// Softmax and the normalizations. What a whole row shares is computed on the reduced shape.
 #include <limits>
 
 #include "ops/families/families.h"

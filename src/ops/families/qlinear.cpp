@@ -2,6 +2,7 @@
 #include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/lists.h"
 #include "ops/quantized.h"
 #include "ops/softmax.h"
 
@@ -37,8 +38,7 @@ Value qlinear_softmax(Node& node) {
 
 Value qlinear_reduce_mean(Node& node) {
   const Value x = real_input(node, 0);
-  const Integers listed = node.integers("axes", {});
-  const Axes axes = listed.empty() ? axis_range(0, x.rank()) : checked_axes(listed, x.rank());
+  const Axes axes = listed_axes(node, x.rank());
   const Value y = like_operand(node, mean_over(x, axes));
   return node.flag("keepdims", true) ? y : squeeze(y, axes);
 }

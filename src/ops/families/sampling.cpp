@@ -7,6 +7,7 @@
 #include "ops/formulas.h"
 #include "ops/interpolation.h"
 #include "ops/lists.h"
+#include "ops/steps.h"
 #include "ops/window.h"
 
 namespace onnxc {
@@ -113,13 +114,7 @@ Value affine_grid(Node& node) {
 Value per_place_input(const Node& node, int index, Value x, Dim channels, const Shape& places) {
   Shape wanted = {x.dim(0), channels};
   wanted.insert(wanted.end(), places.begin(), places.end());
-  const Value given = node.input_of_rank(index, x.rank());
-  node.expect_same_dtype(x, given);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    node.require(equal(given.dim(axis), wanted[axis]), Kind::ShapeMismatch,
-                 "input {} is {}, but must have the shape {}", index, given, wanted);
-  }
-  return widen(given);
+  return parameter_of_shape(node, index, wanted);
 }
 
 // What each tap of a DeformConv sees: [n, offset groups, channels in each, taps..., places...].

@@ -3,6 +3,7 @@
 #include "ops/filters.h"
 #include "ops/formulas.h"
 #include "ops/lists.h"
+#include "ops/positions.h"
 #include "ops/window.h"
 
 namespace onnxc {
@@ -121,13 +122,7 @@ class SubPixelForm {
     y = reshape(transpose(reshape(y, split), order), merged);
     for (int i = 0; i < rank(); ++i)
       y = slice(y, i + 1, axes_[i].before % axes_[i].stride, axes_[i].size);
-    return channels_first(y);
-  }
-
-  static Value channels_first(Value x) {
-    Axes order = axis_range(0, x.rank() - 1);
-    order.insert(order.begin() + 1, x.rank() - 1);
-    return transpose(x, order);
+    return move_axis(y, y.rank() - 1, 1);
   }
 
  private:
@@ -135,18 +130,13 @@ class SubPixelForm {
 
   // Zeros for the dilation that the window does not have, and up to a whole number of taps.
   Value filled_out(Value weights, int i) const {
-    const auto grow = [](Value x, int axis, Dim size) {
-      Shape after(x.rank(), 0);
-      after[axis] = size - x.dim(axis);
-      return pad(x, scalar_like(x, 0), Shape(x.rank(), 0), after);
-    };
     const int axis = 3 + i;
     const int64_t spacing = axes_[i].dilation / window_.dilations[i];
     Shape spaced = weights.shape();
     spaced[axis] = spaced[axis] * spacing;
     if (spacing > 1)
-      weights = reshape(grow(unsqueeze(weights, {axis + 1}), axis + 1, spacing), spaced);
-    return grow(weights, axis, window_.sizes[i] * phases_[i]);
+      weights = reshape(with_length(unsqueeze(weights, {axis + 1}), axis + 1, spacing), spaced);
+    return with_length(weights, axis, window_.sizes[i] * phases_[i]);
   }
 
   std::vector<SpreadAxis> axes_;
@@ -157,16 +147,13 @@ class SubPixelForm {
 
 // All channels of `x`, `count` times over.
 Value repeat_channels(Value x, Dim count) {
-  Axes order = axis_range(2, x.rank());
-  order.insert(order.begin(), 0);
-  order.push_back(1);
-  const Value pixels = transpose(x, order);
+  const int last = x.rank() - 1;
+  const Value pixels = move_axis(x, 1, last);
   Shape repeated = pixels.shape();
   repeated.insert(repeated.end() - 1, count);
   Shape merged = pixels.shape();
   merged.back() = count * merged.back();
-  return SubPixelForm::channels_first(
-      reshape(broadcast_to(unsqueeze(pixels, {x.rank() - 1}), repeated), merged));
+  return move_axis(reshape(broadcast_to(unsqueeze(pixels, {last}), repeated), merged), last, 1);
 }
 
 Value conv_transpose(Node& node) {

@@ -96,7 +96,9 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::Multiply:
       return binary(real ? LLVMFMul : LLVMMul);
     case Opcode::Divide:
-      return binary(real ? LLVMFDiv : LLVMSDiv);
+      // LLVM 22 takes a lane of 0 / 0 for a known zero, and drops a later mask. The fence is free.
+      return real ? intrinsic("llvm.arithmetic.fence", {type}, {binary(LLVMFDiv)})
+                  : binary(LLVMSDiv);
     case Opcode::DivideUnsigned:
       return binary(LLVMUDiv);
     case Opcode::Min:

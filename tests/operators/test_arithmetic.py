@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
-from harness.oracle import check_node, check_refused
+from harness.oracle import check_model, check_node, check_refused, make_model
 
 
 def counting(*shape, dtype=np.float32):
@@ -35,3 +36,16 @@ def test_operands_that_do_not_broadcast_are_refused(dynamic):
 )
 def test_nan_passes_no_threshold(op, attributes):
     check_node(op, [np.float32([np.nan, -np.inf, -1, -0.5, 0.5, 2])], **attributes)
+
+
+@pytest.mark.parametrize("length", [3, 5, 7])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_idle_lanes_of_a_quotient_stay_out_of_its_sum(length, dtype):
+    nodes = [
+        helper.make_node("Div", ["a", "b"], ["quotient"]),
+        helper.make_node("ReduceSum", ["quotient"], ["y"]),
+    ]
+    feeds = {"a": np.ones(length, dtype), "b": np.full((3, length), 2, dtype)}
+    check_model(
+        make_model(nodes, feeds, ["y"]), feeds, oracle=[np.full((1, 1), 1.5 * length, dtype)]
+    )

@@ -1,5 +1,6 @@
 """Writes a failing case to files, and shrinks it with `onnxc reduce`."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -42,9 +43,10 @@ def reduce(seed: int, failure: str, folder: Path, planted: PlantedFault | None =
     command: list[str | Path] = [onnxc.prefix() / "bin/onnxc", "reduce", whole, "-o", small]
     command += ["--inputs", whole.with_suffix(".inputs")]
     command += ["--command", f"exec {shlex.join(check)} {{model}} {{inputs}}"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     for inputs in case.runs:
         save(case.model, inputs, whole)
-        if subprocess.run(command, capture_output=True).returncode == 0:
+        if subprocess.run(command, capture_output=True, env=environment).returncode == 0:
             return small
     return whole
 

@@ -30,7 +30,13 @@ onnxc_prefer_lld()
 set(ONNXC_SANITIZERS "" CACHE STRING "What to give -fsanitize=, such as address,undefined")
 if(ONNXC_SANITIZERS)
   add_compile_options(-O1 -fsanitize=${ONNXC_SANITIZERS} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${ONNXC_SANITIZERS} -shared-libsan -frtlib-add-rpath)
+  # Shared, so that the libraries have no undefined symbols and Python can preload it.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+    OUTPUT_VARIABLE asan_library OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET asan_library PARENT_PATH sanitizer_folder)
+  # ASan looks for the C++ library's functions as it starts.
+  file(WRITE ${PROJECT_BINARY_DIR}/preload.txt "${asan_library} libstdc++.so.6")
+  add_link_options(-fsanitize=${ONNXC_SANITIZERS} -shared-libsan LINKER:-rpath,${sanitizer_folder})
 endif()
 
 include(cmake/dependencies.cmake)
@@ -95,4 +101,5 @@ endif()
 if(ONNXC_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(fuzz/parsers)
 endif()

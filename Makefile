@@ -6,8 +6,8 @@
 #   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
-#   make test-guarded, test-fresh   the tests with guard pages, or in a new Debian root
-#   make fuzz [SEEDS=0:50000], make fuzz-nnsmith   random models, at length
+#   make test-guarded, test-sanitized, test-fresh, fuzz [SEEDS=0:50000], fuzz-nnsmith,
+#     fuzz-parsers [SECONDS=900], fuzz-damaged [COUNT=20000]: see docs/testing.md
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
@@ -16,8 +16,8 @@
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
-.PHONY: test-guarded test-fresh
-.PHONY: fuzz fuzz-nnsmith build-probe
+.PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
+.PHONY: configure-sanitized build-probe
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -35,7 +35,14 @@ PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
 BUILD := cmake --build build --parallel $(JOBS)
-ON_CXX_FILES := find examples include python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
+ON_CXX_FILES := find examples fuzz include python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
+SECONDS ?= 900
+FUZZERS ?= model tensor spec ir plan
+COUNT ?= 20000
+TEST_MODELS := "$$(PYTHONPATH=tests $(PYTHON) -m conformance.backend_tests)" tests/cases
+# A report must end in a signal: the sanitizers' usual status, 1, is that of a refusal.
+ASAN := abort_on_error=1:allocator_may_return_null=1
+UBSAN := abort_on_error=1:print_stacktrace=1
 
 all: configure
 	@$(BUILD) --target products
@@ -73,6 +80,22 @@ fuzz: build-probe
 fuzz-nnsmith: build-probe
 	@$(FUZZ) fuzz/nnsmith_run.py build/nnsmith --jobs $(JOBS)
 
+# Python can load a sanitized module only after ASan's runtime, and never frees all that it holds.
+test-sanitized: configure-sanitized
+	@cmake --build build-sanitized --parallel $(JOBS)
+	ASAN_OPTIONS=$(ASAN) UBSAN_OPTIONS=$(UBSAN) \
+	  ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure --no-tests=error
+	ASAN_OPTIONS=$(ASAN):detect_leaks=0 UBSAN_OPTIONS=$(UBSAN) ONNXC=build-sanitized/bin/onnxc \
+	  LD_PRELOAD="$$(cat build-sanitized/preload.txt)" $(PYTEST) -m 'not slow and not unsanitized'
+
+fuzz-parsers: all configure-sanitized
+	@cmake --build build-sanitized --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	@$(PYTHON) fuzz/parsers/seeds.py build/bin/onnxc build-sanitized/corpus $(TEST_MODELS)
+	@echo $(FUZZERS) | UBSAN_OPTIONS=$(UBSAN) xargs -n 1 -P $(JOBS) fuzz/parsers/run.sh $(SECONDS)
+
+fuzz-damaged: all
+	@$(PYTHON) fuzz/damaged_models.py build/bin/onnxc $(TEST_MODELS) --count $(COUNT) --jobs $(JOBS)
+
 bench: all
 	@scripts/setup.sh bench
 	@$(BENCHMARK) zoo $(MODELS) $(BENCH_FLAGS)
@@ -106,7 +129,7 @@ format:
 	$(PYTHON) -m ruff format
 
 clean:
-	rm -rf build build-wheel dist .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build build-sanitized build-threads build-wheel dist .mypy_cache .pytest_cache .ruff_cache
 
 # The command alone needs no Python.
 command:
@@ -124,6 +147,10 @@ configure-tests:
 
 build-probe: configure-tests
 	@$(BUILD) --target onnxc onnxc_probe
+
+configure-sanitized:
+	@scripts/setup.sh build test python sanitize
+	@$(CONFIGURE) -B build-sanitized $(CLIENTS) -DONNXC_SANITIZERS=address,undefined,fuzzer-no-link
 
 build-tests: configure-tests
 	@$(BUILD)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Usage: setup.sh GROUP...   where a group is build, test, cross, browser, root, lint, python, bench or iree.
+# Usage: setup.sh GROUP...
+# A group is build, test, sanitize, cross, browser, root, lint, python, bench or iree.
 #
 # On Debian 12 this installs what the groups lack. On any other system it lists what they lack.
 # Python packages and test data go under the user's cache folder, on every system.
@@ -37,6 +38,7 @@ test    libgtest-dev        header   gtest/gtest.h
 test    librapidcheck-dev   header   rapidcheck.h
 test    qemu-user           program  qemu-aarch64
 test    pkg-config          program  pkg-config
+sanitize libclang-rt-22-dev  runtime  fuzzer
 cross   libstdc++-12-dev-arm64-cross  file  /usr/aarch64-linux-gnu/include/c++/12/vector
 browser chromium            program  chromium
 root    debootstrap         program  debootstrap
@@ -51,6 +53,7 @@ iree    python3-venv        module   ensurepip
 has_program() { command -v "$1" >/dev/null; }
 has_header() { [[ -f /usr/include/$1 || -f /usr/include/$(uname -m)-linux-gnu/$1 || -f /usr/local/include/$1 ]]; }
 has_file() { [[ -f $1 ]]; }
+has_runtime() { [[ -f $(clang-22 -print-file-name="libclang_rt.$1-$(uname -m).a" 2>/dev/null) ]]; }
 has_python_header() {
   [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/$1 ]]
 }

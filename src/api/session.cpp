@@ -151,8 +151,11 @@ void Session::drop_unused_seats() const {
   }
   bool held_much = false;
   for (std::unique_ptr<Seat>& seat : seats) {
-    if (!std::exchange(seat->was_idle, true)) put_back(std::move(seat));
-    held_much |= seat && seat->context.activation_bytes() > kBytesWorthReturning;
+    if (std::exchange(seat->was_idle, true)) {
+      held_much |= seat->context.activation_bytes() > kBytesWorthReturning;
+    } else {
+      put_back(std::move(seat));
+    }
   }
   seats.clear();
   if (held_much) return_free_memory();

@@ -13,11 +13,16 @@
 #include "eval/constant_parts.h"
 #include "eval/evaluate.h"
 #include "kernels/library.h"
+#include "support/checked.h"
 
 namespace onnxc {
 namespace {
 
 constexpr int64_t kElementsInAPart = int64_t{1} << 24;
+// Folding may take this many operations, and some more for each element of a constant that it
+// reads.
+constexpr int64_t kFoldingAllowance = int64_t{1} << 24;
+constexpr int64_t kFoldingAllowanceOfAnElement = 16;
 
 // Evenly spaced positions along one axis. The step of a single position is 0.
 struct Stretch {
@@ -100,6 +105,22 @@ Box box_read(const Primitive& primitive, const Box& box, const Shape& operand) {
   return read;
 }
 
+// The terms that go into one element, where the sizes of the operands do not bound their total.
+int64_t terms_of(const Graph& graph, const Primitive& primitive) {
+  Shape factors;
+  if (primitive.op() == Op::MatMul) factors = {graph.at(primitive.operands[0]).type.shape.back()};
+  if (const auto* pool = std::get_if<WindowReduce>(&primitive.operation))
+    factors = pool->window.sizes;
+  if (primitive.op() == Op::Convolution) {
+    const Shape& weights = graph.at(primitive.operands[1]).type.shape;
+    factors.assign(weights.begin() + 1, weights.end());
+  }
+  int64_t terms = 1;
+  for (const Dim factor : factors)
+    terms = saturating_multiply(terms, std::max<int64_t>(factor.constant(), 1));
+  return terms;
+}
+
 class ConstantEvaluation {
  public:
   ConstantEvaluation(const Graph& graph, ValueId result, const Box& box) : graph_(graph) {
@@ -116,6 +137,21 @@ class ConstantEvaluation {
       return graph_.at(entry.first).op() != Op::Constant &&
              element_count(extents_of(entry.second.box)) > elements;
     });
+  }
+
+  bool is_within_folding_limit() const {
+    int64_t allowance = kFoldingAllowance;
+    int64_t work = 0;
+    for (const auto& [id, part] : parts_) {
+      const Primitive& primitive = graph_.at(id);
+      const int64_t elements = element_count(extents_of(part.box));
+      if (primitive.op() == Op::Constant) {
+        allowance += kFoldingAllowanceOfAnElement * elements;
+      } else {
+        work = saturating_add(work, saturating_multiply(elements, terms_of(graph_, primitive)));
+      }
+    }
+    return work <= allowance;
   }
 
   Tensor run() {
@@ -197,6 +233,12 @@ class ConstantEvaluation {
 
 Tensor evaluate_constant(const Graph& graph, ValueId id) {
   return ConstantEvaluation(graph, id, whole(graph.at(id))).run();
+}
+
+std::optional<Tensor> fold_within_limit(const Graph& graph, ValueId id) {
+  ConstantEvaluation evaluation(graph, id, whole(graph.at(id)));
+  if (!evaluation.is_within_folding_limit()) return std::nullopt;
+  return evaluation.run();
 }
 
 void for_each_constant_part(const Graph& graph, ValueId id,

@@ -1,8 +1,9 @@
-// Computes a large constant a part at a time, so that it is never in memory as a whole.
+// Constants that may be large: computed a part at a time, or only if that is quick.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "ir/graph.h"
 
@@ -12,5 +13,8 @@ namespace onnxc {
 // position of its first byte. There is only one if more would save no memory.
 void for_each_constant_part(const Graph& graph, ValueId id,
                             const std::function<void(int64_t, const Tensor&)>& take);
+
+// As `evaluate_constant`, unless that takes far more work than reading the model's own constants.
+std::optional<Tensor> fold_within_limit(const Graph& graph, ValueId id);
 
 }  // namespace onnxc

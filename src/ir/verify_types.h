@@ -1,4 +1,4 @@
-// The typing rules of the primitives. For verify.cpp.
+// The typing rules of the primitives.
 #pragma once
 
 #include <functional>

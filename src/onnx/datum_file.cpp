@@ -113,8 +113,6 @@ NamedDatum parse_datum(std::string_view message, Containers containers,
   return parse_items(message, containers.front(), containers.subspan(1), storage);
 }
 
-std::string serialize_datum(std::string_view name, const Datum& datum, Containers containers);
-
 std::string serialize_items(std::string_view name, std::span<const Datum> items, Containers inner) {
   const uint32_t field = kind_of(inner).field;
   FieldWriter message;
@@ -144,6 +142,8 @@ std::string serialize_map(std::string_view name, const Tensor& keys, const Tenso
   return message.finish();
 }
 
+}  // namespace
+
 std::string serialize_datum(std::string_view name, const Datum& datum, Containers containers) {
   if (containers.empty()) return serialize_tensor(name, datum.tensor());
   ONNXC_CHECK(datum.is(containers.front()));
@@ -152,7 +152,9 @@ std::string serialize_datum(std::string_view name, const Datum& datum, Container
   return serialize_items(name, items, containers.subspan(1));
 }
 
-}  // namespace
+NamedDatum parse_datum(std::string_view message, Containers containers) {
+  return parse_datum(message, containers, TensorStorage{});
+}
 
 NamedDatum read_datum_file(const std::string& path, std::span<const Container> containers) {
   try {

@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "tensor/datum.h"
 
@@ -17,7 +18,11 @@ struct NamedDatum {
 
 // Tensors come aligned. Throws Kind::FileUnreadable or Kind::BadTensorFile, naming the file.
 NamedDatum read_datum_file(const std::string& path, std::span<const Container> containers);
+// Names no file, and refuses external data. Tensors may refer to `message`.
+NamedDatum parse_datum(std::string_view message, std::span<const Container> containers);
 
+std::string serialize_datum(std::string_view name, const Datum& datum,
+                            std::span<const Container> containers);
 // Atomically.
 void write_datum_file(const std::string& path, const std::string& name, const Datum& datum,
                       std::span<const Container> containers);

@@ -20,6 +20,8 @@ namespace {
 
 // Protobuf's own limit on nesting stops other tools at about half of this.
 constexpr int kMaxGraphDepth = 64;
+// A node takes two bytes of a file, and a hundred times that in memory.
+constexpr int64_t kMaxNodes = int64_t{1} << 20;
 constexpr int64_t kFirstIrWithOpsets = 3;
 
 using Type = Attribute::Type;
@@ -115,6 +117,7 @@ class Parser {
 
   TensorStorage storage_;
   int graph_depth_ = 0;
+  int64_t node_count_ = 0;
 };
 
 std::string attribute_label(const Attribute& attribute, const std::string& holder) {
@@ -181,6 +184,8 @@ Attribute Parser::parse_attribute(std::string_view message, const std::string& h
 }
 
 Node Parser::parse_node(std::string_view message) {
+  if (++node_count_ > kMaxNodes)
+    throw Error(Kind::LimitExceeded, fmt::format("it has more than {} nodes", kMaxNodes));
   Node node;
   for (FieldReader field(message); field.next();) {
     const uint32_t number = field.number();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "eval/evaluate.h"
+#include "eval/constant_parts.h"
 #include "ir/builder.h"
 #include "ir/dim_walk.h"
 
@@ -41,7 +41,7 @@ bool Constants::is_constant(ValueId id) {
 std::optional<Tensor> Constants::evaluate(Value value) {
   if (const auto* known = value.as<Constant>()) return known->tensor;
   if (!value.type().is_static() || !is_constant(value.id())) return std::nullopt;
-  return evaluate_constant(graph_, value.id());
+  return fold_within_limit(graph_, value.id());
 }
 
 Value Constants::fold_shape_part(Value value) {

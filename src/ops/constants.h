@@ -12,7 +12,7 @@ class Constants {
  public:
   explicit Constants(const Graph& graph) : graph_(graph) {}
 
-  std::optional<Tensor> evaluate(Value value);
+  std::optional<Tensor> evaluate(Value value);  // Leaves long work to the run.
 
   // Makes a constant of a short list of integers, which may be part of a shape. The builder then
   // knows its elements even once they are mixed with dimensions. Other values stay as they are.

@@ -11,9 +11,6 @@
 namespace onnxc {
 namespace {
 
-// Of a list whose elements each become a dimension: a shape, or the sizes of a Split.
-constexpr int64_t kMaxListLength = int64_t{1} << 20;
-
 Value with_rank(Value unranked, int rank) {
   return call_kernel(unranked.graph(), "with_rank", {&unranked, 1}, {attribute("rank", rank)})[0];
 }
@@ -133,16 +130,17 @@ std::optional<Tensor> Node::constant(int index) const {
   return definer_.constants().evaluate(operand(index));
 }
 
-// None in a trial, which has to guess it.
+// Of a shape or a list of axes. None in a trial, which has to guess it.
 std::optional<int64_t> Node::list_length(int index) const {
   const Dim length = graph().resolve(product(input(index, kIntegers).shape()));
   if (!length.is_constant()) {
     defer(fmt::format("the length of input {} is unknown", index), Ranks::Same);
     return std::nullopt;
   }
-  if (length.constant() > kMaxListLength) {
-    throw Error(Kind::LimitExceeded, fmt::format("input {} lists {} numbers, and the limit is {}",
-                                                 index, length.constant(), kMaxListLength));
+  if (length.constant() > kMaxRank) {
+    throw Error(Kind::LimitExceeded,
+                fmt::format("input {} lists a number for each axis of rank {}, and the limit is {}",
+                            index, length.constant(), kMaxRank));
   }
   return length.constant();
 }

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "eval/evaluate.h"
+#include "eval/constant_parts.h"
 #include "support/checked.h"
 
 namespace onnxc {
@@ -36,7 +36,7 @@ std::optional<Tensor> small_constant(Value value, const RewriteContext& context)
   if (!context.is_constant(value) || !is_small(value.type())) return std::nullopt;
   if (const auto* constant = value.as<Constant>()) return constant->tensor;
   try {
-    return evaluate_constant(value.graph(), value.id());
+    return fold_within_limit(value.graph(), value.id());
   } catch (const Error&) {
     return std::nullopt;  // It may lie in a branch that never runs.
   }

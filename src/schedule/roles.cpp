@@ -71,7 +71,12 @@ std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primi
   }
   if (run_time_role(graph, primitive) == Role::View) return sources;
   const int64_t bytes = bytes_of(primitive.type);
-  if (bytes > std::max(saturating_multiply(sources, kMostGrowth), kAlwaysWorthStoring))
+  const int64_t most = std::max(saturating_multiply(sources, kMostGrowth), kAlwaysWorthStoring);
+  if (bytes > most) return std::nullopt;
+  // A small result may still take any time, if it is reduced from a broadcast.
+  const auto is_too_large = [&](ValueId id) { return bytes_of(graph.at(id).type) > most; };
+  if (!is_elementwise(op) &&
+      std::any_of(primitive.operands.begin(), primitive.operands.end(), is_too_large))
     return std::nullopt;
   return bytes;
 }

@@ -70,9 +70,7 @@ Tensor strided_copy(const Tensor& storage, int64_t offset, const Extents& sizes,
 
 class Reader {
  public:
-  explicit Reader(const std::string& path) {
-    for (auto& [name, contents] : read_archive(path))  // Its one top folder may have any name.
-      files_[name.substr(name.find('/') + 1)] = std::move(contents);
+  explicit Reader(std::map<std::string, std::string> files) : files_(std::move(files)) {
     if (files_.contains("byteorder") && files_["byteorder"] != "little") refuse("it is big-endian");
     pickle_ = read_pickle(file("data.pkl"));
   }
@@ -152,11 +150,18 @@ class Reader {
 
 }  // namespace
 
+std::vector<onnx::NamedTensor> pytorch_tensors(std::map<std::string, std::string> files) {
+  return Reader(std::move(files)).tensors();
+}
+
 std::vector<onnx::NamedTensor> read_pytorch_file(const std::string& path) {
   try {
     if (!MappedFile::open(path)->text().starts_with("PK"))
       refuse("it is no zip archive, as torch.save has written since PyTorch 1.6");
-    return Reader(path).tensors();
+    std::map<std::string, std::string> files;
+    for (auto& [name, contents] : read_archive(path))  // Its one top folder may have any name.
+      files[name.substr(name.find('/') + 1)] = std::move(contents);
+    return pytorch_tensors(std::move(files));
   } catch (const Error& error) {
     throw reading_error(error, path, Kind::BadTensorFile);
   }

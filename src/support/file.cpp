@@ -160,7 +160,7 @@ Error reading_error(const Error& error, const std::string& path, std::optional<K
   Diagnostic diagnostic = error.diagnostics().front();
   diagnostic.stage = Stage::Read;
   if (diagnostic.kind != Kind::FileUnreadable) {
-    diagnostic.kind = kind.value_or(diagnostic.kind);
+    if (kind && diagnostic.kind != Kind::LimitExceeded) diagnostic.kind = *kind;
     diagnostic.message = cannot_read(path, diagnostic.message);
   }
   return Error(std::move(diagnostic));

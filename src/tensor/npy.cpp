@@ -202,16 +202,18 @@ std::string strings_to_npy(const Tensor& tensor) {
 
 }  // namespace
 
+std::vector<Tensor> parse_npy(std::string_view contents) {
+  if (contents.empty()) fail("it is empty");
+  if (!contents.starts_with(kMagic)) fail("it is not a .npy file");
+  std::vector<Tensor> arrays;
+  while (contents.starts_with(kMagic)) arrays.push_back(take_array(contents));
+  if (!contents.empty()) fail(fmt::format("{} bytes follow its last array", contents.size()));
+  return arrays;
+}
+
 std::vector<Tensor> read_npy(const std::string& path) {
   try {
-    const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-    std::string_view rest = file->text();
-    if (rest.empty()) fail("it is empty");
-    if (!rest.starts_with(kMagic)) fail("it is not a .npy file");
-    std::vector<Tensor> arrays;
-    while (rest.starts_with(kMagic)) arrays.push_back(take_array(rest));
-    if (!rest.empty()) fail(fmt::format("{} bytes follow its last array", rest.size()));
-    return arrays;
+    return parse_npy(MappedFile::open(path)->text());
   } catch (const Error& error) {
     throw reading_error(error, path, Kind::BadTensorFile);
   }

@@ -17,6 +17,7 @@ namespace onnxc {
 namespace {
 
 constexpr size_t kAlignment = 64;
+constexpr size_t kMostAxes = 32;  // The IR's kMaxRank: no model could take a tensor with more.
 
 [[noreturn]] void fail_allocation(DType dtype, const Extents& extents) {
   throw Error(Kind::OutOfMemory,
@@ -108,7 +109,12 @@ Tensor::Tensor(DType dtype, Extents extents, const void* data, std::shared_ptr<c
       extents_(std::move(extents)),
       size_(element_count(extents_)),
       data_(static_cast<const std::byte*>(data)),
-      owner_(std::move(owner)) {}
+      owner_(std::move(owner)) {
+  if (extents_.size() > kMostAxes) {
+    throw Error(Kind::LimitExceeded, fmt::format("a tensor has rank {}, and the limit is {}",
+                                                 extents_.size(), kMostAxes));
+  }
+}
 
 Tensor Tensor::of_floats(DType dtype, Extents extents, const std::vector<double>& values) {
   return from_values(dtype, std::move(extents), values);

@@ -103,3 +103,8 @@ def in_each_mode(*, strict):
 
     cases = [parameters(test, mode) for test in backend_tests() for mode in MODES]
     return pytest.mark.parametrize(("test", "mode"), cases)
+
+
+if __name__ == "__main__":
+    node_tests()
+    print(NODE_TESTS)

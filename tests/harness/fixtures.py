@@ -1,11 +1,15 @@
 """Fixtures that several folders of tests use."""
 
+import sys
+
 import numpy as np
 import onnx
 import pytest
 
-from harness.native import EXAMPLES, install
+from harness.native import BUILD, EXAMPLES, install
 from harness.small_models import by_onnx_runtime
+
+sys.path.insert(0, str(BUILD / "python"))  # The package that goes with the command.
 
 
 @pytest.fixture(scope="session")

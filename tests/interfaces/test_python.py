@@ -15,7 +15,7 @@ import pytest
 from onnx import helper
 
 import onnxc
-from harness.command import ROOT
+from harness.native import BUILD
 from harness.oracle import make_model, node_model
 from harness.small_models import (
     by_onnx_runtime,
@@ -287,7 +287,7 @@ def test_a_time_limit_stops_a_compile():
 
 
 def python(code, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     command = [sys.executable, "-c", "import sys, onnxc, numpy as np\n" + code, *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.Popen(command, env=environment, text=True, **pipes)

@@ -31,7 +31,10 @@ std::vector<Value> index_operands(Value data, const Axes& follows, std::span<con
       check_dtype(index.dtype() == DType::I64 || index.dtype() == DType::I32, index, "i32 or i64");
       require_stretch(index, shape);
       if (product(shape) != 0) check_known_indices(index, own[axis]);
-    } else if (const Dim reach = shape.at(follows[axis]); reach != own[axis]) {
+      continue;
+    }
+    ONNXC_CHECK(follows[axis] >= 0 && follows[axis] < std::ssize(shape));
+    if (const Dim reach = shape[follows[axis]]; reach != own[axis]) {
       require(data.graph(), at_most(reach, own[axis]), Kind::ShapeMismatch,
               "cannot index {} with the shape {}\nalong axis {} that takes {} elements of {}",
               {data.type(), shape, Dim(axis), reach, own[axis]});

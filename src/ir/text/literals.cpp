@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <cstring>
 
 #include "ir/text/words.h"
+#include "tensor/raw.h"
 
 namespace onnxc::text {
 namespace {
@@ -56,17 +56,26 @@ std::string print_elements(const Tensor& tensor) {
       {reinterpret_cast<const char*>(tensor.bytes()), static_cast<size_t>(tensor.byte_size())});
 }
 
-// A list of `count` elements, or one element that stands for all of them.
+// A list of `count` elements, or one element alone.
 template <class Parse>
 auto parse_elements(Scanner& in, int64_t count, const Parse& parse) {
-  if (in.peek() != '[') {
-    if (count > kMaxRepeatedElements) in.fail("too many elements to repeat one for");
-    return std::vector(static_cast<size_t>(count), parse());
-  }
-  auto elements = in.list(parse);
+  auto elements = in.peek() == '[' ? in.list(parse) : std::vector{parse()};
   if (std::ssize(elements) != count)
     in.fail(fmt::format("expected {} elements, found {}", count, elements.size()));
   return elements;
+}
+
+Tensor parse_listed(Scanner& in, DType dtype, const Extents& extents) {
+  const int64_t count = element_count(extents);
+  if (dtype == DType::String)
+    return Tensor::of_strings(extents, parse_elements(in, count, [&] { return parse_string(in); }));
+  if (is_float(dtype))
+    return Tensor::of_floats(dtype, extents, parse_elements(in, count, [&] { return in.real(); }));
+  if (!holds_integers(dtype)) in.fail_expecting("base64");
+  return Tensor::of_integers(
+      dtype, extents, parse_elements(in, count, [&] {
+        return dtype == DType::U64 ? static_cast<int64_t>(in.unsigned_integer()) : in.integer();
+      }));
 }
 
 Tensor parse_bytes(Scanner& in, DType dtype, const Extents& extents) {
@@ -74,9 +83,7 @@ Tensor parse_bytes(Scanner& in, DType dtype, const Extents& extents) {
   const int64_t expected = byte_size(dtype, element_count(extents));
   if (std::ssize(bytes) != expected)
     in.fail(fmt::format("expected {} bytes, found {}", expected, bytes.size()));
-  Tensor tensor = Tensor::uninitialized(dtype, extents);
-  if (expected > 0) std::memcpy(tensor.mutable_bytes(), bytes.data(), bytes.size());
-  return tensor;
+  return from_raw_bytes(dtype, extents, bytes);
 }
 
 }  // namespace
@@ -135,16 +142,13 @@ Tensor parse_tensor(Scanner& in) {
   const Extents extents = in.list([&] { return in.integer(); });
   const int64_t count = element_count(extents);
   if (in.accept(kElided)) in.fail("the elements of a constant were left out when it was printed");
-  if (dtype == DType::String)
-    return Tensor::of_strings(extents, parse_elements(in, count, [&] { return parse_string(in); }));
-  if (in.accept_word("base64")) return parse_bytes(in, dtype, extents);
-  if (is_float(dtype))
-    return Tensor::of_floats(dtype, extents, parse_elements(in, count, [&] { return in.real(); }));
-  if (!holds_integers(dtype)) in.fail_expecting("base64");
-  return Tensor::of_integers(
-      dtype, extents, parse_elements(in, count, [&] {
-        return dtype == DType::U64 ? static_cast<int64_t>(in.unsigned_integer()) : in.integer();
-      }));
+  if (dtype != DType::String && in.accept_word("base64")) return parse_bytes(in, dtype, extents);
+  if (in.peek() == '[') return parse_listed(in, dtype, extents);
+  if (count > kMaxRepeatedElements) in.fail("too many elements to repeat one for");
+  const Tensor element = parse_listed(in, dtype, {});
+  Tensor repeated = Tensor::uninitialized(dtype, extents);
+  copy_elements(repeated, 0, element, 0, count, 0);
+  return repeated;
 }
 
 }  // namespace onnxc::text

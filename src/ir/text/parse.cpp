@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/fields.h"
@@ -9,6 +11,7 @@
 #include "ir/text/infer.h"
 #include "ir/text/literals.h"
 #include "ir/text/words.h"
+#include "ir/verify_types.h"
 #include "ir/walk.h"
 
 namespace onnxc::text {
@@ -138,13 +141,36 @@ class Parser {
       bindings = bind_unbound_extents(type);
     }
     read_origins();
-    return graph_.add(std::move(operation), operands, type, std::move(bindings));
+    const Value value = graph_.add(std::move(operation), operands, type, std::move(bindings));
+    unchecked_.push_back(value.id());
+    return value;
   }
 
   std::vector<Value> build(const Operation& operation, const std::vector<Value>& operands) {
     const Hint hint = parse_hint(static_cast<Op>(operation.index()), in_, dims_);
     read_origins();
-    return infer(graph_, operation, operands, hint);
+    try {
+      check_typed_primitives();
+      return infer(graph_, operation, operands, hint);
+    } catch (const InternalError& broken) {
+      // What the builder takes on trust from an operator's definition, text can get wrong.
+      in_.fail(fmt::format("the builder cannot add this primitive: {}", broken.what()));
+    }
+  }
+
+  // The builder looks into its operands, and into theirs, and relies on what it finds.
+  void check_typed_primitives() {
+    for (const ValueId id : std::exchange(unchecked_, {})) {
+      verify_types(graph_, id, [](Dim a, Dim b) { return !equal(a, b).disproved(); });
+      const Type& type = graph_.at(id).type;
+      if (!type.is_tensor()) continue;
+      const auto is_extent = [](Dim dim) {
+        return dim.range().max >= 0 && dim.range().min <= kMaxExtent;
+      };
+      check_rule(graph_, id, std::all_of(type.shape.begin(), type.shape.end(), is_extent),
+                 "dimensions that a tensor can have");
+      if (type.is_static()) element_count(type.extents());
+    }
   }
 
   Binding read_binding(const Type& type) {
@@ -279,6 +305,7 @@ class Parser {
   DimParser dims_;
   std::vector<std::unordered_map<std::string_view, Value>> scopes_;  // One for each open region.
   std::unordered_set<int> bound_symbols_;
+  std::vector<ValueId> unchecked_;  // Added as they stand, since the builder was last called.
   std::unordered_map<int64_t, int32_t> nodes_;  // By label.
 };
 

@@ -1,7 +1,6 @@
 // Matrix products and convolutions: one register tile of rows by vectors of columns.
 //
-//   anchor[batch, row, column] = sum over depth of left[batch, row, depth] * right[batch, depth,
-//   column]
+//   anchor[batch, row, column] = sum over k of left[batch, row, k] * right[batch, k, column]
 //
 // A convolution's rows are its pixels, and its depth is its taps and input channels. Each row of a
 // tile has a pointer of its own, so nothing is unfolded. The right operand is read from panels that
@@ -19,8 +18,7 @@
 
 namespace onnxc {
 
-// A row reads zeros unless 0 <= its position along `axis` * stride + tap * dilation - before <
-// limit.
+// A row at `p` along `axis` reads zeros unless 0 <= p * stride + tap * dilation - before < limit.
 struct TapBound {
   int axis;
   int64_t stride;
@@ -46,11 +44,10 @@ struct Contraction {
   int64_t groups = 1;
   Access left;  // Its last stride leads from one group to the next.
   Access right;
-  std::vector<DepthAxis> taps;  // Outermost first. If one has a bound, `depth` has left stride 1.
-  DepthAxis depth;              // The innermost, which has none.
-  bool packed = false;          // The right buffer is what `pack_panels` made.
-  std::optional<Coding>
-      coding;  // Of the packed panels, if they are narrower than the left operand.
+  std::vector<DepthAxis> taps;   // Outermost first. If one has a bound, `depth` has left stride 1.
+  DepthAxis depth;               // The innermost, which has none.
+  bool packed = false;           // The right buffer is what `pack_panels` made.
+  std::optional<Coding> coding;  // Of packed panels that are narrower than the left operand.
 };
 
 // How a contraction is cut up. Sums restart at each block of depth, which also keeps them accurate.

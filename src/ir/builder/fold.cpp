@@ -1,5 +1,6 @@
 // Computes primitives on small tensors whose elements are known as dimensions.
 #include <algorithm>
+#include <limits>
 
 #include "ir/builder/emit.h"
 #include "ir/dim/node.h"
@@ -10,13 +11,26 @@ namespace {
 using Position = std::vector<int64_t>;
 using Element = std::optional<Dim>;
 
-// The types in which shapes are computed. Dimensions are assumed to fit an i32.
+// The types in which shapes are computed.
 bool is_shape_type(DType dtype) {
   return dtype == DType::I64 || dtype == DType::I32 || dtype == DType::Bool;
 }
 
 Dim wrapped(Dim dim, DType dtype) {
   return dtype == DType::I32 && dim.is_constant() ? static_cast<int32_t>(dim.constant()) : dim;
+}
+
+// Whether `dim` may stand for an element of this type, which wraps where a dimension does not.
+bool secure_range(Graph& graph, Dim dim, DType dtype) {
+  if (dim.is_constant()) return true;
+  if (dims::is_wild(dim)) return dtype != DType::I32;  // No sum or product takes one.
+  const int64_t most = dtype == DType::I32 ? std::numeric_limits<int32_t>::max() : int64_t{1} << 62;
+  return secure_exact(graph, dim, most, dtype);
+}
+
+bool can_overflow(const Operation& operation) {
+  return std::holds_alternative<Binary>(operation) || std::holds_alternative<Unary>(operation) ||
+         std::holds_alternative<Reduce>(operation) || std::holds_alternative<Cast>(operation);
 }
 
 Dim truth(const Condition& condition) { return choose(condition, 1, 0); }
@@ -154,9 +168,7 @@ struct ElementFolder {
   }
 
   Element operator()(const Cast&) const {
-    const Dim x = operand(0);
-    if (dtype == DType::Bool) return truth(!equal(x, 0));
-    return dtype == DType::I32 && !x.is_constant() && dims::is_wild(x) ? Element() : x;
+    return dtype == DType::Bool ? truth(!equal(operand(0), 0)) : operand(0);
   }
 
   Element operator()(const Reshape&) const {
@@ -231,13 +243,35 @@ struct ElementFolder {
 
 }  // namespace
 
+bool secure_exact(Graph& graph, Dim dim, int64_t most, DType dtype) {
+  constexpr int64_t kSmallSize = 32;
+  const Range range = dim.range();
+  if (-most <= range.min && range.max <= most) return true;
+  const int64_t sample = evaluate(dim, std::vector(dim.newest_symbol() + 1, kSmallSize));
+  if (sample < -most || sample > most || range.max < -most || range.min > most) return false;
+  for (const Condition& bound : {at_most(dim, most), at_least(dim, -most)}) {
+    require(graph, bound, Kind::LimitExceeded,
+            "arithmetic on dynamic sizes comes to {}, which {} does not hold exactly\n"
+            "compile the model with static input shapes",
+            {dim, std::string(name_of(dtype))});
+  }
+  return true;
+}
+
 std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const Value> operands,
                                      const Type& type) {
   if (!is_shape_type(type.dtype) || !type.is_static()) return std::nullopt;
   const int64_t count = product(type.shape).constant();
   if (count > kMostFoldedElements) return std::nullopt;
-  if (std::holds_alternative<Cast>(operation) && is_float(operands[0].dtype()))
-    return type.dtype == DType::Bool ? std::nullopt : truncated_dims(operands[0]);
+  const auto are_secured = [&](const std::vector<Dim>& elements) {
+    return std::all_of(elements.begin(), elements.end(), [&](Dim element) {
+      return secure_range(operands[0].graph(), element, type.dtype);
+    });
+  };
+  if (std::holds_alternative<Cast>(operation) && is_float(operands[0].dtype())) {
+    auto whole = type.dtype == DType::Bool ? std::nullopt : truncated_dims(operands[0]);
+    return whole && are_secured(*whole) ? whole : std::nullopt;
+  }
 
   std::vector<KnownTensor> known;
   for (const Value operand : operands) {
@@ -253,6 +287,7 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
     if (!element) return std::nullopt;
     result.push_back(wrapped(*element, type.dtype));
   }
+  if (can_overflow(operation) && !are_secured(result)) return std::nullopt;
   return result;
 }
 

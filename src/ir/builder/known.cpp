@@ -95,17 +95,15 @@ std::optional<double> uniform_number(const Tensor& tensor) {
   return first;
 }
 
-// Floats that stand for dimensions over one positive denominator. Dimensions that take this way are
-// assumed to be small enough for an f32 to hold them.
+// Floats that stand for dimensions over one positive denominator.
 struct Fractions {
   std::vector<Dim> numerators;
   int64_t denominator = 1;
+  std::vector<Dim> significands;  // Nothing was rounded on the way if a float can hold these.
 
-  // Whether the numerators are not negative, and not known to be too large.
-  bool is_exact() const {
-    return std::all_of(numerators.begin(), numerators.end(), [](Dim dim) {
-      return dim.range().min >= 0 && dim.range().min <= (1 << 24) && !dims::is_wild(dim);
-    });
+  bool is_tame() const {
+    return std::all_of(numerators.begin(), numerators.end(),
+                       [](Dim dim) { return dim.range().min >= 0 && !dims::is_wild(dim); });
   }
 
   void round(bool up) {
@@ -123,7 +121,11 @@ struct Fractions {
     if (whole != std::floor(whole)) return false;
     const auto factor = static_cast<int64_t>(whole);
     denominator = divides ? factor : kFinest;
-    for (Dim& dim : numerators) dim = divides ? dim : dim * factor;
+    const int64_t odd_factor = factor >> std::countr_zero(static_cast<uint64_t>(factor));
+    for (Dim& dim : numerators) {
+      significands.push_back(divides ? dim : dim * odd_factor);
+      if (!divides) dim = dim * factor;
+    }
     return true;
   }
 };
@@ -145,7 +147,8 @@ std::optional<Fractions> unchecked_fractions_of(Value value, int steps) {
   if (value.op() == Op::Binary) return scaled_fractions(value, steps);
   if (value.op() == Op::Cast) {
     std::optional<std::vector<Dim>> known = known_dims(value.operand(0));
-    return known ? std::optional(Fractions{std::move(*known)}) : std::nullopt;
+    return known ? std::optional(Fractions{.numerators = *known, .significands = *known})
+                 : std::nullopt;
   }
   const auto* rounding = value.as<Unary>();
   if (!rounding || (rounding->op != UnaryOp::Floor && rounding->op != UnaryOp::Ceil))
@@ -159,7 +162,7 @@ std::optional<Fractions> fractions_of(Value value, int steps) {
   if (steps == 0 || (value.dtype() != DType::F32 && value.dtype() != DType::F64))
     return std::nullopt;
   std::optional<Fractions> fractions = unchecked_fractions_of(value, steps - 1);
-  return fractions && fractions->is_exact() ? fractions : std::nullopt;
+  return fractions && fractions->is_tame() ? fractions : std::nullopt;
 }
 
 }  // namespace
@@ -167,6 +170,9 @@ std::optional<Fractions> fractions_of(Value value, int steps) {
 std::optional<std::vector<Dim>> builder::truncated_dims(Value value) {
   std::optional<Fractions> fractions = fractions_of(value, kMostSteps);
   if (!fractions) return std::nullopt;
+  const int64_t most = int64_t{1} << (value.dtype() == DType::F32 ? 24 : 53);
+  for (const Dim dim : fractions->significands)
+    if (!secure_exact(value.graph(), dim, most, value.dtype())) return std::nullopt;
   fractions->round(false);
   return std::move(fractions->numerators);
 }

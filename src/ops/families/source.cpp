@@ -5,6 +5,7 @@
 
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "support/checked.h"
 
 namespace onnxc {
 namespace {
@@ -41,12 +42,28 @@ Value constant_of_shape(Node& node) {
   return full(constant(node.graph(), fill.reshaped({})), node.extents(0));
 }
 
+// The ends may be further apart than a dimension can say.
+int64_t count_steps(int64_t start, int64_t limit, int64_t step) {
+  if (step > 0 ? limit <= start : limit >= start) return 0;
+  const auto distance = [](int64_t a, int64_t b) {
+    return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
+  };
+  const uint64_t further = (distance(start, limit) - 1) / distance(step, 0);
+  return static_cast<int64_t>(std::min<uint64_t>(further, kMaxExtent)) + 1;
+}
+
 Dim range_length(const Node& node, Value start, Value limit, Value step) {
   constexpr std::string_view kZeroStep = "the step of a range must not be zero";
   if (is_integer(start.dtype())) {
     const Dim stride = node.dim_of(step);
     node.require(!equal(stride, 0), Kind::InvalidValue, kZeroStep);
-    return max(ceil_divide(node.dim_of(limit) - node.dim_of(start), stride), 0);
+    const Dim first = node.dim_of(start);
+    const Dim end = node.dim_of(limit);
+    if (!first.is_constant() || !end.is_constant()) return max(ceil_divide(end - first, stride), 0);
+    if (stride.is_constant())
+      return count_steps(first.constant(), end.constant(), stride.constant());
+    const int64_t distance = checked_add(end.constant(), checked_multiply(first.constant(), -1));
+    return max(ceil_divide(Dim(distance), stride), 0);
   }
   node.require(equal(node.dim_of(is_equal(step, scalar_like(step, 0))), 0), Kind::InvalidValue,
                kZeroStep);

@@ -4,7 +4,10 @@ namespace onnxc {
 
 int axis_input(const Node& node, int index, int rank) {
   const Value axis = node.scalar_input(index, kIndices);
-  if (rank != 1) return checked_axis(node.axis_list(index).at(0), rank);
+  if (rank != 1) {
+    const Integers axes = node.axis_list(index);
+    return axes.empty() ? 0 : checked_axis(axes.front(), rank);  // A trial may guess any length.
+  }
   require_between(node, axis, -1, 0, "the axis");
   return 0;
 }

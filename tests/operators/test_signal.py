@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.oracle import check_node, check_refused
+from harness.oracle import check_model, check_node, check_refused, node_model
 
 
 def noise(*shape, dtype=np.float64):
@@ -62,3 +62,11 @@ def test_matches_onnx_runtime(op, inputs, options):
 )
 def test_refuses(op, inputs, saying):
     check_refused(op, inputs, saying=saying)
+
+
+def test_an_axis_whose_shape_is_not_declared():
+    x = np.arange(24, dtype=np.float32).reshape(1, 4, 6, 1)
+    model, feeds = node_model("DFT", [x, None, np.int64(1)])
+    model.graph.input[1].type.tensor_type.ClearField("shape")
+    spectrum = np.fft.fft(x[..., 0], axis=1)
+    check_model(model, feeds, oracle=[np.stack([spectrum.real, spectrum.imag], -1).astype("f")])

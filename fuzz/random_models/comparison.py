@@ -46,10 +46,14 @@ class Difference:
         """Excuses the elements that are as far from `expected` in one of these variants of it."""
         for variant in variants:
             if self.excess is None:
-                if variant.shape != self.expected.shape:
+                if variant.shape != self.expected.shape and self.found.dtype == self.expected.dtype:
                     return False
             elif variant.shape == self.expected.shape:
-                is_excused = self.excess <= MARGIN * distance(variant, self.expected)
+                change = distance(variant, self.expected)
+                is_excused = self.excess <= MARGIN * change
+                if variant.dtype in FLOATS:  # A NaN for an infinity excuses no number.
+                    is_alike = np.isfinite(variant) == np.isfinite(self.found)
+                    is_excused &= np.isfinite(change) | is_alike
                 self.excess = np.where(is_excused, 0, self.excess)
         return self.excess is None or bool(self.excess.any())
 

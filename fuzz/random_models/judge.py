@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 import onnx
@@ -20,6 +21,7 @@ from random_models.partings import known_parting, run_reference, run_unsaturated
 from random_models.rounding import Noise, disturbed
 
 VARIANTS = {Noise.ONE_ULP: 4, Noise.REORDERING: 24, Noise.WINOGRAD: 24, Noise.MERGING: 8}
+PLAIN_NOISES = (Noise.ONE_ULP, Noise.REORDERING)
 OPAQUE = (np.dtype(np.void), np.dtype(object), BF16, I4, U4)
 """Types that ONNX Runtime does not hand to NumPy, or that have no distance."""
 IN_ONNX_RUNTIME = "ONNX Runtime"
@@ -72,14 +74,15 @@ def with_every_result(case: Case) -> onnx.ModelProto:
     return model
 
 
+def operands(node: onnx.NodeProto) -> set[str]:
+    return {name for inner in with_inner_nodes(node) for name in inner.input}
+
+
 def nodes_alone(case: Case, known: Tensors) -> Iterator[Case]:
     """For each node a case whose last node is that, with the `known` values as constants."""
     makers = {name: node for node in case.model.graph.node for name in node.output}
     constants = {tensor.name: tensor for tensor in case.model.graph.initializer}
     constants |= {name: numpy_helper.from_array(array, name) for name, array in known.items()}
-
-    def operands(node: onnx.NodeProto) -> set[str]:
-        return {name for inner in with_inner_nodes(node) for name in inner.input}
 
     def with_makers(node: onnx.NodeProto) -> dict[str, onnx.NodeProto]:
         unknown = [makers[name] for name in sorted(operands(node) & makers.keys() - known.keys())]
@@ -99,7 +102,7 @@ def nodes_alone(case: Case, known: Tensors) -> Iterator[Case]:
 
 def differences_at(alone: Case, theirs: Tensors) -> list[Difference]:
     left = differences(alone, [theirs], engines.evaluate(alone.model, alone.runs))
-    return beyond_rounding(alone, left, (Noise.ONE_ULP, Noise.REORDERING), set())
+    return beyond_rounding(alone, left, PLAIN_NOISES, set())
 
 
 def excuse(alone: Case) -> str | None:
@@ -113,15 +116,45 @@ def excuse(alone: Case) -> str | None:
     return None
 
 
-def compare_node_by_node(case: Case, inputs: Tensors, reasons: set[str]) -> str:
-    """Evaluates each node on the operands that it had in ONNX Runtime. Gives the first fault."""
+def with_descendants(case: Case, names: set[str]) -> set[str]:
+    for node in case.model.graph.node:
+        if operands(node) & names:
+            names = names | set(node.output)
+    return names
+
+
+def flushes_to_zero(alone: Case, theirs: Tensors) -> bool:
+    """Its sigmoid, for one, is exact to about 1e-7 absolutely, and a later Div makes much of that."""
+    (ours,) = engines.evaluate(alone.model, alone.runs)
+    return any(((theirs[name] == 0) & (array != 0)).any() for name, array in ours.items())
+
+
+def compare_node_by_node(case: Case, found: list[Difference], reasons: set[str]) -> str:
+    """Explains ONNX Runtime's differences in one run, or gives the first fault.
+
+    Each node is evaluated on the operands that it had there. What follows from no excused node has
+    to be rounding, because a node alone has static shapes, and so misses faults in dynamic ones.
+    """
+    inputs = case.runs[found[0].run]
     (theirs,) = engines.run_in_onnx_runtime(with_every_result(case), [inputs])
-    for alone in nodes_alone(case, inputs | theirs):
+    excused: set[str] = set()
+    nodes = list(nodes_alone(case, inputs | theirs))
+    for alone in nodes:
+        node = alone.model.graph.node[-1]
         if left := differences_at(alone, theirs):
             if not (reason := excuse(alone)):
-                op_type = alone.model.graph.node[-1].op_type
-                return f"ONNX Runtime differs from the evaluator at {op_type}: {left[0]}"
+                return f"ONNX Runtime differs from the evaluator at {node.op_type}: {left[0]}"
             reasons.add(reason)
+            excused.update(node.output)
+    excused = with_descendants(case, excused)
+    left = [each for each in found if each.name not in excused]
+    if not (left := beyond_rounding(case, left, PLAIN_NOISES, reasons)):
+        return ""
+    flushing = [alone.model.graph.node[-1] for alone in nodes if flushes_to_zero(alone, theirs)]
+    excused = with_descendants(case, {name for node in flushing for name in node.output})
+    if left := [each for each in left if each.name not in excused]:
+        return f"ONNX Runtime differs from the evaluator, but at no node alone: {left[0]}"
+    reasons.add("ONNX Runtime gives 0 for a tiny result")
     return ""
 
 
@@ -155,12 +188,10 @@ def judge(
         enter(IN_ONNX_RUNTIME)
         theirs = engines.run_in_onnx_runtime(case.model, case.runs)
         stage = enter("the comparison node by node")
-        for index in sorted({each.run for each in differences(case, theirs, evaluated)}):
-            reasons: set[str] = set()
-            if failure := compare_node_by_node(case, case.runs[index], reasons):
+        for _, found in groupby(differences(case, theirs, evaluated), lambda each: each.run):
+            if failure := compare_node_by_node(case, list(found), verdict.set_aside):
                 verdict.failure = failure
                 break
-            verdict.set_aside |= reasons or {"ONNX Runtime's rounding: each node alone agrees"}
     except RefusedByOnnxRuntimeError as error:
         verdict.refusal = str(error)
     except onnxc.Error as error:

@@ -67,7 +67,7 @@ void share_every_kernel(plan::Plan& plan) {
 std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const std::string& target,
                                          int threads, double weight_growth,
                                          const nb::callable& fault_in) {
-  const CompileOptions options = {.target = named_target(target).value(),
+  const CompileOptions options = {.target = named_target(target),
                                   .code_target = host_target(),
                                   .weight_growth = weight_growth,
                                   .verify = true};

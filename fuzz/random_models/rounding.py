@@ -70,7 +70,8 @@ class Disturber:
         for name, plain in results.items():
             shaken = self._shake(plain, dtypes[name], node)
             if merges:  # inf * v + inf * w may be NaN where inf * (v + w) is not.
-                other = self._add("CastLike", self._uniform(shaken, 0, 1e4), shaken)
+                infinity = self._add("Mul", self._uniform(shaken, 0, 1), self._number(np.inf))
+                other = self._add("CastLike", infinity, shaken)
                 shaken = self._add("Where", self._add("IsNaN", shaken), other, shaken)
             self._nodes.append(helper.make_node("Identity", [shaken], [name]))
 
@@ -91,7 +92,11 @@ class Disturber:
             smallest = float(np.finfo(dtype).smallest_subnormal)
             x = self._add("Add", x, self._uniform(x, 0, smallest if is_relative else step / 4))
         if maker is not None and maker.op_type == "Conv" and self._noise == Noise.WINOGRAD:
-            largest = self._add("ReduceMax", self._add("Abs", x))
+            sizes = self._add("Abs", x)
+            if self._random.getrandbits(1):  # Most tiles hold only finite numbers.
+                is_finite = self._add("Less", sizes, self._number(np.inf))
+                sizes = self._add("Where", is_finite, sizes, self._number(0))
+            largest = self._add("ReduceMax", sizes)
             for _ in range(2):  # Two infinite errors give an infinity or a NaN.
                 error = self._add("Mul", largest, self._uniform(x, 0, WINOGRAD_ERROR / 2))
                 x = self._add("Add", x, error)

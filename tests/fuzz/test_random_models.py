@@ -97,3 +97,12 @@ def test_floats_are_compared(found, expected, differs):
 
 def test_large_integers_are_compared_exactly():
     assert compare("y", 0, np.array([2**62]), np.array([2**62 + 1]), F32)
+
+
+@pytest.mark.parametrize(
+    ("found", "variant", "remains"),
+    [(F32.type(123), np.nan, True), (F32.type(np.nan), np.nan, False), (np.float64(1), [1, 1], True)],
+)
+def test_a_variant_excuses_only_its_like(found, variant, remains):
+    difference = compare("y", 0, np.array(found), np.array(np.inf, F32), F32)
+    assert difference.remains([np.array(variant, F32)]) == remains

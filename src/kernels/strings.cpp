@@ -3,6 +3,7 @@
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/memory.h"
 
 namespace onnxc {
 namespace {
@@ -23,8 +24,13 @@ std::vector<Datum> run_concat(std::span<const Datum> operands, const Attributes&
   }
   Tensor result = Tensor::uninitialized(DType::String, a.extents());
   const std::span<std::string> joined = result.mutable_elements<std::string>();
-  for (size_t i = 0; i < joined.size(); ++i)
-    joined[i] = a.elements<std::string>()[i] + b.elements<std::string>()[i];
+  for (size_t i = 0; i < joined.size(); ++i) {
+    const std::string& front = a.elements<std::string>()[i];
+    const std::string& back = b.elements<std::string>()[i];
+    const MemoryClaim claim(std::ssize(front) + std::ssize(back));
+    joined[i].reserve(front.size() + back.size());
+    joined[i].append(front).append(back);
+  }
   return {result};
 }
 

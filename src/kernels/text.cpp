@@ -10,6 +10,7 @@
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "support/interruption.h"
+#include "support/memory.h"
 
 namespace onnxc {
 namespace {
@@ -136,8 +137,10 @@ std::vector<Datum> run_match(std::span<const Datum> operands, const Attributes& 
   const std::vector<Pattern> patterns = patterns_of(attributes);
   const std::span<const std::string> texts = strings_of(operands[0].tensor());
   Tensor result = Tensor::uninitialized(DType::Bool, operands[0].tensor().extents());
-  for (size_t i = 0; i < texts.size(); ++i)
+  for (size_t i = 0; i < texts.size(); ++i) {
+    check_interruption();
     result.mutable_elements<bool>()[i] = patterns.front().matches_all_of(texts[i]);
+  }
   return {result};
 }
 
@@ -156,8 +159,11 @@ Tensor padded(std::span<const Pieces> rows, Extents extents, const std::string& 
   extents.push_back(static_cast<int64_t>(width));
   Tensor result = Tensor::uninitialized(DType::String, std::move(extents));
   std::string* next = result.mutable_elements<std::string>().data();
-  for (const Pieces& row : rows)
-    next = std::fill_n(std::copy(row.begin(), row.end(), next), width - row.size(), padding);
+  for (const Pieces& row : rows) {
+    const auto missing = static_cast<int64_t>(width - row.size());
+    const MemoryClaim claim(missing * std::ssize(padding));
+    next = std::fill_n(std::copy(row.begin(), row.end(), next), missing, padding);
+  }
   return result;
 }
 

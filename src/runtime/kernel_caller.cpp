@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -17,9 +18,11 @@ namespace {
 constexpr int64_t kOperationsWorthSharing = 100'000;
 constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
 
-// A long kernel runs in rounds, between which it can be stopped. Each thread gets at least this
-// much of one: a few tenths of a second, in enough tasks to end together with the others.
-constexpr int64_t kOperationsInARound = int64_t{1} << 33;
+// A long kernel runs in rounds, between which it can be stopped. Operations differ a hundredfold in
+// cost, so only the first round is sized by them. Each thread gets enough tasks of a round to end
+// together with the others.
+constexpr int64_t kOperationsInFirstRound = int64_t{1} << 29;
+constexpr std::chrono::duration<double> kRoundTime(0.25);
 constexpr int64_t kTasksInARound = 16;
 
 // Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
@@ -83,13 +86,20 @@ void KernelCaller::run_all_tasks(const plan::CallKernel& call, const ExpressionV
     run_tasks(call, 0, 0, tasks);
     return;
   }
-  const int64_t rounds = std::max<int64_t>(
-      std::min(operations / kOperationsInARound, tasks / kTasksInARound) / threads_, 1);
-  const int64_t round = ceil_divide(tasks, rounds);
-  for (int64_t first = 0; first < tasks; first += round) {
-    if (first != 0) check_interruption();
-    share_tasks(call, first, std::min(round, tasks - first), trace);
+  const int64_t fewest = kTasksInARound * threads_;
+  int64_t round = tasks / std::max<int64_t>(operations / kOperationsInFirstRound / threads_, 1);
+  int64_t first = 0;
+  while (tasks - first >= 2 * std::max(round, fewest)) {
+    round = std::max(round, fewest);
+    const auto start = std::chrono::steady_clock::now();
+    share_tasks(call, first, round, trace);
+    first += round;
+    const double growth = kRoundTime / (std::chrono::steady_clock::now() - start);
+    round = static_cast<int64_t>(
+        std::min(static_cast<double>(round) * growth, static_cast<double>(tasks)));
+    check_interruption();
   }
+  share_tasks(call, first, tasks - first, trace);
 }
 
 void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int64_t count,

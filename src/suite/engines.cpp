@@ -59,11 +59,12 @@ class OnnxcRunner final : public Runner {
     constexpr size_t kMostRuns = 100'000;
     const std::vector<std::optional<Datum>> ordered = in_plan_order(session_->plan(), inputs);
     std::vector<double> times;
-    for (double total = 0; times.empty() || (total < 1000 * seconds_ && times.size() < kMostRuns);
-         total += times.back()) {
+    double total = 0;
+    while (times.empty() || (total < 1000 * seconds_ && times.size() < kMostRuns)) {
       const Clock::time_point start = Clock::now();
       session_->run(ordered);
       times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      total += times.back();
     }
     std::sort(times.begin(), times.end());
     return times[times.size() / 2];

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "support/checked.h"
+#include "support/memory.h"
 #include "tensor/bits.h"
 #include "tensor/small_float.h"
 
@@ -175,8 +176,9 @@ void copy_elements(Tensor& to, int64_t to_first, const Tensor& from, int64_t fro
   const int bits = bit_width(to.dtype());
   if (to.dtype() == DType::String) {
     for (int64_t i = 0; i < count; ++i) {
-      to.mutable_elements<std::string>()[to_first + i] =
-          from.elements<std::string>()[from_first + (i * from_step)];
+      const std::string& text = from.elements<std::string>()[from_first + (i * from_step)];
+      const MemoryClaim claim(std::ssize(text));
+      to.mutable_elements<std::string>()[to_first + i] = text;
     }
   } else if (bits < 8) {
     for (int64_t i = 0; i < count; ++i) {

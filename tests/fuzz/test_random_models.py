@@ -101,7 +101,11 @@ def test_large_integers_are_compared_exactly():
 
 @pytest.mark.parametrize(
     ("found", "variant", "remains"),
-    [(F32.type(123), np.nan, True), (F32.type(np.nan), np.nan, False), (np.float64(1), [1, 1], True)],
+    [
+        (F32.type(123), np.nan, True),
+        (F32.type(np.nan), np.nan, False),
+        (np.float64(1), [1, 1], True),
+    ],
 )
 def test_a_variant_excuses_only_its_like(found, variant, remains):
     difference = compare("y", 0, np.array(found), np.array(np.inf, F32), F32)

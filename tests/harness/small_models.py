@@ -13,9 +13,9 @@ def random(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
-def parse(graph, **weights):
+def parse(graph, opset=17, **weights):
     """A model from a graph in ONNX's text syntax, with `weights` as its initializers."""
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> {graph}')
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}]> {graph}')
     model.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
     return model
 

@@ -68,7 +68,8 @@ def test_past_its_type_it_is_refused(formula, length):
 
 
 @pytest.mark.parametrize(
-    "ends", [(-LARGEST - 1, LARGEST, 2**62), (LARGEST, -LARGEST, -(2**63)), (-(2**62) - 5, LARGEST, 2**61)]
+    "ends",
+    [(-LARGEST - 1, LARGEST, 2**62), (LARGEST, -LARGEST, -(2**63)), (-(2**62) - 5, LARGEST, 2**61)],
 )
 def test_a_range_whose_ends_are_far_apart(ends):
     inputs = [np.int64(each) for each in ends]

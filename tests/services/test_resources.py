@@ -46,7 +46,7 @@ def test_a_timeout_stops_one_long_kernel(tmp_path):
 
 
 # Each takes little memory and far more than five seconds. `x` is a single 1.
-SLOW_LIBRARY_CALLS = {
+SLOW_KERNELS = {
     "RoiAlign": """image = Expand(x, rank4)  box = Expand(x, four)
         y = RoiAlign<output_height = 999, output_width = 999,
             sampling_ratio = 999>(image, box, zero)""",
@@ -56,15 +56,19 @@ SLOW_LIBRARY_CALLS = {
         y = TfIdfVectorizer<mode = "TF", min_gram_length = 2, max_gram_length = 2,
             max_skip_count = 9999999, ngram_counts = [0, 0], ngram_indexes = [0],
             pool_int64s = [1, 1]>(tokens)""",
+    "Pow": """noise = RandomUniform<shape = [1, 65536]>()  wide = Cast<to = 11>(noise)
+        tall = Transpose(wide)
+        powers = Pow(wide, tall)  sums = ReduceSum(powers, one)  y = Cast<to = 1>(sums)""",
     "Det": """noise = RandomUniform<shape = [4000, 4000]>()  y = Det(noise)""",
 }
 
 
-@pytest.mark.parametrize("operator", SLOW_LIBRARY_CALLS)
-def test_a_timeout_stops_a_library_kernel(operator, tmp_path):
+@pytest.mark.parametrize("operator", SLOW_KERNELS)
+def test_a_timeout_stops_a_slow_kernel(operator, tmp_path):
     sizes = {"rank4": [1, 1, 1, 1], "four": [1, 4], "zero": [0], "many": [1 << 20]}
+    sizes |= {"one": [1]}
     sizes |= {"box_shape": [1, 1 << 20, 4], "score_shape": [1, 1, 1 << 20]}
-    graph = f"g (float[1] x) => (y) {{ {SLOW_LIBRARY_CALLS[operator]} }}"
+    graph = f"g (float[1] x) => (y) {{ {SLOW_KERNELS[operator]} }}"
     model = parse(graph, **{name: np.int64(size) for name, size in sizes.items()})
     path = save(model, tmp_path / "model.onnx")
     start = time.process_time()
@@ -120,6 +124,17 @@ def test_a_loop_that_grows_a_little_at_a_time_is_stopped_too(tmp_path):
         }>("", "")
     }"""
     flags = [saved(tmp_path, graph), "--input=999xf32=1"]
+    assert_refused("run", *flags, saying=["out-of-memory"], under=["env", "ONNXC_MEMORY_MB=200"])
+
+
+@pytest.mark.parametrize("growth", ["StringConcat(a, a)", "Concat<axis = 0>(a, a)"])
+def test_the_contents_of_strings_count(growth, tmp_path):
+    graph = f"""g (int64 n) => (y) <string[1] s = {{"{"a" * 999}"}}> {{
+        y = Loop<body = body (int64 i, bool go, string[?] a) => (bool on, string[?] t) {{
+            on = Identity(go)  t = {growth}
+        }}>(n, "", s)
+    }}"""
+    flags = [saved(tmp_path, graph, opset=20), "--input=i64=19"]
     assert_refused("run", *flags, saying=["out-of-memory"], under=["env", "ONNXC_MEMORY_MB=200"])
 
 

@@ -12,15 +12,15 @@ import onnxc
 from random_models import engines
 from random_models.builder import onnx_type
 from random_models.case import Case, Tensors
-from random_models.comparison import Difference, compare
+from random_models.comparison import Difference, compare, distance
 from random_models.engines import PlantedFault, RefusedByOnnxRuntimeError, Setup
 from random_models.generators import generator_of
-from random_models.numbers import BF16, F32, I4, U4
+from random_models.numbers import BF16, F32, FLOATS, I4, U4
 from random_models.operators import with_inner_nodes
 from random_models.partings import known_parting, run_reference, run_unsaturated
 from random_models.rounding import Noise, disturbed
 
-VARIANTS = {Noise.ONE_ULP: 4, Noise.REORDERING: 24, Noise.WINOGRAD: 24, Noise.MERGING: 8}
+VARIANTS = {Noise.ONE_ULP: 4, Noise.REORDERING: 24, Noise.WINOGRAD: 96, Noise.MERGING: 8}
 PLAIN_NOISES = (Noise.ONE_ULP, Noise.REORDERING)
 OPAQUE = (np.dtype(np.void), np.dtype(object), BF16, I4, U4)
 """Types that ONNX Runtime does not hand to NumPy, or that have no distance."""
@@ -123,17 +123,18 @@ def with_descendants(case: Case, names: set[str]) -> set[str]:
     return names
 
 
-def flushes_to_zero(alone: Case, theirs: Tensors) -> bool:
-    """Its sigmoid, for one, is exact to about 1e-7 absolutely, and a later Div makes much of that."""
+def rounds_otherwise(alone: Case, theirs: Tensors) -> bool:
+    """Its sigmoid and its DFT, for two, have absolute errors that a later Div makes much of."""
     (ours,) = engines.evaluate(alone.model, alone.runs)
-    return any(((theirs[name] == 0) & (array != 0)).any() for name, array in ours.items())
+    floats = [name for name, array in ours.items() if array.dtype in FLOATS]
+    return any(distance(theirs[name], ours[name]).any() for name in floats)
 
 
 def compare_node_by_node(case: Case, found: list[Difference], reasons: set[str]) -> str:
     """Explains ONNX Runtime's differences in one run, or gives the first fault.
 
-    Each node is evaluated on the operands that it had there. What follows from no excused node has
-    to be rounding, because a node alone has static shapes, and so misses faults in dynamic ones.
+    Each node is evaluated on the operands that it had there. A difference must follow from a node
+    that differs so, because a node alone has static shapes, and misses faults in dynamic ones.
     """
     inputs = case.runs[found[0].run]
     (theirs,) = engines.run_in_onnx_runtime(with_every_result(case), [inputs])
@@ -150,11 +151,11 @@ def compare_node_by_node(case: Case, found: list[Difference], reasons: set[str])
     left = [each for each in found if each.name not in excused]
     if not (left := beyond_rounding(case, left, PLAIN_NOISES, reasons)):
         return ""
-    flushing = [alone.model.graph.node[-1] for alone in nodes if flushes_to_zero(alone, theirs)]
-    excused = with_descendants(case, {name for node in flushing for name in node.output})
+    rounding = [alone.model.graph.node[-1] for alone in nodes if rounds_otherwise(alone, theirs)]
+    excused = with_descendants(case, {name for node in rounding for name in node.output})
     if left := [each for each in left if each.name not in excused]:
         return f"ONNX Runtime differs from the evaluator, but at no node alone: {left[0]}"
-    reasons.add("ONNX Runtime gives 0 for a tiny result")
+    reasons.add("ONNX Runtime's error in an earlier node, where it is within tolerance")
     return ""
 
 

@@ -12,6 +12,8 @@ TOLERANCES = {F64: 1e-10, F32: 1e-4, F16: 4e-3}
 """Of the sum of an element's own magnitude and the median one in its tensor."""
 MARGIN = 4
 """Rounding excuses this many times the change that it was seen to make."""
+BESIDE_A_POLE = 1000
+"""A result this large, whose sign rounding can change, may be any number."""
 
 
 def distance(a: Array, b: Array) -> Array:
@@ -54,6 +56,8 @@ class Difference:
                 if variant.dtype in FLOATS:  # A NaN for an infinity excuses no number.
                     is_alike = np.isfinite(variant) == np.isfinite(self.found)
                     is_excused &= np.isfinite(change) | is_alike
+                    is_large = np.minimum(np.abs(variant), np.abs(self.expected)) > BESIDE_A_POLE
+                    is_excused |= is_large & ((variant < 0) != (self.expected < 0))
                 self.excess = np.where(is_excused, 0, self.excess)
         return self.excess is None or bool(self.excess.any())
 

@@ -58,7 +58,7 @@ PARTINGS = (
         """),
         has_nan,
     ),
-    Parting("its recurrences clamp NaN away", names("GRU LSTM RNN"), is_not_finite),
+    Parting("it clamps NaN away", names("GRU LSTM LogSoftmax RNN"), is_not_finite),
     Parting(
         "whether a zero weight or a mask hides what is not finite",
         names("Attention ConvTranspose Det DFT GridSample Resize"),

@@ -28,8 +28,8 @@ class Noise(enum.Enum):
 REORDERING_ULPS = 8
 WINOGRAD_ERROR = 4e-6
 """Of the largest result. If that is not finite, no result is sure to be."""
-GEOMETRY = {"Resize": 1, "Range": 0}
-"""From this operand on, floats decide shapes."""
+STEADY_FROM = {"Resize": 1, "Range": 0, "Pow": 1}
+"""From this operand on, floats decide shapes, or have to stay whole."""
 
 
 class Disturber:
@@ -61,7 +61,7 @@ class Disturber:
             self._convolved[node.output[0]] = node.input[0]
         merges = self._noise == Noise.MERGING and self._adds_convolutions_of_one_input(node)
         if not node.op_type.startswith("Cast"):
-            for i, name in enumerate(node.input[: GEOMETRY.get(node.op_type)]):
+            for i, name in enumerate(node.input[: STEADY_FROM.get(node.op_type)]):
                 if name and dtypes[name] in FLOATS:
                     node.input[i] = self._shake(name, dtypes[name], None)
         results = {name: self._name() for name in node.output if dtypes[name] in FLOATS}

@@ -90,8 +90,9 @@ Value Node::input_like(int index, Value other) const {
 Value Node::input_of_rank(int index, int rank, TypeSet types) const {
   const Value x = tensor_operand(index, types);
   if (!x.type().ranked) return with_rank(x, rank);
-  // A trial has only guessed the rank, and now knows better.
-  if (definer_.trial() != nullptr && x.rank() != rank) return with_rank(x, rank);
+  // A trial has only guessed the rank, unless it is a constant's, and now knows better.
+  if (definer_.trial() != nullptr && x.rank() != rank && !constant(index))
+    return with_rank(x, rank);
   expect_rank(x, rank);
   return x;
 }

@@ -92,15 +92,20 @@ class Disturber:
             smallest = float(np.finfo(dtype).smallest_subnormal)
             x = self._add("Add", x, self._uniform(x, 0, smallest if is_relative else step / 4))
         if maker is not None and maker.op_type == "Conv" and self._noise == Noise.WINOGRAD:
-            sizes = self._add("Abs", x)
-            if self._random.getrandbits(1):  # Most tiles hold only finite numbers.
-                is_finite = self._add("Less", sizes, self._number(np.inf))
-                sizes = self._add("Where", is_finite, sizes, self._number(0))
-            largest = self._add("ReduceMax", sizes)
+            largest = self._largest_in_tile(x)
             for _ in range(2):  # Two infinite errors give an infinity or a NaN.
                 error = self._add("Mul", largest, self._uniform(x, 0, WINOGRAD_ERROR / 2))
                 x = self._add("Add", x, error)
         return self._add("Cast", x, to=onnx_type(dtype))
+
+    def _largest_in_tile(self, x: str) -> str:
+        """What is not finite reaches all elements in some variants, and few or none in others."""
+        sizes = self._add("Abs", x)
+        is_finite = self._add("Less", sizes, self._number(np.inf))
+        finite = self._add("Where", is_finite, sizes, self._number(0))
+        reach = self._number(self._random.uniform(-2, 2))
+        is_reached = self._add("Less", self._uniform(x, 0, 1), reach)
+        return self._add("Where", is_reached, *(self._add("ReduceMax", y) for y in (sizes, finite)))
 
     def _uniform(self, like: str, middle: float, reach: float) -> str:
         seed = float(self._random.getrandbits(20))

@@ -6,7 +6,7 @@ int axis_input(const Node& node, int index, int rank) {
   const Value axis = node.scalar_input(index, kIndices);
   if (rank != 1) {
     const Integers axes = node.axis_list(index);
-    return axes.empty() ? 0 : checked_axis(axes.front(), rank);  // A trial may guess any length.
+    return checked_axis(axes.empty() ? 0 : axes.front(), rank);  // A trial may guess any length.
   }
   require_between(node, axis, -1, 0, "the axis");
   return 0;

@@ -103,6 +103,8 @@ class Disturber:
         sizes = self._add("Abs", x)
         is_finite = self._add("Less", sizes, self._number(np.inf))
         finite = self._add("Where", is_finite, sizes, self._number(0))
+        if self._random.getrandbits(1):
+            sizes = self._add("Where", is_finite, sizes, self._number(np.nan))
         reach = self._number(self._random.uniform(-2, 2))
         is_reached = self._add("Less", self._uniform(x, 0, 1), reach)
         return self._add("Where", is_reached, *(self._add("ReduceMax", y) for y in (sizes, finite)))

@@ -71,7 +71,7 @@ TEST(DeferredEvaluator, DefersAgainWhereItsOwnValuesDecideARank) {
 TEST(DeferredEvaluator, RefusesMoreAxesThanAnyRankHas) {
   const Diagnostic failure =
       failure_of([] { deferred_evaluator()(sum_region(), literals({"f32[2,2] 0", "i64[65] 0"})); });
-  EXPECT_EQ(failure.kind, Kind::ShapeMismatch) << failure.message;
+  EXPECT_EQ(failure.kind, Kind::LimitExceeded) << failure.message;
 }
 
 TEST(DeferredEvaluator, AFaultInADefinitionIsOneOfTheRun) {

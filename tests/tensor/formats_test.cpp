@@ -66,7 +66,6 @@ TEST(Npy, RefusesByName) {
       {npy("'<f4'", "()", "123456"), "2 bytes follow"},
       {npy("'<f4'", "(-1,)", ""), "-1"},
       {npy("'<f4'", "(two,)", ""), "'two'"},
-      {npy("'<f4'", "(4611686018427387904,)", ""), "overflows"},
       {npy("'<f4'", "()", "1234", "None"), "fortran_order"},
       {npy("'|O'", "()", ""), "pickled"},
       {npy("[('a', '<f4')]", "()", "1234"), "records"},
@@ -78,6 +77,8 @@ TEST(Npy, RefusesByName) {
     const std::string path = folder.write("bad.npy", contents);
     EXPECT_TRUE(refuses([&] { read_npy(path); }, Kind::BadTensorFile, {path, cause}));
   }
+  const std::string vast = folder.write("vast.npy", npy("'<f4'", "(4611686018427387904,)", ""));
+  EXPECT_TRUE(refuses([&] { read_npy(vast); }, Kind::LimitExceeded, {vast, "overflows"}));
 }
 
 TEST(Spec, ReadsValues) {

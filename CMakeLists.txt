@@ -49,6 +49,10 @@ onnxc_folder(target USES support)
 onnxc_folder(program USES tensor)
 target_include_directories(onnxc_program PUBLIC include)
 onnxc_folder(runtime USES program target)
+if(ONNXC_SANITIZERS MATCHES undefined) # It looks for a signature before each kernel's code.
+  set_source_files_properties(src/runtime/kernel_caller.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=function)
+endif()
 onnxc_folder(api USES runtime)
 set_source_files_properties(src/api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_VERSION="${PROJECT_VERSION}")

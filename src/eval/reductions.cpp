@@ -4,9 +4,17 @@
 #include "eval/compute.h"
 #include "eval/wide.h"
 #include "support/checked.h"
+#include "support/memory.h"
 
 namespace onnxc::eval {
 namespace {
+
+// It is filled at once, so the claim need not outlive the call.
+template <class T>
+std::vector<T> working_row(int64_t count, T initial = {}) {
+  const MemoryClaim claim(saturating_multiply(count, sizeof(T)));
+  return std::vector<T>(count, initial);
+}
 
 template <class T>
 T highest(DType dtype) {
@@ -75,7 +83,7 @@ std::vector<T> slide(Combiner combiner, T initial, const std::vector<T>& plane, 
   const int64_t outer = element_count(std::span(extents).first(axis));
   const int64_t inner = element_count(std::span(extents).subspan(axis + 1));
   extents[axis] = window.result_extent;
-  std::vector<T> totals(element_count(extents), initial);
+  std::vector<T> totals = working_row<T>(element_count(extents), initial);
   for (int64_t position = 0; position < window.result_extent; ++position) {
     const Taps taps = taps_inside(window, position);
     check_interruption();
@@ -105,7 +113,8 @@ std::vector<size_t> sliding_order(std::span<const WindowAxis> window) {
 
 Tensor reduce(Combiner combiner, const Tensor& x, const Extents& extents) {
   return with_wide_type(x.dtype(), [&]<class T>(T) {
-    std::vector<T> totals(element_count(extents), identity<T>(combiner, x.dtype()));
+    std::vector<T> totals =
+        working_row<T>(element_count(extents), identity<T>(combiner, x.dtype()));
     Offsets offsets = total_offsets(x, extents);
     RowReader<T> reader(x);
     for_each_chunk(x.size(), [&](int64_t, int64_t count) {
@@ -122,7 +131,7 @@ Tensor arg_reduce(const ArgReduce& how, const Tensor& x, const Extents& extents)
   return with_wide_type(x.dtype(), [&]<class T>(T) {
     Tensor result = Tensor::uninitialized(DType::I64, extents);
     const std::span<int64_t> winners = result.mutable_elements<int64_t>();
-    std::vector<T> extremes(result.size());
+    std::vector<T> extremes = working_row<T>(result.size());
     Offsets offsets = total_offsets(x, extents);
     Offsets axis_positions(x.extents(), along_axis);
     RowReader<T> reader(x);
@@ -148,7 +157,8 @@ Tensor scan(const Scan& how, const Tensor& x) {
   reduced.at(how.axis) = 1;
   return with_wide_type(x.dtype(), [&]<class T>(T) {
     Tensor result = Tensor::uninitialized(x.dtype(), x.extents());
-    std::vector<T> totals(element_count(reduced), identity<T>(how.combiner, x.dtype()));
+    std::vector<T> totals =
+        working_row<T>(element_count(reduced), identity<T>(how.combiner, x.dtype()));
     Offsets offsets = total_offsets(x, reduced);
     RowReader<T> reader(x);
     for_each_chunk(x.size(), [&](int64_t first, int64_t count) {
@@ -171,13 +181,13 @@ Tensor window_reduce(Combiner combiner, const Tensor& x, std::span<const WindowA
   return with_wide_type(x.dtype(), [&]<class T>(T) {
     const T initial = identity<T>(combiner, x.dtype());
     if (x.size() == 0) {
-      std::vector<T> totals(element_count(extents), initial);
+      std::vector<T> totals = working_row<T>(element_count(extents), initial);
       return narrowed(x.dtype(), extents, totals);
     }
     Tensor result = Tensor::uninitialized(x.dtype(), extents);
     for (int64_t i = 0; i < planes; ++i) {
       Extents stage(x.extents().begin() + 2, x.extents().end());
-      std::vector<T> plane(x.size() / planes);
+      std::vector<T> plane = working_row<T>(x.size() / planes);
       read_row(x, i * std::ssize(plane), std::span(plane));
       for (const size_t axis : order)
         plane = slide(combiner, initial, plane, stage, axis, window[axis]);

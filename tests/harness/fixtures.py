@@ -25,3 +25,9 @@ def digit(tmp_path_factory):
     path = tmp_path_factory.mktemp("digit") / "image.bin"
     image.tofile(path)
     return model, path, by_onnx_runtime(onnx.load(model), image=image)[0]
+
+
+@pytest.fixture
+def unguarded(monkeypatch):
+    """For a test that nothing is copied: the guard-page mode copies every buffer."""
+    monkeypatch.delenv("ONNXC_GUARD_PAGES", raising=False)

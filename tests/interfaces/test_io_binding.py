@@ -134,6 +134,7 @@ def test_a_shared_cache_cannot_overflow():
         list(decode(onnxc, [([13], 1)], 1))
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_shared_cache_is_not_copied(tmp_path):
     update, start = random(1, 1, 4), np.int64([5])
     model, _ = node_model("TensorScatter", [update, update, start], opset=24, dynamic=True)

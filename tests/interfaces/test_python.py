@@ -182,6 +182,7 @@ def test_scalars_and_empty_tensors(program):
 
 
 @pytest.mark.parametrize("form", ["array", "OnlyDlpack(array)"])
+@pytest.mark.usefixtures("unguarded")
 def test_a_dense_input_is_not_copied(form, tmp_path):
     model = parse("""first (float[n] x) => (float y) {
         zero = Constant<value = int64 {0}>()  y = Gather(x, zero) }""")

@@ -22,3 +22,7 @@ TEST(Emit, AFatalErrorInLlvmIsAnExceptionAndLlvmStillWorks) {
 
 }  // namespace
 }  // namespace onnxc
+
+// LLVM is built without exceptions, so what it holds at a fatal error is not freed.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() { return "leak:libLLVM"; }

@@ -109,10 +109,11 @@ std::vector<int64_t> WinogradFilters::key() const {
 
 void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
                        std::span<std::byte> to) {
+  const Tensor filters = tensor.aligned();  // A model file holds them at any address.
   if (layout.dtype == DType::F32) {
-    transform_as(layout, tensor.elements<float>().data(), reinterpret_cast<float*>(to.data()));
+    transform_as(layout, filters.elements<float>().data(), reinterpret_cast<float*>(to.data()));
   } else {
-    transform_as(layout, tensor.elements<int16_t>().data(), reinterpret_cast<int16_t*>(to.data()));
+    transform_as(layout, filters.elements<int16_t>().data(), reinterpret_cast<int16_t*>(to.data()));
   }
 }
 

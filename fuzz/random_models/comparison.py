@@ -12,7 +12,7 @@ TOLERANCES = {F64: 1e-10, F32: 1e-4, F16: 4e-3}
 """Of the sum of an element's own magnitude and the median one in its tensor."""
 MARGIN = 4
 """Rounding excuses this many times the change that it was seen to make."""
-BESIDE_A_POLE = 1000
+BESIDE_A_POLE = 100
 """A result this large, whose sign rounding can change, may be any number."""
 
 

@@ -89,6 +89,7 @@ def test_a_program_for_another_architecture(dense_onnx, tmp_path):
 
 
 @pytest.mark.skipif(not ON_X86, reason="qemu-x86_64 needs an x86 build of onnxc")
+@pytest.mark.unsanitized(reason="qemu-user cannot map the shadow memory")
 def test_a_program_runs_only_where_the_cpu_has_its_features(dense_onnx, tmp_path):
     on_avx2_cpu = ["qemu-x86_64", "-cpu", "Haswell"]
     avx2, avx512 = tmp_path / "narrow.oxc", tmp_path / "wide.oxc"

@@ -91,7 +91,7 @@ class Partitioner {
       const Type& type = graph_.at(operand).type;
       if (!roles_.is_ready(operand) || (bit_width(type.dtype) != 8 && product(type.shape) != 1))
         continue;
-      shown.push_back(evaluate_constant(graph_, operand));
+      shown.push_back(evaluate_constant(graph_, operand).aligned());
       values[operand].data = const_cast<std::byte*>(shown.back().bytes());
     }
     const std::optional<std::string> reason = backend.why_declined(values.all(), id);

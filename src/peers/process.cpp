@@ -24,6 +24,12 @@
 namespace onnxc {
 namespace {
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kCanLimitMemory = false;  // ASan reserves terabytes as it starts.
+#else
+constexpr bool kCanLimitMemory = true;
+#endif
+
 constexpr int kCannotRun = 127;  // As a shell says it.
 
 class Descriptor {
@@ -70,7 +76,7 @@ std::vector<std::string> environment_with(std::vector<std::string> added) {
   std::signal(SIGPIPE, SIG_DFL);
   const rlimit none = {0, 0};
   ::setrlimit(RLIMIT_CORE, &none);
-  if (request.memory_bytes > 0) {
+  if (kCanLimitMemory && request.memory_bytes > 0) {
     const auto bytes = static_cast<rlim_t>(request.memory_bytes);
     const rlimit memory = {bytes, bytes};
     ::setrlimit(RLIMIT_DATA, &memory);

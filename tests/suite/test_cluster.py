@@ -34,6 +34,7 @@ def kill_the_worker_that_tries(name, client, killed):
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["calm", "a worker is killed"])
+@pytest.mark.unsanitized(reason="needs a limit on memory")
 def test_two_workers_give_the_report_of_one_process(root, tmp_path, kill):
     add_troubled(root)
     alone = threading.Thread(target=run_suite, args=[root, *LIMITS], kwargs={"status": 1})

@@ -58,6 +58,7 @@ def processes_naming(text):
     return [path for path in Path("/proc").glob("[0-9]*/cmdline") if names_it(path)]
 
 
+@pytest.mark.unsanitized(reason="needs a limit on memory")
 def test_each_trouble_is_one_row_and_a_killed_run_resumes(root, tmp_path):
     stages = add_troubled(root)
     whole = run_suite(root, *LIMITS, status=1)

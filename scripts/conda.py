@@ -17,7 +17,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc"
 
 async def install_with_rattler(packages: list[str], prefix: Path, alone: bool) -> None:
     this_system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=this_system)
+    specs = [rattler.MatchSpec(package, strict=False) for package in packages]  # NAME=VERSION=BUILD
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=this_system)
     if alone:
         names = {package.partition("=")[0] for package in packages}
         records = [record for record in records if record.name.normalized in names]

@@ -62,6 +62,7 @@ test: build-tests
 	$(PYTEST)
 
 test-all: test
+	@scripts/setup.sh sanitize
 	$(PYTEST) -m slow
 	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'

@@ -19,7 +19,12 @@ extern "C" {
 #endif
 
 /* As ONNX's TensorProto.DataType up to 19, and different from there on. */
-typedef enum OM_DATA_TYPE {
+/* clang-format off */
+typedef enum OM_DATA_TYPE
+#ifdef __cplusplus
+  : unsigned /* As in C, it holds numbers that have no name too. */
+#endif
+{
   ONNX_TYPE_UNDEFINED = 0,
   ONNX_TYPE_FLOAT = 1,
   ONNX_TYPE_UINT8 = 2,
@@ -43,6 +48,7 @@ typedef enum OM_DATA_TYPE {
   ONNX_TYPE_UINT4 = 20, /* These two take a byte for each element. */
   ONNX_TYPE_INT4 = 21
 } OM_DATA_TYPE;
+/* clang-format on */
 
 extern const int OM_DATA_TYPE_SIZE[];
 extern const char* OM_DATA_TYPE_NAME[];

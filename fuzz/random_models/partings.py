@@ -61,7 +61,7 @@ PARTINGS = (
     Parting("it clamps NaN away", names("GRU LSTM LogSoftmax RNN"), is_not_finite),
     Parting(
         "whether a zero weight or a mask hides what is not finite",
-        names("Attention ConvTranspose Det DFT GridSample Resize"),
+        names("Attention ConvTranspose Det DFT GridSample MultiHeadAttention Resize"),
         is_not_finite,
     ),
 )

@@ -53,6 +53,7 @@ def test_onnx_mlir(digit, tmp_path):
     assert_classifies(run(classify, 1, 8, input=image.read_bytes()), scores)
 
 
+@pytest.mark.unsanitized(reason="needs the sanitizers' library")
 def test_the_runtime_is_small_and_alone(installed):
     runtime = installed / "lib/libonnxc_runtime.so"
     assert runtime.stat().st_size < 3_000_000

@@ -96,6 +96,7 @@ def dense_so(tmp_path_factory):
     return emit(dense(), tmp_path_factory.mktemp("library"), name="Dense")
 
 
+@pytest.mark.unsanitized(reason="needs the sanitizers' library")
 def test_it_needs_no_compiler_to_make_and_nothing_to_run(tmp_path):
     path = save(dense(), tmp_path / "model.onnx")
     onnxc("compile", path, "-o", tmp_path / "model.so", under=["env", "PATH=/nowhere"])

@@ -140,6 +140,7 @@ def test_a_wrong_variant_does_not_win_a_final(tmp_path):
     assert (final.winner, final.wrong) == ("right", None)
 
 
+@pytest.mark.unsanitized(reason="ASan holds on to freed memory")
 def test_the_memory_of_a_peers_activations(tmp_path):
     x = np.ones(1 << 23, np.float32)
     with start_peer(write_case(tmp_path, [x], [x])) as peer:

@@ -1,7 +1,9 @@
 """One program in a service: many threads, for a long time, with callers of odd habits."""
 
 import os
+import platform
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +66,7 @@ def callers(program):
 
 
 @pytest.mark.parametrize("calls", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.unsanitized(reason="ASan holds on to freed memory")
 def test_many_callers_get_the_results_of_one_and_memory_stays_flat(callers, calls):
     early, late = callers("many", calls)
     print(f"{early} kB after a tenth of {calls} calls, {late} kB after all")
@@ -71,6 +74,7 @@ def test_many_callers_get_the_results_of_one_and_memory_stays_flat(callers, call
 
 
 @pytest.mark.parametrize("rows", [20_000, 500_000])
+@pytest.mark.unsanitized(reason="ASan holds on to freed memory")
 def test_memory_comes_back_after_a_large_call(callers, rows):
     before, large, after = callers("burst", rows)
     print(f"{before} kB before, {large} kB after {rows} rows, {after} kB 100 calls later")
@@ -103,7 +107,8 @@ def test_no_races(program, tmp_path):
         f"-j{os.cpu_count()}",
         timeout=3600,
     )
-    flags = ["-fsanitize=thread", "-shared-libsan", "-frtlib-add-rpath"]
+    runtime = run("clang++-22", f"-print-file-name=libclang_rt.tsan-{platform.machine()}.so")
+    flags = ["-fsanitize=thread", "-shared-libsan", f"-Wl,-rpath,{Path(runtime).parent}"]
     built = build_callers(tmp_path / "callers", build, *flags)
     assert "ThreadSanitizer" not in run("setarch", "-R", built, program, "many", 20_000)
 

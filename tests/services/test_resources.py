@@ -107,7 +107,12 @@ def test_a_timeout_that_is_not_reached_costs_no_wait(tmp_path):
     ("rows", "under"),
     [
         (20_000, ["env", "ONNXC_MEMORY_MB=500"]),
-        pytest.param(20_000, ["prlimit", f"--as={1 << 30}"], id="address-space"),
+        pytest.param(
+            20_000,
+            ["prlimit", f"--as={1 << 30}"],
+            id="address-space",
+            marks=pytest.mark.unsanitized(reason="caps the address space"),
+        ),
         (2_000_000, []),
     ],
 )

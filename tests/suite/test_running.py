@@ -89,6 +89,7 @@ def test_each_trouble_is_one_row_and_a_killed_run_resumes(root, tmp_path):
     assert (folder / "report.json").read_text() == (tmp_path / "run/report.json").read_text()
 
 
+@pytest.mark.unsanitized(reason="ASan turns the signal into a report")
 def test_a_crash_is_one_row(root):
     add_hanging(root / "crashes")
     add_passing(root / "passes")

@@ -12,6 +12,7 @@
 #include "api/session.h"
 #include "compiler/open_compile.h"
 #include "fallback/fallback.h"
+#include "harness/shared_kernels.h"
 #include "onnx/model_files.h"
 #include "schedule/schedule.h"
 
@@ -53,15 +54,6 @@ void plant(const nb::callable& fault_in, Schedule& schedule) {
     if (fault.is_none()) continue;
     (nb::cast<Fault>(fault) == Fault::LostStore ? lose_store : lose_term)(schedule.functions[i]);
   }
-}
-
-// The runtime leaves a kernel with little work to one thread.
-void share_every_kernel(plan::Plan& plan) {
-  const auto much = static_cast<plan::ExpressionId>(plan.expressions.size());
-  plan.expressions.push_back({.value = kMaxExtent});
-  for (plan::Region& region : plan.regions)
-    for (plan::Step& step : region.steps)
-      if (auto* call = std::get_if<plan::CallKernel>(&step.action)) call->operations = much;
 }
 
 std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const std::string& target,

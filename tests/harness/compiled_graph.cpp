@@ -10,6 +10,7 @@
 
 #include "eval/evaluate.h"
 #include "fallback/fallback.h"
+#include "harness/shared_kernels.h"
 #include "ir/text.h"
 #include "ir/text/words.h"
 #include "support/checked.h"
@@ -31,14 +32,6 @@ Tensor before_guard_page(const Tensor& tensor) {
   std::copy_n(tensor.bytes(), tensor.byte_size(), data);
   ONNXC_CHECK(::mprotect(pages, readable, PROT_READ) == 0 && ::mprotect(end, page, PROT_NONE) == 0);
   return Tensor::borrow(tensor.dtype(), tensor.extents(), data, owner);
-}
-
-void share_every_kernel(plan::Plan& plan) {
-  const auto much = static_cast<plan::ExpressionId>(plan.expressions.size());
-  plan.expressions.push_back({.value = kMaxExtent});
-  for (plan::Region& region : plan.regions)
-    for (plan::Step& step : region.steps)
-      if (auto* call = std::get_if<plan::CallKernel>(&step.action)) call->operations = much;
 }
 
 // The span of the type after the first `weights` from `from` on.

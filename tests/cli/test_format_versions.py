@@ -9,6 +9,7 @@ import pytest
 from google.protobuf import empty_pb2, unknown_fields
 
 from harness.command import ROOT, assert_refused, onnxc
+from harness.native import EXAMPLES, build_c
 from harness.small_models import input_flags, random
 from harness.values import assert_same
 
@@ -17,8 +18,12 @@ NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon
 WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
-@pytest.fixture(params=["evaluated", NATIVE])
-def program(request):
+@pytest.fixture(params=["evaluated", NATIVE, *(["offloaded"] if NATIVE == "avx2" else [])])
+def program(request, tmp_path, monkeypatch):
+    if request.param == "offloaded":
+        plugin = tmp_path / "libonnxc_backend_plain.so"
+        build_c(EXAMPLES / "backend/plain.c", plugin, "-shared", "-fPIC", f"-I{ROOT}/include")
+        monkeypatch.setenv("ONNXC_BACKEND_PATH", str(tmp_path))
     return FOLDER / f"{request.param}.oxc"
 
 
@@ -75,12 +80,13 @@ def repeated(message, number):
     return [field.data for field in fields(message) if field.field_number == number]
 
 
-@pytest.mark.parametrize("target", ["avx2", "neon"])
-def test_it_has_every_kind_of_step(target):
-    content = (FOLDER / f"{target}.oxc").read_bytes()
+@pytest.mark.parametrize(("name", "last"), [("avx2", 10), ("neon", 10), ("offloaded", 11)])
+def test_it_has_every_kind_of_step(name, last):
+    content = (FOLDER / f"{name}.oxc").read_bytes()
     version, offset, size = struct.unpack_from("<3Q", content, 8)
     assert version == 1
     # The numbers of src/program/plan_fields.h: a plan's regions, their steps, and the actions.
     regions = repeated(content[offset : offset + size], 12)
     steps = [step for region in regions for step in repeated(region, 2)]
-    assert {field.field_number for step in steps for field in fields(step)} >= set(range(4, 11))
+    kinds = {field.field_number for step in steps for field in fields(step)}
+    assert kinds >= set(range(4, last + 1))

@@ -10,7 +10,7 @@ namespace onnxc {
 namespace {
 
 constexpr int64_t kLargestSymbol = 19;
-constexpr int64_t kMostElements = 20'000;
+constexpr int64_t kMaxElements = 20'000;
 
 class GraphMaker {
  public:
@@ -22,7 +22,7 @@ class GraphMaker {
     Shape shape(between(1, 4));
     do {
       for (Dim& dim : shape) dim = extent();
-    } while (largest(product(shape)) > kMostElements / 4);
+    } while (largest(product(shape)) > kMaxElements / 4);
     items_.push_back({input(*graph_, "x", {DType::F32, shape}), true});
     grow(between(3, 12));
 
@@ -77,7 +77,7 @@ class GraphMaker {
                               &G::multiplied, &G::multiplied, &G::convolved,  &G::convolved,
                               &G::pooled,     &G::controlled});
       const Item next = (this->*step)(x);
-      if (next.value == x.value || largest(product(next.value.shape())) > kMostElements) continue;
+      if (next.value == x.value || largest(product(next.value.shape())) > kMaxElements) continue;
       items_[chosen].used = true;
       items_.push_back({next.value, next.exact});
     }
@@ -293,7 +293,7 @@ class GraphMaker {
     Axes swapped(shape.size());
     std::iota(swapped.begin(), swapped.end(), 0);
     std::swap(swapped.back(), swapped[swapped.size() - 2]);
-    if (largest(product(shape)) > kMostElements) return x;
+    if (largest(product(shape)) > kMaxElements) return x;
     if (!on_left) return {per_term(matmul(fresh(shape), x.value), depth)};
     Value right = transpose(rank > 1 && chance(4) ? x.value : fresh(shape), swapped);
     if (chance(2)) right = fresh(right.shape());
@@ -324,7 +324,7 @@ class GraphMaker {
     if (channels % groups != 0) groups = 1;
     Shape filters = {groups > 2 && !chance(4) ? groups : groups * extent(), channels / groups};
     filters.insert(filters.end(), window.sizes.begin(), window.sizes.end());
-    if (largest(product(filters)) > kMostElements) return x;
+    if (largest(product(filters)) > kMaxElements) return x;
     return {per_term(convolution(x.value, fresh(filters), window, groups, spatial),
                      filters[1] * product(window.sizes))};
   }

@@ -10,7 +10,7 @@
 namespace onnxc::fuzz {
 namespace {
 
-constexpr int64_t kMostShapeElements = 16;
+constexpr int64_t kMaxShapeElements = 16;
 
 class Mutator {
  public:
@@ -62,7 +62,7 @@ class Mutator {
     if (!is_integer(*type.dtype) && !is_float(*type.dtype)) return false;
     Extents extents;
     for (const onnx::Dimension& dim : *type.shape)
-      extents.push_back(std::min(dim.value.value_or(1), kMostShapeElements));
+      extents.push_back(std::min(dim.value.value_or(1), kMaxShapeElements));
     std::vector<int64_t> values(element_count(extents));
     for (int64_t& value : values) value = below(4) == 0 ? edge() : static_cast<int64_t>(below(4));
     graph.initializers.push_back({input.name, Tensor::of_integers(*type.dtype, extents, values)});

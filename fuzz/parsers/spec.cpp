@@ -55,16 +55,16 @@ class Visit {
 
 // Integers must read back as they are printed.
 void check_printing(const Tensor& tensor) {
-  constexpr int64_t kMostPrinted = 256;
-  const std::string text = to_spec(tensor, kMostPrinted);
-  if (tensor.size() > kMostPrinted || !is_integer(tensor.dtype())) return;
+  constexpr int64_t kMaxPrinted = 256;
+  const std::string text = to_spec(tensor, kMaxPrinted);
+  if (tensor.size() > kMaxPrinted || !is_integer(tensor.dtype())) return;
   std::vector<std::optional<Tensor>> again;
   try {
     again = SpecReader().read(text, tensor.dtype());
   } catch (const Error& error) {
     throw InternalError(error.what());
   }
-  ONNXC_CHECK(again.size() == 1 && again[0] && to_spec(*again[0], kMostPrinted) == text);
+  ONNXC_CHECK(again.size() == 1 && again[0] && to_spec(*again[0], kMaxPrinted) == text);
 }
 
 }  // namespace

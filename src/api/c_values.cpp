@@ -10,7 +10,7 @@ namespace onnxc {
 namespace {
 
 // Far above what a model can declare. They keep wild values from being followed.
-constexpr size_t kMostAxes = 1024;
+constexpr size_t kMaxAxes = 1024;
 constexpr int kDeepestNesting = 64;
 
 [[noreturn]] void refuse(std::string cause, std::string found = {}) {
@@ -29,7 +29,7 @@ Tensor strings_of(Extents extents, const char* const* elements) {
 Tensor to_tensor(const onnxc_value& value) {
   const std::optional<DType> dtype = dtype_from_onnx(value.type);
   if (!dtype) refuse(fmt::format("no element type has the number {}", value.type));
-  if (value.rank > kMostAxes) refuse(fmt::format("its rank is {}", value.rank));
+  if (value.rank > kMaxAxes) refuse(fmt::format("its rank is {}", value.rank));
   if (value.rank != 0 && value.shape == nullptr) refuse("its shape is a null pointer");
   Extents extents(value.shape, value.shape + value.rank);
   const int64_t count = element_count(extents);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "support/diagnostic.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace onnxc {
@@ -44,8 +45,8 @@ void Setting::reject(std::string_view expected) const {
 bool RunOptions::try_apply(const Setting& setting) {
   if (setting.is("threads")) {
     threads = parse_number<int>(setting.value).value_or(-1);
-    if (threads < 0 || threads > kMostThreads)
-      setting.reject(fmt::format("a whole number from 0 to {}", kMostThreads));
+    if (threads < 0 || threads > kMaxThreads)
+      setting.reject(fmt::format("a whole number from 0 to {}", kMaxThreads));
   } else if (setting.is("timeout")) {
     timeout = setting.number();
   } else {

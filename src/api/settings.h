@@ -21,8 +21,6 @@ struct Setting {
 };
 using Settings = std::vector<Setting>;
 
-inline constexpr int kMostThreads = 1024;
-
 struct RunOptions {
   int threads = 0;     // 0: as many as are available.
   double timeout = 0;  // Seconds for the compile, and for each run. 0 sets no limit.

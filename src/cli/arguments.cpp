@@ -12,6 +12,7 @@
 #include "cli/formatting.h"
 #include "cli/suite_flags.h"
 #include "cli/words.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace onnxc::cli {
@@ -52,7 +53,7 @@ void add_diagnostics_flag(CLI::App& app, DiagnosticsForm& form) {
 CLI::Option* add_threads_flag(CLI::App& app, int& threads) {
   return app
       .add_option("--threads,--task-topology-group-count", threads, "Threads (all available)")
-      ->check(CLI::Range(0, kMostThreads).description(""))
+      ->check(CLI::Range(0, kMaxThreads).description(""))
       ->type_name("N")
       ->take_last();
 }
@@ -178,7 +179,7 @@ class Flags {
     value("--seconds", arguments_.seconds, "S", "How long to time runs for (2)")
         ->check(finite_and_not_negative());
     value("--callers", arguments_.callers, "N", "Threads that call the program at once (1)")
-        ->check(CLI::Range(1, kMostThreads).description(""));
+        ->check(CLI::Range(1, kMaxThreads).description(""));
     value("--trace", arguments_.trace_path, "FILE", "Write a trace of one run, for Perfetto");
     return toggle("--profile", arguments_.profile, "Time each step, against the roofline").json();
   }

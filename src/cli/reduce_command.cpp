@@ -49,11 +49,10 @@ Error no_failure(const DebugArguments& debug) {
 }
 
 std::string operators_of(const onnx::Graph& graph) {
-  constexpr size_t kMostShown = 8;
+  constexpr size_t kMaxShown = 8;
   std::vector<std::string> names;
   for (const onnx::Node& node : graph.nodes)
-    if (names.size() <= kMostShown)
-      names.push_back(names.size() < kMostShown ? node.op_type : "...");
+    if (names.size() <= kMaxShown) names.push_back(names.size() < kMaxShown ? node.op_type : "...");
   return join(names, ", ");
 }
 

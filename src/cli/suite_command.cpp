@@ -21,7 +21,7 @@
 namespace onnxc::cli {
 namespace {
 
-constexpr size_t kMostPrintedGroups = 15;
+constexpr size_t kMaxPrintedGroups = 15;
 
 // A bar on a terminal; with `verbose`, a line for each model.
 class SuiteProgress {
@@ -79,7 +79,7 @@ std::string summary_of(const suite::Report& report) {
     stages.push_back(
         {std::string(name_of(stage)), std::to_string(attempted - failed), std::to_string(failed)});
   std::string text = format_table(stages, "<>>") + '\n';
-  for (size_t i = 0; i < std::min(report.groups.size(), kMostPrintedGroups); ++i) {
+  for (size_t i = 0; i < std::min(report.groups.size(), kMaxPrintedGroups); ++i) {
     const suite::Group& group = report.groups[i];
     const std::string& message = group.fault.message;
     text += fmt::format("{} at {}: {}\n  {}\n  {}\n  {}\n\n",
@@ -87,9 +87,9 @@ std::string summary_of(const suite::Report& report) {
                         printable(group.fault.cause), printable(name_list(group.models)),
                         printable(message.substr(0, message.find('\n'))), group.command);
   }
-  if (report.groups.size() > kMostPrintedGroups)
+  if (report.groups.size() > kMaxPrintedGroups)
     text += fmt::format("A --report has the other {}.\n\n",
-                        count_of(report.groups.size() - kMostPrintedGroups, "cause"));
+                        count_of(report.groups.size() - kMaxPrintedGroups, "cause"));
 
   std::vector<std::string> excused;
   std::vector<std::string> surprises;

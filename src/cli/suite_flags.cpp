@@ -7,6 +7,7 @@
 
 #include "cli/suite_arguments.h"
 #include "suite/report_files.h"
+#include "support/limits.h"
 #include "support/text.h"
 
 namespace onnxc::cli {
@@ -197,7 +198,7 @@ class SuiteFlags {
 
   void count(const char* name, int& to, const char* help) {
     app_.add_option(name, to, help)
-        ->check(CLI::Range(0, kMostThreads).description(""))
+        ->check(CLI::Range(0, kMaxThreads).description(""))
         ->type_name("N")
         ->group(group_)
         ->take_last();

@@ -12,8 +12,8 @@ namespace {
 using loop::Expr;
 using loop::Variable;
 
-constexpr int64_t kMostStreams = 4;
-constexpr int64_t kMostSums = 12;       // In vectors.
+constexpr int64_t kMaxStreams = 4;
+constexpr int64_t kMaxSums = 12;        // In vectors.
 constexpr int64_t kLongestDots = 4096;  // Each lane adds its share of them in one run.
 constexpr int64_t kPrefetchedDots = 32;
 
@@ -35,8 +35,8 @@ class MatrixVectorGenerator {
         vector_{memory_scalar(op.dtype), tiling.lanes},
         columns_(fusion.extents.back() / op.groups),
         panels_(ceil_divide(columns_, Dim(tiling.width()))),
-        streams_(std::clamp<int64_t>(std::min(kMostSums / tiling.vectors, panels_.range().max), 1,
-                                     kMostStreams)),
+        streams_(std::clamp<int64_t>(std::min(kMaxSums / tiling.vectors, panels_.range().max), 1,
+                                     kMaxStreams)),
         totals_(b.reserve_scratch(streams_ * tiling.width() * size_)) {}
 
   void emit() {

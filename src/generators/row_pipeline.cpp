@@ -12,12 +12,12 @@ namespace {
 using loop::Expr;
 
 // Enough to pay for packing a contraction's right operand for each slice.
-constexpr int64_t kMostRows = 200;
+constexpr int64_t kMaxRows = 200;
 
 }  // namespace
 
 RowSlices slice_rows(const Shape& extents) {
-  const Dim count = ceil_divide(extents.back(), Dim(kMostRows));
+  const Dim count = ceil_divide(extents.back(), Dim(kMaxRows));
   return {extents, count, ceil_divide(extents.back(), max(count, 1))};
 }
 

@@ -17,11 +17,11 @@ using loop::Scalar;
 
 constexpr int64_t kShortestStreamed = 2048;
 constexpr int64_t kShortestSegment = 256;
-constexpr int64_t kMostSegments = 64;
+constexpr int64_t kMaxSegments = 64;
 // A block of rows stays in the first-level cache while its vectors of columns take turns.
 constexpr int64_t kElementsPerBlock = 4096;
 constexpr int64_t kFewestRowsPerBlock = 16;
-constexpr int64_t kMostRowsPerBlock = 256;  // They add up in f32.
+constexpr int64_t kMaxRowsPerBlock = 256;  // They add up in f32.
 
 std::vector<TermId> reductions_of(const Fusion& fusion) {
   std::vector<TermId> reductions;
@@ -37,7 +37,7 @@ struct Segments {
         matrices(extent_of(fusion, kept.outer)),
         rows(extent_of(fusion, fusion.reduced)),
         columns(extent_of(fusion, kept.inner)),
-        count(max(min(rows / kShortestSegment, kMostSegments), 1)),
+        count(max(min(rows / kShortestSegment, kMaxSegments), 1)),
         lanes(chained_lanes(columns, native_lanes(fusion, target))),
         padded_columns(ceil_divide(columns, Dim(lanes)) * lanes) {}
 
@@ -164,7 +164,7 @@ class PassGenerator {
     const Expr length = b_.index(ceil_divide(segments_.rows, segments_.count));
     const Expr end = min((segment + 1) * length, b_.index(segments_.rows));
     const int64_t step = std::clamp(kElementsPerBlock / segments_.columns.constant(),
-                                    kFewestRowsPerBlock, kMostRowsPerBlock);
+                                    kFewestRowsPerBlock, kMaxRowsPerBlock);
     b_.loop(segment * length, end, step, [&](Expr first) {
       for_each_vector_of_columns([&](Expr column, Lanes lanes) {
         const Values known = column_values(matrix, column, lanes);

@@ -10,12 +10,12 @@ namespace onnxc {
 namespace {
 
 constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run knows.
-constexpr int kMostRows = 8;           // Each takes a general register for its pointer.
-constexpr int kMostVectors = 8;
-constexpr int kMostDecodedVectors = 3;  // Each takes registers for its codes too.
-constexpr int kVectorsPerStream = 2;    // One row reads several panels at once.
-constexpr double kLatency = 4;          // Of a multiply-add, in cycles.
-constexpr double kIssueWidth = 2;       // Multiply-adds in a cycle, and loads likewise.
+constexpr int kMaxRows = 8;            // Each takes a general register for its pointer.
+constexpr int kMaxVectors = 8;
+constexpr int kMaxDecodedVectors = 3;  // Each takes registers for its codes too.
+constexpr int kVectorsPerStream = 2;   // One row reads several panels at once.
+constexpr double kLatency = 4;         // Of a multiply-add, in cycles.
+constexpr double kIssueWidth = 2;      // Multiply-adds in a cycle, and loads likewise.
 
 // The depth of a block, about: its part of a panel is as large as the first-level cache. Taps get
 // more, since each one costs a pointer for every row.
@@ -23,7 +23,7 @@ constexpr int64_t kLongestSum = 512;
 constexpr int64_t kLongestSumOverTaps = 1152;
 constexpr int64_t kDepthMultiple = 16;
 constexpr int64_t kFewestTiles = 4;  // In a block of rows.
-constexpr int64_t kMostTiles = 64;
+constexpr int64_t kMaxTiles = 64;
 constexpr int64_t kColumnsPerSweep = 128;  // Their unfinished sums share the cache with the block.
 
 int64_t estimate(Dim dim) {
@@ -48,13 +48,13 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
                       const Target& target) {
   const int64_t rows = estimate(row_count);
   const int64_t columns = estimate(column_count);
-  int most_vectors = op.coding ? kMostDecodedVectors : kMostVectors;
+  int most_vectors = op.coding ? kMaxDecodedVectors : kMaxVectors;
   if (row_count == 1 && !op.coding && tap_count(op) == 1) most_vectors = kVectorsPerStream;
   double best = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int64_t fit = std::min(
         (target.vector_registers - vectors - spare_registers(op, vectors, target)) / vectors,
-        kMostRows);
+        kMaxRows);
     if (fit < 1) break;
     const int64_t tiles = ceil_divide(rows, fit);
     const int64_t panels = ceil_divide(columns, int64_t{vectors} * tiling.lanes);
@@ -105,7 +105,7 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   const bool resident = op.packed && right_bytes <= target.l2_bytes / 2;
   const int64_t budget = resident ? target.l1_bytes / 2 : target.l2_bytes * 3 / 5;
   tiling.tiles_per_block =
-      std::clamp(budget / tile_bytes, kFewestTiles, resident ? 2 * kFewestTiles : kMostTiles);
+      std::clamp(budget / tile_bytes, kFewestTiles, resident ? 2 * kFewestTiles : kMaxTiles);
   tiling.alternates =
       op.packed && right_bytes > target.l2_bytes / 2 && right_bytes <= target.l2_bytes * 4;
   const bool blocked = op.depth.extent.range().max > tiling.block_depth;

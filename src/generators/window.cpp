@@ -18,12 +18,12 @@ namespace {
 using loop::Expr;
 using loop::Variable;
 
-constexpr int64_t kMostUnrolledTaps = 32;
+constexpr int64_t kMaxUnrolledTaps = 32;
 // The weights of a run of taps stay in registers. A row of more taps is cut into shorter runs.
 constexpr int64_t kLongestWholeRun = 7;
 constexpr int64_t kLongestCutRun = 5;
 constexpr int64_t kWidestTile = 8;
-constexpr int64_t kMostSpecialTiles = 3;
+constexpr int64_t kMaxSpecialTiles = 3;
 constexpr int64_t kLongestSingleSum = 1024;  // Longer float sums run in double.
 
 class WindowGenerator {
@@ -37,7 +37,7 @@ class WindowGenerator {
         size_(element_bytes(op.dtype)),
         lanes_(window_lanes(fusion, target)),
         unrolled_(op.window.sizes[last_].is_constant() &&
-                  op.window.sizes[last_].constant() <= kMostUnrolledTaps),
+                  op.window.sizes[last_].constant() <= kMaxUnrolledTaps),
         tile_(choose_tile(target)),
         prefetches_((product(op.input_spatial) * fusion.extents.back() * size_).range().max >
                     2 * target.l2_bytes) {
@@ -103,7 +103,7 @@ class WindowGenerator {
     std::vector<int64_t> border;
     int64_t low = 0;
     int64_t high = round_up(width_.constant(), tile_) - tile_;
-    while (low <= high && std::ssize(border) <= kMostSpecialTiles) {
+    while (low <= high && std::ssize(border) <= kMaxSpecialTiles) {
       const auto low_inside = is_interior(b_.index(low)).constant();
       const auto high_inside = is_interior(b_.index(high)).constant();
       if (!low_inside || !high_inside) return std::nullopt;
@@ -111,7 +111,7 @@ class WindowGenerator {
       border.push_back(*low_inside == 0 ? std::exchange(low, low + tile_)
                                         : std::exchange(high, high - tile_));
     }
-    return std::ssize(border) <= kMostSpecialTiles ? std::optional(border) : std::nullopt;
+    return std::ssize(border) <= kMaxSpecialTiles ? std::optional(border) : std::nullopt;
   }
 
   void emit_any_tile(const Coordinate& row, Expr first) {

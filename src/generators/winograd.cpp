@@ -23,7 +23,7 @@ constexpr int64_t kLine = kBufferAlignment / kSize;
 // In a block. With fewer tiles the filters stream too fast, and with more the planes leave the
 // cache.
 constexpr int64_t kFewestTiles = 24;
-constexpr int64_t kMostTiles = 48;
+constexpr int64_t kMaxTiles = 48;
 constexpr int64_t kColumnsPerSweep = 64;
 
 // Planes this far apart fall into different sets of the cache.
@@ -401,7 +401,7 @@ Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& o
       choose_tiling({.extents = {tiles, columns}}, plane_matmul(op.dtype, depth, depth), target);
   tiling.block_depth = depth;
   const int64_t fit = target.l2_bytes / 2 / (plane_count(op.tile) * depth * kSize);
-  const int64_t block = std::clamp(fit, kFewestTiles, kMostTiles);
+  const int64_t block = std::clamp(fit, kFewestTiles, kMaxTiles);
   tiling.tiles_per_block =
       ceil_divide(std::min(block, std::max<int64_t>(tiles.range().max, 1)), int64_t{tiling.rows});
   tiling.panels_per_sweep =

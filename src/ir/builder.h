@@ -16,8 +16,6 @@
 
 namespace onnxc {
 
-inline constexpr int kMaxRank = 32;
-
 // ---- Guards
 
 // What may stand for a `{}` in a guard's message. Dimensions print with their run-time values.

@@ -11,7 +11,7 @@ namespace onnxc {
 namespace {
 
 // A value that thousands of nodes share does not name them all.
-constexpr size_t kMostOrigins = 8;
+constexpr size_t kMaxOrigins = 8;
 
 struct RegionState {
   Region region;
@@ -43,7 +43,7 @@ std::vector<ValueId> ids_of(const Graph& graph, std::span<const Value> values) {
 
 void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more) {
   for (const int32_t origin : more) {
-    if (origins.size() >= kMostOrigins) return;
+    if (origins.size() >= kMaxOrigins) return;
     if (std::find(origins.begin(), origins.end(), origin) == origins.end())
       origins.push_back(origin);
   }

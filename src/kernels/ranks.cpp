@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "kernels/families.h"
 #include "kernels/operands.h"
+#include "support/limits.h"
 
 namespace onnxc {
 namespace {

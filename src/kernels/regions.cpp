@@ -13,8 +13,8 @@ namespace onnxc {
 namespace {
 
 // Along one axis of one box. They keep a wild box or attribute from running for ever.
-constexpr int64_t kMostSamples = int64_t{1} << 22;
-constexpr int64_t kMostSamplesInBin = 1024;
+constexpr int64_t kMaxSamples = int64_t{1} << 22;
+constexpr int64_t kMaxSamplesInBin = 1024;
 
 constexpr int64_t kRowsBetweenChecks = 16;
 
@@ -31,9 +31,9 @@ std::vector<Type> infer_regions(std::span<const Type> operands, const Attributes
                  images.is_tensor() && images.shape.size() == 1 && images.dtype == DType::I64,
                  "a vector of i64");
   const int64_t samples = integer_attribute(attributes, "samples", 0);
-  if (samples < 0 || samples > kMostSamplesInBin) {
+  if (samples < 0 || samples > kMaxSamplesInBin) {
     throw Error(Kind::InvalidAttribute,
-                fmt::format("the sampling ratio must be from 0 to {}, but is {}", kMostSamplesInBin,
+                fmt::format("the sampling ratio must be from 0 to {}, but is {}", kMaxSamplesInBin,
                             samples));
   }
   return {Type{x.dtype,
@@ -64,7 +64,7 @@ class SampledBins {
     const std::vector<Tap>& ys = rows_.taps[row];
     const std::vector<Tap>& xs = columns_.taps[column];
     const int64_t samples = rows_.samples * columns_.samples;
-    if (samples > kMostSamplesInBin) check_interruption();
+    if (samples > kMaxSamplesInBin) check_interruption();
     if (takes_max_) {
       // As in ONNX Runtime and ONNX's tests, it is the largest weighted pixel that counts.
       const bool all_inside = samples > 0 && std::ssize(ys) * std::ssize(xs) == 4 * samples;
@@ -102,16 +102,16 @@ class SampledBins {
     const Real step =
         (half_pixel ? length : std::max<Real>(length, 1)) / static_cast<Real>(side.bins);
     int64_t samples = integer_attribute(attributes, "samples", 0);
-    if (samples > kMostSamples / side.bins) {
+    if (samples > kMaxSamples / side.bins) {
       throw Error(
           Kind::LimitExceeded,
           fmt::format("a box has {} bins of {} samples along one axis, and the limit is {} samples",
-                      side.bins, samples, kMostSamples));
+                      side.bins, samples, kMaxSamples));
     }
     if (samples == 0 && step > 0) {
-      if (length > kMostSamples)
-        throw Error(Kind::LimitExceeded, fmt::format("a box spans {} pixels, and the limit is {}",
-                                                     length, kMostSamples));
+      if (length > kMaxSamples)
+        throw Error(Kind::LimitExceeded,
+                    fmt::format("a box spans {} pixels, and the limit is {}", length, kMaxSamples));
       samples = static_cast<int64_t>(std::ceil(step));
     }
     Axis axis = {samples, std::vector<std::vector<Tap>>(side.bins)};

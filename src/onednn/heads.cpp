@@ -11,7 +11,7 @@ using Descriptor = dnnl::primitive_desc;
 
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
 constexpr bool kMayRefuse = true;
-constexpr size_t kMostSpatialAxes = 3;
+constexpr size_t kMaxSpatialAxes = 3;
 
 class HeadBuilder {
  public:
@@ -151,7 +151,7 @@ class HeadBuilder {
   Tensor operand(size_t number) { return tensor_of(value_.operands[number]); }
 
   Window window_over_operand() const {
-    if (value_.rank < 3 || value_.rank > 2 + kMostSpatialAxes)
+    if (value_.rank < 3 || value_.rank > 2 + kMaxSpatialAxes)
       throw Refusal("oneDNN takes 1 to 3 spatial axes");
     return {value_, values_[value_.operands[0]]};
   }

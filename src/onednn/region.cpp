@@ -15,7 +15,7 @@ namespace {
 
 using Place = Script::Buffer::Place;
 
-constexpr size_t kMostIdleInstances = 16;
+constexpr size_t kMaxIdleInstances = 16;
 
 thread_local bool is_in_a_task = false;
 
@@ -124,7 +124,7 @@ void Region::run(Values values, onnxc_backend_host& host) {
 
   const std::scoped_lock lock(idle_mutex_);
   idle_.push_front(std::move(instance));
-  if (idle_.size() > kMostIdleInstances) idle_.pop_back();
+  if (idle_.size() > kMaxIdleInstances) idle_.pop_back();
 }
 
 std::unique_ptr<Region::Instance> Region::take_idle(const Dims& key) {

@@ -32,13 +32,13 @@ bool depends_on_data(Kind kind) {
 }
 
 std::string describe_operands(const Values& operands) {
-  constexpr size_t kMostShown = 8;
+  constexpr size_t kMaxShown = 8;
   std::string text;
-  for (size_t i = 0; i < std::min(operands.size(), kMostShown); ++i) {
+  for (size_t i = 0; i < std::min(operands.size(), kMaxShown); ++i) {
     text += i == 0 ? "\noperands: " : ", ";
     text += operands[i] ? to_string(operands[i].type()) : "none";
   }
-  return operands.size() > kMostShown ? text + ", ..." : text;
+  return operands.size() > kMaxShown ? text + ", ..." : text;
 }
 
 void check_input_count(const Operator& row, int count) {

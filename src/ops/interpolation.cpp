@@ -7,8 +7,8 @@
 namespace onnxc {
 namespace {
 
-constexpr int64_t kMostUnrolledTaps = 8;
-constexpr int64_t kMostGathers = 1024;
+constexpr int64_t kMaxUnrolledTaps = 8;
+constexpr int64_t kMaxGathers = 1024;
 
 // The cubic is Keys' convolution kernel.
 Value weight_at(Value distance, const Filter& filter) {
@@ -76,11 +76,11 @@ Value interpolate(Value data, const Axes& follows, std::span<const Taps> taps, c
   int64_t gathers = 1;
   for (const Taps& axis : taps) {
     gathers *= axis.indices.dim(0).constant();
-    if (gathers > kMostGathers) {
+    if (gathers > kMaxGathers) {
       throw Error(
           Kind::LimitExceeded,
           fmt::format("interpolating along {} axes reads more than {} elements for each one",
-                      taps.size(), kMostGathers));
+                      taps.size(), kMaxGathers));
     }
   }
   Values indices;
@@ -92,7 +92,7 @@ Value interpolate_along(Value data, int axis, const Taps& taps) {
   Shape shape = data.shape();
   shape[axis] = taps.indices.dim(1);
   Shape table_shape(shape.size() + 1, 1);
-  if (count.is_constant() && count.constant() <= kMostUnrolledTaps) {
+  if (count.is_constant() && count.constant() <= kMaxUnrolledTaps) {
     table_shape[0] = count;
     table_shape[axis + 1] = shape[axis];
     const Taps aligned = {reshape(taps.indices, table_shape), reshape(taps.weights, table_shape)};

@@ -7,6 +7,7 @@
 
 #include "kernels/library.h"
 #include "ops/definer.h"
+#include "support/limits.h"
 
 namespace onnxc {
 namespace {

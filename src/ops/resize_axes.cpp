@@ -13,9 +13,9 @@ Value as_float(Graph& graph, Dim dim) { return dim_like(scalar(graph, DType::F32
 // A short binary fraction keeps the size an expression, such as 2*h or h/4.
 Dim scaled_size(const Node& node, Dim size, Value scale) {
   constexpr int64_t kDenominator = 64;
-  constexpr double kMostNumerator = 1 << 20;
+  constexpr double kMaxNumerator = 1 << 20;
   const double numerator = uniform_number(scale).value_or(0) * kDenominator;
-  if (numerator >= 1 && numerator <= kMostNumerator && numerator == std::floor(numerator))
+  if (numerator >= 1 && numerator <= kMaxNumerator && numerator == std::floor(numerator))
     return size * static_cast<int64_t>(numerator) / kDenominator;
   return node.dim_of(cast(as_float(node.graph(), size) * scale, DType::I64));
 }

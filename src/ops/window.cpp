@@ -8,7 +8,7 @@ namespace onnxc {
 
 Integers window_attribute(const Node& node, std::string_view name, size_t count, int64_t least) {
   // Generated code multiplies these by one another.
-  constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+  constexpr int64_t kMaxValue = std::numeric_limits<int32_t>::max();
   Integers values = node.integers(name, {});
   if (values.empty()) values.assign(count, least);
   if (values.size() != count) {
@@ -17,8 +17,8 @@ Integers window_attribute(const Node& node, std::string_view name, size_t count,
                             values.size(), count));
   }
   for (const int64_t value : values) {
-    if (value < least || value > kMost)
-      Node::reject(name, fmt::format("must be from {} to {}, but has {}", least, kMost, value));
+    if (value < least || value > kMaxValue)
+      Node::reject(name, fmt::format("must be from {} to {}, but has {}", least, kMaxValue, value));
   }
   return values;
 }

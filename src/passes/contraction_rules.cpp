@@ -10,7 +10,7 @@ namespace onnxc::rules {
 namespace {
 
 // A rule looks this far at most, which keeps a round linear.
-constexpr size_t kMostTerms = 16;
+constexpr size_t kMaxTerms = 16;
 constexpr int kLongestWeightChain = 32;
 
 int channel_axis(Value contraction) {
@@ -59,7 +59,7 @@ std::vector<Value> terms_of(Value sum, const RewriteContext& context) {
     const Value term = work.back();
     work.pop_back();
     if (is_binary(term, BinaryOp::Add) && term.shape() == sum.shape() &&
-        context.use_count(term) == 1 && terms.size() + work.size() + 2 <= kMostTerms) {
+        context.use_count(term) == 1 && terms.size() + work.size() + 2 <= kMaxTerms) {
       work.insert(work.end(), {term.operand(1), term.operand(0)});
     } else {
       terms.push_back(term);

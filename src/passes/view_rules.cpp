@@ -131,10 +131,10 @@ std::optional<Value> transpose_without_merging_axes(Value value, const RewriteCo
 
 // A slice that lies within one part of a concatenation is a slice of that part.
 std::optional<Value> slice_one_part(Value value, const RewriteContext&) {
-  constexpr int kMostParts = 64;  // Keeps a round linear.
+  constexpr int kMaxParts = 64;  // Keeps a round linear.
   const auto* slice = value.as<Slice>();
   const auto* concat = slice != nullptr ? value.operand(0).as<Concat>() : nullptr;
-  if (concat == nullptr || value.operand(0).operand_count() > kMostParts ||
+  if (concat == nullptr || value.operand(0).operand_count() > kMaxParts ||
       slice->steps[concat->axis] != 1)
     return std::nullopt;
   Slice within = *slice;

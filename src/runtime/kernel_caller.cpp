@@ -26,7 +26,7 @@ constexpr std::chrono::duration<double> kRoundTime(0.25);
 constexpr int64_t kTasksInARound = 16;
 
 // Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
-constexpr int64_t kMostOperations = int64_t{1} << 56;
+constexpr int64_t kMaxOperations = int64_t{1} << 56;
 
 // Prefetchers stop at a page's end, so no thread pulls in the lines of another.
 constexpr int64_t kScratchGranule = 4096;
@@ -60,7 +60,7 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
 void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
                         const Buffers& buffers, Trace* trace) {
   if (values[call.tasks] <= 0) return;
-  if (values[call.operations] > kMostOperations)
+  if (values[call.operations] > kMaxOperations)
     throw Error(Kind::LimitExceeded,
                 "its operands are too large: it would take over 2^56 operations");
   for (size_t i = 0; i < call.buffers.size(); ++i)

@@ -35,14 +35,14 @@ class Trace {
   using Clock = std::chrono::steady_clock;
 
   struct alignas(128) Track {
-    static constexpr size_t kMostEvents = 100'000;  // A loop may make any number.
+    static constexpr size_t kMaxEvents = 100'000;  // A loop may make any number.
     static constexpr size_t kUsualEvents = 8192;
 
     // Growing into fresh pages would show in the trace.
     Track() : events(kUsualEvents) { events.clear(); }
 
     void add(const TraceEvent& event) {
-      if (events.size() < kMostEvents) events.push_back(event);
+      if (events.size() < kMaxEvents) events.push_back(event);
     }
 
     std::vector<TraceEvent> events;

@@ -25,12 +25,12 @@ Contraction start_contraction(const Graph& graph, const Primitive& primitive) {
 
 // Packing a broadcast would expand it.
 bool repeats_much(const View& view, int first_axis) {
-  constexpr int64_t kMostRepeats = 4096;
+  constexpr int64_t kMaxRepeats = 4096;
   int64_t repeats = 1;
   for (int axis = first_axis; axis < std::ssize(view.shape); ++axis)
     if (view.strides[axis] == 0)
       repeats = saturating_multiply(repeats, view.shape[axis].constant());
-  return repeats > kMostRepeats;
+  return repeats > kMaxRepeats;
 }
 
 struct RightOperand {

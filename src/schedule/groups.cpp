@@ -5,7 +5,7 @@
 namespace onnxc {
 namespace {
 
-constexpr size_t kMostMembers = 64;
+constexpr size_t kMaxMembers = 64;
 constexpr ValueId kNoReduction = -1;
 
 // For each value, the Reduce that it is, or that it comes from by element-wise work of that shape.
@@ -65,7 +65,7 @@ class Grouping {
 
   // Changes the group only if it can take the value.
   bool admit(Group& group, ValueId id) const {
-    if (group.members.size() >= kMostMembers) return false;
+    if (group.members.size() >= kMaxMembers) return false;
     const Primitive& primitive = graph_.at(id);
     const bool is_full = primitive.type.shape == group.shape;
     const bool is_plain = !group.anchor && group.reduced.empty();
@@ -103,7 +103,7 @@ class Grouping {
     if (producer == kNoGroup) return;
     Group& host = groups_[producer];
     if (!host.anchor || host.shape != group.shape ||
-        host.members.size() + group.members.size() > kMostMembers ||
+        host.members.size() + group.members.size() > kMaxMembers ||
         graph_.at(host.root).region != graph_.at(group.root).region)
       return;
     for (const ValueId member : group.members) group_of_[member] = producer;

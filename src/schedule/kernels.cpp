@@ -12,7 +12,7 @@ namespace onnxc {
 namespace {
 
 // Finding each part's place in a concatenation takes time linear in their number.
-constexpr size_t kMostPartsInPlace = 64;
+constexpr size_t kMaxPartsInPlace = 64;
 // Pixels that lie a multiple of this apart share few sets of the caches.
 constexpr int64_t kCrowdingPixelBytes = 1024;
 
@@ -79,7 +79,7 @@ std::optional<ValueId> concat_user(const KernelContext& context, ValueId id) {
     if (role == Role::Planned || role == Role::Evaluated || role == Role::Offloaded)
       return std::nullopt;
     if (!found && primitive.op() == Op::Concat && primitive.region == context.graph.at(id).region &&
-        primitive.operands.size() <= kMostPartsInPlace &&
+        primitive.operands.size() <= kMaxPartsInPlace &&
         std::count(primitive.operands.begin(), primitive.operands.end(), id) == 1)
       found = user;
   }

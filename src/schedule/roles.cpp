@@ -14,10 +14,10 @@ namespace {
 
 // A constant may be this much larger than what it is made of: 2-bit weights as f32. Beyond that it
 // is a broadcast, which is cheaper to compute on every run than to store.
-constexpr int64_t kMostGrowth = 16;
+constexpr int64_t kMaxGrowth = 16;
 constexpr int64_t kAlwaysWorthStoring = int64_t{1} << 20;
 // Each stored constant is computed from the model's own, and so repeats the work of those between.
-constexpr int kMostStoredInAChain = 16;
+constexpr int kMaxStoredInAChain = 16;
 
 bool is_planned(Op op) {
   return op == Op::Input || op == Op::DimsAsValue || op == Op::ValueAsDim || op == Op::Guard ||
@@ -71,7 +71,7 @@ std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primi
   }
   if (run_time_role(graph, primitive) == Role::View) return sources;
   const int64_t bytes = bytes_of(primitive.type);
-  const int64_t most = std::max(saturating_multiply(sources, kMostGrowth), kAlwaysWorthStoring);
+  const int64_t most = std::max(saturating_multiply(sources, kMaxGrowth), kAlwaysWorthStoring);
   if (bytes > most) return std::nullopt;
   // A small result may still take any time, if it is reduced from a broadcast.
   const auto is_too_large = [&](ValueId id) { return bytes_of(graph.at(id).type) > most; };
@@ -97,7 +97,7 @@ std::vector<std::optional<int64_t>> find_constants(const Graph& graph,
     if (!bytes[id]) continue;
     for (const ValueId operand : graph.at(id).operands)
       chain[id] = std::max(chain[id], chain[operand] + (is_stored[operand] ? 1 : 0));
-    if (chain[id] > kMostStoredInAChain) bytes[id].reset();
+    if (chain[id] > kMaxStoredInAChain) bytes[id].reset();
   }
   return bytes;
 }

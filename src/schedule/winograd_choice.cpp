@@ -15,7 +15,7 @@ constexpr int64_t kLongestSum = 8192;  // Its terms are added in one run.
 constexpr int64_t kLongestDilation = 64;
 constexpr int64_t kLargestI32 = 0x7fffffff;
 constexpr int64_t kLargestProduct = int64_t{255} * 128;
-constexpr size_t kMostAxes = 3;
+constexpr size_t kMaxAxes = 3;
 // Guessing too large costs more than too small: few tiles wait for their filters.
 constexpr int64_t kMarginForUnknown = 4;
 constexpr int64_t kSmallestUnknownSide = 16;
@@ -69,7 +69,7 @@ bool is_eligible(const Graph& graph, const Roles& roles, ValueId id, const Targe
     return false;
   for (size_t axis = 0; axis < window.sizes.size(); ++axis)
     if (window.strides[axis] != 1 || window.dilations[axis] > kLongestDilation) return false;
-  return window.sizes.size() <= kMostAxes && product(window.sizes).constant() > 1 &&
+  return window.sizes.size() <= kMaxAxes && product(window.sizes).constant() > 1 &&
          std::min(filters.shape[0].constant(), filters.shape[1].constant()) >= kFewestChannels;
 }
 

@@ -23,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Weights hardly shrink at all; constant test data does, but is small.
-constexpr int64_t kMostGrowth = 200;
+constexpr int64_t kMaxGrowth = 200;
 constexpr int64_t kAlwaysAllowedBytes = int64_t{64} << 20;
 constexpr int64_t kBytesForAName = 4096;  // What even an empty file or a folder takes of a disk.
 
@@ -40,7 +40,7 @@ class Reader {
       : path_(path),
         file_(MappedFile::open(path)),
         archive_(ONNXC_ARCHIVE(read_new)(), ONNXC_ARCHIVE(read_free)) {
-    const int64_t growth = saturating_multiply(std::ssize(file_->bytes()), kMostGrowth);
+    const int64_t growth = saturating_multiply(std::ssize(file_->bytes()), kMaxGrowth);
     room_ = limit_ = std::min(most_bytes, std::max(growth, kAlwaysAllowedBytes));
     // Only these, since others would start outside programs.
     ONNXC_ARCHIVE(read_support_filter_gzip)(archive_.get());

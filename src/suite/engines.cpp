@@ -56,11 +56,11 @@ class OnnxcRunner final : public Runner {
 
   double milliseconds(const GivenInputs& inputs) override {
     using Clock = std::chrono::steady_clock;
-    constexpr size_t kMostRuns = 100'000;
+    constexpr size_t kMaxRuns = 100'000;
     const std::vector<std::optional<Datum>> ordered = in_plan_order(session_->plan(), inputs);
     std::vector<double> times;
     double total = 0;
-    while (times.empty() || (total < 1000 * seconds_ && times.size() < kMostRuns)) {
+    while (times.empty() || (total < 1000 * seconds_ && times.size() < kMaxRuns)) {
       const Clock::time_point start = Clock::now();
       session_->run(ordered);
       times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());

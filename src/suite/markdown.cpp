@@ -12,7 +12,7 @@
 namespace onnxc::suite {
 namespace {
 
-constexpr size_t kMostListedModels = 20;
+constexpr size_t kMaxListedModels = 20;
 
 std::string escaped(std::string_view raw) {
   const std::string text = printable(raw);
@@ -89,7 +89,7 @@ std::string groups_part(const std::vector<Group>& groups) {
         "### {}: {}\n\nStage: {}. {}Models: {}\n\n{}To repeat it:\n\n{}",
         count_of(group.models.size(), "model"), escaped(fault.cause), name_of(group.stage),
         fault.op_type.empty() ? "" : fmt::format("Operator: {}. ", escaped(fault.op_type)),
-        listed(group.models, kMostListedModels), code_block(fault.message),
+        listed(group.models, kMaxListedModels), code_block(fault.message),
         code_block(group.command));
   }
   text.pop_back();

@@ -21,7 +21,7 @@ using Object = Pickle::Object;
 using Is = Object::Is;
 
 constexpr int kDeepestNesting = 32;
-constexpr int64_t kMostVisits = int64_t{1} << 20;  // Shared lists can make a small file endless.
+constexpr int64_t kMaxVisits = int64_t{1} << 20;  // Shared lists can make a small file endless.
 
 constexpr auto kTypes = std::to_array<std::pair<std::string_view, DType>>({
     {"torch.FloatStorage", DType::F32},
@@ -125,7 +125,7 @@ class Reader {
   }
 
   void collect(const Object& object, const std::string& name, int depth) {
-    if (depth > kDeepestNesting || ++visits_ > kMostVisits) refuse("its lists nest without end");
+    if (depth > kDeepestNesting || ++visits_ > kMaxVisits) refuse("its lists nest without end");
     if (object.is == Is::Dict) return collect_values(object, 0, depth);
     if (object.is == Is::List) {
       for (const size_t each : object.items) collect(pickle_.objects[each], "", depth + 1);

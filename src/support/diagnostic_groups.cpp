@@ -30,12 +30,12 @@ std::string render(const DiagnosticGroup& group) {
 }
 
 std::string name_list(const std::vector<std::string>& names) {
-  constexpr size_t kMostShown = 8;
+  constexpr size_t kMaxShown = 8;
   if (names.empty()) return "none";
   std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i)
+  for (size_t i = 0; i < std::min(names.size(), kMaxShown); ++i)
     text += fmt::format("{}'{}'", i == 0 ? "" : ", ", printable(names[i]));
-  if (names.size() > kMostShown) text += fmt::format(" and {} more", names.size() - kMostShown);
+  if (names.size() > kMaxShown) text += fmt::format(" and {} more", names.size() - kMaxShown);
   return text;
 }
 

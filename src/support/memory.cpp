@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kMiB = int64_t{1} << 20;
 constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 constexpr int64_t kKeptFree = 4 * kMiB;  // For all that no claim covers, such as the message.
-constexpr int64_t kMostCredit = 256 * kMiB;
+constexpr int64_t kMaxCredit = 256 * kMiB;
 
 std::atomic<int64_t> claimed_in_large_blocks = 0;
 thread_local int64_t credit = 16 * kMiB;
@@ -62,7 +62,7 @@ MemoryClaim::MemoryClaim(int64_t bytes) {
   if (bytes > credit) {
     const int64_t room = room_left();
     if (bytes > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
-    credit = bytes + std::min((room - bytes) / 8, kMostCredit);
+    credit = bytes + std::min((room - bytes) / 8, kMaxCredit);
   }
   credit -= bytes;
   if (bytes >= kMiB) claimed_in_large_blocks += counted_bytes_ = bytes;

@@ -18,6 +18,7 @@
 
 #include "support/cgroup.h"
 #include "support/checked.h"
+#include "support/limits.h"
 #include "support/own_conditions.h"
 
 namespace onnxc {
@@ -25,7 +26,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kMaxThreads = 1024;
 constexpr size_t kLinePair = 128;  // x86 fetches cache lines in pairs.
 constexpr std::chrono::microseconds kSpinTime{200};
 constexpr std::chrono::microseconds kYieldInterval{10};

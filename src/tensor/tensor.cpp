@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "support/checked.h"
+#include "support/limits.h"
 #include "support/memory.h"
 #include "tensor/bits.h"
 #include "tensor/rows.h"
@@ -17,7 +18,6 @@ namespace onnxc {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr size_t kMostAxes = 32;  // The IR's kMaxRank: no model could take a tensor with more.
 
 [[noreturn]] void fail_allocation(DType dtype, const Extents& extents) {
   throw Error(Kind::OutOfMemory,
@@ -110,9 +110,9 @@ Tensor::Tensor(DType dtype, Extents extents, const void* data, std::shared_ptr<c
       size_(element_count(extents_)),
       data_(static_cast<const std::byte*>(data)),
       owner_(std::move(owner)) {
-  if (extents_.size() > kMostAxes) {
+  if (extents_.size() > kMaxRank) {
     throw Error(Kind::LimitExceeded, fmt::format("a tensor has rank {}, and the limit is {}",
-                                                 extents_.size(), kMostAxes));
+                                                 extents_.size(), kMaxRank));
   }
 }
 

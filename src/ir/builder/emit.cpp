@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/dim/node.h"
+#include "support/limits.h"
 
 namespace onnxc::builder {
 namespace {

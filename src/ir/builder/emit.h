@@ -12,7 +12,7 @@
 namespace onnxc::builder {
 
 // The most elements that are computed while building.
-inline constexpr int64_t kMostFoldedElements = 64;
+inline constexpr int64_t kMaxFoldedElements = 64;
 
 // Adds a primitive that gives a ranked tensor, or its value if that is known.
 Value emit(Graph& graph, Operation operation, std::span<const Value> operands, DType dtype,

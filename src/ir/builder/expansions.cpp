@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kFewestHugeElements = int64_t{1} << 20;
 // Counts a shared primitive once for each use, and so bounds the depth and the work of `cut_out`.
-constexpr int kMostHugePrimitives = 64;
+constexpr int kMaxHugePrimitives = 64;
 
 bool is_huge(Value x) {
   if (!x.type().is_static()) return false;
@@ -53,7 +53,7 @@ bool is_expansion(Value root) {
     const Op op = x.op();
     const bool follows_operands =
         is_elementwise(op) || op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose;
-    if (seen == kMostHugePrimitives || (!follows_operands && op != Op::Iota)) return false;
+    if (seen == kMaxHugePrimitives || (!follows_operands && op != Op::Iota)) return false;
     for (const Value operand : x.operands()) {
       if (!axes_along(x, operand)) return false;
       if (is_huge(operand)) work.push_back(operand);

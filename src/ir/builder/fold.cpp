@@ -262,7 +262,7 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
                                      const Type& type) {
   if (!is_shape_type(type.dtype) || !type.is_static()) return std::nullopt;
   const int64_t count = product(type.shape).constant();
-  if (count > kMostFoldedElements) return std::nullopt;
+  if (count > kMaxFoldedElements) return std::nullopt;
   const auto are_secured = [&](const std::vector<Dim>& elements) {
     return std::all_of(elements.begin(), elements.end(), [&](Dim element) {
       return secure_range(operands[0].graph(), element, type.dtype);

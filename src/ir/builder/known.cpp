@@ -12,9 +12,9 @@
 namespace onnxc {
 namespace {
 
-constexpr int64_t kMostDims = 1 << 16;
+constexpr int64_t kMaxDims = 1 << 16;
 // How far to look back through operands, so that a long chain does not take quadratic time.
-constexpr int kMostSteps = 16;
+constexpr int kMaxSteps = 16;
 
 bool is_whole(DType dtype) { return is_integer(dtype) || dtype == DType::Bool; }
 
@@ -67,7 +67,7 @@ Dim bind_element(Element element) {
 }
 
 Dim element_as_dim(Element element) {
-  for (int step = 0; step < kMostSteps; ++step) {
+  for (int step = 0; step < kMaxSteps; ++step) {
     const std::optional<Element> source = source_of(element);
     if (!source) break;
     element = *source;
@@ -168,7 +168,7 @@ std::optional<Fractions> fractions_of(Value value, int steps) {
 }  // namespace
 
 std::optional<std::vector<Dim>> builder::truncated_dims(Value value) {
-  std::optional<Fractions> fractions = fractions_of(value, kMostSteps);
+  std::optional<Fractions> fractions = fractions_of(value, kMaxSteps);
   if (!fractions) return std::nullopt;
   const int64_t most = int64_t{1} << (value.dtype() == DType::F32 ? 24 : 53);
   for (const Dim dim : fractions->significands)
@@ -180,7 +180,7 @@ std::optional<std::vector<Dim>> builder::truncated_dims(Value value) {
 std::optional<std::vector<Dim>> known_dims(Value value) {
   if (const auto* known = value.as<DimsAsValue>()) return value.graph().resolve(known->elements);
   const auto* known = value.as<Constant>();
-  if (!known || !is_whole(value.dtype()) || known->tensor.size() > builder::kMostFoldedElements)
+  if (!known || !is_whole(value.dtype()) || known->tensor.size() > builder::kMaxFoldedElements)
     return std::nullopt;
   return constant_dims(known->tensor);
 }
@@ -191,9 +191,9 @@ std::vector<Dim> as_dims(Value value) {
   builder::check_dtype(is_whole(value.dtype()) && value.type().is_static(), value,
                        "integers whose number is known");
   const int64_t count = product(value.shape()).constant();
-  if (count > kMostDims)
+  if (count > kMaxDims)
     throw Error(Kind::LimitExceeded,
-                fmt::format("an operand lists {} sizes, and the limit is {}", count, kMostDims));
+                fmt::format("an operand lists {} sizes, and the limit is {}", count, kMaxDims));
   if (const auto* known = value.as<Constant>()) return to_shape(known->tensor.to_integers());
   std::vector<Dim> elements;
   elements.reserve(count);
@@ -203,7 +203,7 @@ std::vector<Dim> as_dims(Value value) {
 }
 
 std::optional<double> uniform_number(Value value) {
-  for (int step = 0; step < kMostSteps; ++step) {
+  for (int step = 0; step < kMaxSteps; ++step) {
     if (const auto* known = value.as<Constant>()) return uniform_number(known->tensor);
     const Op op = value.op();
     if (op != Op::Reshape && op != Op::Transpose && op != Op::Broadcast && op != Op::Slice) break;

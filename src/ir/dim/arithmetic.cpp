@@ -17,7 +17,7 @@ using dims::Polynomial;
 using dims::Term;
 using dims::to_dim;
 
-constexpr size_t kMostMembers = 8;
+constexpr size_t kMaxMembers = 8;
 constexpr size_t kHighestModestDegree = 3;
 constexpr int64_t kLargestModestCoefficient = 1 << 24;
 // Nested divisions merge only up to this, so that the merged dividend cannot overflow.
@@ -137,7 +137,7 @@ Dim unite(Op op, Dim a, Dim b, const Covers& covers) {
     std::erase_if(members, [&](Dim kept) { return covers(added, kept); });
     members.push_back(added);
   }
-  if (members.size() > kMostMembers) members = {a, b};
+  if (members.size() > kMaxMembers) members = {a, b};
   return intern_sorted(op, std::move(members));
 }
 

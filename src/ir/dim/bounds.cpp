@@ -12,7 +12,7 @@ namespace {
 using Op = DimParts::Op;
 
 // How many atoms one question may look into.
-constexpr int kMostOpenings = 8;
+constexpr int kMaxOpenings = 8;
 
 Range hull(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
 
@@ -73,7 +73,7 @@ class SumBounder {
     const auto age = [](const Term& term) { return can_open(term) ? term.atoms[0]->id : -1; };
     const auto newest = std::max_element(
         sum.begin(), sum.end(), [&](const Term& a, const Term& b) { return age(a) < age(b); });
-    if (variables < 2 || !can_open(*newest) || openings_ == kMostOpenings) return plain;
+    if (variables < 2 || !can_open(*newest) || openings_ == kMaxOpenings) return plain;
     ++openings_;
     const int64_t factor = newest->coefficient;
     const DimNode& atom = *newest->atoms[0];

@@ -7,9 +7,9 @@
 namespace onnxc::dims {
 namespace {
 
-constexpr size_t kMostTerms = 32;
-constexpr size_t kMostAtoms = 32;
-constexpr size_t kMostProducts = 128;  // Of terms, before like ones are collected.
+constexpr size_t kMaxTerms = 32;
+constexpr size_t kMaxAtoms = 32;
+constexpr size_t kMaxProducts = 128;  // Of terms, before like ones are collected.
 
 bool is_older(const DimNode* a, const DimNode* b) { return a->id < b->id; }
 
@@ -54,10 +54,9 @@ std::optional<Polynomial> collect_like_terms(Polynomial terms) {
   std::erase_if(result, [](const Term& term) { return term.coefficient == 0; });
   // Without the smallest integer, every coefficient can be negated.
   const auto is_unfit = [](const Term& term) {
-    return term.atoms.size() > kMostAtoms ||
-           term.coefficient == std::numeric_limits<int64_t>::min();
+    return term.atoms.size() > kMaxAtoms || term.coefficient == std::numeric_limits<int64_t>::min();
   };
-  if (result.size() > kMostTerms || std::any_of(result.begin(), result.end(), is_unfit))
+  if (result.size() > kMaxTerms || std::any_of(result.begin(), result.end(), is_unfit))
     return std::nullopt;
   return result;
 }
@@ -112,7 +111,7 @@ std::optional<Polynomial> add_multiple(Polynomial a, int64_t factor, const Polyn
 }
 
 std::optional<Polynomial> multiply(const Polynomial& a, const Polynomial& b) {
-  if (a.size() * b.size() > kMostProducts) return std::nullopt;
+  if (a.size() * b.size() > kMaxProducts) return std::nullopt;
   Polynomial products;
   for (const Term& left : a) {
     for (const Term& right : b) {
@@ -130,7 +129,7 @@ std::optional<Polynomial> divide_exactly(Polynomial dividend, const Polynomial& 
   Polynomial quotient;
   while (!dividend.empty()) {
     const std::optional<Term> term = divide_term(dividend.front(), divisor.front());
-    if (!term || quotient.size() == kMostTerms) return std::nullopt;
+    if (!term || quotient.size() == kMaxTerms) return std::nullopt;
     const std::optional<Polynomial> taken = multiply({*term}, divisor);
     if (!taken) return std::nullopt;
     std::optional<Polynomial> rest = add_multiple(std::move(dividend), -1, *taken);

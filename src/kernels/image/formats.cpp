@@ -14,9 +14,9 @@ void check_size(int64_t height, int64_t width) {
     throw Error(Kind::InvalidValue,
                 fmt::format("an image cannot be {} pixels wide and {} high", width, height));
   }
-  if (height > kMostPixels / width) {
+  if (height > kMaxPixels / width) {
     throw Error(Kind::LimitExceeded, fmt::format("the image has {}x{} pixels, and the limit is {}",
-                                                 width, height, kMostPixels));
+                                                 width, height, kMaxPixels));
   }
 }
 

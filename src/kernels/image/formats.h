@@ -12,7 +12,7 @@ namespace onnxc::image {
 
 using Bytes = std::span<const uint8_t>;
 
-inline constexpr int64_t kMostPixels = int64_t{1} << 28;
+inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 Tensor decode_bmp(Bytes file);
 Tensor decode_jpeg(Bytes file);

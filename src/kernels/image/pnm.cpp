@@ -31,7 +31,7 @@ class Reader {
     int64_t value = digit();
     while (remaining() > 0 && is_digit(file_[position_])) {
       value = (value * 10) + (byte() - '0');
-      if (value > kMostPixels) reject("PNM", "it has a number that is too large");
+      if (value > kMaxPixels) reject("PNM", "it has a number that is too large");
     }
     return value;
   }

@@ -43,7 +43,7 @@ TIFF* open(const OnDemandLibrary& library, Cursor& cursor, Message& message) {
   if (!options) reject("TIFF", "libtiff cannot start");
   ONNXC_IMPORT(library, TIFFOpenOptionsSetErrorHandlerExtR)(options.get(), on_error, &message);
   ONNXC_IMPORT(library, TIFFOpenOptionsSetWarningHandlerExtR)(options.get(), on_warning, nullptr);
-  ONNXC_IMPORT(library, TIFFOpenOptionsSetMaxSingleMemAlloc)(options.get(), 4 * kMostPixels);
+  ONNXC_IMPORT(library, TIFFOpenOptionsSetMaxSingleMemAlloc)(options.get(), 4 * kMaxPixels);
   return ONNXC_IMPORT(library, TIFFClientOpenExt)("input", "rm", &cursor, on_read, on_write,
                                                   on_seek, on_close, on_size, nullptr, nullptr,
                                                   options.get());

@@ -6,6 +6,7 @@
 
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "support/limits.h"
 
 namespace onnxc {
 namespace {

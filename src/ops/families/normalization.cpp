@@ -211,9 +211,9 @@ Value mean_variance_normalization(Node& node) {
 // For each channel, the sum of the `size` channels around it. A sum of a few slices fuses with its
 // user, which a window does not.
 Value neighbour_sums(Value x, int64_t size) {
-  constexpr int64_t kMostSlices = 16;
+  constexpr int64_t kMaxSlices = 16;
   const Dim channels = x.dim(1);
-  if (size > kMostSlices) {
+  if (size > kMaxSlices) {
     const Dim before = min((size - 1) / 2, channels);
     const Window window = {{before + 1 + min(size / 2, channels)}, {1}, {1}, {before}};
     const Shape flat = {x.dim(0), channels, product(std::span(x.shape()).subspan(2))};

@@ -6,9 +6,9 @@ namespace onnxc {
 namespace {
 
 Dim block_side(const Node& node) {
-  constexpr int64_t kMostSide = int64_t{1} << 24;  // Its square is an extent.
+  constexpr int64_t kMaxSide = int64_t{1} << 24;  // Its square is an extent.
   const int64_t side = node.positive("blocksize");
-  if (side > kMostSide) Node::reject("blocksize", "is larger than any image");
+  if (side > kMaxSide) Node::reject("blocksize", "is larger than any image");
   return side;
 }
 

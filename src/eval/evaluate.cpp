@@ -6,6 +6,7 @@
 #include "ir/dim_value.h"
 #include "kernels/library.h"
 #include "support/interruption.h"
+#include "support/memory.h"
 #include "tensor/stack.h"
 
 namespace onnxc {
@@ -154,7 +155,7 @@ class Run {
       go_on = scalar_of(results[0]) != 0;
       const std::span<const Datum> stacked = std::span(results).subspan(1 + carried_count);
       stacks.resize(stacked.size());
-      for (size_t i = 0; i < stacked.size(); ++i) stacks[i].push_back(stacked[i]);
+      for (size_t i = 0; i < stacked.size(); ++i) append_checked(stacks[i], stacked[i]);
       results.resize(1 + carried_count);
       results.erase(results.begin());
       carried = std::move(results);

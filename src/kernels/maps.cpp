@@ -5,6 +5,7 @@
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "kernels/tables.h"
+#include "support/memory.h"
 
 namespace onnxc {
 namespace {
@@ -46,6 +47,7 @@ std::vector<Datum> run_zip(std::span<const Datum> operands, const Attributes&) {
   const Tensor& keys = operands[1].tensor();
   check_tables(keys.extents() == Extents{rows.extents()[1]});
   std::vector<Datum> maps;
+  reserve_checked(maps, rows.extents()[0]);
   for (int64_t row = 0; row < rows.extents()[0]; ++row) {
     Tensor values = Tensor::uninitialized(DType::F32, keys.extents());
     copy_elements(values, 0, rows, row * keys.size(), keys.size());

@@ -7,6 +7,7 @@
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "support/checked.h"
+#include "support/memory.h"
 #include "tensor/stack.h"
 
 namespace onnxc {
@@ -46,6 +47,14 @@ int64_t position_in(const Datum& operand, int64_t length, bool end_allowed = fal
                .expected = last < 0 ? "" : fmt::format("{} to {}", -length, last)});
 }
 
+// With room for one more.
+std::vector<Datum> copied(std::span<const Datum> items) {
+  std::vector<Datum> copy;
+  reserve_checked(copy, std::ssize(items) + 1);
+  copy.assign(items.begin(), items.end());
+  return copy;
+}
+
 std::vector<Type> infer_empty(std::span<const Type>, const Attributes& attributes) {
   return {vacant_container({Container::Sequence}, dtype_attribute(attributes, "dtype"))};
 }
@@ -72,7 +81,7 @@ std::vector<Datum> run_insert(std::span<const Datum> operands, const Attributes&
   const int64_t position =
       operands.size() > 2 ? position_in(operands[2], length, /*end_allowed=*/true) : length;
   if (position == length) return {operands[0].appended(operands[1])};
-  std::vector<Datum> items(old.begin(), old.end());
+  std::vector<Datum> items = copied(old);
   items.insert(items.begin() + position, operands[1]);
   return {Datum::sequence(std::move(items))};
 }
@@ -98,7 +107,7 @@ std::vector<Datum> run_erase(std::span<const Datum> operands, const Attributes&)
   const std::span<const Datum> old = operands[0].items();
   if (old.empty()) throw Error(Kind::IndexOutOfRange, "cannot erase from an empty sequence");
   const int64_t length = std::ssize(old);
-  std::vector<Datum> items(old.begin(), old.end());
+  std::vector<Datum> items = copied(old);
   items.erase(items.begin() +
               (operands.size() > 1 ? position_in(operands[1], length) : length - 1));
   return {Datum::sequence(std::move(items))};
@@ -132,7 +141,9 @@ std::vector<Type> infer_split(std::span<const Type> operands, const Attributes& 
 std::vector<int64_t> even_lengths(int64_t extent, int64_t length) {
   if (length <= 0)
     throw Error(Kind::InvalidValue, fmt::format("cannot split into parts of {} elements", length));
-  std::vector<int64_t> lengths(extent / length, length);
+  std::vector<int64_t> lengths;
+  reserve_checked(lengths, (extent / length) + 1);
+  lengths.assign(extent / length, length);
   if (extent % length != 0) lengths.push_back(extent % length);
   return lengths;
 }
@@ -180,7 +191,7 @@ std::vector<Datum> run_split(std::span<const Datum> operands, const Attributes& 
   without_axis.erase(without_axis.begin() + axis);
 
   std::vector<Datum> items;
-  items.reserve(lengths.size());
+  reserve_checked(items, std::ssize(lengths));
   int64_t start = 0;
   for (const int64_t length : lengths) {
     const Tensor part = part_of(x, axis, start, length);

@@ -17,8 +17,12 @@ Integers window_attribute(const Node& node, std::string_view name, size_t count,
                             values.size(), count));
   }
   for (const int64_t value : values) {
-    if (value < least || value > kMaxValue)
-      Node::reject(name, fmt::format("must be from {} to {}, but has {}", least, kMaxValue, value));
+    if (value < least)
+      Node::reject(name, fmt::format("must be at least {}, but has {}", least, value));
+    if (value > kMaxValue) {
+      throw Error(Kind::LimitExceeded, fmt::format("attribute '{}' has {}, and the limit is {}",
+                                                   name, value, kMaxValue));
+    }
   }
   return values;
 }

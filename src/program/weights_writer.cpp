@@ -24,6 +24,17 @@ Recipes first_batch(Recipes recipes) {
   return recipes.first(count);
 }
 
+int64_t largest_buffered_batch(Recipes recipes) {
+  int64_t largest = 0;
+  while (!recipes.empty()) {
+    const Recipes batch = first_batch(recipes);
+    recipes = recipes.subspan(batch.size());
+    const int64_t bytes = end_of(batch.back()) - batch.front().offset;
+    if (bytes <= kLargestBufferedWeight) largest = std::max(largest, bytes);
+  }
+  return largest;
+}
+
 void fill_batch(ThreadPool& pool, Recipes batch, std::byte* buffer) {
   const auto place = [&](int64_t offset) { return buffer + (offset - batch.front().offset); };
   for (size_t i = 1; i < batch.size(); ++i) {
@@ -39,7 +50,7 @@ void fill_batch(ThreadPool& pool, Recipes batch, std::byte* buffer) {
 
 void write_weights(AtomicFile& file, Recipes recipes) {
   ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
-  Tensor buffer = Tensor::uninitialized(DType::U8, {kLargestBufferedWeight});
+  Tensor buffer = Tensor::uninitialized(DType::U8, {largest_buffered_batch(recipes)});
   for (int64_t written = 0; !recipes.empty();) {
     const Recipes batch = first_batch(recipes);
     recipes = recipes.subspan(batch.size());

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "support/checked.h"
+#include "support/memory.h"
 #include "tensor/stack.h"
 
 namespace onnxc {
@@ -28,7 +29,7 @@ void Stacker::append(const Holding& item) {
   }
   check_fit(item);
   if (item_bytes_ == 0) {
-    others_.push_back(item.datum().tensor());
+    append_checked(others_, item.datum().tensor());
   } else {
     if (count_ == capacity_) grow();
     std::memcpy(block_.mutable_bytes() + (count_ * item_bytes_), item.data(), item_bytes_);

@@ -18,14 +18,19 @@ namespace {
 
 constexpr const char* kEntry = "run_main_graph";
 
-// The interface has no options, and OpenMP's variable is what its users set.
-int threads_from_environment() {
-  const char* value = ::secure_getenv("OMP_NUM_THREADS");
-  return parse_number<int>(value == nullptr ? "" : value).value_or(0);
+// The interface has no options. For threads, OpenMP's variable is what its users set.
+RunOptions options_from_environment() {
+  const char* threads = ::secure_getenv("OMP_NUM_THREADS");
+  RunOptions options = {.threads =
+                            parse_number<int>(threads == nullptr ? "" : threads).value_or(0)};
+  if (const char* seconds = ::secure_getenv("ONNXC_TIMEOUT");
+      seconds != nullptr && *seconds != '\0')
+    options.timeout = Setting{"ONNXC_TIMEOUT", seconds}.number();
+  return options;
 }
 
 const Session& session() {
-  static const Session kSession(load_own_program(), {.threads = threads_from_environment()});
+  static const Session kSession(load_own_program(), options_from_environment());
   return kSession;
 }
 

@@ -22,9 +22,20 @@ constexpr int64_t kMiB = int64_t{1} << 20;
 constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 constexpr int64_t kKeptFree = 4 * kMiB;  // For all that no claim covers, such as the message.
 constexpr int64_t kMaxCredit = 256 * kMiB;
+constexpr int64_t kBookkeeping = 256;  // What even an empty block costs, with its owner.
 
 std::atomic<int64_t> claimed_in_large_blocks = 0;
 thread_local int64_t credit = 16 * kMiB;
+
+std::optional<int64_t> users_limit() {
+  const char* setting = std::getenv("ONNXC_MEMORY_MB");
+  if (setting == nullptr || *setting == '\0') return std::nullopt;
+  const std::optional<int64_t> limit = parse_number<int64_t>(setting);
+  if (limit && *limit > 0) return saturating_multiply(*limit, kMiB);
+  throw Error({.kind = Kind::BadArgument,
+               .message = fmt::format("ONNXC_MEMORY_MB cannot be '{}'", setting),
+               .expected = "a whole number of mebibytes, such as 2000"});
+}
 
 // The system counts a block only once it is touched.
 int64_t room_left() {
@@ -32,10 +43,8 @@ int64_t room_left() {
   const int64_t touched =
       (number_after(status, "RssAnon:").value_or(0) + number_after(status, "VmSwap:").value_or(0)) *
       1024;
-  const char* setting = std::getenv("ONNXC_MEMORY_MB");
-  const std::optional<int64_t> limit = parse_number<int64_t>(setting != nullptr ? setting : "");
-  const int64_t available =
-      limit && *limit > 0 ? saturating_multiply(*limit, kMiB) - touched : available_memory();
+  const std::optional<int64_t> limit = users_limit();
+  const int64_t available = limit ? *limit - touched : available_memory();
   return std::max<int64_t>(
       available - std::max<int64_t>(claimed_in_large_blocks - touched, 0) - kKeptFree, 0);
 }
@@ -59,12 +68,13 @@ int64_t available_memory(const std::string& root) {
 }
 
 MemoryClaim::MemoryClaim(int64_t bytes) {
-  if (bytes > credit) {
+  const int64_t cost = saturating_add(bytes, kBookkeeping);
+  if (cost > credit) {
     const int64_t room = room_left();
-    if (bytes > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
-    credit = bytes + std::min((room - bytes) / 8, kMaxCredit);
+    if (cost > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
+    credit = cost + std::min((room - cost) / 8, kMaxCredit);
   }
-  credit -= bytes;
+  credit -= cost;
   if (bytes >= kMiB) claimed_in_large_blocks += counted_bytes_ = bytes;
 }
 

@@ -3,6 +3,10 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
+#include <vector>
+
+#include "support/checked.h"
 
 namespace onnxc {
 
@@ -23,6 +27,19 @@ class MemoryClaim {
  private:
   int64_t counted_bytes_ = 0;
 };
+
+// For lists whose length a model decides. Both throw Kind::OutOfMemory.
+template <class T>
+void reserve_checked(std::vector<T>& items, int64_t count) {
+  const MemoryClaim claim(saturating_multiply(count, sizeof(T)));
+  items.reserve(count);
+}
+
+template <class T>
+void append_checked(std::vector<T>& items, T item) {
+  if (items.size() == items.capacity()) reserve_checked(items, (2 * std::ssize(items)) + 1);
+  items.push_back(std::move(item));
+}
 
 [[noreturn]] void fail_to_allocate(int64_t bytes);
 

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "support/diagnostic.h"
+#include "support/memory.h"
 
 namespace onnxc {
 
@@ -53,7 +54,9 @@ Datum Datum::appended(Datum item) const {
   std::shared_ptr<Items> target = items_;
   size_t expected = item_count_;
   if (count > target->slots.size() || !target->claimed.compare_exchange_strong(expected, count)) {
-    std::vector<Datum> slots(items().begin(), items().end());
+    std::vector<Datum> slots;
+    reserve_checked(slots, 2 * static_cast<int64_t>(count));
+    slots.assign(items().begin(), items().end());
     slots.resize(2 * count);
     target = std::make_shared<Items>(std::move(slots), count);
   }

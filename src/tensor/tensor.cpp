@@ -31,6 +31,7 @@ MemoryClaim claim_for(DType dtype, const Extents& extents) try {
                                             : byte_size(dtype, elements));
 } catch (const Error& error) {
   Diagnostic diagnostic = error.diagnostics().front();
+  if (diagnostic.kind == Kind::BadArgument) throw;
   diagnostic.message += " for " + describe(dtype, extents);
   throw Error(std::move(diagnostic));
 }

@@ -19,6 +19,7 @@ from harness.oracle import node_model
 from harness.small_models import (
     by_onnx_runtime,
     dense,
+    endless,
     identity,
     parse,
     random,
@@ -169,6 +170,16 @@ def test_wrong_inputs_are_named(dense_so, capfd):
         assert saying in capfd.readouterr().err
     assert library.c.run_main_graph(None) is None
     assert_is_dense(dense_so)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "saying"), [("0.05", "'forever'"), ("soon", "'ONNXC_TIMEOUT' cannot be 'soon'")]
+)
+def test_a_timeout_stops_an_endless_loop(seconds, saying, tmp_path, monkeypatch, capfd):
+    library, x = Library(emit(endless(), tmp_path)), random(4)
+    monkeypatch.setenv("ONNXC_TIMEOUT", seconds)
+    assert library.run(library.tensor(x)) is None
+    assert saying in capfd.readouterr().err
 
 
 def test_strings_and_patterns(tmp_path):

@@ -65,12 +65,26 @@ def doubling_calls(depth):
     return calling([["call", "call"]] * depth + [["Abs"]])
 
 
+def long_stride(stride):
+    x, b = X.reshape(1, 1, 2), Builder()
+    result = b("MaxPool", "x", kernel_shape=[1], strides=[stride])
+    return b.model({"x": x}, result), {"x": x}, [x[..., :1]]
+
+
+def long_axis(size):
+    b = Builder()
+    result = b("Shape", b("Expand", "x", np.array([size, 2])))
+    return b.model({"x": X}, b("Cast", result, to=FLOAT)), {"x": X}, [np.float32([size, 2])]
+
+
 # A maker of models, a size that is taken, the first that is not, and what the refusal says.
 LIMITS = {
     "declared-rank": (declared_rank, 32, 33, "rank 33, and the limit is 32"),
     "constant-rank": (constant_rank, 32, 33, "rank 33, and the limit is 32"),
     "computed-rank": (computed_rank, 32, 33, "rank 33, and the limit is 32"),
     "rank-at-run-time": (rank_at_run_time, 32, 33, "rank 33, and the limit is 32"),
+    "stride": (long_stride, 2**31 - 1, 2**31, "the limit is 2147483647"),
+    "dimension": (long_axis, 2**48, 2**48 + 1, "the limit is 2^48"),
     "nested-calls": (nested_calls, 100, 101, "nest more than 100 deep"),
     "expansion": (doubling_calls, 10, 19, "expand to more than 1048576 nodes"),
 }

@@ -132,6 +132,40 @@ def test_a_loop_that_grows_a_little_at_a_time_is_stopped_too(tmp_path):
     assert_refused("run", *flags, saying=["out-of-memory"], under=["env", "ONNXC_MEMORY_MB=200"])
 
 
+LISTS = {
+    "sequence": """e = SequenceEmpty()
+        s = Loop<body = body (int64 i, bool go, seq(float[0]) a) => (bool on, seq(float[0]) b) {
+            on = Identity(go)  b = SequenceInsert(a, x)
+        }>("", "", e)
+        y = SequenceLength(s)""",
+    "trips": """y = Loop<body = body (int64 i, bool go) => (bool on, float[0] t) {
+            on = Identity(go)  t = Identity(x)
+        }>("", "")""",
+    "parts": "wide = Expand(x, size)  s = SplitToSequence(wide)  y = SequenceLength(s)",
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("growth", LISTS)
+def test_long_lists_of_empty_tensors_count(growth, mode, tmp_path):
+    model = saved(tmp_path, f"g (float[0] x, int64[2] size) => (y) {{ {LISTS[growth]} }}")
+    flags = [model, "--input=0xf32=0", "--input=2xi64=9000000 0", *MODES[mode]]
+    assert_refused("run", *flags, saying=["out-of-memory"], under=["env", "ONNXC_MEMORY_MB=200"])
+
+
+def test_a_limit_on_memory_that_is_no_number_is_refused(tmp_path):
+    flags = [saved(tmp_path, SQUARES), "--input=5000x1xf32=1"]
+    saying = ["bad-argument", "ONNXC_MEMORY_MB cannot be '100M'"]
+    assert_refused("run", *flags, saying=saying, under=["env", "ONNXC_MEMORY_MB=100M"])
+
+
+@pytest.mark.unsanitized(reason="ASan's own memory is over the limit")
+def test_a_small_program_is_written_in_little_memory(tmp_path):
+    model, program = save(dense(), tmp_path / "dense.onnx"), tmp_path / "dense.oxc"
+    run(ONNXC, "compile", model, "-o", program, env={"ONNXC_MEMORY_MB": 100})
+    onnxc("run", program, "--input=3x37xf32=1")
+
+
 @pytest.mark.parametrize("growth", ["StringConcat(a, a)", "Concat<axis = 0>(a, a)"])
 def test_the_contents_of_strings_count(growth, tmp_path):
     graph = f"""g (int64 n) => (y) <string[1] s = {{"{"a" * 999}"}}> {{

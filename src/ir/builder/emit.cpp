@@ -10,13 +10,17 @@
 namespace onnxc::builder {
 namespace {
 
+static_assert(kMaxExtent == int64_t{1} << 48);
+constexpr const char* kTooLarge =
+    "a tensor of shape {} is too large: the limit is 2^48 along an axis, and 2^63 - 1 elements";
+
 void check_size(const Shape& shape) {
   check_rank(shape.size());
   int64_t count = std::find(shape.begin(), shape.end(), Dim(0)) == shape.end() ? 1 : 0;
   for (const Dim dim : shape) {
     if (!dim.is_constant()) continue;
     if (dim.constant() > kMaxExtent || __builtin_mul_overflow(count, dim.constant(), &count))
-      throw Error(Kind::LimitExceeded, "a tensor of shape " + to_string(shape) + " is too large");
+      throw Error(Kind::LimitExceeded, fmt::format(kTooLarge, to_string(shape)));
   }
 }
 
@@ -103,8 +107,7 @@ void require_extents(Graph& graph, const Shape& shape) {
       require(graph, at_least(dim, 0), Kind::ShapeMismatch,
               "the shape {} has the negative dimension {}", {shape, dim});
     if (dims::is_wild(dim))
-      require(graph, at_most(dim, kMaxExtent), Kind::LimitExceeded,
-              "a tensor of shape {} is too large", {shape});
+      require(graph, at_most(dim, kMaxExtent), Kind::LimitExceeded, kTooLarge, {shape});
   }
 }
 

@@ -36,7 +36,7 @@ void require_amounts(Graph& graph, const Shape& amounts) {
   for (const Dim amount : amounts) {
     if (dims::is_wild(amount))
       require(graph, at_least(amount, -kMaxExtent) && at_most(amount, kMaxExtent),
-              Kind::LimitExceeded, "a padding of {} is too large", {amount});
+              Kind::LimitExceeded, "a padding of {} is too large: the limit is 2^48", {amount});
   }
 }
 

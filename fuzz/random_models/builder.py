@@ -13,7 +13,17 @@ from onnx import helper, numpy_helper
 from random_models.case import Array, Case, Tensors
 from random_models.numbers import F32, F64, FLOATS, I64, DType, Numbers
 from random_models.operators import keeps_bits
-from random_models.sizes import Dynamic, Shape, Size, extents, is_static, least, most, product
+from random_models.sizes import (
+    Dynamic,
+    Shape,
+    Size,
+    extents,
+    in_run,
+    is_static,
+    least,
+    most,
+    product,
+)
 
 MOST_ELEMENTS = 6000
 """Recipes start from values of up to this size, and may make them a few times larger."""
@@ -125,6 +135,11 @@ class Builder(random.Random):
         if make is None:
             self._scopes[0].pool.append(value)
         return value
+
+    def in_each_run(self, dtype: DType, shape: Shape, size: Size) -> Value:
+        """An input whose elements all equal `size`."""
+        numbers = (in_run(size, run) for run in (0, 1))
+        return self.input(dtype, shape, lambda sizes: np.full(sizes, next(numbers), dtype))
 
     def given(self, dtype: DType, shape: Shape, make: Callable[[tuple[int, ...]], Array]) -> Value:
         """A constant or an input."""
@@ -279,7 +294,7 @@ class Builder(random.Random):
     def _note_arithmetic(self, node: onnx.NodeProto) -> None:
         names = [*node.input, *(out.name for each in node.attribute for out in each.g.output)]
         dtypes = [self._arithmetic.get(name, F64) for name in names]
-        if not keeps_bits(node) and node.op_type != "Cast":
+        if not keeps_bits(node) and not node.op_type.startswith("Cast"):
             dtypes += [self._dtypes[name] for name in (*names, *node.output) if name]
         narrowest = min((F64, *(d for d in dtypes if d in FLOATS)), key=lambda d: d.itemsize)
         self._arithmetic.update(dict.fromkeys(node.output, narrowest))

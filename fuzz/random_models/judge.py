@@ -130,12 +130,25 @@ def rounds_otherwise(alone: Case, theirs: Tensors) -> bool:
     return any(distance(theirs[name], ours[name]).any() for name in floats)
 
 
+def fault_in_whole_model(case: Case, found: list[Difference]) -> str:
+    """A node alone has static shapes. Within the model, the evaluator must compute it alike."""
+    inputs = case.runs[found[0].run]
+    (ours,) = engines.evaluate(with_every_result(case), [inputs])
+    outputs = {each.name: each.expected for each in found if each.name in ours}
+    left = differences(case, [ours], [outputs])
+    for alone in nodes_alone(case, inputs | ours):
+        left = left or differences_at(alone, ours)
+    return f"the evaluator differs from itself on a node alone: {left[0]}" if left else ""
+
+
 def compare_node_by_node(case: Case, found: list[Difference], reasons: set[str]) -> str:
     """Explains ONNX Runtime's differences in one run, or gives the first fault.
 
     Each node is evaluated on the operands that it had there. A difference must follow from a node
-    that differs so, because a node alone has static shapes, and misses faults in dynamic ones.
+    that differs so.
     """
+    if fault := fault_in_whole_model(case, found):
+        return fault
     inputs = case.runs[found[0].run]
     (theirs,) = engines.run_in_onnx_runtime(with_every_result(case), [inputs])
     excused: set[str] = set()

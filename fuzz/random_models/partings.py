@@ -49,7 +49,11 @@ class Parting:
 
 PARTINGS = (
     Parting("the code of NaN", names("QuantizeLinear"), has_nan),
-    Parting("a range that is not finite", names("DynamicQuantizeLinear"), is_not_finite),
+    Parting(
+        "a range that is not finite",
+        names("DynamicQuantizeLinear DynamicQuantizeMatMul"),
+        is_not_finite,
+    ),
     Parting(
         "where NaN stands in an order",
         names("""
@@ -58,7 +62,9 @@ PARTINGS = (
         """),
         has_nan,
     ),
-    Parting("it clamps NaN away", names("GRU LSTM LogSoftmax RNN"), is_not_finite),
+    Parting(
+        "it clamps NaN away", names("GroupQueryAttention GRU LSTM LogSoftmax RNN"), is_not_finite
+    ),
     Parting(
         "whether a zero weight or a mask hides what is not finite",
         names("Attention ConvTranspose Det DFT GridSample MultiHeadAttention Resize"),

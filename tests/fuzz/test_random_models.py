@@ -9,10 +9,12 @@ import numpy as np
 import onnx
 import pytest
 
+from random_models import engines
 from random_models.comparison import compare
 from random_models.engines import PlantedFault
 from random_models.generate import FEWEST_NODES, MOST_NODES, generate
 from random_models.generators import KERNEL_NAMES
+from random_models.judge import judge
 from random_models.numbers import F32
 from random_models.operators import with_inner_nodes
 from random_models.reduction import reduce
@@ -42,6 +44,30 @@ def test_a_planted_miscompile_is_caught(generator, kind):
     _, verdict = first_failure(PlantedFault(generator, kind))
     assert verdict.failure.startswith("compiled code differs from the evaluator")
     assert generator in verdict.generators
+
+
+@pytest.mark.parametrize("spoil", [lambda y: 2 * y + 1000, lambda y: y[..., :-1]])
+def test_a_fault_at_dynamic_sizes_that_the_evaluator_shares_is_caught(spoil, monkeypatch):
+    sound, spoilt = engines.evaluate, set()
+
+    def evaluate(model, runs):
+        results, name = sound(model, runs), case.model.graph.output[0].name
+        for inputs, result in zip(runs, results, strict=True):
+            y = result.get(name) if inputs is case.runs[1] else None
+            if y is not None and y.dtype == F32 and y.ndim and y.size and (abs(y) < 100).all():
+                result[name] = spoil(y)
+                spoilt.add(seed)
+        return results
+
+    monkeypatch.setattr(engines, "evaluate", evaluate)
+    monkeypatch.setattr(
+        engines, "compile_model", lambda model, *_: (lambda run: evaluate(model, [run])[0], [])
+    )
+    for seed in range(100):
+        if len((case := generate(seed)).runs) == 2:
+            verdict = judge(case, None)
+            assert seed not in spoilt or verdict.failure or verdict.refusal, seed
+    assert len(spoilt) > 10
 
 
 def test_a_failure_is_reduced(tmp_path):

@@ -86,7 +86,9 @@ def unary(g: Builder) -> None:
 
 def within_domain(g: Builder) -> None:
     x = g.pick(ranks=RANKS)
-    op = g.choice(("Log", "Sqrt", "Reciprocal", "Acosh", "Asin", "Acos", "Atanh", "Tan", "Sinh"))
+    op = g.choice(
+        ("Log", "Sqrt", "Reciprocal", "Acosh", "Asin", "Acos", "Atanh", "Tan", "Sinh", "Cosh")
+    )
     if op in ("Log", "Sqrt", "Reciprocal", "Acosh"):
         g.op(op, g.op("Add", g.op("Abs", x), scalar(F32, 1.5 if op == "Acosh" else 0.1)))
     else:
@@ -185,6 +187,21 @@ def cast(g: Builder) -> None:
     y = g.op("Cast", x, to=onnx_type(to), dtype=to, hidden=to == BF16)
     if to == BF16 or g.chance(0.25):
         g.op("Cast", y, to=onnx_type(F32), dtype=F32)
+    elif g.chance(0.05):
+        g.op("CastLike", y, scalar(F32, 0), dtype=F32)
+
+
+def newest(g: Builder) -> None:
+    g.opset = 29
+    x, kind = g.pick(ranks=RANKS), g.randrange(4)
+    if kind == 0:
+        g.op(g.choice(("SwiGLU", "GeGLU")), x, of_shape(g, x.shape))
+    elif kind == 1:
+        g.op("Expm1", x)
+    elif kind == 2:
+        g.op("Log1p", g.op("Abs", x))
+    else:  # An input, since the bits of a computed NaN are open.
+        g.op("BitCast", g.input(F32, x.shape), to=onnx_type(I32), dtype=I32)
 
 
 def epilogue(g: Builder, y: Value, channel_axis: int) -> Value:
@@ -214,4 +231,5 @@ RECIPES: Recipes = {
     logic: 0.8,
     bitwise: 0.8,
     cast: 4,
+    newest: 0.15,
 }

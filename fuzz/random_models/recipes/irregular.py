@@ -18,6 +18,14 @@ def fourier(g: Builder) -> None:
     g.op("DFT", x, shape=(batch, length, 2))
 
 
+def short_time_fourier(g: Builder) -> None:
+    batch, length, step = g.size((1, 2), 1), g.choice((4, 8, 12)), g.randint(1, 5)
+    samples, op = g.long_size(2, 30) + length, g.choice(("HammingWindow", "BlackmanWindow"))
+    window = g.op(op, scalar(I64, length), dtype=F32, shape=(length,))
+    shape = (batch, (samples - length) // step + 1, length // 2 + 1, 2)
+    g.op("STFT", of_shape(g, (batch, samples, 1)), scalar(I64, step), window, shape=shape)
+
+
 def determinant(g: Builder) -> None:
     batch, side = g.size(at_least=1), g.randint(1, 4)
     g.op("Det", of_shape(g, (batch, side, side)), shape=(batch,))
@@ -93,6 +101,7 @@ def regressor(g: Builder) -> None:
 
 RECIPES: Recipes = {
     fourier: 0.15,
+    short_time_fourier: 0.05,
     determinant: 0.1,
     suppress_boxes: 0.1,
     noise: 0.15,

@@ -165,13 +165,6 @@ def dynamic_quantisation(g: Builder) -> None:
     g.op("Mul", g.op("Cast", g.hide(sums), to=1, dtype=F32, hidden=True), scale)
 
 
-def contrib_arithmetic(g: Builder) -> None:
-    x = g.pick(BYTES)
-    a, b, out = (coding(g, x.dtype, step, exact=False) for step in (1 / 32, 1 / 32, 1 / 16))
-    operands = (x, a.scale, a.zero, of_shape(g, x.shape, x.dtype), b.scale, b.zero)
-    g.op("com.microsoft:" + g.choice(("QLinearAdd", "QLinearMul")), *operands, out.scale, out.zero)
-
-
 def coded_matrix(g: Builder) -> None:
     """Weights that stay packed."""
     block, columns, dtype = (
@@ -244,7 +237,6 @@ RECIPES: Recipes = {
     matmul: 1,
     convolution: 1,
     dynamic_quantisation: 0.2,
-    contrib_arithmetic: 0.2,
     coded_matrix: 0.35,
     block_weights: 0.25,
     pack: 0.05,

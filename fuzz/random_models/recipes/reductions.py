@@ -33,6 +33,8 @@ def reduce(g: Builder) -> None:
         ops = ["ReduceSum"]
     if x.dtype == F32 and g.chance(0.08):  # Factors near 1 keep a product finite.
         x, ops = g.op("Clip", x, scalar(F32, 0.99), scalar(F32, 1.01)), ["ReduceProd"]
+    elif x.dtype == F32 and len(ops) > 1 and g.chance(0.04):
+        x, ops = g.op("Abs", x), ["ReduceLogSum"]
     reduce_over(g, g.choice(ops), x, some_axes(g, x), g.flag(0.6))
 
 
@@ -115,7 +117,11 @@ def channel_norm(g: Builder) -> None:
 
 def running_total(g: Builder) -> None:
     x = g.pick((F32, F64, I32, I64), may_be_empty=True)
-    g.op("CumSum", x, scalar(I64, g.axis(x)), exclusive=g.flag(0.3), reverse=g.flag(0.3))
+    op = "CumSum"
+    if x.dtype == F32 and g.chance(0.1):
+        g.opset = max(g.opset, 26)
+        x, op = g.op("Clip", x, scalar(F32, 0.99), scalar(F32, 1.01)), "CumProd"
+    g.op(op, x, scalar(I64, g.axis(x)), exclusive=g.flag(0.3), reverse=g.flag(0.3))
 
 
 def position_of_extreme(g: Builder) -> None:

@@ -1,10 +1,12 @@
 """Attention and recurrences."""
 
-from random_models.builder import Builder
+import numpy as np
+
+from random_models.builder import Builder, Operand
 from random_models.numbers import BOOL, F32, I32
 from random_models.recipes import Recipes
 from random_models.recipes.operands import of_shape, scalar, thinned, transpose, weights
-from random_models.sizes import least
+from random_models.sizes import least, most
 
 LENGTHS = (1, 1, 2, 5, 7, 16, 19, 33)
 HEAD_SIZES = (2, 4, 8, 10, 16, 32)
@@ -34,6 +36,39 @@ def multi_head_attention(g: Builder) -> None:
     width = heads * g.choice(HEAD_SIZES)
     operands = [of_shape(g, (batch, n, width)) for n in (g.size(LENGTHS, 1), keys, keys)]
     g.op("com.microsoft:MultiHeadAttention", *operands, num_heads=heads)
+
+
+def projected_attention(g: Builder) -> None:
+    batch, heads, length = g.randint(1, 2), g.choice((1, 2, 4)), g.size(LENGTHS, 1)
+    width = heads * g.choice(HEAD_SIZES[:4])
+    x, w = of_shape(g, (batch, length, width)), weights(g, (width, 3 * width), width)
+    ends = g.numbers.integers(I32, (batch,), 1, least(length)) if g.chance(0.5) else None
+    operands = (x, w, weights(g, (3 * width,), 4), ends)
+    g.op("com.microsoft:Attention", *operands, num_heads=heads, unidirectional=g.flag())
+
+
+def grouped_attention(g: Builder) -> None:
+    """A prompt, or tokens that follow a cache."""
+    shared, width, length = g.randint(1, 2), g.choice((16, 32)), g.size(LENGTHS[:6], 1)
+    heads, held = shared * g.randint(1, 3), g.size(LENGTHS, 1) if g.chance(0.6) else 0
+    batch, total = g.randint(1, 2) if length == 1 or held == 0 else 1, held + length
+    q, k, v = (of_shape(g, (batch, length, n * width)) for n in (heads, shared, shared))
+    past = [of_shape(g, (batch, shared, held, width)) if held else None for _ in "kv"]
+    lasts, totals = (g.in_each_run(I32, s, total + n) for s, n in (((batch,), -1), ((), 0)))
+    operands: list[Operand] = [q, k, v, *past, lasts, totals]
+    if rotates := g.flag():
+        angles = g.numbers.normal(F32, (most(total), width // 2))
+        operands += [np.cos(angles), np.sin(angles)]
+    g.node(
+        "com.microsoft:GroupQueryAttention",
+        operands,
+        [(F32, q.shape), *[(F32, (batch, shared, total, width))] * 2],
+        num_heads=heads,
+        kv_num_heads=shared,
+        do_rotary=rotates,
+        rotary_interleaved=g.flag(0.3),
+        local_window_size=g.choice((-1, -1, 3)),
+    )
 
 
 def rotary_embedding(g: Builder) -> None:
@@ -68,6 +103,8 @@ def recurrence(g: Builder) -> None:
 RECIPES: Recipes = {
     attention: 0.5,
     multi_head_attention: 0.1,
+    projected_attention: 0.1,
+    grouped_attention: 0.25,
     rotary_embedding: 0.15,
     recurrence: 0.2,
 }

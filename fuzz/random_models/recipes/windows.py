@@ -173,8 +173,40 @@ def pool(g: Builder) -> None:
     elif kind < 0.87:
         g.op("LpPool", x, shape=shape, **attributes)
     else:
-        op = g.choice(("GlobalAveragePool", "GlobalMaxPool"))
+        op = g.choice(("GlobalAveragePool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"))
         g.op(op, x, shape=(*x.shape[:2], *[1] * (x.rank - 2)))
+
+
+def unpool(g: Builder) -> None:
+    x = plane(g)
+    sizes = [g.randint(1, min(least(size), 3)) for size in x.shape[2:]]
+    shape = Window(sizes, sizes, [1, 1], [0] * 4).result(x)
+    attributes: dict[str, Any] = {"kernel_shape": sizes, "strides": sizes}
+    pooled = g.node("MaxPool", [x], [(F32, shape), (I64, shape)], hidden=True, **attributes)
+    g.op(
+        "MaxUnpool", *pooled, g.op("Shape", x, dtype=I64, hidden=True), shape=x.shape, **attributes
+    )
+
+
+def columns_to_image(g: Builder) -> None:
+    sizes = (g.size((1, 2), 1), g.randint(1, 5), g.randint(1, 9), g.randint(1, 9))
+    like = Value("", F32, sizes)
+    window = window_over(g, like)
+    x = of_shape(
+        g, (sizes[0], sizes[1] * math.prod(window.sizes), product(window.result(like)[2:]))
+    )
+    attributes: dict[str, Any] = window.attributes() | {"kernel_shape": None}
+    g.op("Col2Im", x, list(sizes[2:]), window.sizes, shape=sizes, **attributes)
+
+
+def deformable_convolution(g: Builder) -> None:
+    x = of_shape(g, (g.randint(1, 2), g.randint(1, 4), g.size(range(1, 7), 1), g.randint(1, 6)))
+    window, filters = window_over(g, x), g.randint(1, 5)
+    taps, shape = math.prod(window.sizes), (filters, x.shape[1], *window.sizes)
+    offsets = weights(g, window.result(x, 2 * taps))
+    mask = weights(g, window.result(x, taps)) if g.chance(0.5) else None
+    operands = (x, weights(g, shape, product(shape[1:])), offsets, weights(g, (filters,)), mask)
+    g.op("DeformConv", *operands, shape=window.result(x, filters), **window.attributes())
 
 
 def plane(g: Builder) -> Value:
@@ -205,6 +237,9 @@ def sample(g: Builder) -> None:
     x, h, w = plane(g), g.randint(1, 4), g.randint(1, 5)
     if g.chance(0.6):
         grid = g.given(F32, (x.shape[0], h, w, 2), lambda s: g.numbers.uniform(F32, s, -1.3, 1.3))
+        if g.chance(0.3) and isinstance(x.shape[0], int):
+            operands = (weights(g, (x.shape[0], 2, 3), 3), [x.shape[0], 1, h, w])
+            grid = g.op("AffineGrid", *operands, shape=grid.shape, hidden=True)
         outside = g.choice(("zeros", "border", "reflection"))
         mode, shape = g.choice(("linear", "nearest")), (*x.shape[:2], h, w)
         g.op(
@@ -236,7 +271,10 @@ RECIPES: Recipes = {
     parallel_convolutions: 0.2,
     grouped_convolution: 0.7,
     transposed_convolution: 0.4,
+    deformable_convolution: 0.05,
+    columns_to_image: 0.1,
     pool: 1.6,
+    unpool: 0.1,
     resize: 0.5,
     sample: 0.15,
 }

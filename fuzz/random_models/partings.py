@@ -67,7 +67,7 @@ PARTINGS = (
     ),
     Parting(
         "whether a zero weight or a mask hides what is not finite",
-        names("Attention ConvTranspose Det DFT GridSample MultiHeadAttention Resize"),
+        names("Attention ConvTranspose Det DFT GridSample MultiHeadAttention Resize STFT"),
         is_not_finite,
     ),
 )

@@ -99,7 +99,7 @@ class Disturber:
         return self._add("Cast", x, to=onnx_type(dtype))
 
     def _largest_in_tile(self, x: str) -> str:
-        """What is not finite reaches all elements in some variants, and few or none in others."""
+        """What is not finite reaches all elements in some variants, and few others in the rest."""
         sizes = self._add("Abs", x)
         is_finite = self._add("Less", sizes, self._number(np.inf))
         finite = self._add("Where", is_finite, sizes, self._number(0))
@@ -107,6 +107,7 @@ class Disturber:
             sizes = self._add("Where", is_finite, sizes, self._number(np.nan))
         reach = self._number(self._random.uniform(-2, 2))
         is_reached = self._add("Less", self._uniform(x, 0, 1), reach)
+        is_reached = self._add("Or", is_reached, self._add("Not", is_finite))
         return self._add("Where", is_reached, *(self._add("ReduceMax", y) for y in (sizes, finite)))
 
     def _uniform(self, like: str, middle: float, reach: float) -> str:

@@ -24,9 +24,13 @@ from random_models.workers import judge_seeds
 SEEDS = range(800)
 
 
-def first_failure(planted):
+def first_wrong_number(planted):
+    """A fault may also end a run, as when it spoils an index. That does not count here."""
     with closing(judge_seeds(SEEDS, planted=planted)) as verdicts:
-        return next(((seed, verdict) for seed, verdict in verdicts if verdict.failure), None)
+        for seed, verdict in verdicts:
+            if verdict.failure.startswith("compiled code differs from the evaluator"):
+                return seed, verdict
+    pytest.fail(f"no seed catches {planted}")
 
 
 def test_a_minute_of_models_agree():
@@ -41,8 +45,7 @@ def test_a_minute_of_models_agree():
 @pytest.mark.parametrize("kind", ["LOST_STORE", "LOST_TERM"])
 @pytest.mark.parametrize("generator", KERNEL_NAMES)
 def test_a_planted_miscompile_is_caught(generator, kind):
-    _, verdict = first_failure(PlantedFault(generator, kind))
-    assert verdict.failure.startswith("compiled code differs from the evaluator")
+    _, verdict = first_wrong_number(PlantedFault(generator, kind))
     assert generator in verdict.generators
 
 
@@ -72,7 +75,7 @@ def test_a_fault_at_dynamic_sizes_that_the_evaluator_shares_is_caught(spoil, mon
 
 def test_a_failure_is_reduced(tmp_path):
     planted = PlantedFault("window", "LOST_STORE")
-    seed, verdict = first_failure(planted)
+    seed, verdict = first_wrong_number(planted)
     small = onnx.load(reduce(seed, verdict.failure, tmp_path, planted))
     (node,) = small.graph.node
     assert node.op_type.endswith(("Pool", "Conv"))

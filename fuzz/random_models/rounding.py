@@ -37,6 +37,7 @@ class Disturber:
         self._case = case
         self._noise = noise
         self._random = random.Random(seed)
+        self._cancels_wholly = seed % 4 == 3
         self._nodes: list[onnx.NodeProto] = []
         self._count = 0
         self._convolved: dict[str, str] = {}
@@ -91,6 +92,9 @@ class Disturber:
             is_relative = is_simple or self._noise == Noise.ONE_ULP
             smallest = float(np.finfo(dtype).smallest_subnormal)
             x = self._add("Add", x, self._uniform(x, 0, smallest if is_relative else step / 4))
+            if self._cancels_wholly and not is_relative:  # As 1 + tanh(x) does, in Gelu.
+                is_lost = self._add("Less", self._add("Abs", x), self._number(step / 4))
+                x = self._add("Where", is_lost, self._number(0), x)
         if maker is not None and maker.op_type == "Conv" and self._noise == Noise.WINOGRAD:
             largest = self._largest_in_tile(x)
             for _ in range(2):  # Two infinite errors give an infinity or a NaN.

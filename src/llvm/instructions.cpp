@@ -279,7 +279,7 @@ LLVMValueRef InstructionLowering::convert(const loop::Instruction& instruction, 
 
 // AMD's CPUs are slow at AVX2's masked loads and stores, and NEON has none.
 std::vector<InstructionLowering::Piece> InstructionLowering::pieces_of(LLVMValueRef mask) const {
-  if (has("avx512f", target_.vector_bytes / 4) || LLVMIsConstant(mask) == 0 ||
+  if (has_avx512() || LLVMIsConstant(mask) == 0 ||
       LLVMGetTypeKind(LLVMTypeOf(mask)) != LLVMVectorTypeKind)
     return {};
   unsigned leading = 0;
@@ -318,6 +318,19 @@ LLVMValueRef InstructionLowering::load(const loop::Instruction& instruction,
   return value;
 }
 
+// LLVM 22 merges a narrowing into AVX-512's masked store, and if it then finds one lane in the
+// mask, stores that lane at its old width. The fence is free, but takes only floats.
+LLVMValueRef InstructionLowering::fenced_integers(LLVMValueRef vector) const {
+  LLVMTypeRef type = LLVMTypeOf(vector);
+  LLVMTypeRef element = LLVMGetElementType(type);
+  if (!has_avx512() || LLVMGetTypeKind(element) != LLVMIntegerTypeKind) return vector;
+  const auto bits = static_cast<int>(LLVMGetIntTypeWidth(element) * LLVMGetVectorSize(type));
+  LLVMTypeRef floats = bits < 32 ? type_of({Scalar::F16}) : type_of({Scalar::F32, bits / 32});
+  LLVMValueRef fenced = intrinsic("llvm.arithmetic.fence", {floats},
+                                  {LLVMBuildBitCast(builder_, vector, floats, "")});
+  return LLVMBuildBitCast(builder_, fenced, type, "");
+}
+
 LLVMValueRef InstructionLowering::store(const loop::Instruction& instruction,
                                         const Operands& operands) const {
   LLVMValueRef address = displaced(operands[0], index(instruction.immediate));
@@ -327,7 +340,7 @@ LLVMValueRef InstructionLowering::store(const loop::Instruction& instruction,
   const std::vector<Piece> pieces = pieces_of(operands[2]);
   if (pieces.empty())
     return intrinsic("llvm.masked.store", {type, LLVMTypeOf(address)},
-                     {value, address, operands[2]});
+                     {fenced_integers(value), address, operands[2]});
   LLVMValueRef done = nullptr;
   for (const Piece piece : pieces) {
     LLVMValueRef order = lane_sequence({Scalar::I32, piece.lanes}, piece.first, 1);

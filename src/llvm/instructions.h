@@ -42,10 +42,12 @@ class InstructionLowering {
                          std::initializer_list<LLVMValueRef> arguments) const;
   LLVMValueRef convert(const loop::Instruction& instruction, LLVMValueRef x,
                        loop::Scalar from) const;
+  bool has_avx512() const { return has("avx512f", target_.vector_bytes / 4); }
   // What plain loads or stores should move in place of a masked one, if any.
   std::vector<Piece> pieces_of(LLVMValueRef mask) const;
   LLVMValueRef address_of(Piece piece, LLVMTypeRef vector, LLVMValueRef start) const;
   LLVMValueRef load(const loop::Instruction& instruction, const Operands& operands) const;
+  LLVMValueRef fenced_integers(LLVMValueRef vector) const;
   LLVMValueRef store(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef call_import(int64_t number, const Operands& operands) const;
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -47,8 +48,9 @@ class OnnxRuntime:
         options.graph_optimization_level = self.library.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # Without VNNI its integer sums saturate unless it is told this. With VNNI it has no effect.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # Without VNNI its integer sums saturate unless it is told this. With VNNI it only slows.
+        if "_vnni" not in Path("/proc/cpuinfo").read_text():
+            options.add_session_config_entry("session.x64quantprecision", "1")
         for name, size in variant.sizes.items():
             options.add_free_dimension_override_by_name(name, size)
         self.session = self.library.InferenceSession(

@@ -92,7 +92,9 @@ def open_session(model: str, plugin: str, optimize: bool, threads: int) -> Any:
     options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimize else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Exact integer sums.
+    # Exact integer sums. With VNNI they are so anyway, and this would make them slow.
+    if "_vnni" not in Path("/proc/cpuinfo").read_text():
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if not plugin:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     onnxruntime.register_execution_provider_library("onnxc", plugin)

@@ -5,13 +5,11 @@
 #include <unordered_map>
 
 #include "ir/dim/equalities.h"
+#include "ir/origins.h"
 #include "ir/primitive_key.h"
 
 namespace onnxc {
 namespace {
-
-// A value that thousands of nodes share does not name them all.
-constexpr size_t kMaxOrigins = 8;
 
 struct RegionState {
   Region region;
@@ -39,14 +37,6 @@ std::vector<ValueId> ids_of(const Graph& graph, std::span<const Value> values) {
     ids.push_back(value.id());
   }
   return ids;
-}
-
-void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more) {
-  for (const int32_t origin : more) {
-    if (origins.size() >= kMaxOrigins) return;
-    if (std::find(origins.begin(), origins.end(), origin) == origins.end())
-      origins.push_back(origin);
-  }
 }
 
 }  // namespace

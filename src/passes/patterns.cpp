@@ -5,15 +5,10 @@
 #include <utility>
 
 #include "eval/constant_parts.h"
+#include "ir/origins.h"
 #include "support/checked.h"
 
 namespace onnxc {
-namespace {
-
-// Keeps a long chain of merges from taking quadratic time.
-constexpr size_t kMaxOrigins = 8;
-
-}  // namespace
 
 bool is_binary(Value value, BinaryOp op) {
   const auto* binary = value.as<Binary>();
@@ -46,10 +41,7 @@ Value make(Value like, Operation operation, const std::vector<Value>& operands, 
   Graph& graph = like.graph();
   const std::vector<int32_t> current = graph.origins();
   std::vector<int32_t> origins = like.primitive().origins;
-  for (const int32_t origin : current) {
-    const bool is_new = std::find(origins.begin(), origins.end(), origin) == origins.end();
-    if (is_new && origins.size() < kMaxOrigins) origins.push_back(origin);
-  }
+  add_origins(origins, current);
   graph.set_origins(std::move(origins));
   const Value value = graph.add(std::move(operation), operands, {like.dtype(), std::move(shape)});
   graph.set_origins(current);

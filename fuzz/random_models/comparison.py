@@ -47,10 +47,10 @@ class Difference:
     def remains(self, variants: Iterable[Array]) -> bool:
         """Excuses the elements that are as far from `expected` in one of these variants of it."""
         for variant in variants:
-            if self.excess is None:
-                if variant.shape != self.expected.shape and self.found.dtype == self.expected.dtype:
+            if variant.shape != self.expected.shape:  # Then an equal shape is mere chance.
+                if self.found.dtype == self.expected.dtype:
                     return False
-            elif variant.shape == self.expected.shape:
+            elif self.excess is not None:
                 change = distance(variant, self.expected)
                 is_excused = self.excess <= MARGIN * change
                 if variant.dtype in FLOATS:  # A NaN for an infinity excuses no number.

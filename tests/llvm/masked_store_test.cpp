@@ -41,6 +41,11 @@ std::vector<Narrowing> narrowings() {
   return all;
 }
 
+// UBSan would look for a signature in front of the code.
+[[clang::no_sanitize("function")]] void call(std::byte* code, std::array<void*, 2> buffers) {
+  reinterpret_cast<KernelFunction>(code)(buffers.data(), nullptr, nullptr, 0, 1, nullptr);
+}
+
 TEST(MaskedStore, WritesOnlyItsLanes) {
   const std::vector<Narrowing> cases = narrowings();
   std::vector<loop::Function> functions(cases.size());
@@ -57,9 +62,7 @@ TEST(MaskedStore, WritesOnlyItsLanes) {
     std::vector<uint8_t> result(512, 2);
     std::vector<uint8_t> expected = result;
     std::fill_n(expected.begin(), active * bit_width(to) / 8, 1);
-    const std::array<void*, 2> buffers = {source.data(), result.data()};
-    reinterpret_cast<KernelFunction>(pages.data() + code.entries[i])(buffers.data(), nullptr,
-                                                                     nullptr, 0, 1, nullptr);
+    call(pages.data() + code.entries[i], {source.data(), result.data()});
     EXPECT_EQ(result, expected) << active << " of " << lanes << " lanes, from " << bit_width(from)
                                 << " to " << bit_width(to) << " bits";
   }

@@ -1,6 +1,7 @@
 """oneDNN against ONNX Runtime, with a look at what it really ran."""
 
 import json
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -185,7 +186,8 @@ def test_an_error_inside_onednn_names_the_node(tmp_path):
     graph = "g (float[9, 9] x) => (y) { [first] a = Exp(x)  [square] y = MatMul(a, a) }"
     flags = [save(parse(graph), tmp_path / "m.onnx"), *ONEDNN, "--input=9x9xf32=1"]
     saying = ["'onednn' failed: could not execute", "at node 'square' (MatMul"]
-    assert_refused("run", *flags, saying=saying, under=["env", f"LD_PRELOAD={failing}"])
+    preload = f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')} {failing}"  # ASan's must stay first.
+    assert_refused("run", *flags, saying=saying, under=["env", preload])
 
 
 def test_a_library_keeps_its_regions(digit, tmp_path):

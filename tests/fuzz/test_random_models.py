@@ -139,3 +139,9 @@ def test_large_integers_are_compared_exactly():
 def test_a_variant_excuses_only_its_like(found, variant, remains):
     difference = compare("y", 0, np.array(found), np.array(np.inf, F32), F32)
     assert difference.remains([np.array(variant, F32)]) == remains
+
+
+@pytest.mark.parametrize(("variant", "remains"), [([1, 2], True), ([1, 1, 1], False)])
+def test_a_result_whose_shape_depends_on_rounding_is_excused(variant, remains):
+    counts = compare("y", 0, np.array([2, 1]), np.array([1, 2]), F32)
+    assert counts.remains([np.array(variant)]) == remains

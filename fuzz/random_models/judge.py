@@ -20,7 +20,13 @@ from random_models.operators import with_inner_nodes
 from random_models.partings import known_parting, run_reference, run_unsaturated
 from random_models.rounding import Noise, disturbed
 
-VARIANTS = {Noise.ONE_ULP: 4, Noise.REORDERING: 24, Noise.WINOGRAD: 96, Noise.MERGING: 8}
+VARIANTS = {
+    Noise.ONE_ULP: 4,
+    Noise.REORDERING: 24,
+    Noise.WINOGRAD: 96,
+    Noise.MERGING: 8,
+    Noise.WIDE_HALVES: 8,
+}
 PLAIN_NOISES = (Noise.ONE_ULP, Noise.REORDERING)
 OPAQUE = (np.dtype(np.void), np.dtype(object), BF16, I4, U4)
 """Types that ONNX Runtime does not hand to NumPy, or that have no distance."""

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from random_models.builder import onnx_type
 from random_models.case import Case
-from random_models.numbers import F16, F64, FLOATS
+from random_models.numbers import F16, F32, F64, FLOATS
 from random_models.operators import ONE_OPERATION, bodies, keeps_bits
 
 
@@ -23,6 +23,7 @@ class Noise(enum.Enum):
     REORDERING = "reordered sums, FMA and approximated functions"
     WINOGRAD = "Winograd's transforms"
     MERGING = "an infinity for a NaN, where added convolutions share their input"
+    WIDE_HALVES = "float16 that stays float32 within a kernel"
 
 
 REORDERING_ULPS = 8
@@ -30,6 +31,7 @@ WINOGRAD_ERROR = 4e-6
 """Of the largest result. If that is not finite, no result is sure to be."""
 STEADY_FROM = {"Resize": 1, "Range": 0, "Pow": 1}
 """From this operand on, floats decide shapes, or have to stay whole."""
+NEVER_WIDENED = ("BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear")
 
 
 class Disturber:
@@ -41,6 +43,8 @@ class Disturber:
         self._nodes: list[onnx.NodeProto] = []
         self._count = 0
         self._convolved: dict[str, str] = {}
+        self._unrounded: dict[str, str] = {}
+        self._rounding_share = seed % 3 / 4  # Where kernels end is not known here.
 
     def disturb(self, graph: onnx.GraphProto) -> None:
         nodes: list[onnx.NodeProto] = []
@@ -48,13 +52,35 @@ class Disturber:
             for body in bodies(node):
                 self.disturb(body)
             self._nodes = nodes
-            if keeps_bits(node) or node.name in self._case.exact:
+            if self._noise == Noise.WIDE_HALVES:
+                self._widen(node)
+            elif keeps_bits(node) or node.name in self._case.exact:
                 nodes.append(node)
             else:
                 self._surround(node)
         graph.CopyFrom(
             helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
         )
+
+    def _widen(self, node: onnx.NodeProto) -> None:
+        dtypes = self._case.dtypes
+        halves = {name for name in (*node.input, *node.output) if name and dtypes[name] == F16}
+        only_halves = all(name in halves for name in node.output)
+        is_plain = only_halves and not bodies(node) and node.op_type not in NEVER_WIDENED
+        if not is_plain or halves.isdisjoint(node.input):
+            self._nodes.append(node)
+            return
+        for i, name in enumerate(node.input):
+            if name in self._unrounded and self._random.random() >= self._rounding_share:
+                node.input[i] = self._unrounded[name]
+            elif name in halves:
+                node.input[i] = self._add("Cast", name, to=onnx_type(F32))
+        results = {name: self._name() for name in node.output}
+        node.output[:] = results.values()
+        self._nodes.append(node)
+        self._unrounded |= results
+        for name, wide in results.items():
+            self._nodes.append(helper.make_node("Cast", [wide], [name], to=onnx_type(F16)))
 
     def _surround(self, node: onnx.NodeProto) -> None:
         dtypes = self._case.dtypes

@@ -10,14 +10,16 @@ import onnx
 import pytest
 
 from random_models import engines
+from random_models.case import Case
 from random_models.comparison import compare
 from random_models.engines import PlantedFault
 from random_models.generate import FEWEST_NODES, MOST_NODES, generate
 from random_models.generators import KERNEL_NAMES
 from random_models.judge import judge
-from random_models.numbers import F32
+from random_models.numbers import F16, F32
 from random_models.operators import with_inner_nodes
 from random_models.reduction import reduce
+from random_models.rounding import Noise, disturbed
 from random_models.tally import Tally
 from random_models.workers import judge_seeds
 
@@ -145,3 +147,16 @@ def test_a_variant_excuses_only_its_like(found, variant, remains):
 def test_a_result_whose_shape_depends_on_rounding_is_excused(variant, remains):
     counts = compare("y", 0, np.array([2, 1]), np.array([1, 2]), F32)
     assert counts.remains([np.array(variant)]) == remains
+
+
+def test_wide_halves_are_rounded_only_at_a_cast_or_an_output():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (float16[1] x, float16[1] one) => (float16[1] sum, float16[1] rest, float[1] cast) {
+          sum = Add(x, one)  rest = Sub(sum, x)  cast = Cast<to=1>(sum)
+        }""")
+    runs = [{"x": np.array([2048], F16), "one": np.array([1], F16)}]
+    dtypes = dict.fromkeys(["x", "one", "sum", "rest"], F16) | {"cast": F32}
+    variant = disturbed(Case(model, runs, dtypes, dtypes), Noise.WIDE_HALVES, 0)
+    (results,) = engines.evaluate(variant, runs)
+    assert {name: y.item() for name, y in results.items()} == {"sum": 2048, "rest": 1, "cast": 2048}

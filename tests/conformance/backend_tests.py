@@ -1,4 +1,4 @@
-"""ONNX's backend tests, each as a folder, and those of them that are excused.
+"""ONNX's backend tests, each as a folder.
 
 The onnx package builds its node tests in memory, so they are written out here, once.
 scripts/setup.sh fetches the tests that were exported from PyTorch.
@@ -7,7 +7,6 @@ scripts/setup.sh fetches the tests that were exported from PyTorch.
 import fcntl
 import json
 import os
-import tomllib
 import warnings
 from dataclasses import dataclass
 from functools import cache
@@ -80,29 +79,14 @@ def backend_tests():
     ]
 
 
-@cache
-def excuses():
-    """Maps (test name, mode) to its table in excused.toml."""
-    groups = tomllib.loads(Path(__file__).with_name("excused.toml").read_text())
-    return {
-        (name, mode): group
-        for group in groups.values()
-        for name in group["tests"]
-        for mode in group.get("modes", MODES)
-    }
-
-
-def in_each_mode(*, strict):
-    """The parameters "test" and "mode". With `strict`, an excused test that passes is a failure."""
-
-    def parameters(test, mode):
-        excuse = excuses().get((test.name, mode), {})
-        reason, must_fail = excuse.get("reason"), strict and not excuse.get("by_chance")
-        marks = pytest.mark.xfail(reason=reason, raises=AssertionError, strict=must_fail)
-        return pytest.param(test, mode, id=f"{test.name}-{mode}", marks=marks if reason else ())
-
-    cases = [parameters(test, mode) for test in backend_tests() for mode in MODES]
-    return pytest.mark.parametrize(("test", "mode"), cases)
+def in_each_mode(function):
+    """Gives a test the parameters "test" and "mode"."""
+    cases = [
+        pytest.param(test, mode, id=f"{test.name}-{mode}")
+        for test in backend_tests()
+        for mode in MODES
+    ]
+    return pytest.mark.parametrize(("test", "mode"), cases)(function)
 
 
 if __name__ == "__main__":

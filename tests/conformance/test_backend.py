@@ -7,14 +7,16 @@ import re
 
 import pytest
 
-from backend_tests import backend_tests, excuses, in_each_mode
+from backend_tests import backend_tests, in_each_mode
+from excuses import as_excused, excuses
 from harness.folders import MODES, OFFLOADING, assert_gives_stored_outputs
 
 
-@in_each_mode(strict=True)
+@in_each_mode
 def test_backend(test, mode):
     model = test.folder / "model.onnx"
-    assert_gives_stored_outputs(test.folder, model, MODES[mode], test.rtol, test.atol)
+    with as_excused(test.name, mode):
+        assert_gives_stored_outputs(test.folder, model, MODES[mode], test.rtol, test.atol)
 
 
 def offloaded_tests():

@@ -15,7 +15,7 @@ from onnx.backend.base import Backend, BackendRep
 
 import onnxc.backend
 import onnxc.ort
-from backend_tests import excuses
+from excuses import excuses
 
 pytestmark = pytest.mark.slow
 

@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 from backend_tests import in_each_mode
+from excuses import as_excused
 from harness.command import onnxc
 from harness.folders import MODES, assert_gives_stored_outputs, data_sets_of, load_model
 
@@ -76,7 +77,7 @@ def deferred_regions(program):
 
 def check(variant, test, mode):
     """Returns the deferred regions of a numeric test. -O0 reports none."""
-    with variant.saved() as folder:
+    with variant.saved() as folder, as_excused(test.name, mode):
         model, program = folder / "model.onnx", folder / "model.oxc"
         if mode == "O0":
             assert_gives_stored_outputs(folder, model, MODES[mode], test.rtol, test.atol)
@@ -115,7 +116,7 @@ def with_known_ranks_and_axes(variant):
     return variant
 
 
-@in_each_mode(strict=False)
+@in_each_mode
 def test_symbolic(test, mode):
     for data_set in data_sets_of(test.folder):
         variant = Variant(test, data_set)
@@ -125,7 +126,7 @@ def test_symbolic(test, mode):
             assert check(with_known_ranks_and_axes(Variant(test, data_set)), test, mode) == []
 
 
-@in_each_mode(strict=False)
+@in_each_mode
 def test_constant(test, mode):
     for data_set in data_sets_of(test.folder):
         variant = Variant(test, data_set)

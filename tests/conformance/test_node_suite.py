@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from backend_tests import NODE_TESTS, excuses, node_tests
+from backend_tests import NODE_TESTS, node_tests
+from excuses import excuses
 from harness.command import onnxc
 
 
@@ -17,4 +18,8 @@ def test_the_suite_passes_the_node_tests(tmp_path):
     (tmp_path / "excused.txt").write_text("\n".join(excused))
     flags = ["--expected-failures", tmp_path / "excused.txt", "--report", tmp_path / "report.json"]
     print(onnxc("suite", NODE_TESTS, "--run-dir", tmp_path, *flags, timeout=1800).stdout[-300:])
-    assert json.loads((tmp_path / "report.json").read_text())["total"] == len(tests)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["total"] == len(tests)
+    for row in (row for row in report["models"] if not row["passed"]):
+        refusal = excuses()[row["name"], "compiled"].refusal
+        assert refusal in row["message"] if refusal else row["stage"] == "numerics", row

@@ -9,6 +9,12 @@ ROOT = Path(__file__).resolve().parents[2]
 ONNXC = Path(os.environ.get("ONNXC") or ROOT / "build/bin/onnxc").resolve()
 
 
+class ExitStatusError(AssertionError):
+    def __init__(self, message, result):
+        super().__init__(message)
+        self.result = result
+
+
 def onnxc(*arguments, status=0, under=(), timeout=120):
     """Fails the test unless onnxc ends with `status`. `under` is a command that wraps it."""
     command = [str(word) for word in (*under, ONNXC, *arguments)]
@@ -21,9 +27,10 @@ def onnxc(*arguments, status=0, under=(), timeout=120):
         check=False,
     )
     if result.returncode != status:
-        raise AssertionError(
+        raise ExitStatusError(
             f"exit status {result.returncode}, not {status}: {result.stderr}"
-            f"{result.stdout[-1000:]}\n{shlex.join(command)}"
+            f"{result.stdout[-1000:]}\n{shlex.join(command)}",
+            result,
         )
     return result
 

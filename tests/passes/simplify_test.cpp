@@ -15,6 +15,7 @@ namespace {
 struct Case {
   std::string before;
   const char* after = nullptr;  // If no rule may apply.
+  Runs runs = Runs::OnSomeInputs;
 };
 
 void expect_all(const std::string& inputs, std::initializer_list<Case> cases) {
@@ -22,8 +23,8 @@ void expect_all(const std::string& inputs, std::initializer_list<Case> cases) {
     const bool returns = body.starts_with("return");
     return inputs + ";" + body + (returns ? "" : "; return y");
   };
-  for (const auto& [before, after] : cases)
-    expect_simplified(whole(before), whole(after != nullptr ? after : before.c_str()));
+  for (const auto& [before, after, runs] : cases)
+    expect_simplified(whole(before), whole(after != nullptr ? after : before.c_str()), runs);
 }
 
 TEST(Simplify, FoldsSmallConstants) {
@@ -39,7 +40,7 @@ TEST(Simplify, FoldsSmallConstants) {
           // Too large, an expansion, and an error.
           {"i = iota : i64[20000]; y = negate i : i64[20000]"},
           {"r = constant f32[1,2] [1,4]; b = broadcast r : f32[200,2]; y = transpose b [1,0]"},
-          {"i = constant i64[1] 2; y = gather a i [-1] : f32[1]"},
+          {"i = constant i64[1] 2; y = gather a i [-1] : f32[1]", nullptr, Runs::Never},
       });
 }
 
@@ -120,22 +121,23 @@ TEST(Simplify, TransposesWithoutMergingAxes) {
 }
 
 TEST(Simplify, SlicesInsteadOfGathering) {
-  expect_all("x = input f32[n,6]",
-             {
-                 {"i = constant i64[1] -2; y = gather x i [0,-1] : f32[n]",
-                  "s = slice x [0,4] [1,1] [n,1]; y = reshape s [n]"},
-                 {"i = constant i32[1,3] [-1,3,1]; y = gather x i [0,-1] : f32[n,3]",
-                  "y = slice x [0,5] [1,-2] [n,3]"},
-                 {"i = iota [min(n,6)]; r = reshape i [1,min(n,6)]; y = gather x r [0,-1] : "
-                  "f32[n,min(n,6)]",
-                  "y = slice x [0,0] [1,1] [n,min(n,6)]"},
-                 // Uneven, out of range, perhaps out of range, and with the axes swapped.
-                 {"i = constant i64[1,3] [0,1,3]; y = gather x i [0,-1] : f32[n,3]"},
-                 {"i = constant i64[1,2] [5,6]; y = gather x i [0,-1] : f32[n,2]"},
-                 {"i = constant i64[1] 0; y = gather x i [-1,0] : f32[6]"},
-                 {"i = iota [n]; r = reshape i [1,n]; y = gather x r [0,-1] : f32[n,n]"},
-                 {"i = constant i64[2,1] [0,1]; y = gather x i [1,-1] : f32[2,n]"},
-             });
+  expect_all(
+      "x = input f32[n,6]",
+      {
+          {"i = constant i64[1] -2; y = gather x i [0,-1] : f32[n]",
+           "s = slice x [0,4] [1,1] [n,1]; y = reshape s [n]"},
+          {"i = constant i32[1,3] [-1,3,1]; y = gather x i [0,-1] : f32[n,3]",
+           "y = slice x [0,5] [1,-2] [n,3]"},
+          {"i = iota [min(n,6)]; r = reshape i [1,min(n,6)]; y = gather x r [0,-1] : "
+           "f32[n,min(n,6)]",
+           "y = slice x [0,0] [1,1] [n,min(n,6)]"},
+          // Uneven, out of range, perhaps out of range, and with the axes swapped.
+          {"i = constant i64[1,3] [0,1,3]; y = gather x i [0,-1] : f32[n,3]"},
+          {"i = constant i64[1,2] [5,6]; y = gather x i [0,-1] : f32[n,2]", nullptr, Runs::Never},
+          {"i = constant i64[1] 0; y = gather x i [-1,0] : f32[6]"},
+          {"i = iota [n]; r = reshape i [1,n]; y = gather x r [0,-1] : f32[n,n]"},
+          {"i = constant i64[2,1] [0,1]; y = gather x i [1,-1] : f32[2,n]"},
+      });
 }
 
 TEST(Simplify, BroadcastsImplicitly) {

@@ -22,4 +22,4 @@ def test_the_suite_passes_the_node_tests(tmp_path):
     assert report["total"] == len(tests)
     for row in (row for row in report["models"] if not row["passed"]):
         refusal = excuses()[row["name"], "compiled"].refusal
-        assert refusal in row["message"] if refusal else row["stage"] == "numerics", row
+        assert refusal in row["message"] if refusal else row["stage"] == "comparison", row

@@ -13,6 +13,7 @@
 #include "ops/constants.h"
 #include "ops/faults.h"
 #include "ops/node.h"
+#include "ops/zero_sizes.h"
 
 namespace onnxc {
 
@@ -63,6 +64,7 @@ struct Trial {
 struct DefineContext {
   const Catalog& catalog;
   int64_t definitions_left;  // Bounds the work of loops and trials inside one another.
+  ZeroSizes& zero_sizes;
 };
 
 class Definer {

@@ -117,6 +117,13 @@ void Node::expect_same_dtype(Value a, Value b) const {
                .advice = "ONNX converts no types by itself: add a Cast"});
 }
 
+bool Node::may_refuse_copy(Value x, int axis, Dim given) const {
+  return definer_.trial() == nullptr &&
+         definer_.context().zero_sizes.may_refuse_copy(graph(), {site_.record, axis}, given,
+                                                       graph().resolve(x.dim(axis)),
+                                                       graph().resolve(product(x.shape())));
+}
+
 void Node::expect_rank(Value x, int rank) const {
   if (x.rank() == rank) return;
   throw Error(Kind::ShapeMismatch, fmt::format("{} must have rank {}", to_string(x.type()), rank));

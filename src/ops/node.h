@@ -98,6 +98,8 @@ class Node : public AttributeReader {
                const Parts&... parts) const {
     if (!condition.proved()) onnxc::require(graph(), condition, kind, format, {part(parts)...});
   }
+  // For a Reshape of `x`: whether a guard may refuse that `given` is 0 and copies dimension `axis`.
+  bool may_refuse_copy(Value x, int axis, Dim given) const;
   void expect_rank(Value x, int rank) const;
   void expect_rank_at_least(Value x, int rank) const;
 

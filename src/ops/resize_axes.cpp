@@ -1,5 +1,6 @@
 #include "ops/resize_axes.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/formulas.h"
@@ -10,12 +11,15 @@ namespace {
 
 Value as_float(Graph& graph, Dim dim) { return dim_like(scalar(graph, DType::F32, 0), dim); }
 
-// A short binary fraction keeps the size an expression, such as 2*h or h/4.
-Dim scaled_size(const Node& node, Dim size, Value scale) {
+// A short binary fraction keeps the side of an image an expression, such as 2*h or h/4. That is
+// what float32 gives for any likely side, but not for the length of a signal.
+Dim scaled_size(const Node& node, Dim size, Value scale, bool is_side) {
   constexpr int64_t kDenominator = 64;
   constexpr double kMaxNumerator = 1 << 20;
   const double numerator = uniform_number(scale).value_or(0) * kDenominator;
-  if (numerator >= 1 && numerator <= kMaxNumerator && numerator == std::floor(numerator))
+  if (numerator == kDenominator) return size;
+  if (is_side && !size.is_constant() && numerator >= 1 && numerator <= kMaxNumerator &&
+      numerator == std::floor(numerator))
     return size * static_cast<int64_t>(numerator) / kDenominator;
   return node.dim_of(cast(as_float(node.graph(), size) * scale, DType::I64));
 }
@@ -65,12 +69,14 @@ Value element_of(Value list, int64_t position) {
 }  // namespace
 
 std::vector<ResizedAxis> axes_by_scales(const Node& node, Value x, const Values& scales) {
+  const bool is_image =
+      std::ranges::count_if(scales, [](Value scale) { return uniform_number(scale) != 1; }) > 1;
   std::vector<ResizedAxis> axes;
   for (const int axis : listed_axes(node, x.rank())) {
     const Value scale = scales.at(axes.size());
     node.require(equal(node.dim_of(scale > 0), 1), Kind::InvalidValue,
                  "the scale for axis {} must be positive", axis);
-    axes.push_back(whole_axis(x, axis, scaled_size(node, x.dim(axis), scale), scale));
+    axes.push_back(whole_axis(x, axis, scaled_size(node, x.dim(axis), scale, is_image), scale));
   }
   return axes;
 }

@@ -148,6 +148,8 @@ TEST_F(Builder, ComputesOnKnownElements) {
   const Value square = reshape(integers({1, 2, 3, 4}), {2, 2});
   const Value minus_one = integers({-1});
   const Value real = cast(shape, DType::F32);
+  const Value batch =
+      cast(dim_value(graph, tensor("images", {kUnknownExtent, 3, 224, 224}).dim(0)), DType::F32);
   const std::pair<Value, const char*> cases[] = {
       {concat(Values{take(shape, integers({-2, 0}), 0), minus_one}, 0), "x_1 x_0 -1"},
       {slice(shape, 0, 2, 2, -2), "8 x_0"},
@@ -168,10 +170,12 @@ TEST_F(Builder, ComputesOnKnownElements) {
       {~integers({0, 5}), "-1 -6"},
       {~(integers({0, 5}) < 3.0) | (minus_one > 0.0), "0 1"},
       {shape + integers({kLargest}), "unknown"},
-      {cast(floor(real * 0.5), DType::I64), "x_0/2 x_1/2 4"},
-      {cast(unary(UnaryOp::Ceil, real / 3.0), DType::I64), "(x_0+2)/3 (x_1+2)/3 3"},
-      {cast(real * 0.1, DType::I64), "unknown"},
-      {cast(real / 3.0 * 3.0, DType::I64), "unknown"},
+      {cast(floor(batch * 0.5), DType::I64), "images_0/2"},
+      {cast(unary(UnaryOp::Ceil, batch / 3.0), DType::I64), "(images_0+2)/3"},
+      {cast(floor(real * 0.5), DType::I64), "unknown"},
+      {cast(shape, DType::I32) * 65599.0, "unknown"},
+      {cast(batch * 0.1, DType::I64), "unknown"},
+      {cast(batch / 3.0 * 3.0, DType::I64), "unknown"},
       {cast(cast(integers({(1 << 24) + 1}), DType::F32), DType::I64), "unknown"},
   };
   for (const auto& [value, elements] : cases) EXPECT_EQ(elements_of(value), elements);

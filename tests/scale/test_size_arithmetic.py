@@ -1,10 +1,12 @@
-"""Arithmetic on dynamic sizes wraps and rounds as it does on tensors, or the run says why not."""
+"""Arithmetic on dynamic sizes wraps and rounds as it does on tensors."""
 
 import numpy as np
 import pytest
 
+import onnxc
 from builder import FLOAT, Builder
 from harness.oracle import check_model, check_model_refused, check_node
+from harness.small_models import by_onnx_runtime, parse
 
 INT32, INT64 = 6, 7
 LARGEST = 2**63 - 1
@@ -54,17 +56,66 @@ def case(formula, length):
         (in_int32, 32_000),
         (scaled(257 / 256), 65_000),
         (scaled(0.5), 1_000_001),
+        (squared(2), 50_000),
+        (in_int32, 33_000),
+        (scaled(257 / 256), 65_791),
     ],
 )
 def test_it_agrees(formula, length):
     check_model(*case(formula, length))
 
 
-@pytest.mark.parametrize(
-    ("formula", "length"), [(squared(2), 50_000), (in_int32, 33_000), (scaled(257 / 256), 65_791)]
-)
-def test_past_its_type_it_is_refused(formula, length):
-    check_model_refused(*case(formula, length), saying=["limit-exceeded", "static input shapes"])
+def test_a_product_of_two_sizes_that_overflows_is_refused():
+    b, feeds = Builder(), {"x": np.zeros((70_000, 0, 70_000), np.uint8)}
+    sizes = b("Gather", b("Cast", b("Shape", "x"), to=INT32), np.int64([0, 2]))
+    model = b.model(feeds, b("ReduceProd", sizes), dynamic=True)
+    check_model_refused(model, feeds, saying=["limit-exceeded", "static input shapes"])
+
+
+FLOAT_FORMULAS = {
+    "itself": "r = Identity(f)",
+    "frames": "d = Div(f, hop)  r = Floor(d)",
+    "frames rounded up": "d = Div(f, hop)  r = Ceil(d)",
+    "thirds": "r = Div(f, three)",
+    "stretched": "r = Mul(f, ratio)",
+    "resampled": "m = Mul(f, three)  d = Div(m, hop)  r = Ceil(d)",
+    "nearest": "m = Mul(f, tenths)  a = Add(m, half)  r = Floor(a)",
+    "less one": "m = Mul(f, tenths)  r = Sub(m, three)",
+}
+
+
+@pytest.mark.parametrize("formula", FLOAT_FORMULAS)
+def test_a_size_rounds_as_float32_does(formula):
+    """The axis of no elements lets the other be of any length."""
+    graph = f"""g (float[n, 0] x) => (y, e) {{
+        s = Shape<end = 1>(x)  f = Cast<to = 1>(s)  {FLOAT_FORMULAS[formula]}  e = Cast<to = 7>(r)
+        shape = Concat<axis = 0>(e, zero)  y = Reshape<allowzero = 1>(x, shape)
+    }}"""
+    numbers = {"hop": 160, "three": 3, "ratio": 1.5, "tenths": 0.7, "half": 0.5}
+    model = parse(graph, zero=np.int64([0]), **{k: np.array(v, "f") for k, v in numbers.items()})
+    program = onnxc.compile(model)
+    for start in (5, 2**23, 2**24 - 20, 48000 * 600 - 20, 2**33):
+        for length in range(start, start + 40):
+            x = np.zeros((length, 0), "f")
+            (y, size), (_, expected) = program(x), by_onnx_runtime(model, x=x)
+            assert (y.shape[0], size[0]) == (expected[0], expected[0]), length
+
+
+def test_ten_minutes_of_audio():
+    graph = """g (uint8[n] x) => (y) {
+        s = Shape(x)  f = Cast<to = 1>(s)  d = Div(f, hop)  c = Floor(d)  e = Cast<to = 7>(c)
+        y = Slice(x, zero, e)
+    }"""
+    model = parse(graph, hop=np.array(160, "f"), zero=np.int64([0]))
+    assert onnxc.compile(model)(np.zeros(48000 * 600, "B")).shape == (180_000,)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])
+@pytest.mark.parametrize(("length", "scale"), [(2**24 + 3, 0.5), (2**24 + 1, 2), (11_184_813, 1.5)])
+def test_a_long_signal_is_resized_in_float32(length, scale, dynamic):
+    inputs = [np.zeros((0, length), "f"), None, np.float32([1, scale])]
+    resized = np.zeros((0, int(np.float32(length) * np.float32(scale))), "f")
+    check_node("Resize", inputs, constants=[2], dynamic=dynamic, oracle=resized)
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,6 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
                                      const Type& type);
 // The integers that a float value casts to, if it is exact arithmetic on known dimensions.
 std::optional<std::vector<Dim>> truncated_dims(Value value);
-// Guards that `dim` is within ±`most`, up to which arithmetic in `dtype` is exact. False, and no
-// guard, if it is past that even for small sizes, as a hash is: such work is left to the run.
-bool secure_exact(Graph& graph, Dim dim, int64_t most, DType dtype);
 
 // `require` of a condition that is false.
 [[noreturn]] void fail(Graph& graph, Kind kind, std::string_view format,

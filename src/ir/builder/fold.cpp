@@ -1,8 +1,8 @@
 // Computes primitives on small tensors whose elements are known as dimensions.
 #include <algorithm>
-#include <limits>
 
 #include "ir/builder/emit.h"
+#include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
 namespace onnxc::builder {
@@ -18,14 +18,6 @@ bool is_shape_type(DType dtype) {
 
 Dim wrapped(Dim dim, DType dtype) {
   return dtype == DType::I32 && dim.is_constant() ? static_cast<int32_t>(dim.constant()) : dim;
-}
-
-// Whether `dim` may stand for an element of this type, which wraps where a dimension does not.
-bool secure_range(Graph& graph, Dim dim, DType dtype) {
-  if (dim.is_constant()) return true;
-  if (dims::is_wild(dim)) return dtype != DType::I32;  // No sum or product takes one.
-  const int64_t most = dtype == DType::I32 ? std::numeric_limits<int32_t>::max() : int64_t{1} << 62;
-  return secure_exact(graph, dim, most, dtype);
 }
 
 bool can_overflow(const Operation& operation) {
@@ -243,21 +235,6 @@ struct ElementFolder {
 
 }  // namespace
 
-bool secure_exact(Graph& graph, Dim dim, int64_t most, DType dtype) {
-  constexpr int64_t kSmallSize = 32;
-  const Range range = dim.range();
-  if (-most <= range.min && range.max <= most) return true;
-  const int64_t sample = evaluate(dim, std::vector(dim.newest_symbol() + 1, kSmallSize));
-  if (sample < -most || sample > most || range.max < -most || range.min > most) return false;
-  for (const Condition& bound : {at_most(dim, most), at_least(dim, -most)}) {
-    require(graph, bound, Kind::LimitExceeded,
-            "arithmetic on dynamic sizes comes to {}, which {} does not hold exactly\n"
-            "compile the model with static input shapes",
-            {dim, std::string(name_of(dtype))});
-  }
-  return true;
-}
-
 std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const Value> operands,
                                      const Type& type) {
   if (!is_shape_type(type.dtype) || !type.is_static()) return std::nullopt;
@@ -265,7 +242,7 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
   if (count > kMaxFoldedElements) return std::nullopt;
   const auto are_secured = [&](const std::vector<Dim>& elements) {
     return std::all_of(elements.begin(), elements.end(), [&](Dim element) {
-      return secure_range(operands[0].graph(), element, type.dtype);
+      return secure_integer(operands[0].graph(), element, type.dtype);
     });
   };
   if (std::holds_alternative<Cast>(operation) && is_float(operands[0].dtype())) {

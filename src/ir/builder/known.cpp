@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ir/builder/emit.h"
+#include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
 namespace onnxc {
@@ -54,6 +55,8 @@ std::optional<Element> source_of(Element element) {
   return std::nullopt;
 }
 
+Range range_of(Element element);
+
 Dim bind_element(Element element) {
   Graph& graph = element.tensor.graph();
   const Value flat = builder::retyped(element.tensor, {product(element.tensor.shape())});
@@ -61,7 +64,7 @@ Dim bind_element(Element element) {
   const std::array operands = {number};
   if (const Value earlier = graph.find(ValueAsDim{}, operands, number.type()))
     return graph.resolve(graph.dims().symbol_dim(earlier.primitive().bindings.at(0).symbol));
-  const Dim symbol = graph.dims().new_symbol("value", {}, range_of(element.tensor.dtype()));
+  const Dim symbol = graph.dims().new_symbol("value", {}, range_of(element));
   graph.add(ValueAsDim{}, operands, number.type(), {{symbol.newest_symbol(), kScalarValue}});
   return symbol;
 }
@@ -95,6 +98,12 @@ std::optional<double> uniform_number(const Tensor& tensor) {
   return first;
 }
 
+// A float holds a number if it holds that number's odd part.
+Dim without_twos(Dim dim, int most = 64) {
+  for (; most > 0 && dim != 0 && (dim / 2) * 2 == dim; --most) dim = dim / 2;
+  return dim;
+}
+
 // Floats that stand for dimensions over one positive denominator.
 struct Fractions {
   std::vector<Dim> numerators;
@@ -121,9 +130,10 @@ struct Fractions {
     if (whole != std::floor(whole)) return false;
     const auto factor = static_cast<int64_t>(whole);
     denominator = divides ? factor : kFinest;
-    const int64_t odd_factor = factor >> std::countr_zero(static_cast<uint64_t>(factor));
+    const int twos = std::countr_zero(static_cast<uint64_t>(factor));
     for (Dim& dim : numerators) {
-      significands.push_back(divides ? dim : dim * odd_factor);
+      significands.push_back(divides ? without_twos(dim, twos)
+                                     : without_twos(dim) * (factor >> twos));
       if (!divides) dim = dim * factor;
     }
     return true;
@@ -147,8 +157,10 @@ std::optional<Fractions> unchecked_fractions_of(Value value, int steps) {
   if (value.op() == Op::Binary) return scaled_fractions(value, steps);
   if (value.op() == Op::Cast) {
     std::optional<std::vector<Dim>> known = known_dims(value.operand(0));
-    return known ? std::optional(Fractions{.numerators = *known, .significands = *known})
-                 : std::nullopt;
+    if (!known) return std::nullopt;
+    Fractions fractions = {.numerators = *known};
+    for (const Dim dim : *known) fractions.significands.push_back(without_twos(dim));
+    return fractions;
   }
   const auto* rounding = value.as<Unary>();
   if (!rounding || (rounding->op != UnaryOp::Floor && rounding->op != UnaryOp::Ceil))
@@ -165,14 +177,24 @@ std::optional<Fractions> fractions_of(Value value, int steps) {
   return fractions && fractions->is_tame() ? fractions : std::nullopt;
 }
 
+// A size that has passed through floats is not negative, however they have rounded it.
+Range range_of(Element element) {
+  const Value tensor = element.tensor;
+  const bool truncates = tensor.op() == Op::Cast && tensor.dtype() == DType::I64;
+  const auto fractions = truncates ? fractions_of(tensor.operand(0), kMaxSteps) : std::nullopt;
+  if (!fractions) return range_of(tensor.dtype());
+  const Dim numerator = fractions->numerators.at(element.index);
+  if (numerator.range().max >= int64_t{1} << 61) return {};
+  return {0, 2 * ((numerator.range().max / fractions->denominator) + 1)};
+}
+
 }  // namespace
 
 std::optional<std::vector<Dim>> builder::truncated_dims(Value value) {
   std::optional<Fractions> fractions = fractions_of(value, kMaxSteps);
   if (!fractions) return std::nullopt;
-  const int64_t most = int64_t{1} << (value.dtype() == DType::F32 ? 24 : 53);
   for (const Dim dim : fractions->significands)
-    if (!secure_exact(value.graph(), dim, most, value.dtype())) return std::nullopt;
+    if (!secure_significand(value.graph(), dim, value.dtype())) return std::nullopt;
   fractions->round(false);
   return std::move(fractions->numerators);
 }

@@ -9,10 +9,10 @@ namespace {
 
 Value identity(Node& node) { return node.operand(0); }
 
-bool shares_a_symbol(Dim a, Dim b) {
-  return std::ranges::any_of(subexpressions(a), [&](Dim part) {
-    return part.parts().op == DimParts::Op::Symbol && mentions(b, part);
-  });
+// Whether `old` is 0 wherever `given` is: 12*n is 0 only where n is, and n only where n*m is.
+bool copies_only_zero(Dim given, Dim old) {
+  return !given.is_constant() &&
+         ((old / given) * given == old || (old.range().min >= 0 && at_least(given, old).proved()));
 }
 
 // In a Reshape, a 0 stands for the input's dimension on the same axis.
@@ -23,11 +23,8 @@ Dim copy_if_zero(const Node& node, Value x, Dim given, int axis) {
     return given;
   }
   const Dim old = node.graph().resolve(x.dim(axis));
-  if (given == old) return given;
-  if (given.range().min < 0 || !shares_a_symbol(given, node.graph().resolve(product(x.shape()))))
-    return choose(equal(given, 0), old, given);
-  // A size that was computed from the input's own is meant as it stands. Leaving a choice in the
-  // dimension would hide from all that follows that it equals others.
+  if (given == old || copies_only_zero(given, old)) return given;
+  if (!node.may_refuse_copy(x, axis, given)) return choose(equal(given, 0), old, given);
   node.require(at_least(given, 1) || equal(old, 0), Kind::ShapeMismatch,
                "dimension {} of the new shape comes to 0, which would copy the {} of {}", axis, old,
                x);

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "cases/index_bounds.h"
+#include "cases/masks.h"
 #include "support/text.h"
 #include "tensor/rows.h"
 
@@ -40,8 +41,8 @@ int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name)
 
 class InputMaker {
  public:
-  InputMaker(const DefineOptions& sizes, std::map<std::string, int64_t> bounds)
-      : bounds_(std::move(bounds)) {
+  InputMaker(const DefineOptions& sizes, const onnx::Graph& graph)
+      : graph_(graph), bounds_(index_bounds(graph)) {
     for (const auto& [name, shape] : sizes.shapes) shapes_[name] = shape;
     for (const auto& [name, extent] : sizes.dims) dims_[name] = extent;
   }
@@ -97,9 +98,14 @@ class InputMaker {
   // The standard fixes the engine's numbers, but not those of its distributions.
   std::function<double(int64_t)> elements_of(const std::string& name, const Tensor& tensor) {
     const auto all = [](double value) { return [value](int64_t) { return value; }; };
-    if (mentions(name, "mask")) return all(1);
-    // An exported decoder must not be told to use a cache that is empty.
-    if (tensor.dtype() == DType::Bool) return all(mentions(name, "cache") ? 0 : 1);
+    const bool is_bool = tensor.dtype() == DType::Bool;
+    if (is_bool || mentions(name, "mask")) {
+      // An exported decoder must not be told to use a cache that is empty.
+      if (!mentions(name, "mask") && mentions(name, "cache")) return all(0);
+      const bool marks_padding =
+          mentions(name, "key_padding") || (is_bool && mentions(name, "pad"));
+      return all(value_that_hides_nothing(graph_, name).value_or(marks_padding ? 0 : 1));
+    }
     if (is_float(tensor.dtype()))
       return [this](int64_t) { return static_cast<double>(random_()) / 0x1p32; };
     if (mentions(name, "type") || mentions(name, "segment")) return all(0);
@@ -119,8 +125,8 @@ class InputMaker {
     };
   }
 
+  const onnx::Graph& graph_;
   std::map<std::string, int64_t> bounds_;
-
   std::map<std::string, Extents> shapes_;
   std::map<std::string, int64_t> dims_;  // Dimensions of one name get one size.
   std::mt19937 random_;
@@ -169,7 +175,7 @@ std::vector<plan::Port> required_ports(const onnx::Graph& graph) {
 GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes) {
   const std::vector<plan::Port> ports = required_ports(model.graph);
   check_names(ports, sizes);
-  InputMaker maker(sizes, index_bounds(model.graph));
+  InputMaker maker(sizes, model.graph);
   GivenInputs inputs;
   for (const plan::Port& port : ports) inputs[port.name] = maker.make(port);
   return inputs;
@@ -178,7 +184,8 @@ GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes)
 std::vector<std::optional<Datum>> make_up_inputs(std::span<const plan::Port> ports,
                                                  const DefineOptions& sizes) {
   check_names(ports, sizes);
-  InputMaker maker(sizes, {});
+  const onnx::Graph unknown;
+  InputMaker maker(sizes, unknown);
   std::vector<std::optional<Datum>> inputs;
   for (const plan::Port& port : ports) inputs.push_back(maker.make(port));
   return inputs;

@@ -1,7 +1,7 @@
 // Inputs for a model that was given none. They are the same each time.
 //
 // A dimension that neither the model nor `sizes` fixes is 1 for a batch, 224 for the side of an
-// image, 0 for a past, and otherwise 128. Floats lie in [0, 1), masks are all ones, token types are
+// image, 0 for a past, and otherwise 128. Floats lie in [0, 1), masks hide nothing, token types are
 // 0 and positions count up. Indices into one of the model's tables range over its rows; other
 // integers are 0 or 1.
 #pragma once

@@ -93,17 +93,17 @@ std::string summary_of(const suite::Report& report) {
 
   std::vector<std::string> excused;
   std::vector<std::string> surprises;
-  std::vector<std::string> random;
+  std::map<std::string_view, std::vector<std::string>> doubted;
   std::map<std::string, int64_t> golds;
   for (const suite::Row& row : report.rows) {
     if (row.expected_to_fail) (row.passed() ? surprises : excused).push_back(row.name);
-    if (!row.result.random_outputs.empty()) random.push_back(row.name);
+    for (const std::string_view doubt : row.doubts()) doubted[doubt].push_back(row.name);
     if (!row.result.gold.empty()) ++golds[row.result.gold];
   }
   std::vector<std::string> counts;
   for (const auto& [source, count] : golds) counts.push_back(fmt::format("{} {}", count, source));
   if (!counts.empty()) text += fmt::format("gold: {}\n", join(counts, ", "));
-  text += names_line("with random outputs, whose values are not compared", random);
+  for (const auto& [doubt, names] : doubted) text += names_line(doubt, names);
   text += names_line("expected to fail, and passed", surprises);
   if (report.changes) {
     text += names_line("newly failing", report.changes->newly_failing) +

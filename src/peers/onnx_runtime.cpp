@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
 #include "peers/exchange.h"
 #include "peers/process.h"
+#include "support/text.h"
 
 namespace onnxc {
 
@@ -17,7 +19,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The script's exit statuses.
 constexpr int kMissing = 70;
+constexpr int kRefused = 71;
 
 [[noreturn]] void report_missing(const std::string& python) {
   throw PeerMissing(fmt::format("'{}' is no Python that has onnxruntime", python),
@@ -48,10 +52,25 @@ Datum as_one_value(const std::vector<GivenInputs>& sets) {
   return Datum::sequence(std::move(runs));
 }
 
+// Short of memory, Python and the libraries that it loads end in many ways. Only a refusal is sure.
+PeerError::Cause cause_of(const ProcessResult& result) {
+  using Cause = PeerError::Cause;
+  if (result.end == ProcessResult::End::Exited)
+    return result.code == kRefused ? Cause::Refused : Cause::Starved;
+  const bool is_own_fault = result.code == SIGSEGV || result.code == SIGFPE ||
+                            (result.code == SIGABRT && !RE2::PartialMatch(result.output, "alloc"));
+  return is_own_fault ? Cause::Crashed : Cause::Starved;
+}
+
 [[noreturn]] void report_failure(const ProcessResult& result) {
   constexpr std::string_view kMark = "failure: ";
   const size_t start = result.output.find(kMark);
-  if (start == std::string::npos) throw PeerError("ONNX Runtime ended with " + result.ending(), "");
+  if (start == std::string::npos) {
+    const std::vector<std::string_view> lines = split(result.output, "\n");
+    throw PeerError(fmt::format("ONNX Runtime ended with {}{}{}", result.ending(),
+                                lines.empty() ? "" : "\n", lines.empty() ? "" : lines.back()),
+                    "", cause_of(result));
+  }
   std::string message = result.output.substr(start + kMark.size());
   message.erase(message.find_last_not_of('\n') + 1);
   // Its code, and the places in its own source.
@@ -64,7 +83,7 @@ Datum as_one_value(const std::vector<GivenInputs>& sets) {
                               R"((\w+)\(-?\d+\) is not a registered)", R"(\((\w+), opset \d+\))"}) {
     if (op_type.empty()) RE2::PartialMatch(message, pattern, &op_type);
   }
-  throw PeerError("ONNX Runtime: " + message, op_type);
+  throw PeerError("ONNX Runtime: " + message, op_type, cause_of(result));
 }
 
 }  // namespace
@@ -72,7 +91,7 @@ Datum as_one_value(const std::vector<GivenInputs>& sets) {
 std::string python_for_peers(const std::string& given) {
   if (!given.empty()) return given;
   const char* variable = std::getenv("ONNXC_PYTHON");
-  return variable == nullptr || *variable == '\0' ? "python3" : variable;
+  return variable == nullptr || *variable == '\0' ? kUsualPython : variable;
 }
 
 OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {

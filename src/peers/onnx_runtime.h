@@ -9,7 +9,9 @@
 
 namespace onnxc {
 
-// `given` if it is not empty, else $ONNXC_PYTHON, else python3.
+inline constexpr const char* kUsualPython = "python3";
+
+// `given` if it is not empty, else $ONNXC_PYTHON, else the usual one.
 std::string python_for_peers(const std::string& given = {});
 
 struct OnnxRuntimeRequest {

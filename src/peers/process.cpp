@@ -95,10 +95,20 @@ bool ends_within(pid_t child, double seconds) {
     siginfo_t info = {};
     if (::waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
       return true;
-    if (coarse_seconds() >= end) return false;
+    if (seconds > 0 && coarse_seconds() >= end) return false;
+    check_interruption();
     pollfd watched = {.fd = handle.number(), .events = POLLIN};
     ::poll(&watched, 1, handle.number() >= 0 ? 100 : 2);  // An old kernel gives no handle.
   }
+}
+
+int end_and_reap(pid_t child, bool leads_group) {
+  if (leads_group) ::kill(-child, SIGKILL);
+  ::kill(child, SIGKILL);  // It may have left its group.
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
 }
 
 std::string excerpt_of(const std::string& path) {
@@ -142,15 +152,16 @@ ProcessResult run_process(const ProcessRequest& request) {
   }
 
   ProcessResult result;
-  if (request.seconds > 0) {
-    ::setpgid(child, child);  // The child may not have come that far.
+  const bool leads_group = request.seconds > 0;
+  if (leads_group) ::setpgid(child, child);  // The child may not have come that far.
+  try {
     if (!ends_within(child, request.seconds)) result.end = ProcessResult::End::TimedOut;
-    ::kill(-child, SIGKILL);
-    ::kill(child, SIGKILL);  // It may have left its group.
+  } catch (const Interrupted&) {
+    end_and_reap(child, leads_group);
+    throw;
   }
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = end_and_reap(child, leads_group);
+  check_interruption();  // The signal that stops this process may have ended the child first.
   if (result.end != ProcessResult::End::TimedOut) {
     result.end = WIFSIGNALED(status) ? ProcessResult::End::Signalled : ProcessResult::End::Exited;
     result.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);

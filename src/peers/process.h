@@ -10,6 +10,9 @@
 
 namespace onnxc {
 
+// For a child that must lead a group all the same.
+inline constexpr double kNoTimeLimit = 1e9;
+
 struct ProcessRequest {
   std::vector<std::string> argv;  // The program is looked up in PATH, unless it has a slash.
   std::string log_path;           // Made anew, for standard output and standard error.
@@ -29,7 +32,8 @@ struct ProcessResult {
   std::string ending() const;  // "exit status 1", "signal SIGSEGV", "the time limit"
 };
 
-// Throws Kind::FileUnreadable if there is no such program, and Kind::WriteFailed for the log.
+// Throws Kind::FileUnreadable if there is no such program, and Kind::WriteFailed for the log. An
+// interruption ends the child.
 ProcessResult run_process(const ProcessRequest& request);
 
 std::optional<std::string> find_program(const std::string& name);

@@ -5,6 +5,7 @@ to optimise, the threads, and the seconds for timing. exchange.h describes the f
 """
 
 import ctypes
+import re
 import statistics
 import struct
 import sys
@@ -13,11 +14,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-MISSING = 70
+MISSING, REFUSED = 70, 71
 try:
     import numpy as np
     import onnxruntime
-except ImportError:
+except ModuleNotFoundError:  # Under a limit on memory, a module that is there fails otherwise.
     sys.exit(MISSING)
 
 TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
@@ -26,6 +27,12 @@ NUMPY_TYPES = dict(enumerate(["f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?"
 NUMPY_TYPES |= {12: "u4", 13: "u8", 14: "c8", 15: "c16"}
 NUMBERS = {np.dtype(name): number for number, name in NUMPY_TYPES.items()}
 NARROW_TYPES = ("bfloat", "float8", "float6", "float4", "int4)", "int2)")
+# ONNX Runtime reports these with the same classes as the faults of a model.
+SHORTAGE = re.compile(
+    r"bad_alloc|bad allocation|(failed to|cannot|unable to) allocate|out of memory|pthread_create"
+    r"|available memory of|temporarily unavailable|failed to map|too many open files",
+    re.IGNORECASE,
+)
 
 
 def read_number(file: BinaryIO) -> int:
@@ -136,4 +143,6 @@ if __name__ == "__main__":
     try:
         main()
     except Exception as error:  # ONNX Runtime's own have no common base.
-        sys.exit(f"failure: {str(error) or type(error).__name__}")
+        print(f"failure: {str(error) or type(error).__name__}", file=sys.stderr)
+        is_short = isinstance(error, (MemoryError, OSError, ImportError, SystemError))
+        sys.exit(1 if is_short or SHORTAGE.search(str(error)) else REFUSED)

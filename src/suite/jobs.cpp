@@ -10,25 +10,19 @@
 #include "suite/faults.h"
 #include "suite/records.h"
 #include "suite/trial.h"
+#include "support/cgroup.h"
 #include "support/file.h"
 #include "support/share_out.h"
-#include "support/text.h"
 
 namespace onnxc::suite {
 namespace {
 
-constexpr double kNoTimeLimit = 1e9;
-
 std::string progress_path(const std::string& work_folder) { return work_folder + "/result.json"; }
 
 int64_t memory_bytes() {
-  int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  for (const char* limit :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    const std::string text = try_read_file(limit).value_or("");
-    bytes = std::min(bytes, parse_number<int64_t>(text.substr(0, text.find('\n'))).value_or(bytes));
-  }
-  return bytes;
+  const int64_t machine = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  return std::clamp<int64_t>(cgroup_memory_left(/*free_swap=*/0).value_or(machine), 1 << 20,
+                             machine);
 }
 
 // So that a report does not depend on where its run was kept.
@@ -38,7 +32,8 @@ void hide_folder(const std::string& folder, std::string& text) {
     text.erase(at, folder.size() + 1);
 }
 
-Result run_job(const Options& options, const Entry& entry, const RunFolder& folder, int jobs) {
+Result run_job(const Options& options, const Entry& entry, const RunFolder& folder, int jobs,
+               int64_t shared_bytes) {
   const TrialOptions& trial = options.trial;
   const std::string fingerprint = folder.fingerprint(entry);
   const std::string work = folder.fresh_work_folder(entry);
@@ -49,12 +44,11 @@ Result run_job(const Options& options, const Entry& entry, const RunFolder& fold
     argv.push_back(fmt::format("--threads={}", std::max(available_threads() / jobs, 1)));
   if (options.cleanup)
     argv.push_back(fmt::format("--cleanup={}", static_cast<int>(*options.cleanup)));
-  const ProcessResult ended =
-      run_process({.argv = argv,
-                   .log_path = work + "/process.log",
-                   .seconds = trial.timeout > 0 ? trial.timeout : kNoTimeLimit,
-                   .memory_bytes = trial.memory_mb > 0 ? trial.memory_mb << 20
-                                                       : memory_bytes() / 10 * 9 / jobs});
+  const ProcessResult ended = run_process(
+      {.argv = argv,
+       .log_path = work + "/process.log",
+       .seconds = trial.timeout > 0 ? trial.timeout : kNoTimeLimit,
+       .memory_bytes = trial.memory_mb > 0 ? trial.memory_mb << 20 : shared_bytes / jobs});
 
   Result result = try_to_read_result(progress_path(work)).value_or(Result{.stage = Stage::Setup});
   if (result.stage && result.faults.empty()) result.faults = {fault_of(ended, trial.timeout)};
@@ -87,9 +81,10 @@ std::vector<Result> run_jobs(const Options& options, std::span<const Entry> entr
       options.trial.stages().contains(Stage::Benchmark) ? 1 : available_threads();
   ThreadPool pool(static_cast<int>(
       std::min<int64_t>(options.jobs > 0 ? options.jobs : usual_jobs, std::ssize(pending))));
+  const int64_t shared_bytes = memory_bytes() / 10 * 9;  // Before any job has taken some.
   std::mutex mutex;
   share_out(pool, pending, [&](size_t i) {
-    results[i] = run_job(options, entries[i], folder, pool.threads());
+    results[i] = run_job(options, entries[i], folder, pool.threads(), shared_bytes);
     const std::lock_guard lock(mutex);
     on_result(entries[i], results[i]);
   });

@@ -96,6 +96,12 @@ std::string groups_part(const std::vector<Group>& groups) {
   return text;
 }
 
+std::string notes_on(const Row& row) {
+  const std::vector<std::string_view> doubts = row.doubts();
+  return row.passed() ? join(std::vector<std::string>(doubts.begin(), doubts.end()), "; ")
+                      : row.result.faults.front().cause;
+}
+
 std::string rows_part(const Report& report) {
   std::string text = fmt::format(
       "\n## Test Run Detail\n\nEngine: {}\n\n| Test | Exit Status | Benchmark Time (ms) | Gold | "
@@ -106,7 +112,7 @@ std::string rows_part(const Report& report) {
     const std::string no_time = result.stage == Stage::Benchmark ? "ERROR" : "None";
     text += fmt::format("| {} | {} | {} | {} | {} |\n", escaped(row.name), row.status(),
                         result.time_ms ? fmt::format("{:.3f}", *result.time_ms) : no_time,
-                        result.gold, row.passed() ? "" : escaped(result.faults.front().cause));
+                        result.gold, escaped(notes_on(row)));
   }
   return text;
 }

@@ -48,7 +48,11 @@ Json result_json(const Result& result) {
                {"stage", result.stage ? Json(name_of(*result.stage)) : Json()},
                {"gold", unless_empty(result.gold)},
                {"time_ms", result.time_ms ? Json(*result.time_ms) : Json()}};
+  if (!result.gold_reason.empty()) json["gold_reason"] = result.gold_reason;
   if (!result.random_outputs.empty()) json["random_outputs"] = result.random_outputs;
+  if (!result.nan_outputs.empty()) json["nan_outputs"] = result.nan_outputs;
+  if (!result.empty_outputs.empty()) json["empty_outputs"] = result.empty_outputs;
+  if (result.revision_unchecked) json["revision_unchecked"] = true;
   if (!result.operators.empty()) json["operators"] = result.operators;
   return json;
 }
@@ -83,8 +87,10 @@ Json changes_json(const Changes& changes) {
 
 void write_result(const std::string& path, const Result& result) {
   Json json = result_json(result);
-  json.update(
-      {{"format", kFormatVersion}, {"fingerprint", result.fingerprint}, {"faults", Json::array()}});
+  json.update({{"format", kFormatVersion},
+               {"fingerprint", result.fingerprint},
+               {"file_versions", result.file_versions},
+               {"faults", Json::array()}});
   for (const Fault& fault : result.faults) json["faults"].push_back(fault_json(fault));
   write_file(path, text_of(json, 2));
 }
@@ -95,7 +101,12 @@ std::optional<Result> try_to_read_result(const std::string& path) {
       Result result = {
           .stage = json.at("passed") ? std::nullopt : stage_named(text_at(json, "stage")),
           .gold = text_at(json, "gold"),
+          .gold_reason = text_at(json, "gold_reason"),
           .random_outputs = json.value("random_outputs", std::set<std::string>()),
+          .nan_outputs = json.value("nan_outputs", std::set<std::string>()),
+          .empty_outputs = json.value("empty_outputs", std::set<std::string>()),
+          .revision_unchecked = json.value("revision_unchecked", false),
+          .file_versions = json.value("file_versions", std::vector<std::string>()),
           .time_ms = number_at(json, "time_ms"),
           .operators = json.value("operators", std::map<std::string, int64_t>()),
           .fingerprint = text_at(json, "fingerprint")};

@@ -68,6 +68,20 @@ std::string Row::status() const {
   return std::string(name_of(*result.stage)) + (expected_to_fail ? " (expected)" : "");
 }
 
+std::vector<std::string_view> Row::doubts() const {
+  std::vector<std::string_view> doubts;
+  const auto add = [&](bool applies, std::string_view doubt) {
+    if (applies && passed()) doubts.push_back(doubt);
+  };
+  add(!result.random_outputs.empty(), "with random outputs, whose values are not compared");
+  add(!result.nan_outputs.empty(), "with outputs that are mostly NaN, as their gold is");
+  add(!result.empty_outputs.empty(), "with outputs that are empty, as their gold is");
+  add(!result.gold_reason.empty(),
+      "judged by onnxc's own evaluator, for want of ONNX Runtime's gold");
+  add(result.revision_unchecked, "from kept files, as the Hub did not say whether they have moved");
+  return doubts;
+}
+
 int64_t Report::passed() const {
   return std::count_if(rows.begin(), rows.end(), [](const Row& row) { return row.passed(); });
 }

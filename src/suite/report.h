@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "suite/result.h"
@@ -19,7 +20,8 @@ struct Row {
   bool expected_to_fail = false;
 
   bool passed() const { return !result.stage; }
-  std::string status() const;  // "PASS", "compilation", "compilation (expected)"
+  std::string status() const;                    // "PASS", "compilation", "compilation (expected)"
+  std::vector<std::string_view> doubts() const;  // What a pass does not prove.
 };
 
 // The models that fail for one cause. A model with several causes is in several groups.

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "peers/process.h"
+#include "suite/download.h"
 #include "suite/records.h"
 #include "support/file.h"
 #include "support/paths.h"
@@ -65,7 +66,9 @@ std::optional<Result> RunFolder::stored(const Entry& entry) const {
   const std::string cause = result->faults.empty() ? "" : result->faults.front().cause;
   const bool lacked_a_file = cause.starts_with(onnxc::name_of(Kind::ExternalData)) ||
                              cause.starts_with(onnxc::name_of(Kind::FileUnreadable));
-  return lacked_a_file ? std::nullopt : result;
+  if (lacked_a_file) return std::nullopt;
+  const std::vector<std::string>& versions = result->file_versions;
+  return !versions.empty() && has_moved(entry.remote, versions) ? std::nullopt : result;
 }
 
 void RunFolder::store(const Entry& entry, const Result& result) const {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "cases/census.h"
 #include "cases/made_up_inputs.h"
 #include "cases/randomness.h"
 #include "cases/run_model.h"
@@ -89,7 +90,10 @@ class Trial {
 
   void set_up() {
     if (entry_.form == Form::Remote) {
-      entry_.path = provide_files(entry_.remote);
+      const ProvidedFiles files = provide_files(entry_.remote);
+      result_.file_versions = files.versions;
+      result_.revision_unchecked = files.unchecked;
+      entry_.path = files.path;
       entry_.form = is_archive(entry_.path) ? Form::Archive : Form::Model;
     }
     if (entry_.form == Form::Archive)
@@ -123,18 +127,29 @@ class Trial {
     sets_.push_back({"made-up", make_up_inputs(source_.model, sizes)});
   }
 
-  std::vector<Datum> compute_gold(const GivenInputs& inputs) {
+  // None if it refuses the model, or if nobody has said where it is and it is not there.
+  std::optional<std::vector<Datum>> ask_onnx_runtime(const GivenInputs& inputs) {
     try {
-      result_.gold = "onnxruntime";
-      if (!options_.gold_from_evaluator) {
-        return run_in_onnx_runtime({.python = options_.python,
-                                    .model_path = model_path_,
-                                    .folder = folder_,
-                                    .inputs = {inputs},
-                                    .threads = options_.threads})
-            .outputs.front();
-      }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is missing, or its log says more.
+      return run_in_onnx_runtime({.python = options_.python,
+                                  .model_path = model_path_,
+                                  .folder = folder_,
+                                  .inputs = {inputs},
+                                  .threads = options_.threads})
+          .outputs.front();
+    } catch (const PeerMissing& missing) {
+      if (!options_.python.empty() || python_for_peers() != kUsualPython) throw;
+      result_.gold_reason = missing.diagnostics().front().message;
+    } catch (const PeerError& error) {
+      if (error.cause() != PeerError::Cause::Refused) throw;
+      result_.gold_reason = error.diagnostics().front().message;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Datum> compute_gold(const GivenInputs& inputs) {
+    if (!options_.gold_from_evaluator) {
+      if (result_.gold != "evaluator") result_.gold = "onnxruntime";  // The weakest of any set.
+      if (auto outputs = ask_onnx_runtime(inputs)) return std::move(*outputs);
     }
     result_.gold = "evaluator";
     return run_model(source_.model, {.optimize = false}, inputs);
@@ -154,7 +169,7 @@ class Trial {
       for (size_t i = 0; i < computed.size(); ++i) {
         const bool is_random = random.contains(graph.outputs[i].name);
         if (set.outputs[i]) continue;
-        set.outputs[i] = {.value = computed[i], .is_random = is_random};
+        set.outputs[i] = {.value = computed[i], .is_random = is_random, .is_computed = true};
         if (is_random) result_.random_outputs.insert(graph.outputs[i].name);
       }
     }
@@ -182,6 +197,28 @@ class Trial {
         return write_outputs(set);
       }
     }
+    for (size_t i = 0; i < declared.size(); ++i) weigh_agreement(i);
+  }
+
+  // How much it proves that an output equals its gold. Only stored gold can ask for NaN.
+  void weigh_agreement(size_t output) {
+    const std::string& name = source_.model.graph.outputs[output].name;
+    if (tolerances_.of(name).is == Rule::Is::Ignore) return;
+    bool is_empty = true;
+    bool is_vacuous = true;
+    for (size_t set = 0; set < sets_.size(); ++set) {
+      const Census census = census_of(outputs_[set][output]);
+      if (census.is_mostly_nan()) result_.nan_outputs.insert(name);
+      is_empty = is_empty && census.elements == 0;
+      is_vacuous = is_vacuous && census.has_no_number() && sets_[set].outputs[output]->is_computed;
+    }
+    if (is_empty) result_.empty_outputs.insert(name);
+    if (!is_vacuous || !result_.faults.empty()) return;
+    result_.faults = {
+        {.cause = "an output is all NaN, as its gold is",
+         .message = printable(fmt::format(
+             "{}, output '{}': both sides give NaN and no number, so nothing was compared",
+             sets_.front().name, name))}};
   }
 
   // A model need not declare its containers, or may declare them wrongly.

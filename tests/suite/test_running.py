@@ -196,12 +196,15 @@ def test_gold_is_stored_or_onnx_runtimes_or_the_evaluators(root):
         return [row["gold"] for row in run_suite(root, *flags)["models"]]
 
     assert golds() == ["onnxruntime", "onnxruntime", "stored", "evaluator"]
-    assert golds(f"--python={bare_python(root)}") == [
-        "evaluator",
-        "evaluator",
-        "stored",
-        "evaluator",
-    ]
+    report = run_suite(root, "--test=too old.onnx")
+    assert "Relu" in report["models"][0]["gold_reason"]
+    assert "own evaluator, for want of ONNX Runtime's gold: 'too old.onnx'" in report["stdout"]
+
+    bare = bare_python(root)
+    unnamed = run_suite(root, "--python=", under=["env", "ONNXC_PYTHON=", f"PATH={bare.parent}"])
+    assert [row["gold"] for row in unnamed["models"]] == ["evaluator"] * 2 + ["stored", "evaluator"]
+    named = run_suite(root, f"--python={bare}", status=1)
+    assert list(stages_of(named).values()) == ["gold", "gold", None, "gold"]
 
 
 def test_random_outputs_are_not_compared_and_the_others_are(root):

@@ -124,6 +124,29 @@ def test_the_baseline_decides_the_exit_status(root, tmp_path):
     assert report["changes"]["gone"] == ["stays"]
 
 
+def test_a_report_of_version_1_still_opens(root, tmp_path):
+    path = ROOT / "tests/data/report-1/report.json"
+    add_wrong(root / "breaks")
+    add_passing(root / "heals")
+    add_unknown(root / "stays é")
+    add_model(root / "noisy", parse("g (float[9] x) => (float[9] y) { y = RandomNormalLike(x) }"))
+    flags = ["--reference=evaluator", "--get-metadata", "--benchmark", "--seconds=0"]
+    new = run_suite(root, *flags, "--slowdown=1e9", "--baseline", path, status=1)
+    changes = {"newly_failing": ["breaks"], "newly_passing": ["heals"], "gone": ["gone"]}
+    assert new["changes"] == changes | {"slowed": []}
+
+    def fields(value, place=""):
+        if isinstance(value, list):
+            return {field for item in value for field in fields(item, place)}
+        if isinstance(value, dict):
+            return {field for key in value for field in fields(value[key], f"{place}/{key}")}
+        return set() if value is None else {(place, type(value))}
+
+    old = json.loads(path.read_text())
+    assert old["format"] == new["format"] == 1
+    assert fields(old) <= fields(new)
+
+
 def test_a_slowed_model_against_the_shark_suites_baseline(root, tmp_path):
     graph = "g (float[300, 300] x) => (float[300, 300] y) { y = MatMul(x, x) }"
     add_model(root / "heavy", parse(graph))

@@ -45,6 +45,10 @@ onnxc_tests(debug debug)
 onnxc_tests(api library)
 set_source_files_properties(generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
+add_executable(onnxc_planted debug/planted/main.cpp)
+target_include_directories(onnxc_planted PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(onnxc_planted PRIVATE onnxc_cli)
+
 # Calls NEON kernels, under QEMU unless this machine is an Arm. It needs no C library for Arm.
 find_program(CROSS_COMPILER NAMES clang-22 clang REQUIRED)
 set(neon_driver ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/neon_driver)

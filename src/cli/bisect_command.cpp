@@ -16,7 +16,9 @@ std::string headline(const debug::Finding& finding, std::string_view reference) 
     case Verdict::Same:
       return fmt::format("No difference: the program agrees with {}", reference);
     case Verdict::Rounding:
-      return fmt::format("No node differs from {}: only rounding adds up", reference);
+      return fmt::format("No node differs from {}: rounding adds up or flips a tie", reference);
+    case Verdict::OnlyNan:
+      return fmt::format("Nothing to compare: the program gives NaN, as {} does", reference);
     case Verdict::WrongValues:
       return fmt::format("The program differs from {}", reference);
     case Verdict::ProgramFails:
@@ -39,7 +41,9 @@ std::string to_text(const debug::Finding& finding, const debug::Reference& refer
   const bool wrong = finding.verdict == Verdict::WrongValues;
   add("pass", finding.pass);
   add("kernel", finding.kernel);
-  add(wrong ? "values" : "failure", finding.detail);
+  add(wrong || !finding.differs() ? "values" : "failure", finding.detail);
+  if (finding.verdict == Verdict::OnlyNan)
+    add("advice", "give other inputs; `onnxc run --trace` shows where the NaN begins");
   add("outputs", wrong && finding.outputs.empty() ? "agree all the same" : finding.outputs);
   add("tolerance", fmt::format("{:g}", finding.tolerance));
   // Only the evaluator can compute one kernel's results anew.
@@ -55,7 +59,8 @@ ExitStatus bisect_command(const Arguments& arguments) {
   const debug::Finding finding = debug::bisect(read_specimen(arguments), options);
   print(arguments.json ? debug::to_json(finding, options.reference)
                        : to_text(finding, options.reference));
-  return finding.differs() ? ExitStatus::Refused : ExitStatus::Done;
+  return finding.differs() || finding.verdict == Verdict::OnlyNan ? ExitStatus::Refused
+                                                                  : ExitStatus::Done;
 }
 
 }  // namespace onnxc::cli

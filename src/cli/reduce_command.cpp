@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -8,6 +9,7 @@
 #include "cli/formatting.h"
 #include "cli/model_file.h"
 #include "debug/trials.h"
+#include "peers/stop_signals.h"
 #include "support/paths.h"
 
 namespace onnxc::cli {
@@ -67,23 +69,41 @@ ExitStatus reduce_command(const Arguments& arguments) {
   check_request(arguments, inputs_folder);
   const debug::Specimen whole = read_specimen(arguments);
   const DebugArguments& flags = arguments.debug;
+  const StopSignals stop;
   debug::Trials trials({bisect_options(arguments), flags.command, flags.match, flags.time_limit});
   const std::optional<debug::Failure> failure = trials.find_failure(whole);
   if (!failure) throw no_failure(flags);
   print(fmt::format("Failure: {}\n", printable(failure->description)));
 
   const Reporter reporter(arguments.diagnostics);
-  const debug::Specimen small = debug::reduce(
-      whole, {.fails_alike = [&](const debug::Specimen& part) { return trials.fails_alike(part); },
-              .compute = [&](const debug::Specimen& part) { return trials.compute(part); },
-              .suspects = failure->nodes,
-              .progress =
-                  [&](size_t nodes) { reporter.remark("fails with " + count_of(nodes, "node")); }});
-  debug::write_specimen(small, out, inputs_folder);
-  print(fmt::format("Reduced {} to {} ({}) in {}. To repeat the failure:\n  {}\n",
-                    count_of(whole.model.graph.nodes.size(), "node"),
-                    small.model.graph.nodes.size(), printable(operators_of(small.model.graph)),
-                    count_of(trials.count(), "run"), trials.repeat_command(out, inputs_folder)));
+  const size_t whole_size = whole.model.graph.nodes.size();
+  size_t size = whole_size;
+  std::string operators;  // Of what has been saved.
+  // At once, so that not even SIGKILL loses it.
+  const auto save = [&](const debug::Specimen& part) {
+    debug::write_specimen(part, out, inputs_folder);
+    operators = operators_of(part.model.graph);
+    const size_t before = std::exchange(size, part.model.graph.nodes.size());
+    if (size < before) reporter.remark("fails with " + count_of(size, "node"));
+  };
+  const auto report = [&](std::string_view how) {
+    print(fmt::format("{} {} to {} ({}) in {}. To repeat the failure:\n  {}\n", how,
+                      count_of(whole_size, "node"), size, printable(operators),
+                      count_of(trials.count(), "run"), trials.repeat_command(out, inputs_folder)));
+  };
+  try {
+    const debug::Specimen small = debug::reduce(
+        whole,
+        {.fails_alike = [&](const debug::Specimen& part) { return trials.fails_alike(part); },
+         .compute = [&](const debug::Specimen& part) { return trials.compute(part); },
+         .suspects = failure->nodes,
+         .keep = save});
+    if (operators.empty()) save(small);
+  } catch (...) {
+    if (!operators.empty()) report("Stopped early, having reduced");
+    throw;
+  }
+  report("Reduced");
   return ExitStatus::Done;
 }
 

@@ -3,16 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
-#include <map>
 #include <utility>
 
+#include "cases/census.h"
 #include "cases/randomness.h"
 #include "debug/cutter.h"
 #include "debug/difference.h"
 #include "debug/evaluation.h"
 #include "debug/kernel_check.h"
 #include "debug/search.h"
+#include "debug/stretches.h"
 
 namespace onnxc::debug {
 namespace {
@@ -20,27 +20,6 @@ namespace {
 using Verdict = Finding::Verdict;
 
 constexpr const char* kKernelPass = "schedule";  // It fuses, lays out and generates.
-// Rounding grows from node to node. An error is a fault if it leaps by this factor at one node, or
-// if so few nodes make it from the right values.
-constexpr double kLeap = 100;
-constexpr int kFewNodes = 4;
-constexpr double kRareShare = 0.01;
-
-Values by_name(const Specimen& specimen, const std::vector<Datum>& outputs) {
-  Values values;
-  for (size_t i = 0; i < outputs.size(); ++i)
-    values[specimen.model.graph.outputs.at(i).name] = outputs[i];
-  return values;
-}
-
-// With these, the least rounding makes a large error in a few elements.
-bool has_steps(const onnx::Graph& graph) {
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [](const onnx::Node& node) {
-    const std::string& op = node.op_type;
-    return op.ends_with("QuantizeLinear") || op.starts_with("QLinear") || op == "Round" ||
-           op == "Floor" || op == "Ceil";
-  });
-}
 
 // The evaluator draws once, and both sides get those numbers as inputs.
 Specimen with_fixed_draws(Specimen specimen) {
@@ -86,8 +65,7 @@ class Bisector {
     if (program.failed() && reference.failed()) std::rethrow_exception(program.failure);
     if (reference.failed()) return explain_reference_failure(reference);
 
-    const std::string outputs =
-        differences(whole_, program, by_name(whole_, reference.outputs)).text;
+    const std::string outputs = differences(whole_, program, by_name(whole_, reference.outputs));
     // A wrong kernel comes first even where it only makes a later step fail.
     if (auto wrong =
             kernels ? kernels->first_wrong_kernel(whole_.inputs, tolerance_) : std::nullopt) {
@@ -102,6 +80,7 @@ class Bisector {
     kernels.reset();
     if (program.failed()) return explain_program_failure(program);
     Finding finding = outputs.empty() ? Finding() : find_wrong_rewrite();
+    if (!finding.differs()) check_for_numbers(program, finding);
     finding.outputs = outputs;
     finding.tolerance = tolerance_;
     return finding;
@@ -109,11 +88,13 @@ class Bisector {
 
  private:
   Outcome run_reference(const Specimen& specimen) const {
-    return attempt([&] {
+    const Outcome outcome = attempt([&] {
       const Reference& reference = options_.reference;
       if (reference.onnx_runtime) return run_in_onnx_runtime(specimen, reference.python);
       return evaluate(*define_operators(specimen.model, {}), specimen.inputs);
     });
+    throw_if_starved(outcome);
+    return outcome;
   }
 
   // After all passes, but with no kernels.
@@ -124,18 +105,18 @@ class Bisector {
     });
   }
 
-  // That of the output which is furthest off.
-  Difference differences(const Specimen& specimen, const Outcome& outcome,
-                         const Values& expected) const {
-    if (outcome.failed()) return {std::numeric_limits<double>::infinity(), 1, outcome.message};
-    Difference worst;
-    for (const auto& [name, value] : by_name(specimen, outcome.outputs)) {
-      if (!expected.contains(name)) continue;
-      Difference difference = compare(value, expected.at(name), tolerance_);
-      if (difference) difference.text = fmt::format("'{}': {}", name, difference.text);
-      if (difference.error > worst.error) worst = std::move(difference);
-    }
-    return worst;
+  Outcome run_compiled(const Specimen& specimen) const {
+    return attempt([&] {
+      return run_program(compile_openly(specimen.model, options_.compile, options_.hooks),
+                         specimen.inputs, options_.threads);
+    });
+  }
+
+  // Empty if there are none.
+  std::string differences(const Specimen& specimen, const Outcome& outcome,
+                          const Values& expected) const {
+    if (outcome.failed()) return outcome.message;
+    return compare(by_name(specimen, outcome.outputs), expected, tolerance_).text;
   }
 
   // The first pass that fails, or whose graph gives such an outcome.
@@ -160,8 +141,7 @@ class Bisector {
 
   // The node that the failure names, or else the last of the shortest start of the model that
   // fails.
-  std::vector<SourceNode> failing_node(const Outcome& failure,
-                                       const std::function<Outcome(const Specimen&)>& run) const {
+  std::vector<SourceNode> failing_node(const Outcome& failure, const Runner& run) const {
     if (!failure.node.op_type.empty()) return {failure.node};
     if (cutter_.size() == 0) return {};
     const int end = boundary(0, cutter_.size(), [&](int count) {
@@ -180,60 +160,49 @@ class Bisector {
   }
 
   Finding explain_program_failure(const Outcome& program) const {
-    const auto run_program = [&](const Specimen& part) {
-      return attempt([&] {
-        return KernelCheck(compile_openly(part.model, options_.compile, options_.hooks))
-            .run(part.inputs, options_.threads);
-      });
-    };
-    return {.verdict = Verdict::ProgramFails,
-            .nodes = failing_node(program, run_program),
-            .pass = first_pass(whole_, [](const Outcome& outcome) { return outcome.failed(); }),
-            .detail = program.message,
-            .tolerance = tolerance_};
+    return {
+        .verdict = Verdict::ProgramFails,
+        .nodes = failing_node(program, [&](const Specimen& part) { return run_compiled(part); }),
+        .pass = first_pass(whole_, [](const Outcome& outcome) { return outcome.failed(); }),
+        .detail = program.message,
+        .tolerance = tolerance_};
   }
 
-  // Runs ever longer stretches of the model, so that the passes see its patterns whole. Where only
-  // rounding has added up, it starts afresh from the reference's values.
   Finding find_wrong_rewrite() const {
     const Specimen exposed = cutter_.exposed(node_range(0, cutter_.size())).specimen;
     const Outcome reference = run_reference(exposed);
     if (reference.failed()) std::rethrow_exception(reference.failure);
-    const Values expected = by_name(exposed, reference.outputs);
-    Values cuts = expected;  // What works on weights stays, since passes look for that too.
-    std::erase_if(cuts, [&](const auto& value) { return cutter_.is_constant(value.first); });
-    const auto stretch = [&](int begin, int end) {
-      return cutter_.cut(node_range(begin, end), cuts).specimen;
+    const StretchSearch search = {
+        .expected = by_name(exposed, reference.outputs),
+        .compiled = [&](const Specimen& part) { return run_compiled(part); },
+        .rewritten = [&](const Specimen& part) { return run_rewritten(part); },
+        .tolerance = tolerance_};
+    const std::optional<WrongStretch> wrong = find_wrong_stretch(cutter_, search);
+    if (!wrong) return {.verdict = Verdict::Rounding};
+    const Specimen& part = wrong->specimen;
+    const auto shows = [&](const Outcome& outcome) {
+      return !differences(part, outcome, search.expected).empty();
     };
-    std::map<std::pair<int, int>, Difference> measured;
-    const auto measure = [&](int begin, int end) {
-      const auto [entry, is_new] = measured.try_emplace({begin, end});
-      if (is_new && begin != end) {
-        const Specimen part = stretch(begin, end);
-        entry->second = differences(part, run_rewritten(part), expected);
-      }
-      return entry->second;
-    };
+    return {.verdict = Verdict::WrongValues,
+            .nodes = {cutter_.source(wrong->node)},
+            .pass = first_pass(part, shows),
+            .detail = differences(part, run_rewritten(part), search.expected)};
+  }
 
-    int begin = 0;
-    const auto differs_up_to = [&](int end) { return static_cast<bool>(measure(begin, end)); };
-    while (const std::optional<int> end = early_boundary(begin, cutter_.size(), differs_up_to)) {
-      const Specimen part = stretch(begin, *end);
-      const Difference difference = measure(begin, *end);
-      const bool rounded_apart = difference.share <= kRareShare && has_steps(part.model.graph);
-      if (!rounded_apart && (difference.error > kLeap * measure(begin, *end - 1).error ||
-                             measure(std::max(begin, *end - kFewNodes), *end))) {
-        const auto shows = [&](const Outcome& outcome) {
-          return static_cast<bool>(differences(part, outcome, expected));
-        };
-        return {.verdict = Verdict::WrongValues,
-                .nodes = {cutter_.source(*end - 1)},
-                .pass = first_pass(part, shows),
-                .detail = difference.text};
+  // Agreeing on NaN proves nothing.
+  void check_for_numbers(const Outcome& program, Finding& finding) const {
+    for (const auto& [name, value] : by_name(whole_, program.outputs)) {
+      const Census census = census_of(value);
+      if (census.has_no_number()) {
+        finding.verdict = Verdict::OnlyNan;
+        finding.detail = fmt::format("'{}' has NaN and no number", name);
+        return;
       }
-      begin = *end;
+      if (census.is_mostly_nan())
+        finding.detail = fmt::format("'{}' is mostly NaN, which proves little", name);
+      if (census.elements == 0 && finding.detail.empty())
+        finding.detail = fmt::format("'{}' is empty, which proves little", name);
     }
-    return {.verdict = Verdict::Rounding};
   }
 
   const Specimen& whole_;

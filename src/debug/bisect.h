@@ -27,7 +27,8 @@ struct BisectOptions {
 struct Finding {
   enum class Verdict : uint8_t {
     Same,
-    Rounding,  // The outputs differ, but no node does when it is given the right inputs.
+    Rounding,  // The outputs differ, but only as rounding can make them.
+    OnlyNan,   // Nothing differs, but an output has no number to compare.
     WrongValues,
     ProgramFails,
     ReferenceFails,
@@ -40,10 +41,10 @@ struct Finding {
   std::string outputs;  // How the model's own outputs differ, if they do.
   double tolerance = 0;
 
-  bool differs() const { return verdict != Verdict::Same && verdict != Verdict::Rounding; }
+  bool differs() const { return verdict >= Verdict::WrongValues; }
 };
 
-// If both sides fail, throws what the program did.
+// If both sides fail, throws what the program did. Throws too if the reference runs out of memory.
 Finding bisect(const Specimen& specimen, const BisectOptions& options);
 
 }  // namespace onnxc::debug

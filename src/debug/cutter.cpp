@@ -16,6 +16,19 @@ bool contains(const NodeSet& nodes, int number) {
   return std::binary_search(nodes.begin(), nodes.end(), number);
 }
 
+bool is_named(const onnx::Node& node, const std::set<std::string>& names) {
+  const std::string name = source_of(node, {}).name;
+  const auto inside = names.lower_bound(name + '/');
+  if (names.contains(name) ||
+      (!node.domain.empty() && inside != names.end() && inside->starts_with(name + '/')))
+    return true;
+  for (const onnx::Graph* body : bodies_of(node)) {
+    for (const onnx::Node& inner : body->nodes)
+      if (is_named(inner, names)) return true;
+  }
+  return false;
+}
+
 std::vector<onnx::Function> functions_used(const onnx::Model& model, const onnx::Graph& graph) {
   std::vector<bool> used(model.functions.size());
   std::vector<const std::vector<onnx::Node>*> pending = {&graph.nodes};
@@ -75,8 +88,33 @@ SourceNode Cutter::source(int number) const {
 NodeSet Cutter::nodes_named(const std::vector<std::string>& names) const {
   const std::set<std::string> wanted(names.begin(), names.end());
   NodeSet nodes = node_range(0, size());
-  std::erase_if(nodes, [&](int number) { return !wanted.contains(source(number).name); });
+  std::erase_if(nodes, [&](int number) { return !is_named(node(number), wanted); });
   return nodes;
+}
+
+NodeSet Cutter::around(const NodeSet& nodes, size_t count) const {
+  std::set<int> all(nodes.begin(), nodes.end());
+  std::vector<int> queue = nodes;
+  for (size_t next = 0; next < queue.size(); ++next) {
+    std::vector<int> near = with_makers({queue[next]});
+    for (const std::string& name : node(queue[next]).outputs) {
+      // A weight or a size that many nodes read does not bring them near.
+      if (origin_of(name) == Origin::Data && readers_.contains(name))
+        near.insert(near.end(), readers_.at(name).begin(), readers_.at(name).end());
+    }
+    for (const int number : near)
+      if (all.size() < count && all.insert(number).second) queue.push_back(number);
+  }
+  return {all.begin(), all.end()};
+}
+
+NodeSet Cutter::with_makers(const NodeSet& nodes) const {
+  std::set<int> all(nodes.begin(), nodes.end());
+  for (const int number : nodes) {
+    for (const std::string_view name : reads_[number])
+      if (const std::optional<int> maker = maker_of(name)) all.insert(*maker);
+  }
+  return {all.begin(), all.end()};
 }
 
 NodeSet Cutter::without_dependants(const NodeSet& nodes, const NodeSet& removed) const {

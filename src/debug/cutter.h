@@ -5,7 +5,6 @@
 // Nodes are numbered in an order in which they can run. A node reads what its bodies read.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,7 +17,6 @@
 namespace onnxc::debug {
 
 using NodeSet = std::vector<int>;  // In rising order.
-using Values = std::map<std::string, Datum>;
 
 NodeSet node_range(int begin, int end);
 
@@ -34,7 +32,14 @@ class Cutter {
   int size() const { return static_cast<int>(nodes_.size()); }
   const onnx::Node& node(int number) const { return *nodes_[number]; }
   SourceNode source(int number) const;
-  NodeSet nodes_named(const std::vector<std::string>& names) const;  // As diagnostics name them.
+  // As diagnostics name them. A node stands for those in its bodies and in the function that it
+  // calls.
+  NodeSet nodes_named(const std::vector<std::string>& names) const;
+  // These and the nearest others, along values either way, until there are `count`.
+  NodeSet around(const NodeSet& nodes, size_t count) const;
+  NodeSet with_makers(const NodeSet& nodes) const;  // Of what they read.
+  // With all that they need, but for the values that are given.
+  NodeSet with_missing_makers(const NodeSet& nodes, const Values& values) const;
   NodeSet without_dependants(const NodeSet& nodes, const NodeSet& removed) const;
   // Whether the value comes from weights alone.
   bool is_constant(const std::string& name) const;
@@ -52,7 +57,6 @@ class Cutter {
   std::optional<int> maker_of(std::string_view name) const;
   Origin origin_of(std::string_view name) const;
   Origin find_origin(int number) const;
-  NodeSet with_missing_makers(const NodeSet& nodes, const Values& values) const;
   Piece assemble(const NodeSet& wanted, const Values& values, bool expose) const;
   void add_sources(Piece& piece, const Values& values) const;
   onnx::ValueType output_type(const std::string& name, const Values& values) const;

@@ -12,29 +12,8 @@ namespace onnxc::debug {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kF32Tolerance = 1e-3;
 constexpr double kF16Tolerance = 1e-2;
 constexpr double kBf16Tolerance = 5e-2;
-
-// A mask of -1e9 must not hide the errors in the elements beside it.
-double typical_magnitude(const std::vector<double>& elements) {
-  constexpr double kSmallestMask = 1e4;
-  constexpr double kFloor = 1e-3;  // For a tensor that cancels altogether.
-  std::vector<double> magnitudes;
-  double squares = 0;
-  double count = 0;
-  for (const double element : elements) {
-    if (!std::isfinite(element) || element == 0) continue;
-    magnitudes.push_back(std::abs(element));
-    if (magnitudes.back() >= kSmallestMask) continue;
-    squares += element * element;
-    ++count;
-  }
-  if (magnitudes.empty()) return kFloor;
-  const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) - 1) / 4;
-  std::nth_element(magnitudes.begin(), quartile, magnitudes.end());
-  return std::max({*quartile, std::sqrt(squares / std::max(count, 1.0)), kFloor});
-}
 
 std::string position_of(int64_t index, const Extents& extents) {
   std::string text;
@@ -61,7 +40,6 @@ Difference compare_floats(const Tensor& actual, const Tensor& expected, double t
     worst = i;
   }
   if (count == 0) return difference;
-  difference.share = static_cast<double>(count) / static_cast<double>(expected.size());
   difference.text = fmt::format("element [{}] of {} is {:.7g}, expected {:.7g} ({} of {} differ)",
                                 position_of(worst, expected.extents()), describe(expected),
                                 got[worst], wanted[worst], count, expected.size());
@@ -82,6 +60,26 @@ bool is_requantised(const Tensor& actual, const Tensor& expected) {
 
 }  // namespace
 
+// A mask of -1e9 must not hide the errors in the elements beside it.
+double typical_magnitude(const std::vector<double>& elements) {
+  constexpr double kSmallestMask = 1e4;
+  constexpr double kFloor = 1e-3;  // For a tensor that cancels altogether.
+  std::vector<double> magnitudes;
+  double squares = 0;
+  double count = 0;
+  for (const double element : elements) {
+    if (!std::isfinite(element) || element == 0) continue;
+    magnitudes.push_back(std::abs(element));
+    if (magnitudes.back() >= kSmallestMask) continue;
+    squares += element * element;
+    ++count;
+  }
+  if (magnitudes.empty()) return kFloor;
+  const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) - 1) / 4;
+  std::nth_element(magnitudes.begin(), quartile, magnitudes.end());
+  return std::max({*quartile, std::sqrt(squares / std::max(count, 1.0)), kFloor});
+}
+
 Difference compare(const Datum& actual, const Datum& expected, double tolerance) {
   if (actual.is_tensor() && expected.is_tensor() && describe(actual) == describe(expected)) {
     if (is_float(expected.tensor().dtype()))
@@ -89,8 +87,19 @@ Difference compare(const Datum& actual, const Datum& expected, double tolerance)
     if (tolerance > 0 && is_requantised(actual.tensor(), expected.tensor())) return {};
   }
   if (const auto text = mismatch(actual, expected, {tolerance, tolerance}))
-    return {kInfinity, 1, *text};
+    return {kInfinity, *text};
   return {};
+}
+
+Difference compare(const Values& actual, const Values& expected, double tolerance) {
+  Difference worst;
+  for (const auto& [name, value] : actual) {
+    if (!expected.contains(name)) continue;
+    const Difference difference = compare(value, expected.at(name), tolerance);
+    if (difference && difference.error > worst.error)
+      worst = {difference.error, fmt::format("'{}': {}", name, difference.text)};
+  }
+  return worst;
 }
 
 double usual_tolerance(const onnx::Model& model, Precision precision) {

@@ -6,21 +6,27 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "compiler/compile.h"
-#include "onnx/model.h"
+#include "debug/specimen.h"
 
 namespace onnxc::debug {
 
+inline constexpr double kF32Tolerance = 1e-3;
+
 struct Difference {
   double error = 0;  // The largest. Infinite where it is no matter of degree.
-  double share = 0;  // Of the elements, beyond the tolerance.
-  std::string text;  // Empty if there are none.
+  std::string text;  // Empty if no element is beyond the tolerance.
 
   explicit operator bool() const { return !text.empty(); }
 };
 
 Difference compare(const Datum& actual, const Datum& expected, double tolerance);
+// That of the value which is furthest off, among those that both have.
+Difference compare(const Values& actual, const Values& expected, double tolerance);
+
+double typical_magnitude(const std::vector<double>& elements);
 
 // What the coarsest floats in the model need.
 double usual_tolerance(const onnx::Model& model, Precision precision);

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "api/session.h"
 #include "fallback/fallback.h"
+#include "onnx/large_model.h"
 #include "peers/onnx_runtime.h"
+#include "peers/stop_signals.h"
 #include "peers/temporary_folder.h"
-#include "support/file.h"
 
 namespace onnxc::debug {
 
@@ -17,14 +19,27 @@ Outcome attempt(const std::function<std::vector<Datum>()>& run) {
   } catch (const Error& error) {
     const Diagnostic& first = error.diagnostics().front();
     if (first.kind == Kind::WriteFailed) throw;
+    const auto* peer = dynamic_cast<const PeerError*>(&error);
     return {.failure = std::current_exception(),
             .message = fmt::format("error[{}]: {}", name_of(first.kind),
                                    first.message.substr(0, first.message.find('\n'))),
-            .node = first.node};
+            .node = first.node,
+            .starved = first.kind == Kind::OutOfMemory ||
+                       (peer != nullptr && peer->cause() == PeerError::Cause::Starved)};
   } catch (const InternalError& error) {
     return {.failure = std::current_exception(),
             .message = fmt::format("error[internal]: {}", error.what())};
   }
+}
+
+void throw_if_starved(const Outcome& outcome) {
+  if (outcome.starved) std::rethrow_exception(outcome.failure);
+}
+
+std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
+  const Session session(Program::load(std::move(program.image), evaluator_fallback()),
+                        {.threads = threads});
+  return session.run(in_plan_order(session.plan(), inputs));
 }
 
 std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
@@ -44,9 +59,10 @@ std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
 }
 
 std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
+  const StopSignals stop;
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/model.onnx";
-  write_file(path, onnx::serialize_model(specimen.model));
+  onnx::write_model_file(specimen.model, path);
   return onnxc::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
 }
 

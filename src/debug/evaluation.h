@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/open_compile.h"
 #include "debug/specimen.h"
 #include "eval/intercept.h"
 
@@ -15,14 +16,20 @@ namespace onnxc::debug {
 struct Outcome {
   std::vector<Datum> outputs;
   std::exception_ptr failure;
-  std::string message;  // One line.
-  SourceNode node;      // Where it failed, if that is known.
+  std::string message;   // One line.
+  SourceNode node;       // Where it failed, if that is known.
+  bool starved = false;  // It failed for lack of memory or the like, and not for a fault.
 
   bool failed() const { return failure != nullptr; }
 };
 
 // Keeps an Error or an InternalError as the outcome, unless a peer is missing or a write failed.
 Outcome attempt(const std::function<std::vector<Datum>()>& run);
+
+// For a run that a verdict rests on.
+void throw_if_starved(const Outcome& outcome);
+
+std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
 
 std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
                             const Intercept& intercept = {});

@@ -1,13 +1,73 @@
 #include "debug/kernel_check.h"
 
+#include <set>
 #include <utility>
 
 #include "debug/difference.h"
 #include "debug/evaluation.h"
+#include "debug/rounding.h"
 #include "fallback/fallback.h"
 #include "runtime/observed_run.h"
 
 namespace onnxc::debug {
+namespace {
+
+using Tensors = std::map<ValueId, Tensor>;
+
+// Computes a kernel's result again from what the kernel was given.
+class Replay {
+ public:
+  Replay(const Graph& graph, const LeewayRule& rule, const Tensors& given, const Compute& compute,
+         ValueId result)
+      : graph_(graph), rule_(rule), given_(given), compute_(compute), primitives_({result}) {
+    for (std::vector<ValueId> pending = {result}; !pending.empty();) {
+      const ValueId id = pending.back();
+      pending.pop_back();
+      for (const ValueId operand : graph.at(id).operands)
+        if (!given.contains(operand) && primitives_.insert(operand).second)
+          pending.push_back(operand);
+    }
+  }
+
+  Tensor run(Jitter& jitter) {
+    Tensors made;
+    std::set<ValueId> moved;
+    for (const ValueId id : primitives_) {
+      std::vector<Tensor> operands;
+      for (const ValueId operand : graph_.at(id).operands) {
+        operands.push_back(made.contains(operand) ? made.at(operand) : given_.at(operand));
+        if (moved.contains(operand)) moved.insert(id);
+      }
+      auto [plain, is_new] = plain_.try_emplace(id);
+      auto& [value, leeway] = plain->second;
+      if (is_new) {
+        value = compute_(graph_.at(id), operands);
+        leeway = rule_.of_result(id, value, operands, compute_);
+      }
+      made[id] = jitter(moved.contains(id) ? compute_(graph_.at(id), operands) : value, leeway);
+      if (jitter.moves() && !leeway.empty()) moved.insert(id);
+    }
+    return made.rbegin()->second;
+  }
+
+ private:
+  const Graph& graph_;
+  const LeewayRule& rule_;
+  const Tensors& given_;
+  const Compute& compute_;
+  std::set<ValueId> primitives_;
+  std::map<ValueId, std::pair<Tensor, Leeway>> plain_;  // From the first run, which has no jitter.
+};
+
+bool can_give(Replay replay, const Datum& result, double tolerance) {
+  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<Datum>> {
+    Outcome outcome = attempt([&] { return std::vector<Datum>{replay.run(jitter)}; });
+    return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
+  };
+  return rounding_explains({&result, 1}, sample, tolerance);
+}
+
+}  // namespace
 
 KernelCheck::KernelCheck(OpenProgram program)
     : graph_(std::move(program.graph)),
@@ -28,20 +88,29 @@ std::vector<Datum> KernelCheck::run(const GivenInputs& inputs, int threads) {
 std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& inputs,
                                                              double tolerance) {
   std::optional<KernelFinding> finding;
-  const auto check = [&](ValueId id, Datum& value) {
+  const LeewayRule rule(*graph_, tolerance);
+  Tensors given;
+  const auto check = [&](ValueId id, Datum& value, const Compute& compute) {
+    const Op op = graph_->at(id).op();
+    const bool is_source = op == Op::Input || op == Op::Result;
+    if (is_source && value.is_tensor()) given[id] = value.tensor();
     const auto results = results_.find(id);
-    if (results == results_.end() || results->second.empty()) return;
+    if (op == Op::Input || results == results_.end() || results->second.empty()) return;
     const auto [step, datum] = std::move(results->second.front());
     results->second.pop_front();
-    if (const Difference difference = compare(datum, value, tolerance)) {
+    const Difference difference = compare(datum, value, tolerance);
+    if (difference &&
+        (is_source || !can_give({*graph_, rule, given, compute, id}, datum, tolerance))) {
       finding = blame(step->nodes, difference.text);
       if (const auto* call = std::get_if<plan::CallKernel>(&step->action))
         finding->kernel = program_->plan().kernels[call->kernel].name;
       throw Error(Kind::Cancelled, "the rest need not be evaluated");
     }
     value = datum;
+    given[id] = datum.tensor();
   };
   const Outcome expected = attempt([&] { return evaluate(*graph_, inputs, check); });
+  if (!outputs_.empty()) throw_if_starved(expected);
   if (expected.failed()) return finding;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (const Difference difference = compare(outputs_[i], expected.outputs[i], tolerance))

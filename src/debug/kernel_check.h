@@ -2,7 +2,8 @@
 //
 // Making a value an output would change fusion and layout, so the kernels' results are read where
 // they lie. The evaluator then computes each of them from what the earlier kernels really gave. So
-// no kernel is blamed for an error that it inherits, and rounding does not add up.
+// no kernel is blamed for an error that it inherits, and rounding does not add up. Nor is one
+// blamed for what its own rounding can explain.
 #pragma once
 
 #include <deque>

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "support/text.h"
@@ -17,6 +18,8 @@ std::string_view name_of(Finding::Verdict verdict) {
       return "same";
     case Finding::Verdict::Rounding:
       return "rounding";
+    case Finding::Verdict::OnlyNan:
+      return "only-nan";
     case Finding::Verdict::WrongValues:
       return "wrong-values";
     case Finding::Verdict::ProgramFails:
@@ -90,6 +93,14 @@ std::vector<Failure> failures_in(std::string_view output) {
     if (record.value("differs", false)) failures.push_back(difference_in(record));
   }
   return failures;
+}
+
+bool found_only_nan(std::string_view output) {
+  const std::vector<std::string_view> lines = split(output, "\n");
+  return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    return record.is_object() && text_at(record, "verdict") == name_of(Finding::Verdict::OnlyNan);
+  });
 }
 
 }  // namespace onnxc::debug

@@ -20,5 +20,6 @@ std::string to_json(const Finding& finding, const Reference& reference);  // On 
 
 // The errors of `--diagnostics json` and the differences of `bisect --json`, among any other lines.
 std::vector<Failure> failures_in(std::string_view output);
+bool found_only_nan(std::string_view output);
 
 }  // namespace onnxc::debug

@@ -1,6 +1,7 @@
 #include "debug/reduce.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -9,28 +10,40 @@
 namespace onnxc::debug {
 namespace {
 
-// The values of all that does not depend on a node which cannot be computed.
-Values compute_values(const Cutter& cutter, const Reduction& reduction) {
+NodeSet common(const NodeSet& a, const NodeSet& b) {
+  NodeSet both;
+  std::set_intersection(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both));
+  return both;
+}
+
+// The results of those that do not depend on a node which cannot be computed.
+Values compute_values(const Cutter& cutter, const Reduction& reduction, const NodeSet& wanted) {
   const auto computes = [&](const NodeSet& nodes) {
     return reduction.compute(cutter.cut(nodes, {}).specimen).succeeded;
   };
-  bool searched = false;
-  for (NodeSet nodes = node_range(0, cutter.size()); !nodes.empty();) {
-    Computed computed = reduction.compute(cutter.exposed(nodes).specimen);
-    if (computed.succeeded) return std::move(computed.values);
+  int searches = 0;
+  for (NodeSet nodes = cutter.with_missing_makers(wanted, {}); !common(nodes, wanted).empty();) {
+    const Piece exposed = cutter.exposed(common(nodes, wanted));
+    Computed computed = reduction.compute(exposed.specimen);
+    // Each search may wait for several hangs, so the second is the last.
+    if (computed.succeeded || searches == 2) return std::move(computed.values);
+    nodes = exposed.nodes;
     NodeSet rest = cutter.without_dependants(nodes, cutter.nodes_named(computed.failing_nodes));
     if (rest.size() == nodes.size()) {
       const auto first = [&](int count) { return NodeSet(nodes.begin(), nodes.begin() + count); };
       const int end = boundary(0, static_cast<int>(nodes.size()),
                                [&](int count) { return !computes(first(count)); });
-      // Each search may wait for several hangs, so the second is the last.
-      rest = searched ? first(end - 1) : cutter.without_dependants(nodes, {nodes[end - 1]});
-      if (searched && !rest.empty()) return reduction.compute(cutter.exposed(rest).specimen).values;
-      searched = true;
+      rest = ++searches == 2 ? first(end - 1) : cutter.without_dependants(nodes, {nodes[end - 1]});
     }
     nodes = std::move(rest);
   }
   return {};
+}
+
+// So that the kernels are those for any size, as they may have been in the whole model.
+void open_sizes(onnx::Graph& piece, const Values& cuts) {
+  for (auto& [name, type] : piece.inputs)
+    if (cuts.contains(name) && type.shape) type.shape->assign(type.shape->size(), {});
 }
 
 // The type of the first input, with open sizes.
@@ -43,13 +56,12 @@ onnx::ValueType likely_type(const onnx::Graph& graph) {
 class Reducer {
  public:
   Reducer(const Specimen& whole, const Reduction& reduction)
-      : reduction_(reduction),
-        cutter_(whole),
-        values_(compute_values(cutter_, reduction)),
-        best_{whole, node_range(0, cutter_.size())} {}
+      : reduction_(reduction), cutter_(whole), best_{whole, node_range(0, cutter_.size())} {}
 
   Specimen run() && {
     try_suspects();
+    prepare_cuts_in(best_.nodes);
+    try_first_without_value();
     trim_ends();
     while (remove_chunks()) continue;
     if (!is_cut_) try_nodes(best_.nodes);  // For the unused weights and functions.
@@ -61,23 +73,53 @@ class Reducer {
  private:
   int size() const { return static_cast<int>(best_.nodes.size()); }
 
+  // The values of a large model take gigabytes, so they are computed only around these nodes.
+  void prepare_cuts_in(const NodeSet& nodes) {
+    if (std::includes(prepared_.begin(), prepared_.end(), nodes.begin(), nodes.end())) return;
+    values_ = compute_values(cutter_, reduction_, cutter_.with_makers(nodes));
+    prepared_ = nodes;
+  }
+
+  void adopt(Specimen specimen) {
+    best_.specimen = std::move(specimen);
+    if (reduction_.keep) reduction_.keep(best_.specimen);
+  }
+
   // Adopts them if they fail.
   bool try_nodes(const NodeSet& nodes) {
     if (nodes.empty()) return false;
     Piece piece = cutter_.cut(nodes, values_);
     if (is_cut_ && piece.nodes.size() >= best_.nodes.size()) return piece.nodes == best_.nodes;
-    if (!tried_.insert(piece.nodes).second || !reduction_.fails_alike(piece.specimen)) return false;
-    best_ = std::move(piece);
+    if (has_open_sizes_) open_sizes(piece.specimen.model.graph, values_);
+    if (!tried_.emplace(piece.nodes, has_open_sizes_).second ||
+        !reduction_.fails_alike(piece.specimen))
+      return false;
+    best_.nodes = std::move(piece.nodes);
     is_cut_ = true;
-    if (reduction_.progress) reduction_.progress(best_.nodes.size());
+    adopt(std::move(piece.specimen));
     return true;
   }
 
-  // Those that the failure names, and the first whose value is not to be had.
+  // Those that the failure names, with more and more of their neighbours.
   void try_suspects() {
+    constexpr size_t kGrowth = 4;
+    constexpr size_t kNearby = 64;
     const NodeSet named = cutter_.nodes_named(reduction_.suspects);
-    if (!named.empty() && (try_nodes({named.front()}) || try_nodes(named))) return;
-    for (int number = 0; number < cutter_.size(); ++number) {
+    if (named.empty()) return;
+    prepare_cuts_in(cutter_.around(named, kNearby));
+    if (try_nodes({named.front()})) return;
+    for (size_t count = named.size(); count < best_.nodes.size(); count *= kGrowth) {
+      const NodeSet nodes = cutter_.around(named, count);
+      prepare_cuts_in(nodes);
+      if (try_nodes(nodes)) return;
+      has_open_sizes_ = true;
+      if (try_nodes(nodes)) return;
+      has_open_sizes_ = false;
+    }
+  }
+
+  void try_first_without_value() {
+    for (const int number : best_.nodes) {
       const std::vector<std::string>& made = cutter_.node(number).outputs;
       const auto is_known = [&](const std::string& name) { return values_.contains(name); };
       if (std::any_of(made.begin(), made.end(), is_known)) continue;
@@ -109,7 +151,7 @@ class Reducer {
   }
 
   void try_specimen(Specimen specimen) {
-    if (reduction_.fails_alike(specimen)) best_.specimen = std::move(specimen);
+    if (reduction_.fails_alike(specimen)) adopt(std::move(specimen));
   }
 
   void drop_outputs() {
@@ -137,10 +179,12 @@ class Reducer {
 
   const Reduction& reduction_;
   Cutter cutter_;
+  NodeSet prepared_;
   Values values_;
   Piece best_;
   bool is_cut_ = false;
-  std::set<NodeSet> tried_;
+  bool has_open_sizes_ = false;
+  std::set<std::pair<NodeSet, bool>> tried_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Reduction {
   std::function<bool(const Specimen&)> fails_alike;
   std::function<Computed(const Specimen&)> compute;  // Gives the values at the cuts.
   std::vector<std::string> suspects;                 // The names of nodes to try first.
-  std::function<void(size_t nodes)> progress;        // Told of each smaller model that fails.
+  std::function<void(const Specimen&)> keep;         // Gets each smaller model that fails.
 };
 
 // `whole` must fail. No single node can be taken out of the result.

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "onnx/datum_file.h"
-#include "support/file.h"
+#include "onnx/large_model.h"
 #include "support/paths.h"
 
 namespace onnxc::debug {
@@ -48,6 +48,13 @@ void fix_dimension(onnx::Graph& graph, const std::string& name, int64_t size) {
 
 }  // namespace
 
+Values by_name(const Specimen& specimen, std::span<const Datum> outputs) {
+  Values values;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    values[specimen.model.graph.outputs.at(i).name] = outputs[i];
+  return values;
+}
+
 Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define) {
   onnx::Graph& graph = model.graph;
   for (const auto& [name, size] : define.dims) fix_dimension(graph, name, size);
@@ -85,7 +92,7 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
   }
   std::error_code ignored;
   while (fs::remove(path_of(count), ignored)) ++count;
-  write_file(model_path, onnx::serialize_model(specimen.model));
+  onnx::write_model_file(specimen.model, model_path);
 }
 
 std::optional<onnx::ValueType> type_of(const Datum& value) {

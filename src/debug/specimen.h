@@ -1,7 +1,9 @@
 // A model together with the inputs on which it is studied.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "cases/inputs.h"
@@ -14,6 +16,10 @@ struct Specimen {
   onnx::Model model;
   GivenInputs inputs;
 };
+
+using Values = std::map<std::string, Datum>;
+
+Values by_name(const Specimen& specimen, std::span<const Datum> outputs);
 
 // Throws Kind::BadInput for a name in `define` that the model lacks.
 Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define);

@@ -8,6 +8,7 @@
 
 #include "debug/evaluation.h"
 #include "onnx/datum_file.h"
+#include "support/interruption.h"
 
 namespace onnxc::debug {
 namespace {
@@ -16,6 +17,7 @@ using End = ProcessResult::End;
 
 constexpr int kShellCannotRun = 126;
 constexpr int kShellCannotFind = 127;
+constexpr double kEvaluatorSlowness = 10;
 
 std::string fill_in(std::string_view command, const std::string& model, const std::string& inputs) {
   constexpr std::string_view kModel = "{model}";
@@ -65,13 +67,9 @@ std::optional<Failure> Trials::find_failure(const Specimen& specimen) {
     tool_ = Tool::Bisect;
     if (const Reference& reference = options_.onnxc.reference; reference.onnx_runtime)
       attempt([&] { return run_in_onnx_runtime({}, reference.python); });  // Is it there at all?
-    result = try_tool(specimen);
-    if (result.end == End::TimedOut) {
-      throw Error({.kind = Kind::TimedOut,
-                   .message = "the model runs, but comparing its results takes too long",
-                   .advice = "Give a larger --time-limit."});
-    }
+    result = compare_at_leisure(specimen);
   }
+  hangs_ = result.end == End::TimedOut;
   const std::vector<Failure> failures = failures_of(result);
   if (failures.empty()) return std::nullopt;
   signature_ = failures.front().signature;
@@ -84,24 +82,56 @@ bool Trials::fails_alike(const Specimen& specimen) {
                      [&](const Failure& failure) { return failure.signature == signature_; });
 }
 
-Computed Trials::compute(const Specimen& specimen) {
+// The model has run to its end, so this is no hang, however long the evaluator takes.
+ProcessResult Trials::compare_at_leisure(const Specimen& specimen) {
+  const double limit = std::exchange(options_.seconds, 0);
+  const double start = coarse_seconds();
+  ProcessResult result = try_tool(specimen);
+  if (limit > 0) options_.seconds = std::max(limit, 2 * (coarse_seconds() - start));
+  if (!found_only_nan(result.output)) return result;
+  throw Error(
+      {.kind = Kind::BadInput,
+       .message = "the model does not fail, but an output is all NaN, as the reference's is",
+       .advice = "Give other inputs. `onnxc run --trace` shows where the NaN begins."});
+}
+
+ProcessResult Trials::compute_into(Values& values, const Specimen& specimen, bool compiled) {
   const std::string outputs = folder_.path() + "/outputs";
+  std::vector<std::string> argv = {own_executable(),
+                                   "run",
+                                   model_path_,
+                                   "--inputs",
+                                   inputs_folder_,
+                                   "--outputs",
+                                   outputs,
+                                   "--no-cache",
+                                   "--diagnostics=json",
+                                   "--output-max-element-count=0"};
+  if (!compiled) argv.emplace_back("-O0");
   const ProcessResult result =
-      execute(specimen, {own_executable(), "run", model_path_, "--inputs", inputs_folder_, "-O0",
-                         "--outputs", outputs, "--no-cache", "--diagnostics=json"});
+      execute(specimen, std::move(argv), options_.seconds * (hangs_ ? 1 : kEvaluatorSlowness));
   const std::vector<onnx::ValueInfo>& ports = specimen.model.graph.outputs;
-  Computed computed = {.succeeded = result.succeeded()};
-  for (size_t i = 0; computed.succeeded && i < ports.size(); ++i) {
+  for (size_t i = 0; result.succeeded() && i < ports.size(); ++i) {
     if (auto value = read_output(fmt::format("{}/output_{}.pb", outputs, i), ports[i].name))
-      computed.values[ports[i].name] = std::move(*value);
+      values[ports[i].name] = std::move(*value);
   }
+  return result;
+}
+
+Computed Trials::compute(const Specimen& specimen) {
+  // Up to the first node that differs, a program's values are right. Any other failure may come of
+  // a wrong value, which must not be handed on as an input.
+  Computed computed = {.succeeded = true};
+  if (tool_ == Tool::Bisect && compute_into(computed.values, specimen, true).succeeded())
+    return computed;
+  const ProcessResult result = compute_into(computed.values, specimen, false);
+  computed.succeeded = result.succeeded();
   if (computed.succeeded) return computed;
 
   if (const Reference& reference = options_.onnxc.reference;
       reference.onnx_runtime && result.end != End::TimedOut) {
     const Outcome peer = attempt([&] { return run_in_onnx_runtime(specimen, reference.python); });
-    for (size_t i = 0; i < peer.outputs.size(); ++i)
-      computed.values[ports[i].name] = peer.outputs[i];
+    computed.values = by_name(specimen, peer.outputs);
     computed.succeeded = !peer.failed();
   }
   for (const Failure& failure : failures_in(result.output))
@@ -141,15 +171,21 @@ std::vector<std::string> Trials::onnxc_words(const std::string& model,
   return words;
 }
 
-ProcessResult Trials::execute(const Specimen& specimen, std::vector<std::string> argv) {
+ProcessResult Trials::execute(const Specimen& specimen, std::vector<std::string> argv,
+                              double seconds) {
   write_specimen(specimen, model_path_, inputs_folder_);
   ++count_;
-  return run_process({std::move(argv), folder_.path() + "/log", options_.seconds});
+  // A child that is killed leaves its own temporary files, so they lie in this folder too.
+  return run_process({.argv = std::move(argv),
+                      .log_path = folder_.path() + "/log",
+                      .seconds = seconds > 0 ? seconds : kNoTimeLimit,
+                      .environment = {"TMPDIR=" + folder_.path()}});
 }
 
 ProcessResult Trials::try_tool(const Specimen& specimen) {
   if (tool_ == Tool::Command)
-    return execute(specimen, {"/bin/sh", "-c", repeat_command(model_path_, inputs_folder_)});
+    return execute(specimen, {"/bin/sh", "-c", repeat_command(model_path_, inputs_folder_)},
+                   options_.seconds);
   std::vector<std::string> argv = onnxc_words(model_path_, inputs_folder_);
   argv.front() = own_executable();
   argv.emplace_back("--diagnostics=json");
@@ -158,7 +194,7 @@ ProcessResult Trials::try_tool(const Specimen& specimen) {
   } else {
     argv.emplace_back("--json");
   }
-  return execute(specimen, std::move(argv));
+  return execute(specimen, std::move(argv), options_.seconds);
 }
 
 std::vector<Failure> Trials::failures_of(const ProcessResult& result) const {
@@ -169,7 +205,7 @@ std::vector<Failure> Trials::failures_of(const ProcessResult& result) const {
     if (!matches(result.output)) return {};
     return {{"match", fmt::format("it prints '{}'", options_.match)}};
   }
-  if (result.succeeded()) return {};
+  if (result.succeeded() || (tool_ == Tool::Bisect && found_only_nan(result.output))) return {};
   std::vector<Failure> failures;
   if (tool_ != Tool::Command && result.end == End::Exited) failures = failures_in(result.output);
   if (failures.empty()) failures = {{result.ending(), "it ends with " + result.ending()}};

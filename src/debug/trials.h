@@ -38,7 +38,9 @@ class Trials {
   enum class Tool : uint8_t { Command, Run, Bisect };
 
   std::vector<std::string> onnxc_words(const std::string& model, const std::string& inputs) const;
-  ProcessResult execute(const Specimen& specimen, std::vector<std::string> argv);
+  ProcessResult execute(const Specimen& specimen, std::vector<std::string> argv, double seconds);
+  ProcessResult compare_at_leisure(const Specimen& specimen);
+  ProcessResult compute_into(Values& values, const Specimen& specimen, bool compiled);
   ProcessResult try_tool(const Specimen& specimen);
   std::vector<Failure> failures_of(const ProcessResult& result) const;
 
@@ -48,6 +50,7 @@ class Trials {
   std::string inputs_folder_;
   Tool tool_;
   std::string signature_;
+  bool hangs_ = false;
   int count_ = 0;
 };
 

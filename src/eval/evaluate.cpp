@@ -97,10 +97,8 @@ class Run {
   void run_step(ValueId id) {
     const Primitive& primitive = graph_.at(id);
     if (const auto* guard = std::get_if<Guard>(&primitive.operation)) return check(*guard);
-    if (primitive.op() != Op::Input) {
-      Datum& made = values_[id].emplace(run_primitive(primitive));
-      if (intercept_) intercept_(id, made);
-    }
+    if (primitive.op() != Op::Input) values_[id] = run_primitive(primitive);
+    if (intercept_) intercept_(id, values_[id].value(), std::bind_front(&Run::compute, this));
     for (const auto [symbol, axis] : primitive.bindings) {
       const Datum& value = value_of(id);
       symbols_.bind(symbol,
@@ -136,6 +134,10 @@ class Run {
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());
     for (const ValueId operand : primitive.operands) operands.push_back(value_of(operand).tensor());
+    return compute(primitive, operands);
+  }
+
+  Tensor compute(const Primitive& primitive, std::span<const Tensor> operands) {
     return eval::compute(primitive, operands, eval::evaluate_all(primitive.type.shape, symbols_),
                          symbols_);
   }

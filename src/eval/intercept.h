@@ -9,8 +9,11 @@
 
 namespace onnxc {
 
-// What it leaves in `value` must have the same type and shape.
-using Intercept = std::function<void(ValueId id, Datum& value)>;
+// A primitive from Constant to Convolution, on any operands, with the sizes that the run has now.
+using Compute = std::function<Tensor(const Primitive& primitive, std::span<const Tensor> operands)>;
+
+// It sees inputs too. What it leaves in `value` must have the same type and shape.
+using Intercept = std::function<void(ValueId id, Datum& value, const Compute& compute)>;
 
 std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
                                         std::span<const Datum> inputs, const Intercept& intercept);

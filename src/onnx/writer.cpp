@@ -1,4 +1,7 @@
-// Turns a Model into the messages of a ModelProto, with all tensors inside.
+// Turns a Model into the messages of a ModelProto.
+#include <filesystem>
+
+#include "onnx/large_model.h"
 #include "onnx/model_files.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
@@ -110,20 +113,64 @@ std::string serialize(const Function& function) {
   return message.finish();
 }
 
-}  // namespace
+std::string serialize_reference(const NamedTensor& named, const std::string& file, int64_t offset) {
+  constexpr int64_t kExternal = 1;
+  FieldWriter message;
+  for (const int64_t extent : named.tensor.extents())
+    message.add_integer(TensorField::kDims, extent);
+  message.add_integer(TensorField::kDataType, static_cast<int64_t>(named.tensor.dtype()));
+  message.add_bytes(TensorField::kName, named.name);
+  add_each<std::pair<std::string, std::string>>(
+      message, TensorField::kExternalData,
+      {{"location", file},
+       {"offset", std::to_string(offset)},
+       {"length", std::to_string(named.tensor.byte_size())}});
+  message.add_integer(TensorField::kDataLocation, kExternal);
+  return message.finish();
+}
 
-std::string serialize_model(const Model& model) {
+std::string serialize(const Model& model, std::string_view more_of_graph) {
   FieldWriter message;
   message.add_integer(ModelField::kIrVersion, model.ir_version);
   message.add_unless_empty(ModelField::kProducer, model.producer);
   message.add_unless_empty(ModelField::kDomain, model.domain);
   if (model.version != 0) message.add_integer(ModelField::kVersion, model.version);
   message.add_unless_empty(ModelField::kDescription, model.description);
-  message.add_bytes(ModelField::kGraph, serialize(model.graph));
+  message.add_bytes(ModelField::kGraph, serialize(model.graph).append(more_of_graph));
   add_each(message, ModelField::kOpset, model.opsets);
   add_each(message, ModelField::kMetadata, model.metadata);
   add_each(message, ModelField::kFunction, model.functions);
   return message.finish();
+}
+
+}  // namespace
+
+std::string serialize_model(const Model& model) { return serialize(model, ""); }
+
+void write_model_file(const Model& model, const std::string& path, int64_t most_inside) {
+  constexpr int64_t kSmallBytes = 1024;  // Shape inference reads only what is inside.
+  int64_t total = 0;
+  for (const NamedTensor& named : model.graph.initializers) total += named.tensor.byte_size();
+  if (total <= most_inside) return write_file(path, serialize_model(model));
+
+  AtomicFile data(path + ".data");
+  const std::string data_name = std::filesystem::path(path + ".data").filename();
+  Model light = model;
+  light.graph.initializers.clear();
+  FieldWriter references;
+  int64_t offset = 0;
+  for (const NamedTensor& named : model.graph.initializers) {
+    const Tensor& tensor = named.tensor;
+    if (tensor.dtype() == DType::String || tensor.byte_size() < kSmallBytes) {
+      light.graph.initializers.push_back(named);
+      continue;
+    }
+    references.add_bytes(GraphField::kInitializer, serialize_reference(named, data_name, offset));
+    data.write({tensor.bytes(), static_cast<size_t>(tensor.byte_size())});
+    offset += tensor.byte_size();
+  }
+  data.commit();
+  write_file(path, serialize(light, references.finish()));
 }
 
 ModelFiles as_files(Model model) {

@@ -1,6 +1,7 @@
 """`bisect`. tests/debug plants faults in the compiler."""
 
 import json
+import shlex
 import sys
 
 import numpy as np
@@ -55,6 +56,79 @@ def test_rounding_that_adds_up_is_no_difference(tmp_path, reference):
     finding = bisect(model, *reference)
     assert finding["verdict"] == "rounding"
     assert finding["outputs"]
+
+
+TIES = {
+    "ArgMax": ("int64[64]", "y = ArgMax<axis = 0, keepdims = 0>(s)"),
+    "TopK": ("int64[1, 64]", "top, y = TopK<axis = 0>(s, one)"),
+    "Greater": ("bool[1, 64]", "y = Greater(a, b)"),
+    "NonZero": ("int64[2, n]", "g = Greater(a, b) y = NonZero(g)"),
+    "Cast": ("int32[1, 64]", "r = Div(a, b) y = Cast<to = 6>(r)"),
+}
+
+
+def with_ties(output, step):
+    """Two sums that differ only in their order feed a step."""
+    w, order = random(512, 64), np.random.default_rng(0).permutation(512)
+    graph = f"""g (float[1, 512] x) => ({output}) {{ a = MatMul(x, w)
+        p = Gather<axis = 1>(x, order) b = MatMul(p, v) s = Concat<axis = 0>(a, b) {step} }}"""
+    return parse(graph, w=w, v=w[order], order=order, one=np.int64([1]))
+
+
+@REFERENCES
+@pytest.mark.parametrize("step", TIES)
+def test_a_tie_that_rounding_flips_is_rounding(tmp_path, reference, step):
+    kind, text = TIES[step]
+    finding = bisect(save(with_ties(f"{kind} y", text), tmp_path / "m.onnx"), *reference)
+    assert finding["verdict"] == "rounding"
+
+
+def python_that_first(tmp_path, command):
+    """Its third argument is the model."""
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\n{command}\nexec {shlex.quote(sys.executable)} "$@"\n')
+    python.chmod(0o755)
+    return [ONNX_RUNTIME[0], f"--python={python}"]
+
+
+@pytest.mark.parametrize(
+    ("step", "ours", "theirs"),
+    [
+        ("z = Sinh(f)", "Sinh", "Cosh"),
+        ("h = Mul(f, half) k = Add(h, half) z = Round(k)", "Round", "Floor"),
+        ("z = Hardmax(f)", "Hardmax", "Softmax"),
+    ],
+)
+def test_a_wrong_definition_after_a_tie_is_named(tmp_path, step, ours, theirs):
+    """ONNX Runtime is given another operator, as if onnxc had defined this one wrongly."""
+    text = f"g = Greater(a, b) c = Cast<to = 1>(g) f = Squeeze(c) {step}"
+    model = with_ties("float[n] z", f"half = Constant<value = float {{1.5}}>() {text}")
+    next(node for node in model.graph.node if node.op_type == ours).name = "culprit"
+    flags = python_that_first(tmp_path, f'LC_ALL=C sed -i s/{ours}/{theirs}/ "$3"')
+    finding = bisect(save(model, tmp_path / "m.onnx"), *flags, status=1)
+    assert (finding["node"]["name"], finding["pass"]) == ("culprit", "define")
+
+
+@REFERENCES
+def test_nan_alone_is_no_agreement(tmp_path, reference):
+    graph = "g (float[9] x) => (float[9] y, float[9] z) { y = Neg(x) z = Sqrt(y) }"
+    model = save(parse(graph), tmp_path / "m.onnx")
+    finding = bisect(model, *reference, status=1)
+    assert (finding["verdict"], finding["differs"]) == ("only-nan", False)
+    assert "'z'" in finding["detail"]
+    assert_refused("reduce", model, "-o", tmp_path / "small.onnx", saying=["all NaN"])
+
+
+def test_no_node_is_blamed_when_onnx_runtime_is_killed(tmp_path, dense_onnx):
+    flags = python_that_first(tmp_path, "kill -KILL $$")
+    assert_refused("bisect", dense_onnx, *flags, saying=["ONNX Runtime ended with signal SIGKILL"])
+
+
+def test_it_leaves_no_files_when_it_is_stopped(tmp_path, dense_onnx):
+    (tmp_path / "tmp").mkdir()
+    flags = python_that_first(tmp_path, "kill -TERM $PPID; exec sleep 600")
+    onnxc("bisect", dense_onnx, *flags, status=-15, under=["env", f"TMPDIR={tmp_path / 'tmp'}"])
+    assert not list((tmp_path / "tmp").iterdir())
 
 
 def test_a_failure_of_the_reference_alone_is_a_difference(tmp_path):

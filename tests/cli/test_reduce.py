@@ -1,6 +1,7 @@
 """`reduce`."""
 
 import shlex
+import signal
 import sys
 
 import numpy as np
@@ -125,6 +126,25 @@ def test_a_command_gets_inputs_and_fixed_sizes(tmp_path):
     small = Reduced(parse(graph), tmp_path, "--command", command, "--match=NAN", "--dim=n=3")
     assert small.operators == ["Sqrt"]
     assert onnx.load_tensor(small.inputs / "input_0.pb").dims == [3]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_the_best_model_so_far_is_saved_when_it_is_stopped(tmp_path, stop):
+    """The command stops `reduce` at its first try after a success."""
+    model, out = long_model("b = Erf(a)"), tmp_path / "small.onnx"
+    (tmp_path / "tmp").mkdir()
+    stopper = f"mktemp; kill -{stop.value} $PPID; exec sleep 600"
+    command = f"if test -e {shlex.quote(str(out))}; then {stopper}; fi; ! grep -q Erf {{model}}"
+    under = ["env", "--default-signal", f"TMPDIR={tmp_path / 'tmp'}"]
+    flags = ["-o", out, "--command", command]
+    done = onnxc("reduce", save(model, tmp_path / "m.onnx"), *flags, status=-stop, under=under)
+    operators = [node.op_type for node in onnx.load(out).graph.node]
+    assert "Erf" in operators
+    assert len(operators) < len(model.graph.node)
+    onnxc("run", out, "-O0", "--inputs", out.with_suffix(".inputs"))
+    if stop != signal.SIGKILL:
+        assert f"nodes to {len(operators)} (" in done.stdout
+        assert not list((tmp_path / "tmp").iterdir())
 
 
 def test_a_model_that_does_not_fail(dense_onnx, tmp_path):

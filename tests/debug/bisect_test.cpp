@@ -2,10 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <random>
 
 #include "debug/evaluation.h"
+#include "debug/planted_fault.h"
 #include "debug/reduce.h"
 #include "ir/text.h"
 #include "schedule/schedule.h"
@@ -78,29 +78,8 @@ Specimen resnet() {
   return net.finish(net.add("classes", "MatMul", {x, net.weight({kWidth, 10}, 1)}));
 }
 
-// Makes a min of the Relu in the kernel that has all of these nodes. Any other kernel stays right,
-// so the fault is gone as soon as a value between them becomes an output.
 BisectOptions with_fault_in_kernel(const std::vector<std::string>& names) {
-  const auto plant = [names](Schedule& schedule) {
-    plan::Plan& plan = schedule.image.plan;
-    for (plan::Step& step : plan.regions.front().steps) {
-      const auto is_named = [&](plan::NodeId node) {
-        return std::count(names.begin(), names.end(), plan.nodes[node].source.name) != 0;
-      };
-      auto* call = std::get_if<plan::CallKernel>(&step.action);
-      if (call == nullptr ||
-          std::count_if(step.nodes.begin(), step.nodes.end(), is_named) != std::ssize(names))
-        continue;
-      loop::Function function = schedule.functions[call->kernel];
-      for (loop::Instruction& instruction : function.instructions)
-        if (instruction.opcode == loop::Opcode::Max && is_float(instruction.type.scalar))
-          instruction.opcode = loop::Opcode::Min;
-      plan.kernels.push_back(plan.kernels[call->kernel]);
-      call->kernel = static_cast<int32_t>(schedule.functions.size());
-      schedule.functions.push_back(std::move(function));
-    }
-  };
-  return {.hooks = {.after_schedule = plant}, .threads = 1};
+  return {.hooks = fault_in_kernel(names), .threads = 1};
 }
 
 // Replaces the first `right` in the IR that the pass gives.
@@ -156,6 +135,33 @@ TEST(Bisect, NamesThePassThatRewritesANodeWrongly) {
   }
 }
 
+// Two sums that differ only in rounding, and a step that tells them apart.
+Specimen with_ties(const std::string& step) {
+  Network net({16, 64});
+  const std::string weight = net.weight({64, 64}, 1);
+  const std::string scale = net.weight({1}, 1);
+  const std::string sum = net.add("sum", "MatMul", {net.add("early", "Mul", {"x", scale}), weight});
+  const std::string twin = net.add("twin", "MatMul", {"x", weight});
+  const std::string gap = net.add("gap", "Sub", {sum, net.add("late", "Mul", {twin, scale})});
+  return net.finish(net.add("step", step, {gap}));
+}
+
+TEST(Bisect, AKernelIsNotBlamedForATie) {
+  for (const std::string step : {"Sign", "Floor", "Reciprocal"})
+    EXPECT_EQ(bisect(with_ties(step), {.threads = 1}).verdict, Verdict::Rounding) << step;
+}
+
+TEST(Bisect, TiesDoNotHideAFault) {
+  const BisectOptions in_kernel = {
+      .hooks = fault_in_kernel({"step"}, loop::Opcode::Floor, loop::Opcode::Ceil), .threads = 1};
+  Finding finding = bisect(with_ties("Floor"), in_kernel);
+  EXPECT_EQ(finding.verdict, Verdict::WrongValues);
+  EXPECT_EQ(finding.pass, "schedule");
+  finding = bisect(with_ties("Floor"), with_fault_in_pass("simplify", "= floor ", "= ceil "));
+  EXPECT_EQ(names_in(finding), std::vector<std::string>{"step"});
+  EXPECT_EQ(finding.pass, "simplify");
+}
+
 TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
   const auto fail_at_pooling = [](Schedule& schedule) {
     for (const plan::Node& node : schedule.image.plan.nodes)
@@ -167,15 +173,35 @@ TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
   EXPECT_EQ(finding.pass, "schedule");
 }
 
+Computed compute(const Specimen& part) {
+  return {true, by_name(part, evaluate(*define_operators(part.model, {}), part.inputs))};
+}
+
+TEST(Reduce, WorksOnlyAroundTheSuspects) {
+  Network net({4});
+  std::string x = "x";
+  for (int i = 0; i < 2000; ++i) x = net.add("n" + std::to_string(i), "Sin", {x});
+  int tries = 0;
+  size_t values = 0;
+  // It takes a neighbour, and an input of any size.
+  const auto fails = [&](const Specimen& part) {
+    ++tries;
+    return Cutter(part).nodes_named({"n998", "n1000"}).size() == 2 &&
+           !part.model.graph.inputs.front().type.shape.value().front().value;
+  };
+  const auto count = [&](const Specimen& part) {
+    values += part.model.graph.outputs.size();
+    return compute(part);
+  };
+  const Specimen small =
+      reduce(net.finish(x), {.fails_alike = fails, .compute = count, .suspects = {"n1000"}});
+  EXPECT_EQ(small.model.graph.nodes.size(), 2);
+  EXPECT_LT(tries, 30);
+  EXPECT_LT(values, 100);
+}
+
 TEST(Reduce, KeepsAllTheNodesOfAFaultThatNeedsFusion) {
   const BisectOptions faulty = with_fault_in_kernel({"block2/conv2", "block2/add", "block2/relu2"});
-  const auto compute = [](const Specimen& part) {
-    const std::vector<Datum> outputs = evaluate(*define_operators(part.model, {}), part.inputs);
-    Computed computed = {.succeeded = true};
-    for (size_t i = 0; i < outputs.size(); ++i)
-      computed.values[part.model.graph.outputs[i].name] = outputs[i];
-    return computed;
-  };
   const Specimen small =
       reduce(resnet(),
              {.fails_alike = [&](const Specimen& part) { return bisect(part, faulty).differs(); },

@@ -93,7 +93,7 @@ class Flags {
              options.precision = name == "bf16" ? Precision::Bf16 : Precision::F32;
            });
     value("--weight-growth", options.weight_growth, "X",
-          "Let weights grow to X times the model's size, to save arithmetic (2)")
+          "Let weights grow to X times the model's size, to save arithmetic (3)")
         ->check(finite_and_not_negative());
     value("--offload", options.offload, "NAME", "Hand a back end, such as onednn, what it takes");
     value("--offload-threshold", options.offload_threshold, "X",

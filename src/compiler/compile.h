@@ -27,7 +27,7 @@ struct CompileOptions {
   std::optional<Target> code_target;
   Precision precision = Precision::F32;
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
-  double weight_growth = 2;
+  double weight_growth = 3;
   std::string offload;  // The name of a back end that computes what it can, or empty.
   // It gets the regions that have this many operations for each element on their border.
   double offload_threshold = 2;

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 
 #include "generators/elementwise.h"
 #include "generators/kernel_builder.h"
 #include "generators/micro_kernel.h"
 #include "generators/point.h"
+#include "generators/winograd_range.h"
 #include "generators/winograd_transforms.h"
 #include "support/checked.h"
 
@@ -25,6 +27,7 @@ constexpr int64_t kLine = kBufferAlignment / kSize;
 constexpr int64_t kFewestTiles = 24;
 constexpr int64_t kMaxTiles = 48;
 constexpr int64_t kColumnsPerSweep = 64;
+constexpr loop::Type kFlag = {loop::Scalar::I8};
 
 // Planes this far apart fall into different sets of the cache.
 int64_t in_odd_lines(int64_t elements) { return (ceil_divide(elements, kLine) | 1) * kLine; }
@@ -46,13 +49,32 @@ Contraction plane_matmul(DType dtype, int64_t depth, int64_t row_stride) {
           .packed = true};
 }
 
+// The convolution itself, as the micro-kernel sees it. Its rows start in the padding.
+Contraction direct_convolution(const WinogradConvolution& op) {
+  Contraction direct = {.rows = {0},
+                        .left = {.strides = {op.input.strides.front()}},
+                        .depth = {op.channels, 1},
+                        .packed = true};
+  for (int axis = 0; axis < std::ssize(op.tile); ++axis) {
+    const Dim stride = op.input.strides[axis + 1];
+    const int64_t dilation = op.window.dilations[axis];
+    direct.rows.push_back(axis + 1);
+    direct.left.strides.push_back(stride);
+    direct.taps.push_back(
+        {op.window.sizes[axis], stride * dilation, 0,
+         TapBound{axis + 1, 1, dilation, op.window.before[axis], op.input_spatial[axis]}});
+  }
+  direct.left.strides.emplace_back(0);
+  return direct;
+}
+
 // A task is one panel of filters for one block of tiles:
 //
 //   for each block in the call's tasks
-//     transform its inputs
+//     transform its inputs, and note which tiles are too wide in range
 //     for each sweep of panels
 //       for each plane, each panel of the sweep, and each register tile: multiply
-//       transform the products, and finish them
+//       transform the products, or sum such a tile directly, and finish the results
 //
 // Transforms run along one axis at a time, in place.
 class WinogradGenerator {
@@ -77,6 +99,10 @@ class WinogradGenerator {
     inputs_ = reserve_planes(depth_ - op_.channels + padded_channels);
     products_ = reserve_planes(tiling_.panels_per_sweep * tiling_.width());
     zeros_ = b_.reserve_scratch(padded_channels * kSize);
+    if (is_float(op_.dtype)) {
+      range_.emplace(b_, op_);
+      too_wide_ = b_.reserve_scratch(tiling_.tiles_per_block * tiling_.rows);
+    }
     for_each_column(b_.index(padded_channels),
                     [&](Expr k) { b_.store(advance(zeros_, k, kSize), b_.number(vector_, 0)); });
     b_.for_each_stretch(panels_, kMaxExtent,
@@ -115,14 +141,28 @@ class WinogradGenerator {
                            ? b_.index(tiles_per_block_)
                            : min(b_.index(tiles_per_block_), b_.index(tiles_) - first_tile);
     b_.unless_prepared(block, [&] {
-      b_.loop(count, [&](Expr i) { transform_inputs(tile_at(first_tile + i), inputs_.row(i)); });
+      b_.loop(count, [&](Expr i) {
+        const Tile tile = tile_at(first_tile + i);
+        const loop::Variable largest(b_.number(vector_, 0));
+        transform_inputs(tile, inputs_.row(i), largest);
+        if (!range_) return;
+        const Expr is_too_wide = range_->is_too_wide(results_of(tile), largest.get());
+        b_.store(advance(too_wide_, i, 1),
+                 select(is_too_wide, b_.integer(kFlag, 1), b_.integer(kFlag, 0)));
+      });
     });
     b_.loop(first_panel, end_panel, tiling_.panels_per_sweep, [&](Expr first) {
       const Expr end = min(first + tiling_.panels_per_sweep, end_panel);
       multiply(count, first, end);
       b_.loop(count, [&](Expr i) {
-        transform_products(tile_at(first_tile + i), products_.row(i), first * tiling_.width(),
-                           end * tiling_.width());
+        const Tile tile = tile_at(first_tile + i);
+        const Expr row = products_.row(i);
+        const Expr is_direct = range_ ? is_not_equal(b_.load(kFlag, advance(too_wide_, i, 1)), 0)
+                                      : b_.integer({loop::Scalar::Bit}, 0);
+        b_.when(
+            is_direct, [&] { sum_directly(tile, row, first, end); },
+            [&] { transform_outer_products(tile, row, (end - first) * tiling_.width()); });
+        finish_lines(tile, row, first * tiling_.width(), end * tiling_.width(), is_direct);
       });
     });
   }
@@ -217,7 +257,41 @@ class WinogradGenerator {
     return pixels;
   }
 
-  void transform_inputs(const Tile& tile, Expr row) {
+  // Transforms the pixels along the last axis, and takes their magnitudes on the way.
+  void read_line(const std::vector<Expr>& pixels, Expr piece, Expr row, const Counters& line,
+                 const loop::Variable& largest) {
+    std::vector<loop::Variable> magnitudes;
+    for (size_t i = 0; range_ && i < pixels.size(); ++i)
+      magnitudes.emplace_back(b_.number(vector_, 0));
+    const Expr weights = advance(b_.buffer(op_.filters), op_.channel_weights_offset);
+    for_each_vector(
+        b_.index(0), b_.index(op_.channels), op_.channels, tiling_.lanes,
+        [&](Expr channel, Lanes lanes) {
+          std::vector<Expr> values = pixels;
+          for (Expr& value : values)
+            value = b_.load(vector_, advance(value, channel, kSize), lanes.mask());
+          if (range_) {
+            const Expr weight = b_.load(vector_, advance(weights, channel, kSize));
+            Expr peak = abs(values.front());
+            for (size_t i = 0; i < values.size(); ++i) {
+              magnitudes[i].set(multiply_add(abs(values[i]), weight, magnitudes[i].get()));
+              if (i > 0) peak = max(peak, abs(values[i]));
+            }
+            largest.set(max(largest.get(), peak * weight));
+          }
+          store_all(line_at(inputs_, row, line, rank_ - 1, channel), transform_line(values));
+        });
+    if (!range_) return;
+    Expr number = b_.index(0);
+    for (int axis = 0; axis + 1 < rank_; ++axis)
+      number = (number * op_.tile[axis].points()) + line[axis];
+    std::vector<Expr> sums;
+    sums.reserve(magnitudes.size());
+    for (const loop::Variable& magnitude : magnitudes) sums.push_back(magnitude.get());
+    range_->add_line(piece, number, sums);
+  }
+
+  void transform_inputs(const Tile& tile, Expr row, const loop::Variable& largest) {
     const int last = rank_ - 1;
     Counters pieces;
     for (const WinogradAxis& axis : op_.tile) pieces.push_back(b_.index(axis.pieces));
@@ -227,15 +301,7 @@ class WinogradGenerator {
       // A piece's last vector may run into the next piece, which is written after it.
       const Expr piece_row = advance(row, number * op_.channels, kSize);
       nest(lines_along(last), [&](const Counters& line) {
-        const std::vector<Expr> pixels = input_line(tile, piece, line);
-        for_each_vector(b_.index(0), b_.index(op_.channels), op_.channels, tiling_.lanes,
-                        [&](Expr channel, Lanes lanes) {
-                          std::vector<Expr> values = pixels;
-                          for (Expr& value : values)
-                            value = b_.load(vector_, advance(value, channel, kSize), lanes.mask());
-                          store_all(line_at(inputs_, piece_row, line, last, channel),
-                                    transform_line(values));
-                        });
+        read_line(input_line(tile, piece, line), number, piece_row, line, largest);
       });
     });
     for (int axis = 0; axis < last; ++axis) {
@@ -306,30 +372,93 @@ class WinogradGenerator {
     return min(quotient(room + (dilation - 1), dilation), outputs);
   }
 
-  void transform_products(const Tile& tile, Expr row, Expr first_column, Expr end_column) {
-    for (int axis = 0; axis < rank_; ++axis) {
-      Counters lines = lines_along(axis);
-      for (int done = 0; done < axis; ++done) lines[done] = results_along(tile, done);
-      const auto results_at = [&](const Counters& line, Expr column) {
-        return emit_output_transform(load_all(line_at(products_, row, line, axis, column)),
-                                     op_.tile[axis].outputs);
-      };
-      if (axis + 1 == rank_) {
-        nest(lines, [&](const Counters& line) {
-          for_each_vector(first_column, min(end_column, b_.index(columns_)), columns_,
-                          tiling_.lanes, [&](Expr column, Lanes lanes) {
-                            finish(tile, line, column, lanes,
-                                   results_at(line, column - first_column));
-                          });
+  Counters results_of(const Tile& tile) {
+    Counters counts;
+    for (int axis = 0; axis < rank_; ++axis) counts.push_back(results_along(tile, axis));
+    return counts;
+  }
+
+  // The lines along `axis`, once the axes before it hold results.
+  Counters result_lines(const Tile& tile, int axis) {
+    Counters lines = lines_along(axis);
+    for (int done = 0; done < axis; ++done) lines[done] = results_along(tile, done);
+    return lines;
+  }
+
+  // Along all axes but the last.
+  void transform_outer_products(const Tile& tile, Expr row, Expr columns) {
+    for (int axis = 0; axis + 1 < rank_; ++axis) {
+      if (op_.tile[axis].points() == 1) continue;
+      nest(result_lines(tile, axis), [&](const Counters& line) {
+        for_each_column(columns, [&](Expr column) {
+          const std::vector<Expr> places = line_at(products_, row, line, axis, column);
+          store_all(places, emit_output_transform(load_all(places), op_.tile[axis].outputs));
         });
-      } else if (op_.tile[axis].points() > 1) {
-        nest(lines, [&](const Counters& line) {
-          for_each_column(end_column - first_column, [&](Expr column) {
-            store_all(line_at(products_, row, line, axis, column), results_at(line, column));
-          });
-        });
-      }
+      });
     }
+  }
+
+  // Writes the results over the first products of each line.
+  void sum_directly(const Tile& tile, Expr row, Expr first_panel, Expr end_panel) {
+    const int last = rank_ - 1;
+    const Contraction direct = direct_convolution(op_);
+    Tiling tiling = tiling_;
+    tiling.block_depth = op_.channels;
+    Dim padding = 0;
+    for (int axis = 0; axis < rank_; ++axis)
+      padding = padding + (op_.window.before[axis] * op_.input.strides[axis + 1]);
+    const Expr filters = advance(b_.buffer(op_.filters), op_.plain_filters_offset);
+    const int64_t panel_bytes =
+        tap_count(direct).constant() * op_.channels * tiling.width() * kSize;
+    b_.loop(first_panel, end_panel, 1, [&](Expr panel) {
+      nest(result_lines(tile, last), [&](Counters line) {
+        TileOperands operands = {
+            .left = advance(b_.buffer(op_.input.buffer), 0 - b_.index(padding), kSize),
+            .panel = advance(filters, panel, panel_bytes),
+            .depth = b_.index(op_.channels),
+            .zeros = zeros_};
+        const std::vector<Expr> places =
+            line_at(products_, row, line, last, (panel - first_panel) * tiling.width());
+        for (int i = 0; i < op_.tile.back().outputs; ++i) {
+          line.back() = b_.index(i);
+          operands.rows.push_back(pixel_number(tile, line));
+        }
+        const std::vector<Expr> sums = emit_sums(fusion_, direct, tiling, operands);
+        for (int64_t i = 0; i < std::ssize(sums); ++i)
+          b_.store(advance(places[i / tiling.vectors], i % tiling.vectors * tiling.lanes * kSize),
+                   sums[i]);
+      });
+    });
+  }
+
+  Expr position_of(const Tile& tile, const Counters& place, int axis) const {
+    return tile.first[axis] + (place[axis] * op_.window.dilations[axis]);
+  }
+
+  // In row-major order. A result that does not exist stands for one that does.
+  Expr pixel_number(const Tile& tile, const Counters& place) {
+    Expr number = tile.batch;
+    for (int axis = 0; axis < rank_; ++axis) {
+      const Expr extent = b_.index(fusion_.extents[axis + 1]);
+      number = (number * extent) + min(position_of(tile, place, axis), extent - 1);
+    }
+    return number;
+  }
+
+  void finish_lines(const Tile& tile, Expr row, Expr first_column, Expr end_column,
+                    Expr is_direct) {
+    nest(result_lines(tile, rank_ - 1), [&](const Counters& line) {
+      for_each_vector(
+          first_column, min(end_column, b_.index(columns_)), columns_, tiling_.lanes,
+          [&](Expr column, Lanes lanes) {
+            const std::vector<Expr> products =
+                load_all(line_at(products_, row, line, rank_ - 1, column - first_column));
+            std::vector<Expr> results = emit_output_transform(products, op_.tile.back().outputs);
+            for (size_t i = 0; i < results.size(); ++i)
+              results[i] = select(is_direct, products[i], results[i]);
+            finish(tile, line, column, lanes, results);
+          });
+    });
   }
 
   void finish(const Tile& tile, Counters place, Expr column, Lanes lanes,
@@ -339,8 +468,7 @@ class WinogradGenerator {
       b_.when(i < results_along(tile, rank_ - 1), [&] {
         std::vector<Coordinate> coordinates = {{{0}, tile.batch}};
         for (int axis = 0; axis < rank_; ++axis)
-          coordinates.push_back(
-              {{axis + 1}, tile.first[axis] + (place[axis] * op_.window.dilations[axis])});
+          coordinates.push_back({{axis + 1}, position_of(tile, place, axis)});
         coordinates.push_back({{rank_ + 1}, column});
         Point point(fusion_, std::move(coordinates), lanes);
         point.define_anchor(is_float(op_.dtype) ? results[i]
@@ -367,6 +495,8 @@ class WinogradGenerator {
   Planes inputs_;
   Planes products_;
   Expr zeros_;
+  std::optional<TileRange> range_;  // Integers need none: they are exact.
+  Expr too_wide_;                   // A flag for each tile of the block.
 };
 
 }  // namespace

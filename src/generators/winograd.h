@@ -2,7 +2,8 @@
 //
 // The result is cut into tiles. Each tile's inputs are transformed into one value for each plane,
 // each plane is a matmul of tiles by channels by filters, and a tile's products are transformed
-// back. An infinity or a NaN in the input can reach all the results of the tiles that read it.
+// back. A tile whose pixels differ widely in size (winograd_range.h) is summed directly instead, so
+// that each output is as accurate as its own window allows.
 //
 // The operands are f32, or i16 with four points along each axis. Integers are exact: the filters
 // are doubled for each transformed axis, and the results halved again.
@@ -43,6 +44,8 @@ struct WinogradConvolution {
   Shape input_spatial;
   int64_t channels = 0;
   int filters = 0;  // The buffer that `transform_filters` filled.
+  int64_t plain_filters_offset = 0;
+  int64_t channel_weights_offset = 0;
 };
 
 Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& op,
@@ -51,7 +54,13 @@ Tiling choose_winograd_tiling(const Fusion& fusion, const WinogradConvolution& o
 GeneratedKernel generate_winograd(const Fusion& fusion, const WinogradConvolution& op,
                                   const Tiling& tiling);
 
+// Whether f32 filters [filter, channel, taps...] are finite, of a size that cannot overflow, and
+// dense. Where many weights are zero, an output ignores pixels whose rounding it would take on.
+bool suits_winograd(const Tensor& filters);
+
 // Transformed, the filters are [panel][plane][piece][channel][width], with i16 channels in pairs.
+// After f32 ones come the plain filters, [panel][tap][channel][width], and each channel's weight in
+// a pixel's magnitude.
 struct WinogradFilters {
   DType dtype = DType::F32;
   WinogradTile tile;
@@ -59,6 +68,8 @@ struct WinogradFilters {
   int64_t offset = 0;
   std::vector<PanelLayout::Axis> axes;  // Filters, channels, taps...
 
+  int64_t plain_filters_offset() const;
+  int64_t channel_weights_offset() const;
   int64_t bytes() const;
   std::vector<int64_t> key() const;
 };

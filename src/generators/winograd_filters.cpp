@@ -1,5 +1,7 @@
 // Transforms filters for Winograd's algorithm, at compile time.
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "generators/elementwise.h"
@@ -11,6 +13,13 @@ namespace onnxc {
 namespace {
 
 using Matrix = std::vector<std::vector<double>>;
+
+// With these, pixels whose magnitude is under 2^100 leave a factor of 2^36 for the transforms.
+constexpr double kHeaviestChannel = 0x1p40;
+constexpr double kLargestWeight = 0x1p32;
+
+constexpr double kNegligible = 0x1p-12;  // Of the usual size of a weight, filter, channel or tap.
+constexpr double kMostNegligibleWeights = 0.1;  // Of one filter.
 
 // Where the taps of one piece lie, in row-major order. Those past the filter's end are zeros.
 std::vector<std::optional<int64_t>> tap_offsets(const WinogradFilters& layout, int64_t piece) {
@@ -93,11 +102,110 @@ void transform_as(const WinogradFilters& layout, const T* source, T* panels) {
   }
 }
 
+PanelLayout plain_layout(const WinogradFilters& layout) {
+  return {.element_bytes = sizeof(float),
+          .columns = layout.axes[0],
+          .taps = {layout.axes.begin() + 2, layout.axes.end()},
+          .depth = layout.axes[1],
+          .width = layout.width,
+          .block_depth = layout.axes[1].extent};
+}
+
+// In proportion to the sum of each channel's absolute weights. None is 0, which would hide a NaN.
+void weigh_channels(const WinogradFilters& layout, std::span<const float> plain,
+                    std::span<float> weights) {
+  std::vector<double> sums(layout.axes[1].extent);
+  for (size_t row = 0; row < plain.size() / layout.width; ++row) {
+    float sum = 0;
+    for (const float weight : plain.subspan(row * layout.width, layout.width))
+      sum += std::abs(weight);
+    sums[row % sums.size()] += sum;
+  }
+  const double largest = *std::max_element(sums.begin(), sums.end());
+  std::fill(weights.begin(), weights.end(), 1.0F);
+  for (size_t channel = 0; channel < sums.size(); ++channel)
+    if (sums[channel] * kHeaviestChannel > largest)
+      weights[channel] = static_cast<float>(sums[channel] * kHeaviestChannel / largest);
+}
+
+std::span<float> as_floats(std::span<std::byte> bytes) {
+  return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
+}
+
+// The sums of the absolute weights.
+struct FilterSums {
+  std::vector<double> filters;
+  std::vector<double> channels;
+  std::vector<double> taps;
+  double total = 0;
+
+  bool is_negligible(const std::vector<double>& sums, size_t i) const {
+    return sums[i] * static_cast<double>(sums.size()) <= kNegligible * total;
+  }
+};
+
+FilterSums sum_filters(std::span<const float> weights, size_t filters, size_t channels) {
+  const size_t taps = weights.size() / filters / channels;
+  FilterSums sums = {std::vector<double>(filters), std::vector<double>(channels),
+                     std::vector<double>(taps)};
+  std::vector<double> over_filters(channels * taps);
+  for (size_t filter = 0; filter < filters; ++filter) {
+    const std::span<const float> own = weights.subspan(filter * channels * taps, channels * taps);
+    for (size_t i = 0; i < own.size(); ++i) over_filters[i] += std::abs(own[i]);
+    sums.filters[filter] = std::transform_reduce(own.begin(), own.end(), 0.0, std::plus(),
+                                                 [](float w) { return double{std::abs(w)}; });
+    sums.total += sums.filters[filter];
+  }
+  for (size_t i = 0; i < over_filters.size(); ++i) {
+    sums.channels[i / taps] += over_filters[i];
+    sums.taps[i % taps] += over_filters[i];
+  }
+  return sums;
+}
+
 }  // namespace
 
-int64_t WinogradFilters::bytes() const {
+bool suits_winograd(const Tensor& filters) {
+  const Tensor aligned = filters.aligned();
+  const std::span<const float> weights = aligned.elements<float>();
+  const FilterSums sums = sum_filters(weights, filters.extents()[0], filters.extents()[1]);
+  const size_t taps = sums.taps.size();
+  for (size_t tap = 0; tap < taps; ++tap)
+    if (sums.is_negligible(sums.taps, tap)) return false;
+
+  // Training leaves whole filters and channels unused. They mix nothing into the others.
+  std::vector<float> shares;  // Of a filter's sum, below which a weight is negligible.
+  for (size_t channel = 0; channel < sums.channels.size(); ++channel) {
+    const double share = sums.channels[channel] / sums.total / static_cast<double>(taps);
+    shares.insert(
+        shares.end(), taps,
+        sums.is_negligible(sums.channels, channel) ? 0 : static_cast<float>(share * kNegligible));
+  }
+  const auto used = std::count_if(shares.begin(), shares.end(), [](float s) { return s > 0; });
+  for (size_t filter = 0; filter < sums.filters.size(); ++filter) {
+    if (!std::isfinite(sums.filters[filter]) || sums.filters[filter] > kLargestWeight) return false;
+    if (sums.is_negligible(sums.filters, filter)) continue;
+    const auto sum = static_cast<float>(sums.filters[filter]);
+    int negligible = 0;
+    for (size_t i = 0; i < shares.size(); ++i)
+      negligible += std::abs(weights[(filter * shares.size()) + i]) < sum * shares[i] ? 1 : 0;
+    if (negligible > kMostNegligibleWeights * static_cast<double>(used)) return false;
+  }
+  return true;
+}
+
+int64_t WinogradFilters::plain_filters_offset() const {
   return round_up(axes[0].extent, width) * axes[1].extent * plane_count(tile) * piece_count(tile) *
          element_bytes(dtype);
+}
+
+int64_t WinogradFilters::channel_weights_offset() const {
+  return plain_filters_offset() + (is_float(dtype) ? plain_layout(*this).bytes() : 0);
+}
+
+int64_t WinogradFilters::bytes() const {
+  return channel_weights_offset() +
+         (is_float(dtype) ? round_up(axes[1].extent, width) * element_bytes(dtype) : 0);
 }
 
 std::vector<int64_t> WinogradFilters::key() const {
@@ -111,7 +219,12 @@ void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
                        std::span<std::byte> to) {
   const Tensor filters = tensor.aligned();  // A model file holds them at any address.
   if (layout.dtype == DType::F32) {
-    transform_as(layout, filters.elements<float>().data(), reinterpret_cast<float*>(to.data()));
+    transform_as(layout, filters.elements<float>().data(), as_floats(to).data());
+    const PanelLayout plain = plain_layout(layout);
+    const std::span<std::byte> panels = to.subspan(layout.plain_filters_offset(), plain.bytes());
+    pack_panels(plain, {filters.bytes(), -layout.offset, filters.size()}, panels);
+    weigh_channels(layout, as_floats(panels),
+                   as_floats(to.subspan(layout.channel_weights_offset())));
   } else {
     transform_as(layout, filters.elements<int16_t>().data(), reinterpret_cast<int16_t*>(to.data()));
   }

@@ -142,8 +142,8 @@ Expr insert(Expr vector, int lane, Expr x) {
                              : x.builder().pure(Opcode::Insert, vector.type(), {vector, x}, lane);
 }
 
-Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine) {
-  for (int half = vector.lanes() / 2; half > 0; half /= 2) {
+Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int lanes) {
+  for (int half = vector.lanes() / 2; half >= lanes; half /= 2) {
     const auto part = [&](int first) {
       return vector.builder().pure(half == 1 ? Opcode::Extract : Opcode::Part,
                                    {vector.scalar(), half}, {vector}, first);

@@ -61,8 +61,8 @@ Expr bitcast(Expr x, Scalar to);  // With as many lanes as its bits fill.
 Expr splat(Expr x, int lanes);    // `x` itself if it has them.
 Expr extract(Expr x, int lane);
 Expr insert(Expr vector, int lane, Expr x);
-// Combines the lanes pairwise, down to one.
-Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine);
+// Combines the halves of the vector, until it has only `lanes`.
+Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int lanes = 1);
 // Every lane of each `group` neighbours, a power of two, takes the value of that `member`.
 Expr splat_in_groups(Expr vector, int group, int member);
 // Lane j of vector i becomes lane i of vector j. There are as many vectors as lanes.

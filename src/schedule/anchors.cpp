@@ -94,6 +94,8 @@ GeneratedKernel generate_transformed(const KernelContext& context, const Primiti
   for (size_t axis = 0; axis < filters.shape.size(); ++axis)
     layout.axes.push_back({filters.shape[axis].constant(), filters.strides[axis].constant()});
   op.filters = call.access(context.plan.packed(filters, layout), Shape(input.shape.size())).buffer;
+  op.plain_filters_offset = layout.plain_filters_offset();
+  op.channel_weights_offset = layout.channel_weights_offset();
   return generate_winograd(call.fusion(), op, tiling);
 }
 

@@ -4,6 +4,7 @@
 #include <queue>
 #include <set>
 
+#include "eval/evaluate.h"
 #include "schedule/coded_weights.h"
 #include "support/checked.h"
 
@@ -141,9 +142,19 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)
       candidates.push_back(estimate(problem, tile, target));
+  // Floats keep their plain filters too, for the tiles that are summed directly.
+  if (is_float(filters.type.dtype))
+    for (Candidate& candidate : std::span(candidates).subspan(1))
+      candidate.bytes += candidates.front().bytes;
   // The direct kernel keeps narrow weights narrow.
   if (is_widened(graph, primitive.operands[1])) candidates.front().bytes /= 2;
   return candidates;
+}
+
+bool has_suitable_filters(const Graph& graph, ValueId convolution) {
+  const ValueId filters = graph.at(convolution).operands[1];
+  return is_integer(graph.at(filters).type.dtype) ||
+         suits_winograd(evaluate_constant(graph, filters));
 }
 
 double constant_bytes(const Graph& graph, const Roles& roles) {
@@ -190,6 +201,8 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
     const auto [gain, step] = best_step(all);
     if (step == 0) continue;
     if (gain >= expected) {
+      // Reading the filters is costly, so it waits until they are wanted.
+      if (!choices.contains(id) && !has_suitable_filters(graph, id)) continue;
       room -= all[step].bytes - all[0].bytes;
       all[0] = all[step];
       choices[id] = all[0].tile;

@@ -4,6 +4,7 @@
 #include "ops/formulas.h"
 #include "ops/lists.h"
 #include "ops/positions.h"
+#include "ops/transposed_convolution.h"
 #include "ops/window.h"
 
 namespace onnxc {
@@ -13,14 +14,6 @@ Shape joined(Shape front, const Shape& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
-
-// Input position i and tap k meet at i * stride + k * dilation - before.
-struct SpreadAxis {
-  int64_t stride;
-  int64_t dilation;
-  Dim before;
-  Dim size;  // Of the result.
-};
 
 // Some exporters write the batch and the channels too.
 Integers stated_output_shape(const Node& node, size_t rank) {
@@ -60,102 +53,6 @@ std::vector<SpreadAxis> spread_axes(const Node& node, Value x, const Shape& kern
   return axes;
 }
 
-// A transposed convolution as an ordinary one. The positions q * stride + phase of the result
-// share the taps phase, phase + stride, ..., so each phase is a convolution over q with filters of
-// its own. One convolution computes all phases as channels, which are then interleaved.
-class SubPixelForm {
- public:
-  SubPixelForm(std::vector<SpreadAxis> axes, const Shape& kernel) : axes_(std::move(axes)) {
-    for (const SpreadAxis& axis : axes_) {
-      const int64_t dilation = axis.stride == 1 ? axis.dilation : 1;
-      const Dim span = ((kernel[phases_.size()] - 1) * (axis.dilation / dilation)) + 1;
-      const Dim taps = ceil_divide(span, axis.stride);
-      window_.sizes.push_back(taps);
-      window_.strides.push_back(1);
-      window_.dilations.push_back(dilation);
-      window_.before.push_back(((taps - 1) * dilation) - (axis.before / axis.stride));
-      places_.push_back(ceil_divide((axis.before % axis.stride) + axis.size, axis.stride));
-      phases_.emplace_back(axis.stride);
-    }
-  }
-
-  Dim phase_count() const { return product(phases_); }
-
-  // [groups, c, m, kernel...] becomes [groups * phases * m, c, taps...].
-  Value filters(Value weights) const {
-    Shape split = {weights.dim(0), weights.dim(1), weights.dim(2)};
-    Axes phase_axes;
-    Axes tap_axes;
-    for (int i = 0; i < rank(); ++i) {
-      weights = filled_out(weights, i);
-      split.insert(split.end(), {window_.sizes[i], phases_[i]});
-      tap_axes.push_back(3 + (2 * i));
-      phase_axes.push_back(4 + (2 * i));
-    }
-    weights = reshape(weights, split);
-    for (const int axis : tap_axes)
-      weights = slice(weights, axis, split[axis] - 1, split[axis], -1);
-    Axes order = {0};
-    order.insert(order.end(), phase_axes.begin(), phase_axes.end());
-    order.insert(order.end(), {2, 1});
-    order.insert(order.end(), tap_axes.begin(), tap_axes.end());
-    return reshape(transpose(weights, order),
-                   joined({split[0] * phase_count() * split[2], split[1]}, window_.sizes));
-  }
-
-  Value convolve(Value x, Value filters, int64_t groups) const {
-    return convolution(x, filters, window_, groups, places_);
-  }
-
-  // [n, groups * phases * m, places...] becomes [n, groups * m, sizes...]. Channels are last on the
-  // way, as convolutions have them, so that whole pixels move.
-  Value interleave(Value y, Dim groups, Dim m) const {
-    const Shape split = joined(joined({y.dim(0), groups}, phases_), joined({m}, places_));
-    Axes order = {0};
-    Shape merged = {y.dim(0)};
-    for (int i = 0; i < rank(); ++i) {
-      order.insert(order.end(), {3 + rank() + i, 2 + i});
-      merged.push_back(places_[i] * phases_[i]);
-    }
-    order.insert(order.end(), {1, 2 + rank()});
-    merged.push_back(groups * m);
-    y = reshape(transpose(reshape(y, split), order), merged);
-    for (int i = 0; i < rank(); ++i)
-      y = slice(y, i + 1, axes_[i].before % axes_[i].stride, axes_[i].size);
-    return move_axis(y, y.rank() - 1, 1);
-  }
-
- private:
-  int rank() const { return static_cast<int>(axes_.size()); }
-
-  // Zeros for the dilation that the window does not have, and up to a whole number of taps.
-  Value filled_out(Value weights, int i) const {
-    const int axis = 3 + i;
-    const int64_t spacing = axes_[i].dilation / window_.dilations[i];
-    Shape spaced = weights.shape();
-    spaced[axis] = spaced[axis] * spacing;
-    if (spacing > 1)
-      weights = reshape(with_length(unsqueeze(weights, {axis + 1}), axis + 1, spacing), spaced);
-    return with_length(weights, axis, window_.sizes[i] * phases_[i]);
-  }
-
-  std::vector<SpreadAxis> axes_;
-  Window window_;
-  Shape places_;
-  Shape phases_;
-};
-
-// All channels of `x`, `count` times over.
-Value repeat_channels(Value x, Dim count) {
-  const int last = x.rank() - 1;
-  const Value pixels = move_axis(x, 1, last);
-  Shape repeated = pixels.shape();
-  repeated.insert(repeated.end() - 1, count);
-  Shape merged = pixels.shape();
-  merged.back() = count * merged.back();
-  return move_axis(reshape(broadcast_to(unsqueeze(pixels, {last}), repeated), merged), last, 1);
-}
-
 Value conv_transpose(Node& node) {
   const auto [x, weights] = image_and_filters(node);
   const int64_t groups = node.positive("group", 1);
@@ -164,26 +61,9 @@ Value conv_transpose(Node& node) {
                "{} has {} channels, but the weights {} are for {}", x, x.dim(1), weights, channels);
   node.require(divides(groups, channels), Kind::ShapeMismatch,
                "{} channels cannot be divided into {} groups", channels, groups);
-  const Shape kernel = spatial_dims(weights);
-  const SubPixelForm form(spread_axes(node, x, kernel), kernel);
-  const Dim phases = form.phase_count();
-
-  // A depthwise one stays depthwise, over a copy of the channels for each phase. Its filters are
-  // then ordered as those of a single group.
-  const bool depthwise = groups > 1 && channels == groups && weights.dim(1) == 1;
-  const Shape grouped =
-      depthwise ? Shape{1, 1, groups} : Shape{groups, channels / groups, weights.dim(1)};
-  const Value filters = form.filters(reshape(widen(weights), joined(grouped, kernel)));
-  Value y = depthwise ? form.convolve(repeat_channels(widen(x), phases), filters,
-                                      filters.dim(0).constant())
-                      : form.convolve(widen(x), filters, groups);
-  if (node.has_input(2)) {
-    const Value bias = bias_input(node, 2, x, grouped[0] * grouped[2]);
-    const Value each =
-        broadcast_to(reshape(bias, {grouped[0], 1, grouped[2]}), {grouped[0], phases, grouped[2]});
-    y = y + along_axis(reshape(each, {y.dim(1)}), 1, y.rank());
-  }
-  return form.interleave(cast(y, x.dtype()), grouped[0], grouped[2]);
+  const std::vector<SpreadAxis> axes = spread_axes(node, x, spatial_dims(weights));
+  const Value bias = node.has_input(2) ? bias_input(node, 2, x, weights.dim(1) * groups) : Value();
+  return cast(transposed_convolution(widen(x), widen(weights), bias, groups, axes), x.dtype());
 }
 
 Value col2im(Node& node) {

@@ -23,17 +23,22 @@ class RewriteContext {
   // its last bit would become a whole step.
   bool last_bit_matters() const { return last_bit_matters_; }
 
+  // Whether its only use is as a term of a sum of the same shape.
+  bool is_partial_sum() const { return is_partial_sum_; }
+
   // ---- For the driver
 
   // A value that gains its first use or loses its last passes that on to its operands.
   void add_uses(ValueId id, int count);
   void set_last_bit_matters(bool matters) { last_bit_matters_ = matters; }
+  void set_partial_sum(bool is_partial) { is_partial_sum_ = is_partial; }
 
  private:
   const Graph& graph_;
   std::vector<int> use_counts_;
   mutable std::vector<bool> is_constant_;  // Filled in as far as anyone has asked.
   bool last_bit_matters_ = false;
+  bool is_partial_sum_ = false;
 };
 
 // `last_bit_matters` for each primitive of a finished graph, given its run order.

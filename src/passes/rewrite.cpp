@@ -40,12 +40,14 @@ class Round {
         order_(run_order(old)),
         last_bit_matters_(find_last_bits_that_matter(old, order_)),
         use_counts_(old.size()),
+        is_term_(old.size()),
         copies_(old.size()),
         context_(target) {
     count_uses(old.root().results);
     for (RegionId region = 0; region < old.region_count(); ++region) {
       for (const ValueId id : order_[region]) {
         count_uses(old.at(id).operands);
+        note_terms(old.at(id));
         for (const RegionId inner : regions_of(old.at(id))) count_uses(old.region(inner).results);
       }
     }
@@ -60,6 +62,13 @@ class Round {
  private:
   void count_uses(std::span<const ValueId> ids) {
     for (const ValueId id : ids) ++use_counts_[id];
+  }
+
+  void note_terms(const Primitive& primitive) {
+    const auto* binary = std::get_if<Binary>(&primitive.operation);
+    if (binary == nullptr || binary->op != BinaryOp::Add) return;
+    for (const ValueId id : primitive.operands)
+      is_term_[id] = old_.at(id).type.shape == primitive.type.shape;
   }
 
   // Into the current region of the target.
@@ -147,6 +156,7 @@ class Round {
     context_.add_uses(copy.id(), use_counts_[id]);
     for (const Value operand : operands) context_.add_uses(operand.id(), -1);
     context_.set_last_bit_matters(last_bit_matters_[id]);
+    context_.set_partial_sum(is_term_[id] && use_counts_[id] == 1);
     try {
       copies_[id] = apply_rules(copy, use_counts_[id]);
     } catch (const InternalError& error) {
@@ -197,6 +207,7 @@ class Round {
   // By the old graph's ids.
   std::vector<bool> last_bit_matters_;
   std::vector<int> use_counts_;
+  std::vector<bool> is_term_;
   std::vector<Value> copies_;
 
   RewriteContext context_;

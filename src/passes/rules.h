@@ -40,7 +40,9 @@ std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteConte
 // contraction_rules.cpp
 std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& context);
 std::optional<Value> merge_biases(Value value, const RewriteContext& context);
-std::optional<Value> merge_parallel_convolutions(Value value, const RewriteContext& context);
 std::optional<Value> fold_pad_into_window(Value value, const RewriteContext& context);
+
+// branch_rules.cpp
+std::optional<Value> merge_parallel_convolutions(Value value, const RewriteContext& context);
 
 }  // namespace onnxc::rules

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "eval/evaluate.h"
 #include "ir/formula.h"
 #include "ir/text.h"
 #include "passes/expect_rewrite.h"
@@ -271,18 +272,38 @@ TEST(Simplify, FoldsScalesIntoWeights) {
 }
 
 TEST(Simplify, MergesParallelConvolutions) {
+  const std::string inputs =
+      "x = input f32[1,1,n]; z = input f32[1,1,n]; w = constant f32[1,1,3] [1,2,3];"
+      "v = constant f32[1,1,1] -4; u = constant f32[1,1,2] [5,6]; b = constant f32[1,1,1] 5;";
+  const std::pair<std::string, std::vector<double>> cases[] = {
+      {"c = convolution x w [3] [1] [1] [1] 1 [n]; d = convolution x v [1] [1] [1] [0] 1 [n];"
+       "e = add z d; f = add c b; y = add e f",
+       {1, -2, 3}},
+      {"c = convolution x w [3] [2] [2] [3] 1 [n]; d = convolution x v [1] [2] [1] [-1] 1 [n];"
+       "y = add c d",
+       {1, 2, -1}},
+      {"c = convolution x u [2] [1] [1] [1] 1 [n]; d = convolution x v [1] [1] [1] [0] 1 [n];"
+       "e = convolution x w [3] [1] [1] [1] 1 [n]; f = add c d; y = add f e",
+       {6, 4, 3}},
+  };
+  for (const auto& [sum, filters] : cases) {
+    const auto before = parse_graph(inputs + sum + "; return y");
+    const auto after = simplify(*before);
+    expect_same_results(*before, *after);
+    std::vector<std::vector<double>> found;
+    for (const ValueId id : after->root().primitives)
+      if (after->at(id).op() == Op::Convolution)
+        found.push_back(evaluate_constant(*after, after->at(id).operands[1]).to_floats());
+    EXPECT_EQ(found, std::vector<std::vector<double>>{filters}) << sum;
+  }
+}
+
+TEST(Simplify, LeavesConvolutionsThatAreNotParallel) {
   const std::string wide = "c = convolution x w [3] [1] [1] [1] 1 [n];";
   expect_all(
       "x = input f32[1,1,n]; z = input f32[1,1,n]; w = constant f32[1,1,3] [1,2,3];"
-      "v = constant f32[1,1,1] 4; b = constant f32[1,1,1] 5",
+      "v = constant f32[1,1,1] 4",
       {
-          {wide +
-               "d = convolution x v [1] [1] [1] [0] 1 [n]; e = add z d; f = add c b; y = add e f",
-           "k = constant f32[1,1,3] [1,6,3]; c = convolution x k [3] [1] [1] [1] 1 [n];"
-           "f = add c b; y = add f z"},
-          {"c = convolution x w [3] [2] [2] [3] 1 [n]; d = convolution x v [1] [2] [1] [-1] 1 [n];"
-           "y = add c d",
-           "k = constant f32[1,1,3] [1,2,7]; y = convolution x k [3] [2] [2] [3] 1 [n]"},
           // Another input, another stride, a tap beyond or between the others, a second user.
           {wide + "d = convolution z v [1] [1] [1] [0] 1 [n]; y = add c d"},
           {wide + "d = convolution x v [1] [2] [1] [0] 1 [n]; y = add c d"},

@@ -11,9 +11,16 @@ struct Moments {
   Value variance;
 };
 
+// Summed in f64, so that it is the nearest float to the true mean. A norm subtracts it and
+// magnifies what is left: the rounding of an f32 sum would turn a constant row into noise of
+// size 1.
+inline Value accurate_mean(Value x, const Axes& axes) {
+  return cast(mean_over(cast(x, DType::F64), axes), x.dtype());
+}
+
 // In two passes: the mean of squares less the squared mean loses all of a small variance.
 inline Moments moments_of(Value x, const Axes& axes) {
-  const Value mean = mean_over(x, axes);
+  const Value mean = accurate_mean(x, axes);
   const Value centred = x - mean;
   return {mean, centred, mean_over(centred * centred, axes)};
 }

@@ -168,7 +168,8 @@ Value group_normalization(Node& node) {
   const Dim count = node.opset() < 21 ? groups : x.dim(1);
   const Value scale = channel_parameter(node, 1, x, count);
   const Value bias = channel_parameter(node, 2, x, count);
-  const Value centred = widen(x) - group_means(widen(x), groups);
+  // In f64, as in `accurate_mean`.
+  const Value centred = widen(x) - cast(group_means(cast(x, DType::F64), groups), widen(x).dtype());
   const Value variance = group_means(centred * centred, groups);
   return cast((centred * (scale / deviation(node, variance))) + bias, x.dtype());
 }

@@ -4,6 +4,7 @@
 
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/moments.h"
 
 namespace onnxc {
 namespace {
@@ -17,10 +18,11 @@ Value sum_of_squares(Value x, const Axes& axes) { return reduce_sum(widen(x) * w
 Value l2_norm(Value x, const Axes& axes) { return sqrt(sum_of_squares(to_real(x), axes)); }
 Value log_sum(Value x, const Axes& axes) { return log(reduce_sum(to_real(x), axes)); }
 
-// The mean of narrow integers fits their type even if their sum does not.
+// Exporters spell norms with it. The mean of narrow integers fits their type even if their sum does
+// not.
 Value mean(Value x, const Axes& axes) {
-  const bool narrow = is_integer(x.dtype()) && bit_width(x.dtype()) < 64;
-  return mean_over(narrow ? cast(x, DType::I64) : widen(x), axes);
+  if (is_float(x.dtype())) return accurate_mean(widen(x), axes);
+  return mean_over(bit_width(x.dtype()) < 64 ? cast(x, DType::I64) : x, axes);
 }
 
 Value log_sum_exp(Value given, const Axes& axes) {

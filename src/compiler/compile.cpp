@@ -10,6 +10,7 @@
 #include "llvm/emit.h"
 #include "passes/quantise.h"
 #include "passes/simplify.h"
+#include "passes/widen.h"
 #include "program/backend.h"
 #include "schedule/schedule.h"
 
@@ -46,7 +47,11 @@ std::string list_kernels(const Schedule& scheduled, const Target& target, Listin
 
 std::shared_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
                               const CompileOptions& options) {
-  return run("define", [&] { return define_operators(model, options.define); });
+  std::shared_ptr<Graph> graph =
+      run("define", [&] { return define_operators(model, options.define); });
+  // At -O0 too: it decides where values are rounded.
+  if (has_half_floats(*graph)) graph = run("widen", [&] { return widen_intermediates(*graph); });
+  return graph;
 }
 
 std::shared_ptr<const Graph> optimize(StageRunner& run, std::shared_ptr<Graph> graph,

@@ -1,0 +1,22 @@
+// Keeps float16 and bfloat16 values in float32 from one node to the next, as ONNX Runtime's CPU
+// provider does. An intermediate past 65504, such as an attention score, then stays finite.
+//
+//   s = cast (matmul q k) f16; t = reshape s; p = exp t   ->   p = cast (exp (reshape (matmul q
+//   k))) f16
+//
+// A value is still rounded by a Cast node, as a result of a region or an operand of a library
+// kernel, and where it joins values that are stored narrow, as in a cache. Constants stay narrow.
+#pragma once
+
+#include <memory>
+
+#include "ir/graph.h"
+
+namespace onnxc {
+
+bool has_half_floats(const Graph& graph);
+
+// For a graph as it was defined, where each primitive is of one node.
+std::unique_ptr<Graph> widen_intermediates(const Graph& graph);
+
+}  // namespace onnxc

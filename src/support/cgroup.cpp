@@ -61,11 +61,12 @@ std::optional<int64_t> own_quota(const std::string& folder, bool is_v2) {
 }
 
 // No limit reads "max" in v2, and nearly 2^63 in v1.
-std::optional<int64_t> own_memory_left(const std::string& folder, bool is_v2, int64_t free_swap) {
+std::optional<int64_t> own_memory_left(const std::string& folder, bool is_v2, int64_t free_swap,
+                                       const std::string& root) {
+  const auto number_in = [&](const char* file) {
+    return number_after("is " + read_or_empty(folder + "/memory." + file), "is");
+  };
   const auto left = [&](const char* limit_file, const char* usage_file) -> std::optional<int64_t> {
-    const auto number_in = [&](const char* file) {
-      return number_after("is " + read_or_empty(folder + "/memory." + file), "is");
-    };
     const std::optional<int64_t> limit = number_in(limit_file);
     if (!limit || *limit > int64_t{1} << 60) return std::nullopt;
     return *limit - number_in(usage_file).value_or(0);
@@ -77,8 +78,16 @@ std::optional<int64_t> own_memory_left(const std::string& folder, bool is_v2, in
   const int64_t allowed_swap = swap ? *swap - (is_v2 ? 0 : *memory) : free_swap;
   const std::string facts = read_or_empty(folder + "/memory.stat");
   int64_t droppable = 0;
-  for (const std::string name : {"inactive_file", "active_file", "slab_reclaimable"})
+  for (const std::string name : {"inactive_file", "active_file"})
     droppable += number_after(facts, is_v2 ? name : "total_" + name).value_or(0);
+  if (is_v2) {
+    droppable += number_after(facts, "slab_reclaimable").value_or(0);
+  } else {
+    // v1 does not say how much of its kernel memory is caches. The machine's total is a bound.
+    const auto kilobytes = number_after(read_or_empty(root + "/proc/meminfo"), "SReclaimable:");
+    droppable +=
+        std::min(number_in("kmem.usage_in_bytes").value_or(0), kilobytes.value_or(0) * 1024);
+  }
   return *memory + droppable + std::min(allowed_swap, free_swap);
 }
 
@@ -110,7 +119,7 @@ std::optional<int64_t> cgroup_cpu_limit(const std::string& root) {
 
 std::optional<int64_t> cgroup_memory_left(int64_t free_swap, const std::string& root) {
   return tightest_limit(root, "memory", [&](const std::string& folder, bool is_v2) {
-    return own_memory_left(folder, is_v2, free_swap);
+    return own_memory_left(folder, is_v2, free_swap, root);
   });
 }
 

@@ -37,16 +37,15 @@ std::optional<int64_t> users_limit() {
                .expected = "a whole number of mebibytes, such as 2000"});
 }
 
-// The system counts a block only once it is touched.
-int64_t room_left() {
-  const std::string status = try_read_file("/proc/self/status").value_or("");
-  const int64_t touched =
-      (number_after(status, "RssAnon:").value_or(0) + number_after(status, "VmSwap:").value_or(0)) *
-      1024;
-  const std::optional<int64_t> limit = users_limit();
-  const int64_t available = limit ? *limit - touched : available_memory();
-  return std::max<int64_t>(
-      available - std::max<int64_t>(claimed_in_large_blocks - touched, 0) - kKeptFree, 0);
+// MemAvailable leaves out ZFS's cache, which shrinks on demand. Lines are "NAME TYPE NUMBER".
+int64_t droppable_by_zfs(const std::string& root) {
+  const std::string facts = try_read_file(root + "/proc/spl/kstat/zfs/arcstats").value_or("");
+  const std::vector<std::string_view> words = split(facts, " \n");
+  const auto number = [&](std::string_view name) {
+    const auto found = std::find(words.begin(), words.end(), name);
+    return words.end() - found < 3 ? 0 : parse_number<int64_t>(found[2]).value_or(0);
+  };
+  return std::max<int64_t>(number("size") - number("c_min"), 0);
 }
 
 [[noreturn]] void refuse(int64_t bytes, std::string expected) {
@@ -63,14 +62,26 @@ int64_t available_memory(const std::string& root) {
   const std::string facts = try_read_file(root + "/proc/meminfo").value_or("");
   const std::optional<int64_t> kilobytes = number_after(facts, "MemAvailable:");
   const int64_t swap = number_after(facts, "SwapFree:").value_or(0) * 1024;
-  return std::min(kilobytes ? (*kilobytes * 1024) + swap : kUnlimited,
+  return std::min(kilobytes ? (*kilobytes * 1024) + swap + droppable_by_zfs(root) : kUnlimited,
                   cgroup_memory_left(swap, root).value_or(kUnlimited));
+}
+
+// The system counts a block only once it is touched.
+int64_t memory_left() {
+  const std::string status = try_read_file("/proc/self/status").value_or("");
+  const int64_t touched =
+      (number_after(status, "RssAnon:").value_or(0) + number_after(status, "VmSwap:").value_or(0)) *
+      1024;
+  const std::optional<int64_t> limit = users_limit();
+  const int64_t available = limit ? *limit - touched : available_memory();
+  return std::max<int64_t>(
+      available - std::max<int64_t>(claimed_in_large_blocks - touched, 0) - kKeptFree, 0);
 }
 
 MemoryClaim::MemoryClaim(int64_t bytes) {
   const int64_t cost = saturating_add(bytes, kBookkeeping);
   if (cost > credit) {
-    const int64_t room = room_left();
+    const int64_t room = memory_left();
     if (cost > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
     credit = cost + std::min((room - cost) / 8, kMaxCredit);
   }

@@ -14,6 +14,9 @@ namespace onnxc {
 // `root` is the folder that holds proc and sys.
 int64_t available_memory(const std::string& root = "");
 
+// What a claim can have: that, or what ONNXC_MEMORY_MB leaves, less what is claimed already.
+int64_t memory_left();
+
 // Made before a block is allocated, and kept for as long as the block. Most cost a subtraction: the
 // system is asked only once the thread has claimed a good part of what it last had left.
 class MemoryClaim {

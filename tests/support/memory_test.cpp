@@ -33,15 +33,40 @@ TEST(AvailableMemory, IsTheLeastThatTheMachineAndTheCgroupsHaveLeft) {
         {"a/memory.memsw.usage_in_bytes", "500\n"},
         {"a/memory.stat", "inactive_file 1\ntotal_inactive_file 50\n"}},
        550},
+      {v2,
+       {{"a/memory.max", "900\n"},
+        {"a/memory.current", "500\n"},
+        {"a/memory.stat", "slab_reclaimable 30\nslab_unreclaimable 9\n"}},
+       430 + 2048},
+      {v1,
+       {{"a/memory.limit_in_bytes", "9000\n"},
+        {"a/memory.usage_in_bytes", "5000\n"},
+        {"a/memory.kmem.usage_in_bytes", "700\n"}},
+       4700 + 2048},
+      {v1,
+       {{"a/memory.limit_in_bytes", "9000\n"},
+        {"a/memory.usage_in_bytes", "5000\n"},
+        {"a/memory.kmem.usage_in_bytes", "3000\n"}},
+       4000 + 1024 + 2048},
   };
   for (const auto& entry : cases) {
     const ScratchFolder root;
-    root.write("proc/meminfo", "MemTotal: 900 kB\nMemAvailable:  100 kB\nSwapFree:  2 kB\n");
+    root.write("proc/meminfo",
+               "MemTotal: 900 kB\nMemAvailable:  100 kB\nSwapFree:  2 kB\nSReclaimable: 1 kB\n");
     root.write("proc/self/mountinfo", entry.mounts);
     root.write("proc/self/cgroup", "4:memory:/a\n0::/a\n");
     for (const auto& [name, contents] : entry.files) root.write("cg/" + name, contents);
     EXPECT_EQ(available_memory(root.path()), entry.bytes) << "case " << &entry - cases;
   }
+}
+
+TEST(AvailableMemory, CountsWhatZfsWouldGiveBack) {
+  const ScratchFolder root;
+  root.write("proc/meminfo", "MemAvailable:  100 kB\n");
+  root.write("proc/spl/kstat/zfs/arcstats",
+             "9 1 0x01 147 39984 1 2\nname  type data\nc  4  9000\nc_min  4  1000\n"
+             "size  4  7000\ndata_size  4  5000\n");
+  EXPECT_EQ(available_memory(root.path()), (100 * 1024) + 6000);
 }
 
 TEST(MemoryClaim, CountsWhatIsClaimedAndNotYetTouched) {

@@ -1,4 +1,5 @@
-/* Gives the program a segment of its own after all others, where it can grow to any size. */
+/* Gives the program and its code a segment each after all others, where they can grow to any size. */
 SECTIONS {
   .onnxc_program ALIGN(0x10000) : { KEEP(*(.onnxc_program)) }
+  .onnxc_code ALIGN(0x10000) : { KEEP(*(.onnxc_code)) }
 } INSERT AFTER .bss;

@@ -38,7 +38,7 @@ std::string with_checksums(std::string_view file) {
 
 void parse(std::string_view input) {
   if (has_program_magic(std::as_bytes(std::span(input)))) {
-    read_program(MappedFile::holding(with_checksums(input)));
+    read_program(MappedFile::holding(with_checksums(input)), Loading::Mapped);
     return;
   }
   constexpr int64_t kSectionBytes = int64_t{1} << 20;

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 typedef struct onnxc_status onnxc_status;
-typedef struct onnxc_program onnxc_program; /* Immutable: threads may share it. */
+typedef struct onnxc_program onnxc_program; /* Threads may share it. */
 typedef struct onnxc_context onnxc_context; /* One caller's inputs and outputs. */
 
 const char* onnxc_version(void);
@@ -101,8 +101,13 @@ typedef struct onnxc_value {
  *
  * `options` is NULL, or a list of "name=value" that ends with NULL: {"threads=4", NULL}. */
 
-/* Maps a .oxc file. It is native code, as trusted as a shared library. */
+/* Reads and checks a .oxc file, and has no more need of it; with "map=1", maps it unchecked.
+ * It is native code, as trusted as a shared library. */
 onnxc_status* onnxc_load(const char* path, const char* const* options, onnxc_program** program);
+
+/* Seeds the random operators that have no seed, in programs loaded or compiled from now on without
+ * the option "seed". As in ONNX Runtime, it also starts Dropout's numbers again in earlier ones. */
+void onnxc_set_seed(int64_t seed);
 
 /* Its contexts and their outputs stay valid. */
 void onnxc_program_destroy(onnxc_program* program);

@@ -75,6 +75,8 @@ class Output {
   onnxc_value value_;
 };
 
+inline void set_seed(int64_t seed) { onnxc_set_seed(seed); }
+
 using Options = std::vector<std::string>;  // {"threads=4"}
 
 // Copies share one program, and threads may too.

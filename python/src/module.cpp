@@ -156,7 +156,7 @@ void define_session(nb::module_& module) {
       .def_static("load",
                   [](nb::handle path, nb::handle settings) {
                     const RunOptions options = parse_run_options(to_settings(settings));
-                    return new Session(load_program(to_path(path)), options);
+                    return new Session(load_program(to_path(path), options), options);
                   })
       .def("inputs", [](const Session& s) { return list_of(s.plan().inputs, port_record); })
       .def("outputs", [](const Session& s) { return list_of(s.plan().outputs, port_record); })

@@ -4,6 +4,7 @@
 #include "api/c_values.h"
 #include "api/handles.h"
 #include "api/version.h"
+#include "support/random_streams.h"
 
 namespace onnxc {
 namespace {
@@ -45,9 +46,11 @@ onnxc_status* onnxc_load(const char* path, const char* const* options, onnxc_pro
     prepare_result(program, "program");
     require_argument(path, "path");
     const RunOptions parsed = parse_run_options(settings_of(options));
-    *program = make_handle(load_program(path), parsed);
+    *program = make_handle(load_program(path, parsed), parsed);
   });
 }
+
+void onnxc_set_seed(int64_t seed) { onnxc::set_seed(seed); }
 
 void onnxc_program_destroy(onnxc_program* program) { delete program; }
 

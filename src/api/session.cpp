@@ -12,6 +12,7 @@
 #include "support/interruption.h"
 #include "support/memory.h"
 #include "support/own_conditions.h"
+#include "support/random_streams.h"
 #include "support/text.h"
 #ifdef ONNXC_EVALUATOR
 #include "fallback/fallback.h"
@@ -42,7 +43,7 @@ Fallback linked_fallback() {
 
 }  // namespace
 
-std::shared_ptr<const Program> load_program(const std::string& path) {
+std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options) {
   if (lower_case(path).ends_with(".onnx")) {
     throw Error({.kind = Kind::BadArgument,
                  .message = fmt::format("'{}' is named as a model, and so is never loaded as a "
@@ -51,13 +52,21 @@ std::shared_ptr<const Program> load_program(const std::string& path) {
                  .advice = "Compile it.",
                  .stage = Stage::Load});
   }
-  return in_own_conditions([&] { return Program::load(path, linked_fallback()); });
+  const Loading loading = options.map ? Loading::Mapped : Loading::Checked;
+  return in_own_conditions(
+      [&] { return Program::load(read_program(path, loading), linked_fallback()); });
 }
 
-std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes) {
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
+                                            const std::byte* code, const RunOptions& options) {
   return in_own_conditions([&] {
-    return Program::load(read_program(MappedFile::borrow(lasting_bytes, nullptr)),
-                         linked_fallback());
+    ProgramFile file = read_program(MappedFile::borrow(lasting_bytes, nullptr),
+                                    options.map ? Loading::Mapped : Loading::CheckedInPlace);
+    if (!std::equal(file.code.begin(), file.code.end(), code))
+      throw Error(Kind::DamagedProgram, "its code is damaged (its two copies differ)");
+    file.code = {code, file.code.size()};
+    file.code_is_executable = true;
+    return Program::load(std::move(file), linked_fallback());
   });
 }
 
@@ -68,20 +77,23 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& i
 }
 
 struct Session::Seat {
-  Seat(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool)
-      : context(std::move(program), std::move(pool)) {}
+  explicit Seat(const Session& session)
+      : context(session.program_, session.pool_, session.streams_) {}
 
   Context context;
   uint64_t runs = 0;
   bool was_idle = false;  // At the last review, and ever since.
 };
 
-Session::Session(std::shared_ptr<const Program> program, const RunOptions& options)
+Session::Session(std::shared_ptr<const Program> program, const RunOptions& options,
+                 std::shared_ptr<RandomStreams> streams)
     : program_(std::move(program)),
       plan_(program_->plan()),
-      pool_(std::make_shared<ThreadPool>(options.threads > 0 ? options.threads
-                                                             : available_threads())),
-      timeout_(options.timeout) {
+      pool_(std::make_shared<ThreadPool>(
+          options.threads > 0 ? options.threads : available_threads(), options.flush_denormals)),
+      streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options.seed)),
+      timeout_(options.timeout),
+      flushes_denormals_(options.flush_denormals) {
   for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
   for (size_t i = 0; i < plan_.outputs.size(); ++i)
     output_indices_.emplace(plan_.outputs[i].name, i);
@@ -116,7 +128,10 @@ std::vector<Datum> Session::run(std::span<const std::optional<Datum>> inputs,
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
   std::unique_ptr<Seat> seat = take_seat();
-  std::vector<Datum> outputs = in_own_conditions([&] { return seat->context.run(inputs, memory); });
+  std::vector<Datum> outputs = in_own_conditions([&] {
+    if (flushes_denormals_) flush_denormals();
+    return seat->context.run(inputs, memory);
+  });
   seat->was_idle = false;
   if (++seat->runs % kRunsBetweenReviews == 0) drop_unused_seats();
   put_back(std::move(seat));
@@ -128,7 +143,7 @@ std::unique_ptr<Session::Seat> Session::take_seat() const {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
     if (Seat* seat = slot.exchange(nullptr)) return std::unique_ptr<Seat>(seat);
   }
-  return std::make_unique<Seat>(program_, pool_);
+  return std::make_unique<Seat>(*this);
 }
 
 void Session::put_back(std::unique_ptr<Seat> seat) const {

@@ -17,8 +17,10 @@
 namespace onnxc {
 
 // Both give the program the evaluator, in a build that has one.
-std::shared_ptr<const Program> load_program(const std::string& path);
-std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes);
+std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options);
+// For a program that the system's loader has mapped, with an executable copy of its code.
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
+                                            const std::byte* code, const RunOptions& options);
 
 // ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
 // on that.
@@ -27,13 +29,16 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& i
 // Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
 class Session {
  public:
-  Session(std::shared_ptr<const Program> program, const RunOptions& options);
+  // With the `streams` of another session, its random operators go on where that one's are.
+  Session(std::shared_ptr<const Program> program, const RunOptions& options,
+          std::shared_ptr<RandomStreams> streams = nullptr);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
   const std::shared_ptr<const Program>& program() const { return program_; }
   const plan::Plan& plan() const { return plan_; }
+  const std::shared_ptr<RandomStreams>& streams() const { return streams_; }
 
   // Both throw Kind::BadInput, with the names that there are.
   size_t input_index(std::string_view name) const;
@@ -53,7 +58,9 @@ class Session {
   std::shared_ptr<const Program> program_;
   const plan::Plan& plan_;
   std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<RandomStreams> streams_;
   double timeout_;
+  bool flushes_denormals_;
   std::unordered_map<std::string_view, size_t> input_indices_;
   std::unordered_map<std::string_view, size_t> output_indices_;
   mutable std::array<std::atomic<Seat*>, 256> idle_ = {};  // Owned, or null.

@@ -49,6 +49,13 @@ bool RunOptions::try_apply(const Setting& setting) {
       setting.reject(fmt::format("a whole number from 0 to {}", kMaxThreads));
   } else if (setting.is("timeout")) {
     timeout = setting.number();
+  } else if (setting.is("map")) {
+    map = setting.flag();
+  } else if (setting.is("flush_denormals")) {
+    flush_denormals = setting.flag();
+  } else if (setting.is("seed")) {
+    seed = parse_number<int64_t>(setting.value);
+    if (!seed) setting.reject("a whole number");
   } else {
     return false;
   }
@@ -62,7 +69,7 @@ RunOptions parse_run_options(const Settings& settings) {
     throw Error({.kind = Kind::BadArgument,
                  .message = fmt::format("a program that is compiled already has no option '{}'",
                                         setting.name),
-                 .expected = "threads or timeout"});
+                 .expected = "threads, timeout, map, seed or flush_denormals"});
   }
   return options;
 }

@@ -1,6 +1,8 @@
 // Options as text, in the one form that C, Python and the provider share. See docs/options.md.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +24,11 @@ struct Setting {
 using Settings = std::vector<Setting>;
 
 struct RunOptions {
-  int threads = 0;     // 0: as many as are available.
-  double timeout = 0;  // Seconds for the compile, and for each run. 0 sets no limit.
+  int threads = 0;              // 0: as many as are available.
+  double timeout = 0;           // Seconds for the compile, and for each run. 0 sets no limit.
+  bool map = false;             // Leave the weights in the program's file, or in the cache's.
+  std::optional<int64_t> seed;  // For random operators that have none.
+  bool flush_denormals = false;
 
   bool try_apply(const Setting& setting);  // False if it is none of these.
 };

@@ -170,6 +170,8 @@ class Flags {
            });
     value("--function", a.function, "NAME", "Must be the name of the model's graph");
     toggle("--no-cache", a.no_cache, "Neither read nor write the compile cache");
+    toggle("--map", a.map, "Leave a program's weights in its file, unchecked: it starts at once");
+    value("--seed", a.seed, "N", "For random operators that have no seed");
     toggle("--perf-map", a.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
     return comparing();
   }

@@ -72,7 +72,9 @@ struct Arguments {
 
   std::string function;
   bool no_cache = false;
+  bool map = false;
   bool perf_map = false;
+  std::optional<int64_t> seed;
   int threads = 0;  // 0: as many as are available.
   std::vector<std::string> input_specs;
   std::vector<std::string> output_specs;

@@ -97,8 +97,9 @@ ExitStatus compile_command(const Arguments& given) {
   const Arguments arguments = with_defaults(given);
   check_request(arguments);
   if (names_program(arguments)) {
+    // Checked, or damaged weights would get a good checksum.
     ProgramFile file = read_program(arguments.model);
-    write_image(image_of(std::move(file.plan), file.code, file.weights, file.mapping), arguments);
+    write_image(image_of(std::move(file.plan), file.code, file.weights, file.contents), arguments);
   } else {
     compile_model(arguments);
   }

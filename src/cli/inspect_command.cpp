@@ -45,7 +45,8 @@ Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
 // Nothing is loaded or packed, so a program for any CPU can be inspected.
 Inspection inspect(const Arguments& arguments) {
   if (names_program(arguments)) {
-    ProgramFile file = read_program(arguments.model);
+    // Checked where it lies, so that it may be larger than this machine's memory.
+    ProgramFile file = read_program(arguments.model, Loading::CheckedInPlace);
     return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
   }
   Progress progress(arguments.diagnostics);

@@ -11,7 +11,9 @@
 #include "compiler/cache.h"
 #include "compiler/open_compile.h"
 #include "fallback/fallback.h"
+#include "program/oxc_file.h"
 #include "runtime/perf_map.h"
+#include "support/random_streams.h"
 
 namespace onnxc::cli {
 namespace {
@@ -31,7 +33,9 @@ void check_function(const std::string& asked, const std::string& graph) {
 
 Invocation load_program(const Arguments& arguments) {
   const Stopwatch loading;
-  Invocation invocation{.program = Program::load(arguments.model, evaluator_fallback())};
+  ProgramFile file =
+      read_program(arguments.model, arguments.map ? Loading::Mapped : Loading::Checked);
+  Invocation invocation{.program = Program::load(std::move(file), evaluator_fallback())};
   invocation.seconds = loading.seconds();
   const plan::Plan& plan = invocation.program->plan();
   check_function(arguments.function, plan.name);
@@ -41,8 +45,11 @@ Invocation load_program(const Arguments& arguments) {
 
 CacheOptions cache_for(const Arguments& arguments) {
   if (arguments.no_cache) return {};
-  return cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
-                                            std::string_view text) { reporter.remark(text); });
+  CacheOptions cache =
+      cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
+                                         std::string_view text) { reporter.remark(text); });
+  cache.map = arguments.map;
+  return cache;
 }
 
 Invocation compile_model(const Arguments& arguments) {
@@ -84,6 +91,7 @@ Invocation prepare_invocation(const Arguments& arguments) {
       names_program(arguments) ? load_program(arguments) : compile_model(arguments);
   invocation.pool =
       std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
+  if (arguments.seed) set_seed(*arguments.seed);
   if (arguments.perf_map) write_perf_map(*invocation.program, perf_map_path());
   return invocation;
 }

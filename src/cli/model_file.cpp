@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "cli/formatting.h"
 #include "program/oxc_file.h"
 #include "support/paths.h"
@@ -15,10 +13,9 @@ namespace {
 bool is_program(const std::string& path) {
   if (is_named_onnx(path)) return false;
   if (lower_case(path).ends_with(".oxc")) return true;  // Without the magic, a damaged one.
-  // A look at a pipe would use it up. Reading it as a model reports any error.
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored) &&
-         has_program_magic(MappedFile::open(path)->bytes());
+  // Reading it as a model reports any error.
+  const std::string start = try_read_start(path, sizeof(uint64_t)).value_or("");
+  return has_program_magic(std::as_bytes(std::span(start)));
 }
 
 }  // namespace

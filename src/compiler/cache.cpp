@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
 #include "compiler/cache_folder.h"
@@ -17,12 +17,6 @@ namespace onnxc {
 namespace {
 
 using Bytes = std::span<const std::byte>;
-
-// An entry is a program file and then this. A program's own checksums leave out its weights.
-struct Seal {
-  uint64_t head_bytes = 0;  // All that comes before the weights.
-  Digest digest;            // Of the key too, so that no entry passes for another.
-};
 
 template <class T>
 Bytes bytes_of(const T& value) {
@@ -50,40 +44,34 @@ std::shared_ptr<const Program> load_image(Image image, const CompileOptions& opt
   return Program::load(std::move(image), evaluator_fallback());
 }
 
+// A program file, and then a digest of its checksum and the key, so that none passes for another.
 class Entry {
  public:
   Entry(const CacheFolder& folder, Hasher& hasher, const Digest& key)
       : folder_(folder), hasher_(hasher), key_(key), name_(to_hex(key) + ".oxc") {}
 
   // Null if it is absent or damaged.
-  std::shared_ptr<const Program> load() const {
-    const std::shared_ptr<const MappedFile> file = folder_.open(name_);
-    if (!file || !is_intact(file->bytes())) return nullptr;
+  std::shared_ptr<const Program> load(bool map) const {
+    const std::shared_ptr<const MappedFile> file = folder_.open(name_, map);
+    if (!file) return nullptr;
     try {
-      return Program::load(read_program(file), evaluator_fallback());
+      ProgramFile program = read_program(file);
+      if (!std::ranges::equal(file->bytes().last(sizeof(Digest)), bytes_of(seal(program.checksum))))
+        return nullptr;
+      return Program::load(std::move(program), evaluator_fallback());
     } catch (const Error&) {
       return nullptr;  // Compiling meets the same fault, and says more about it.
     }
   }
 
   void store(Bytes head, Bytes weights) const {
-    const Seal seal = {head.size(), digest_of(head, weights)};
-    folder_.store(name_, {head, weights, bytes_of(seal)});
+    const uint64_t checksum = program_checksum(head, weights);
+    folder_.store(name_, {head, weights, bytes_of(checksum), bytes_of(seal(checksum))});
   }
 
  private:
-  Digest digest_of(Bytes head, Bytes weights) const {
-    return hasher_.digest({bytes_of(key_), head, weights});
-  }
-
-  bool is_intact(Bytes file) const {
-    Seal seal;
-    if (file.size() < sizeof(seal)) return false;
-    std::memcpy(&seal, file.last(sizeof(seal)).data(), sizeof(seal));
-    const Bytes program = file.first(file.size() - sizeof(seal));
-    return seal.head_bytes <= program.size() &&
-           seal.digest ==
-               digest_of(program.first(seal.head_bytes), program.subspan(seal.head_bytes));
+  Digest seal(uint64_t checksum) const {
+    return hasher_.digest({bytes_of(key_), bytes_of(checksum)});
   }
 
   const CacheFolder& folder_;
@@ -118,7 +106,8 @@ CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptio
   Hasher hasher(folder->secret());
   const Digest key = cache_key(hasher, *recipe, source);
   const Entry entry(*folder, hasher, key);
-  if (std::shared_ptr<const Program> program = entry.load()) return {std::move(program), true};
+  if (std::shared_ptr<const Program> program = entry.load(cache.map))
+    return {std::move(program), true};
 
   Image image = compile(source.model, options);
   const std::vector<std::byte> head = program_head(image);

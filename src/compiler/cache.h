@@ -18,6 +18,7 @@ struct CacheOptions {
   std::string folder;  // With none, nothing is cached.
   int64_t max_bytes = int64_t{4} << 30;
   std::function<void(std::string_view)> warn;  // Told why a folder or a setting is ignored.
+  bool map = false;  // A program that is found keeps its weights in the entry, and not in a copy.
 };
 
 // As ONNXC_CACHE_DIR, XDG_CACHE_HOME, HOME and ONNXC_CACHE_MAX_MB say.

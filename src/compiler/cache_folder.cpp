@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <filesystem>
 #include <system_error>
@@ -100,14 +101,16 @@ void CacheFolder::make_secret() const {
   ::unlink(draft.c_str());
 }
 
-std::shared_ptr<const MappedFile> CacheFolder::open(const std::string& name) const {
+std::shared_ptr<const MappedFile> CacheFolder::open(const std::string& name, bool map) const {
   const std::string path = path_of(name);
   struct stat status = {};
   if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || !is_ours_alone(status))
     return nullptr;
-  ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+  // Only the time of access: to another reader, a new time of change would mean new contents.
+  const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  ::utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
   try {
-    return MappedFile::open(path);
+    return map ? MappedFile::open(path) : MappedFile::read(path);
   } catch (const Error&) {
     return nullptr;
   }
@@ -145,7 +148,7 @@ void CacheFolder::shrink(int64_t max_bytes, size_t max_files) const {
     struct stat status = {};
     if (!is_removable(entry->path().filename()) || ::lstat(entry->path().c_str(), &status) != 0)
       continue;
-    files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, entry->path(),
+    files.emplace_back(status.st_atim.tv_sec, status.st_atim.tv_nsec, entry->path(),
                        status.st_size);
     total += status.st_size;
   }

@@ -30,7 +30,7 @@ class CacheFolder {
   const Secret& secret() const { return secret_; }  // Random, and made with the folder.
 
   // Counts as a use of the file. Null if there is none to trust.
-  std::shared_ptr<const MappedFile> open(const std::string& name) const;
+  std::shared_ptr<const MappedFile> open(const std::string& name, bool map = false) const;
 
   // Makes room by removing what was used longest ago. Does nothing if it cannot.
   void store(const std::string& name, const std::vector<std::span<const std::byte>>& parts) const;

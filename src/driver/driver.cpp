@@ -8,6 +8,7 @@
 #include "compiler/cache.h"
 #include "driver/shared_library.h"
 #include "program/oxc_file.h"
+#include "runtime/mapped_weights.h"
 #include "support/interruption.h"
 #include "support/own_conditions.h"
 #include "support/paths.h"
@@ -36,8 +37,9 @@ std::shared_ptr<const Program> compile_and_load(const onnx::ModelFiles& source,
                                                 const Options& options,
                                                 std::function<void(std::string_view)> warn) {
   const Deadline deadline(options.run.timeout);
-  const CacheOptions cache =
+  CacheOptions cache =
       options.cache ? cache_options_from_environment(std::move(warn)) : CacheOptions();
+  cache.map = options.run.map;
   return in_own_conditions([&] { return load_or_compile(source, options.compile, cache).program; });
 }
 
@@ -56,6 +58,7 @@ void save(const std::shared_ptr<const Program>& program, const std::string& path
           const LibraryOptions& options) {
   check_name(path);
   in_own_conditions([&] {
+    check_mapped_weights(*program);
     write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
   });
 }

@@ -69,7 +69,7 @@ constexpr auto kRows = std::to_array<Row>({
 }  // namespace
 
 std::vector<std::string> option_names() {
-  std::vector<std::string> names = {"threads", "timeout"};
+  std::vector<std::string> names = {"threads", "timeout", "map", "seed", "flush_denormals"};
   for (const Row& row : kRows) names.emplace_back(row.name);
   return names;
 }

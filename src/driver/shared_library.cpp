@@ -11,7 +11,6 @@
 #include "driver/signatures.h"
 #include "program/oxc_file.h"
 #include "program/shell_layout.h"
-#include "program/weights_writer.h"
 #include "support/checked.h"
 #include "support/text.h"
 
@@ -54,6 +53,10 @@ ShellFile open_shell(const LibraryOptions& options, const std::string& target_na
                .advice = "Cross-build onnxc's runtime, and give its onnxc_shell.so with --shell."});
 }
 
+int64_t code_offset(int64_t front_bytes, int64_t program_bytes) {
+  return round_up(front_bytes + program_bytes, ShellFile::kPageBytes);
+}
+
 // All that comes before the program.
 std::string front_matter(const plan::Plan& plan, const std::string& tag, int64_t program_bytes) {
   ShellContents contents;
@@ -69,6 +72,7 @@ std::string front_matter(const plan::Plan& plan, const std::string& tag, int64_t
   bytes.resize(round_up(std::ssize(bytes), ShellFile::kPageBytes));
   contents.program = bytes.size();
   contents.program_bytes = program_bytes;
+  contents.code = code_offset(std::ssize(bytes), program_bytes);
   std::memcpy(bytes.data(), &contents, sizeof(contents));
   return bytes;
 }
@@ -86,17 +90,20 @@ void write_shared_library(const Image& image, const std::string& path,
     const std::string tag = options.tag.value_or(tag_from(path));
     check_tag(tag);
     ShellFile shell = open_shell(options, image.plan.target);
-    const std::vector<std::byte> head = program_head(image);
-    const int64_t program_bytes = std::ssize(head) + image.weights_bytes();
-    const std::string front = front_matter(image.plan, tag, program_bytes);
+    const int64_t size = program_bytes(image);
+    const std::string front = front_matter(image.plan, tag, size);
+    const int64_t code_start = code_offset(std::ssize(front), size);
+    std::vector<std::byte> code = image.code;
+    if (code.empty()) code.resize(1);  // A loader refuses an empty segment.
     shell.set_tag(tag);
-    shell.expect_contents(std::ssize(front) + program_bytes);
+    shell.expect_contents(code_start, std::ssize(code));
 
     AtomicFile file(path);
     file.write(shell.bytes());
     file.write(std::as_bytes(std::span(front)));
-    file.write(head);
-    write_weights(file, image.weights);
+    write_program(image, file);
+    file.write(std::vector<std::byte>(code_start - std::ssize(front) - size));
+    file.write(code);
     file.commit();
   } catch (Error& error) {
     error.locate(Stage::Write);

@@ -65,13 +65,13 @@ Elf64_Shdr& ShellFile::section(std::string_view name) {
   return *found;
 }
 
-Elf64_Phdr& ShellFile::segment_of(const Elf64_Shdr& contents) {
+Elf64_Phdr& ShellFile::segment_of(const Elf64_Shdr& held) {
   const auto segments = table<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);
-  const auto last = std::find_if(segments.rbegin(), segments.rend(),
-                                 [](const Elf64_Phdr& each) { return each.p_type == PT_LOAD; });
-  require(last != segments.rend() && last->p_vaddr == contents.sh_addr &&
-          last->p_vaddr % kPageBytes == 0);
-  return *last;
+  const auto found = std::find_if(segments.begin(), segments.end(), [&](const Elf64_Phdr& each) {
+    return each.p_type == PT_LOAD && each.p_vaddr == held.sh_addr;
+  });
+  require(found != segments.end() && found->p_vaddr % kPageBytes == 0);
+  return *found;
 }
 
 void ShellFile::set_tag(std::string_view tag) {
@@ -97,12 +97,19 @@ void ShellFile::set_tag(std::string_view tag) {
   }
 }
 
-void ShellFile::expect_contents(int64_t count) {
+void ShellFile::expect_contents(int64_t contents_bytes, int64_t code_bytes) {
   bytes_.resize(round_up(std::ssize(bytes_), kPageBytes));
   Elf64_Shdr& contents = section(ONNXC_SHELL_SECTION);
-  Elf64_Phdr& segment = segment_of(contents);
-  contents.sh_offset = segment.p_offset = bytes_.size();
-  contents.sh_size = segment.p_filesz = segment.p_memsz = count;
+  Elf64_Shdr& code = section(ONNXC_SHELL_CODE_SECTION);
+  Elf64_Phdr& contents_segment = segment_of(contents);
+  Elf64_Phdr& code_segment = segment_of(code);
+  const auto place = [&](Elf64_Shdr& held, Elf64_Phdr& segment, int64_t start, int64_t count) {
+    held.sh_addr = segment.p_vaddr = segment.p_paddr = contents.sh_addr + start;
+    held.sh_offset = segment.p_offset = bytes_.size() + start;
+    held.sh_size = segment.p_filesz = segment.p_memsz = count;
+  };
+  place(contents, contents_segment, 0, contents_bytes);
+  place(code, code_segment, contents_bytes, code_bytes);
 }
 
 }  // namespace onnxc

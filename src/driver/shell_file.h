@@ -24,8 +24,9 @@ class ShellFile {
 
   // Renames the symbols that have room for it.
   void set_tag(std::string_view tag);
-  // Makes the last segment stand for this many bytes, which are to follow `bytes()` in the file.
-  void expect_contents(int64_t count);
+  // Makes the last two segments stand for so many bytes, which are to follow `bytes()` in the file.
+  // The first number is a multiple of kPageBytes.
+  void expect_contents(int64_t contents_bytes, int64_t code_bytes);
 
  private:
   void require(bool holds) const;
@@ -33,7 +34,7 @@ class ShellFile {
   std::span<T> table(uint64_t offset, uint64_t count);
   char* text(const Elf64_Shdr& strings, uint64_t offset);
   Elf64_Shdr& section(std::string_view name);
-  Elf64_Phdr& segment_of(const Elf64_Shdr& contents);
+  Elf64_Phdr& segment_of(const Elf64_Shdr& held);
 
   std::string bytes_;
   std::string name_;

@@ -7,6 +7,7 @@
 #include "kernels/library.h"
 #include "support/interruption.h"
 #include "support/memory.h"
+#include "support/random_streams.h"
 #include "tensor/stack.h"
 
 namespace onnxc {
@@ -204,6 +205,7 @@ Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
 
 std::vector<Datum> Evaluator::run(std::span<const Datum> inputs) const {
   check_inputs(schedule_->graph, inputs);
+  const LentStreams streams;
   return Run(*schedule_).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
@@ -211,6 +213,7 @@ std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& r
                                         std::span<const Datum> inputs, const Intercept& intercept) {
   check_inputs(graph, inputs);
   const Evaluator::Schedule schedule(graph, run_deferred);
+  const LentStreams streams;
   return Run(schedule, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 

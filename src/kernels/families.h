@@ -32,8 +32,8 @@ std::span<const LibraryKernel> numeric_kernels();
 // fourier(x[..., n, 1 or 2]) {inverse, onesided} -> [..., n or n / 2 + 1, 2]
 std::span<const LibraryKernel> fourier_kernels();
 
-// random_uniform(size, branches...) {dtype[, seed]} -> [size], in [0, 1). With a seed, the numbers
-// depend only on it and on the branches, which are i64 scalars.
+// random_uniform(size) {dtype[, node, seed, shares]} -> [size], in [0, 1): the next numbers of a
+// RandomStreams::Drawer. Programs of format 1 add i64 scalars, which have no effect.
 std::span<const LibraryKernel> random_kernels();
 
 // decode_blocks(u8[n, bytes]) {format} -> f32[n, elements], for kernels/block_formats.h.

@@ -1,35 +1,32 @@
-// Random numbers from SplitMix64, in which each number is a hash of its place in the stream.
+// Uniform random numbers, from the streams that the run has lent.
 #include <limits>
-#include <random>
 
 #include "kernels/families.h"
 #include "kernels/operands.h"
 #include "kernels/size_operand.h"
+#include "support/random_streams.h"
 
 namespace onnxc {
 namespace {
 
-uint64_t stream_at(uint64_t stream, uint64_t place) {
-  uint64_t bits = stream + ((place + 1) * 0x9e3779b97f4a7c15U);
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-  return bits ^ (bits >> 31);
-}
-
-uint64_t seed_of(const Attributes& attributes) {
-  if (find_attribute(attributes, "seed") != nullptr) return integer_attribute(attributes, "seed");
-  std::random_device entropy;
-  return std::uniform_int_distribution<uint64_t>()(entropy);
+RandomStreams::Drawer drawer_of(const Attributes& attributes) {
+  RandomStreams::Drawer drawer = {
+      .node = static_cast<uint64_t>(integer_attribute(attributes, "node", 0)),
+      .shares = integer_attribute(attributes, "shares", 0) != 0};
+  if (find_attribute(attributes, "seed") != nullptr)
+    drawer.seed = integer_attribute(attributes, "seed");
+  return drawer;
 }
 
 // Takes only as many bits as a Float holds, so that nothing rounds up to 1.
 template <class Float>
-void fill(std::span<Float> numbers, uint64_t stream) {
+void fill(std::span<Float> numbers, RandomStreams::Place place) {
   constexpr int kBits = std::numeric_limits<Float>::digits;
   constexpr Float kStep = Float{1} / static_cast<Float>(int64_t{1} << kBits);
-  for (size_t i = 0; i < numbers.size(); ++i)
-    numbers[i] =
-        static_cast<Float>(static_cast<int64_t>(stream_at(stream, i) >> (64 - kBits))) * kStep;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const uint64_t bits = random_bits(place.stream, place.first + i);
+    numbers[i] = static_cast<Float>(static_cast<int64_t>(bits >> (64 - kBits))) * kStep;
+  }
 }
 
 std::vector<Type> infer_uniform(std::span<const Type> operands, const Attributes& attributes) {
@@ -42,15 +39,14 @@ std::vector<Type> infer_uniform(std::span<const Type> operands, const Attributes
 }
 
 std::vector<Datum> run_uniform(std::span<const Datum> operands, const Attributes& attributes) {
-  uint64_t stream = stream_at(seed_of(attributes), 0);
-  for (const Datum& branch : operands.subspan(1))
-    stream = stream_at(stream, read_element<uint64_t>(branch.tensor(), 0));
   Tensor result =
       Tensor::uninitialized(dtype_attribute(attributes, "dtype"), {size_in(operands[0])});
+  const RandomStreams::Place place =
+      LentStreams::current().take(drawer_of(attributes), result.size());
   if (result.dtype() == DType::F64) {
-    fill(result.mutable_elements<double>(), stream);
+    fill(result.mutable_elements<double>(), place);
   } else {
-    fill(result.mutable_elements<float>(), stream);
+    fill(result.mutable_elements<float>(), place);
   }
   return {result};
 }

@@ -1,8 +1,6 @@
 #include "program/oxc_file.h"
 
 #include <fmt/core.h>
-#define XXH_INLINE_ALL  // NOLINT(readability-identifier-naming): so the runtime needs no library.
-#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -46,12 +44,17 @@ struct Header {
 };
 static_assert(sizeof(Header) == 88 && std::endian::native == std::endian::little);
 
-uint64_t checksum(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
-
 Bytes bytes_of(const Header& header) { return std::as_bytes(std::span(&header, 1)); }
 
-uint64_t checksum(const Header& header) {
+uint64_t checksum_of(const Header& header) {
   return checksum(bytes_of(header).first(offsetof(Header, checksum)));
+}
+
+template <class T>
+T first_in(Bytes bytes) {
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof(T));
+  return value;
 }
 
 Header make_header(const Image& image, Bytes plan) {
@@ -63,7 +66,7 @@ Header make_header(const Image& image, Bytes plan) {
   header.weights.offset = image.weights.empty() ? code_end : round_up(code_end, kWeightsAlignment);
   header.plan_checksum = checksum(plan);
   header.code_checksum = checksum(image.code);
-  header.checksum = checksum(header);
+  header.checksum = checksum_of(header);
   return header;
 }
 
@@ -73,8 +76,7 @@ Header read_header(Bytes file) {
   if (file.empty()) refuse("the file is empty");
   if (!has_program_magic(file)) refuse("it does not start as a program of onnxc does");
   if (file.size() < sizeof(Header)) refuse("the file is truncated within its header");
-  Header header;
-  std::memcpy(&header, file.data(), sizeof(Header));
+  const auto header = first_in<Header>(file);
   if (header.version > kProgramFormatVersion) {
     throw Error({.kind = Kind::DamagedProgram,
                  .message = "its format is newer than this onnxc reads",
@@ -82,7 +84,8 @@ Header read_header(Bytes file) {
                  .expected = fmt::format("at most {}", kProgramFormatVersion),
                  .advice = "Upgrade onnxc, or compile the model again with this one."});
   }
-  if (header.checksum != checksum(header)) refuse("its header is damaged (the checksum differs)");
+  if (header.checksum != checksum_of(header))
+    refuse("its header is damaged (the checksum differs)");
   return header;
 }
 
@@ -92,15 +95,28 @@ Bytes read_section(Bytes file, Section section) {
   return file.subspan(section.offset, section.bytes);
 }
 
-Diagnostic naming_file(Diagnostic diagnostic, const std::string& path) {
-  diagnostic.stage = Stage::Load;
-  if (diagnostic.kind != Kind::DamagedProgram) return diagnostic;
-  diagnostic.message = fmt::format("cannot load '{}': {}", path, diagnostic.message);
-  if (diagnostic.advice.empty()) diagnostic.advice = "Compile the model again.";
-  return diagnostic;
+std::shared_ptr<const MappedFile> copy_of_program(const std::string& path) {
+  // What is no program at all may be of any size.
+  if (const std::optional<std::string> start = try_read_start(path, sizeof(Header)))
+    read_header(std::as_bytes(std::span(*start)));
+  return MappedFile::read(path);
 }
 
 }  // namespace
+
+Error loading_error(const Error& error, const std::string& path) {
+  Diagnostic diagnostic = error.diagnostics().front();
+  diagnostic.stage = Stage::Load;
+  if (diagnostic.kind == Kind::OutOfMemory) {
+    diagnostic.advice =
+        "Let the process have more, or leave the weights in the file with --map or map=1.";
+  } else if (diagnostic.kind != Kind::DamagedProgram) {
+    return Error(std::move(diagnostic));
+  }
+  diagnostic.message = fmt::format("cannot load '{}': {}", path, diagnostic.message);
+  if (diagnostic.advice.empty()) diagnostic.advice = "Compile the model again.";
+  return Error(std::move(diagnostic));
+}
 
 std::vector<std::byte> program_head(const Image& image) {
   const std::string encoded = plan::encode(image.plan);
@@ -113,11 +129,30 @@ std::vector<std::byte> program_head(const Image& image) {
   return head;
 }
 
+uint64_t program_checksum(Bytes head, Bytes weights) {
+  ThreadPool pool(available_threads());
+  WeightsChecksum sum(first_in<Header>(head).checksum);
+  sum.add(pool, weights);
+  return std::move(sum).finish();
+}
+
+int64_t program_bytes(const Image& image) {
+  return std::ssize(program_head(image)) + image.weights_bytes() + int64_t{sizeof(uint64_t)};
+}
+
+void write_program(const Image& image, AtomicFile& file) {
+  const std::vector<std::byte> head = program_head(image);
+  WeightsChecksum sum(first_in<Header>(head).checksum);
+  file.write(head);
+  write_weights(file, image.weights, sum);
+  const std::array last = {std::move(sum).finish()};  // Last, so that a pipe will do as the file.
+  file.write(std::as_bytes(std::span(last)));
+}
+
 void write_program(const Image& image, const std::string& path) {
   try {
     AtomicFile file(path);
-    file.write(program_head(image));
-    write_weights(file, image.weights);
+    write_program(image, file);
     file.commit();
   } catch (Error& error) {
     error.locate(Stage::Write);
@@ -130,25 +165,36 @@ bool has_program_magic(Bytes bytes) {
          std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) == 0;
 }
 
-ProgramFile read_program(std::shared_ptr<const MappedFile> mapping) {
-  const Bytes file = mapping->bytes();
+ProgramFile read_program(std::shared_ptr<const MappedFile> contents, Loading loading) {
+  const Bytes file = contents->bytes();
   const Header header = read_header(file);
   const Bytes plan = read_section(file, header.plan);
   const Bytes code = read_section(file, header.code);
   const Bytes weights = read_section(file, header.weights);
   if (header.plan_checksum != checksum(plan)) refuse("its plan is damaged (the checksum differs)");
   if (header.code_checksum != checksum(code)) refuse("its code is damaged (the checksum differs)");
-  ProgramFile program{plan::decode(mapping->text().substr(header.plan.offset, plan.size())), code,
-                      weights, std::move(mapping)};
+  uint64_t stored = 0;
+  if (header.version >= 2) {
+    stored = first_in<uint64_t>(read_section(file, {header.weights.end(), sizeof(stored)}));
+    if (loading != Loading::Mapped && stored != program_checksum(file, weights))
+      refuse("its weights are damaged (the checksum differs)");
+  }
+  ProgramFile program{plan::decode(contents->text().substr(header.plan.offset, plan.size())),
+                      code,
+                      weights,
+                      std::move(contents),
+                      stored,
+                      header.version >= 2 && loading == Loading::Mapped};
   plan::validate(program.plan, std::ssize(code), std::ssize(weights));
   return program;
 }
 
-ProgramFile read_program(const std::string& path) {
+ProgramFile read_program(const std::string& path, Loading loading) {
   try {
-    return read_program(MappedFile::open(path));
+    return read_program(
+        loading == Loading::Checked ? copy_of_program(path) : MappedFile::open(path), loading);
   } catch (const Error& error) {
-    throw Error(naming_file(error.diagnostics().front(), path));
+    throw loading_error(error, path);
   }
 }
 

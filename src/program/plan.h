@@ -211,7 +211,8 @@ struct Plan {
   std::vector<std::string> cpu_features;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::vector<std::string> folded_inputs;  // Inputs whose initializers became constants.
+  std::vector<std::string> folded_inputs;   // Inputs whose initializers became constants.
+  std::vector<std::string> constant_names;  // The initializers that no run can override.
   std::vector<Node> nodes;
   int32_t symbol_count = 0;
   std::vector<Expression> expressions;

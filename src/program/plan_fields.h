@@ -203,6 +203,7 @@ void visit_fields(Either<Plan> auto& plan, auto& field) {
   field(12, plan.regions);
   field(13, plan.about);
   field(14, plan.backend);
+  field(15, plan.constant_names);
 }
 
 }  // namespace onnxc::plan

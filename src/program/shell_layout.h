@@ -4,8 +4,10 @@
 
 #include <cstdint>
 
-// The last section of the shell's memory, in a segment of its own. It starts with ShellContents.
+// The last two sections of the shell's memory, each in a segment of its own. The first starts with
+// ShellContents. The second is executable: some services may not make any other memory so.
 #define ONNXC_SHELL_SECTION ".onnxc_program"
+#define ONNXC_SHELL_CODE_SECTION ".onnxc_code"
 
 // The shell exports twins of a few functions, whose names end with this. A tag takes its place.
 #define ONNXC_SHELL_TAG                                              \
@@ -18,6 +20,7 @@ namespace onnxc {
 struct ShellContents {
   uint64_t program = 0;  // A .oxc file.
   uint64_t program_bytes = 0;
+  uint64_t code = 0;          // A copy of its code, in the second section.
   uint64_t tagged_entry = 0;  // The text "run_main_graph_TAG"; empty if there is no tag.
   uint64_t input_signature = 0;
   uint64_t output_signature = 0;

@@ -48,23 +48,31 @@ void fill_batch(ThreadPool& pool, Recipes batch, std::byte* buffer) {
 
 }  // namespace
 
-void write_weights(AtomicFile& file, Recipes recipes) {
+void write_weights(AtomicFile& file, Recipes recipes, WeightsChecksum& checksum) {
   ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
   Tensor buffer = Tensor::uninitialized(DType::U8, {largest_buffered_batch(recipes)});
+  const auto write = [&](std::span<const std::byte> bytes) {
+    checksum.add(pool, bytes);
+    file.write(bytes);
+  };
   for (int64_t written = 0; !recipes.empty();) {
     const Recipes batch = first_batch(recipes);
     recipes = recipes.subspan(batch.size());
     const int64_t start = batch.front().offset;
     ONNXC_CHECK(start >= written);
-    file.write(std::vector<std::byte>(start - written));
+    write(std::vector<std::byte>(start - written));
     written = end_of(batch.back());
     const int64_t bytes = written - start;
     if (bytes > buffer.size()) {
-      if (file.try_write_mapped(bytes, batch.front().fill)) continue;
+      const auto fill = [&](std::span<std::byte> place) {
+        batch.front().fill(place);
+        checksum.add(pool, place);
+      };
+      if (file.try_write_mapped(bytes, fill)) continue;
       buffer = Tensor::uninitialized(DType::U8, {bytes});
     }
     fill_batch(pool, batch, buffer.mutable_bytes());
-    file.write({buffer.bytes(), static_cast<size_t>(bytes)});
+    write({buffer.bytes(), static_cast<size_t>(bytes)});
   }
 }
 

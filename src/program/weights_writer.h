@@ -4,11 +4,13 @@
 #include <span>
 
 #include "program/image.h"
+#include "program/weights_checksum.h"
 #include "support/file.h"
 
 namespace onnxc {
 
-// Appends them to `file`, with zeros between them.
-void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes);
+// Appends them to `file`, with zeros between them, and adds all of that to `checksum`.
+void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes,
+                   WeightsChecksum& checksum);
 
 }  // namespace onnxc

@@ -9,8 +9,9 @@ struct Context::State : Executor {
   using Executor::Executor;
 };
 
-Context::Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool)
-    : state_(std::make_unique<State>(std::move(program), std::move(pool))) {}
+Context::Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
+                 std::shared_ptr<RandomStreams> streams)
+    : state_(std::make_unique<State>(std::move(program), std::move(pool), std::move(streams))) {}
 
 Context::~Context() = default;
 

@@ -14,6 +14,7 @@
 #include "runtime/ports.h"
 #include "runtime/stacker.h"
 #include "support/lent_pool.h"
+#include "support/random_streams.h"
 
 namespace onnxc {
 namespace {
@@ -36,7 +37,8 @@ Tensor i64_scalar(int64_t value) {
 
 }  // namespace
 
-Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool)
+Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
+                   std::shared_ptr<RandomStreams> streams)
     : owner_(std::move(program)),
       program_(owner_->state()),
       plan_(program_.plan),
@@ -45,6 +47,7 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       kernels_(program_, std::move(pool)),
       offloads_(program_, kernels_.pool()),
       placer_(program_),
+      streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>()),
       results_(plan_.regions.size()) {}
 
 std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
@@ -263,7 +266,8 @@ void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& func
   inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
   for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
   for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
-  const LentPool lent(kernels_.pool());
+  const LentPool pool(kernels_.pool());
+  const LentStreams streams(*streams_);
   std::vector<Datum> results = function(inputs);
   ONNXC_CHECK(results.size() == evaluate.results.size());
   for (size_t i = 0; i < results.size(); ++i)

@@ -18,7 +18,8 @@ namespace onnxc {
 
 class Executor {
  public:
-  Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool);
+  Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
+           std::shared_ptr<RandomStreams> streams = nullptr);
 
   // These are Context's.
   std::vector<Datum> run(std::span<const std::optional<Datum>> inputs, OutputMemory* memory);
@@ -77,6 +78,7 @@ class Executor {
   KernelCaller kernels_;
   OffloadCaller offloads_;
   OutputPlacer placer_;
+  std::shared_ptr<RandomStreams> streams_;
   Watch* watch_ = nullptr;                     // The running thread's.
   std::vector<std::vector<Holding>> results_;  // By region.
   Holding passing_;                            // Empty between uses.

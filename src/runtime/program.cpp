@@ -33,15 +33,19 @@ void check_cpu(const plan::Plan& plan) {
 }
 
 // A copy runs where the file's own pages may not, as on a noexec mount.
-void place_code(Program::State& state, Bytes code) {
-  if (code.empty()) return;
-  state.code_bytes = std::ssize(code);
-  state.code.reserve(std::ssize(code));
-  std::copy(code.begin(), code.end(), state.code.data());
-  state.code.make_executable();
+Bytes executable_copy(Pages& pages, Bytes code) {
+  if (code.empty()) return {};
+  pages.reserve(std::ssize(code));
+  std::copy(code.begin(), code.end(), pages.data());
+  pages.make_executable();
+  return {pages.data(), code.size()};
+}
+
+void find_kernels(Program::State& state) {
+  if (state.code.empty()) return;
   for (const plan::Kernel& kernel : state.plan.kernels) {
-    std::byte* entry = state.code.data() + kernel.code_offset;
-    state.kernels.push_back(reinterpret_cast<KernelFunction>(entry));
+    const std::byte* entry = state.code.data() + kernel.code_offset;
+    state.kernels.push_back(reinterpret_cast<KernelFunction>(const_cast<std::byte*>(entry)));
   }
 }
 
@@ -86,11 +90,11 @@ Weights fill_weights(std::vector<WeightRecipe> recipes, int64_t bytes) {
   return {pages, pages->data()};
 }
 
-Weights map_weights(const ProgramFile& file) {
+Weights aligned_weights(const ProgramFile& file) {
   const Bytes weights = file.weights;
   if (weights.empty() || reinterpret_cast<uintptr_t>(weights.data()) % kBufferAlignment == 0)
-    return {file.mapping, weights.data()};
-  // The file came through a pipe, and lies on the heap.
+    return {file.contents, weights.data()};
+  // The file is small or came through a pipe, and so lies on the heap.
   const auto pages = std::make_shared<Pages>();
   pages->reserve(std::ssize(weights));
   std::copy(weights.begin(), weights.end(), pages->data());
@@ -98,13 +102,14 @@ Weights map_weights(const ProgramFile& file) {
 }
 
 // Weights come last: they are the costly part, and all else may be refused.
-std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, int64_t weights_bytes,
-                                        const Fallback& fallback,
-                                        const std::function<Weights()>& make_weights) {
+std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_executable,
+                                        int64_t weights_bytes, const Fallback& fallback,
+                                        const std::function<void(Program::State&)>& add_weights) {
   try {
     check_cpu(plan);
     auto state = std::make_unique<Program::State>(std::move(plan));
-    place_code(*state, code);
+    state->code = is_executable ? code : executable_copy(state->code_pages, code);
+    find_kernels(*state);
     for (const plan::Region& region : state->plan.regions) {
       state->regions.push_back(
           {state->evaluated.size(), locals_of(region), arena_symbols_of(*state, region)});
@@ -114,7 +119,7 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, int64_t wei
           state->backend = Backend::needed_by(state->plan.backend);
       }
     }
-    state->weights = make_weights();
+    add_weights(*state);
     state->weights_bytes = weights_bytes;
     prepare_offloaded_regions(*state);
     return std::make_shared<const Program>(std::move(state));
@@ -131,8 +136,12 @@ std::shared_ptr<const Program> Program::load(const std::string& path, const Fall
 }
 
 std::shared_ptr<const Program> Program::load(ProgramFile file, const Fallback& fallback) {
-  return assemble(std::move(file.plan), file.code, std::ssize(file.weights), fallback,
-                  [&] { return map_weights(file); });
+  return assemble(std::move(file.plan), file.code, file.code_is_executable,
+                  std::ssize(file.weights), fallback, [&](State& state) {
+                    state.weights = aligned_weights(file);
+                    if (file.has_unchecked_weights)
+                      state.unchecked = {file.contents, file.checksum};
+                  });
 }
 
 std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallback) {
@@ -142,8 +151,9 @@ std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallba
   } catch (const Error& error) {
     throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
   }
-  return assemble(std::move(image.plan), image.code, weights_bytes, fallback,
-                  [&] { return fill_weights(std::move(image.weights), weights_bytes); });
+  return assemble(
+      std::move(image.plan), image.code, /*is_executable=*/false, weights_bytes, fallback,
+      [&](State& state) { state.weights = fill_weights(std::move(image.weights), weights_bytes); });
 }
 
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -152,9 +162,7 @@ Program::~Program() = default;
 
 const plan::Plan& Program::plan() const { return state_->plan; }
 
-Bytes Program::code() const {
-  return {state_->code.data(), static_cast<size_t>(state_->code_bytes)};
-}
+Bytes Program::code() const { return state_->code; }
 
 Bytes Program::weights() const {
   return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};

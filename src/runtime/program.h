@@ -14,6 +14,7 @@
 
 namespace onnxc {
 
+class RandomStreams;
 struct ProgramFile;
 
 // The runtime links no evaluator. Whoever loads a program that needs one passes a Fallback, which
@@ -74,7 +75,9 @@ class OutputMemory {
 // For one thread at a time. It keeps its arenas, so that a repeated run allocates only its outputs.
 class Context {
  public:
-  Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool);
+  // Without `streams`, its random operators get new ones.
+  Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
+          std::shared_ptr<RandomStreams> streams = nullptr);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();

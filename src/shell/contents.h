@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <memory>
 
+#include "api/settings.h"
 #include "program/shell_layout.h"
 #include "runtime/program.h"
 
 namespace onnxc::shell {
 
 const char* text(uint64_t ShellContents::* which);
-std::shared_ptr<const Program> load_own_program();
+std::shared_ptr<const Program> load_own_program(const RunOptions& options);
 
 }  // namespace onnxc::shell
 

@@ -26,11 +26,14 @@ RunOptions options_from_environment() {
   if (const char* seconds = ::secure_getenv("ONNXC_TIMEOUT");
       seconds != nullptr && *seconds != '\0')
     options.timeout = Setting{"ONNXC_TIMEOUT", seconds}.number();
+  if (const char* map = ::secure_getenv("ONNXC_MAP"); map != nullptr && *map != '\0')
+    options.map = Setting{"ONNXC_MAP", map}.flag();
   return options;
 }
 
 const Session& session() {
-  static const Session kSession(load_own_program(), options_from_environment());
+  static const RunOptions kOptions = options_from_environment();
+  static const Session kSession(load_own_program(kOptions), kOptions);
   return kSession;
 }
 

@@ -8,18 +8,26 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
 #include <utility>
+
+#include "support/address_space.h"
+#include "support/memory.h"
+#include "support/share_out.h"
 
 namespace onnxc {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr mode_t kNewFileMode = 0666;  // Less the umask.
+constexpr mode_t kNewFileMode = 0666;                 // Less the umask.
+constexpr size_t kBytesWorthPages = size_t{1} << 20;  // A process may hold only 65,000 mappings.
 
 std::string last_error() { return std::generic_category().message(errno); }
 
@@ -59,6 +67,54 @@ std::string cannot_read(const std::string& path, std::string_view cause) {
 
 [[noreturn]] void fail_reading(const std::string& path, std::string_view cause) {
   throw Error(Kind::FileUnreadable, cannot_read(path, cause));
+}
+
+// It may be less if the file has shrunk. Negative on an error.
+ssize_t read_at(int descriptor, std::span<std::byte> to, off_t offset) {
+  ssize_t done = 0;
+  while (done < std::ssize(to)) {
+    const ssize_t count = ::pread(descriptor, &to[done], to.size() - done, offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return count;
+    done += std::max<ssize_t>(count, 0);
+  }
+  return done;
+}
+
+[[noreturn]] void fail_as_changed(const std::string& path) {
+  throw Error({.kind = Kind::FileUnreadable,
+               .message = cannot_read(path, "it changed while it was being read"),
+               .advice = "Try again once it is whole."});
+}
+
+// Clearing pages and copying into them both go faster on several threads.
+std::shared_ptr<const MappedFile> copy_to_pages(const std::string& path, int descriptor,
+                                                int64_t size) {
+  constexpr int64_t kPieceBytes = int64_t{8} << 20;
+  const MemoryClaim claim(size);
+  const std::span<std::byte> pages = map_pages(size);
+  if (pages.empty()) fail_to_allocate(size);
+  const std::shared_ptr<void> owner(pages.data(),
+                                    [pages](void* at) { ::munmap(at, pages.size()); });
+  std::vector<int64_t> starts;
+  for (int64_t start = 0; start < size; start += kPieceBytes) starts.push_back(start);
+  ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(starts), available_threads())));
+  share_out(pool, starts, [&](int64_t start) {
+    const auto piece = pages.subspan(start, std::min(kPieceBytes, size - start));
+    const ssize_t count = read_at(descriptor, piece, start);
+    if (count < 0) fail_reading(path, last_error());
+    if (count < std::ssize(piece)) fail_as_changed(path);
+  });
+  ::mprotect(pages.data(), pages.size(), PROT_READ);
+  return MappedFile::borrow(pages.first(size), owner);
+}
+
+bool has_changed(int descriptor, const struct stat& before) {
+  const auto state = [](const struct stat& status) {
+    return std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  };
+  struct stat now = {};
+  return S_ISREG(before.st_mode) && ::fstat(descriptor, &now) == 0 && state(now) != state(before);
 }
 
 // While it lives, a closed pipe or a limit on file size fails this thread's writes, and does not
@@ -107,8 +163,9 @@ fs::path name_to_replace(fs::path path) {
 // The first free name beside `path` on which `create` succeeds; empty if it fails otherwise.
 template <class Create>
 std::string claim_name_beside(const fs::path& path, const Create& create) {
-  for (int attempt = 0;; ++attempt) {
-    std::string name = folder_of(path) / fmt::format(".onnxc-{}-{}.tmp", ::getpid(), attempt);
+  static std::atomic<uint64_t> count = 0;  // A group of files holds many names at once.
+  while (true) {
+    std::string name = folder_of(path) / fmt::format(".onnxc-{}-{}.tmp", ::getpid(), count++);
     if (create(name.c_str())) return name;
     if (errno != EEXIST) return {};
   }
@@ -139,11 +196,18 @@ std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool
       return borrow({static_cast<const std::byte*>(data), size},
                     {data, [size](void* mapping) { ::munmap(mapping, size); }});
     }
-    if (errno == ENOMEM) fail_reading(path, last_error());
+    if (errno == ENOMEM) throw Error(Kind::OutOfMemory, cannot_read(path, last_error()));
   }
-  std::optional<std::string> contents = input.read_all(size);
-  if (!contents) fail_reading(path, last_error());
-  return holding(std::move(*contents));
+  std::shared_ptr<const MappedFile> copy;
+  if (S_ISREG(status.st_mode) && size >= kBytesWorthPages) {
+    copy = copy_to_pages(path, input.descriptor(), status.st_size);
+  } else if (std::optional<std::string> contents = input.read_all(size)) {
+    copy = holding(std::move(*contents));
+  } else {
+    fail_reading(path, last_error());
+  }
+  if (has_changed(input.descriptor(), status)) fail_as_changed(path);
+  return copy;
 }
 
 std::shared_ptr<const MappedFile> MappedFile::borrow(std::span<const std::byte> bytes,
@@ -159,7 +223,7 @@ std::shared_ptr<const MappedFile> MappedFile::holding(std::string contents) {
 Error reading_error(const Error& error, const std::string& path, std::optional<Kind> kind) {
   Diagnostic diagnostic = error.diagnostics().front();
   diagnostic.stage = Stage::Read;
-  if (diagnostic.kind != Kind::FileUnreadable) {
+  if (diagnostic.kind != Kind::FileUnreadable && diagnostic.kind != Kind::OutOfMemory) {
     if (kind && diagnostic.kind != Kind::LimitExceeded) diagnostic.kind = *kind;
     diagnostic.message = cannot_read(path, diagnostic.message);
   }
@@ -169,6 +233,15 @@ Error reading_error(const Error& error, const std::string& path, std::optional<K
 std::optional<std::string> try_read_file(const std::string& path) {
   const InputFile input(path);
   return input.descriptor() < 0 ? std::nullopt : input.read_all(0);
+}
+
+std::optional<std::string> try_read_start(const std::string& path, size_t count) {
+  std::error_code absent;
+  if (!fs::is_regular_file(path, absent)) return std::nullopt;
+  std::string start(count, '\0');
+  const ssize_t size =
+      read_at(InputFile(path).descriptor(), std::as_writable_bytes(std::span(start)), 0);
+  return size < 0 ? std::nullopt : std::optional(start.substr(0, size));
 }
 
 AtomicFile::AtomicFile(std::string path)
@@ -184,6 +257,7 @@ AtomicFile::AtomicFile(std::string path)
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
   if (!temporary_path_.empty()) ::unlink(temporary_path_.c_str());
+  if (!old_path_.empty()) ::unlink(old_path_.c_str());
 }
 
 void AtomicFile::open_temporary() {
@@ -233,9 +307,9 @@ bool AtomicFile::try_write_mapped(size_t count,
   return true;
 }
 
-void AtomicFile::commit() {
-  const bool replaces = !replaced_path_.empty();
-  if (replaces && temporary_path_.empty()) {
+void AtomicFile::close() {
+  if (descriptor_ < 0) return;
+  if (!replaced_path_.empty() && temporary_path_.empty()) {
     const std::string unnamed = fmt::format("/proc/self/fd/{}", descriptor_);
     temporary_path_ = claim_name_beside(replaced_path_, [&](const char* name) {
       return ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
@@ -243,8 +317,34 @@ void AtomicFile::commit() {
     check(!temporary_path_.empty());
   }
   check(::close(std::exchange(descriptor_, -1)) == 0);
-  if (replaces) check(::rename(temporary_path_.c_str(), replaced_path_.c_str()) == 0);
+}
+
+void AtomicFile::commit() {
+  close();
+  if (replaced_path_.empty()) return;
+  check(::rename(temporary_path_.c_str(), replaced_path_.c_str()) == 0);
   temporary_path_.clear();
+}
+
+void AtomicFile::commit_revocably() {
+  if (replaced_path_.empty()) return;
+  const char* path = replaced_path_.c_str();
+  if (::renameat2(AT_FDCWD, temporary_path_.c_str(), AT_FDCWD, path, RENAME_EXCHANGE) == 0) {
+    std::swap(old_path_, temporary_path_);
+    return;
+  }
+  // There is no old file, or the file system cannot exchange two, as NFS cannot.
+  check(errno == ENOENT || errno == EINVAL || errno == ENOSYS);
+  old_path_ = claim_name_beside(path, [&](const char* name) { return ::link(path, name) == 0; });
+  was_absent_ = old_path_.empty() && errno == ENOENT;
+  commit();
+}
+
+void AtomicFile::revoke() noexcept {
+  if (!temporary_path_.empty()) return;  // It has replaced nothing.
+  if (was_absent_) ::unlink(replaced_path_.c_str());
+  if (!old_path_.empty()) ::rename(old_path_.c_str(), replaced_path_.c_str());
+  old_path_.clear();  // If that has failed, it is the only name left.
 }
 
 void AtomicFile::check(bool succeeded) const {

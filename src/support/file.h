@@ -1,4 +1,4 @@
-// Reading files by mapping them, and writing them whole or not at all.
+// Reading files into memory, and writing them whole or not at all.
 #pragma once
 
 #include <cstddef>
@@ -18,8 +18,10 @@ namespace onnxc {
 class MappedFile {
  public:
   // Throws Kind::FileUnreadable with the path and the cause. An empty file gives no bytes.
+  // Whoever writes into the file changes the bytes, and cutting it short makes reading them fatal.
   static std::shared_ptr<const MappedFile> open(const std::string& path);
-  // The same, but copies the file. A process may hold only about 65,000 mappings.
+  // The same, but a private copy, and a file that changes meanwhile is refused. One of 1 MB or more
+  // is aligned to a page. May also throw Kind::OutOfMemory.
   static std::shared_ptr<const MappedFile> read(const std::string& path);
   // Stands for a file whose contents are in memory. `owner`, or else the caller, keeps them alive.
   static std::shared_ptr<const MappedFile> borrow(std::span<const std::byte> bytes,
@@ -49,6 +51,10 @@ Error reading_error(const Error& error, const std::string& path, std::optional<K
 // The contents of a small file that may well be absent, such as those under /proc and /sys.
 std::optional<std::string> try_read_file(const std::string& path);
 
+// At most `count` bytes. None if it cannot be read, or is no regular file: that would use up a
+// pipe.
+std::optional<std::string> try_read_start(const std::string& path, size_t count);
+
 // Writes beside `path` and renames on `commit`. Without a commit, `path` stays as it was.
 // A symbolic link is followed, not replaced. A device or a pipe is written directly.
 class AtomicFile {
@@ -65,12 +71,19 @@ class AtomicFile {
   void commit();
 
  private:
+  friend class FileGroup;
+
+  void close();  // All of a commit but the renaming.
+  void commit_revocably();
+  void revoke() noexcept;
   void open_temporary();
   void check(bool succeeded) const;
 
   std::string path_;
   std::string replaced_path_;   // `path_` with links followed; empty when writing directly.
   std::string temporary_path_;  // Empty while the new file has no name.
+  std::string old_path_;        // A second name of the file that is replaced.
+  bool was_absent_ = false;
   int descriptor_ = -1;
 };
 

@@ -32,15 +32,19 @@ class DefaultFloatMode {
     if (read() != control_) write(control_);
   }
 
+  static void flush_denormals() { write(read() | kFlushing); }
+
  private:
 #if defined(__x86_64__)
   static constexpr uint64_t kDefault = 0x1f80;
   static constexpr uint64_t kFlags = 0x3f;
+  static constexpr uint64_t kFlushing = 0x8040;  // FTZ and DAZ.
   static uint64_t read() { return __builtin_ia32_stmxcsr(); }
   static void write(uint64_t control) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(control)); }
 #else  // FPCR in the low half, and FPSR in the high one.
   static constexpr uint64_t kDefault = 0;
   static constexpr uint64_t kFlags = ~uint64_t{0xffffffff};
+  static constexpr uint64_t kFlushing = uint64_t{1} << 24;  // FZ.
   static uint64_t read() {
     uint64_t mode = 0;
     uint64_t flags = 0;
@@ -125,7 +129,12 @@ void call_on_spare_stack(Task task) {
 
 }  // namespace
 
+void flush_denormals() { DefaultFloatMode::flush_denormals(); }
+
 void call_in_own_conditions(void (*call)(void*), void* argument) {
+  // The C++ library's state of a thread is allocated at its first use, which is fatal if that is
+  // the throwing of bad_alloc.
+  [[maybe_unused]] thread_local const volatile int kUsedEarly = std::uncaught_exceptions();
   const DefaultFloatMode mode;
   if (has_ample_stack() || task_on_spare_stack != nullptr) return call(argument);
   call_on_spare_stack({call, argument});

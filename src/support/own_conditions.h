@@ -9,6 +9,10 @@ namespace onnxc {
 
 void call_in_own_conditions(void (*call)(void*), void* argument);
 
+// Makes this thread take denormals as zero, and give zero for them, until its `in_own_conditions`
+// returns.
+void flush_denormals();
+
 // Calls `work` in the default floating-point mode, and puts back the caller's mode and flags. If
 // the thread's stack has under 2 MB left, the work runs on a larger one, still on this thread.
 template <class Work>

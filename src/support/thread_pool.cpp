@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/address_space.h"
 #include "support/cgroup.h"
 #include "support/checked.h"
 #include "support/limits.h"
@@ -30,6 +31,8 @@ constexpr size_t kLinePair = 128;  // x86 fetches cache lines in pairs.
 constexpr std::chrono::microseconds kSpinTime{200};
 constexpr std::chrono::microseconds kYieldInterval{10};
 constexpr int kSpinsForACaller = 10;
+// The C library ends the process if a new thread finds no memory for its thread-local variables.
+constexpr int64_t kBytesToSettleIn = int64_t{16} << 20;
 
 // How many forks lie between this process and the one that first made a pool.
 uint32_t fork_count() {
@@ -148,7 +151,7 @@ struct ThreadPool::State {
   bool is_crowded() const { return callers.load(std::memory_order_relaxed) >= std::ssize(shares); }
   bool expects_jobs() const { return callers.load(std::memory_order_relaxed) > 0 && !is_crowded(); }
 
-  void start_workers();
+  void start_workers(bool flush);
   void publish(const Job& job);
   void finish();
   void stop();
@@ -170,13 +173,17 @@ struct ThreadPool::State {
   std::vector<std::thread> workers;
 };
 
-void ThreadPool::State::start_workers() {
+void ThreadPool::State::start_workers(bool flush) {
   started = true;
   try {
-    for (int thread = 1; thread < std::ssize(shares); ++thread)
-      workers.emplace_back([this, thread] {
+    const int64_t room = thread_stack_bytes() + kBytesToSettleIn;
+    for (int thread = 1; thread < std::ssize(shares) && has_room_for(room); ++thread)
+      workers.emplace_back([this, thread, flush] {
         try {
-          in_own_conditions([&] { serve(thread); });
+          in_own_conditions([&] {
+            if (flush) flush_denormals();
+            serve(thread);
+          });
         } catch (const std::bad_alloc&) {
           return;  // It has no stack to work on. The others do its share.
         }
@@ -265,8 +272,10 @@ ThreadPool::Caller::Caller(ThreadPool& pool) : state_(pool.state_of_this_process
 
 ThreadPool::Caller::~Caller() { state_.callers.fetch_sub(1, std::memory_order_relaxed); }
 
-ThreadPool::ThreadPool(int threads)
-    : threads_(std::clamp(threads, 1, kMaxThreads)), state_(new State(threads_)) {}
+ThreadPool::ThreadPool(int threads, bool flushes_denormals)
+    : threads_(std::clamp(threads, 1, kMaxThreads)),
+      flushes_denormals_(flushes_denormals),
+      state_(new State(threads_)) {}
 
 // A state that came through a fork is never touched again, nor freed: its workers do not exist
 // here, and it may be in the middle of a job.
@@ -291,7 +300,7 @@ void ThreadPool::run(int64_t tasks, const void* work, Call call) {
     call(work, 0, 0, tasks);
     return;
   }
-  if (!state.started) state.start_workers();
+  if (!state.started) state.start_workers(flushes_denormals_);
   state.publish({work, call, tasks, ceil_divide(tasks, INT32_MAX)});
   state.finish();
   std::exception_ptr failure;

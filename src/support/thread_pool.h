@@ -33,7 +33,8 @@ class ThreadPool {
     State& state_;
   };
 
-  explicit ThreadPool(int threads);  // The calling thread counts as one.
+  // The calling thread counts as one. The flag is for the others.
+  explicit ThreadPool(int threads, bool flushes_denormals = false);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -56,6 +57,7 @@ class ThreadPool {
   State& state_of_this_process();
 
   int threads_;
+  bool flushes_denormals_;
   std::atomic<State*> state_;  // Owned.
 };
 

@@ -202,6 +202,23 @@ TEST_F(CApi, AProgramComesFromBytesAndFromItsFile) {
   std::filesystem::remove(saved);
 }
 
+TEST_F(CApi, ASeedRepeatsTheNumbersOfLaterPrograms) {
+  const auto two_runs = [](int64_t seed) {
+    onnxc::set_seed(seed);
+    onnxc::Context noise(compile("noise"));
+    std::vector<Floats> runs;
+    for (int i = 0; i < 2; ++i) {
+      noise.run();
+      runs.push_back(floats_of(noise, "y"));
+    }
+    return runs;
+  };
+  const std::vector<Floats> first = two_runs(1);
+  EXPECT_NE(first[0], first[1]);
+  EXPECT_NE(two_runs(2), first);
+  EXPECT_EQ(two_runs(1), first);
+}
+
 TEST_F(CApi, CancellingHoldsUntilResumed) {
   context.cancel();
   EXPECT_TRUE(says(onnxc_run(context.get()), "error[cancelled]"));

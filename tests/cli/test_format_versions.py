@@ -1,30 +1,41 @@
-"""Programs that an earlier onnxc wrote must still run: see tests/data/format-1."""
+"""Programs that an earlier onnxc wrote must still run: see tests/data/format-*."""
 
 import json
 import platform
+import shutil
 import struct
 
 import numpy as np
 import pytest
 from google.protobuf import empty_pb2, unknown_fields
 
+import onnxc as package
 from harness.command import ROOT, assert_refused, onnxc
 from harness.native import EXAMPLES, build_c
 from harness.small_models import input_flags, random
 from harness.values import assert_same
 
-FOLDER = ROOT / "tests/data/format-1"
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
 WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def folder(version):
+    return ROOT / f"tests/data/format-{version}"
+
+
 @pytest.fixture(params=["evaluated", NATIVE, *(["offloaded"] if NATIVE == "avx2" else [])])
-def program(request, tmp_path, monkeypatch):
+def program(request, folder, tmp_path, monkeypatch):
     if request.param == "offloaded":
         plugin = tmp_path / "libonnxc_backend_plain.so"
         build_c(EXAMPLES / "backend/plain.c", plugin, "-shared", "-fPIC", f"-I{ROOT}/include")
         monkeypatch.setenv("ONNXC_BACKEND_PATH", str(tmp_path))
-    return FOLDER / f"{request.param}.oxc"
+    return folder / f"{request.param}.oxc"
 
 
 def expected_outputs(x, offset, trips, flip, rows, gain=2):
@@ -65,11 +76,27 @@ def test_its_errors(program, offset_rows, row, saying, tmp_path):
     assert_refused("run", program, *flags, saying=saying)
 
 
-def test_the_other_architecture_is_inspected_but_not_run(tmp_path):
-    program = FOLDER / f"{FOREIGN}.oxc"
+def test_the_other_architecture_is_inspected_but_not_run(folder, tmp_path):
+    program = folder / f"{FOREIGN}.oxc"
     assert json.loads(onnxc("inspect", program, "--json").stdout)["target"] == FOREIGN
     flags = input_flags(tmp_path, random(5, 3), random(1, 2), 1, True, [0])
     assert_refused("run", program, *flags, saying=["unsupported-cpu", FOREIGN])
+
+
+def test_its_random_numbers_go_on_from_run_to_run(folder):
+    first, again = (package.load(folder / "random.oxc") for _ in "ab")
+    runs = [first(np.array(3)), first(np.array(3))]
+    assert len(np.unique(np.concatenate(runs), axis=0)) == 6
+    np.testing.assert_array_equal(again(np.array(3)), runs[0])
+
+
+def test_it_outlives_its_file(folder, tmp_path):
+    path = shutil.copyfile(folder / "evaluated.oxc", tmp_path / "live.oxc")
+    program = package.load(path)
+    path.write_bytes(b"")
+    inputs = random(2, 3), random(1, 2), 1, True, [1]
+    expected = expected_outputs(*inputs)
+    assert_same(list(program(*map(np.asarray, inputs))), expected, rtol=1e-5, atol=1e-5)
 
 
 def fields(message):
@@ -81,10 +108,10 @@ def repeated(message, number):
 
 
 @pytest.mark.parametrize(("name", "last"), [("avx2", 10), ("neon", 10), ("offloaded", 11)])
-def test_it_has_every_kind_of_step(name, last):
-    content = (FOLDER / f"{name}.oxc").read_bytes()
-    version, offset, size = struct.unpack_from("<3Q", content, 8)
-    assert version == 1
+def test_it_has_every_kind_of_step(name, last, folder, version):
+    content = (folder / f"{name}.oxc").read_bytes()
+    stored, offset, size = struct.unpack_from("<3Q", content, 8)
+    assert stored == version
     # The numbers of src/program/plan_fields.h: a plan's regions, their steps, and the actions.
     regions = repeated(content[offset : offset + size], 12)
     steps = [step for region in regions for step in repeated(region, 2)]

@@ -1,6 +1,8 @@
 #include "program/oxc_file.h"
 
 #include <gtest/gtest.h>
+#define XXH_INLINE_ALL  // NOLINT(readability-identifier-naming)
+#include <xxhash.h>
 
 #include <cstring>
 #include <filesystem>
@@ -96,7 +98,7 @@ TEST_F(OxcFile, RoundTrips) {
   EXPECT_EQ(action<Repeat>(file.plan).stacks[0].dtype, DType::U8);
   EXPECT_EQ(std::vector(file.code.begin(), file.code.end()), image.code);
 
-  EXPECT_EQ(file.weights.data() - file.mapping->bytes().data(), 65536);
+  EXPECT_EQ(file.weights.data() - file.contents->bytes().data(), 65536);
   ASSERT_EQ(file.weights.size(), 65U);
   EXPECT_EQ(Tensor::borrow(DType::F32, {4}, file.weights.data(), {}).to_floats(),
             (std::vector<double>{1, 2, 3, 0}));
@@ -104,7 +106,7 @@ TEST_F(OxcFile, RoundTrips) {
 }
 
 TEST_F(OxcFile, StartsWithItsMagicAndIsDeterministic) {
-  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\1\0\0\0\0\0\0\0", 16));
+  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\2\0\0\0\0\0\0\0", 16));
   write_program(sample_image(), path);
   EXPECT_EQ(contents(), bytes);
 }
@@ -117,6 +119,46 @@ TEST_F(OxcFile, RefusesDamageToAnyByteOfHeaderPlanOrCode) {
   }
 }
 
+TEST_F(OxcFile, RefusesDamageToAnyByteOfTheWeightsUnlessMapped) {
+  for (size_t i = 65536; i < bytes.size(); ++i) {
+    std::string damaged = bytes;
+    damaged[i] ^= static_cast<char>(1 << (i % 8));
+    EXPECT_NE(refusal_of(damaged).find("weights are damaged"), std::string::npos) << "byte " << i;
+    EXPECT_NO_THROW(read_program(path, Loading::Mapped));
+  }
+}
+
+TEST_F(OxcFile, RefusesTheWeightsOfAnotherProgram) {
+  image.plan.name = "sampla";
+  write_program(image, path);
+  EXPECT_NE(refusal_of(contents().substr(0, 65536) + bytes.substr(65536)), "");
+}
+
+// Weights that end within blocks and on their ends, with a gap, and in more than one batch.
+TEST_F(OxcFile, EndsWithTheChecksumThatTheDocsDescribe) {
+  constexpr int64_t kBlock = int64_t{1} << 20;
+  const auto fill = [](std::span<std::byte> to) {
+    for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<std::byte>(i % 251);
+  };
+  image.weights.push_back({128, kBlock - 128, fill});
+  image.weights.push_back({kBlock + 64, (32 * kBlock) + 5, fill});
+  image.weights.push_back({(33 * kBlock) + 128, kBlock, fill});
+  write_program(image, path);
+  bytes = contents();
+  const auto number_at = [&](size_t offset) {
+    uint64_t number = 0;
+    std::memcpy(&number, &bytes.at(offset), sizeof(number));
+    return number;
+  };
+  const std::string_view weights = std::string_view(bytes).substr(number_at(48), number_at(56));
+  std::vector<uint64_t> sums = {number_at(80)};
+  for (size_t at = 0; at < weights.size(); at += kBlock)
+    sums.push_back(XXH3_64bits(&weights[at], weights.substr(at, kBlock).size()));
+  EXPECT_EQ(bytes.size(), number_at(48) + number_at(56) + 8);
+  EXPECT_EQ(number_at(bytes.size() - 8), XXH3_64bits(sums.data(), 8 * sums.size()));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(read_program(path).weights.data()) % 65536, 0U);
+}
+
 TEST_F(OxcFile, RefusesTruncation) {
   EXPECT_NE(refusal_of("").find("empty"), std::string::npos);
   for (const size_t size : {size_t{8}, size_t{87}, size_t{88}, code_end() - 1, code_end(),
@@ -125,9 +167,9 @@ TEST_F(OxcFile, RefusesTruncation) {
 }
 
 TEST_F(OxcFile, RefusesANewerFormatWithAdvice) {
-  bytes[8] = 2;
+  bytes[8] = 3;
   const std::string message = refusal_of(bytes);
-  EXPECT_NE(message.find("format version 2"), std::string::npos);
+  EXPECT_NE(message.find("format version 3"), std::string::npos);
   EXPECT_NE(message.find("Upgrade"), std::string::npos);
 }
 

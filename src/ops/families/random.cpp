@@ -1,6 +1,4 @@
 // Operators that draw random numbers. All are formulas over uniform ones.
-//
-// A program keeps no state, so a node with a seed draws the same numbers in every run.
 #include <bit>
 #include <numbers>
 
@@ -8,28 +6,28 @@
 #include "kernels/size_operand.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "support/random_streams.h"
 
 namespace onnxc {
 namespace {
 
-// The trip numbers of the loops around the node. A seeded node draws anew in each trip.
-Values enclosing_trips(Graph& graph) {
-  Values trips;
-  for (RegionId id = graph.current_region(); id != kRootRegion; id = graph.region(id).parent) {
-    const Region& region = graph.region(id);
-    if (!region.inputs.empty()) trips.push_back(graph.value(region.inputs.front()));
-  }
-  return trips;
+// From the node's name, which stays the same when a deferred region is defined again.
+int64_t number_of(const Node& node) {
+  const Graph& graph = node.graph();
+  uint64_t number = 0;
+  for (const char c : graph.info().nodes[graph.origins().front()].source.name)
+    number = random_bits(number, static_cast<uint8_t>(c));
+  return static_cast<int64_t>(number);
 }
 
 // From 0 up to but not including 1: f64 if `dtype` is, and f32 otherwise.
-Value draw(const Node& node, const Shape& shape, DType dtype) {
-  Values operands = enclosing_trips(node.graph());
-  operands.insert(operands.begin(), size_operand(node.graph(), product(shape)));
-  Attributes attributes = {attribute("dtype", dtype == DType::F64 ? dtype : DType::F32)};
+Value draw(const Node& node, const Shape& shape, DType dtype, Attributes attributes = {}) {
+  attributes.push_back(attribute("dtype", dtype == DType::F64 ? dtype : DType::F32));
+  attributes.push_back(attribute("node", number_of(node)));
   if (node.has("seed"))
     attributes.push_back(attribute("seed", std::bit_cast<int64_t>(node.number("seed"))));
-  return reshape(call_kernel(node.graph(), "random_uniform", operands, attributes)[0], shape);
+  const Value size = size_operand(node.graph(), product(shape));
+  return reshape(call_kernel(node.graph(), "random_uniform", {&size, 1}, attributes)[0], shape);
 }
 
 Value uniform(const Node& node, const Shape& shape, DType dtype) {
@@ -111,7 +109,13 @@ Values dropout(Node& node) {
   const Value ratio = select(node.scalar_input(2), given, zero);
   node.require(equal(node.dim_of((ratio >= 0) & (ratio < 1)), 1), Kind::InvalidValue,
                "the ratio must be at least 0 and less than 1");
-  const Value kept = draw(node, x.shape(), wide.dtype()) >= ratio;
+  // As in ONNX Runtime, a run that drops nothing leaves the stream where it is.
+  const RegionId dropping = graph.add_region([&] {
+    return Values{draw(node, x.shape(), wide.dtype(), {attribute("shares", 1)}) >= ratio};
+  });
+  const RegionId keeping =
+      graph.add_region([&] { return Values{full(scalar(graph, DType::Bool, 1), x.shape())}; });
+  const Value kept = if_else(ratio > 0, dropping, keeping)[0];
   return {cast(select(kept, wide * (1 / (1 - ratio)), zero), x.dtype()), kept};
 }
 

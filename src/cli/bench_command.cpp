@@ -93,12 +93,10 @@ std::string trace_a_run(Context& context, const Invocation& invocation) {
 }
 
 // A file that cannot be written is reported before the timing, not after it.
-std::unique_ptr<AtomicFile> open_trace(const Arguments& arguments) {
+AtomicFile* open_trace(const Arguments& arguments, FileGroup& files) {
   const std::string& path = arguments.trace_path;
   if (path.empty()) return nullptr;
-  if (is_same_file(arguments.model, path))
-    throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
-  return std::make_unique<AtomicFile>(path);
+  return &files.add(path);
 }
 
 double generated_share(std::span<const StepTiming> timings) {
@@ -120,7 +118,8 @@ int64_t peak_rss_bytes() {
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments) {
-  const std::unique_ptr<AtomicFile> trace = open_trace(arguments);
+  if (const std::string& path = arguments.trace_path; is_same_file(arguments.model, path))
+    throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
   const Invocation invocation = prepare_with_inputs(arguments);
   const OutputRequests requests(arguments, invocation.program->plan().outputs);
   BenchReport report{.inputs = describe_inputs(invocation),
@@ -139,8 +138,12 @@ ExitStatus bench_command(const Arguments& arguments) {
   std::vector<Datum> outputs = context.run(invocation.input_sets.front());
   for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
   report.first_run_ms = first_run.seconds() * 1e3;
-  if (!requests.fulfil(std::exchange(outputs, {}), arguments.json ? note : print))
+  FileGroup files;
+  if (!requests.fulfil(std::exchange(outputs, {}), files, arguments.json ? note : print)) {
+    files.commit();
     return ExitStatus::Refused;
+  }
+  AtomicFile* trace = open_trace(arguments, files);
 
   const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
   report.times =
@@ -152,10 +155,9 @@ ExitStatus bench_command(const Arguments& arguments) {
   report.arena_bytes = context.arena_bytes();
   report.activation_bytes = context.activation_bytes();
   report.peak_rss_bytes = peak_rss_bytes();  // Before what follows adds to it.
-  if (trace) {
+  if (trace != nullptr) {
     const std::string text = trace_a_run(context, invocation);
     trace->write(std::as_bytes(std::span(text)));
-    trace->commit();
   }
   if (arguments.profile) {
     report.peak = measure_peak(*invocation.pool);
@@ -163,6 +165,7 @@ ExitStatus bench_command(const Arguments& arguments) {
     report.profile = std::move(profile);
   }
   print(arguments.json ? to_json(report) : to_text(report));
+  files.commit();
   return ExitStatus::Done;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <map>
 #include <utility>
 
 #include "cli/formatting.h"
@@ -54,29 +55,57 @@ void check_output_spec(const std::string& spec, const plan::Port& port) {
   }
 }
 
-// Written anew, so that a failure leaves the file as it was.
-void append_file(const std::string& path, std::string_view contents) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(path, absent)) return write_file(path, contents);
-  const auto old = MappedFile::open(path);
-  AtomicFile file(path);
-  file.write(old->bytes());
-  file.write(std::as_bytes(std::span(contents)));
-  file.commit();
+// One output on its way to a file.
+struct Piece {
+  std::string path;
+  bool appends = false;
+  size_t output = 0;
+};
+
+void write_piece(AtomicFile& file, const std::string& path, const plan::Port& port,
+                 const Datum& result) {
+  const auto write = [&](std::string_view bytes) { file.write(std::as_bytes(std::span(bytes))); };
+  if (path.ends_with(".pb")) {
+    write(onnx::serialize_datum(port.name, result, port.containers));
+  } else if (path.ends_with(".npy")) {
+    write(to_npy(result.tensor()));
+  } else {
+    file.write({result.tensor().bytes(), static_cast<size_t>(result.tensor().byte_size())});
+  }
 }
 
-void write_output(const std::string& spec, const plan::Port& port, const Datum& result) {
-  const std::string path = spec.substr(1);
-  const auto write = spec.front() == '+' ? append_file : write_file;
-  if (path.ends_with(".pb")) {
-    onnx::write_datum_file(path, port.name, result, port.containers);
-  } else if (path.ends_with(".npy")) {
-    write(path, to_npy(result.tensor()));
-  } else {
-    const Tensor& tensor = result.tensor();
-    write(path,
-          std::string_view(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()));
+bool is_regular(const std::string& path) {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(path, absent);
+}
+
+// Links are followed even to a file that is still to be made.
+std::filesystem::path identity_of(const std::string& path) {
+  constexpr int kMaxLinks = 40;
+  std::error_code error;
+  std::filesystem::path target = std::filesystem::absolute(path, error);
+  for (int i = 0; i < kMaxLinks && std::filesystem::is_symlink(target, error); ++i)
+    target = target.parent_path() / std::filesystem::read_symlink(target, error);
+  const std::filesystem::path real = std::filesystem::weakly_canonical(target, error);
+  return error ? target : real;
+}
+
+// A piece that appends joins the last file of its name. Each other piece starts a file.
+std::vector<std::vector<Piece>> by_file(const std::vector<Piece>& pieces) {
+  std::vector<std::vector<Piece>> files;
+  std::map<std::filesystem::path, size_t> numbers;
+  for (const Piece& piece : pieces) {
+    std::error_code absent;
+    const auto [entry, is_new] = numbers.try_emplace(identity_of(piece.path), files.size());
+    // A pipe or a device takes every piece in turn.
+    const bool is_stream = std::filesystem::is_other(piece.path, absent);
+    if (is_new || is_stream || !piece.appends) {
+      entry->second = files.size();
+      files.emplace_back();
+    }
+    files[entry->second].push_back(piece);
   }
+  return files;
 }
 
 Tolerance tolerance_for(DType dtype, const Thresholds& thresholds) {
@@ -108,16 +137,29 @@ bool OutputRequests::empty() const {
   return arguments_.output_specs.empty() && arguments_.outputs_folder.empty() && expected_.empty();
 }
 
-bool OutputRequests::fulfil(std::span<const Datum> results, Print print) const {
+bool OutputRequests::fulfil(std::span<const Datum> results, FileGroup& files, Print print) const {
+  std::vector<Piece> pieces;
   for (size_t i = 0; i < arguments_.output_specs.size(); ++i) {
     const std::string& spec = arguments_.output_specs[i];
     if (spec == "-") {
       print(format_result(results[i], arguments_.printed_elements));
     } else if (!spec.empty()) {
-      write_output(spec, ports_[i], results[i]);
+      pieces.push_back({spec.substr(1), spec.front() == '+', i});
     }
   }
-  if (!arguments_.outputs_folder.empty()) write_folder(results);
+  if (const std::string& folder = arguments_.outputs_folder; !folder.empty()) {
+    make_folders(folder);
+    for (size_t i = 0; i < results.size(); ++i)
+      pieces.push_back({fmt::format("{}/output_{}.pb", folder, i), false, i});
+  }
+  for (const std::vector<Piece>& contents : by_file(pieces)) {
+    const Piece& first = contents.front();
+    AtomicFile& file = files.add(first.path);
+    // A file that grows is written anew too, so that a failure leaves it as it was.
+    if (first.appends && is_regular(first.path)) file.write(MappedFile::open(first.path)->bytes());
+    for (const Piece& piece : contents)
+      write_piece(file, piece.path, ports_[piece.output], results[piece.output]);
+  }
   return expected_.empty() || compare(results, print);
 }
 
@@ -131,15 +173,6 @@ void OutputRequests::read_expected() {
   }
   reader.finish();
   check_count("--expected_output", expected_.size(), ports_.size());
-}
-
-void OutputRequests::write_folder(std::span<const Datum> results) const {
-  const std::string& folder = arguments_.outputs_folder;
-  make_folders(folder);
-  for (size_t i = 0; i < results.size(); ++i) {
-    onnx::write_datum_file(fmt::format("{}/output_{}.pb", folder, i), ports_[i].name, results[i],
-                           ports_[i].containers);
-  }
 }
 
 bool OutputRequests::compare(std::span<const Datum> results, Print print) const {

@@ -10,6 +10,7 @@
 
 #include "cli/arguments.h"
 #include "program/plan.h"
+#include "support/file_group.h"
 
 namespace onnxc::cli {
 
@@ -27,12 +28,11 @@ class OutputRequests {
 
   bool empty() const;
 
-  // False if a result is not as expected. All are written even then.
-  bool fulfil(std::span<const Datum> results, Print print) const;
+  // False if a result is not as expected. All are added to `files` even then.
+  bool fulfil(std::span<const Datum> results, FileGroup& files, Print print) const;
 
  private:
   void read_expected();
-  void write_folder(std::span<const Datum> results) const;
   bool compare(std::span<const Datum> results, Print print) const;
 
   const Arguments& arguments_;

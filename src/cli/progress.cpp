@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <system_error>
 
 namespace onnxc::cli {
 namespace {
@@ -12,12 +13,18 @@ constexpr std::chrono::seconds kQuietTime{2};
 
 }  // namespace
 
-Progress::Progress(DiagnosticsForm form)
-    : reporter_(form), timer_([this](const std::stop_token& stop) { wait_then_show(stop); }) {}
+Progress::Progress(DiagnosticsForm form) : reporter_(form) {
+  try {
+    timer_ = std::jthread([this](const std::stop_token& stop) { wait_then_show(stop); });
+  } catch (const std::system_error&) {
+    return;  // Without the timer, the first stage to begin late is the first to be shown.
+  }
+}
 
 void Progress::begin(std::string_view stage) {
   const std::lock_guard lock(mutex_);
   stage_ = stage;
+  shown_ |= std::chrono::duration<double>(stopwatch_.seconds()) > kQuietTime;
   show();
 }
 
@@ -28,7 +35,7 @@ CompileOptions Progress::watching(CompileOptions options) {
 
 void Progress::wait_then_show(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  std::condition_variable_any().wait_for(lock, stop, kQuietTime, [] { return false; });
+  waiting_.wait_for(lock, stop, kQuietTime, [] { return false; });
   shown_ = !stop.stop_requested();
   show();
 }

@@ -1,6 +1,7 @@
 // Tells the user what a long compile is doing. A short one prints nothing.
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -28,6 +29,7 @@ class Progress {
   Reporter reporter_;
   Stopwatch stopwatch_;
   std::mutex mutex_;
+  std::condition_variable_any waiting_;  // It allocates, which the timer could not report.
   std::string stage_;
   bool shown_ = false;
   std::jthread timer_;  // Last, so that it stops before the rest is destroyed.

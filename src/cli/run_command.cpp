@@ -23,7 +23,10 @@ ExitStatus run_command(const Arguments& arguments) {
           : Context(invocation.program, invocation.pool).run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
-  return requests.fulfil(outputs, print) ? ExitStatus::Done : ExitStatus::Refused;
+  FileGroup files;
+  const bool as_expected = requests.fulfil(outputs, files, print);
+  files.commit();
+  return as_expected ? ExitStatus::Done : ExitStatus::Refused;
 }
 
 }  // namespace onnxc::cli

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <cstdlib>
 #include <mutex>
 
 #include "cli/arguments.h"
+#include "support/thread_start.h"
 
 namespace onnxc::cli {
 namespace {
@@ -18,15 +18,20 @@ constexpr double kLongestWait = 1e9;  // The clock counts nanoseconds in 64 bits
 
 TimeLimit::TimeLimit(double seconds, const Reporter& reporter) : deadline_(seconds) {
   if (seconds <= 0) return;
-  watchdog_ = std::jthread([seconds, reporter](const std::stop_token& stop) {
+  const auto watch = [this, seconds, reporter](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     const std::chrono::duration<double> wait(std::min(seconds + kGraceSeconds, kLongestWait));
-    std::condition_variable_any().wait_for(lock, stop, wait, [] { return false; });
+    waiting_.wait_for(lock, stop, wait, [] { return false; });
     if (stop.stop_requested()) return;
     reporter.error(Error(time_is_up(seconds).diagnostic()));
     std::_Exit(static_cast<int>(ExitStatus::Refused));  // No file has its name until it is whole.
-  });
+  };
+  try {
+    watchdog_ = std::jthread(watch);
+  } catch (const std::system_error& error) {
+    throw cannot_start("the thread that enforces --timeout", error, "leave out --timeout");
+  }
 }
 
 }  // namespace onnxc::cli

@@ -1,6 +1,7 @@
 // `--timeout`: a limit on the whole command.
 #pragma once
 
+#include <condition_variable>
 #include <thread>
 
 #include "cli/reporter.h"
@@ -16,6 +17,7 @@ class TimeLimit {
 
  private:
   Deadline deadline_;
+  std::condition_variable_any waiting_;
   std::jthread watchdog_;
 };
 

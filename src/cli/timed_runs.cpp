@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cli/stopwatch.h"
+#include "support/thread_start.h"
 
 namespace onnxc::cli {
 namespace {
@@ -118,8 +119,10 @@ RunTimes time_runs(Context& context, const Invocation& invocation, int callers,
     for (int i = 1; i < callers; ++i) others.push_back(std::async(std::launch::async, call_anew));
   } catch (const std::system_error& error) {
     all.give_up();
-    throw Error(Kind::LimitExceeded,
-                fmt::format("cannot start {} callers: {}", callers, error.code().message()));
+    throw cannot_start(fmt::format("{} callers", callers), error, "ask for fewer");
+  } catch (...) {
+    all.give_up();  // Or those that have started would wait for the rest.
+    throw;
   }
   std::vector<CallerTimes> times = {all.call(&context)};
   for (std::future<CallerTimes>& other : others) times.push_back(other.get());

@@ -13,9 +13,11 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <tuple>
 
 #include "llvm/link.h"
 #include "llvm/lower.h"
+#include "llvm/room.h"
 #include "support/diagnostic.h"
 #include "support/interruption.h"
 #include "support/thread_pool.h"
@@ -74,52 +76,84 @@ const char* cpu_of(const Target& target) {
 // Compiles functions one at a time, on one thread.
 class Backend {
  public:
-  explicit Backend(const Target& target)
-      : target_(target),
-        context_(LLVMContextCreate(), LLVMContextDispose),
-        machine_(nullptr, LLVMDisposeTargetMachine) {
+  explicit Backend(const Target& target) : target_(target) {}
+
+  std::string print(const loop::Function& function, const std::string& name) {
+    return with_module(function, name, [](LLVMModuleRef module) {
+      return take_message(LLVMPrintModuleToString(module));
+    });
+  }
+
+  std::string compile(const loop::Function& function, const std::string& name,
+                      LLVMCodeGenFileType form) {
+    return with_module(function, name, [&](LLVMModuleRef module) {
+      char* message = nullptr;
+      LLVMMemoryBufferRef buffer = nullptr;
+      if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module, form, &message, &buffer) != 0)
+        throw InternalError("LLVM failed: " + take_message(message));
+      const Owned<LLVMOpaqueMemoryBuffer> owned(buffer, LLVMDisposeMemoryBuffer);
+      return std::string(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    });
+  }
+
+ private:
+  // All work of LLVM's goes through this.
+  template <class Work>
+  std::string with_module(const loop::Function& function, const std::string& name,
+                          const Work& work) {
+    const RoomForLlvm room(function);
+    try {
+      if (!machine_) start();
+      LLVMModuleRef module = lower(function, name);
+      std::string result = work(module);
+      LLVMDisposeModule(module);
+      return result;
+    } catch (const std::bad_alloc&) {
+      retire_llvm();
+      abandon();
+      throw;
+    } catch (...) {
+      abandon();
+      throw;
+    }
+  }
+
+  // Objects that an exception has left half changed cannot be freed.
+  void abandon() {
+    std::ignore = machine_.release();
+    std::ignore = context_.release();
+  }
+
+  void start() {
     start_llvm();
+    context_.reset(LLVMContextCreate());
     LLVMTargetRef known = nullptr;
-    ONNXC_CHECK(LLVMGetTargetFromTriple(triple_of(target), &known, nullptr) == 0);
+    ONNXC_CHECK(LLVMGetTargetFromTriple(triple_of(target_), &known, nullptr) == 0);
     std::string features;
-    for (const std::string& feature : target.features)
+    for (const std::string& feature : target_.features)
       features += (features.empty() ? "+" : ",+") + feature;
-    machine_.reset(LLVMCreateTargetMachine(known, triple_of(target), cpu_of(target),
+    machine_.reset(LLVMCreateTargetMachine(known, triple_of(target_), cpu_of(target_),
                                            features.c_str(), LLVMCodeGenLevelLess, LLVMRelocPIC,
                                            LLVMCodeModelSmall));
   }
 
-  Owned<LLVMOpaqueModule> lower(const loop::Function& function, const std::string& name) const {
-    Owned<LLVMOpaqueModule> module(LLVMModuleCreateWithNameInContext("onnxc", context_.get()),
-                                   LLVMDisposeModule);
-    LLVMSetTarget(module.get(), triple_of(target_));
+  LLVMModuleRef lower(const loop::Function& function, const std::string& name) const {
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext("onnxc", context_.get());
+    LLVMSetTarget(module, triple_of(target_));
     const Owned<LLVMOpaqueTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()),
                                              LLVMDisposeTargetData);
-    LLVMSetModuleDataLayout(module.get(), layout.get());
-    lower_to_llvm(function, name, target_, module.get());
+    LLVMSetModuleDataLayout(module, layout.get());
+    lower_to_llvm(function, name, target_, module);
     char* message = nullptr;
-    const bool broken = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &message) != 0;
+    const bool broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
     if (const std::string why = take_message(message); broken)
       throw InternalError("a kernel is not valid LLVM IR: " + why);
     return module;
   }
 
-  std::string compile(const loop::Function& function, const std::string& name,
-                      LLVMCodeGenFileType form) const {
-    const Owned<LLVMOpaqueModule> module = lower(function, name);
-    char* message = nullptr;
-    LLVMMemoryBufferRef buffer = nullptr;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine_.get(), module.get(), form, &message,
-                                            &buffer) != 0)
-      throw InternalError("LLVM failed: " + take_message(message));
-    const Owned<LLVMOpaqueMemoryBuffer> owned(buffer, LLVMDisposeMemoryBuffer);
-    return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
-  }
-
- private:
   const Target& target_;
-  Owned<LLVMOpaqueContext> context_;
-  Owned<LLVMOpaqueTargetMachine> machine_;
+  Owned<LLVMOpaqueContext> context_{nullptr, LLVMContextDispose};
+  Owned<LLVMOpaqueTargetMachine> machine_{nullptr, LLVMDisposeTargetMachine};
 };
 
 }  // namespace
@@ -127,10 +161,11 @@ class Backend {
 MachineCode emit_code(std::span<const loop::Function> functions, const Target& target) {
   std::vector<std::string> objects(functions.size());
   std::atomic<size_t> next = 0;  // Kernels differ too much in size to share them out beforehand.
-  ThreadPool pool(available_threads());
-  pool.run(std::min<int64_t>(pool.threads(), std::ssize(functions)), [&](int, int64_t, int64_t) {
+  const auto wanted = std::min<int64_t>(available_threads(), std::ssize(functions));
+  ThreadPool pool(threads_with_room(functions, static_cast<int>(wanted)));
+  pool.run(pool.threads(), [&](int, int64_t, int64_t) {
     try {
-      const Backend backend(target);
+      Backend backend(target);
       for (size_t i = next++; i < functions.size(); i = next++) {
         check_interruption();
         objects[i] = backend.compile(functions[i], "kernel", LLVMObjectFile);
@@ -147,8 +182,7 @@ MachineCode emit_code(std::span<const loop::Function> functions, const Target& t
 
 std::string emit_llvm_text(const loop::Function& function, const std::string& name,
                            const Target& target) {
-  const Backend backend(target);
-  return take_message(LLVMPrintModuleToString(backend.lower(function, name).get()));
+  return Backend(target).print(function, name);
 }
 
 std::string emit_assembly(const loop::Function& function, const std::string& name,

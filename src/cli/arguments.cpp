@@ -148,9 +148,11 @@ class Flags {
   Flags& feeding() {
     group_ = kRunGroup;
     Arguments& a = arguments_;
-    repeated("--input", "SPEC", "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.pb, 2x2xf32=@x.bin",
+    repeated("--input", "SPEC",
+             "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.npz, @x.pb, 2x2xf32=@x.bin",
              append_to(a.input_specs));
-    repeated("--inputs", "DIR", "Read input_0.pb, input_1.pb, ... from DIR",
+    repeated("--inputs", "DIR",
+             "Read input_0.pb, input_1.pb, ... from DIR, or the arrays of a .npz file",
              append_to(a.inputs_folders));
     add_threads_flag(app_, a.threads)->group(group_);
     return *this;

@@ -4,13 +4,20 @@
 #include <utility>
 
 #include "cli/value_reader.h"
+#include "suite/folders.h"
+#include "suite/npz_file.h"
 
 namespace onnxc::cli {
 namespace {
 
-void read_specs(InputBinder& binder, std::span<const std::string> specs) {
+void read_specs(InputBinder& binder, std::span<const InputSlot> slots,
+                std::span<const std::string> specs) {
   ValueReader reader;
   for (const std::string& spec : specs) {
+    if (spec.find_first_of("@*") == 0 && spec.ends_with(".npz")) {
+      suite::bind_npz(spec.substr(1), slots, binder);
+      continue;
+    }
     const InputSlot& slot = binder.next_slot(spec);
     for (std::optional<Datum>& value : reader.read(spec, slot.containers, slot.dtype))
       binder.bind(binder.next_slot(spec), std::move(value));
@@ -25,8 +32,13 @@ std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const
   std::vector<GivenInputs> sets;
   for (size_t i = 0; i < std::max<size_t>(folders.size(), 1); ++i) {
     InputBinder binder(slots);
-    if (!folders.empty() && !folders[i].empty()) binder.read_folder(folders[i]);
-    read_specs(binder, arguments.input_specs);
+    const std::string source = folders.empty() ? "" : folders[i];
+    if (source.ends_with(".npz") && !suite::is_folder(source)) {
+      suite::bind_npz(source, slots, binder);
+    } else if (!source.empty()) {
+      binder.read_folder(source);
+    }
+    read_specs(binder, slots, arguments.input_specs);
     sets.push_back(binder.given());
   }
   return sets;

@@ -14,6 +14,7 @@
 #include "suite/folders.h"
 #include "support/checked.h"
 #include "support/file.h"
+#include "support/memory.h"
 #include "support/on_demand_library.h"
 #include "support/paths.h"
 
@@ -36,12 +37,13 @@ const OnDemandLibrary& library() {
 
 class Reader {
  public:
-  Reader(const std::string& path, int64_t most_bytes)
+  Reader(const std::string& path, int64_t most_bytes, Growth growth = Growth::Modest)
       : path_(path),
         file_(MappedFile::open(path)),
         archive_(ONNXC_ARCHIVE(read_new)(), ONNXC_ARCHIVE(read_free)) {
-    const int64_t growth = saturating_multiply(std::ssize(file_->bytes()), kMaxGrowth);
-    room_ = limit_ = std::min(most_bytes, std::max(growth, kAlwaysAllowedBytes));
+    const int64_t modest =
+        std::max(saturating_multiply(std::ssize(file_->bytes()), kMaxGrowth), kAlwaysAllowedBytes);
+    room_ = limit_ = growth == Growth::Modest ? std::min(most_bytes, modest) : most_bytes;
     // Only these, since others would start outside programs.
     ONNXC_ARCHIVE(read_support_filter_gzip)(archive_.get());
     ONNXC_ARCHIVE(read_support_format_tar)(archive_.get());
@@ -128,8 +130,8 @@ void unpack(const std::string& path, const std::string& folder) {
   }
 }
 
-std::map<std::string, std::string> read_archive(const std::string& path) {
-  Reader reader(path, INT64_MAX);
+std::map<std::string, std::string> read_archive(const std::string& path, Growth growth) {
+  Reader reader(path, memory_left() / 2, growth);  // A string that grows is there twice.
   std::map<std::string, std::string> files;
   while (const std::optional<std::string> name = reader.next()) {
     std::string& contents = files[*name];

@@ -1,6 +1,7 @@
 // Reads .tar, .tar.gz and .zip archives, which need no trust.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 
@@ -11,7 +12,11 @@ namespace onnxc::suite {
 // (or 64 MB), or half of the disk's free space.
 void unpack(const std::string& path, const std::string& folder);
 
-// Its regular files by name, within the first of those limits.
-std::map<std::string, std::string> read_archive(const std::string& path);
+// Test data such as a mask may shrink a thousandfold, so it is bounded by memory alone.
+enum class Growth : uint8_t { Modest, AnyThatFits };
+
+// Its regular files by name. Modest growth is the first of those limits.
+std::map<std::string, std::string> read_archive(const std::string& path,
+                                                Growth growth = Growth::Modest);
 
 }  // namespace onnxc::suite

@@ -89,7 +89,7 @@ void admit(Values graph, int32_t index) {
   require_types(graph, value);
   require_exact_sums(graph, index);
   const std::span operands(value.operands, value.operand_count);
-  // Anywhere else, onnxc fuses it into a kernel of its own, and keeps NaN.
+  // Anywhere else, onnxc fuses it into a kernel of its own.
   const auto leads = [&](int32_t operand) {
     return graph[operand].offloaded != 0 && dims_of(graph[operand]) == dims_of(value);
   };

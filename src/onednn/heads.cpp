@@ -1,5 +1,6 @@
 #include "onednn/heads.h"
 
+#include <bit>
 #include <limits>
 #include <utility>
 
@@ -55,34 +56,58 @@ class HeadBuilder {
     return head;
   }
 
-  // oneDNN has no sum over a window, so that is a mean, scaled back.
-  Head pooling(bool is_sum) {
+  Head window_maxima() {
     Window window = window_over_operand();
-    const Tensor source =
-        padded_if_irregular(window, is_sum ? 0 : -std::numeric_limits<float>::infinity());
-    const auto algorithm =
-        is_sum ? dnnl::algorithm::pooling_avg_include_padding : dnnl::algorithm::pooling_max;
-    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
-              return dnnl::pooling_forward::primitive_desc(
-                  cpu(), kInference, algorithm, source.layout, result, window.strides, window.sizes,
-                  window.gaps, window.before, window.after, attributes, kMayRefuse);
+    Head head = pooling(dnnl::algorithm::pooling_max, window,
+                        padded_if_irregular(window, -std::numeric_limits<float>::infinity()));
+    head.mend = mend_window_maxima(window);
+    return head;
+  }
+
+  // oneDNN pools by means, and a mean times its count is not the sum unless that count is a power
+  // of two. Padding makes it one.
+  Head global_sums() {
+    Window window = window_over_operand();
+    for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+      const auto size =
+          static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(window.sizes[axis])));
+      window.after[axis] = size - std::exchange(window.sizes[axis], size);
+    }
+    Head head = pooling(dnnl::algorithm::pooling_avg_include_padding, window, operand(0));
+    head.factor = static_cast<float>(element_count(window.sizes));
+    return head;
+  }
+
+  // As a depthwise convolution with ones, which divides by nothing.
+  Head window_sums() {
+    Window window = window_over_operand();
+    const Tensor source = padded_if_irregular(window, 0);
+    Dims filters = window.sizes;
+    filters.insert(filters.begin(), {value_.shape[1], 1, 1});
+    const Layout ones = any_layout(filters, type_of(value_));
+    return {.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
+              return dnnl::convolution_forward::primitive_desc(
+                  cpu(), kInference, dnnl::algorithm::convolution_direct, any_like(source), ones,
+                  Layout(), result, window.strides, window.gaps, window.before, window.after,
+                  attributes, kMayRefuse);
             },
-            any_layout(dims_of(value_), type_of(value_)),
-            {{DNNL_ARG_SRC, source}},
-            is_sum ? static_cast<float>(element_count(window.sizes)) : 1};
+            .result = any_layout(dims_of(value_), type_of(value_)),
+            .operands = {{DNNL_ARG_SRC, source}},
+            .weights_are_ones = true};
   }
 
   Head softmax() {
     if (value_.parameter_count != 1) throw Refusal("oneDNN takes it along one axis only");
     const Tensor source = operand(0);
     const auto axis = static_cast<int>(value_.parameters[0]);
-    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+    return {.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
               return dnnl::softmax_forward::primitive_desc(
                   cpu(), kInference, dnnl::algorithm::softmax_accurate, source.layout, result, axis,
                   attributes, kMayRefuse);
             },
-            source.layout,
-            {{DNNL_ARG_SRC, source}}};
+            .result = source.layout,
+            .operands = {{DNNL_ARG_SRC, source}},
+            .mend = mend_softmax(axis)};
   }
 
   // As a layer normalisation of rows, which serves for an instance normalisation too.
@@ -91,7 +116,8 @@ class HeadBuilder {
       throw Refusal("oneDNN takes it over the last axes only");
     const Dims dims = dims_of(value_);
     const int64_t length = element_count(Dims(dims.begin() + value_.parameters[0], dims.end()));
-    const Tensor rows = writer_.reshaped(operand(0), {element_count(dims) / length, length});
+    const Tensor rows =
+        less_first_column(writer_.reshaped(operand(0), {element_count(dims) / length, length}));
     const float epsilon = number_in(values_[value_.operands[1]]).value();
     Head head = {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
                    return dnnl::layer_normalization_forward::primitive_desc(
@@ -123,12 +149,13 @@ class HeadBuilder {
         first.layout.get_dims() == dims ? first.layout : row_major(dims, type_of(value_));
     const Dims own = second.layout.get_dims();
     const Layout other = own == dims ? full : row_major(own, type_of(value_));
-    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+    return {.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
               return dnnl::binary::primitive_desc(cpu(), function.algorithm, first.layout, other,
                                                   result, attributes, kMayRefuse);
             },
-            full,
-            {{DNNL_ARG_SRC_0, first}, {DNNL_ARG_SRC_1, second}}};
+            .result = full,
+            .operands = {{DNNL_ARG_SRC_0, first}, {DNNL_ARG_SRC_1, second}},
+            .mend = function.drops_nan ? mend_extremes() : Mend()};
   }
 
   bool reduces_from(size_t first_axis) const {
@@ -149,6 +176,30 @@ class HeadBuilder {
     return plainly_ ? plain(writer_.tensor_of(index)) : writer_.tensor_of(index);
   }
   Tensor operand(size_t number) { return tensor_of(value_.operands[number]); }
+
+  Head pooling(dnnl::algorithm algorithm, const Window& window, const Tensor& source) const {
+    return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+              return dnnl::pooling_forward::primitive_desc(
+                  cpu(), kInference, algorithm, source.layout, result, window.strides, window.sizes,
+                  window.gaps, window.before, window.after, attributes, kMayRefuse);
+            },
+            any_layout(dims_of(value_), type_of(value_)),
+            {{DNNL_ARG_SRC, source}}};
+  }
+
+  // oneDNN rounds a row's mean at the row's magnitude, which may be far above its deviation.
+  Tensor less_first_column(const Tensor& rows) {
+    const Dims dims = {rows.layout.get_dims()[0], 1};
+    Tensor column = rows;
+    column.layout = Layout(dims, type_of(value_), rows.layout.get_strides());
+    const Tensor first = writer_.scratch(row_major(dims, type_of(value_)));
+    writer_.add_copy(column, first);
+    Tensor shifted = writer_.scratch(rows.layout);
+    writer_.add(dnnl::binary::primitive_desc(cpu(), dnnl::algorithm::binary_sub, rows.layout,
+                                             first.layout, rows.layout, attributes_with({})),
+                {{DNNL_ARG_SRC_0, rows}, {DNNL_ARG_SRC_1, first}, {DNNL_ARG_DST, shifted}});
+    return shifted;
+  }
 
   Window window_over_operand() const {
     if (value_.rank < 3 || value_.rank > 2 + kMaxSpatialAxes)
@@ -186,13 +237,13 @@ Head head_of(Values values, int32_t index, std::optional<int32_t> bias, bool pla
   HeadBuilder build(values, index, plainly, writer);
   if (is(value, "convolution")) return build.convolution(bias);
   if (is(value, "matmul")) return build.matmul(bias);
-  if (is(value, "window_reduce_add")) return build.pooling(true);
-  if (is(value, "window_reduce_max")) return build.pooling(false);
+  if (is(value, "window_reduce_add")) return build.window_sums();
+  if (is(value, "window_reduce_max")) return build.window_maxima();
   if (is(value, "softmax")) return build.softmax();
   if (is(value, "normalize")) return build.normalize();
   if (is(value, "reduce_add") || is(value, "reduce_max")) {
     if (!build.reduces_from(2)) throw Refusal("oneDNN takes it over all spatial axes only");
-    return build.pooling(is(value, "reduce_add"));
+    return is(value, "reduce_add") ? build.global_sums() : build.window_maxima();
   }
   if (const auto function = as_elementwise(values, index)) return build.elementwise(*function);
   throw Refusal("the back end has no primitive for it");

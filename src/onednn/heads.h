@@ -16,6 +16,8 @@ struct Head {
   std::map<int, Tensor> operands;  // Each is converted to the layout that the primitive asks for.
   float factor = 1;                // The result must be multiplied by it.
   std::optional<Tensor> scale;     // And by this, after it has been given its real shape.
+  Mend mend;                       // If there is one, nothing may be fused into the primitive.
+  bool weights_are_ones = false;   // They are no operand then, but made in the primitive's layout.
 };
 
 // The axis along which the value's primitive takes a bias, and operands of post-ops, fastest.

@@ -21,13 +21,6 @@ bool is_by_channel(const Value& operand, const Value& head) {
   return dims_of(operand) == dims;
 }
 
-dnnl::primitive_attr attributes_with(const dnnl::post_ops& post_ops) {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  attributes.set_post_ops(post_ops);
-  return attributes;
-}
-
 class Lowering {
  public:
   explicit Lowering(Values values) : values_(values), writer_(values) {}
@@ -49,7 +42,8 @@ class Lowering {
  private:
   bool can_follow(const Value& head, int32_t last, int32_t user) const {
     const auto function = as_elementwise(values_, user, last);
-    if (!function || function->first != last || dims_of(values_[user]) != dims_of(head))
+    if (!function || function->drops_nan || function->first != last ||
+        dims_of(values_[user]) != dims_of(head))
       return false;
     if (!function->second) return true;
     const Value& other = values_[*function->second];
@@ -114,6 +108,9 @@ class Lowering {
       const Elementwise function = *as_elementwise(values_, chain[i], chain[i - 1]);
       if (!function.second) {
         post.list.append_eltwise(function.algorithm, function.alpha, function.beta);
+        // The ELU that stands in for a Relu gives -0.
+        if (is(values_[chain[i]], "max"))
+          post.list.append_eltwise(dnnl::algorithm::eltwise_abs, 0, 0);
         continue;
       }
       const Dims dims = dims_of(values_[*function.second]);
@@ -144,7 +141,7 @@ class Lowering {
     if (is(values_[chain.front()], "normalize")) return write_rows(chain.front(), head, primitive);
 
     const Layout layout = primitive.dst_desc();
-    Chain fused = chain.subspan(bias ? 1 : 0);
+    Chain fused = head.mend ? chain.first(1) : chain.subspan(bias ? 1 : 0);
     for (; fused.size() > 1; fused = fused.first(fused.size() - 1)) {
       const dnnl::primitive_desc longer =
           head.describe(layout, attributes_with(post_ops_of(head, fused, layout).list));
@@ -157,7 +154,7 @@ class Lowering {
     for (const auto& [argument, operand] : post_ops_of(head, fused, layout).operands)
       arguments[argument] = writer_.converted(writer_.tensor_of(operand.first), operand.second);
     const Tensor result = arguments[DNNL_ARG_DST] = writer_.room_for(fused.back(), layout);
-    writer_.add(primitive, std::move(arguments));
+    writer_.add(primitive, std::move(arguments), head.mend);
     writer_.define(fused.back(), result);
     return fused.size() + (bias ? 1 : 0);
   }
@@ -184,6 +181,8 @@ class Lowering {
     for (const auto& [argument, tensor] : head.operands)
       arguments[argument] =
           writer_.converted(tensor, primitive.query_md(dnnl::query::exec_arg_md, argument));
+    if (head.weights_are_ones)
+      writer_.add_fill(arguments[DNNL_ARG_WEIGHTS] = writer_.scratch(primitive.weights_desc()), 1);
     return arguments;
   }
 

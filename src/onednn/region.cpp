@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstring>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
-#include <unordered_map>
 #include <utility>
 
 #include "onednn/lower.h"
@@ -69,7 +68,7 @@ void fill(const dnnl::memory& memory, float number) {
 struct Region::Instance {
   struct Call {
     dnnl::primitive primitive;
-    std::unordered_map<int, dnnl::memory> arguments;
+    Arguments arguments;
   };
 
   void run(Values values, onnxc_backend_host& host, dnnl::stream& stream) {
@@ -100,6 +99,7 @@ struct Region::Instance {
     if (!instruction.primitive) return fill(call.arguments.at(DNNL_ARG_DST), instruction.fill);
     if (!call.primitive) call.primitive = dnnl::primitive(instruction.primitive.get());
     call.primitive.execute(stream, call.arguments);
+    if (instruction.mend) instruction.mend(call.arguments, stream);
   }
 
   Dims key;

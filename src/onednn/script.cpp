@@ -91,11 +91,11 @@ Tensor ScriptWriter::padded(const Tensor& tensor, const Window& window, float fi
   return result;
 }
 
-void ScriptWriter::add(const dnnl::primitive_desc_base& primitive,
-                       std::map<int, Tensor> arguments) {
+void ScriptWriter::add(const dnnl::primitive_desc_base& primitive, std::map<int, Tensor> arguments,
+                       Mend mend) {
   if (const Layout scratchpad = primitive.scratchpad_desc(); scratchpad.get_size() > 0)
     arguments[DNNL_ARG_SCRATCHPAD] = scratch(scratchpad);
-  script_.instructions.push_back({primitive, std::move(arguments), 0, current_});
+  script_.instructions.push_back({primitive, std::move(arguments), 0, current_, std::move(mend)});
 }
 
 void ScriptWriter::add_fill(const Tensor& tensor, float fill) {
@@ -103,9 +103,7 @@ void ScriptWriter::add_fill(const Tensor& tensor, float fill) {
 }
 
 void ScriptWriter::add_copy(const Tensor& from, const Tensor& to) {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  add(dnnl::reorder::primitive_desc(cpu(), from.layout, cpu(), to.layout, attributes),
+  add(dnnl::reorder::primitive_desc(cpu(), from.layout, cpu(), to.layout, attributes_with({})),
       {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 

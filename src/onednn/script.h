@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "onednn/values.h"
+#include "onednn/mending.h"
 
 namespace onnxc::onednn {
 
@@ -34,6 +34,7 @@ struct Script {
     std::map<int, Tensor> arguments;
     float fill = 0;
     int32_t value = -1;  // The one to blame.
+    Mend mend;           // May be empty.
   };
 
   std::vector<Buffer> buffers;
@@ -60,14 +61,15 @@ class ScriptWriter {
   // All of the operand that the window reads, with `fill` for its padding.
   Tensor padded(const Tensor& tensor, const Window& window, float fill);
 
-  void add(const dnnl::primitive_desc_base& primitive, std::map<int, Tensor> arguments);
+  void add(const dnnl::primitive_desc_base& primitive, std::map<int, Tensor> arguments,
+           Mend mend = {});
+  void add_copy(const Tensor& from, const Tensor& to);
   void add_fill(const Tensor& tensor, float fill);
 
   Script finish() { return std::move(script_); }
 
  private:
   Tensor add_buffer(Script::Buffer buffer);
-  void add_copy(const Tensor& from, const Tensor& to);
 
   Values values_;
   int32_t current_ = -1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
 namespace onnxc::onednn {
@@ -96,6 +97,14 @@ Layout layout_in_memory(const Value& value) {
   return {dims, type_of(value), Dims(value.strides, value.strides + value.rank)};
 }
 
+dnnl::primitive_attr attributes_with(const dnnl::post_ops& post_ops) {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // The environment may ask for bf16.
+  attributes.set_post_ops(post_ops);
+  return attributes;
+}
+
 Window::Window(const Value& value, const Value& operand) {
   const size_t axes = operand.rank - 2;
   const bool is_global = is(value, "reduce_add") || is(value, "reduce_max");
@@ -120,17 +129,26 @@ std::optional<Elementwise> as_elementwise(Values values, int32_t index, int32_t 
   const auto* function = std::find_if(kFunctions.begin(), kFunctions.end(),
                                       [&](const Function& each) { return is(value, each.kind); });
   if (function == kFunctions.end()) return std::nullopt;
-  Elementwise result = {function->algorithm, function->alpha, function->beta, value.operands[0]};
+  Elementwise result = {function->algorithm, function->alpha, function->beta, false,
+                        value.operands[0]};
   if (is(value, "leaky_relu")) result.alpha = number_in(values[value.operands[1]]).value();
+  if (is(value, "leaky_relu") && result.alpha == 0) {
+    // oneDNN would take a maximum, which drops a NaN. This is x times a step at 0.
+    result.algorithm = Algorithm::eltwise_hardswish;
+    result.alpha = std::numeric_limits<float>::max();
+    result.beta = 1;
+  }
   if (function->form == Function::Form::Unary) return result;
 
   int32_t second = value.operands[1];
   if (function->form == Function::Form::Commuting &&
       (second == preferred || dims_of(values[result.first]) != dims_of(value)))
     std::swap(result.first, second);
-  if (is(value, "max") && number_in(values[second]) == 0.0F) {
-    result.algorithm = Algorithm::eltwise_relu;
+  if (is(value, "max") && number_in(values[second]) == 0.0F && result.first == preferred) {
+    // As a post-op. oneDNN's Relu makes 0 of a NaN. An ELU that is 0 below zero does not.
+    result.algorithm = Algorithm::eltwise_elu;
   } else {
+    result.drops_nan = is(value, "max") || is(value, "min");
     result.second = second;
   }
   return result;

@@ -41,6 +41,8 @@ Layout row_major(const Dims& dims, dnnl::memory::data_type type);
 Layout any_layout(const Dims& dims, dnnl::memory::data_type type);  // For oneDNN to choose.
 Layout layout_in_memory(const Value& value);
 
+dnnl::primitive_attr attributes_with(const dnnl::post_ops& post_ops);
+
 // How a convolution, a window or a reduction of all spatial axes slides over its operand.
 struct Window {
   Window(const Value& value, const Value& operand);
@@ -59,6 +61,7 @@ struct Elementwise {
   dnnl::algorithm algorithm = dnnl::algorithm::undef;
   float alpha = 0;
   float beta = 0;
+  bool drops_nan = false;
   int32_t first = 0;  // Where the operands commute, `preferred`, or else one of the result's shape.
   std::optional<int32_t> second;
 };

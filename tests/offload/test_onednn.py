@@ -60,7 +60,11 @@ OPERATIONS = {
     "matmul of vectors": ("y = MatMul(x, w)", {"x": (99,)}, {"w": (99,)}),
     "matmul turned": ("y = Gemm<transA = 1, transB = 1>(x, w)", {"x": (9, 5), "w": (4, 9)}, {}),
     "pooling max": ("y = MaxPool<kernel_shape = [3, 2], ceil_mode = 1>(x)", IMAGE, {}),
-    "pooling mean": ("y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)", IMAGE, {}),
+    "conv for a mean": (
+        "y = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)",
+        IMAGE,
+        {},
+    ),
     "pooling global": ("y = GlobalAveragePool(x)", IMAGE, {}),
     "softmax": ("y = Softmax(x)", IMAGE, {}),
     "layer": ("y = LayerNormalization(x, g, b)", {"x": (3, 5, 16)}, NORM),
@@ -71,19 +75,19 @@ OPERATIONS = {
 @pytest.mark.parametrize("dynamic", ["", "0"])
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_operation(name, dynamic):
-    kind, line = check(*OPERATIONS[name], dynamic=dynamic)[0]
+    shifts = int(name.startswith("layer"))  # Rows are shifted before they are normalised.
+    kind, line = check(*OPERATIONS[name], dynamic=dynamic)[shifts]
     assert kind.startswith(name.split()[0])
     assert "ref:" not in line
 
 
 HALF, ONE, ROOT_OF_TWO = (np.array(number, np.float32) for number in (0.5, 1, 2**0.5))
 POST_OPS = {
-    "y = Relu(c)": "eltwise_relu",
+    "y = Relu(c)": "eltwise_elu",
     "y = LeakyRelu<alpha = 0.3>(c)": "eltwise_relu:0.3",
     "y = HardSwish(c)": "eltwise_hardswish",
     "s = Sigmoid(c)  y = Mul(s, c)": "eltwise_swish",
     "d = Div(c, root)  e = Erf(d)  f = Add(e, one)  g = Mul(c, f)  y = Mul(g, half)": "gelu_erf",
-    "y = Clip(c, half, one)": "binary_min",
     "s = Add(other, c)  y = Tanh(s)": "binary_add",
 }
 
@@ -178,6 +182,108 @@ def test_bytes_never_saturate():
     )
     sums = [np.full((4, 16), 64 * 255 * 127, np.int32)]
     check_model(model, feeds, oracle=sums, modes={"offloaded": OFFLOADING})
+
+
+def offloaded(nodes, x, under=VERBOSE, **weights):
+    """Returns y, and the kinds of the primitives that computed it."""
+    model = parse(f"g (float{list(x.shape)} x) => (y) {{ {nodes} }}", **weights)
+    with staged(model, {"x": x}) as (folder, command):
+        done = onnxc(*command, *OFFLOADING, "--threads=3", f"--output=@{folder}/y.npy", under=under)
+        return np.load(folder / "y.npy"), [kind for kind, _ in executed(done.stdout)]
+
+
+def on(isa):
+    return [*VERBOSE, f"ONEDNN_MAX_CPU_ISA={isa}"]
+
+
+ISAS = ["AVX2", "ALL"]  # They choose other kernels, and other layouts.
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("side", [(7, 7), (1, 41), (5, 9), (3, 5, 3)])
+def test_sums_of_whole_numbers_are_exact(side, isa):
+    count = np.prod(side)
+    x = np.float32(np.arange(count) < np.arange(64)[:, None]).reshape(1, 64, *side)
+    eye = np.eye(64, dtype="f").reshape(64, 64, *[1] * len(side))
+    nodes = "c = Conv(x, w)  s = ReduceSum(c, axes)  y = Cast<to = 7>(s)"
+    y, kinds = offloaded(nodes, x, on(isa), w=eye, axes=np.arange(2, x.ndim))
+    np.testing.assert_array_equal(y.ravel(), np.arange(64).clip(max=count))
+    assert "pooling" in kinds
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_a_mean_of_whole_numbers_is_rounded_once(isa):
+    x = np.float32(np.arange(41) < np.arange(42)[:, None]).reshape(1, 42, 1, 41)
+    nodes = "m = AveragePool<kernel_shape = [1, 41]>(x)  y = Less(m, bounds)"
+    means = np.arange(42, dtype="f").reshape(42, 1, 1) / np.float32(41)
+    for bounds, expected in ((means, False), (np.nextafter(means, np.float32(2)), True)):
+        y, kinds = offloaded(nodes, x, on(isa), bounds=bounds)
+        assert (y == expected).all()
+        assert "convolution" in kinds
+
+
+def pooled(c):
+    padded = np.pad(c, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=-np.inf)
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3)).max((4, 5))
+
+
+def softmax(c, axis):
+    powers = np.exp(c - c.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+NOT_FINITE = {
+    "y = Relu(c)": ("convolution", lambda c: np.maximum(c, 0)),
+    "r = Relu(c)  y = Div(one, r)": ("convolution", lambda c: 1 / np.abs(np.maximum(c, 0))),
+    "y = Clip(c, half, one)": ("binary", lambda c: c.clip(0.5, 1)),
+    "y = HardSigmoid(c)": ("binary", lambda c: (c * 0.2 + 0.5).clip(0, 1)),
+    "y = LeakyRelu<alpha = 0.0>(c)": ("convolution", lambda c: np.where(c < 0, c * 0, c)),
+    "y = LeakyRelu<alpha = 0.5>(c)": ("convolution", lambda c: np.where(c < 0, c / 2, c)),
+    "d = Sub(c, c)  y = Min(d, one)": ("binary", lambda c: c - c),
+    "d = Sub(x, x)  y = Max(c, d)": ("binary", lambda c: np.maximum(c, c - c)),
+    "y = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(c)": ("pooling", pooled),
+    "y = GlobalMaxPool(c)": ("pooling", lambda c: c.max((2, 3), keepdims=True)),
+    "y = GlobalAveragePool(c)": ("pooling", lambda c: c.mean((2, 3), keepdims=True)),
+    "y = Softmax(c)": ("softmax", lambda c: softmax(c, 3)),
+    "y = Softmax<axis = 1>(c)": ("softmax", lambda c: softmax(c, 1)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("nodes", NOT_FINITE)
+def test_values_that_are_not_finite_go_where_the_formula_sends_them(nodes, isa):
+    x = random(2, 20, 30, 31)
+    x[0, 1, 2, 3], x[1, 19, 29, 30], x[0, 4, 5, 6] = np.nan, np.nan, np.inf
+    x[0, 7, 8, 9], x[1, 2] = -np.inf, -np.inf
+    weights = {"w": np.ones((20, 1, 1, 1), "f"), "half": HALF, "one": ONE}
+    y, kinds = offloaded(f"c = Conv<group = 20>(x, w)  {nodes}", x, on(isa), **weights)
+    kind, formula = NOT_FINITE[nodes]
+    np.testing.assert_allclose(y, formula(x), rtol=1e-4, atol=1e-6)
+    assert kind in kinds
+
+
+def test_the_norm_of_a_constant_row_is_zero():
+    x = np.full((4, 768), 10000.1, "f")
+    y, kinds = offloaded("y = LayerNormalization(x, g)", x, g=np.ones(768, "f"))
+    np.testing.assert_array_equal(y, 0)
+    assert "layer_normalization" in kinds
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "w"),
+    [("y = MatMul(x, w)", (64, 64), (64, 64)), ("y = Conv(x, w)", (1, 64, 8, 8), (64, 64, 1, 1))],
+)
+def test_the_environment_cannot_lower_the_precision(nodes, x, w):
+    """oneDNN heeds the setting only on some CPUs, but its log shows it on all."""
+    model, x = parse(f"g (float{list(x)} x) => (y) {{ {nodes} }}", w=random(*w)), random(*x)
+    with staged(model, {"x": x}) as (folder, command):
+        lowered = [*VERBOSE, "ONEDNN_DEFAULT_FPMATH_MODE=BF16"]
+        log = onnxc(*command, *OFFLOADING, f"--output=@{folder}/y.npy", under=lowered).stdout
+        y = np.load(folder / "y.npy")
+    np.testing.assert_allclose(y, by_onnx_runtime(model, x=x)[0], atol=1e-4)
+    [line] = [line for kind, line in executed(log) if kind != "reorder"]
+    assert "fpmath:bf16" not in line
 
 
 def test_an_error_inside_onednn_names_the_node(tmp_path):

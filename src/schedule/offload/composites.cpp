@@ -42,8 +42,13 @@ CompositeFinder::CompositeFinder(const Graph& graph, const Roles& roles)
   const Pattern one = number(1);
 
   const Pattern power = is(Unary{UnaryOp::Exp}, {of(Subtract, x, is(Reduce{Combiner::Max}, {x}))});
-  const Pattern centred = of(Subtract, x, times(sum(x), any_number(factor_)));
-  const Pattern variance = times(sum(times(centred, centred)), any_number(second_factor_));
+  const auto mean = [&](const Pattern& a, ValueId& factor) -> Pattern {
+    const Pattern plain = times(sum(a), any_number(factor));
+    const Pattern in_f64 = is(Cast{}, {times(sum(is(Cast{}, {a})), any_number(factor))});
+    return [=](ValueId id) { return plain(id) || in_f64(id); };
+  };
+  const Pattern centred = of(Subtract, x, mean(x, factor_));
+  const Pattern variance = mean(times(centred, centred), second_factor_);
   const Pattern deviation = is(Unary{UnaryOp::Sqrt}, {of(Add, variance, any_number(epsilon_))});
   const Pattern scale = [this](ValueId id) { return roles_.is_ready(scale_ = id); };
   const Pattern step =
@@ -112,6 +117,9 @@ std::optional<Offer> CompositeFinder::enclose(ValueId root, const Form& form) co
     const std::vector<ValueId>& users = roles_.users[part];
     if (roles_.is_result[part] || primitive.region != graph_.at(root).region ||
         !std::all_of(users.begin(), users.end(), [&](ValueId id) { return parts.contains(id); }))
+      return std::nullopt;
+    const DType dtype = primitive.type.dtype;
+    if (primitive.op() == Op::Cast && dtype != DType::F64 && dtype != graph_.at(root).type.dtype)
       return std::nullopt;
     if (const auto* reduce = std::get_if<Reduce>(&primitive.operation)) axes.insert(reduce->axes);
   }

@@ -1,0 +1,23 @@
+// Puts right what oneDNN makes of values that are not finite. Its maxima and minima drop a NaN, its
+// pooling starts from the lowest finite float, and its softmax keeps a NaN from the rest of the
+// row.
+//
+// A mend runs after its primitive, on the same arguments. If the operands are finite, it only
+// reads.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "onednn/values.h"
+
+namespace onnxc::onednn {
+
+using Arguments = std::unordered_map<int, dnnl::memory>;
+using Mend = std::function<void(const Arguments&, const dnnl::stream&)>;
+
+Mend mend_extremes();  // Of the element-wise min and max.
+Mend mend_window_maxima(const Window& window);
+Mend mend_softmax(int axis);
+
+}  // namespace onnxc::onednn

@@ -155,6 +155,7 @@ std::vector<int64_t> split_lengths(int64_t extent, const Tensor& split) {
     throw Error(Kind::ShapeMismatch,
                 fmt::format("'split' must be a scalar or a vector, not {}", describe(split)));
   }
+  if (lengths.empty()) return even_lengths(extent, 1);  // As in ONNX Runtime.
   int64_t total = 0;
   for (const int64_t length : lengths) {
     if (length < 0)

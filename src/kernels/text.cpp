@@ -70,7 +70,14 @@ std::vector<Type> infer_case(std::span<const Type> operands, const Attributes&) 
 }
 
 std::vector<Datum> run_case(std::span<const Datum> operands, const Attributes& attributes) {
-  const auto change = integer_attribute(attributes, "upper") != 0 ? upper_case : utf8proc_tolower;
+  constexpr utf8proc_int32_t kDottedCapitalI = 0x130;
+  constexpr utf8proc_int32_t kDotlessSmallI = 0x131;
+  const bool upper = integer_attribute(attributes, "upper") != 0;
+  const bool keeps_dots = integer_attribute(attributes, "keeps_dots", 0) != 0;
+  const auto change = [&](utf8proc_int32_t code) {
+    if (upper) return keeps_dots && code == 'i' ? kDottedCapitalI : upper_case(code);
+    return keeps_dots && code == 'I' ? kDotlessSmallI : utf8proc_tolower(code);
+  };
   std::vector<std::string> results;
   for (const std::string& text : strings_of(operands[0].tensor())) {
     std::string& changed = results.emplace_back();

@@ -17,7 +17,8 @@ Value dim_like(Value like, Dim dim) {
 Value mean_over(Value x, const Axes& axes) {
   Dim count = 1;
   for (const int axis : axes) count = count * x.dim(axis);
-  return reduce_sum(x, axes) / dim_like(x, count);
+  // As in ONNX Runtime, the mean of nothing is 0.
+  return reduce_sum(x, axes) / dim_like(x, max(count, 1));
 }
 
 Value along_axis(Value vector, int axis, int rank) {

@@ -61,6 +61,7 @@ SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplu
                !at_most(span, before + after + 1).proved()) {
       // ONNX Runtime and ONNX's shape inference divide towards zero.
       places = max(places, min(room + stride, 1));
+      places = max(places, min(room + (2 * stride) - 1, 0));
     }
     node.require(at_least(places, 0), Kind::ShapeMismatch,
                  "{} is too small for a window that spans {} along axis {}", x, span,

@@ -68,11 +68,11 @@ def test_grouped_matmul_of_symbolic_shapes():
         ("Attention", [Q, K, V, floats(3, 6)], {}, "longer than the 5 keys"),
         ("Attention", [Q, K, V, None, PAST[0]], {}, "input 5"),
         ("Attention", TOKENS, {"q_num_heads": 3, "kv_num_heads": 1}, "into 3 heads"),
-        ("RotaryEmbedding", [Q, floats(9, 4), floats(9, 4), np.full((2, 3), 9)], {}, "index 9"),
+        ("RotaryEmbedding", [Q, floats(9, 4), floats(9, 4), np.full((2, 3), 9)], {}, "is 9"),
         ("RotaryEmbedding", [Q, floats(2, 3, 5), floats(2, 3, 5)], {}, "5 angles"),
         ("LinearAttention", TOKENS, HEADS | {"update_rule": "delta"}, "update_rule"),
         ("CausalConvWithState", [TOKENS[0], floats(3, 1, 3)], {"dilation": 2**62}, "3 taps"),
-        ("GroupedMatMul", [floats(1, 5), floats(4, 5, 3), np.array([[4]])], {}, "index 4"),
+        ("GroupedMatMul", [floats(1, 5), floats(4, 5, 3), np.array([[4]])], {}, "is 4"),
     ],
 )
 def test_bad_input(op_type, inputs, options, saying):

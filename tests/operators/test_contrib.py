@@ -309,7 +309,7 @@ GROUPS = {"num_heads": 4, "kv_num_heads": 2}
         ),
         ("GroupQueryAttention", grouped(1, [9], 4, total=5), GROUPS, "9 is past the end of 5"),
         ("GroupQueryAttention", grouped(1, [9], 4), GROUPS, "8 is past the end of 4"),
-        ("EmbedLayerNormalization", [IDS + 1, IDS % 2, *TABLES, GAMMA, BETA], {}, "index 5"),
+        ("EmbedLayerNormalization", [IDS + 1, IDS % 2, *TABLES, GAMMA, BETA], {}, "is 5"),
         ("FusedConv", CONV, {"activation": "Cube"}, "'Cube'"),
         ("SkipLayerNormalization", [X, SKIP, GAMMA[:7]], {}, "input 2"),
     ],

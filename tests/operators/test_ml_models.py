@@ -91,6 +91,12 @@ def test_svm_regressor(attributes):
     check("SVMRegressor", X, model | kernel | attributes)
 
 
+def test_an_infinite_feature_is_far_from_every_support_vector():
+    model = {"n_supports": 1, "support_vectors": [1.0, 2.0], "coefficients": [1.0], "rho": [0.5]}
+    kernel = {"kernel_type": "RBF", "kernel_params": [0.3, 0, 0]}
+    check("SVMRegressor", np.float32([[np.inf, 1], [1, -np.inf], [1, 1]]), model | kernel)
+
+
 def forest(prefix, targets, low=-1.0):
     """Four full trees of depth 3, with every mode. Each leaf votes for one of `targets`."""
     random = np.random.default_rng(2)

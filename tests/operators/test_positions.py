@@ -126,3 +126,31 @@ REFUSED = [
 @pytest.mark.parametrize(("op", "inputs", "options", "saying"), REFUSED)
 def test_refuses(op, inputs, options, saying):
     check_refused(op, [np.asarray(x) for x in inputs], saying=saying, **options)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+NEGATIVE = np.int64([[0, -1]])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "options"),
+    [
+        ("RotaryEmbedding", [ones(1, 1, 2, 4), ones(3, 2), ones(3, 2), NEGATIVE], {}),
+        (
+            "RotaryEmbedding",
+            [ones(1, 1, 2, 4), NEGATIVE, ones(3, 2), ones(3, 2)],
+            {"domain": "com.microsoft"},
+        ),
+        (
+            "EmbedLayerNormalization",
+            [np.int32(NEGATIVE), None, ones(3, 4), ones(3, 4), None, ones(4), ones(4)],
+            {"domain": "com.microsoft"},
+        ),
+        ("GroupedMatMul", [ones(1, 4), ones(3, 4, 4), NEGATIVE], {"opset": 29}),
+    ],
+)
+def test_an_id_does_not_count_from_the_end(op_type, inputs, options):
+    check_refused(op_type, inputs, saying="from 0 to 2, but is -1", **options)

@@ -74,10 +74,10 @@ def test_batch_first_is_a_transpose():
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_no_steps_keep_the_state(dynamic):
+def test_no_steps_leave_states_of_zeros(dynamic):
     inputs = cell_inputs("GRU", "bidirectional")
     inputs[X] = inputs[X][:0]
-    expected = [np.zeros((0, 2, BATCH, HIDDEN), np.float32), inputs[STATE]]
+    expected = [np.zeros((0, 2, BATCH, HIDDEN), np.float32), np.zeros_like(inputs[STATE])]
     check_node("GRU", inputs, outputs=2, dynamic=dynamic, oracle=expected, **BOTH)
 
 

@@ -9,6 +9,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 import onnxc
 from harness import command
+from harness.oracle import check_node
 from harness.small_models import by_onnx_runtime, parse, random, save
 
 SIZES = "s = Shape(x)  a, b, c = Split(s)"
@@ -57,3 +58,7 @@ def test_sizes_stay_simple_where_a_copy_would_fail_the_run(tmp_path):
         by_onnx_runtime(model, x=random(2, 0, 8))
     with pytest.raises(onnxc.Error, match="comes to 0"):
         onnxc.compile(model)(random(2, 0, 8))
+
+
+def test_squeeze_takes_an_axis_twice():
+    check_node("Squeeze", [random(2, 1), np.int64([1, -1])], constants=[1])

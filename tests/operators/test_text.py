@@ -28,6 +28,16 @@ def test_normalizer(words, attributes):
 
 
 @pytest.mark.parametrize(
+    ("locale", "upper", "lower"),
+    [("tr_TR.UTF-8", "I\u0130", "\u0131i"), ("az", "I\u0130", "\u0131i"), ("en_US", "II", "ii")],
+)
+def test_normalizer_follows_its_locale(locale, upper, lower):
+    for action, expected in (("UPPER", upper), ("LOWER", lower)):
+        options = {"locale": locale, "case_change_action": action}
+        check_node("StringNormalizer", [strings("Ii")], oracle=strings(expected), **options)
+
+
+@pytest.mark.parametrize(
     "attributes", [{"delimiter": ","}, {"delimiter": ";;"}, {"delimiter": ",", "maxsplit": 1}]
 )
 def test_split(attributes):

@@ -1,4 +1,6 @@
 // Activation functions.
+#include <limits>
+
 #include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
@@ -70,6 +72,15 @@ Value gated(Node& node) {
 
 Value relu(Node& node) { return maximum(node.input(0, kNumbers), 0); }
 
+// Clip's bound where none is given. Integers need none.
+std::optional<double> largest_finite(DType dtype) {
+  if (dtype == DType::F16) return 0x1.ffcp15;
+  if (dtype == DType::BF16) return 0x1.fep127;
+  if (dtype == DType::F32) return std::numeric_limits<float>::max();
+  if (dtype == DType::F64) return std::numeric_limits<double>::max();
+  return std::nullopt;
+}
+
 Value clip(Node& node) {
   Value x = node.input(0, kNumbers);
   const auto bound = [&](std::string_view name, int index) {
@@ -78,8 +89,14 @@ Value clip(Node& node) {
     node.expect_same_dtype(x, node.operand(index));
     return node.scalar_input(index);
   };
-  if (const Value least = bound("min", 1)) x = maximum(x, least);
-  if (const Value most = bound("max", 2)) x = minimum(x, most);
+  Value least = bound("min", 1);
+  Value most = bound("max", 2);
+  if (const std::optional<double> largest = largest_finite(x.dtype())) {
+    if (!least) least = scalar_like(x, -*largest);
+    if (!most) most = scalar_like(x, *largest);
+  }
+  if (least) x = maximum(x, least);
+  if (most) x = minimum(x, most);
   return x;
 }
 

@@ -8,6 +8,7 @@
 #include "ops/activations.h"
 #include "ops/families/families.h"
 #include "ops/formulas.h"
+#include "ops/positions.h"
 #include "ops/steps.h"
 
 namespace onnxc {
@@ -129,7 +130,9 @@ Value rotary_embedding(Node& node) {
       packed ? split_heads(node, x, node.positive("num_heads")) : node.input_of_rank(0, 4);
   Angles angles;
   if (node.has_input(3)) {
-    angles = angles_at(node, 1, node.input_of_rank(3, 2, kIndices));
+    const Value positions = node.input_of_rank(3, 2, kIndices);
+    require_between(node, positions, 0, node.input_of_rank(1, 2).dim(0) - 1, "a position");
+    angles = angles_at(node, 1, positions);
   } else {
     angles.cos = node.input_of_rank(1, 3, kFloats);
     angles.sin = input_of_shape(node, 2, angles.cos.shape(), kFloats);
@@ -281,6 +284,7 @@ Value grouped_product(Node& node) {
   node.expect_same_dtype(x, weights);
   const Value groups =
       input_of_shape(node, 2, {x.dim(0), node.input_of_rank(2, 2).dim(1)}, kIndices);
+  require_between(node, groups, 0, weights.dim(0) - 1, "a group");
   const int depth = node.flag("transB") ? 3 : 2;  // Among the axes of `chosen`.
   const Value chosen = widen(take(weights, groups, 0));
   node.require(equal(chosen.dim(depth), x.dim(1)), Kind::ShapeMismatch,

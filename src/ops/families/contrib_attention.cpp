@@ -6,6 +6,7 @@
 #include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/group_query_attention.h"
+#include "ops/positions.h"
 #include "ops/quantized.h"
 #include "ops/steps.h"
 
@@ -262,6 +263,7 @@ Value rotary_embedding(Node& node) {
   const Value given = cast(node.input(1, kIndices), DType::I64);
   const Value positions =
       given.rank() == 2 ? given : positions_from(node.as_scalar(given), heads.dim(2));
+  require_between(node, positions, 0, node.input_of_rank(2, 2).dim(0) - 1, "a position");
   const Value y = rotate(node, heads, angles_at(node, 2, positions), node.flag("interleaved"));
   return packed ? merge_heads(y) : y;
 }

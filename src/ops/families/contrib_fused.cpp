@@ -6,6 +6,7 @@
 #include "ops/families/families.h"
 #include "ops/formulas.h"
 #include "ops/moments.h"
+#include "ops/positions.h"
 #include "ops/steps.h"
 
 namespace onnxc {
@@ -144,6 +145,7 @@ Values embedding_normalization(Node& node) {
   const Value vocabulary = node.input_of_rank(2, 2, kFloats);
   const auto embedded = [&](int index, Value ids) {
     const Shape shape = {node.input_of_rank(index, 2).dim(0), vocabulary.dim(1)};
+    require_between(node, ids, 0, shape[0] - 1, "an id");
     const Value rows = take(input_of_shape(node, index, shape, kFloats), ids, 0);
     node.expect_same_dtype(vocabulary, rows);
     return widen(rows);

@@ -76,8 +76,10 @@ Value linear_regressor(Node& node) {
 Value squared_distances(Value samples, Value vectors) {
   const Value x = cast(samples, DType::F64);
   const Value v = cast(vectors, DType::F64);
-  const Value squares = reduce_sum(x * x, {1}) + reduce_sum(v * v, {0}) - (2 * matmul(x, v));
-  return cast(maximum(squares, 0), DType::F32);
+  const Value own = reduce_sum(x * x, {1});
+  const Value squares = own + reduce_sum(v * v, {0}) - (2 * matmul(x, v));
+  const Value is_infinite = own > std::numeric_limits<double>::max();  // Else inf - inf.
+  return cast(select(is_infinite, own, maximum(squares, 0)), DType::F32);
 }
 
 // The model's kernel function of each sample and each of `count` support vectors.

@@ -119,7 +119,9 @@ Value lp_norm(const Node& node, Value x, const Sum& sum) {
   const auto power = [](Value base, double exponent) {
     return binary(BinaryOp::Power, base, scalar_like(base, exponent));
   };
-  return cast(power(sum(power(abs(widen(x)), p)), 1 / p), x.dtype());
+  // In float32, the tenth power of 10000 overflows.
+  const Value terms = abs(cast(x, DType::F64));
+  return cast(p == 2 ? sqrt(sum(terms * terms)) : power(sum(power(terms, p)), 1 / p), x.dtype());
 }
 
 Value lp_pool(Node& node) {

@@ -217,8 +217,10 @@ class Recurrence {
     const Value zero = scalar_like(x_, 0);
     Values results = {node_.wants(0) ? in_trip_order(looped.back()) : Value()};
     if (live && results[0]) results[0] = select(live, results[0], zero);
+    const Value lengths = live ? lengths_ : dim_value(node_.graph(), steps_);
+    const bool may_be_empty = live || !at_least(steps_, 1).proved();
     for (const Value state : std::span(looped).first(kind_.states))
-      results.push_back(live ? select(lengths_ > 0, state, zero) : state);
+      results.push_back(may_be_empty ? select(lengths > 0, state, zero) : state);
     return results;
   }
 

@@ -15,7 +15,10 @@ Value sum(Value x, const Axes& axes) { return reduce_sum(widen(x), axes); }
 Value product_of(Value x, const Axes& axes) { return reduce(Combiner::Multiply, widen(x), axes); }
 Value l1_norm(Value x, const Axes& axes) { return reduce_sum(abs(widen(x)), axes); }
 Value sum_of_squares(Value x, const Axes& axes) { return reduce_sum(widen(x) * widen(x), axes); }
-Value l2_norm(Value x, const Axes& axes) { return sqrt(sum_of_squares(to_real(x), axes)); }
+
+// In float64, no square of a float32 overflows or vanishes.
+Value l2_norm(Value x, const Axes& axes) { return sqrt(sum_of_squares(cast(x, DType::F64), axes)); }
+
 Value log_sum(Value x, const Axes& axes) { return log(reduce_sum(to_real(x), axes)); }
 
 // Exporters spell norms with it. The mean of narrow integers fits their type even if their sum does

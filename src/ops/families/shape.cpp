@@ -1,5 +1,6 @@
 // Operators that give the same elements another shape or order, or repeat them.
 #include <algorithm>
+#include <set>
 
 #include "ops/families/families.h"
 #include "ops/node.h"
@@ -31,6 +32,12 @@ Dim copy_if_zero(const Node& node, Value x, Dim given, int axis) {
   return given;
 }
 
+Dim product_of_positive(const Shape& shape) {
+  Dim result = 1;
+  for (const Dim dim : shape) result = result * max(dim, 1);
+  return result;
+}
+
 Value reshape_to(Node& node) {
   const Value x = node.input(0);
   Shape given = node.opset() < 5 ? to_shape(node.integers("shape")) : node.dims(1);
@@ -50,7 +57,12 @@ Value reshape_to(Node& node) {
   const Dim count = node.graph().resolve(product(x.shape()));
   Dim known = 1;
   for (const Dim dim : shape) known = known * choose(at_least(dim, 0), dim, 1);
-  for (Dim& dim : shape) dim = choose(at_least(dim, 0), dim, count / known);
+  Dim gap = count / known;
+  // Beside a 0, any size would do. ONNX Runtime takes the one that fits the sizes that are not 0.
+  if (node.flag("allowzero") && (count == 0 || known == 0 || gap * known != count))
+    gap = choose(at_least(known, 1), gap,
+                 product_of_positive(x.shape()) / product_of_positive(shape));
+  for (Dim& dim : shape) dim = choose(at_least(dim, 0), dim, gap);
   node.require(equal(product(shape), count), Kind::ShapeMismatch,
                "cannot reshape {}, which has {} elements, to {}", x, count, given);
   return reshape(x, shape);
@@ -66,7 +78,9 @@ Value flatten(Node& node) {
 Value squeeze_axes(Node& node) {
   const Value x = node.input(0);
   const Integers given = node.axis_list("axes", 1, 13).value_or(Integers());
-  if (!given.empty()) return squeeze(x, checked_axes(given, x.rank()));
+  std::set<int> listed;  // One may come twice, as in ONNX Runtime.
+  for (const int64_t axis : given) listed.insert(checked_axis(axis, x.rank()));
+  if (!listed.empty()) return squeeze(x, {listed.begin(), listed.end()});
   Axes ones;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Condition is_one = equal(node.graph().resolve(x.dim(axis)), 1);

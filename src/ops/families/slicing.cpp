@@ -73,7 +73,9 @@ Value slice_of(Node& node) {
 }
 
 Shape split_sizes(const Node& node, Dim extent) {
-  if (node.has_input(1)) return node.dims(1, node.output_count());
+  // In ONNX Runtime, an empty list is as good as none.
+  if (node.has_input(1) && node.operand(1).shape() != Shape{0})
+    return node.dims(1, node.output_count());
   if (node.has("split")) return to_shape(node.integers("split"));
   const int64_t count = node.integer("num_outputs", node.output_count());
   if (count != node.output_count() || count == 0)

@@ -25,12 +25,20 @@ Values string_concat(Node& node) {
                      Values{broadcast_to(a, shape), broadcast_to(b, shape)});
 }
 
+// In Turkish and Azerbaijani, the capital of i has a dot, and the small I has none.
+Attributes case_change(const Node& node, bool upper) {
+  const std::string locale(node.text("locale", ""));
+  const std::string language = locale.substr(0, locale.find_first_of("_-.@"));
+  const bool keeps_dots = language == "tr" || language == "az";
+  return {attribute("upper", upper ? 1 : 0), attribute("keeps_dots", keeps_dots ? 1 : 0)};
+}
+
 // If none of the vector `words` is left, one empty string is.
-Value without_stopwords(Value words, Tensor stopwords, bool case_sensitive) {
+Value without_stopwords(const Node& node, Value words, Tensor stopwords) {
   Graph& graph = words.graph();
   Value keys = words;
-  if (!case_sensitive) {
-    const LibraryCall lower = {"change_case", {attribute("upper", 0)}};
+  if (!node.flag("is_case_sensitive")) {
+    const LibraryCall lower = {"change_case", case_change(node, /*upper=*/false)};
     stopwords = run_kernel(lower, std::array{Datum(stopwords)})[0].tensor();
     keys = call(lower.name, words, lower.attributes)[0];
   }
@@ -39,7 +47,7 @@ Value without_stopwords(Value words, Tensor stopwords, bool case_sensitive) {
   return pad(kept, constant(graph, Tensor::of_strings({}, {""})), {0}, {max(1 - kept.dim(0), 0)});
 }
 
-// Letter case is Unicode's, whatever `locale` says: a result must not depend on what is installed.
+// Letter case is Unicode's, not the C library's: a result must not depend on what is installed.
 Value string_normalizer(Node& node) {
   const Value x = node.input(0, kStrings);
   const bool is_row = x.rank() == 2;
@@ -47,10 +55,9 @@ Value string_normalizer(Node& node) {
                "{} must be a vector, or a matrix of one row", x);
   Value words = reshape(x, {x.shape().back()});
   if (const Tensor stopwords = string_list(node, "stopwords"); stopwords.size() > 0)
-    words = without_stopwords(words, stopwords, node.flag("is_case_sensitive"));
+    words = without_stopwords(node, words, stopwords);
   const std::string_view action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
-  if (action != "NONE")
-    words = call("change_case", words, {attribute("upper", action == "UPPER" ? 1 : 0)})[0];
+  if (action != "NONE") words = call("change_case", words, case_change(node, action == "UPPER"))[0];
   return is_row ? unsqueeze(words, {0}) : words;
 }
 

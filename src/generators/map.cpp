@@ -30,8 +30,15 @@ bool can_vectorize(const Fusion& fusion, const Axes& inner) {
 }  // namespace
 
 int native_lanes(const Fusion& fusion, const Target& target) {
-  const bool doubles = std::any_of(fusion.terms.begin(), fusion.terms.end(),
-                                   [](const Term& term) { return term.dtype == DType::F64; });
+  // A sum of floats in f64 leaves the other passes over its row in f32.
+  const auto is_read_along_rows = [&](const Term& term) {
+    return term.kind == Term::Kind::Load &&
+           std::any_of(fusion.reduced.begin(), fusion.reduced.end(),
+                       [&](int axis) { return term.access.strides[axis] != 0; });
+  };
+  const bool doubles = std::any_of(fusion.terms.begin(), fusion.terms.end(), [&](const Term& term) {
+    return term.dtype == DType::F64 && (fusion.reduced.empty() || is_read_along_rows(term));
+  });
   return target.vector_bytes / (doubles ? 8 : 4);
 }
 

@@ -25,7 +25,7 @@ GeneratedKernel generate_scan(const Fusion& fusion, const Scan& scan, const Targ
 GeneratedKernel generate_arg_reduce(const Fusion& fusion, const ArgReduce& arg,
                                     const Target& target);
 
-// The lanes of one register for the fusion's widest float, or for 32 bits.
+// The lanes of one register for the widest float that the fusion works in, or for 32 bits.
 int native_lanes(const Fusion& fusion, const Target& target);
 
 // The axes that are not reduced.

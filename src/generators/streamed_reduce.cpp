@@ -21,7 +21,7 @@ constexpr int64_t kMaxSegments = 64;
 // A block of rows stays in the first-level cache while its vectors of columns take turns.
 constexpr int64_t kElementsPerBlock = 4096;
 constexpr int64_t kFewestRowsPerBlock = 16;
-constexpr int64_t kMaxRowsPerBlock = 256;  // They add up in f32.
+constexpr int64_t kMaxRowsPerBlock = 256;  // They add up in their own type.
 
 std::vector<TermId> reductions_of(const Fusion& fusion) {
   std::vector<TermId> reductions;
@@ -67,7 +67,7 @@ class PassGenerator {
         reduces || std::any_of(fusion_.stores.begin(), fusion_.stores.end(),
                                [&](const Store& store) { return varies(store.access); });
     const Dim tasks = sweeps ? segments_.count : 1;
-    totals_ = b_.reserve_scratch(segments_.padded_columns * (done_ * sizeof(float)));
+    totals_ = b_.reserve_scratch(segments_.padded_columns * (done_ * sizeof(double)));
     b_.for_each_stretch(tasks, kMaxExtent, [&](Expr matrix, Expr first, Expr end) {
       b_.unless_prepared(matrix, [&] { gather_totals(matrix); });
       b_.loop(first, end, 1, [&](Expr segment) {
@@ -93,6 +93,7 @@ class PassGenerator {
   Combiner combiner_of(size_t reduction) const {
     return std::get<Reduce>(fusion_.terms[reductions_[reduction]].operation).combiner;
   }
+  DType dtype_of(size_t reduction) const { return fusion_.terms[reductions_[reduction]].dtype; }
   Expr identity(size_t reduction, DType dtype) {
     return splat(emit_identity(b_, combiner_of(reduction), dtype), segments_.lanes);
   }
@@ -106,7 +107,7 @@ class PassGenerator {
   Expr total_at(size_t reduction, Expr column) {
     return advance(totals_,
                    b_.index(segments_.padded_columns * static_cast<int64_t>(reduction)) + column,
-                   sizeof(float));
+                   sizeof(double));
   }
 
   void for_each_padded_vector(const std::function<void(Expr)>& body) {
@@ -122,7 +123,8 @@ class PassGenerator {
                                  b_.load(wide_, partial_at(reduction, matrix, segment, column)),
                                  DType::F64));
         });
-        b_.store(total_at(reduction, column), convert(total.get(), Scalar::F32));
+        b_.store(total_at(reduction, column),
+                 convert(total.get(), memory_scalar(dtype_of(reduction))));
       });
     }
   }
@@ -140,8 +142,8 @@ class PassGenerator {
   Values column_values(Expr matrix, Expr column, Lanes lanes) {
     Values known;
     for (size_t reduction = 0; reduction < done_; ++reduction)
-      known[reductions_[reduction]] =
-          b_.load({Scalar::F32, segments_.lanes}, total_at(reduction, column));
+      known[reductions_[reduction]] = b_.load({memory_scalar(dtype_of(reduction)), segments_.lanes},
+                                              total_at(reduction, column));
     Point point = point_at(matrix, b_.index(0), column, lanes, known);
     for (TermId id = 0; id < std::ssize(fusion_.terms); ++id) {
       const Term& term = fusion_.terms[id];
@@ -185,9 +187,9 @@ class PassGenerator {
       b_.store(partial_at(done_, matrix, segment, column), identity(done_, DType::F64));
     });
     for_each_block(matrix, segment, [&](Expr column, const Sweep& sweep) {
-      const loop::Variable block(identity(done_, DType::F32));
+      const loop::Variable block(identity(done_, dtype_of(done_)));
       sweep([&](Point& point) {
-        block.set(emit_combine(combiner, block.get(), point.value(operand), DType::F32));
+        block.set(emit_combine(combiner, block.get(), point.value(operand), dtype_of(done_)));
       });
       const Expr partial = partial_at(done_, matrix, segment, column);
       b_.store(partial, emit_combine(combiner, b_.load(wide_, partial),
@@ -231,7 +233,8 @@ bool suits_streaming(const Fusion& fusion) {
   return columns.is_constant() && columns != 0 &&
          extent_of(fusion, fusion.reduced).range().max >= kShortestStreamed &&
          std::all_of(fusion.terms.begin(), fusion.terms.end(), [](const Term& term) {
-           return term.kind != Term::Kind::Reduction || term.dtype == DType::F32;
+           return term.kind != Term::Kind::Reduction || term.dtype == DType::F32 ||
+                  term.dtype == DType::F64;
          });
 }
 

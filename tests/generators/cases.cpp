@@ -113,6 +113,14 @@ Cases reduction_cases() {
        "y = multiply d r; return y",
        {"B=2 M=2051 N=37", "B=1 M=17011 N=64", "B=1 M=2048 N=3"},
        "B"},
+      {"long_columns_less_their_wide_mean",
+       "reduce stream",
+       "x = input f32[B,M,N]; k = constant f64[] 0.001; w = cast x f64; s = reduce w add [1];"
+       "m = multiply s k; n = cast m f32; d = subtract x n; g = weights f32[N]; t = reduce d max "
+       "[1];"
+       "r = divide g t; y = multiply d r; return y",
+       {"B=2 M=2051 N=37"},
+       "B"},
       {"long_column_sums",
        "reduce stream",
        "x = input f32[B,M,N]; g = weights f32[N]; s = reduce x add [1]; y = add s g; return y",

@@ -15,8 +15,11 @@ bool is_narrowed_result(Value value, const RewriteContext& context) {
   if (value.op() != Op::Cast || !is_half(value.dtype()) || value.operand(0).dtype() != DType::F32 ||
       context.is_constant(value))
     return false;
-  const std::string op_type = value.graph().source_of(value.id()).op_type;
-  return op_type != "Cast" && op_type != "CastLike";
+  const std::vector<int32_t>& origins = value.primitive().origins;
+  return std::none_of(origins.begin(), origins.end(), [&](int32_t origin) {
+    const std::string& op_type = value.graph().info().nodes.at(origin).source.op_type;
+    return op_type == "Cast" || op_type == "CastLike";
+  });
 }
 
 bool is_arithmetic(Op op) {

@@ -16,7 +16,7 @@ namespace onnxc {
 
 bool has_half_floats(const Graph& graph);
 
-// For a graph as it was defined, where each primitive is of one node.
+// For a graph as it was defined: it tells a Cast node by its primitive's origins.
 std::unique_ptr<Graph> widen_intermediates(const Graph& graph);
 
 }  // namespace onnxc

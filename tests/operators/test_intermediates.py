@@ -83,3 +83,10 @@ def test_a_cast_to_float16_rounds():
     check_model(
         model, {"x": np.float32([2049, 1e5])}, oracle=[np.float32([-2048, -np.inf])], rtol=0
     )
+
+
+def test_a_cast_to_float16_rounds_what_was_float16_before():
+    model = parse("""(float16 a, float16 b) => (float16 z) {
+        y = Add(a, b) w = Cast<to=1>(y) h = Cast<to=10>(w) z = Sub(h, a) }""")
+    feeds = {"a": np.array(2048, np.float16), "b": np.array(1, np.float16)}
+    check_model(model, feeds, oracle=[np.array(0, np.float16)])

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "onnx/hub_cache.h"
 #include "onnx/identify.h"
 #include "support/diagnostic.h"
 
@@ -36,6 +37,7 @@ bool lies_under(const fs::path& path, const fs::path& folder) {
 
 fs::path resolve(const fs::path& model, const std::string& location, std::string_view user) {
   const fs::path relative = fs::path(location).lexically_normal();
+  if (model.empty()) fail(user, location, "so the model must be read from its file", "");
   if (location.empty() || location.find('\0') != std::string::npos)
     fail(user, location, "which is not a file name", "");
   if (relative.is_absolute()) fail(user, location, "which is an absolute path", kKeepInside);
@@ -44,14 +46,19 @@ fs::path resolve(const fs::path& model, const std::string& location, std::string
 
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
-  const fs::path target_folder = fs::canonical(model, error).parent_path();
+  if (error)
+    fail(user, location, fmt::format("and there is no folder '{}'", model.parent_path().native()),
+         "");
+  const fs::path target_folder =
+      model.filename() == "." ? folder : fs::canonical(model, error).parent_path();
   fs::path real = fs::canonical(folder / location, error);
   if (error == std::errc::no_such_file_or_directory) {
     fail(user, location, "which does not exist",
          fmt::format("put the data file that came with the model in '{}'", folder.native()));
   }
   if (error) fail(user, location, "which cannot be reached: " + error.message(), "");
-  if (!lies_under(real, folder) && !lies_under(real, target_folder))
+  if (!lies_under(real, folder) && !lies_under(real, target_folder) &&
+      !is_blob_of_same_repository(folder / location, model))
     fail(user, location, "which is a link that leads outside the model's folder", kKeepInside);
   if (!fs::is_regular_file(real, error)) fail(user, location, "which is not a regular file", "");
   return real;
@@ -61,6 +68,8 @@ fs::path resolve(const fs::path& model, const std::string& location, std::string
 
 std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location,
                                                      std::string_view user) {
+  for (const fs::path& name : {fs::path(location), fs::path(location).lexically_normal()})
+    if (const auto found = given_.find(name); found != given_.end()) return found->second;
   const fs::path real = resolve(model_path_, location, user);
   std::shared_ptr<const MappedFile>& file = by_real_path_[real];
   if (file) return file;

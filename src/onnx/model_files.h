@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "onnx/external_data.h"
 #include "onnx/model.h"
 #include "support/file.h"
 
@@ -20,9 +23,20 @@ struct ModelFiles {
   std::string path;                     // Its own; empty if it came from memory.
 };
 
-ModelFiles read_model_files(const std::string& path);                 // As `read_model` does.
-ModelFiles parse_model_file(std::shared_ptr<const MappedFile> file);  // As `parse_model` does.
-// For a model that was built in memory. Its initializers stand as files of their own.
+// What the caller has in place of the model's own weights.
+struct Substitutes {
+  std::string data_folder;  // Of the external data, if it is not the model's.
+  FilesByName data_files;   // By the location that the model gives.
+  // By the name of an initializer or of a Constant's output, in any graph. Others are not used.
+  std::map<std::string, Tensor, std::less<>> constants;
+};
+
+std::shared_ptr<const MappedFile> open_model(const std::string& path);
+ModelFiles read_model_files(const std::string& path);  // As `read_model` does.
+// `path` is where `file` came from. Without one, this does as `parse_model` does.
+ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file,
+                            const std::string& path = "", const Substitutes& substitutes = {});
+// For a model that was built in memory. Its tensors stand as files of their own.
 ModelFiles as_files(Model model);
 
 }  // namespace onnxc::onnx

@@ -103,19 +103,24 @@ ValueInfo parse_value_info(std::string_view message) {
 // Parses the messages that may hold tensors or graphs.
 class Parser {
  public:
-  explicit Parser(TensorStorage storage) : storage_(std::move(storage)) {}
+  Parser(TensorStorage storage, const Substitutes& substitutes)
+      : storage_(std::move(storage)), given_(substitutes.constants) {}
 
   Model parse_model(std::string_view message);
 
  private:
   Function parse_function(std::string_view message);
   Graph parse_graph(std::string_view message);
+  NamedTensor parse_initializer(std::string_view message) const;
+  std::optional<Tensor> given_for(const std::string& name, std::optional<DType> own) const;
+  void substitute_constant(Node& node) const;
   Node parse_node(std::string_view message);
   Attribute parse_attribute(std::string_view message, const std::string& holder);
   void parse_attribute_value(const FieldReader& field, Attribute& attribute,
                              const std::string& holder);
 
   TensorStorage storage_;
+  const decltype(Substitutes::constants)& given_;
   int graph_depth_ = 0;
   int64_t node_count_ = 0;
 };
@@ -203,6 +208,44 @@ Node Parser::parse_node(std::string_view message) {
   return node;
 }
 
+std::optional<Tensor> Parser::given_for(const std::string& name, std::optional<DType> own) const {
+  const auto found = given_.find(name);
+  if (found == given_.end()) return std::nullopt;
+  if (own && found->second.dtype() != *own) {
+    throw Error({.kind = Kind::BadArgument,
+                 .message = fmt::format("the initializer that is given for '{}' has another type",
+                                        printable(name)),
+                 .found = describe(found->second),
+                 .expected = fmt::format("elements of {}", name_of(*own))});
+  }
+  return found->second;
+}
+
+// The elements of one that is replaced are not read: its external data may well be absent.
+NamedTensor Parser::parse_initializer(std::string_view message) const {
+  std::string name;
+  std::optional<DType> dtype;
+  for (FieldReader field(message); !given_.empty() && field.next();) {
+    if (field.number() == TensorField::kName) name = field.bytes();
+    if (field.number() == TensorField::kDataType) dtype = dtype_from_onnx(field.integer());
+  }
+  if (std::optional<Tensor> given = given_for(name, dtype)) return {name, std::move(*given)};
+  return parse_tensor(message, storage_, "initializer");
+}
+
+// To ONNX Runtime, a Constant is an initializer.
+void Parser::substitute_constant(Node& node) const {
+  if (node.op_type != "Constant" || !node.domain.empty() || node.outputs.size() != 1 ||
+      node.attributes.size() != 1)
+    return;
+  Attribute& value = node.attributes.front();
+  DType own = value.floats.empty() ? DType::I64 : DType::F32;
+  if (!value.strings.empty()) own = DType::String;
+  if (!value.tensors.empty()) own = value.tensors.front().dtype();
+  if (const std::optional<Tensor> given = given_for(node.outputs.front(), own))
+    value = {.name = "value", .type = Type::Tensor, .tensors = {*given}};
+}
+
 Graph Parser::parse_graph(std::string_view message) {
   if (++graph_depth_ > kMaxGraphDepth) {
     throw Error(Kind::LimitExceeded,
@@ -213,15 +256,18 @@ Graph Parser::parse_graph(std::string_view message) {
     const uint32_t number = field.number();
     if (number == GraphField::kName) graph.name = field.bytes();
     if (number == GraphField::kDescription) graph.description = field.bytes();
-    if (number == GraphField::kNode) graph.nodes.push_back(parse_node(field.bytes()));
+    if (number == GraphField::kNode)
+      substitute_constant(graph.nodes.emplace_back(parse_node(field.bytes())));
     if (number == GraphField::kInput) graph.inputs.push_back(parse_value_info(field.bytes()));
     if (number == GraphField::kOutput) graph.outputs.push_back(parse_value_info(field.bytes()));
     if (number == GraphField::kValueInfo)
       graph.value_info.push_back(parse_value_info(field.bytes()));
     if (number == GraphField::kInitializer)
-      graph.initializers.push_back(parse_tensor(field.bytes(), storage_, "initializer"));
-    if (number == GraphField::kSparseInitializer)
-      graph.initializers.push_back(parse_sparse_tensor(field.bytes(), storage_, "initializer"));
+      graph.initializers.push_back(parse_initializer(field.bytes()));
+    if (number == GraphField::kSparseInitializer) {
+      const auto [name, own] = parse_sparse_tensor(field.bytes(), storage_, "initializer");
+      graph.initializers.push_back({name, given_for(name, own.dtype()).value_or(own)});
+    }
   }
   --graph_depth_;
   return graph;
@@ -271,40 +317,56 @@ Model Parser::parse_model(std::string_view message) {
   return model;
 }
 
+// So that they count wherever models are told apart.
+void add_as_files(const decltype(Substitutes::constants)& constants, ModelFiles& source) {
+  if (constants.empty()) return;
+  Model holder;
+  for (const auto& [name, tensor] : constants) holder.graph.initializers.push_back({name, tensor});
+  const ModelFiles held = as_files(std::move(holder));
+  source.files.insert(source.files.end(), held.files.begin(), held.files.end());
+}
+
 }  // namespace
 
 Model read_model(const std::string& path) { return read_model_files(path).model; }
 
-ModelFiles read_model_files(const std::string& path) {
+std::shared_ptr<const MappedFile> open_model(const std::string& path) {
   try {
-    const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-    ExternalData external(path);
-    ModelFiles source{Parser({.owner = file, .external = &external}).parse_model(file->text()),
-                      {file}};
+    return MappedFile::open(path);
+  } catch (const Error& error) {
+    throw reading_error(error, path);
+  }
+}
+
+ModelFiles read_model_files(const std::string& path) {
+  return parse_model_file(open_model(path), path);
+}
+
+ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file, const std::string& path,
+                            const Substitutes& substitutes) {
+  try {
+    const std::string& folder = substitutes.data_folder;
+    ExternalData external(folder.empty() ? path : folder + "/.", substitutes.data_files);
+    Parser parser({.owner = file, .external = &external}, substitutes);
+    ModelFiles source{parser.parse_model(file->text()), {file}};
     std::unordered_map<const MappedFile*, size_t> numbers;
     for (const std::shared_ptr<const MappedFile>& used : external.used()) {
       const auto [number, is_new] = numbers.try_emplace(used.get(), source.files.size());
       if (is_new) source.files.push_back(used);
       source.file_of_location.push_back(number->second);
     }
+    add_as_files(substitutes.constants, source);
     source.data_paths = external.real_paths();
     source.path = path;
     return source;
   } catch (const Error& error) {
-    throw reading_error(error, path);
+    throw reading_error(error, path.empty() ? "<model in memory>" : path);
   }
-}
-
-ModelFiles parse_model_file(std::shared_ptr<const MappedFile> file) {
-  return {parse_model(file->text(), file), {std::move(file)}};
 }
 
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {
-  try {
-    return Parser({.owner = std::move(owner)}).parse_model(bytes);
-  } catch (const Error& error) {
-    throw reading_error(error, "<model in memory>");
-  }
+  return parse_model_file(MappedFile::borrow(std::as_bytes(std::span(bytes)), std::move(owner)))
+      .model;
 }
 
 }  // namespace onnxc::onnx

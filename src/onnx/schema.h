@@ -68,7 +68,7 @@ struct ShapeField {
 };
 
 struct DimensionField {
-  static constexpr uint32_t kValue = 1, kName = 2;
+  static constexpr uint32_t kValue = 1, kName = 2, kDenotation = 3;
 };
 
 struct TensorField {

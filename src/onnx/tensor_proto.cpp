@@ -92,7 +92,7 @@ int64_t parse_byte_count(const TensorHeader& header, std::string_view key, std::
 
 Tensor from_external_data(const TensorHeader& header, ExternalData* external) {
   if (external == nullptr)
-    fail(header, "has external data, so the model must be read from its file", Kind::ExternalData);
+    fail(header, "has external data, so it must be read from its file", Kind::ExternalData);
   const int64_t size = byte_size(header.dtype, header.count);
   std::string location;
   int64_t offset = 0;

@@ -6,6 +6,7 @@
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/type_proto.h"
+#include "onnx/weights.h"
 #include "onnx/wire.h"
 
 namespace onnxc::onnx {
@@ -176,13 +177,12 @@ void write_model_file(const Model& model, const std::string& path, int64_t most_
 ModelFiles as_files(Model model) {
   ModelFiles source;
   Model outline = model;
-  for (auto& [name, tensor] : outline.graph.initializers) {
-    if (tensor.dtype() == DType::String) continue;
+  change_weights(outline, [&](Tensor& tensor) {
     const auto kept = std::make_shared<const Tensor>(tensor);
     source.files.push_back(
         MappedFile::borrow({kept->bytes(), static_cast<size_t>(kept->byte_size())}, kept));
     tensor = Tensor::of_strings({}, {describe(*kept)});
-  }
+  });
   source.files.push_back(MappedFile::holding(serialize_model(outline)));
   source.model = std::move(model);
   return source;

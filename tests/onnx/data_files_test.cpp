@@ -55,6 +55,63 @@ TEST(ExternalData, FollowsTheLinksOfAModelCache) {
   EXPECT_EQ(first_weights(folder.link("latest", "snapshots/main") + "/m.onnx"), "abcd");
 }
 
+// As huggingface_hub lays it out.
+class HubCache : public testing::Test {
+ protected:
+  HubCache() { folder.write("blobs/.huggingface-shared-blobs", "1\n"); }
+
+  // Returns the file's path in the snapshot of repository `name`.
+  std::string add(const std::string& name, const std::string& file, const std::string& contents,
+                  bool is_shared) {
+    const std::string hash(64, next_digit++);
+    const std::string own = "models--" + name + "/blobs/" + hash;
+    const std::string shared = "blobs/" + hash.substr(0, 2) + "/" + hash;
+    folder.write(is_shared ? shared : own, contents);
+    if (is_shared) folder.link(own, "../../" + shared);
+    return folder.link("models--" + name + "/snapshots/1/onnx/" + file, "../../../blobs/" + hash);
+  }
+
+  static testing::AssertionResult is_refused(const std::string& model) {
+    return refuses([&] { read_model(model); }, Kind::ExternalData, {"leads outside"});
+  }
+
+  const ScratchFolder folder;
+  char next_digit = '0';
+};
+
+TEST_F(HubCache, EitherFileMayBeShared) {
+  for (const int shared : {0, 1, 2, 3}) {
+    const std::string name = "a--" + std::to_string(shared);
+    const std::string model = add(name, "m.onnx", model_of(external("data")), (shared & 1) != 0);
+    const std::string data = add(name, "data", "abcd", (shared & 2) != 0);
+    EXPECT_EQ(first_weights(model), "abcd");
+    folder.link(name + "/data", data);
+    EXPECT_EQ(first_weights(folder.link(name + "/m.onnx", model)), "abcd");
+  }
+}
+
+TEST_F(HubCache, OtherLinksAreRefused) {
+  const std::string theirs = add("a--other", "data", "abcd", true);
+  const std::string no_blob = folder.write("blobs/00/token", "abcd");
+  const std::string elsewhere = folder.write("elsewhere/00/" + std::string(64, '0'), "abcd");
+  const std::string store = folder / ("blobs/00/" + std::string(64, '0'));
+  const std::pair<std::string, bool> links[] = {
+      {theirs, false}, {store, false}, {no_blob, true}, {elsewhere, true}};
+  for (const auto& [target, is_through_own_blob] : links) {
+    const std::string name = std::string("a--") + next_digit;
+    const std::string model = add(name, "m.onnx", model_of(external("data")), true);
+    const std::string blob = folder.link("models--" + name + "/blobs/link", target);
+    folder.link("models--" + name + "/snapshots/1/onnx/data", is_through_own_blob ? blob : target);
+    EXPECT_TRUE(is_refused(model)) << target;
+  }
+}
+
+TEST_F(HubCache, AStoreNeedsItsMarker) {
+  add("a--b", "data", "abcd", true);
+  std::filesystem::remove(folder / "blobs/.huggingface-shared-blobs");
+  EXPECT_TRUE(is_refused(add("a--b", "m.onnx", model_of(external("data")), true)));
+}
+
 TEST(ExternalData, ThousandsOfSmallFilesTakeNoMappings) {
   const ScratchFolder folder;
   std::string graph;

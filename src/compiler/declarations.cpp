@@ -1,5 +1,6 @@
 #include "compiler/declarations.h"
 
+#include <set>
 #include <string_view>
 #include <unordered_map>
 
@@ -17,11 +18,23 @@ void record_axes(const std::vector<onnx::ValueInfo>& declared, std::vector<plan:
   }
 }
 
+void add_constant_names(const onnx::Graph& graph, std::set<std::string>& names) {
+  for (const onnx::NamedTensor& initializer : graph.initializers) names.insert(initializer.name);
+  for (const onnx::Node& node : graph.nodes) {
+    if (node.op_type == "Constant") names.insert(node.outputs.begin(), node.outputs.end());
+    for (const onnx::Attribute& attribute : node.attributes)
+      for (const auto& body : attribute.graphs) add_constant_names(*body, names);
+  }
+}
+
 }  // namespace
 
 void record_declarations(const onnx::Model& model, plan::Plan& plan) {
   record_axes(model.graph.inputs, plan.inputs);
   record_axes(model.graph.outputs, plan.outputs);
+  std::set<std::string> constants;
+  add_constant_names(model.graph, constants);
+  plan.constant_names.assign(constants.begin(), constants.end());
   plan.about = {.producer = model.producer,
                 .domain = model.domain,
                 .version = model.version,

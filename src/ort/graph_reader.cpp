@@ -92,10 +92,35 @@ onnx::Attribute read_attribute(Api api, const OrtOpAttr* source) {
   return attribute;
 }
 
+// Whether numbers of the node, or the columns of an output, come one for each of these strings.
+bool is_counted(const onnx::Attribute& list, const onnx::Node& node,
+                const std::vector<onnx::ValueInfo>& outputs) {
+  const size_t count = list.strings.size();
+  const auto as_many = [&](const onnx::Attribute& other) {
+    return other.ints.size() == count || other.floats.size() == count ||
+           (other.tensors.size() == 1 && std::cmp_equal(other.tensors.front().size(), count));
+  };
+  const auto as_wide = [&](const onnx::ValueInfo& output) {
+    const auto& shape = output.type.shape;
+    return shape && !shape->empty() && shape->back().value == static_cast<int64_t>(count);
+  };
+  return std::any_of(node.attributes.begin(), node.attributes.end(), as_many) ||
+         std::any_of(outputs.begin(), outputs.end(), as_wide);
+}
+
+void doubt_string_lists(onnx::Node& node, const std::vector<onnx::ValueInfo>& outputs) {
+  for (onnx::Attribute& list : node.attributes) {
+    // Activations are words that the definition checks.
+    if (list.strings.size() > 1 && list.name != "activations" && !is_counted(list, node, outputs))
+      list.type = Type::Undefined;
+  }
+}
+
 // Builds one graph, within those that `outer` builds.
 class GraphReader {
  public:
-  GraphReader(Api api, const GraphReader* outer) : api_(api), outer_(outer) {}
+  GraphReader(Api api, const ReadingRules& rules, const GraphReader* outer = nullptr)
+      : api_(api), rules_(rules), outer_(outer) {}
 
   onnx::Graph read(const OrtGraph* source) && {
     const bool is_body = outer_ != nullptr;
@@ -134,6 +159,7 @@ class GraphReader {
     // Their order is that of a hash table, and must not change the key in the compile cache.
     std::sort(node.attributes.begin(), node.attributes.end(),
               [](const auto& a, const auto& b) { return a.name < b.name; });
+    if (rules_.doubts_string_lists) doubt_string_lists(node, outputs_of(api_, source));
     add_bodies(source, node);
     return node;
   }
@@ -149,7 +175,7 @@ class GraphReader {
       if (name == names.end()) continue;
       attribute.type = Type::Graph;
       attribute.graphs = {std::make_shared<const onnx::Graph>(
-          GraphReader(api_, this).read(bodies[name - names.begin()]))};
+          GraphReader(api_, rules_, this).read(bodies[name - names.begin()]))};
     }
   }
 
@@ -165,13 +191,27 @@ class GraphReader {
     }
   }
 
+  std::optional<Tensor> load(const OrtValueInfo* info) const {
+    const OrtValue* value = nullptr;
+    OrtStatus* failure = api_->ValueInfo_GetInitializerValue(info, &value);
+    if (failure != nullptr && api_.get<bool>(api_->ValueInfo_IsFromOuterScope, info)) {
+      api_->ReleaseStatus(failure);
+      rules_.on_unloadable(name_of(api_, info));
+      return Tensor();
+    }
+    api_.check(failure);
+    return value == nullptr ? std::nullopt : std::optional(read_tensor(api_, value));
+  }
+
   void add_initializer(const OrtValueInfo* info) {
-    const auto* value = api_.get<const OrtValue*>(api_->ValueInfo_GetInitializerValue, info);
-    if (value == nullptr || !initialized_.insert(name_of(api_, info)).second) return;
-    graph_.initializers.push_back({name_of(api_, info), read_tensor(api_, value)});
+    const std::string name = name_of(api_, info);
+    std::optional<Tensor> tensor = rules_.substitute ? rules_.substitute(name) : std::nullopt;
+    if (!tensor) tensor = load(info);
+    if (tensor && initialized_.insert(name).second) graph_.initializers.push_back({name, *tensor});
   }
 
   Api api_;
+  const ReadingRules& rules_;
   const GraphReader* outer_;
   onnx::Graph graph_;
   std::unordered_set<std::string> initialized_;
@@ -179,9 +219,9 @@ class GraphReader {
 
 }  // namespace
 
-onnx::Model read_graph(Api api, const OrtGraph* graph) {
+onnx::Model read_graph(Api api, const OrtGraph* graph, const ReadingRules& rules) {
   onnx::Model model = {.ir_version = api.get<int64_t>(api->Graph_GetOnnxIRVersion, graph),
-                       .graph = GraphReader(api, nullptr).read(graph)};
+                       .graph = GraphReader(api, rules).read(graph)};
   std::vector<const char*> domains(api.get<size_t>(api->Graph_GetNumOperatorSets, graph));
   std::vector<int64_t> versions(domains.size());
   api.check(api->Graph_GetOperatorSets(graph, domains.data(), versions.data(), domains.size()));
@@ -192,7 +232,9 @@ onnx::Model read_graph(Api api, const OrtGraph* graph) {
   return model;
 }
 
-onnx::Node read_node(Api api, const OrtNode* node) { return GraphReader(api, nullptr).read(node); }
+onnx::Node read_node(Api api, const OrtNode* node, const ReadingRules& rules) {
+  return GraphReader(api, rules).read(node);
+}
 
 std::vector<const OrtNode*> nodes_of(Api api, const OrtGraph* graph) {
   return api.list<OrtNode>(api->Graph_GetNumNodes, api->Graph_GetNodes, graph);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "ops/define.h"
 #include "ops/node_order.h"
@@ -24,8 +25,12 @@ bool is_unsupported(Kind kind) {
 
 class Partitioner {
  public:
-  explicit Partitioner(const onnx::Model& model)
-      : model_(model), nodes_(model.graph.nodes), catalog_(model), reasons_(nodes_.size()) {
+  Partitioner(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback)
+      : model_(model),
+        nodes_(model.graph.nodes),
+        catalog_(model),
+        cpu_fallback_(cpu_fallback),
+        reasons_(std::move(reasons)) {
     for (const auto& [name, type] : model.graph.value_info) types_[name] = &type;
     for (const auto& [name, tensor] : model.graph.initializers) constants_[name] = &tensor;
     for (const onnx::ValueInfo& output : model.graph.outputs) results_.insert(output.name);
@@ -35,7 +40,7 @@ class Partitioner {
       std::erase(reads, "");
       for (const std::string_view name : reads) readers_[name].push_back(node);
       for (const std::string& name : nodes_[node].outputs) writers_[name] = node;
-      reasons_[node] = why_unknown(nodes_[node], catalog_);
+      if (is_taken(node)) reasons_[node] = why_unknown(nodes_[node], catalog_);
     }
   }
 
@@ -44,7 +49,8 @@ class Partitioner {
     while (true) {
       leave_quantised_groups();
       assign_levels();
-      if (leave_containers_at_borders()) continue;
+      if (leave_containers_at_borders() || (cpu_fallback_ && leave_glances_at_sequences()))
+        continue;
       std::vector<Group> groups = group_by_level();
       if (!leave_undefinable(groups)) return {std::move(groups), std::move(reasons_)};
     }
@@ -137,6 +143,21 @@ class Partitioner {
     return changed;
   }
 
+  // These touch one item at most, and a provider can get at a sequence only by copying all of it.
+  bool leave_glances_at_sequences() {
+    bool changed = false;
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      const bool glances = is(node, "SequenceAt") || is(node, "SequenceErase") ||
+                           is(node, "SequenceInsert") || is(node, "SequenceLength");
+      if (!glances || !is_taken(node) || reads_[node].empty()) continue;
+      const std::string_view sequence = reads_[node].front();
+      if (const auto writer = writer_of(sequence); writer && is_taken(*writer)) continue;
+      reasons_[node] = fmt::format("a provider would have to copy all of sequence '{}'", sequence);
+      changed = true;
+    }
+    return changed;
+  }
+
   std::vector<Group> group_by_level() const {
     std::map<int, Group> by_level;
     for (size_t node = 0; node < nodes_.size(); ++node)
@@ -188,6 +209,7 @@ class Partitioner {
   const onnx::Model& model_;
   const std::vector<onnx::Node>& nodes_;
   Catalog catalog_;
+  bool cpu_fallback_;
   std::vector<std::string> reasons_;
   std::vector<int> levels_;
   std::vector<std::vector<std::string_view>> reads_;
@@ -200,7 +222,9 @@ class Partitioner {
 
 }  // namespace
 
-Partition partition(const onnx::Model& model) { return Partitioner(model).run(); }
+Partition partition(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback) {
+  return Partitioner(model, std::move(reasons), cpu_fallback).run();
+}
 
 std::string why_unknown(const onnx::Node& node, const Catalog& catalog) {
   const std::string_view domain = domain_name(node.domain);

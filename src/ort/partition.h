@@ -20,8 +20,9 @@ struct Partition {
   std::vector<std::string> reasons;         // For each node, why it is left out; or empty.
 };
 
-// `model` is as `read_graph` gives it.
-Partition partition(const onnx::Model& model);
+// `model` is as `read_graph` gives it, and `reasons` has those that are known beforehand. With
+// `cpu_fallback`, it also leaves what ONNX Runtime does much sooner.
+Partition partition(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback);
 
 // Why the node's operator, or one in its bodies, is none that onnxc can be given; or empty.
 std::string why_unknown(const onnx::Node& node, const Catalog& catalog);

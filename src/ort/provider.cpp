@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
+#include <algorithm>
 
+#include "driver/ort_entries.h"
 #include "ort/fused_graph.h"
 #include "ort/graph_reader.h"
 #include "ort/partition.h"
@@ -27,10 +28,39 @@ void refuse_own_context(const onnx::Node& node) {
   }
 }
 
+Settings entries_of(Api api, const OrtSessionOptions* session_options) {
+  const std::unique_ptr<OrtKeyValuePairs, void (*)(OrtKeyValuePairs*)> pairs(
+      api.get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, session_options),
+      api->ReleaseKeyValuePairs);
+  const char* const* keys = nullptr;
+  const char* const* values = nullptr;
+  size_t count = 0;
+  api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
+  Settings entries;
+  for (size_t i = 0; i < count; ++i) entries.push_back({keys[i], values[i]});
+  return entries;
+}
+
+// ONNX Runtime lists entries only to a provider, and a failure is a provider's only way to answer.
+// python/onnxc/_foreign_options.py asks.
+void answer_request_for_keys(const Settings& entries) {
+  const std::string request = std::string(kProviderEntryPrefix) + "list_keys";
+  std::string keys = "the keys are";
+  bool is_asked = false;
+  for (const Setting& entry : entries) {
+    is_asked |= entry.name == request;
+    if (entry.name != request) keys += "\nkey " + entry.name;
+  }
+  if (is_asked) throw Error(Kind::BadArgument, keys);
+}
+
 }  // namespace
 
 Provider::Provider(Api api, const OrtSessionOptions* session_options, const OrtLogger* logger)
-    : OrtEp{.ort_version_supported = ORT_API_VERSION}, api_(api), logger_(logger) {
+    : OrtEp{.ort_version_supported = ORT_API_VERSION},
+      api_(api),
+      logger_(logger),
+      given_(api, session_options) {
   read_options(session_options);
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -50,32 +80,14 @@ Provider::Provider(Api api, const OrtSessionOptions* session_options, const OrtL
 }
 
 void Provider::read_options(const OrtSessionOptions* session_options) {
-  const std::unique_ptr<OrtKeyValuePairs, void (*)(OrtKeyValuePairs*)> entries(
-      api_.get<OrtKeyValuePairs*>(api_->GetSessionOptionsConfigEntries, session_options),
-      api_->ReleaseKeyValuePairs);
-  const char* const* keys = nullptr;
-  const char* const* values = nullptr;
-  size_t count = 0;
-  api_->GetKeyValuePairs(entries.get(), &keys, &values, &count);
-
-  const std::string prefix = fmt::format("ep.{}.", lower_case(kProviderName));
-  Settings settings;
-  for (size_t i = 0; i < count; ++i) {
-    const std::string_view key = keys[i];
-    if (key == "ep.context_enable" && values[i] == std::string_view("1")) {
-      throw Error({.kind = Kind::BadArgument,
-                   .message = "onnxc writes no EPContext nodes: they put native code in a model",
-                   .advice = "Its compile cache makes the next session start as quickly."});
-    }
-    if (!key.starts_with(prefix) || *values[i] == '\0') continue;
-    const Setting setting = {std::string(key.substr(prefix.size())), values[i]};
-    if (setting.is("explain")) {
-      explain_ = setting.flag();
-    } else {
-      settings.push_back(setting);
-    }
-  }
-  options_ = parse_options(settings);
+  const Settings all = entries_of(api_, session_options);
+  answer_request_for_keys(all);
+  const OrtEntries entries = read_ort_entries(all, ModelLoader::OnnxRuntime);
+  for (const std::string& warning : entries.warnings) log(ORT_LOGGING_LEVEL_WARNING, warning);
+  explain_ = entries.explain;
+  cpu_fallback_ = entries.cpu_fallback;
+  options_ = parse_options(entries.settings);
+  streams_ = std::make_shared<RandomStreams>(options_.run.seed);
   const DefineOptions& define = options_.compile.define;
   if (!define.shapes.empty() || !define.dims.empty() || !define.kept_inputs.empty()) {
     throw Error(
@@ -85,21 +97,34 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
   }
 }
 
+// Not asked sooner, since the probe's session makes a provider of its own.
+bool Provider::sees_given_initializers() {
+  if (!sees_given_) sees_given_ = given_.among({}).has_value();
+  return *sees_given_;
+}
+
+// A provider before this one may have kept a node as it is. A claim on that would be dropped whole.
+std::string Provider::why_not_free(const OrtNode* node) const {
+  const char* holder = api_.get<const char*>(api_->Node_GetEpName, node);
+  if (holder == nullptr || *holder == '\0' || holder == std::string_view(kProviderName)) return {};
+  return fmt::format("{} has it already", holder);
+}
+
 // ONNX Runtime answers a failure here by running the model without the provider. So the provider
-// claims every node instead, and fails when it is asked to compile them.
+// claims a node instead, and fails when it is asked to compile that.
 void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
   const std::vector<const OrtNode*> nodes = nodes_of(api_, graph);
-  if (nodes.empty()) return;
+  const auto first_free = std::find_if(
+      nodes.begin(), nodes.end(), [&](const OrtNode* node) { return why_not_free(node).empty(); });
+  if (first_free == nodes.end()) return;
   std::vector<std::vector<size_t>> groups;
+  OrtNodeFusionOptions fusion = {.ort_version_supported = ORT_API_VERSION};
   try {
-    groups = choose_groups(graph);
+    groups = choose_groups(graph, fusion);
   } catch (...) {
     refusal_ = std::current_exception();
-    groups.emplace_back(nodes.size());
-    std::iota(groups.front().begin(), groups.front().end(), 0);
+    groups = {{static_cast<size_t>(first_free - nodes.begin())}};
   }
-  const OrtNodeFusionOptions fusion = {.ort_version_supported = ORT_API_VERSION,
-                                       .drop_constant_initializers = true};
   for (const std::vector<size_t>& group : groups) {
     std::vector<const OrtNode*> members;
     for (const size_t node : group) members.push_back(nodes[node]);
@@ -108,18 +133,35 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
   }
 }
 
-std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph) {
-  const onnx::Model model = read_graph(api_, graph);
+std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
+                                                         OrtNodeFusionOptions& fusion) {
+  std::set<std::string> unloadable;
+  onnx::Model model =
+      read_graph(api_, graph,
+                 {.on_unloadable = [&](const std::string& name) { unloadable.insert(name); },
+                  .doubts_string_lists = cpu_fallback_});
+  std::erase_if(model.graph.initializers,
+                [&](const onnx::NamedTensor& each) { return unloadable.contains(each.name); });
+  // Constants that are not dropped come as inputs of each run, loaded, and with given ones in
+  // place.
+  fusion.drop_constant_initializers = unloadable.empty() && sees_given_initializers();
+
   // A body comes before its parent, and must stay whole if the parent is to be claimed.
   const auto* parent = api_.get<const OrtNode*>(api_->Graph_GetParentNode, graph);
   in_body_ = parent != nullptr;
   if (!in_body_) {
     for (const onnx::ValueInfo& input : inputs_of(api_, graph)) checked_inputs_.insert(input.name);
   }
-  if (in_body_ && why_unknown(read_node(api_, parent), Catalog(model)).empty()) return {};
+  const ReadingRules without_weights = {.substitute = [](const std::string&) { return Tensor(); },
+                                        .doubts_string_lists = cpu_fallback_};
+  if (in_body_ && why_not_free(parent).empty() &&
+      why_unknown(read_node(api_, parent, without_weights), Catalog(model)).empty())
+    return {};
 
   for (const onnx::Node& node : model.graph.nodes) refuse_own_context(node);
-  Partition chosen = partition(model);
+  std::vector<std::string> reasons;
+  for (const OrtNode* node : nodes_of(api_, graph)) reasons.push_back(why_not_free(node));
+  Partition chosen = partition(model, std::move(reasons), cpu_fallback_);
   for (size_t i = 0; i < chosen.reasons.size(); ++i) {
     if (chosen.reasons[i].empty()) continue;
     const SourceNode node = source_of(model.graph.nodes[i], {});
@@ -130,15 +172,37 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph) 
   return std::move(chosen.groups);
 }
 
-// ONNX Runtime checks the sizes of the model's own inputs. Those of all else may be stale hints.
-onnx::Model Provider::model_of(const OrtGraph* graph, const OrtNode* fused_node) const {
-  onnx::Model model = read_graph(api_, graph);
+onnx::Model Provider::read_with_given(const OrtGraph* graph) {
+  if (!sees_given_initializers()) return read_graph(api_, graph, {});
+  std::set<std::string> names;
+  onnx::Model own = read_graph(api_, graph, {.substitute = [&](const std::string& name) {
+                                 names.insert(name);
+                                 return std::nullopt;
+                               }});
+  const auto given = given_.among({names.begin(), names.end()});
+  if (!given) throw Error(Kind::OutsideLibrary, "the options' initializers cannot be read");
+  if (given->empty()) return own;
+  return read_graph(api_, graph, {.substitute = [&](const std::string& name) {
+                      return given->contains(name) ? std::optional(given->at(name)) : std::nullopt;
+                    }});
+}
+
+// ONNX Runtime checks the shapes of the model's own inputs, but not of scalars, nor of the items of
+// containers. All other shapes may be stale hints.
+bool Provider::is_checked(const onnx::ValueInfo& input) const {
+  const auto& [name, type] = input;
+  return !type.shape ||
+         (checked_inputs_.contains(name) && type.containers.empty() && !type.shape->empty());
+}
+
+onnx::Model Provider::model_of(const OrtGraph* graph, const OrtNode* fused_node) {
+  onnx::Model model = read_with_given(graph);
   model.graph.value_info.clear();
   model.graph.inputs = inputs_of(api_, fused_node);
   model.graph.outputs = outputs_of(api_, fused_node);
-  for (auto& [name, type] : model.graph.inputs) {
-    if (!type.shape || (type.containers.empty() && checked_inputs_.contains(name))) continue;
-    for (onnx::Dimension& dimension : *type.shape) dimension.value.reset();
+  for (onnx::ValueInfo& input : model.graph.inputs) {
+    if (!input.type.shape || is_checked(input)) continue;
+    for (onnx::Dimension& dimension : *input.type.shape) dimension.value.reset();
   }
   return model;
 }
@@ -148,9 +212,16 @@ void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_
   if (refusal_) std::rethrow_exception(refusal_);
   const auto warn = [this](std::string_view text) { log(ORT_LOGGING_LEVEL_WARNING, text); };
   std::vector<std::unique_ptr<FusedGraph>> compiled;
-  for (size_t i = 0; i < graphs.size(); ++i)
-    compiled.push_back(std::make_unique<FusedGraph>(api_, model_of(graphs[i], fused_nodes[i]),
-                                                    options_, in_body_, warn));
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    onnx::Model model = model_of(graphs[i], fused_nodes[i]);
+    const auto& inputs = model.graph.inputs;
+    const FusedGraph::Place place = {
+        .in_body = in_body_,
+        .streams = streams_,
+        .ranks_are_checked = std::all_of(inputs.begin(), inputs.end(),
+                                         [&](const auto& input) { return is_checked(input); })};
+    compiled.push_back(std::make_unique<FusedGraph>(api_, std::move(model), options_, place, warn));
+  }
   for (size_t i = 0; i < graphs.size(); ++i) results[i] = compiled[i].release();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -9,7 +10,9 @@
 
 #include "driver/options.h"
 #include "onnx/model.h"
+#include "ort/given_initializers.h"
 #include "ort/ort_api.h"
+#include "support/random_streams.h"
 
 namespace onnxc::ort {
 
@@ -21,9 +24,14 @@ class Provider : public OrtEp {
 
  private:
   void read_options(const OrtSessionOptions* session_options);
+  bool sees_given_initializers();
+  std::string why_not_free(const OrtNode* node) const;
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
-  std::vector<std::vector<size_t>> choose_groups(const OrtGraph* graph);
-  onnx::Model model_of(const OrtGraph* graph, const OrtNode* fused_node) const;
+  std::vector<std::vector<size_t>> choose_groups(const OrtGraph* graph,
+                                                 OrtNodeFusionOptions& fusion);
+  onnx::Model read_with_given(const OrtGraph* graph);
+  onnx::Model model_of(const OrtGraph* graph, const OrtNode* fused_node);
+  bool is_checked(const onnx::ValueInfo& input) const;
   void compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes,
                OrtNodeComputeInfo** results);
   void log(OrtLoggingLevel level, std::string_view text);
@@ -31,7 +39,11 @@ class Provider : public OrtEp {
   Api api_;
   const OrtLogger* logger_;
   Options options_;
+  std::shared_ptr<RandomStreams> streams_;
   bool explain_ = false;
+  bool cpu_fallback_ = true;
+  GivenInitializers given_;
+  std::optional<bool> sees_given_;
   std::set<std::string, std::less<>> logged_;  // A graph may be offered more than once.
   std::exception_ptr refusal_;
   std::set<std::string> checked_inputs_;

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def options(*, level="ORT_DISABLE_ALL", **entries):
 
 def split_of(model, level="ORT_DISABLE_ALL", **feeds):
     """Checks the outputs. Returns the operators of each fused graph, and those left to the CPU."""
+    model = copy(model)
     model.opset_import.append(helper.make_opsetid("test.custom", 1))
     session = onnxc.ort.session(model, options(level=level))
     reference = onnxruntime.InferenceSession(model.SerializeToString(), options())
@@ -117,6 +119,89 @@ def test_control_flow(condition):
     assert (fused, left) == ([["Mul"], ["Sin"], ["Sub"]], ["If", "Twice"])
 
 
+@pytest.mark.parametrize("last", ["Cos", "test.custom.Twice"])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_branch_reads_external_data(is_nested, last, tmp_path):
+    branch = """If(c) <then_branch = yes () => (float[n, 37] {0}p) {{ {1} }},
+        else_branch = no () => (float[n, 37] {0}q) {{ {0}q = Neg(x) }}>"""
+    work = branch.format("a", f"m = MatMul(x, w)  ap = {last}(m)")
+    work = branch.format("b", f"bp = {work}") if is_nested else work
+    model = parse(
+        f"g (float[n, 37] x, bool c) => (float[n, 37] y) {{ y = {work} }}", w=random(37, 37)
+    )
+    model.opset_import.append(helper.make_opsetid("test.custom", 1))
+    model, data = with_external_data(model, "weights.bin")
+    (tmp_path / "weights.bin").write_bytes(data)
+    session = onnxc.ort.session(save(model, tmp_path / "model.onnx"), options())
+    [y], product = session.run(None, {"x": X, "c": np.array(True)}), X @ random(37, 37)
+    np.testing.assert_allclose(y, np.cos(product) if last == "Cos" else 2 * product, 1e-4, 1e-4)
+    parts = session.get_provider_graph_assignment_info()
+    assert any(part.ep_name == onnxc.ort.NAME for part in parts)
+
+
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_it_takes_what_an_earlier_provider_leaves(in_branch):
+    """The CPU provider has no Relu for int16."""
+    work = "a = Abs(x)  b = Relu(a)  {} = Neg(b)"
+    branches = f"""y = If(c) <then_branch = yes () => (int16[3] p) {{ {work.format("p")} }},
+        else_branch = no () => (int16[3] q) {{ q = Abs(x) }}>"""
+    work = branches if in_branch else work.format("y")
+    model, given = parse(f"g (int16[3] x, bool c) => (int16[3] y) {{ {work} }}"), options()
+    [cpu] = [each for each in onnxruntime.get_ep_devices() if each.ep_name.startswith("CPU")]
+    given.add_provider_for_devices([cpu], {})
+    given.add_provider_for_devices(onnxc.ort.devices(), {})
+    feeds = {"x": np.int16([-1, 2, -3]), "c": np.array(True)}
+    assert onnxc.ort.session(model, given).run(None, feeds)[0].tolist() == [-1, -2, -3]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "is_taken"),
+    [
+        ("LabelEncoder", {"keys_strings": ["a", "b"], "values_int64s": [1, 2]}, True),
+        ("LabelEncoder", {"keys_strings": ["a\0c", "b"], "values_int64s": [1, 2]}, False),
+        ("LabelEncoder", {"keys_strings": ["a\0c", "b"], "values_strings": ["x", "y\0z"]}, False),
+        ("OneHotEncoder", {"cats_strings": ["a", "b"]}, True),
+        ("OneHotEncoder", {"cats_strings": ["a\0c", "b"]}, False),
+    ],
+)
+def test_a_string_may_hold_a_zero(op_type, attributes, is_taken):
+    texts = np.array(["a\0c", "a", "b", "c"], object)
+    model = parse("g (string[4] x) => (y) { y = Identity(x) }")
+    model.graph.node[0].CopyFrom(
+        helper.make_node(op_type, ["x"], ["y"], domain="ai.onnx.ml", **attributes)
+    )
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+    assert split_of(model, x=texts) == (([[op_type]], []) if is_taken else ([], [op_type]))
+
+
+def test_ranks_that_onnx_runtime_does_not_check():
+    model = parse("g (float s, float[37] x) => (y) { a = Mul(s, w)  y = Add(a, x) }", w=random(37))
+    for scalar in (np.array(2, np.float32), X, random(2, 1, 1)):
+        assert split_of(model, s=scalar, x=X[0]) == ([["Add", "Mul"]], [])
+    model = parse("g (seq(float[n]) items) => (y) { y = ConcatFromSequence<axis = 0>(items) }")
+    assert split_of(model, items=[X, X]) == ([["ConcatFromSequence"]], [])
+    model = parse("""g (x) => (y) <float[n] a, float[n] b> {
+        a = Sin(x)  b = test.custom.Twice(a)  y = Abs(b) }""")
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, None))
+    assert split_of(model, x=X) == ([["Abs"], ["Sin"]], ["Twice"])
+
+
+def test_a_sequence_is_not_copied_for_one_item():
+    model = parse("""g (seq(float[n, 37]) items, int64 i) => (int64 count, float[n, 37] y) {
+        count = SequenceLength(items)  item = SequenceAt(items, i)  y = Sin(item) }""")
+    feeds = {"items": [X, 2 * X], "i": np.array(1)}
+    assert split_of(model, **feeds) == ([["Sin"]], ["SequenceAt", "SequenceLength"])
+    assert onnxc.ort.session(model, cpu_fallback=False).run(None, feeds)[0] == 2
+
+
+def test_fused_graphs_draw_different_numbers():
+    model = parse("""g (float[n, 37] x) => (float[n, 37] a, float[n, 37] c) {
+        a = RandomUniformLike(x)  b = test.custom.Twice(a)  c = RandomUniformLike(b) }""")
+    model.opset_import.append(helper.make_opsetid("test.custom", 1))
+    first, second = onnxc.ort.session(model, options(), seed=1).run(None, {"x": X})
+    assert (first != second).all()
+
+
 def test_a_faulty_branch_fails_only_when_it_runs():
     model = parse(
         """faulty (float[3] x, bool c) => (float[n] y) {
@@ -125,6 +210,7 @@ def test_a_faulty_branch_fails_only_when_it_runs():
         far=np.int64([7]),
     )
     split_of(model, x=random(3), c=np.array(True))
+    model.opset_import.append(helper.make_opsetid("test.custom", 1))
     with pytest.raises(InvalidArgument, match="index-out-of-range"):
         onnxc.ort.session(model, options()).run(None, {"x": random(3), "c": np.array(False)})
 

@@ -75,6 +75,8 @@ endif()
 if(ONNXC_PROVIDER)
   add_library(custom_operator MODULE interfaces/custom_operator.cpp)
   target_link_libraries(custom_operator PRIVATE onnxc_ort_headers)
+  file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/ort_headers.txt
+    CONTENT $<TARGET_PROPERTY:onnxc_ort_headers,INTERFACE_INCLUDE_DIRECTORIES>)
 endif()
 
 # The tests build these as users do. They are listed here for clang-tidy.

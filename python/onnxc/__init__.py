@@ -23,6 +23,7 @@ from onnxc._environment import (
     replace_onnxruntime,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from onnxc._inference_session import InferenceSession
 from onnxc._installation import prefix
@@ -68,6 +69,7 @@ __all__ = [
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 

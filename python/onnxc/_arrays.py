@@ -1,7 +1,6 @@
 """Brings tensors that are not dense arrays of NumPy's own types into ONNX's form, and back."""
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,23 @@ Stored = tuple[str, tuple[int, ...], Array | list[str | bytes]]
 
 def from_dlpack(tensor: Any) -> Array:
     """Shares the memory of a tensor, or of a capsule."""
-    if not hasattr(tensor, "__dlpack__"):
-        capsule = tensor
-        tensor = SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (1, 0))
     try:
-        return np.from_dlpack(tensor)
-    except (BufferError, RuntimeError) as numpys_refusal:  # NumPy lacks bfloat16 and float8.
-        try:
-            raw, name = _core.view_dlpack(tensor)
-        except TypeError:
-            raise numpys_refusal from None
-        return raw.view(BY_NAME[name].dtype)
+        raw, name = _core.view_dlpack(tensor)
+    except TypeError:
+        if not hasattr(tensor, "__dlpack__"):
+            raise
+        return np.from_dlpack(tensor)  # It takes pinned memory too, or else says what is wrong.
+    return raw.view(BY_NAME[name].dtype)
+
+
+def to_dlpack(array: Array, **options: Any) -> Any:
+    element = element_type(array.dtype)
+    if element.scalar.__module__ == "numpy":
+        return array.__dlpack__(**options)
+    raw = array.view(f"u{array.itemsize}")
+    if options.pop("copy", None):
+        raw = raw.copy()
+    return _core.share_by_dlpack(raw, element.name).__dlpack__(**options)
 
 
 def from_python(value: Any, wanted: ElementType) -> Array:

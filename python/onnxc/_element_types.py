@@ -52,6 +52,7 @@ ELEMENT_TYPES = [
     ElementType(28, "f6e3m2", "float6e3m2", ml_dtypes.float6_e3m2fn, 6),
 ]
 BY_NAME = {each.name: each for each in ELEMENT_TYPES}
+BY_ONNX_NAME = {each.onnx_name: each for each in ELEMENT_TYPES}
 _BY_NUMBER = {each.number: each for each in ELEMENT_TYPES}
 _BY_DTYPE = {each.dtype: each for each in ELEMENT_TYPES}
 

@@ -3,10 +3,26 @@
 import sys
 from types import ModuleType
 
+from onnxc import _core
 from onnxc._session_options import CPU_PROVIDER
 
 ONNXRUNTIME_VERSION = "1.32.0"
 """The release whose interface onnxc follows."""
+
+
+class Process:
+    """What the functions here have done to it."""
+
+    seed: int | None = None
+    replaced: ModuleType | None = None  # ONNX Runtime itself, whose objects may still be about.
+
+
+def set_seed(seed: int) -> None:
+    """Seeds the random operators that have no seed of their own, in sessions made from now on."""
+    _core.set_seed(seed)
+    Process.seed = seed
+    if provider := sys.modules.get("onnxc.ort"):
+        provider.pass_on_seed()
 
 
 def get_device() -> str:
@@ -50,6 +66,8 @@ def replace_onnxruntime() -> None:
     own = sys.modules["onnxc"]
     stand_in = ModuleType("onnxruntime")
     vars(stand_in).update(vars(own), __version__=ONNXRUNTIME_VERSION)  # Packages compare it.
+    if hasattr(real := sys.modules.get("onnxruntime"), "get_build_info"):
+        Process.replaced = real
     for name in [name for name in sys.modules if name.startswith("onnxruntime.")]:
         del sys.modules[name]
     sys.modules["onnxruntime"] = stand_in

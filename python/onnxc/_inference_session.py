@@ -7,40 +7,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from onnxc import _core
+from onnxc import _core, _foreign_options
 from onnxc._description import ModelMetadata, Port
 from onnxc._io_binding import IOBinding
+from onnxc._opening import Provider, open_model_file, open_program, own_provider_options
 from onnxc._ort_value import OrtValue, content_of
-from onnxc._program import ModelSource, read_model
-from onnxc._session_options import (
-    CPU_PROVIDER,
-    ONNXC_PROVIDER,
-    SessionOptions,
-    settings_of,
-    stop_flag_of,
-)
-from onnxc._variants import Variants
+from onnxc._program import ModelSource
+from onnxc._session_options import CPU_PROVIDER, RunOptions, SessionOptions
 from onnxc.errors import Error, refusal
 
-Provider = str | tuple[str, Mapping[str, Any]]
+# They choose among ONNX Runtime's providers, rewrites and thread counts.
+_KEYWORDS_WITHOUT_EFFECT = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
 
 
-def own_provider_options(
-    providers: Sequence[Provider] | None, provider_options: Sequence[Mapping[str, Any]] | None
-) -> list[tuple[str, str]]:
-    """Those given for OnnxcExecutionProvider. Warns of providers that cannot be had."""
-    listed = [providers] if isinstance(providers, str) else list(providers or [])
-    if provider_options and len(provider_options) != len(listed):
-        raise refusal("bad-argument", "providers and provider_options differ in length")
-    settings = []
-    for index, provider in enumerate(listed):
-        name, options = (provider, {}) if isinstance(provider, str) else provider
-        if name == ONNXC_PROVIDER:
-            given = {**options, **(provider_options[index] if provider_options else {})}
-            settings += [(key, str(value)) for key, value in given.items()]
-        elif name != CPU_PROVIDER:
-            warnings.warn(f"provider {name!r} is not available: onnxc uses the CPU", stacklevel=3)
-    return settings
+def _stop_of(options: Any) -> Any:
+    """From a RunOptions of either module."""
+    if not isinstance(options, RunOptions):
+        return _foreign_options.stop_of(options)
+    for key in options._unknown_keys:
+        message = f"onnxc does not know config entry {key!r}, and does not follow it"
+        warnings.warn(message, stacklevel=3)
+    return options._stop
 
 
 class InferenceSession:
@@ -52,24 +39,22 @@ class InferenceSession:
         sess_options: Any = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
-        **ignored: Any,
+        **keywords: Any,
     ) -> None:
         is_path = isinstance(path_or_bytes, str | os.PathLike)
         self._model_path = os.fspath(path_or_bytes) if is_path else None  # type: ignore[arg-type]
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._sess_options = sess_options or SessionOptions()
-        for option in ("enable_profiling", "optimized_model_filepath"):
-            if getattr(self._sess_options, option):
-                warnings.warn(f"onnxc writes no file for {option}", stacklevel=2)
+        for name in sorted(keywords.keys() - _KEYWORDS_WITHOUT_EFFECT):
+            warnings.warn(
+                f"a session has no keyword {name!r}, and does not follow it", stacklevel=2
+            )
 
-        own = own_provider_options(providers, provider_options)
-        if self._model_path is not None and self._model_path.lower().endswith(".oxc"):
-            settings = [*settings_of(self._sess_options, []), *own]
-            self._variants = Variants.of_program(self._model_path, settings)
+        path, own = self._model_path, own_provider_options(providers, provider_options)
+        if path is not None and path.lower().endswith(".oxc"):
+            self._variants = open_program(path, self._sess_options, own)
         else:
-            model = read_model(path_or_bytes)
-            settings = [*settings_of(self._sess_options, model.dimension_names()), *own]
-            self._variants = Variants.of_model(model, self._model_path, settings)
+            self._variants = open_model_file(path_or_bytes, path, self._sess_options, own)
 
         self._usual = self._variants.usual
         self._folded = self._variants.folded_inputs
@@ -88,9 +73,8 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Any]:
         session = self._session_for(input_feed) if self._folded else self._usual
-        return session.run(
-            output_names, input_feed, None, run_options and stop_flag_of(run_options)
-        )
+        stop = run_options and _stop_of(run_options)
+        return session.run(output_names, input_feed, None, (), stop)
 
     def run_with_ort_values(
         self,
@@ -128,11 +112,12 @@ class InferenceSession:
             raise refusal("bad-input", "no output is bound")
         inputs, outputs = iobinding._inputs, iobinding._outputs
         overwritten = iobinding._overwritten(self._variants.cache_inputs)
-        memory = {name: array for name, array in outputs.items() if array is not None}
+        reused = iobinding._reusable()
+        memory = {name: array for name, array in outputs.items() if array is not None} | reused
         results = self._session_for(inputs, overwritten).run(
-            list(outputs), inputs, memory, run_options and stop_flag_of(run_options)
+            list(outputs), inputs, memory, reused, run_options and _stop_of(run_options)
         )
-        iobinding._results = dict(zip(outputs, results, strict=True))
+        iobinding._take(dict(zip(outputs, results, strict=True)))
 
     def get_inputs(self) -> list[Port]:
         return [replace(port, shape=list(port.shape)) for port in self._inputs]

@@ -1,6 +1,7 @@
 """ONNX Runtime's IOBinding: inputs and outputs that stay bound from one run to the next."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import pairwise
 from typing import Any
 
@@ -24,8 +25,15 @@ class IOBinding:
     def __init__(self, session: Any) -> None:
         self._input_names: frozenset[str] = session._input_names
         self._output_names: frozenset[str] = session._output_names
+        self._plain_outputs = {
+            port.name
+            for port in session._outputs
+            if port.type.startswith("tensor(")
+            and port.type != "tensor(string)"
+            and not element_type_of(port.dtype).packed_bits
+        }
         self._inputs: dict[str, Any] = {}
-        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to each run.
+        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to the first run.
         self._input_spans: dict[str, Span] = {}
         self._output_spans: dict[str, Span] = {}
         self._results: dict[str, Any] = {}
@@ -78,14 +86,16 @@ class IOBinding:
         self._bind_output(name, content_of(ortvalue))
 
     def get_outputs(self) -> list[OrtValue]:
-        """In the order in which they were bound. One with no memory is empty until a run."""
+        """In the order in which they were bound. One with no memory is empty until a run.
+
+        Later runs write into the same memory, until the output is bound again or changes its shape.
+        """
         return [OrtValue(result) for result in self._results.values()]
 
     get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        results = self._results.values()
-        return [each.copy() if isinstance(each, np.ndarray) else each for each in results]
+        return [copy(each) for each in self._results.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -113,6 +123,27 @@ class IOBinding:
         self._output_spans.pop(name, None)
         if array is not None:
             self._output_spans[name] = span_of(array)
+
+    def _reusable(self) -> dict[str, Array]:
+        """The memory that earlier runs have chosen, as far as a run can write straight into it."""
+        return {
+            name: result
+            for name, result in self._results.items()
+            if self._outputs[name] is None and name in self._plain_outputs and result is not None
+        }
+
+    def _take(self, results: dict[str, Any]) -> None:
+        for name, new in results.items():
+            old = self._results[name]
+            if new is old:
+                continue
+            are_arrays = isinstance(old, np.ndarray) and isinstance(new, np.ndarray)
+            if are_arrays and old.shape == new.shape:
+                old[...] = new
+            elif isinstance(old, list) and isinstance(new, list):
+                old[:] = new
+            else:
+                self._results[name] = new
 
     def _overwritten(self, candidates: Iterable[str]) -> frozenset[str]:
         """Those inputs whose very memory an output is to take. None if any inputs overlap."""

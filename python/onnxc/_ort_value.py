@@ -3,11 +3,13 @@
 import ctypes
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
-from onnxc._arrays import Array, from_dlpack
+from onnxc._arrays import Array, from_dlpack, from_stored, to_dlpack
+from onnxc._element_types import BY_ONNX_NAME
 from onnxc._element_types import element_type as element_type_of
 from onnxc.errors import refusal
 
@@ -73,7 +75,8 @@ class OrtValue:
         return self._onnxc_value
 
     def update_inplace(self, data: Any) -> None:
-        own, other = self.numpy(), np.asarray(data)
+        own = self.numpy()
+        other = np.asarray(content_of(data) if hasattr(data, "is_tensor") else data)
         if (other.dtype, other.size) != (own.dtype, own.size):
             raise refusal(
                 "bad-input",
@@ -118,10 +121,21 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        return to_dlpack(self.numpy(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        return 1, 0  # The CPU.
+
+
+def _array_in(value: Any) -> Any:
+    """ONNX Runtime's `numpy` refuses the types that NumPy lacks, or gives their bits."""
+    element = BY_ONNX_NAME.get(value.data_type().removeprefix("tensor(").removesuffix(")"))
+    if element is None or element.scalar.__module__ == "numpy":
+        return value.numpy()
+    require_cpu(value.device_name())
+    raw = array_at(value.data_ptr(), np.uint8, [value.tensor_size_in_bytes()], "an OrtValue")
+    holder = SimpleNamespace(__array_interface__=raw.__array_interface__, owner=value)
+    return from_stored(element.name, value.shape(), np.asarray(holder))
 
 
 def content_of(value: Any) -> Any:
@@ -129,5 +143,5 @@ def content_of(value: Any) -> Any:
     if isinstance(value, OrtValue):
         return value._onnxc_value
     if hasattr(value, "is_tensor") and hasattr(value, "numpy"):
-        return value.numpy()
+        return _array_in(value)
     raise TypeError(f"an OrtValue is needed, not {type(value).__name__}")

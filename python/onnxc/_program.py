@@ -23,6 +23,9 @@ class RunSettings(TypedDict, total=False):
 
     threads: int | None
     timeout: float | None
+    map: bool
+    seed: int | None
+    flush_denormals: bool
 
 
 class CompileSettings(RunSettings, total=False):
@@ -58,14 +61,18 @@ def as_text(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def read_model(source: ModelSource) -> _core.Model:
+def open_model(source: ModelSource) -> _core.ModelFile:
     if isinstance(source, str | os.PathLike):
-        return _core.Model.read(source)
+        return _core.ModelFile.open(source)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _core.Model.parse(bytes(source))
+        return _core.ModelFile.holding(bytes(source))
     if hasattr(source, "SerializeToString"):
-        return _core.Model.parse(source.SerializeToString())
+        return _core.ModelFile.holding(source.SerializeToString())
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
+
+
+def read_model(source: ModelSource) -> _core.Model:
+    return open_model(source).parse("", {}, {})
 
 
 class Program:
@@ -85,14 +92,14 @@ class Program:
         inputs = dict(zip(self._input_names, by_position, strict=False), **by_name)
         if len(inputs) != len(by_position) + len(by_name):
             self._refuse_arguments(len(by_position), by_name)
-        outputs = self._session.run(None, inputs, None, None)
+        outputs = self._session.run(None, inputs, None, (), None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
     ) -> dict[str, Any]:
         """Returns the outputs by name: all, or those that are listed."""
-        values = self._session.run(outputs, inputs, None, None)
+        values = self._session.run(outputs, inputs, None, (), None)
         return dict(zip(outputs or self._output_names, values, strict=True))
 
     def save(self, path: FilePath, *, tag: str | None = None) -> None:
@@ -115,7 +122,7 @@ class Program:
 
 def compile(model: ModelSource, **options: Unpack[CompileSettings]) -> Program:
     """Compiles a model for this CPU, or finds it in the compile cache."""
-    return Program(read_model(model).compile(as_text(options), ()))
+    return Program(read_model(model).compile(as_text(options), (), None, None))
 
 
 def compile_to_file(model: ModelSource, path: FilePath, **options: Unpack[CompileSettings]) -> None:
@@ -124,5 +131,5 @@ def compile_to_file(model: ModelSource, path: FilePath, **options: Unpack[Compil
 
 
 def load(path: FilePath, **options: Unpack[RunSettings]) -> Program:
-    """Maps a .oxc file. It is native code, as trusted as an extension module."""
+    """Reads a .oxc file. It is native code, as trusted as an extension module."""
     return Program(_core.Session.load(path, as_text(options)))

@@ -1,18 +1,33 @@
-"""ONNX Runtime's option classes. All are accepted; docs/python.md says which have an effect."""
+"""ONNX Runtime's option classes. docs/python.md says what each setting does."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from onnxc import _core
-from onnxc.errors import refusal
+from onnxc._arrays import Array
+from onnxc._ort_value import OrtValue, content_of
+from onnxc.errors import Error, refusal
 
 CPU_PROVIDER = "CPUExecutionProvider"
 ONNXC_PROVIDER = "OnnxcExecutionProvider"
-_OWN_ENTRY = "onnxc."
-_OPTION_NAMES = _core.option_names()
+USE_THE_PROVIDER = "Use onnxc.ort.session, which leaves that to it and compiles the rest."
+# Those of onnxruntime_run_options_config_keys.h. They are for arenas, and for other devices.
+_RUN_KEYS_WITHOUT_EFFECT = frozenset(
+    [
+        "disable_synchronize_execution_providers",
+        "gpu_graph_id",
+        "memory.enable_memory_arena_shrinkage",
+        "qnn.htp_perf_mode",
+        "qnn.htp_perf_mode_post_run",
+        "qnn.lora_config",
+        "qnn.rpc_control_latency",
+    ]
+)
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -40,6 +55,15 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
+def _same_length(first: Sequence[Any], *others: Sequence[Any]) -> None:
+    if any(len(other) != len(first) for other in others):
+        raise refusal("bad-argument", "the lists of names and of values differ in length")
+
+
+def adapters_refusal() -> Error:
+    return refusal("bad-argument", "only ONNX Runtime can apply a LoRA adapter", USE_THE_PROVIDER)
+
+
 @dataclass(slots=True, eq=False)
 class SessionOptions:
     intra_op_num_threads: int = 0
@@ -60,6 +84,14 @@ class SessionOptions:
     profile_file_prefix: str = "onnxruntime_profile_"
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _dims: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _denoted_dims: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _external_initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _data_files: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _providers: list[tuple[str, Mapping[str, Any]]] = field(
+        default_factory=list, init=False, repr=False
+    )
+    _stop: _core.StopFlag = field(default_factory=_core.StopFlag, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """A key "onnxc.NAME" sets onnxc's option NAME."""
@@ -72,28 +104,59 @@ class SessionOptions:
         self._dims[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """The dimensions stay dynamic."""
+        self._denoted_dims[denotation.lower()] = size
+
+    def add_initializer(self, name: str, value: Any) -> None:
+        """It is read when a session is made. A model that has no such name does without it."""
+        if name in self._initializers:
+            raise refusal("bad-argument", f"initializer {name!r} has been added already")
+        self._initializers[name] = OrtValue(content_of(value)).numpy()
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[Any]) -> None:
+        _same_length(names, values)
+        for name, value in zip(names, values, strict=True):
+            self._external_initializers[name] = OrtValue(content_of(value)).numpy()
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        _same_length(names, buffers, lengths)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            contents = np.frombuffer(buffer, np.uint8)
+            if not 0 <= length <= contents.size:
+                message = f"the buffer for {name!r} has {contents.size} bytes, not {length}"
+                raise refusal("bad-argument", message)
+            self._data_files[os.path.normpath(name)] = contents[:length]
 
     def register_custom_ops_library(self, path: str) -> None:
-        raise refusal(
-            "unsupported-operator",
-            f"only ONNX Runtime can call the custom operators of {path!r}",
-            "Use onnxc.ort.session, which leaves those to it and compiles the rest.",
-        )
+        message = f"only ONNX Runtime can call the custom operators of {path!r}"
+        raise refusal("unsupported-operator", message, USE_THE_PROVIDER)
 
+    def add_provider(self, name: str, options: Mapping[str, Any]) -> None:
+        self._providers.append((name, dict(options)))
 
-def settings_of(options: Any, dimension_names: list[str]) -> Iterator[tuple[str, str]]:
-    """From a SessionOptions of either module."""
-    yield "threads", str(max(options.intra_op_num_threads, 0))
-    if not isinstance(options, SessionOptions):
-        for name in _OPTION_NAMES:  # ONNX Runtime's object cannot list its entries.
-            with suppress(RuntimeError):
-                yield name, options.get_session_config_entry(_OWN_ENTRY + name)
-        return
-    yield from (("dim", f"{k}={size}") for k, size in options._dims.items() if k in dimension_names)
-    for key, value in options._entries.items():
-        if key.startswith(_OWN_ENTRY):
-            yield key.removeprefix(_OWN_ENTRY), value
+    def add_provider_for_devices(self, devices: Sequence[Any], options: Mapping[str, Any]) -> None:
+        for name in {device.ep_name for device in devices}:
+            self.add_provider(name, options)
+
+    def has_providers(self) -> bool:
+        return bool(self._providers)
+
+    def set_provider_selection_policy(self, policy: Any) -> None:
+        """There is only the CPU to choose."""
+
+    def set_provider_selection_policy_delegate(self, delegate: Any) -> None:
+        """As above."""
+
+    def set_ep_context_data_read_func(self, read_func: Any, max_data_size: int) -> None:
+        """It is never called: onnxc refuses a model that has an EPContext node."""
+
+    def clear_ep_context_data_read_func(self) -> None:
+        """As above."""
+
+    def set_load_cancellation_flag(self, value: bool) -> None:
+        """While it is true, sessions that are being made with these options fail."""
+        self._stop.set = bool(value)
 
 
 class RunOptions:
@@ -103,6 +166,7 @@ class RunOptions:
         self.logid = ""
         self.only_execute_path_to_fetches = False
         self._entries: dict[str, str] = {}
+        self._unknown_keys: list[str] = []
         self._stop = _core.StopFlag()
 
     @property
@@ -114,17 +178,13 @@ class RunOptions:
     def terminate(self, value: bool) -> None:
         self._stop.set = bool(value)
 
+    def add_active_adapter(self, adapter: Any) -> None:
+        raise adapters_refusal()
+
     def add_run_config_entry(self, key: str, value: str) -> None:
+        if key not in _RUN_KEYS_WITHOUT_EFFECT and key not in self._entries:
+            self._unknown_keys.append(key)
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
-
-
-def stop_flag_of(options: Any) -> _core.StopFlag:
-    """From a RunOptions of either module. ONNX Runtime's own is read only when the run starts."""
-    if isinstance(options, RunOptions):
-        return options._stop
-    flag = _core.StopFlag()
-    flag.set = options.terminate
-    return flag

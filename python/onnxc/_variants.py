@@ -1,29 +1,20 @@
 """The programs behind one InferenceSession.
 
 Initializers are constants, and inputs are read-only. A run that overrides an initializer, or lets
-a cache be updated in place, needs the model compiled again for that.
+a cache be updated in place, needs the model compiled again for that. Its files may have been
+written into by then. An override cannot do without the model, so that is copied beforehand. A cache
+can, so its model stays mapped, and is used only if it is still the same.
 """
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 from onnxc import _core
 from onnxc._description import Port
-from onnxc.errors import refusal
 
 Settings = list[tuple[str, str]]
 Key = tuple[frozenset[str], frozenset[str]]
-Identity = tuple[int, int, int, int] | None
 MOST_VARIANTS = 4  # Each holds the weights anew.
-
-
-def identity_of(path: Path) -> Identity:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @dataclass
@@ -33,25 +24,26 @@ class Variants:
     folded_inputs: frozenset[str] = frozenset()
     cache_inputs: frozenset[str] = frozenset()
     _model: _core.Model | None = None  # Kept only if another compile may be needed.
+    _fingerprint: str | None = None  # Of a model that may change.
     _settings: Settings = field(default_factory=list)
-    _files: dict[Path, Identity] = field(default_factory=dict)
     _kept: frozenset[str] = frozenset()
     _others: dict[Key, _core.Session] = field(default_factory=dict)
 
     @classmethod
-    def of_program(cls, path: str, settings: Settings) -> Self:
-        return cls(_core.Session.load(path, settings))
-
-    @classmethod
-    def of_model(cls, model: _core.Model, path: str | None, settings: Settings) -> Self:
-        usual = model.compile(settings, ())
+    def of_model(
+        cls, model: _core.Model, is_lasting: bool, settings: Settings, stop: _core.StopFlag
+    ) -> Self:
+        """A model `is_lasting` if nothing can write into the memory that it lies in."""
+        usual = model.compile(settings, (), None, stop)
         taken = {record[0] for record in usual.inputs()}
         ports = [Port.from_record(*r) for r in model.initialized_inputs() if r[0] not in taken]
         folded, caches = frozenset(port.name for port in ports), frozenset(model.cache_inputs())
-        paths = [Path(each).resolve() for each in (path, *model.data_paths()) if each]
-        files = {each: identity_of(each) for each in paths}
-        kept_model = model if folded or caches else None
-        return cls(usual, ports, folded, caches, kept_model, settings, files)
+        made = cls(usual, ports, folded, caches, _settings=settings)
+        if folded:
+            made._model = model if is_lasting else model.set_aside()
+        elif caches:
+            made._model, made._fingerprint = model, None if is_lasting else model.fingerprint()
+        return made
 
     def serving(self, overridden: frozenset[str], overwritten: frozenset[str]) -> _core.Session:
         if not overridden and not overwritten:
@@ -67,11 +59,12 @@ class Variants:
 
     def _compile(self, kept: frozenset[str], overwritten: frozenset[str]) -> _core.Session:
         assert self._model is not None
-        # The files are mapped: removing or replacing one does no harm, but writing into it does.
-        for path, then in self._files.items():
-            now = identity_of(path)
-            if now and then and now[:2] == then[:2] and now != then:
-                message = f"this run needs the model again, and {str(path)!r} has been written to"
-                raise refusal("file-unreadable", message, "Make a new session.")
-        keeping = [("keep_input", name) for name in sorted(kept)]
-        return self._model.compile([*self._settings, *keeping], sorted(overwritten))
+        if self._has_changed(self._model):
+            return self.usual
+        settings = [*self._settings, *(("keep_input", name) for name in sorted(kept))]
+        session = self._model.compile(settings, sorted(overwritten), self.usual, None)
+        return self.usual if self._has_changed(self._model) else session
+
+    def _has_changed(self, model: _core.Model) -> bool:
+        then = self._fingerprint
+        return then is not None and (not then or model.fingerprint() != then)

@@ -1,26 +1,25 @@
 """onnxc as an execution provider inside the stock ONNX Runtime. See docs/provider.md."""
 
 import os
-import threading
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import onnxruntime
 
-from onnxc._installation import prefix
+from onnxc import _core
+from onnxc._environment import Process
+from onnxc._plugin import library_path, registered
 from onnxc._program import ModelSource, as_text
 from onnxc._session_options import ONNXC_PROVIDER
 from onnxc.errors import refusal
 
+__all__ = ["NAME", "devices", "library_path", "session"]
+
 NAME = ONNXC_PROVIDER
+_PREFIX = f"ep.{NAME.lower()}."
 _NO_FALLBACK = "session.disable_cpu_ep_fallback"
-_registering = threading.Lock()
 _written: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
-
-
-def library_path() -> str:
-    """Of the plugin, which ONNX Runtime can load from any language."""
-    return str(prefix() / "lib/libonnxc_ort.so")
 
 
 def devices() -> list[Any]:
@@ -30,14 +29,36 @@ def devices() -> list[Any]:
             "outside-library",
             "the provider needs ONNX Runtime 1.24 or later, and not onnxc in its place",
         )
+    with registered(onnxruntime, keep=True) as offered:
+        return offered
 
-    def registered() -> list[Any]:
-        return [device for device in onnxruntime.get_ep_devices() if device.ep_name == NAME]
 
-    with _registering:
-        if not registered():
-            onnxruntime.register_execution_provider_library(NAME, library_path())
-        return registered()
+def pass_on_seed() -> None:
+    """The provider's sessions are ONNX Runtime's, so `onnxc.set_seed` reaches them through that."""
+    if Process.seed is not None and hasattr(onnxruntime, "get_ep_devices"):
+        onnxruntime.set_seed(Process.seed)
+
+
+pass_on_seed()
+
+
+def seed_of_onnx_runtime(sess_options: Any) -> int:
+    """A number that follows from `onnxruntime.set_seed`, which a plugin cannot read."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.use_per_session_threads = sess_options.use_per_session_threads
+    with suppress(RuntimeError):  # The first session of a process sets the thread's mode for good.
+        key = "session.set_denormal_as_zero"
+        options.add_session_config_entry(key, sess_options.get_session_config_entry(key))
+    made = onnxruntime.InferenceSession(_core.random_model(), options, ["CPUExecutionProvider"])
+    return int(made.run(None, {})[0][0] * 2**53)
+
+
+def has_own_seed(sess_options: Any) -> bool:
+    for key in {"onnxc.seed", f"{_PREFIX}seed"} - _written.get(sess_options, {}).keys():
+        with suppress(RuntimeError):
+            return bool(sess_options.get_session_config_entry(key))
+    return False
 
 
 def write_entries(sess_options: Any, entries: dict[str, str]) -> None:
@@ -63,9 +84,11 @@ def session(
         sess_options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if sess_options.intra_op_num_threads > 0:
         options.setdefault("threads", sess_options.intra_op_num_threads)
+    if options.get("seed") is None and not has_own_seed(sess_options):
+        options["seed"] = seed_of_onnx_runtime(sess_options)
     if not sess_options.has_providers():
         sess_options.add_provider_for_devices(offered, {})
-    entries = {f"ep.{NAME.lower()}.{name}": value for name, value in as_text(options)}
+    entries = {_PREFIX + name: value for name, value in as_text(options)}
     write_entries(sess_options, entries if cpu_fallback else entries | {_NO_FALLBACK: "1"})
 
     if isinstance(model, bytearray | memoryview):

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "api/cancellation.h"
 #include "runtime/ports.h"
 #include "values.h"
 #include "without_gil.h"
@@ -53,30 +52,45 @@ std::vector<size_t> chosen_outputs(const Session& session, nb::handle names) {
 
 class Destinations final : public OutputMemory {
  public:
-  Destinations(const Session& session, nb::handle arrays, std::vector<nb::object>& kept)
-      : ports_(session.plan().outputs), arrays_(ports_.size()), tensors_(ports_.size()) {
+  Destinations(const Session& session, nb::handle arrays, nb::handle if_they_fit,
+               std::vector<nb::object>& kept)
+      : ports_(session.plan().outputs),
+        arrays_(ports_.size()),
+        tensors_(ports_.size()),
+        uses_(ports_.size(), Use::None) {
     for (const auto [name, array] : copy_of(arrays)) {
       const size_t index = session.output_index(to_text(name));
       arrays_[index] = nb::borrow(array);
+      uses_[index] = Use::Required;
       tensors_[index] = to_tensor(array, ports_[index].dtype, kept);
       if (!ports_[index].containers.empty() || ports_[index].dtype == DType::String)
         refuse(index, ports_[index].declared);
     }
+    for (const nb::handle name : if_they_fit)
+      uses_[session.output_index(to_text(name))] = Use::IfItFits;
   }
 
-  const nb::object& array(size_t output) const { return arrays_[output]; }
+  // Not valid unless the output was written into it.
+  nb::object array(size_t output) const {
+    return uses_[output] == Use::Required ? arrays_[output] : nb::object();
+  }
 
   std::byte* for_output(size_t output, DType dtype, std::span<const int64_t> extents) override {
-    if (!arrays_[output].is_valid()) return nullptr;
+    if (uses_[output] == Use::None) return nullptr;
     Tensor& tensor = tensors_[output];
     const Extents& given = tensor.extents();
     if (tensor.dtype() != dtype ||
-        !std::equal(extents.begin(), extents.end(), given.begin(), given.end()))
+        !std::equal(extents.begin(), extents.end(), given.begin(), given.end())) {
+      if (uses_[output] == Use::IfItFits) return nullptr;
       refuse(output, describe(dtype, extents));
+    }
+    uses_[output] = Use::Required;
     return tensor.mutable_bytes();
   }
 
  private:
+  enum class Use : uint8_t { None, IfItFits, Required };
+
   [[noreturn]] void refuse(size_t output, std::string expected) const {
     throw Error({.kind = Kind::BadInput,
                  .message = fmt::format("output '{}' does not fit the memory that is bound to it",
@@ -88,24 +102,21 @@ class Destinations final : public OutputMemory {
   std::span<const plan::Port> ports_;
   std::vector<nb::object> arrays_;
   std::vector<Tensor> tensors_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace
 
 nb::list call(const Session& session, nb::handle names, nb::handle inputs, nb::handle destinations,
-              const std::atomic<bool>* cancelled) {
+              nb::handle if_they_fit, nb::handle stop) {
   std::vector<nb::object> kept;
   const std::vector<std::optional<Datum>> data = read_inputs(session, inputs, kept);
   const std::vector<size_t> chosen = chosen_outputs(session, names);
   std::optional<Destinations> memory;
-  if (!destinations.is_none()) memory.emplace(session, destinations, kept);
+  if (!destinations.is_none()) memory.emplace(session, destinations, if_they_fit, kept);
 
   std::vector<Datum> outputs;
-  without_gil([&] {
-    std::optional<Cancellation> cancellation;
-    if (cancelled != nullptr) cancellation.emplace(*cancelled).check();
-    outputs = session.run(data, memory ? &*memory : nullptr);
-  });
+  without_gil([&] { outputs = session.run(data, memory ? &*memory : nullptr); }, stop);
 
   nb::list results;
   for (const size_t index : chosen) {

@@ -1,43 +1,31 @@
 // onnxc._core: the classes on which the Python package is built. _core.pyi has their types.
 #include <nanobind/stl/string.h>
 
-#include <atomic>
 #include <unordered_map>
 
 #include "api/failure.h"
 #include "api/version.h"
 #include "call.h"
+#include "conversions.h"
+#include "dlpack.h"
 #include "driver/cache_inputs.h"
 #include "driver/driver.h"
+#include "driver/fingerprint.h"
+#include "onnx/outline.h"
+#include "onnx/set_aside.h"
+#include "ort_options.h"
+#include "support/random_streams.h"
 #include "values.h"
 #include "without_gil.h"
 
 namespace onnxc::python {
 namespace {
 
-struct StopFlag {
-  std::atomic<bool> set = false;
+// A model that has not been parsed yet.
+struct ModelFile {
+  std::shared_ptr<const MappedFile> contents;
+  std::string path;  // Empty for one in memory.
 };
-
-template <class Items, class Convert>
-nb::list list_of(const Items& items, const Convert& convert) {
-  nb::list list;
-  for (const auto& item : items) list.append(convert(item));
-  return list;
-}
-
-Settings to_settings(nb::handle pairs) {
-  Settings settings;
-  for (const nb::handle pair : pairs) settings.push_back({to_text(pair[0]), to_text(pair[1])});
-  return settings;
-}
-
-std::string to_path(nb::handle path) {
-  PyObject* encoded = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&encoded)) == 0)
-    throw nb::python_error();
-  return to_text(nb::steal(encoded));
-}
 
 void raise_failure(const std::exception_ptr& thrown, void*) {
   try {
@@ -88,34 +76,62 @@ nb::list initialized_inputs(const onnx::ModelFiles& source) {
   return records;
 }
 
-nb::list dimension_names(const onnx::ModelFiles& source) {
-  nb::list names;
-  for (const onnx::ValueInfo& input : source.model.graph.inputs) {
-    for (const auto& [value, name] : input.type.shape.value_or(std::vector<onnx::Dimension>()))
-      if (!name.empty()) names.append(to_str(name));
+// The arguments of onnxc._outline.Outline.
+nb::tuple outline_record(const ModelFile& file) {
+  const onnx::Outline outline = onnx::read_outline(file.contents->text());
+  const auto axis = [](const onnx::Outline::Axis& each) {
+    return nb::make_tuple(to_str(each.size ? "" : each.name), to_str(each.denotation));
+  };
+  nb::dict inputs;
+  for (const auto& [name, axes] : outline.inputs) inputs[to_str(name)] = list_of(axes, axis);
+  nb::dict external;
+  for (const auto& [name, tensor] : outline.external)
+    external[to_str(name)] = nb::bytes(tensor.data(), tensor.size());
+  nb::list operators;
+  for (const auto& [kind, count] : outline.operators) {
+    const auto opset = outline.opsets.find(kind.first);
+    operators.append(nb::make_tuple(to_str(kind.first), to_str(kind.second),
+                                    opset == outline.opsets.end() ? 1 : opset->second, count));
   }
-  return names;
+  return nb::make_tuple(inputs, list_of(outline.constants, to_str), external, operators);
 }
 
-onnx::ModelFiles read_model(nb::handle path) {
+// Borrows from `array` if it can, which the caller then keeps alive.
+Tensor lasting_tensor(nb::handle array) {
+  std::vector<nb::object> kept;
+  const Tensor tensor = to_tensor(array, DType::F32, kept);
+  return kept.size() == 1 ? tensor : tensor.copy();
+}
+
+onnx::ModelFiles parse(const ModelFile& file, nb::handle folder, const nb::dict& data_files,
+                       const nb::dict& constants) {
+  onnx::Substitutes substitutes = {.data_folder = to_text(folder)};
+  for (const auto [name, array] : constants)
+    substitutes.constants[to_text(name)] = lasting_tensor(array);
+  for (const auto [name, array] : data_files) {
+    const auto bytes = std::make_shared<const Tensor>(lasting_tensor(array));
+    substitutes.data_files[to_text(name)] =
+        MappedFile::borrow({bytes->bytes(), static_cast<size_t>(bytes->byte_size())}, bytes);
+  }
   onnx::ModelFiles source;
-  without_gil([&, name = to_path(path)] { source = onnx::read_model_files(name); });
+  without_gil([&] { source = onnx::parse_model_file(file.contents, file.path, substitutes); });
   return source;
 }
 
-Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle overwritten) {
+// With `earlier`, the new session's random operators go on in the streams of that one's.
+Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle overwritten,
+                 const Session* earlier, nb::handle stop) {
   Options options = parse_options(to_settings(settings));
   for (const nb::handle name : overwritten)
     options.compile.define.overwritten_inputs.push_back(to_text(name));
   std::shared_ptr<const Program> program;
   std::vector<std::string> warnings;
-  without_gil([&] {
-    program = compile_and_load(source, options,
-                               [&](std::string_view text) { warnings.push_back(printable(text)); });
-  });
+  const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };
+  without_gil([&] { program = compile_and_load(source, options, warn); }, stop);
   for (const std::string& warning : warnings)
     if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 2) != 0) throw nb::python_error();
-  return new Session(std::move(program), options.run);
+  return new Session(std::move(program), options.run,
+                     earlier == nullptr ? nullptr : earlier->streams());
 }
 
 nb::tuple about(const Session& session) {
@@ -127,23 +143,47 @@ nb::tuple about(const Session& session) {
                         to_str(description), to_str(graph_description), version, entries);
 }
 
+std::shared_ptr<const MappedFile> borrowed(const nb::bytes& bytes) {
+  return MappedFile::borrow({static_cast<const std::byte*>(bytes.data()), bytes.size()}, nullptr);
+}
+
+void define_model_file(nb::module_& module) {
+  nb::class_<ModelFile>(module, "ModelFile")
+      .def_static("open",
+                  [](nb::handle path) {
+                    ModelFile file = {.path = to_path(path)};
+                    without_gil([&] { file.contents = onnx::open_model(file.path); });
+                    return file;
+                  })
+      .def_static(
+          "holding", [](const nb::bytes& bytes) { return ModelFile{borrowed(bytes)}; },
+          nb::keep_alive<0, 1>())
+      .def("outline", outline_record)
+      .def("parse", parse, nb::keep_alive<0, 1>(), nb::keep_alive<0, 3>(), nb::keep_alive<0, 4>());
+}
+
 void define_model(nb::module_& module) {
   using Source = onnx::ModelFiles;
   nb::class_<Source>(module, "Model")
-      .def_static("read", read_model)
       .def_static(
-          "parse",
-          [](const nb::bytes& bytes) {
-            const std::span contents(static_cast<const std::byte*>(bytes.data()), bytes.size());
-            return onnx::parse_model_file(MappedFile::borrow(contents, nullptr));
-          },
+          "parse", [](const nb::bytes& bytes) { return onnx::parse_model_file(borrowed(bytes)); },
           nb::keep_alive<0, 1>())
       .def("initialized_inputs", initialized_inputs)
-      .def("dimension_names", dimension_names)
-      .def("data_paths", [](const Source& source) { return list_of(source.data_paths, to_str); })
+      .def("set_aside",
+           [](const Source& source) {
+             Source copy;
+             without_gil([&] { copy = onnx::as_files(onnx::set_aside(source.model)); });
+             return copy;
+           })
+      .def("fingerprint",
+           [](const Source& source) {
+             std::string digest;
+             without_gil([&] { digest = fingerprint(source); });
+             return digest;
+           })
       .def("cache_inputs",
            [](const Source& source) { return list_of(cache_inputs(source.model), to_str); })
-      .def("compile", compile)
+      .def("compile", compile, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("compile_to_file", [](const Source& source, nb::handle settings, nb::handle path) {
         without_gil([&, options = parse_options(to_settings(settings)), name = to_path(path)] {
           compile_to_file(source, options, name);
@@ -153,13 +193,18 @@ void define_model(nb::module_& module) {
 
 void define_session(nb::module_& module) {
   nb::class_<Session>(module, "Session")
-      .def_static("load",
-                  [](nb::handle path, nb::handle settings) {
-                    const RunOptions options = parse_run_options(to_settings(settings));
-                    return new Session(load_program(to_path(path), options), options);
-                  })
+      .def_static(
+          "load",
+          [](nb::handle path, nb::handle settings) {
+            const RunOptions options = parse_run_options(to_settings(settings));
+            std::shared_ptr<const Program> program;
+            without_gil([&, name = to_path(path)] { program = load_program(name, options); });
+            return new Session(std::move(program), options);
+          })
       .def("inputs", [](const Session& s) { return list_of(s.plan().inputs, port_record); })
       .def("outputs", [](const Session& s) { return list_of(s.plan().outputs, port_record); })
+      .def("constant_names",
+           [](const Session& s) { return list_of(s.plan().constant_names, to_str); })
       .def("about", about)
       .def("save",
            [](const Session& session, nb::handle path, nb::handle settings) {
@@ -167,14 +212,7 @@ void define_session(nb::module_& module) {
                save(session.program(), name, options.library);
              });
            })
-      .def(
-          "run",
-          [](const Session& session, nb::handle names, nb::handle inputs, nb::handle destinations,
-             const StopFlag* stop) {
-            return call(session, names, inputs, destinations,
-                        stop == nullptr ? nullptr : &stop->set);
-          },
-          nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg().none());
+      .def("run", call, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace
@@ -186,13 +224,21 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
   module.attr("version") = onnxc::version();
-  module.def("option_names", [] { return list_of(onnxc::option_names(), to_str); });
+  module.def("set_seed", onnxc::set_seed);
+  module.def("share_by_dlpack", share_by_dlpack);
   module.def("view_dlpack", view_dlpack);
   nb::class_<StopFlag>(module, "StopFlag")
       .def(nb::init<>())
+      .def("__getstate__", [](const StopFlag& flag) { return nb::make_tuple(flag.set.load()); })
+      .def("__setstate__",
+           [](StopFlag& flag, const nb::tuple& state) {
+             new (&flag) StopFlag{nb::cast<bool>(state[0])};
+           })
       .def_prop_rw(
           "set", [](const StopFlag& flag) { return flag.set.load(); },
           [](StopFlag& flag, bool set) { flag.set = set; });
+  define_ort_options(module);
+  define_model_file(module);
   define_model(module);
   define_session(module);
 }

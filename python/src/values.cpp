@@ -2,7 +2,6 @@
 
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION  // NOLINT(readability-identifier-naming)
 #include <fmt/core.h>
-#include <nanobind/ndarray.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
@@ -106,21 +105,6 @@ nb::object array_of(const Tensor& tensor) {
   return helper("from_stored")("string", shape, strings);
 }
 
-const char* name_of_type(nb::dlpack::dtype type) {
-  using Code = nb::dlpack::dtype_code;
-  constexpr auto kNames = std::to_array<std::pair<Code, const char*>>({
-      {Code::Bfloat, "bf16"},
-      {Code::Float8_E4M3FN, "f8e4m3fn"},
-      {Code::Float8_E4M3FNUZ, "f8e4m3fnuz"},
-      {Code::Float8_E5M2, "f8e5m2"},
-      {Code::Float8_E5M2FNUZ, "f8e5m2fnuz"},
-      {Code::Float8_E8M0FNU, "f8e8m0"},
-  });
-  for (const auto& [code, name] : kNames)
-    if (code == static_cast<Code>(type.code) && type.lanes == 1) return name;
-  throw nb::type_error("ONNX has no such element type");
-}
-
 }  // namespace
 
 void import_numpy() {
@@ -165,21 +149,16 @@ nb::object to_python(const Datum& datum) {
   return std::move(map);
 }
 
-nb::tuple view_dlpack(nb::handle tensor) {
-  using Any = nb::ndarray<nb::ro, nb::device::cpu>;
-  Any view;
-  if (!nb::try_cast(tensor, view, false)) throw nb::type_error("it is no DLPack tensor on the CPU");
-  const char* name = name_of_type(view.dtype());
-  std::vector<npy_intp> strides;
-  for (size_t axis = 0; axis < view.ndim(); ++axis)
-    strides.push_back(view.stride(axis) * static_cast<npy_intp>(view.itemsize()));
+nb::object array_at(void* data, int item_bytes, std::span<const int64_t> extents,
+                    std::span<const int64_t> strides, bool writable, nb::object owner) {
+  int number = NPY_COMPLEX128;
+  for (const auto& [dtype, each] : kNumpyTypes)
+    if (bit_width(dtype) == 8 * item_bytes) number = each;
   const nb::object array =
-      checked(PyArray_New(&PyArray_Type, static_cast<int>(view.ndim()), view.shape_ptr(),
-                          view.itemsize() == 2 ? NPY_UINT16 : NPY_UINT8, strides.data(),
-                          const_cast<void*>(view.data()), 0, 0, nullptr));
-  nb::capsule owner(new Any(view), [](void* held) noexcept { delete static_cast<Any*>(held); });
+      checked(PyArray_New(&PyArray_Type, static_cast<int>(extents.size()), extents.data(), number,
+                          strides.data(), data, 0, writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
-  return nb::make_tuple(array, name);
+  return array;
 }
 
 }  // namespace onnxc::python

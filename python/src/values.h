@@ -2,6 +2,7 @@
 // without copies; all other tensors go through onnxc._arrays.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "program/plan.h"
@@ -19,7 +20,8 @@ Datum to_datum(nb::handle value, const plan::Port& port, std::vector<nb::object>
 // A new array, list or dict, or None. An array shares its memory with nothing else.
 nb::object to_python(const Datum& datum);
 
-// A DLPack tensor of any element type, as an array of raw elements and the name of its type.
-nb::tuple view_dlpack(nb::handle tensor);
+// An array over memory that `owner` keeps alive, of some type of that size. Strides are in bytes.
+nb::object array_at(void* data, int item_bytes, std::span<const int64_t> extents,
+                    std::span<const int64_t> strides, bool writable, nb::object owner);
 
 }  // namespace onnxc::python

@@ -1,19 +1,27 @@
-// Runs long work with the GIL released, in such a way that Ctrl-C still stops it.
+// Runs long work with the GIL released, in such a way that Ctrl-C or a flag still stops it.
 #pragma once
 
 #include <unistd.h>
 
+#include <atomic>
 #include <exception>
+#include <optional>
 
+#include "api/cancellation.h"
 #include "support/interruption.h"
 #include "texts.h"
 
 namespace onnxc::python {
 
-// Python's own handler only notes a signal. Now and then, this lets Python act on it.
+struct StopFlag {
+  std::atomic<bool> set = false;
+};
+
+// Python's own handler only notes a signal. Now and then, this lets Python act on it, and reads
+// the attribute `terminate` of `options`, if there are any.
 class SignalWatch final : public Watch {
  public:
-  SignalWatch() : state_(PyEval_SaveThread()) {}
+  explicit SignalWatch(nb::handle options) : options_(options), state_(PyEval_SaveThread()) {}
 
   // Takes the GIL again, and throws what a signal's handler has raised.
   void finish() {
@@ -25,15 +33,21 @@ class SignalWatch final : public Watch {
   static constexpr double kSecondsBetweenLooks = 0.05;
 
   void look() override {
-    if (!raised_ && !is_off_main_thread_ && coarse_seconds() >= next_look_) {
+    if (!raised_ && !is_done_ && coarse_seconds() >= next_look_) {
       next_look_ = coarse_seconds() + kSecondsBetweenLooks;
-      is_off_main_thread_ = ::gettid() != ::getpid();  // No other runs Python's handlers.
-      if (is_off_main_thread_) return;
+      is_done_ = !options_.is_valid() && ::gettid() != ::getpid();  // No other runs the handlers.
+      if (is_done_) return;
       take_gil();
       raised_ = PyErr_CheckSignals() != 0;
+      if (!raised_ && options_.is_valid()) is_done_ = terminated_ = says_terminate(options_);
       state_ = PyEval_SaveThread();
     }
     if (raised_) throw Interrupted(Kind::Cancelled, "a signal's handler raised an exception");
+    if (terminated_) throw Interrupted(Kind::Cancelled, "the caller cancelled the run");
+  }
+
+  static bool says_terminate(nb::handle options) noexcept {
+    return nb::getattr(options, "terminate", nb::none()).is(Py_True);
   }
 
   // Once Python is shutting down, it ends a daemon thread here by unwinding it, which would abort
@@ -46,17 +60,24 @@ class SignalWatch final : public Watch {
     }
   }
 
+  nb::handle options_;
   PyThreadState* state_;
   double next_look_ = coarse_seconds() + kSecondsBetweenLooks;
-  bool is_off_main_thread_ = false;
+  bool is_done_ = false;  // With looking.
+  bool terminated_ = false;
   bool raised_ = false;
 };
 
+// `stop` is None, a StopFlag, or ONNX Runtime's own RunOptions.
 template <class Work>
-void without_gil(const Work& work) {
+void without_gil(const Work& work, nb::handle stop = nb::none()) {
+  const StopFlag* flag = nullptr;
+  const bool is_polled = !stop.is_none() && !nb::try_cast(stop, flag);
   std::exception_ptr failure;
-  SignalWatch watch;
+  SignalWatch watch(is_polled ? stop : nb::handle());
   try {
+    std::optional<Cancellation> cancellation;
+    if (flag != nullptr) cancellation.emplace(flag->set).check();
     work();
   } catch (...) {
     failure = std::current_exception();

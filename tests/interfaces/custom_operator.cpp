@@ -1,4 +1,5 @@
-// A library of custom operators for ONNX Runtime: test.custom's Twice doubles a tensor of floats.
+// A library of custom operators for ONNX Runtime: test.custom's Twice doubles a tensor of floats,
+// and so does its version of com.microsoft's QuickGelu.
 #include <onnxruntime_c_api.h>
 
 namespace {
@@ -47,14 +48,26 @@ OrtCustomOp describe_twice() {
   return op;
 }
 
+OrtCustomOp describe_quick_gelu() {
+  OrtCustomOp op = describe_twice();
+  op.GetName = [](const OrtCustomOp*) { return "QuickGelu"; };
+  return op;
+}
+
+OrtStatus* add(OrtSessionOptions* options, const char* domain_name, const OrtCustomOp& op) {
+  OrtCustomOpDomain* domain = nullptr;
+  if (auto* failure = api->CreateCustomOpDomain(domain_name, &domain)) return failure;
+  if (auto* failure = api->CustomOpDomain_Add(domain, &op)) return failure;
+  return api->AddCustomOpDomain(options, domain);
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): ONNX Runtime's name.
 extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base) {
   static const OrtCustomOp kTwice = describe_twice();
+  static const OrtCustomOp kQuickGelu = describe_quick_gelu();
   api = base->GetApi(ORT_API_VERSION);
-  OrtCustomOpDomain* domain = nullptr;
-  if (auto* failure = api->CreateCustomOpDomain("test.custom", &domain)) return failure;
-  if (auto* failure = api->CustomOpDomain_Add(domain, &kTwice)) return failure;
-  return api->AddCustomOpDomain(options, domain);
+  if (auto* failure = add(options, "test.custom", kTwice)) return failure;
+  return add(options, "com.microsoft", kQuickGelu);
 }

@@ -3,7 +3,6 @@
 import importlib
 import queue
 import sys
-import threading
 
 import numpy as np
 import onnx
@@ -16,7 +15,6 @@ from harness.native import run
 from harness.small_models import (
     by_onnx_runtime,
     dense,
-    endless,
     parse,
     random,
     save,
@@ -90,26 +88,57 @@ def test_an_initializer_may_be_overridden(module):
         assert session.run(None, {"x": x, "offset": x})[0].tolist() == [2, 4, 6]
 
 
-def test_the_model_may_be_removed_but_not_written_to(tmp_path):
-    path, feed = save(with_default(), tmp_path / "a.onnx"), {"x": [1, 2, 3], "offset": [0, 0, 0]}
-    session = onnxc.InferenceSession(path)
-    path.unlink()
-    assert session.run(None, feed)[0].tolist() == [1, 2, 3]
-
-    session = onnxc.InferenceSession(save(with_default(), path))
-    path.write_bytes(b"")
-    with pytest.raises(onnxc.Error, match="has been written to"):
-        session.run(None, feed)
-    assert session.run(None, {"x": [1, 2, 3]})[0].tolist() == [11, 22, 33]
+def lookup(table):
+    graph = """lookup (int64[2] i, float[256] b) => (float[2, 256] y) {
+        e = Gather(table, i)  y = Add(e, b) }"""
+    return parse(graph, table=table, b=np.zeros(256, np.float32))
 
 
-def test_external_data_may_not_be_written_to_either(tmp_path):
-    model, data = with_external_data(with_default(), "weights.bin")
-    (tmp_path / "weights.bin").write_bytes(data)
-    session = onnxc.InferenceSession(save(model, tmp_path / "a.onnx"))
-    (tmp_path / "weights.bin").write_bytes(b"")
-    with pytest.raises(onnxc.Error, match=r"weights\.bin' has been written to"):
-        session.run(None, {"x": [1, 2, 3], "offset": [0, 0, 0]})
+@pytest.mark.parametrize("rows", [8, 4096], ids=["copied to memory", "copied to a file"])
+@pytest.mark.parametrize("is_external", [False, True])
+@pytest.mark.parametrize("change", ["saved again", "cut short", "removed"])
+def test_a_session_outlives_its_model(change, is_external, rows, tmp_path):
+    def write(table):
+        model = lookup(table)
+        if is_external:
+            model, data = with_external_data(model, "weights.bin")
+            (tmp_path / "weights.bin").write_bytes(data)
+        return save(model, tmp_path / "model.onnx")
+
+    table, feed = random(rows, 256), {"i": np.int64([1, rows - 1])}
+    session = onnxc.InferenceSession(write(table))
+    write(-table)
+    for file in tmp_path.iterdir() if change != "saved again" else []:
+        file.unlink() if change == "removed" else file.write_bytes(b"")
+    np.testing.assert_array_equal(session.run(None, feed)[0], table[feed["i"]])
+    overridden = session.run(None, feed | {"b": np.ones(256, np.float32)})
+    np.testing.assert_array_equal(overridden[0], table[feed["i"]] + 1)
+
+
+@pytest.mark.parametrize("room", ["unlimited", "100000"])
+def test_the_copy_of_a_model_is_in_a_file_if_there_is_room(room, tmp_path):
+    code = """
+import sys, onnxc
+session = onnxc.InferenceSession(sys.argv[1], providers=[("OnnxcExecutionProvider", {"cache": 0})])
+open(sys.argv[1], "w").close()
+print(session.run(None, {"i": [0, 4095], "b": [1] * 256})[0].sum(), open("/proc/self/maps").read())
+"""
+    path = save(lookup(np.ones((4096, 256), np.float32)), tmp_path / "model.onnx")
+    env = {"PYTHONPATH": onnxc.prefix().parent, "TMPDIR": tmp_path}
+    output = run("prlimit", f"--fsize={room}", sys.executable, "-Bc", code, path, env=env)
+    assert output.startswith("1024.0 ")
+    assert (f"{tmp_path}/#" in output) == (room == "unlimited")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_override_goes_on_in_the_random_stream():
+    graph = """g (float[64] x, float[64] b) => (float[64] y) {
+        r = RandomNormalLike<seed = 3.0>(x)  y = Add(r, b) }"""
+    zeros = np.zeros(64, np.float32)
+    plain, overridden = (session_of(onnxc, parse(graph, b=zeros)) for _ in range(2))
+    for more in ({}, {"b": zeros}, {}):
+        expected = plain.run(None, {"x": zeros})
+        np.testing.assert_array_equal(overridden.run(None, {"x": zeros} | more), expected)
 
 
 def test_loose_feeds(module):
@@ -174,13 +203,6 @@ def test_onnxcs_own_options_pass_through(module):
         session_of(onnxc, dense(), providers=[("OnnxcExecutionProvider", {"speed": 11})])
 
 
-def test_terminate_stops_a_run():
-    session, options = session_of(onnxc, endless()), onnxc.RunOptions()
-    threading.Timer(0.05, setattr, [options, "terminate", True]).start()
-    with pytest.raises(exceptions_of(onnxc).Fail, match="cancelled"):
-        session.run(None, {"x": random(4)}, options)
-
-
 def test_run_async():
     session, answers = session_of(onnxc, sum_and_difference()), queue.Queue()
     for feed in ({"left": A, "right": B}, {"left": A}):
@@ -202,6 +224,44 @@ def test_ort_values(module):
     session = session_of(module, sum_and_difference())
     [total] = session.run_with_ort_values(["sum"], {"left": value, "right": value})
     np.testing.assert_array_equal(np.from_dlpack(total), B + B)
+
+
+@pytest.mark.parametrize("as_capsule", [False, True])
+def test_a_value_from_dlpack_is_writable(module, as_capsule):
+    array = np.zeros((2, 2), np.float32)
+    source = array.__dlpack__() if as_capsule else onnxruntime.OrtValue.ortvalue_from_numpy(array)
+    value = module.OrtValue.from_dlpack(source)
+    value.update_inplace(A)
+    np.testing.assert_array_equal(array, A)
+    np.testing.assert_array_equal(onnxruntime.OrtValue.from_dlpack(value).numpy(), A)
+    session = session_of(module, sum_and_difference())
+    binding = session.io_binding()
+    binding.bind_cpu_input("left", A)
+    binding.bind_cpu_input("right", B)
+    binding.bind_ortvalue_output("sum", value)
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(array, A + B)
+
+
+def test_a_read_only_tensor_stays_so():
+    value = onnxc.OrtValue.from_dlpack(np.frombuffer(bytes(8), np.float32))
+    with pytest.raises(ValueError, match="read-only"):
+        value.update_inplace(np.ones(2, np.float32))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f2", "i4", "f4", "u8", "f8", "c8", "c16"])
+def test_each_of_numpys_types_passes_by_dlpack(dtype):
+    array = np.arange(6).astype(dtype).reshape(2, 3)
+    np.testing.assert_array_equal(onnxc.OrtValue.from_dlpack(array.T).numpy(), array.T, strict=True)
+
+
+@pytest.mark.parametrize(("number", "bits"), [(16, "u2"), (17, "u1")], ids=["bfloat16", "float8"])
+def test_narrow_floats_are_given_by_dlpack(module, number, bits):
+    array = np.arange(4, dtype=bits)
+    value = module.OrtValue.ortvalue_from_numpy_with_onnx_type(array, number)
+    for taker in (onnxruntime, onnxc):
+        taken = taker.OrtValue.from_dlpack(value)
+        assert (taken.element_type(), taken.data_ptr()) == (number, array.ctypes.data)
 
 
 def test_bfloat16_passes_by_dlpack():

@@ -1,0 +1,95 @@
+"""Makes the programs of an InferenceSession, as its options say."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from onnxc import _core, _foreign_options
+from onnxc._outline import Outline
+from onnxc._program import ModelSource, as_text, open_model
+from onnxc._session_options import CPU_PROVIDER, ONNXC_PROVIDER, SessionOptions
+from onnxc._variants import Settings, Variants
+from onnxc.errors import refusal
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=5)  # Of whoever makes the session.
+
+
+def own_provider_options(
+    providers: Sequence[Provider] | None,
+    provider_options: Sequence[Mapping[str, Any]] | None = None,
+    stacklevel: int = 3,
+) -> Settings:
+    """Those given for OnnxcExecutionProvider. Warns of providers that cannot be had."""
+    listed = [providers] if isinstance(providers, str) else list(providers or [])
+    if provider_options and len(provider_options) != len(listed):
+        raise refusal("bad-argument", "providers and provider_options differ in length")
+    settings = []
+    for index, provider in enumerate(listed):
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        if name == ONNXC_PROVIDER:
+            given = {**options, **(provider_options[index] if provider_options else {})}
+            settings += [(key, str(value)) for key, value in given.items()]
+        elif name != CPU_PROVIDER:
+            message = f"provider {name!r} is not available: onnxc uses the CPU"
+            warnings.warn(message, stacklevel=stacklevel)
+    return settings
+
+
+def _settings_of(options: SessionOptions) -> tuple[Settings, str]:
+    """With the folder of external data."""
+    entries, folder, notes = _core.read_entries(options._entries.items())
+    for name in ("enable_profiling", "optimized_model_filepath"):
+        if getattr(options, name):
+            notes.append(f"onnxc writes no file for {name}")
+    for note in notes:
+        _warn(note)
+    threads = ("threads", str(max(options.intra_op_num_threads, 0)))
+    return [threads, *entries, *own_provider_options(options._providers, stacklevel=5)], folder
+
+
+def _overrides(options: SessionOptions, outline: Outline) -> Iterator[tuple[str, str]]:
+    known = outline.dimension_names
+    dims = {name: size for name, size in options._dims.items() if name in known}
+    shapes = {
+        name: [options._denoted_dims.get(denotation.lower()) for _, denotation in axes]
+        for name, axes in outline.inputs.items()
+    }
+    shapes = {name: sizes for name, sizes in shapes.items() if set(sizes) != {None}}
+    return as_text({"dims": dims, "shapes": shapes})
+
+
+def open_model_file(source: ModelSource, path: str | None, given: Any, more: Settings) -> Variants:
+    file, options = open_model(source), given
+    is_own = isinstance(given, SessionOptions)
+    refers = not is_own or given._dims or given._denoted_dims or given._external_initializers
+    outline = Outline(*file.outline()) if refers else Outline()
+    if not is_own:
+        options = _foreign_options.as_own(given, outline, path)
+    settings, folder = _settings_of(options)
+    constants = options._external_initializers | options._initializers
+    model = file.parse(folder, dict(options._data_files), constants)
+    for name in options._external_initializers.keys() - outline.constants:
+        raise refusal("bad-argument", f"the model has no initializer named {name!r}")
+
+    is_lasting = path is None and not (folder or constants or options._data_files)
+    settings += [*_overrides(options, outline), *more]
+    return Variants.of_model(model, is_lasting, settings, options._stop)
+
+
+def open_program(path: str, given: Any, more: Settings) -> Variants:
+    is_own = isinstance(given, SessionOptions)
+    options = given if is_own else _foreign_options.as_own(given, Outline(), None)
+    settings, folder = _settings_of(options)
+    program = _core.Session.load(path, [*settings, *more])
+    if is_own:
+        has_weights = bool(given._initializers | given._external_initializers | given._data_files)
+    else:
+        has_weights = _foreign_options.brings_weights(given, program.constant_names())
+    if folder or has_weights:
+        message = f"the options bring weights, and {path!r} is compiled with its own"
+        raise refusal("bad-argument", message, "Give the session the model.")
+    return Variants(program)

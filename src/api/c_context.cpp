@@ -59,6 +59,7 @@ Datum admitted(const plan::Port& port, const onnxc_value* value) {
 // NOLINTNEXTLINE(readability-identifier-naming): C's name.
 struct onnxc_context {
   std::shared_ptr<const onnxc::Session> session;
+  decltype(onnxc_program::run) run;
   std::vector<std::optional<onnxc::Datum>> inputs;
   onnxc::OutputBuffers buffers;
   std::optional<onnxc::ValueViews> outputs;  // None unless the last run succeeded.
@@ -73,9 +74,9 @@ onnxc_status* onnxc_context_create(const onnxc_program* program, onnxc_context**
     prepare_result(context, "context");
     require_argument(program, "program");
     const plan::Plan& plan = program->session->plan();
-    *context =
-        new onnxc_context{program->session, std::vector<std::optional<Datum>>(plan.inputs.size()),
-                          OutputBuffers(plan)};
+    *context = new onnxc_context{program->session, program->run,
+                                 std::vector<std::optional<Datum>>(plan.inputs.size()),
+                                 OutputBuffers(plan)};
   });
 }
 
@@ -110,6 +111,10 @@ onnxc_status* onnxc_set_output_buffer(onnxc_context* context, const char* name, 
 }
 
 onnxc_status* onnxc_run(onnxc_context* context) {
+  return (context == nullptr ? run_context : context->run)(context);
+}
+
+onnxc_status* onnxc::run_context(onnxc_context* context) {
   return status_of([&] {
     require_argument(context, "context");
     if (context->outputs) context->kept = *std::exchange(context->outputs, std::nullopt);

@@ -33,7 +33,7 @@ Settings settings_of(const char* const* options) {
 onnxc_program* make_handle(std::shared_ptr<const Program> program, const RunOptions& options) {
   const plan::Plan& plan = program->plan();
   return new onnxc_program{std::make_shared<const Session>(std::move(program), options),
-                           views_of(plan.inputs, true), views_of(plan.outputs, false)};
+                           views_of(plan.inputs, true), views_of(plan.outputs, false), run_context};
 }
 
 }  // namespace onnxc

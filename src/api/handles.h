@@ -13,6 +13,9 @@ struct onnxc_program {
   std::shared_ptr<const onnxc::Session> session;
   std::vector<onnxc_port> inputs;
   std::vector<onnxc_port> outputs;
+  // That of the library that loaded it. Where several models' libraries are linked, one's functions
+  // serve all, but a run's random streams, pool and watches are thread-local to each library.
+  onnxc_status* (*run)(onnxc_context*);
 };
 
 namespace onnxc {
@@ -38,6 +41,8 @@ void prepare_result(T** result, std::string_view name) {
   require_argument(static_cast<const void*>(result), name);
   *result = nullptr;
 }
+
+onnxc_status* run_context(onnxc_context* context);
 
 Settings settings_of(const char* const* options);
 onnxc_program* make_handle(std::shared_ptr<const Program> program, const RunOptions& options);

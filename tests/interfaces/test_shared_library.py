@@ -5,6 +5,8 @@ import errno
 import json
 import platform
 import re
+import subprocess
+import sys
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
 
 import ml_dtypes
@@ -14,7 +16,15 @@ from onnx import helper
 
 import onnxc as package
 from harness.command import ROOT, assert_refused, onnxc
-from harness.native import C_RUNTIMES, build_c, needed_by, run, symbols_of
+from harness.native import (
+    C_RUNTIMES,
+    assert_classifies,
+    build_c,
+    build_for_onnx_mlir,
+    needed_by,
+    run,
+    symbols_of,
+)
 from harness.oracle import node_model
 from harness.small_models import (
     by_onnx_runtime,
@@ -206,9 +216,11 @@ def test_a_deferred_region_runs(tmp_path):
 
 def test_two_models_link_into_one_program(tmp_path):
     negate = parse("negate (float[2, 2] x) => (float[2, 2] y) { y = Neg(x) }")
+    noise = parse("noise () => (float[1] y) { y = RandomUniform<shape = [1], seed = 1.0>() }")
     libraries = [
         emit(sum_and_difference(), tmp_path, name="Pair"),
         emit(negate, tmp_path, "--tag=neg"),
+        emit(noise, tmp_path, name="noise"),
     ]
     source = ROOT / "tests/interfaces/two_models.c"
     program = build_c(source, tmp_path / "two", f"-I{ROOT}/include", *libraries)
@@ -216,6 +228,7 @@ def test_two_models_link_into_one_program(tmp_path):
         "2 entry points, the second run_main_graph_neg",
         "f32[2,2] is 2x2xf32=[-2 -4][-6 -8]",
         "the C API says that the input is x",
+        "the noise goes on",
     ]
 
 
@@ -241,3 +254,23 @@ def test_refusals_leave_no_file(dense_so, tmp_path):
         assert_refused("--EmitLib", path, flag, saying=[saying])
     onnxc("--EmitLib", path, "--shapeInformation=0=2x2", status=2)
     assert list(tmp_path.iterdir()) == [path]
+
+
+# As systemd's MemoryDenyWriteExecute does: PR_SET_MDWE with PR_MDWE_REFUSE_EXEC_GAIN, then exec.
+DENYING = """if True:
+    import ctypes, os, sys
+    assert ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, [1, 0, 0, 0])) == 0
+    os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_it_runs_where_no_memory_may_be_made_executable(digit, tmp_path):
+    under = [sys.executable, "-c", DENYING]
+    if subprocess.run([*under, "true"], check=False).returncode != 0:
+        pytest.skip("this kernel has no such policy")
+    model, image, scores = digit
+    onnxc("compile", model, "-o", tmp_path / "model.so")
+    program = build_for_onnx_mlir(tmp_path / "model.so", tmp_path / "classify")
+    assert_classifies(run(*under, program, 1, 8, input=image.read_bytes()), scores)
+    saying = ["unsupported-cpu", "--emit so"]
+    assert_refused("run", model, "--input=1x1x8x8xf32", saying=saying, under=under)

@@ -1,5 +1,5 @@
-/* Links the libraries of two models, tagged "pair" and "neg", and feeds one's result to the other.
- */
+/* Links the libraries tagged "pair" and "neg", and feeds one's result to the other. Then it draws
+ * twice from "noise", through the first library's functions. */
 #include <OnnxMlirRuntime.h>
 #include <onnxc/onnxc.h>
 
@@ -8,6 +8,13 @@ OMTensorList* run_main_graph_neg(OMTensorList* inputs);
 /* NOLINTNEXTLINE(readability-identifier-naming): onnx-mlir's name. */
 const char* const* omQueryEntryPoints_neg(int64_t* count);
 onnxc_status* onnxc_load_embedded_neg(const char* const* options, onnxc_program** program);
+onnxc_status* onnxc_load_embedded_noise(const char* const* options, onnxc_program** program);
+
+static float draw(onnxc_context* context) {
+  const onnxc_value* y = NULL;
+  if (onnxc_run(context) != NULL || onnxc_get_output(context, "y", &y) != NULL) return 0;
+  return *(const float*)y->data;
+}
 
 int main(void) {
   int64_t count = 0;
@@ -38,6 +45,14 @@ int main(void) {
   onnxc_program* program = NULL;
   if (onnxc_load_embedded_neg(NULL, &program) != NULL) return 1;
   printf("the C API says that the input is %s\n", onnxc_input(program, 0)->name);
+  onnxc_program_destroy(program);
+
+  onnxc_context* context = NULL;
+  if (onnxc_load_embedded_noise(NULL, &program) != NULL) return 1;
+  if (onnxc_context_create(program, &context) != NULL) return 1;
+  const float first = draw(context);
+  printf("the noise %s\n", draw(context) == first ? "repeats" : "goes on");
+  onnxc_context_destroy(context);
   onnxc_program_destroy(program);
   return 0;
 }

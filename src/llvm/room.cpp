@@ -11,6 +11,7 @@
 namespace onnxc {
 namespace {
 
+// Three times what LLVM 22 was seen to take for any kernel, its own start included.
 constexpr int64_t kBytesForAnyFunction = int64_t{12} << 20;
 constexpr int64_t kBytesForAnInstruction = int64_t{8} << 10;
 constexpr int64_t kArenaBytes = int64_t{128} << 20;  // For each thread, glibc maps twice 64 MB.

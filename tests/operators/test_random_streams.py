@@ -141,7 +141,7 @@ SET_SEED = """if True:
         return lambda: rows.extend(row.tobytes() for row in made.run(None, feed)[0])
     rows = []
     a = session(1); a(); a()
-    b = session(2); b(); a()
+    b = session(1000); b(); a()  # ONNX Runtime's Dropout counts up from its seed.
     c = session(1); c(); c()
     d = session(); d()
     engine.set_seed(1); a()

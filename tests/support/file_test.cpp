@@ -33,6 +33,17 @@ TEST(MappedFile, OutlivesItsNameAndHoldsNoDescriptor) {
   }
 }
 
+TEST(MappedFile, ACopyOutlivesAWriteIntoItsFile) {
+  const ScratchFolder folder;
+  for (const size_t size : {size_t{9}, (size_t{17} << 20) + 1}) {
+    std::string contents(size, '\0');
+    for (size_t i = 0; i < size; ++i) contents[i] = static_cast<char>(i % 251);
+    const auto file = MappedFile::read(folder.write("a", contents));
+    std::filesystem::resize_file(folder / "a", 0);
+    EXPECT_TRUE(file->text() == contents);
+  }
+}
+
 TEST(MappedFile, NamesThePathAndTheCause) {
   const ScratchFolder folder;
   EXPECT_TRUE(refuses([&] { MappedFile::open(folder / "absent"); }, Kind::FileUnreadable,

@@ -91,7 +91,7 @@ class Bisector {
     const Outcome outcome = attempt([&] {
       const Reference& reference = options_.reference;
       if (reference.onnx_runtime) return run_in_onnx_runtime(specimen, reference.python);
-      return evaluate(*define_operators(specimen.model, {}), specimen.inputs);
+      return evaluate(*as_defined(specimen.model), specimen.inputs);
     });
     throw_if_starved(outcome);
     return outcome;

@@ -12,7 +12,7 @@
 namespace onnxc::debug {
 
 struct Reference {
-  bool onnx_runtime = false;  // If not, the evaluator on the graph before any pass.
+  bool onnx_runtime = false;  // If not, the evaluator on the graph that -O0 runs.
   std::string python;
 };
 

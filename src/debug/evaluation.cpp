@@ -36,6 +36,10 @@ void throw_if_starved(const Outcome& outcome) {
   if (outcome.starved) std::rethrow_exception(outcome.failure);
 }
 
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
+  return run_passes(model, {.optimize = false});
+}
+
 std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
   const Session session(Program::load(std::move(program.image), evaluator_fallback()),
                         {.threads = threads});

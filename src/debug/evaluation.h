@@ -29,6 +29,9 @@ Outcome attempt(const std::function<std::vector<Datum>()>& run);
 // For a run that a verdict rests on.
 void throw_if_starved(const Outcome& outcome);
 
+// The graph that -O0 runs.
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
+
 std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
 
 std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,

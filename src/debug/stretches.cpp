@@ -17,7 +17,7 @@ bool can_give(const Specimen& specimen, const Values& results, const Values& ine
               double tolerance) {
   std::shared_ptr<const Graph> graph;
   const Outcome defined = attempt([&] {
-    graph = define_operators(specimen.model, {});
+    graph = as_defined(specimen.model);
     return std::vector<Datum>();
   });
   if (defined.failed()) return false;

@@ -66,7 +66,9 @@ std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::stri
   const StopSignals stop;
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/model.onnx";
-  onnx::write_model_file(specimen.model, path);
+  FileGroup files;
+  onnx::write_model_file(files, specimen.model, path);
+  files.commit();
   return onnxc::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
 }
 

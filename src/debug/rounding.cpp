@@ -14,7 +14,7 @@ namespace {
 // In units of the last place. Vector functions are good to a few, and Winograd's sums to some tens.
 constexpr double kStepUnits = 4;
 constexpr double kSumUnits = 64;
-constexpr double kRoundedToBytes = 0x1p-9;  // Of the terms of a MatMul that may round.
+constexpr double kRoundedToBytes = 0x1p-6;  // Of a row's largest result, if a MatMul may round.
 
 int significant_bits(DType dtype) {
   if (dtype == DType::F64) return 53;
@@ -58,6 +58,14 @@ Tensor magnitudes_of(const Tensor& tensor) {
   std::vector<double> elements = tensor.to_floats();
   for (double& element : elements) element = std::abs(element);
   return Tensor::of_floats(tensor.dtype(), tensor.extents(), elements);
+}
+
+std::vector<double> largest_in_rows(std::vector<double> elements, int64_t length) {
+  for (auto row = elements.begin(); row != elements.end(); row += length) {
+    const auto [least, most] = std::minmax_element(row, row + length);
+    std::fill(row, row + length, std::max(-*least, *most));
+  }
+  return elements;
 }
 
 Leeway scaled(const std::vector<double>& magnitudes, double factor) {
@@ -175,13 +183,14 @@ Leeway LeewayRule::of_result(ValueId id, const Tensor& value, std::span<const Te
     return {};
   const std::vector<double> elements = value.to_floats();
   if (!contracts && is_exact(elements, dtype)) return {};
-  if (!sums) return scaled(elements, narrowing_ * relative_leeway(dtype, kStepUnits));
+  if (!sums || bit_width(dtype) < 32)
+    return scaled(elements, narrowing_ * relative_leeway(dtype, kStepUnits));
+  if (const auto* matmul = std::get_if<MatMul>(&primitive.operation); matmul && matmul->may_round)
+    return scaled(largest_in_rows(elements, value.extents().back()), narrowing_ * kRoundedToBytes);
   std::vector<Tensor> terms;
   for (const Tensor& operand : operands) terms.push_back(magnitudes_of(operand));
-  const auto* matmul = std::get_if<MatMul>(&primitive.operation);
-  const double relative =
-      matmul != nullptr && matmul->may_round ? kRoundedToBytes : relative_leeway(dtype, kSumUnits);
-  return scaled(compute(primitive, terms).to_floats(), narrowing_ * relative);
+  return scaled(compute(primitive, terms).to_floats(),
+                narrowing_ * relative_leeway(dtype, kSumUnits));
 }
 
 Leeway LeewayRule::of_input(const Tensor& value) const {

@@ -78,6 +78,7 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
   const auto path_of = [&](int number) {
     return fmt::format("{}/input_{}.pb", inputs_folder, number);
   };
+  FileGroup files;
   int count = 0;
   for (const auto& [name, type] : specimen.model.graph.inputs) {
     const auto given = specimen.inputs.find(name);
@@ -87,12 +88,13 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
     // An optional may be given bare.
     const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
                       !value->is(Container::Optional);
-    onnx::write_datum_file(path_of(count++), name, bare ? Datum::some(*value) : *value,
-                           type.containers);
+    files.write(path_of(count++),
+                onnx::serialize_datum(name, bare ? Datum::some(*value) : *value, type.containers));
   }
+  onnx::write_model_file(files, specimen.model, model_path);
+  files.commit();
   std::error_code ignored;
   while (fs::remove(path_of(count), ignored)) ++count;
-  onnx::write_model_file(specimen.model, model_path);
 }
 
 std::optional<onnx::ValueType> type_of(const Datum& value) {

@@ -24,7 +24,8 @@ Values by_name(const Specimen& specimen, std::span<const Datum> outputs);
 // Throws Kind::BadInput for a name in `define` that the model lacks.
 Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define);
 
-// The inputs become input_0.pb, input_1.pb, ... in the folder, and any earlier ones go.
+// The inputs become input_0.pb, input_1.pb, ... in the folder, and any earlier ones go. If it
+// fails, the earlier model and its inputs stay.
 void write_specimen(const Specimen& specimen, const std::string& model_path,
                     const std::string& inputs_folder);
 

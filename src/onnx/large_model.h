@@ -5,12 +5,13 @@
 #include <string>
 
 #include "onnx/model.h"
+#include "support/file_group.h"
 
 namespace onnxc::onnx {
 
 // If the main graph's initializers have over `most_inside` bytes, the large ones become external
 // data, at `path` with ".data" added. Throws Kind::WriteFailed.
-void write_model_file(const Model& model, const std::string& path,
+void write_model_file(FileGroup& files, const Model& model, const std::string& path,
                       int64_t most_inside = 1'900'000'000);
 
 }  // namespace onnxc::onnx

@@ -148,13 +148,14 @@ std::string serialize(const Model& model, std::string_view more_of_graph) {
 
 std::string serialize_model(const Model& model) { return serialize(model, ""); }
 
-void write_model_file(const Model& model, const std::string& path, int64_t most_inside) {
+void write_model_file(FileGroup& files, const Model& model, const std::string& path,
+                      int64_t most_inside) {
   constexpr int64_t kSmallBytes = 1024;  // Shape inference reads only what is inside.
   int64_t total = 0;
   for (const NamedTensor& named : model.graph.initializers) total += named.tensor.byte_size();
-  if (total <= most_inside) return write_file(path, serialize_model(model));
+  if (total <= most_inside) return files.write(path, serialize_model(model));
 
-  AtomicFile data(path + ".data");
+  AtomicFile& data = files.add(path + ".data");
   const std::string data_name = std::filesystem::path(path + ".data").filename();
   Model light = model;
   light.graph.initializers.clear();
@@ -170,8 +171,7 @@ void write_model_file(const Model& model, const std::string& path, int64_t most_
     data.write({tensor.bytes(), static_cast<size_t>(tensor.byte_size())});
     offset += tensor.byte_size();
   }
-  data.commit();
-  write_file(path, serialize(light, references.finish()));
+  files.write(path, serialize(light, references.finish()));
 }
 
 ModelFiles as_files(Model model) {

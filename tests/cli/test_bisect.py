@@ -83,6 +83,15 @@ def test_a_tie_that_rounding_flips_is_rounding(tmp_path, reference, step):
     assert finding["verdict"] == "rounding"
 
 
+def test_rounding_to_bytes_that_the_model_allows_is_rounding(tmp_path):
+    graph = """g (float[3, 256] x) => (float[3, 64] y) { y = com.microsoft.MatMulNBits
+        <K = 256, N = 64, bits = 4, block_size = 32, accuracy_level = 4>(x, w, scales) }"""
+    w = np.random.default_rng(0).integers(256, size=(64, 8, 16), dtype=np.uint8)
+    model = parse(graph, w=w, scales=random(64 * 8))
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert bisect(save(model, tmp_path / "m.onnx"))["verdict"] == "rounding"
+
+
 def python_that_first(tmp_path, command):
     """Its third argument is the model."""
     python = tmp_path / "python"

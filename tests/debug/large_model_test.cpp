@@ -18,7 +18,9 @@ TEST(LargeModel, LargeWeightsLieBesideTheFile) {
   }
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/m.onnx";
-  write_model_file(model, path, 10'000);
+  FileGroup files;
+  write_model_file(files, model, path, 10'000);
+  files.commit();
   EXPECT_LT(std::filesystem::file_size(path), 500);
   EXPECT_EQ(std::filesystem::file_size(path + ".data"), 4 * 3001);
   EXPECT_EQ(serialize_model(read_model(path)), serialize_model(model));

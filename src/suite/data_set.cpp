@@ -10,6 +10,7 @@
 
 #include "onnx/datum_file.h"
 #include "suite/folders.h"
+#include "suite/npz_file.h"
 #include "suite/pytorch_file.h"
 #include "support/file.h"
 #include "support/phrases.h"
@@ -30,21 +31,23 @@ struct Listing {
 // Of two forms of one value, the one that says more about it counts.
 void add(Files& files, int64_t number, const fs::path& path) {
   const auto rank = [](const fs::path& of) {
-    return std::string_view(".pb.npy.pt.bin").find(of.extension().native());
+    return std::string_view(".pb.npy.npz.pt.bin").find(of.extension().native());
   };
   const auto [place, is_new] = files.emplace(number, path);
   if (!is_new && rank(path) < rank(place->second)) place->second = path;
 }
 
 Listing list_files(const fs::path& folder) {
-  static const RE2 kNumbered(R"((input|output|golden_output)[_.](\d{1,9})\.(?:pb|npy|bin|pt))");
+  static const RE2 kNumbered(R"((input|output|golden_output)[_.](\d{1,9})\.(?:pb|npy|npz|bin|pt))");
   static const RE2 kWhole(R"((?:.*\.)?(input|goldoutput)\.pt)");
+  static const RE2 kArchive(R"((input|output)s?\.npz)");
   std::map<std::string, Files> found;
   for (const fs::path& path : visible_in(folder)) {
     std::string role;
     int64_t number = 0;
     const std::string name = path.filename();
-    if (RE2::FullMatch(name, kNumbered, &role, &number) || RE2::FullMatch(name, kWhole, &role))
+    if (RE2::FullMatch(name, kNumbered, &role, &number) || RE2::FullMatch(name, kWhole, &role) ||
+        RE2::FullMatch(name, kArchive, &role))
       add(found[role.starts_with("gold") ? "gold" : role], number, path);
   }
   // Beside its gold outputs, the SHARK suite's output.N.bin are another engine's.
@@ -85,6 +88,7 @@ Tensor raw_input(const fs::path& path, const onnx::ValueType& type) {
 // A file of NumPy's or PyTorch's may hold several.
 std::vector<onnx::NamedTensor> tensors_in(const fs::path& path) {
   if (path.extension() == ".pt") return read_pytorch_file(path);
+  if (path.extension() == ".npz") return read_npz(path);
   std::vector<onnx::NamedTensor> tensors;
   for (Tensor& tensor : read_npy(path)) tensors.push_back({"", std::move(tensor)});
   return tensors;
@@ -102,6 +106,10 @@ GivenInputs read_inputs(const Files& files, const onnx::Graph& graph) {
   for (const auto& [number, path] : files)
     if (path.extension() != ".pb" || !binder.try_to_bind_by_name(path)) unnamed.push_back(path);
   for (const fs::path& path : unnamed) {
+    if (path.extension() == ".npz") {
+      bind_npz(path, slots, binder);
+      continue;
+    }
     if (path.extension() == ".pb" || path.extension() == ".bin") {
       const InputSlot& slot = binder.next_slot(path);
       binder.bind(slot, path.extension() == ".pb"

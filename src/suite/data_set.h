@@ -1,5 +1,6 @@
-// A model's stored inputs and outputs: input_N and output_N as .pb, .npy, .bin or .pt, and the
-// SHARK suite's input.N.bin, golden_output.N.bin, NAME.input.pt and NAME.goldoutput.pt.
+// A model's stored inputs and outputs: input_N and output_N as .pb, .npy, .npz, .bin or .pt,
+// inputs.npz and outputs.npz, and the SHARK suite's input.N.bin, golden_output.N.bin, NAME.input.pt
+// and NAME.goldoutput.pt.
 #pragma once
 
 #include <optional>

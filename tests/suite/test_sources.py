@@ -92,6 +92,18 @@ def test_npy_and_raw_files(root):
     assert "input_0.bin': it has 5 bytes" in rows_of(report)["short"]["message"]
 
 
+def test_npz_files(root):
+    np.savez(add_model(root / "named", PAIR) / "inputs.npz", right=B, left=A)
+    np.savez_compressed(root / "named/outputs.npz", difference=A - B, sum=A + B)
+    np.savez(add_model(root / "in order", PAIR) / "input_0.npz", A, B)
+    np.savez(root / "in order/output_0.npz", A + B, A - B)
+    np.savez(add_model(root / "wrong", PAIR) / "inputs.npz", A, B)
+    np.savez(root / "wrong/outputs.npz", A + B, B - A)
+    report = run_suite(root, status=1)
+    assert stages_of(report) == {"in order": None, "named": None, "wrong": "comparison"}
+    assert {row["gold"] for row in report["models"]} == {"stored"}
+
+
 def test_outputs_go_by_their_names(root):
     folder = add_passing(root / "swapped") / "test_data_set_0"
     (folder / "output_0.pb").rename(folder / "other")

@@ -13,7 +13,6 @@ from onnx import helper
 from models import provide_layered_environment
 from random_models.case import Case
 from random_models.engines import Setup
-from random_models.numbers import F16, F32
 from random_models.tally import Tally
 from random_models.workers import judge_seeds
 
@@ -29,8 +28,7 @@ def load_case(folder: Path, seed: int) -> Case:
     dtypes = {name: helper.tensor_dtype_to_np_dtype(kind) for name, kind in types.items()}
     with np.load(folder / f"{seed}.npz") as arrays:
         inputs = {port.name: arrays[port.name] for port in graph.input}
-    narrowest = F16 if F16 in dtypes.values() else F32
-    return Case(model, [inputs], dtypes, dict.fromkeys(dtypes, narrowest))
+    return Case(model, [inputs], dtypes)
 
 
 def main() -> int:
@@ -57,7 +55,7 @@ def main() -> int:
         if verdict.failure:
             print(f"{options.folder}/{seed}.onnx ({Setup.of_seed(seed)}): {verdict.failure}")
     print(tally)
-    return int(bool(tally.failures) or not tally.models)
+    return int(bool(tally.failures or tally.excess_waivers()) or not tally.models)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,8 @@ from pathlib import Path
 
 from random_models.engines import Setup
 from random_models.reduction import kind_of, reduce
-from random_models.tally import LEAST_SHARE, Tally
+from random_models.tally import Tally
 from random_models.workers import judge_seeds
-
-FEWEST_FOR_SHARES = 500
 
 
 def seed_range(text: str) -> range:
@@ -43,10 +41,10 @@ def main() -> int:
     if options.reduce:
         for seed in {kind_of(failure): seed for seed, failure in tally.failures.items()}.values():
             print(f"seed {seed}: {reduce(seed, tally.failures[seed], options.reduce)}", flush=True)
-    rare = tally.rare_generators() if tally.models >= FEWEST_FOR_SHARES else []
-    if rare:
-        print(f"In under {LEAST_SHARE:.0%} of the models: {', '.join(rare)}")
-    return int(bool(tally.failures or rare))
+    shortfalls = tally.excess_waivers() + tally.gaps()
+    for shortfall in shortfalls:
+        print(f"Failed: {shortfall}")
+    return int(bool(tally.failures or shortfalls))
 
 
 if __name__ == "__main__":

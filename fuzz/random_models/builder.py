@@ -1,8 +1,7 @@
 """Builds a random model node by node, and knows the type and shape of each value in it."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,9 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from random_models.case import Array, Case, Tensors
-from random_models.numbers import F32, F64, FLOATS, I64, DType, Numbers
-from random_models.operators import keeps_bits
+from random_models.case import Array, Case
+from random_models.numbers import CONTAINER, F32, I64, KINDS_OF_DATA, DType, Numbers
 from random_models.sizes import (
     Dynamic,
     Shape,
@@ -43,6 +41,8 @@ class Value:
 
     def info(self, ranked: bool = False) -> onnx.ValueInfoProto:
         """Without sizes, which each engine is left to work out."""
+        if self.dtype == CONTAINER:
+            return helper.make_empty_tensor_value_info(self.name)
         shape = [None] * self.rank if ranked else None
         return helper.make_tensor_value_info(self.name, onnx_type(self.dtype), shape)
 
@@ -69,20 +69,22 @@ class Builder(random.Random):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.opset = 24
+        self.ml_opset = self.choice((3, 3, 5))
         self.node_count = 0
-        self.numbers = Numbers(seed, special=self.chance(0.15))
+        self.numbers = Numbers(seed, tuple(kind for kind in KINDS_OF_DATA if self.chance(0.17)))
         self._dynamic_sizes = [self._dynamic_size() for _ in range(self.choice((0, 0, 0, 1, 1, 2)))]
         self._scopes = [Scope()]
         self._inputs: list[onnx.ValueInfoProto] = []
-        self._feeds: tuple[Tensors, Tensors] = ({}, {})
+        self._feeds: tuple[dict[str, Any], dict[str, Any]] = ({}, {})
         self._initializers: list[onnx.TensorProto] = []
         self._outputs: list[Value] = []
         self._used: set[str] = set()
         self._dtypes: dict[str, DType] = {}
-        self._arithmetic: dict[str, DType] = {}
-        self._exact: set[str] = set()
-        self._is_exact = False
         self._is_dynamic = False
+
+    @property
+    def is_in_body(self) -> bool:
+        return len(self._scopes) > 1
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
@@ -134,6 +136,15 @@ class Builder(random.Random):
             feed[value.name] = make(sizes) if make else self.numbers.data(dtype, sizes)
         if make is None:
             self._scopes[0].pool.append(value)
+        return value
+
+    def map_input(self, keys: Sequence[int]) -> Value:
+        value = self.declare(CONTAINER, ())
+        item = helper.make_tensor_type_proto(onnx_type(F32), [])
+        kind = helper.make_map_type_proto(onnx_type(I64), item)
+        self._inputs.append(helper.make_value_info(value.name, kind))
+        for feed in self._feeds:
+            feed[value.name] = dict(zip(keys, self.numbers.normal(F32, (len(keys),)), strict=True))
         return value
 
     def in_each_run(self, dtype: DType, shape: Shape, size: Size) -> Value:
@@ -217,20 +228,15 @@ class Builder(random.Random):
         self.node_count += 1
         if not hidden:
             self._scopes[-1].pool += outputs
-        if self._is_exact:
-            self._exact.add(names[0])
-        self._note_arithmetic(node)
         return outputs
 
     def opaque(self, op_type: str, *operands: Operand, **attributes: Any) -> Value:
         """A node whose result is no tensor."""
-        (value,) = self.node(op_type, operands, [(F32, ())], hidden=True, **attributes)
-        self._dtypes[value.name] = np.dtype(np.void)
-        return value
+        return self.node(op_type, operands, [(CONTAINER, ())], hidden=True, **attributes)[0]
 
     def output(self, *values: Value) -> None:
         """For hidden values of the main graph. The others are outputs if nothing uses them."""
-        if len(self._scopes) == 1:
+        if not self.is_in_body:
             self._outputs += values
 
     def hide(self, value: Value) -> Value:
@@ -241,13 +247,6 @@ class Builder(random.Random):
         """Makes it the value that the next recipe is most likely to use."""
         self._scopes[-1].pool.append(value)
         return value
-
-    @contextmanager
-    def exactly(self, is_exact: bool = True) -> Iterator[None]:
-        """For nodes whose results are representable, so that rounding excuses nothing."""
-        self._is_exact = is_exact
-        yield
-        self._is_exact = False
 
     def body(self, inputs: Sequence[Value], fill: Callable[[], list[Value]]) -> onnx.GraphProto:
         """The graph of the nodes that `fill` adds, with the results that it gives."""
@@ -267,15 +266,16 @@ class Builder(random.Random):
     def finish(self) -> Case:
         nodes, pool = self._scopes[0].nodes, dict.fromkeys(self._scopes[0].pool)
         made = [value for value in pool if value.name not in self._feeds[0]]
-        outputs = [value for value in made if value.name not in self._used or self.chance(0.04)]
+        outputs = [value for value in made if value.name not in self._used or self.chance(0.1)]
         declared = [value.info() for value in dict.fromkeys(outputs + self._outputs)]
         graph = helper.make_graph(nodes, "random", self._inputs, declared, self._initializers)
-        opsets = [("", self.opset), ("ai.onnx.ml", 3), ("com.microsoft", 1)]
+        opsets = [("", self.opset), ("ai.onnx.ml", self.ml_opset), ("com.microsoft", 1)]
+        opsets += [("ai.onnx.preview", 1)] * any(node.domain == "ai.onnx.preview" for node in nodes)
         model = helper.make_model(
             graph, ir_version=12, opset_imports=[helper.make_opsetid(*each) for each in opsets]
         )
         runs = list(self._feeds[: 1 + self._is_dynamic])
-        return Case(model, runs, self._dtypes, self._arithmetic, self._exact)
+        return Case(model, runs, self._dtypes, self.numbers.kinds)
 
     def _dynamic_size(self) -> Dynamic:
         sizes = self.sample((1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 26, 33), 2)
@@ -290,11 +290,3 @@ class Builder(random.Random):
         if operand is None or isinstance(operand, Value):
             return operand
         return self.constant(operand if isinstance(operand, np.ndarray) else np.array(operand, I64))
-
-    def _note_arithmetic(self, node: onnx.NodeProto) -> None:
-        names = [*node.input, *(out.name for each in node.attribute for out in each.g.output)]
-        dtypes = [self._arithmetic.get(name, F64) for name in names]
-        if not keeps_bits(node) and not node.op_type.startswith("Cast"):
-            dtypes += [self._dtypes[name] for name in (*names, *node.output) if name]
-        narrowest = min((F64, *(d for d in dtypes if d in FLOATS)), key=lambda d: d.itemsize)
-        self._arithmetic.update(dict.fromkeys(node.output, narrowest))

@@ -1,6 +1,6 @@
-"""A model with its inputs, and what the tester needs to know in order to judge its results."""
+"""A model with its inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ Tensors = dict[str, Array]
 @dataclass
 class Case:
     model: onnx.ModelProto
-    runs: list[Tensors]
+    runs: list[dict[str, Any]]
+    """Arrays, and a dict for a map."""
     dtypes: dict[str, np.dtype[Any]]
-    """Of all tensors, also those in bodies."""
-    arithmetic: dict[str, np.dtype[Any]]
-    """For each tensor, the narrowest float type in which anything before it was computed."""
-    exact: set[str] = field(default_factory=set)
-    """The first outputs of nodes whose operands are chosen so that they need not round."""
+    """Of all values, also those in bodies."""
+    kinds_of_data: tuple[str, ...] = ()
+    """What the inputs have besides ordinary numbers."""

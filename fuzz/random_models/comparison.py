@@ -1,24 +1,45 @@
-"""Compares results element by element."""
+"""Compares results element by element. No element's tolerance depends on another element."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from random_models.case import Array
 from random_models.numbers import F16, F32, F64, FLOATS, DType
 
-TOLERANCES = {F64: 1e-10, F32: 1e-4, F16: 4e-3}
-"""Of the sum of an element's own magnitude and the median one in its tensor."""
+Tolerances = dict[DType, tuple[float, float]]
+"""Relative and absolute. Other types must be equal."""
+
+STRICT: Tolerances = {F64: (1e-13, 0), F32: (1e-5, 0), F16: (2**-10, 0)}
+"""For compiled code. Rounding has to explain any more."""
+FOREIGN: Tolerances = {F64: (1e-10, 1e-11), F32: (1e-4, 1e-5), F16: (2**-9, 1e-5)}
+"""For other implementations, whose sigmoid, for one, has an absolute error."""
+USUAL: Tolerances = FOREIGN | {F64: FOREIGN[F32]}
+"""An element that passes although it is beyond these counts as waived."""
+
 MARGIN = 4
-"""Rounding excuses this many times the change that it was seen to make."""
+"""Rounding explains this many times the change that it was seen to make."""
 BESIDE_A_POLE = 100
 """A result this large, whose sign rounding can change, may be any number."""
+
+
+def as_array(value: Any) -> Array:
+    """A sequence or a map becomes a vector that holds its sizes or keys too."""
+    if isinstance(value, dict):
+        return np.array([x for key in sorted(value) for x in (key, value[key])], F64)
+    if isinstance(value, list):
+        items = [as_array(item) for item in value]
+        parts = [np.ravel(part) for item in items for part in (item.shape, item)]
+        return np.concatenate([[len(items)], *parts]).astype(F32)
+    return np.asarray(value)
 
 
 def distance(a: Array, b: Array) -> Array:
     """Zero between equal infinities and between NaNs, and else infinite at either."""
     same = (a == b) | ((a != a) & (b != b))
+    if a.dtype == object:
+        return np.where(same, 0, np.inf)
     with np.errstate(all="ignore"):
         gap = np.abs(a.astype(F64) - b.astype(F64))
     if a.dtype not in FLOATS:
@@ -26,59 +47,80 @@ def distance(a: Array, b: Array) -> Array:
     return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
 
 
-def allowance(expected: Array, arithmetic: DType) -> Array:
+def is_beyond(found: Array, expected: Array, tolerances: Tolerances) -> Array:
+    gap = distance(found, expected)
     if expected.dtype not in FLOATS:
-        return np.zeros(expected.shape)
+        return np.asarray(gap > 0)
+    relative, absolute = tolerances[expected.dtype]
     magnitudes = np.where(np.isfinite(expected), np.abs(expected.astype(F64)), 0)
-    typical = np.median(magnitudes[magnitudes > 0]) if magnitudes.any() else 0
-    tolerance = max(TOLERANCES[arithmetic], TOLERANCES[expected.dtype])
-    return np.asarray(tolerance * (magnitudes + typical))
+    return np.asarray(gap > relative * magnitudes + absolute)
+
+
+def is_alike(a: Array, b: Array) -> bool:
+    return (a.dtype, a.shape) == (b.dtype, b.shape)
 
 
 @dataclass
 class Difference:
     name: str
-    run: int
     found: Array
     expected: Array
-    excess: Array | None
-    """By how much each element is beyond its tolerance. None if types or shapes differ."""
+    wrong: Array
+    """The elements that are yet to be explained. A lone True if types or shapes differ."""
 
-    def remains(self, variants: Iterable[Array]) -> bool:
-        """Excuses the elements that are as far from `expected` in one of these variants of it."""
-        for variant in variants:
-            if variant.shape != self.expected.shape:  # Then an equal shape is mere chance.
-                if self.found.dtype == self.expected.dtype:
-                    return False
-            elif self.excess is not None:
-                change = distance(variant, self.expected)
-                is_excused = self.excess <= MARGIN * change
-                if variant.dtype in FLOATS:  # A NaN for an infinity excuses no number.
-                    is_alike = np.isfinite(variant) == np.isfinite(self.found)
-                    is_excused &= np.isfinite(change) | is_alike
-                    is_large = np.minimum(np.abs(variant), np.abs(self.expected)) > BESIDE_A_POLE
-                    is_excused |= is_large & ((variant < 0) != (self.expected < 0))
-                self.excess = np.where(is_excused, 0, self.excess)
-        return self.excess is None or bool(self.excess.any())
+    @property
+    def is_of_elements(self) -> bool:
+        return is_alike(self.found, self.expected)
+
+    def settle(self, elements: Array) -> int:
+        """Gives the number of those that are thereby waived."""
+        if not self.is_of_elements:
+            return 0
+        settled = self.wrong & elements
+        self.wrong = self.wrong & ~elements
+        found, expected = self.found[settled], self.expected[settled]
+        return int(np.count_nonzero(is_beyond(found, expected, USUAL)))
+
+    def moved_as_far(self, variant: Array) -> Array:
+        """The elements that are about as far from `expected` in this variant of it."""
+        if not (self.is_of_elements and is_alike(variant, self.expected)):
+            return np.array(False)
+        change = distance(variant, self.expected)
+        moved = distance(self.found, self.expected) <= MARGIN * change
+        if variant.dtype in FLOATS:  # A NaN for an infinity explains no number.
+            moved &= np.isfinite(change) | (np.isfinite(variant) == np.isfinite(self.found))
+            is_large = np.minimum(np.abs(variant), np.abs(self.expected)) > BESIDE_A_POLE
+            moved |= is_large & ((variant < 0) != (self.expected < 0))
+        return np.asarray(moved)
 
     def __str__(self) -> str:
         found, expected = (f"{x.dtype}{list(x.shape)}" for x in (self.found, self.expected))
-        if self.excess is None:
-            return f"{self.name} is {found}, expected {expected}, in run {self.run}"
-        at = tuple(map(int, np.unravel_index(np.argmax(self.excess), self.excess.shape)))
+        if not self.is_of_elements:
+            return f"{self.name} is {found}, expected {expected}"
+        gaps = np.where(self.wrong, distance(self.found, self.expected), -1)
+        at = tuple(map(int, np.unravel_index(np.argmax(gaps), gaps.shape)))
         return (
             f"element {list(at)} of {self.name} ({found}) is {self.found[at]!s}, "
-            f"expected {self.expected[at]!s}, in run {self.run} "
-            f"({np.count_nonzero(self.excess)} differ)"
+            f"expected {self.expected[at]!s} ({np.count_nonzero(self.wrong)} differ)"
         )
 
 
-def compare(
-    name: str, run: int, found: Array, expected: Array, arithmetic: DType
-) -> Difference | None:
-    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-        return Difference(name, run, found, expected, None)
+def compare(name: str, found: Array, expected: Array, tolerances: Tolerances) -> Difference | None:
+    if not is_alike(found, expected):
+        return Difference(name, found, expected, np.array(True))
     if np.array_equal(found, expected):
         return None
-    excess = np.maximum(distance(found, expected) - allowance(expected, arithmetic), 0)
-    return Difference(name, run, found, expected, excess) if excess.any() else None
+    wrong = is_beyond(found, expected, tolerances)
+    return Difference(name, found, expected, wrong) if wrong.any() else None
+
+
+def differences(
+    found: dict[str, Array], expected: dict[str, Array], how: Tolerances
+) -> list[Difference]:
+    """In the results that `found` has."""
+    compared = (compare(name, array, expected[name], how) for name, array in found.items())
+    return [difference for difference in compared if difference]
+
+
+def unsettled(left: list[Difference]) -> list[Difference]:
+    return [each for each in left if each.wrong.any()]

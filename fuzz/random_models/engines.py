@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -14,7 +15,11 @@ import onnxc
 import onnxc_probe
 from onnxc import _core
 from random_models.case import Tensors
+from random_models.comparison import as_array
+from random_models.cuts import SUFFIX
 from random_models.generators import generator_of
+
+Run = Callable[[dict[str, Any]], Tensors]
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,8 @@ class Setup:
     @classmethod
     def of_seed(cls, seed: int) -> "Setup":
         choose = random.Random(f"setup {seed}").choice
-        # One convolution is most of a small model, and the default leaves Winograd no room there.
-        return cls(choose(onnxc_probe.target_names()), choose((1, 2, 3)), choose((2, 9, 9, 9)))
+        # One convolution is most of a small model, and the default leaves Winograd little room.
+        return cls(choose(onnxc_probe.target_names()), choose((1, 2, 3)), choose((3, 9, 9, 9)))
 
     def __str__(self) -> str:
         return (
@@ -46,9 +51,18 @@ class RefusedByOnnxRuntimeError(Exception):
     pass
 
 
+def by_name(outputs: dict[str, Any]) -> Tensors:
+    """Under the names that they have in the whole model."""
+    return {name.removesuffix(SUFFIX): as_array(value) for name, value in outputs.items()}
+
+
+def runner(program: onnxc.Program) -> Run:
+    return lambda inputs: by_name(program.run(inputs))
+
+
 def compile_model(
     model: onnx.ModelProto, setup: Setup, planted: PlantedFault | None = None
-) -> tuple[Callable[[Tensors], Tensors], list[str]]:
+) -> tuple[Run, list[str]]:
     """A function that runs the model, and the names of its kernels."""
 
     def fault_in(kernel: str) -> onnxc_probe.Fault | None:
@@ -60,12 +74,30 @@ def compile_model(
     session, kernels = onnxc_probe.compile(
         source, setup.target, setup.threads, setup.weight_growth, fault_in
     )
-    return onnxc.Program(session).run, kernels
+    return runner(onnxc.Program(session)), kernels
 
 
 def evaluate(model: onnx.ModelProto, runs: Sequence[Tensors]) -> list[Tensors]:
-    program = onnxc.compile(model, optimize=False, cache=False, threads=1)
-    return [program.run(inputs) for inputs in runs]
+    return list(map(runner(onnxc.compile(model, optimize=False, cache=False, threads=1)), runs))
+
+
+def round_at_random(model: onnx.ModelProto) -> Run:
+    """The evaluator, which rounds in another way at each call."""
+    source = _core.Model.parse(model.SerializeToString())
+    return runner(onnxc.Program(onnxc_probe.round_at_random(source)))
+
+
+def for_onnx_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
+    """In an opset for which it has the kernels, and with no leave to round activations."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    newest = 21 if copy.graph.node[-1].op_type in ("MaxRoiPool", "Multinomial") else 27
+    for opset in copy.opset_import:
+        opset.version = min(opset.version, newest)
+    for attribute in (each for node in copy.graph.node for each in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 0
+    return copy
 
 
 def run_in_onnx_runtime(model: onnx.ModelProto, runs: Sequence[Tensors]) -> list[Tensors]:
@@ -77,10 +109,12 @@ def run_in_onnx_runtime(model: onnx.ModelProto, runs: Sequence[Tensors]) -> list
     options.log_severity_level = 4
     options.add_session_config_entry("session.x64quantprecision", "1")
     names = [output.name for output in model.graph.output]
+    source = for_onnx_runtime(model).SerializeToString()
     try:
         session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            source, options, ["CPUExecutionProvider"], enable_fallback=False
         )
-        return [dict(zip(names, session.run(names, inputs), strict=True)) for inputs in runs]
+        results = [session.run(names, inputs) for inputs in runs]
     except Exception as error:  # Its exceptions have no common base.
         raise RefusedByOnnxRuntimeError(str(error)) from error
+    return [by_name(dict(zip(names, each, strict=True))) for each in results]

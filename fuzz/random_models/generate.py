@@ -3,22 +3,25 @@
 from random_models.builder import Builder
 from random_models.case import Case
 from random_models.recipes import (
+    classical,
     contractions,
     control,
     elementwise,
     fused,
     indexing,
     irregular,
+    old_opset,
     quantised,
     quantised_contrib,
     reductions,
     sequence_layers,
+    text,
     views,
     windows,
 )
 
-FEWEST_NODES = 5
-MOST_NODES = 50
+LENGTHS = {(6, 12): 75, (13, 30): 22, (31, 100): 3}
+"""Numbers of nodes, and how often each range is chosen. Compile time grows with them."""
 
 RECIPES = {
     **elementwise.RECIPES,
@@ -33,31 +36,36 @@ RECIPES = {
     **sequence_layers.RECIPES,
     **control.RECIPES,
     **irregular.RECIPES,
+    **text.RECIPES,
+    **classical.RECIPES,
 }
 """Each adds a few nodes to a model. The numbers say how often each is chosen."""
 
 OPENINGS = {
-    None: 68,
-    reductions.long_columns: 5,
+    None: 62,
+    reductions.long_columns: 5.5,
     reductions.running_total: 1,
     contractions.one_row: 4,
-    windows.wide_convolution: 11.5,
+    windows.wide_convolution: 11,
+    windows.large_convolution: 1,
+    windows.wide_transposed_convolution: 1.5,
+    windows.parallel_convolutions: 1.5,
     windows.grouped_convolution: 2,
-    quantised.rounded_block_weights: 6.5,
+    sequence_layers.attention: 2,
+    quantised.rounded_block_weights: 7,
 }
-"""Some generators take only shapes that seldom come about, so a model may start with one."""
+"""Some fast paths take only shapes that seldom come about, so a model may start with one."""
 
 
 def generate(seed: int) -> Case:
-    g = Builder(seed)
-    while True:
-        # Most models are small: compile time grows with their size, and faults need few nodes.
-        wanted = g.randint(FEWEST_NODES, MOST_NODES if g.chance(0.05) else 7)
-        (opening,) = g.choices(list(OPENINGS), list(OPENINGS.values()))
-        if opening:
-            opening(g)
-        while g.node_count < wanted:
-            g.choices(list(RECIPES), list(RECIPES.values()))[0](g)
-        if g.node_count <= MOST_NODES:
-            return g.finish()
-        g = Builder(g.getrandbits(63))
+    g, recipes = Builder(seed), RECIPES
+    (lengths,) = g.choices(list(LENGTHS), list(LENGTHS.values()))
+    (opening,) = g.choices(list(OPENINGS), list(OPENINGS.values()))
+    if opening:
+        opening(g)
+    elif g.chance(0.03):
+        recipes = old_opset.RECIPES
+    wanted = g.randint(*lengths)
+    while g.node_count < wanted:
+        g.choices(list(recipes), list(recipes.values()))[0](g)
+    return g.finish()

@@ -25,21 +25,24 @@ I64: DType = np.dtype(np.int64)
 U64: DType = np.dtype(np.uint64)
 BOOL: DType = np.dtype(np.bool_)
 STRING: DType = np.dtype(object)
+CONTAINER: DType = np.dtype(np.void)
 
 FLOATS = (F32, F64, F16)
 BYTES = (U8, I8)
 INTEGERS = (I32, I64, U8, I8, I16, U16, U32, U64)
 ANY = (*FLOATS, *INTEGERS, BOOL)
 
-SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-40, -1e-30, 1, -1, 0.5, 2.5, 89, -104, 6e4)
+OUTLIERS, ZEROS, NOT_FINITE = KINDS_OF_DATA = ("outliers", "zeros", "non-finite values")
+LARGE = (-9999, 6e4, 10000.1, 300, 1e6, 1e9, -1e9, 89, -104)
+SMALL = (-0.0, 1e-40, -1e-30, 1e-6)
 
 
 class Numbers:
-    """With `special`, data have NaNs, infinities, denormals and the limits of integers."""
+    """`kinds` are those of KINDS_OF_DATA that data have."""
 
-    def __init__(self, seed: int, special: bool) -> None:
+    def __init__(self, seed: int, kinds: tuple[str, ...]) -> None:
         self._random = np.random.default_rng(seed)
-        self._special = special
+        self.kinds = kinds
 
     def normal(self, dtype: DType, shape: tuple[int, ...], scale: float = 1) -> Array:
         return np.array(self._random.standard_normal(shape) * scale, dtype)
@@ -62,20 +65,50 @@ class Numbers:
     def data(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         if dtype == BOOL:
             return self.integers(dtype, shape, 0, 1)
-        if dtype in BYTES:
-            return self.codes(dtype, shape)
         if dtype in INTEGERS:
             limits = np.iinfo(dtype)
-            array = self.integers(dtype, shape, max(limits.min, -20), 20)
-            return self._sprinkle(array, np.array([limits.min, limits.max], dtype))
+            low, high = (limits.min, limits.max) if dtype in BYTES else (max(limits.min, -20), 20)
+            array = self.integers(dtype, shape, low, high)
+            if OUTLIERS in self.kinds:
+                self.plant(array, np.array([limits.min, limits.max], dtype))
+            return self.with_zeros(array)
         array = self.normal(dtype, shape)
         if self._random.random() < 0.15:  # Ties, zeros and halves.
             array = np.array(np.round(array * 2) / 2 + 0, dtype)
-        return self._sprinkle(array, np.array(SPECIAL_FLOATS, dtype))
-
-    def _sprinkle(self, array: Array, specials: Array) -> Array:
-        if self._special and array.size:
-            count = self._random.integers(1 + min(array.size // 4, 8), endpoint=True)
-            places = self._random.integers(array.size, size=count)
-            array.flat[places] = self._random.choice(specials, count)
+        array = self.with_zeros(array)
+        if OUTLIERS in self.kinds:
+            fitting = [number for number in LARGE if abs(number) < float(np.finfo(dtype).max)]
+            self.plant(array, np.array([*fitting, *SMALL], dtype))
+        if NOT_FINITE in self.kinds:
+            self.plant(array, np.array([np.nan, np.inf, -np.inf], dtype))
         return array
+
+    def with_zeros(self, array: Array) -> Array:
+        """A box of zeros, zeros all around a box, or zeros nearly everywhere."""
+        if ZEROS in self.kinds and array.size:
+            is_zero = np.zeros(array.shape, BOOL)
+            is_zero[self._box(array.shape, 1)] = True
+            scattered = self._random.random(array.shape) < 0.95
+            array[(is_zero, ~is_zero, scattered)[self._random.integers(3)]] = 0
+        return array
+
+    def plant(self, array: Array, numbers: Array) -> None:
+        """Puts some of `numbers` in a few places, or one of them in a pixel, a row or a box."""
+        if not array.size or self._random.random() < 0.2:
+            return
+        if self._random.random() < 0.4:
+            array[self._box(array.shape, 0.3)] = self._random.choice(numbers)
+        else:
+            count = self._random.integers(1, 1 + min(array.size // 8, 5), endpoint=True)
+            places = self._random.integers(array.size, size=count)
+            array.flat[places] = self._random.choice(numbers, count)
+
+    def _box(self, shape: tuple[int, ...], share: float) -> tuple[slice, ...]:
+        """It spans the channels, or the last axis, and up to a `share` of each of the others."""
+        whole = (1, len(shape) - 1, None)[self._random.integers(3)] if len(shape) > 1 else None
+        box = []
+        for axis, size in enumerate(shape):
+            length = size if axis == whole else 1 + int(self._random.random() * share * size)
+            start = self._random.integers(size - length + 1)
+            box.append(slice(start, start + length))
+        return tuple(box)

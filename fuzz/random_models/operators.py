@@ -1,4 +1,4 @@
-"""Which operators may round, and by how much."""
+"""What the tester needs to know of operators."""
 
 from collections.abc import Iterator
 
@@ -9,29 +9,23 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-SELECTING = names("""
-    Abs ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast Ceil CenterCropPad Clip Compress
-    Concat ConcatFromSequence Constant ConstantOfShape DepthToSpace Dropout Equal Expand EyeLike
+ONE_RIGHT_RESULT = names("""
+    Abs Add ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast Cast CastLike Ceil CenterCropPad
+    Clip Compress Concat ConcatFromSequence DepthToSpace DequantizeLinear Div Dropout Equal Expand
     Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax
-    Identity If Imputer IsInf IsNaN Less LessOrEqual Loop Max MaxPool MaxUnpool Min Neg NonZero
-    OneHot Optional OptionalGetElement Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Round
-    Scan SequenceAt SequenceConstruct SequenceInsert Shape Sign Size Slice SpaceToDepth Split
-    SplitToSequence Squeeze TensorScatter ThresholdedRelu Tile TopK Transpose Trilu Unique
-    Unsqueeze Where
+    Identity Imputer Less LessOrEqual Max MaxPool MaxUnpool Min Mod Mul Neg NonZero Pad
+    QuantizeLinear ReduceMax ReduceMin Relu Reshape ReverseSequence Round Sign Slice SpaceToDepth
+    Split Squeeze Sub TensorScatter ThresholdedRelu Tile TopK Transpose Trilu Unique Unsqueeze Where
 """)
-"""They move, compare or choose numbers, and so have one right result."""
+"""They move, compare or round once, so every implementation must start from the very operands."""
 
-ONE_OPERATION = names("""
-    Add Cast CastLike Cos DequantizeLinear Div Exp LeakyRelu Mod Mul PRelu Pow QuantizeLinear
-    Reciprocal Sin Sqrt Sub
-""")
-"""Their errors are relative to their results, since nothing cancels inside them."""
+RANDOM = names("RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+"""Other implementations give other numbers."""
 
 
-def keeps_bits(node: onnx.NodeProto) -> bool:
-    if node.op_type in ("ScatterElements", "ScatterND"):
-        return not any(each.s in (b"add", b"mul") for each in node.attribute)
-    return node.op_type in SELECTING
+def name_of(node: onnx.NodeProto) -> str:
+    """As `onnxc operators` has it."""
+    return f"{node.domain or 'ai.onnx'} {node.op_type}"
 
 
 def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -43,3 +37,7 @@ def with_inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
     for body in bodies(node):
         for inner in body.node:
             yield from with_inner_nodes(inner)
+
+
+def all_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return [node for top in model.graph.node for node in with_inner_nodes(top)]

@@ -1,112 +1,101 @@
-"""Where ONNX Runtime and the evaluator differ at a node, the spec decides.
+"""Operands for which the spec has no result, or docs/operators.md gives onnxc's own reading.
 
-The models here end in that node, and all of their operands are constants.
+ONNX Runtime runs the node again with other numbers in their place. That shows which elements of the
+result they reach, and only those are waived.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from random_models.case import Array, Tensors
+from random_models.case import Array
+from random_models.comparison import FOREIGN, Difference, distance, is_alike, is_beyond
 from random_models.engines import run_in_onnx_runtime
-from random_models.numbers import FLOATS, I8, INTEGERS, U8
+from random_models.numbers import FLOATS
 from random_models.operators import names
 
-INTEGER_PRODUCTS = names("ConvInteger MatMulInteger QLinearConv QLinearMatMul")
+
+def is_not_finite(x: Array) -> Array:
+    return np.asarray(~np.isfinite(x))
 
 
-def has_nan(operands: list[Array]) -> bool:
-    return any(np.isnan(x).any() for x in operands if x.dtype in FLOATS)
+def standing_in(number: float, mask: Array, x: Array) -> Array:
+    if np.isinf(number):  # It has to be more extreme than all others.
+        x = np.clip(x, np.finfo(x.dtype).min, np.finfo(x.dtype).max)
+    return np.where(mask, number, x)
 
 
-def is_not_finite(operands: list[Array]) -> bool:
-    return not all(np.isfinite(x).all() for x in operands if x.dtype in FLOATS)
-
-
-def is_out_of_range(x: Array, cast: onnx.NodeProto) -> bool:
-    to = helper.tensor_dtype_to_np_dtype(helper.get_node_attr_value(cast, "to"))
-    if x.dtype not in FLOATS or to not in INTEGERS:
-        return False
-    return not all(
-        np.iinfo(to).min - 1 < each < np.iinfo(to).max + 1 for each in x.ravel().tolist()
-    )
+def reached(difference: Difference, results: list[Array], node: onnx.NodeProto) -> Array:
+    """`results` are ONNX Runtime's, one for each stand-in."""
+    (first, *others), ours = results, difference.expected
+    if not all(is_alike(result, ours) for result in (difference.found, *results)):
+        return np.array(False)
+    is_reached = np.any([distance(first, other) > 0 for other in others], 0)
+    if ours.dtype in FLOATS:  # A NaN also reaches what no number would change.
+        is_touched = is_reached | (distance(first, difference.found) > 0)
+        if node.op_type.endswith("Attention"):
+            is_touched = is_touched.any(-1, keepdims=True)
+        is_reached |= is_touched & is_not_finite(ours)
+    # Where ONNX Runtime spreads a NaN too far, the stand-ins show the right number.
+    return np.asarray(is_reached | ~is_beyond(first, ours, FOREIGN))
 
 
 @dataclass(frozen=True)
 class Parting:
-    """On such operands the spec has no result or is against ONNX Runtime, or docs/operators.md
-    gives onnxc's own reading."""
-
     reason: str
     op_types: frozenset[str]
-    arises: Callable[[list[Array]], bool]
+    is_open: Callable[[Array], Array]
+    stand_ins: tuple[float, ...]
+
+    def settle(
+        self,
+        node: onnx.NodeProto,
+        alone: onnx.ModelProto,
+        feed: dict[str, Any],
+        left: list[Difference],
+    ) -> int:
+        """Gives the number of elements that are waived."""
+        floats = [name for name, x in feed.items() if getattr(x, "dtype", object) in FLOATS]
+        masks = {name: self._open_in(node, name, feed[name]) for name in floats}
+        if node.op_type not in self.op_types or not any(mask.any() for mask in masks.values()):
+            return 0
+        feeds = [
+            feed | {name: standing_in(number, mask, feed[name]) for name, mask in masks.items()}
+            for number in self.stand_ins
+        ]
+        results = run_in_onnx_runtime(alone, feeds)
+        return sum(
+            each.settle(reached(each, [result[each.name] for result in results], node))
+            for each in left
+        )
+
+    def _open_in(self, node: onnx.NodeProto, name: str, x: Array) -> Array:
+        is_mask = node.op_type == "Attention" and name in node.input[3:4]
+        return np.asarray(self.is_open(x) & ~(is_mask & (x == -np.inf)))
 
 
 PARTINGS = (
-    Parting("the code of NaN", names("QuantizeLinear"), has_nan),
+    Parting("the integer for a NaN", names("Cast QuantizeLinear"), np.isnan, (-100, 0, 100)),
     Parting(
-        "a range that is not finite",
-        names("DynamicQuantizeLinear DynamicQuantizeMatMul"),
-        is_not_finite,
-    ),
-    Parting(
-        "where NaN stands in an order",
+        "where a NaN stands in an order",
         names("""
-            ArgMax ArgMin GlobalMaxPool Hardmax MaxPool NonMaxSuppression ReduceMax ReduceMin
-            ScatterElements ScatterND TopK Unique
+            ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin ScatterElements
+            ScatterND TopK
         """),
-        has_nan,
+        np.isnan,
+        (-np.inf, np.inf),
     ),
+    Parting("a window of -inf alone", names("MaxPool"), np.isneginf, (-1e38, -2e38)),
     Parting(
-        "it clamps NaN away", names("GroupQueryAttention GRU LSTM LogSoftmax RNN"), is_not_finite
-    ),
-    Parting(
-        "whether a zero weight or a mask hides what is not finite",
-        names("Attention ConvTranspose Det DFT GridSample MultiHeadAttention Resize STFT"),
+        "whether a mask, a zero weight or a clamp hides what is not finite",
+        names("""
+            Attention Det DFT GridSample GroupQueryAttention GRU LogSoftmax LSTM MultiHeadAttention
+            Resize RNN STFT Upsample
+        """),
         is_not_finite,
+        (-7, 0.5, 1e4),
     ),
 )
-
-
-def known_parting(model: onnx.ModelProto) -> str | None:
-    operands = [numpy_helper.to_array(tensor) for tensor in model.graph.initializer]
-    node = model.graph.node[-1]
-    if node.op_type == "Cast" and is_out_of_range(operands[0], node):
-        return "a float that is beyond an integer type"
-    for parting in PARTINGS:
-        if node.op_type in parting.op_types and parting.arises(operands):
-            return parting.reason
-    return None
-
-
-def run_reference(model: onnx.ModelProto) -> Tensors | None:
-    """The results of ONNX's own implementation of the spec. None if it cannot run the model."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(model).run(None, {})
-    except Exception:  # Whatever NumPy raises comes through.
-        return None
-    assert isinstance(results, list)
-    return {port.name: np.asarray(x) for port, x in zip(model.graph.output, results, strict=True)}
-
-
-def run_unsaturated(model: onnx.ModelProto) -> Tensors | None:
-    """ONNX Runtime saturates pairs of products of signed bytes, but is exact on unsigned ones."""
-    node = model.graph.node[-1]
-    if node.op_type not in INTEGER_PRODUCTS:
-        return None
-    unsigned, signed = onnx.ModelProto(), set()
-    unsigned.CopyFrom(model)
-    for tensor in unsigned.graph.initializer:
-        if (codes := numpy_helper.to_array(tensor)).dtype == I8:
-            tensor.CopyFrom(numpy_helper.from_array(np.array(codes.view(U8) ^ 128), tensor.name))
-            signed.add(tensor.name)
-    (results,) = run_in_onnx_runtime(unsigned, [{}])
-    if node.op_type.startswith("QLinear") and node.input[7] in signed:
-        return {name: (codes ^ 128).view(I8) for name, codes in results.items()}
-    return results

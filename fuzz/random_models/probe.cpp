@@ -1,7 +1,8 @@
 // The Python module onnxc_probe: a compile that shows the tester more than `onnxc.compile` does.
 //
 // It schedules for any target and emits code for this machine, verifies the IR after each pass,
-// shares even the smallest kernel among the threads, and can plant a fault. It is never installed.
+// shares even the smallest kernel among the threads, and can plant a fault. Or it evaluates a model
+// with other roundings. It is never installed.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -14,6 +15,7 @@
 #include "fallback/fallback.h"
 #include "harness/shared_kernels.h"
 #include "onnx/model_files.h"
+#include "rounding.h"
 #include "schedule/schedule.h"
 
 namespace onnxc::fuzz {
@@ -73,6 +75,12 @@ std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const s
           kernels};
 }
 
+Session* round_at_random(const onnx::ModelFiles& source) {
+  return new Session(
+      Program::load(compile(source.model, {.optimize = false}), rounding_at_random()),
+      {.threads = 1});
+}
+
 }  // namespace
 }  // namespace onnxc::fuzz
 
@@ -84,4 +92,5 @@ NB_MODULE(onnxc_probe, module) {  // NOLINT(performance-unnecessary-value-param)
       .value("LOST_TERM", Fault::LostTerm);
   module.def("target_names", onnxc::target_names);
   module.def("compile", compile_model, nb::rv_policy::take_ownership);
+  module.def("round_at_random", round_at_random, nb::rv_policy::take_ownership);
 }

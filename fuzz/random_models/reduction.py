@@ -57,7 +57,7 @@ def check(seed: str, kind: str, *arguments: str) -> int:
     whole, model = generate(int(seed)), onnx.load(model_path)
     tensors = map(onnx.load_tensor, Path(inputs_folder).glob("*.pb"))
     inputs = {tensor.name: np.array(numpy_helper.to_array(tensor)) for tensor in tensors}
-    part = Case(model, [inputs], whole.dtypes, whole.arithmetic, whole.exact)
+    part = Case(model, [inputs], whole.dtypes)
     verdict = judge(part, Setup.of_seed(int(seed)), PlantedFault(*fault) if fault else None)
     return FAILS_ALIKE if kind_of(verdict.failure) == kind else 0
 

@@ -1,46 +1,82 @@
-"""Adds up the verdicts of a campaign."""
+"""Adds up the verdicts of a campaign, and says where it falls short."""
 
-import re
+import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
 
+import onnxc
 from random_models.generators import KERNEL_NAMES
-from random_models.judge import Verdict
+from random_models.numbers import KINDS_OF_DATA
+from random_models.verdict import Verdict, Waivers
 
+MOST_WAIVED = 0.01
+"""Of the elements, in each of the two comparisons."""
 LEAST_SHARE = 0.05
 """Of the models, for each generator."""
+FEWEST_FOR_SHARES = 500
+FEWEST_FOR_OPERATORS = 20000
+
+
+def known_operators() -> set[str]:
+    listing = subprocess.check_output([onnxc.prefix() / "bin/onnxc", "operators"], text=True)
+    return {line.rpartition(" ")[0].strip() for line in listing.splitlines()}
 
 
 @dataclass
 class Tally:
     models: int = 0
+    nodes: int = 0
+    with_waivers: int = 0
     failures: dict[int, str] = field(default_factory=dict)
     generators: Counter[str] = field(default_factory=Counter)
-    set_aside: Counter[str] = field(default_factory=Counter)
-    refusals: Counter[str] = field(default_factory=Counter)
+    on_data: Counter[tuple[str, str]] = field(default_factory=Counter)
+    operators: set[str] = field(default_factory=set)
+    in_code: Waivers = field(default_factory=Waivers)
+    in_definitions: Waivers = field(default_factory=Waivers)
 
     def add(self, seed: int, verdict: Verdict) -> None:
         self.models += 1
+        self.nodes += verdict.nodes
+        self.with_waivers += bool(verdict.in_code.waived or verdict.in_definitions.waived)
         self.generators.update(verdict.generators)
-        self.set_aside.update(verdict.set_aside)
+        self.on_data.update((g, kind) for g in verdict.generators for kind in verdict.kinds_of_data)
+        self.operators |= verdict.operators
+        self.in_code.add(verdict.in_code)
+        self.in_definitions.add(verdict.in_definitions)
         if verdict.failure:
             self.failures[seed] = verdict.failure
-        if verdict.refusal:
-            self.refusals[re.sub(r"\d+", "N", verdict.refusal.strip())[-90:]] += 1
 
-    def rare_generators(self) -> list[str]:
-        return [name for name in KERNEL_NAMES if self.generators[name] < LEAST_SHARE * self.models]
+    def comparisons(self) -> dict[str, Waivers]:
+        return {"compiled code": self.in_code, "definitions": self.in_definitions}
+
+    def excess_waivers(self) -> list[str]:
+        """Like the next, it has nothing to say of a few models."""
+        return [
+            f"over {MOST_WAIVED:.0%} of the elements are waived in {name}"
+            for name, waivers in self.comparisons().items()
+            if waivers.share >= MOST_WAIVED and self.models >= FEWEST_FOR_SHARES
+        ]
+
+    def gaps(self) -> list[str]:
+        gaps = []
+        for name in KERNEL_NAMES if self.models >= FEWEST_FOR_SHARES else ():
+            if self.generators[name] < LEAST_SHARE * self.models:
+                gaps.append(f"{name} is in under {LEAST_SHARE:.0%} of the models")
+            gaps += [f"{name} met no {k}" for k in KINDS_OF_DATA if not self.on_data[name, k]]
+        if self.models >= FEWEST_FOR_OPERATORS:
+            gaps += [f"no model has {name}" for name in sorted(known_operators() - self.operators)]
+        return gaps
 
     def __str__(self) -> str:
-        sections = {
-            "Models with a kernel from": [(name, self.generators[name]) for name in KERNEL_NAMES],
-            "Models with a difference that is set aside": self.set_aside.most_common(),
-            f"Models that ONNX Runtime does not run ({self.refusals.total()})": (
-                self.refusals.most_common(10)
-            ),
-        }
-        lines = [f"{self.models} models, {len(self.failures)} failed"]
-        for title, rows in sections.items():
-            lines += [f"{title}:"] * bool(rows)
-            lines += [f"  {n:6} {n / self.models:6.1%}  {name}" for name, n in rows]
+        lines = [
+            f"{self.models} models, {len(self.failures)} failed, {self.with_waivers} with waivers. "
+            f"They have {self.nodes} nodes of {len(self.operators)} operators.",
+            f"Models with a kernel of each generator, and those with {', '.join(KINDS_OF_DATA)}:",
+        ]
+        for name in KERNEL_NAMES:
+            counts = [self.generators[name], *(self.on_data[name, kind] for kind in KINDS_OF_DATA)]
+            lines.append(f"  {' '.join(f'{n:6}' for n in counts)}  {name}")
+        for name, waivers in self.comparisons().items():
+            lines.append(f"Waived in {name}: {waivers.share:.4%} of {waivers.elements} elements")
+            lines += [f"  {n:9}  {reason}" for reason, n in waivers.waived.most_common()]
         return "\n".join(lines)

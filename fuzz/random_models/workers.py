@@ -9,7 +9,8 @@ from typing import cast
 from random_models.case import Case
 from random_models.engines import PlantedFault, Setup
 from random_models.generate import generate
-from random_models.judge import IN_ONNX_RUNTIME, Verdict, judge
+from random_models.judge import judge
+from random_models.verdict import Verdict
 
 CPU_SECONDS_FOR_A_SEED = 30
 """A busy machine does not bring this limit closer. A deadlock uses no CPU, and meets the next."""
@@ -64,8 +65,6 @@ class Worker:
         self._start()
         cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
         event = "hang" if -status in (signal.SIGPROF, signal.SIGALRM) else "crash"
-        if stage == IN_ONNX_RUNTIME:  # Compiled code and the evaluator have agreed by then.
-            return Verdict(refusal=f"{event}: {cause}")
         return Verdict(failure=f"{event} in {stage}: {cause}")
 
     def stop(self) -> None:

@@ -74,4 +74,14 @@ def einsum(g: Builder) -> None:
     g.op("Einsum", x, y, equation=f"{left},{right}->{result}", shape=shape)
 
 
-RECIPES: Recipes = {matmul: 3, long_matmul: 0.3, gemm: 0.8, einsum: 0.7}
+def experts(g: Builder) -> None:
+    g.opset = 29
+    x, groups, turned = g.pick(ranks=(2,), static=[1]), g.randint(1, 4), g.flag()
+    depth, columns, chosen = x.shape[1], g.randint(1, 9), (x.shape[0], g.randint(1, 2))
+    w = weights(g, (groups, columns, depth) if turned else (groups, depth, columns), depth)
+    indices = g.given(I64, chosen, lambda s: g.numbers.integers(I64, s, 0, groups - 1))
+    bias = weights(g, (groups, columns)) if g.chance(0.5) else None
+    g.op("GroupedMatMul", x, w, indices, bias, transB=turned, shape=(*chosen, columns))
+
+
+RECIPES: Recipes = {matmul: 3, long_matmul: 0.3, gemm: 0.8, einsum: 0.7, experts: 0.05}

@@ -116,17 +116,30 @@ def scan(g: Builder) -> None:
 
 
 def container(g: Builder) -> None:
-    x, kind = g.pick(ranks=range(1, 5)), g.randrange(3)
+    x, kind = g.pick(ranks=range(1, 5)), g.randrange(5)
     if kind == 0:
-        g.op("OptionalGetElement", g.opaque("Optional", x), shape=x.shape)
+        optional = g.opaque("Optional", x)
+        g.op("OptionalHasElement", optional, dtype=BOOL)
+        g.op("OptionalGetElement", optional, dtype=F32, shape=x.shape)
     elif kind == 1:
         axis = g.axis(x)
         pieces = g.opaque("SplitToSequence", x, axis=axis)
-        g.op("SequenceAt", pieces, scalar(I64, -1), shape=replaced(x.shape, axis, 1))
+        g.op("SequenceAt", pieces, scalar(I64, -1), dtype=F32, shape=replaced(x.shape, axis, 1))
+    elif kind == 2:
+        items = g.opaque("SequenceEmpty")
+        for item in (x, transform(g, x)):
+            items = g.opaque("SequenceInsert", items, item)
+        rest = g.opaque("SequenceErase", items, scalar(I64, g.randint(-2, 1)))
+        g.op("SequenceLength", rest, dtype=I64)
+        g.op("SequenceAt", rest, scalar(I64, 0), dtype=F32, shape=x.shape)
+    elif kind == 3:
+        pair, item = g.opaque("SequenceConstruct", x, transform(g, x)), g.declare(F32, x.shape)
+        mapped = g.opaque("SequenceMap", pair, body=g.body([item], lambda: [activate(g, item)]))
+        g.op("ConcatFromSequence", mapped, axis=0, new_axis=1, dtype=F32, shape=(2, *x.shape))
     else:
         pair = g.opaque("SequenceConstruct", x, transform(g, x))
         three = g.opaque("SequenceInsert", pair, x, scalar(I64, 1))
-        g.op("ConcatFromSequence", three, axis=0, new_axis=1, shape=(3, *x.shape))
+        g.op("ConcatFromSequence", three, axis=0, new_axis=1, dtype=F32, shape=(3, *x.shape))
 
 
-RECIPES: Recipes = {branch: 1.2, loop: 1, growing_loop: 0.2, scan: 0.6, container: 0.4}
+RECIPES: Recipes = {branch: 1.2, loop: 1, growing_loop: 0.2, scan: 0.6, container: 0.5}

@@ -71,6 +71,8 @@ def joint_shape(*values: Value) -> Shape:
 
 def activate(g: Builder, x: Value) -> Value:
     op, attributes = g.choice(ACTIVATIONS)
+    if op == "Swish" and g.is_in_body:  # ONNX Runtime does not expand it there.
+        op = "Relu"
     return g.node(op, [x], [(x.dtype, x.shape)], hidden=False, **attributes)[0]
 
 
@@ -193,13 +195,15 @@ def cast(g: Builder) -> None:
 
 def newest(g: Builder) -> None:
     g.opset = 29
-    x, kind = g.pick(ranks=RANKS), g.randrange(4)
+    x, kind = g.pick(ranks=RANKS), g.randrange(5)
     if kind == 0:
         g.op(g.choice(("SwiGLU", "GeGLU")), x, of_shape(g, x.shape))
     elif kind == 1:
         g.op("Expm1", x)
     elif kind == 2:
         g.op("Log1p", g.op("Abs", x))
+    elif kind == 3 and x.rank:
+        g.op("LogCumSumExp", x, axis=g.axis(x))
     else:  # An input, since the bits of a computed NaN are open.
         g.op("BitCast", g.input(F32, x.shape), to=onnx_type(I32), dtype=I32)
 
@@ -231,5 +235,5 @@ RECIPES: Recipes = {
     logic: 0.8,
     bitwise: 0.8,
     cast: 4,
-    newest: 0.15,
+    newest: 0.25,
 }

@@ -42,12 +42,14 @@ def matmul(g: Builder) -> None:
 
 
 def row_wise(g: Builder) -> None:
-    x, kind = g.pick(ranks=(3,)), g.randrange(3)
+    x, kind = g.pick(ranks=(3,)), g.randrange(4)
     row = weights(g, x.shape[-1:])
     if kind == 0:
         g.op("com.microsoft:BiasGelu", x, row)
     elif kind == 1:
         g.op("SimplifiedLayerNormalization", x, row, epsilon=1e-3)
+    elif kind == 2 and isinstance(width := x.shape[-1], int) and width % 2 == 0:
+        g.op("com.microsoft:BiasSplitGelu", x, row, shape=(*x.shape[:-1], width // 2))
     else:
         operands = (x, of_shape(g, x.shape), row)
         g.op("com.microsoft:SkipSimplifiedLayerNormalization", *operands, epsilon=1e-3)

@@ -117,7 +117,8 @@ def by_data(g: Builder) -> None:
 
 
 def unique(g: Builder) -> None:
-    x = g.pick((I64, F32))
+    """Of an input, since the very shape of the result could depend on an earlier rounding."""
+    x = g.input(g.choice((I64, F32)), g.shape(g.randint(1, 3)))
     results = [(dtype, ()) for dtype in (x.dtype, I64, I64, I64)]
     axis = g.axis(x) if g.chance(0.5) else None
     g.output(*g.node("Unique", [x], results, hidden=True, sorted=g.flag(), axis=axis))

@@ -3,10 +3,9 @@
 import numpy as np
 
 from random_models.builder import Builder
-from random_models.numbers import BOOL, F32, I64, STRING, U8
+from random_models.numbers import F32, I32, I64, U8
 from random_models.recipes import Recipes
 from random_models.recipes.operands import of_shape, scalar
-from random_models.sizes import fixed, least, replaced
 
 
 def fourier(g: Builder) -> None:
@@ -34,23 +33,37 @@ def determinant(g: Builder) -> None:
 def suppress_boxes(g: Builder) -> None:
     count = g.size(at_least=1)
     boxes = g.given(F32, (1, count, 4), lambda s: g.numbers.uniform(F32, s, 0, 1))
-    operands = (boxes, of_shape(g, (1, 2, count)), [4], np.array([0.3], F32))
+    scores = g.given(F32, (1, 2, count), lambda s: g.numbers.normal(F32, s))
+    operands = (boxes, scores, [4], np.array([0.3], F32))
     g.output(g.op("NonMaxSuppression", *operands, dtype=I64, hidden=True))
 
 
-def noise(g: Builder) -> None:
-    x = g.pick()
-    if g.chance(0.5):
-        g.op("Dropout", x, scalar(F32, 0.3))
+def mel_weights(g: Builder) -> None:
+    bands, length = g.randint(2, 8), g.choice((16, 32, 50))
+    sizes = [scalar(I64, number) for number in (bands, length, 8000)]
+    edges = [scalar(F32, g.uniform(0, 300)), scalar(F32, g.uniform(2000, 3500))]
+    g.op("MelWeightMatrix", *sizes, *edges, dtype=F32, shape=(length // 2 + 1, bands))
+
+
+def draw(g: Builder) -> None:
+    """No other implementation has the same numbers, so little depends on them."""
+    kind, seed = g.randrange(5), float(g.randrange(100))
+    shape = (g.size((1, 2, 3), 1), g.randint(2, 5))
+    if kind == 0:
+        g.op("Dropout", g.pick(), scalar(F32, 0.3))
+    elif kind == 1:
+        op = g.choice(("RandomUniformLike", "RandomNormalLike"))
+        g.output(g.op(op, of_shape(g, shape), seed=seed, hidden=True))
+    elif kind == 2:
+        op = g.choice(("RandomUniform", "RandomNormal"))
+        g.output(*g.node(op, [], [(F32, (2, 3))], hidden=True, shape=[2, 3], seed=seed))
+    elif kind == 3:  # These two leave nothing to chance.
+        g.op(
+            "Bernoulli", g.given(F32, shape, lambda s: g.numbers.integers(F32, s, 0, 1)), seed=seed
+        )
     else:
-        g.op("Add", x, g.op(g.choice(("RandomUniformLike", "RandomNormalLike")), x, seed=3.0))
-
-
-def text(g: Builder) -> None:
-    x = g.pick((I64,), (1, 2))
-    words = g.op("Cast", x, to=8, dtype=STRING, hidden=True)
-    joined = g.op("StringConcat", words, np.array("é", STRING), hidden=True)
-    g.op("RegexFullMatch", joined, pattern="-?1.*", dtype=BOOL)
+        logits = g.given(F32, shape, lambda s: 50 * g.numbers.permutations(s, 1).astype(F32))
+        g.op("Multinomial", logits, sample_size=3, seed=seed, dtype=I32, shape=(shape[0], 3))
 
 
 def decode_image(g: Builder) -> None:
@@ -60,53 +73,12 @@ def decode_image(g: Builder) -> None:
     g.op("ImageDecoder", g.given(U8, contents.shape, lambda _: contents), shape=(height, width, 3))
 
 
-def features(g: Builder) -> None:
-    x, kind = g.pick(ranks=(2,), static=[1]), g.randrange(3)
-    if kind == 0:
-        scale, offset = g.numbers.normal(F32, (2, fixed(x.shape[1]))).tolist()
-        g.op("ai.onnx.ml:Scaler", x, scale=scale, offset=offset)
-    elif kind == 1:
-        g.op("ai.onnx.ml:Normalizer", x, norm=g.choice(("L1", "L2")))
-    else:
-        columns = [g.randrange(least(x.shape[1])) for _ in range(3)]
-        g.op("ai.onnx.ml:ArrayFeatureExtractor", x, columns, shape=replaced(x.shape, 1, 3))
-
-
-def regressor(g: Builder) -> None:
-    x = g.pick(ranks=(2,), static=[1])
-    width, shape = fixed(x.shape[1]), replaced(x.shape, 1, 2)
-    if g.chance(0.5):
-        coefficients = g.numbers.normal(F32, (2 * width,), width**-0.5).tolist()
-        op = "ai.onnx.ml:LinearRegressor"
-        g.op(op, x, coefficients=coefficients, intercepts=[0.5, -1.0], targets=2, shape=shape)
-        return
-    g.op(
-        "ai.onnx.ml:TreeEnsembleRegressor",
-        x,
-        n_targets=2,
-        nodes_treeids=[0] * 3,
-        nodes_nodeids=[0, 1, 2],
-        nodes_featureids=[g.randrange(width), 0, 0],
-        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"],
-        nodes_values=[0.5, 0.0, 0.0],
-        nodes_truenodeids=[1, 0, 0],
-        nodes_falsenodeids=[2, 0, 0],
-        target_treeids=[0] * 4,
-        target_nodeids=[1, 1, 2, 2],
-        target_ids=[0, 1, 0, 1],
-        target_weights=g.numbers.normal(F32, (4,)).tolist(),
-        shape=shape,
-    )
-
-
 RECIPES: Recipes = {
     fourier: 0.15,
     short_time_fourier: 0.05,
     determinant: 0.1,
     suppress_boxes: 0.1,
-    noise: 0.15,
-    text: 0.15,
+    mel_weights: 0.05,
+    draw: 0.3,
     decode_image: 0.05,
-    features: 0.25,
-    regressor: 0.15,
 }

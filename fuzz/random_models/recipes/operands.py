@@ -6,7 +6,7 @@ import numpy as np
 
 from random_models.builder import Builder, Value
 from random_models.case import Array
-from random_models.numbers import F32, FLOATS, I64, DType
+from random_models.numbers import BOOL, F32, FLOATS, I64, DType
 from random_models.sizes import Shape, Size, is_static, most, product, replaced
 
 END = 2**63 - 1
@@ -22,8 +22,10 @@ def weights(g: Builder, shape: Shape, terms: Size = 1, dtype: DType = F32) -> Va
     def make(sizes: tuple[int, ...]) -> Array:
         if dtype not in FLOATS:
             return g.numbers.data(dtype, sizes)
-        return g.numbers.normal(dtype, sizes, 1 / math.sqrt(max(most(terms), 1)))
+        array = g.numbers.normal(dtype, sizes, 1 / math.sqrt(max(most(terms), 1)))
+        return g.numbers.with_zeros(array) if is_pruned else array
 
+    is_pruned = g.chance(0.15)
     if is_static(shape) and g.chance(0.88):
         return g.constant(make(tuple(map(most, shape))))
     return g.input(dtype, shape, make)
@@ -43,6 +45,12 @@ def of_shape(g: Builder, shape: Shape, dtype: DType = F32) -> Value:
         x = g.input(dtype, replaced(shape, axis, shape[axis] * step + start))
         return g.op("Slice", x, [start], [END], [axis], [step], shape=shape)
     return g.input(dtype, shape)
+
+
+def finite(g: Builder, x: Value) -> Value:
+    """For operators that take a tensor's range, which ONNX does not define otherwise."""
+    is_tame = g.op("Less", g.op("Abs", x, hidden=True), scalar(F32, 1e30), dtype=BOOL, hidden=True)
+    return g.op("Where", is_tame, x, scalar(F32, 0), dtype=F32)
 
 
 def thinned(g: Builder, shape: Shape) -> Shape:

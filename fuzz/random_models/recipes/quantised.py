@@ -10,10 +10,24 @@ import numpy as np
 
 from random_models.builder import AWKWARD_SIZES, Builder, Value
 from random_models.case import Array
-from random_models.numbers import BYTES, F32, I4, I8, I32, I64, U4, U8, DType
+from random_models.numbers import (
+    BYTES,
+    F16,
+    F32,
+    I4,
+    I8,
+    I32,
+    I64,
+    NOT_FINITE,
+    OUTLIERS,
+    U4,
+    U8,
+    ZEROS,
+    DType,
+)
 from random_models.recipes import Recipes
 from random_models.recipes.elementwise import epilogue
-from random_models.recipes.operands import of_shape, scalar, transpose
+from random_models.recipes.operands import finite, of_shape, scalar, transpose
 from random_models.recipes.windows import CHANNELS, Window, image, wide_window, window_over
 from random_models.sizes import Shape, fixed, most, product, replaced
 
@@ -67,33 +81,27 @@ def rows_of_codes(g: Builder) -> Value:
 def round_trip(g: Builder) -> None:
     x, exact = g.pick(static=[0]), g.chance(0.5)
     how = coding(g, g.choice(BYTES), 1 / 4, exact, fixed(x.shape[0]) if g.chance(0.3) else None)
-    with g.exactly(exact):
-        dequantize(g, quantize(g, x, how), how)
+    dequantize(g, quantize(g, x, how), how)
 
 
 def between_codes(g: Builder) -> None:
     """An operator between a dequantisation and a quantisation, which may work on the codes."""
     codes, exact = image(g, dtype=g.choice(BYTES)), g.chance(0.5)
     how = coding(g, codes.dtype, 1 / 32, exact)
-    with g.exactly(exact):
-        x, kind = g.hide(dequantize(g, codes, how)), g.randrange(5)
-        if kind == 0:
-            window = window_over(g, x, pooling=True)
-            y = g.op("MaxPool", x, shape=window.result(x), **window.attributes())
-        elif kind == 1:
-            y = transpose(g, x, g.sample(range(x.rank), x.rank))
-        elif kind == 2:
-            y = g.op("Relu", x)
-        else:
-            other_how = how if g.chance(0.5) else coding(g, codes.dtype, 1 / 16, exact)
-            other = g.hide(dequantize(g, of_shape(g, x.shape, codes.dtype), other_how))
-            joined = replaced(x.shape, 1, x.shape[1] * 2)
-            y = (
-                g.op("Add", x, other)
-                if kind == 3
-                else g.op("Concat", x, other, axis=1, shape=joined)
-            )
-        quantize(g, g.hide(y), how if g.chance(0.6) else coding(g, codes.dtype, 1 / 16, exact))
+    x, kind = g.hide(dequantize(g, codes, how)), g.randrange(5)
+    if kind == 0:
+        window = window_over(g, x, pooling=True)
+        y = g.op("MaxPool", x, shape=window.result(x), **window.attributes())
+    elif kind == 1:
+        y = transpose(g, x, g.sample(range(x.rank), x.rank))
+    elif kind == 2:
+        y = g.op("Relu", x)
+    else:
+        other_how = how if g.chance(0.5) else coding(g, codes.dtype, 1 / 16, exact)
+        other = g.hide(dequantize(g, of_shape(g, x.shape, codes.dtype), other_how))
+        joined = replaced(x.shape, 1, x.shape[1] * 2)
+        y = g.op("Add", x, other) if kind == 3 else g.op("Concat", x, other, axis=1, shape=joined)
+    quantize(g, g.hide(y), how if g.chance(0.6) else coding(g, codes.dtype, 1 / 16, exact))
 
 
 def finish_layer(g: Builder, y: Value, exact: bool) -> None:
@@ -108,17 +116,16 @@ def matmul(g: Builder) -> None:
     how, shape = coding(g, x.dtype, 1 / 64, exact), replaced(x.shape, -1, columns)
     w, w_how = coded_weights(g, (x.shape[-1], columns), 1, exact)
     kind = g.random()
-    with g.exactly(exact):
-        if kind < 0.6:
-            pair = g.hide(dequantize(g, x, how)), g.hide(dequantize(g, w, w_how))
-            finish_layer(g, g.op("MatMul", *pair, shape=shape), exact)
-        elif kind < 0.8:
-            right = w if g.chance(0.7) else of_shape(g, w.shape, w.dtype)
-            g.op("MatMulInteger", x, right, how.zero, w_how.zero, dtype=I32, shape=shape)
-        else:
-            out = coding(g, x.dtype, 1 / 32, exact)
-            operands = (x, how.scale, how.zero, w, w_how.scale, w_how.zero, out.scale, out.zero)
-            g.op("QLinearMatMul", *operands, shape=shape)
+    if kind < 0.6:
+        pair = g.hide(dequantize(g, x, how)), g.hide(dequantize(g, w, w_how))
+        finish_layer(g, g.op("MatMul", *pair, shape=shape), exact)
+    elif kind < 0.8:
+        right = w if g.chance(0.7) else of_shape(g, w.shape, w.dtype)
+        g.op("MatMulInteger", x, right, how.zero, w_how.zero, dtype=I32, shape=shape)
+    else:
+        out = coding(g, x.dtype, 1 / 32, exact)
+        operands = (x, how.scale, how.zero, w, w_how.scale, w_how.zero, out.scale, out.zero)
+        g.op("QLinearMatMul", *operands, shape=shape)
 
 
 def convolve(g: Builder, x: Value, window: Window, filters: int, groups: int) -> None:
@@ -127,20 +134,20 @@ def convolve(g: Builder, x: Value, window: Window, filters: int, groups: int) ->
     w, w_how = coded_weights(g, (filters, fixed(x.shape[1]) // groups, *window.sizes), 0, exact)
     bias = g.numbers.integers(I32, (filters,), -3000, 3000)
     attributes, kind = window.attributes(group=groups), g.random()
-    with g.exactly(exact):
-        if kind < 0.6:
-            scale = np.array(how.scale * w_how.scale)
-            parts = ((x, how), (w, w_how), (bias, Coding(scale, np.zeros(scale.shape, I32))))
-            floats = [g.hide(dequantize(g, *part)) for part in parts[: g.randint(2, 3)]]
-            finish_layer(g, g.op("Conv", *floats, shape=shape, **attributes), exact)
-            return
-        zero = np.array(w_how.zero.flat[0])  # ONNX Runtime takes only one.
-        if kind < 0.75:
-            g.op("ConvInteger", x, w, how.zero, zero, dtype=I32, shape=shape, **attributes)
-        else:
-            out, zeros = coding(g, x.dtype, 1 / 32, exact), np.full_like(w_how.zero, zero)
-            operands = (x, how.scale, how.zero, w, w_how.scale, zeros, out.scale, out.zero, bias)
-            g.op("QLinearConv", *operands, shape=shape, **attributes)
+    if kind < 0.6:
+        scale = np.array(how.scale * w_how.scale)
+        parts = ((x, how), (w, w_how), (bias, Coding(scale, np.zeros(scale.shape, I32))))
+        floats = [g.hide(dequantize(g, *part)) for part in parts[: g.randint(2, 3)]]
+        finish_layer(g, g.op("Conv", *floats, shape=shape, **attributes), exact)
+        return
+    zero = np.array(w_how.zero.flat[0])  # ONNX Runtime takes only one.
+    if kind < 0.75:
+        g.op("ConvInteger", x, w, how.zero, zero, dtype=I32, shape=shape, **attributes)
+    else:
+        out, zeros = coding(g, x.dtype, 1 / 32, exact), np.full_like(w_how.zero, zero)
+        operands = (x, how.scale, how.zero, w, w_how.scale, zeros, out.scale, out.zero, bias)
+        domain = "com.microsoft:" * (w.dtype == I8 and g.chance(0.3))
+        g.op(f"{domain}QLinearConv", *operands, shape=shape, **attributes)
 
 
 def convolution(g: Builder) -> None:
@@ -157,7 +164,7 @@ def convolution(g: Builder) -> None:
 
 
 def dynamic_quantisation(g: Builder) -> None:
-    x = g.pick(ranks=(2, 3), static=[-1])
+    x = finite(g, g.pick(ranks=(2, 3), static=[-1]))
     results = [(U8, x.shape), (F32, ()), (U8, ())]
     codes, scale, zero = g.node("DynamicQuantizeLinear", [x], results, hidden=True)
     w = g.numbers.integers(I8, (fixed(x.shape[-1]), g.randint(1, 9)), -63, 63)
@@ -216,6 +223,12 @@ def rounded_block_weights(g: Builder) -> None:
         codes = g.numbers.integers(F32, (math.prod(sizes) // block, block), -127, 127)
         codes[:, g.randrange(32) :: 32] = g.choice((127, -127))
         steps = 2 ** g.numbers.integers(F32, (len(codes), 1), -8, -5)
+        if ZEROS in g.numbers.kinds:
+            steps[g.randrange(len(steps))] = 0
+        if OUTLIERS in g.numbers.kinds:
+            steps[g.randrange(len(steps))] = 2**20
+        if NOT_FINITE in g.numbers.kinds:
+            codes.flat[g.randrange(codes.size)] = np.nan  # No scale can hold an infinity.
         return np.array(codes * steps).reshape(sizes)
 
     rows = g.choice(((g.size((1, 1, 2, 3, 5, 9), 1),), (2, g.size((1, 3), 1))))
@@ -231,6 +244,20 @@ def pack(g: Builder) -> None:
     g.op("Unpack", words, scalar(I64, count), bits=bits, shape=x.shape)
 
 
+def packed_blocks(g: Builder) -> None:
+    """Formats whose blocks start with a float16 scale."""
+    g.opset = 29
+    name, size = g.choice((("q4_0", 18), ("q5_0", 22), ("q8_0", 34), ("iq4_nl", 18)))
+    rows = g.randint(1, 5)
+    blocks = g.numbers.codes(U8, (rows, size))
+    blocks[:, :2] = g.numbers.normal(F16, (rows, 1), 0.02).view(U8)
+    x = g.given(U8, (blocks.size,), lambda _: blocks.ravel())
+    results = [(F32, (rows, 32))]
+    g.node(
+        "DequantizePacked", [x], results, format=f"gguf:{name}", shape=[rows, 32], output_dtype=1
+    )
+
+
 RECIPES: Recipes = {
     round_trip: 1,
     between_codes: 0.7,
@@ -240,4 +267,5 @@ RECIPES: Recipes = {
     coded_matrix: 0.35,
     block_weights: 0.25,
     pack: 0.05,
+    packed_blocks: 0.05,
 }

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from random_models.builder import AWKWARD_SIZES, Builder, Operand, Value
+from random_models.case import Array
 from random_models.numbers import BOOL, BYTES, F32, I4, I8, I32, I64, U4, U8
 from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, thinned, weights
+from random_models.recipes.operands import finite, of_shape, thinned, weights
 from random_models.recipes.quantised import coding, rows_of_codes
 from random_models.recipes.windows import image, window_over
 from random_models.sizes import fixed, replaced
@@ -43,6 +44,49 @@ def elementwise(g: Builder) -> None:
         g.op("com.microsoft:QLinearConcat", *operands, axis=axis, dtype=x.dtype, shape=shape)
 
 
+def along_axis(g: Builder) -> None:
+    x, kind = g.pick(BYTES), g.randrange(3)
+    axis, operands = g.axis(x), coded(g, x)
+    if kind == 0:
+        zero = np.array(np.iinfo(x.dtype).min, x.dtype)
+        g.op(
+            "com.microsoft:QLinearSoftmax",
+            *operands,
+            np.array(1 / 256, F32),
+            zero,
+            axis=axis,
+            opset=13,
+        )
+    elif kind == 1:
+        op, shape = "com.microsoft:QLinearReduceMean", replaced(x.shape, axis, 1)
+        g.op(op, *operands, *result_coding(g, x), axes=[axis], keepdims=1, shape=shape)
+    else:
+        y = g.op("com.microsoft:DequantizeLinear", *operands, dtype=F32)
+        g.op("com.microsoft:QuantizeLinear", y, *result_coding(g, x), dtype=x.dtype)
+
+
+def sequence_layer(g: Builder) -> None:
+    """Weights of 7 bits, as in `product`."""
+    batch, length, width, hidden = g.randint(1, 2), g.size((1, 2, 5), 1), 8, 4
+
+    def matrix(*shape: int) -> Array:
+        return g.numbers.integers(I8, shape, -63, 63)
+
+    if g.chance(0.5):
+        x, scale, zero = coded(g, of_shape(g, (batch, length, width), U8), 1 / 64)
+        operands = [x, matrix(width, 3 * width), weights(g, (3 * width,)), scale]
+        operands += [np.array(0.01, F32), None, zero, np.array(0, I8)]
+        op, shape = "com.microsoft:QAttention", (batch, length, width)
+        g.op(op, *operands, num_heads=2, unidirectional=g.flag(), dtype=F32, shape=shape)
+        return
+    x = g.given(F32, (length, batch, width), lambda s: g.numbers.normal(F32, s))
+    matrices = (matrix(1, rows, 4 * hidden) for rows in (width, hidden))
+    codings = [np.array([0.01], F32), np.array([0], I8)] * 2
+    operands = [x, *matrices, weights(g, (1, 8 * hidden), 4), *[None] * 4, *codings]
+    shape_of_states = (length, 1, batch, hidden)
+    g.op("com.microsoft:DynamicQuantizeLSTM", *operands, hidden_size=hidden, shape=shape_of_states)
+
+
 def pool(g: Builder) -> None:
     x = image(g, dtype=g.choice(BYTES))
     operands = (*coded(g, x), *result_coding(g, x))
@@ -59,7 +103,7 @@ def pool(g: Builder) -> None:
 def product(g: Builder) -> None:
     """Weights of 7 bits, whose sums ONNX Runtime does not saturate."""
     is_dynamic = g.chance(0.3)
-    x = g.pick(ranks=(2, 3), static=[-1]) if is_dynamic else rows_of_codes(g)
+    x = finite(g, g.pick(ranks=(2, 3), static=[-1])) if is_dynamic else rows_of_codes(g)
     depth, columns = fixed(x.shape[-1]), g.randint(1, 9) if is_dynamic else g.choice(AWKWARD_SIZES)
     w, shape = g.numbers.integers(I8, (depth, columns), -63, 63), replaced(x.shape, -1, columns)
     scale = g.numbers.uniform(F32, g.choice(((), (columns,))), 0.5, 1) / np.float32(30 * depth**0.5)
@@ -96,4 +140,11 @@ def embedding(g: Builder) -> None:
     )
 
 
-RECIPES: Recipes = {elementwise: 0.4, pool: 0.15, product: 0.35, embedding: 0.1}
+RECIPES: Recipes = {
+    elementwise: 0.4,
+    along_axis: 0.15,
+    sequence_layer: 0.1,
+    pool: 0.15,
+    product: 0.35,
+    embedding: 0.1,
+}

@@ -100,7 +100,7 @@ def normalize_batch(g: Builder, x: Value) -> Value:
 
 def channel_norm(g: Builder) -> None:
     x = g.pick(ranks=(3, 4, 5), static=[1])
-    channels, kind = least(x.shape[1]), g.randrange(5)
+    channels, kind = least(x.shape[1]), g.randrange(6)
     if kind == 0:
         g.op("InstanceNormalization", x, *(weights(g, (channels,)) for _ in "sb"), epsilon=1e-3)
     elif kind == 1:
@@ -111,6 +111,8 @@ def channel_norm(g: Builder) -> None:
         g.op("LRN", x, size=g.choice((1, 3, 5)), alpha=0.1)
     elif kind == 3:
         g.op("LpNormalization", x, axis=g.axis(x), p=g.randint(1, 2))
+    elif kind == 4:
+        g.op("MeanVarianceNormalization", x, axes=[0, *range(2, x.rank)])
     else:
         normalize_batch(g, x)
 

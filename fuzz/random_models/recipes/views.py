@@ -156,7 +156,10 @@ def triangle(g: Builder) -> None:
 def from_shape(g: Builder) -> None:
     """Tensors that are made from sizes alone."""
     x = g.pick(may_be_empty=True)
-    if g.chance(0.4):
+    if g.chance(0.1):
+        number = numpy_helper.from_array(g.numbers.normal(F32, (1,)))
+        (y,) = g.node("Constant", [], [(F32, (1,))], value=number)
+    elif g.chance(0.4):
         sizes = g.op("Shape", x, dtype=I64, shape=(x.rank,), hidden=g.chance(0.7))
         fill = numpy_helper.from_array(np.array([g.choice((0, 1, -2.5))], F32))
         y = g.op("ConstantOfShape", sizes, value=fill, dtype=F32, shape=x.shape)

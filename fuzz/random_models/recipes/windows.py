@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from random_models.builder import Builder, Value
-from random_models.numbers import F16, F32, I8, I64, U8, DType
+from random_models.numbers import BOOL, F16, F32, I8, I64, U8, DType
 from random_models.recipes import Recipes
 from random_models.recipes.elementwise import epilogue
 from random_models.recipes.operands import of_shape, weights
@@ -142,10 +142,27 @@ def wide_convolution(g: Builder) -> None:
     epilogue(g, convolve(g, x, window, g.choice((24, 32, 33, 40))), 1)
 
 
+def large_convolution(g: Builder) -> None:
+    """Large enough for Winograd's widest tiles. Few nodes take so large a result."""
+    x = g.input(F32, (1, g.choice((48, 64)), g.long_size(18, 26), g.randint(18, 26)))
+    window = Window([3, 3], [1, 1], [1, 1], [1] * 4)
+    y = convolve(g, x, window, g.choice((32, 48)))
+    if g.chance(0.3):
+        g.op("Greater", y, np.array(0, F32), dtype=BOOL)
+
+
 def transposed_convolution(g: Builder) -> None:
-    x = image(g, g.choice((2, 4, 6, 16)))
-    groups, filters = g.choice((1, 1, 2)), g.choice((1, 2, 3, 8))
-    sizes, strides = ([g.randint(1, high) for _ in x.shape[2:]] for high in (4, 2))
+    spread(g, image(g, g.choice((2, 4, 6, 16))), g.choice((1, 2, 3, 8)))
+
+
+def wide_transposed_convolution(g: Builder) -> None:
+    spread(g, wide_window(g, 32)[0], g.choice((8, 16)))
+
+
+def spread(g: Builder, x: Value, filters: int) -> None:
+    groups = g.choice((1, 1, 2))
+    highest = (6, 3) if x.rank == 3 else (4, 2)
+    sizes, strides = ([g.randint(1, high) for _ in x.shape[2:]] for high in highest)
     pads = [g.randint(0, (size - 1) // 2) for size in sizes * 2]
     window = Window(sizes, strides, [1 + g.flag(0.15) for _ in sizes], pads)
     extra = [g.randrange(stride) for stride in strides]
@@ -251,19 +268,14 @@ def sample(g: Builder) -> None:
             align_corners=g.flag(),
             shape=shape,
         )
+        return
+    boxes = np.cumsum(g.numbers.uniform(F32, (3, 2, 2), 0.5, 3), 1).reshape(3, 4)
+    shape = (3, x.shape[1], h, w)
+    if g.chance(0.6):
+        bins: dict[str, Any] = {"output_height": h, "output_width": w, "sampling_ratio": 2}
+        g.op("RoiAlign", x, boxes, [0] * 3, shape=shape, **bins)
     else:
-        boxes = np.cumsum(g.numbers.uniform(F32, (3, 2, 2), 0.5, 3), 1).reshape(3, 4)
-        shape = (3, x.shape[1], h, w)
-        g.op(
-            "RoiAlign",
-            x,
-            boxes,
-            [0] * 3,
-            output_height=h,
-            output_width=w,
-            sampling_ratio=2,
-            shape=shape,
-        )
+        g.op("MaxRoiPool", x, np.pad(boxes, ((0, 0), (1, 0))), pooled_shape=[h, w], shape=shape)
 
 
 RECIPES: Recipes = {
@@ -276,5 +288,5 @@ RECIPES: Recipes = {
     pool: 1.6,
     unpool: 0.1,
     resize: 0.5,
-    sample: 0.15,
+    sample: 0.25,
 }

@@ -69,7 +69,7 @@ extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, con
   const OrtApi* functions = base->GetApi(ORT_API_VERSION);
   if (functions == nullptr)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "onnxc needs ONNX Runtime 1.24 or later");
-  const onnxc::ort::Api api(*functions);
+  const onnxc::ort::Api api(*base, *functions);
   return api.status_of([&] {
     ONNXC_CHECK(room > 0);
     factories[0] = new onnxc::ort::Factory(api);

@@ -1,8 +1,14 @@
 #include "ort/ort_api.h"
 
 #include "api/failure.h"
+#include "support/text.h"
 
 namespace onnxc::ort {
+
+bool Api::is_older_than(int minor_version) const {
+  const std::vector<std::string_view> parts = split(base_->GetVersionString(), ".");
+  return parts.size() > 1 && parts[0] == "1" && parse_number<int>(parts[1]) < minor_version;
+}
 
 void Api::check(OrtStatus* status) const {
   if (status == nullptr) return;

@@ -13,9 +13,11 @@ namespace onnxc::ort {
 
 class Api {
  public:
-  explicit Api(const OrtApi& functions) : functions_(&functions) {}
+  Api(const OrtApiBase& base, const OrtApi& functions) : base_(&base), functions_(&functions) {}
 
   const OrtApi* operator->() const { return functions_; }
+
+  bool is_older_than(int minor_version) const;  // Than release 1.MINOR.
 
   void check(OrtStatus* status) const;  // Throws Kind::OutsideLibrary.
 
@@ -49,6 +51,7 @@ class Api {
  private:
   OrtStatus* current_status() const noexcept;
 
+  const OrtApiBase* base_;
   const OrtApi* functions_;
 };
 

@@ -25,11 +25,11 @@ bool is_unsupported(Kind kind) {
 
 class Partitioner {
  public:
-  Partitioner(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback)
+  Partitioner(const onnx::Model& model, std::vector<std::string> reasons, PartitionRules rules)
       : model_(model),
         nodes_(model.graph.nodes),
         catalog_(model),
-        cpu_fallback_(cpu_fallback),
+        rules_(rules),
         reasons_(std::move(reasons)) {
     for (const auto& [name, type] : model.graph.value_info) types_[name] = &type;
     for (const auto& [name, tensor] : model.graph.initializers) constants_[name] = &tensor;
@@ -49,9 +49,10 @@ class Partitioner {
     while (true) {
       leave_quantised_groups();
       assign_levels();
-      if (leave_containers_at_borders() || (cpu_fallback_ && leave_glances_at_sequences()))
+      if (leave_containers_at_borders() || (rules_.cpu_fallback && leave_glances_at_sequences()))
         continue;
       std::vector<Group> groups = group_by_level();
+      if (!rules_.gives_captures && leave_starved_bodies(groups)) continue;
       if (!leave_undefinable(groups)) return {std::move(groups), std::move(reasons_)};
     }
   }
@@ -187,6 +188,25 @@ class Partitioner {
     return part;
   }
 
+  bool leave_starved_bodies(const std::vector<Group>& groups) {
+    bool changed = false;
+    for (const Group& group : groups) {
+      std::unordered_set<std::string_view> at_hand;
+      for (const size_t node : group) {
+        at_hand.insert(nodes_[node].inputs.begin(), nodes_[node].inputs.end());
+        at_hand.insert(nodes_[node].outputs.begin(), nodes_[node].outputs.end());
+      }
+      for (const size_t node : group) {
+        for (const std::string_view name : reads_[node]) {
+          if (at_hand.contains(name) || constants_.contains(name)) continue;
+          reasons_[node] = fmt::format("this ONNX Runtime would not pass '{}' to its body", name);
+          changed = true;
+        }
+      }
+    }
+    return changed;
+  }
+
   bool leave_undefinable(const std::vector<Group>& groups) {
     bool changed = false;
     for (const Group& group : groups) {
@@ -209,7 +229,7 @@ class Partitioner {
   const onnx::Model& model_;
   const std::vector<onnx::Node>& nodes_;
   Catalog catalog_;
-  bool cpu_fallback_;
+  PartitionRules rules_;
   std::vector<std::string> reasons_;
   std::vector<int> levels_;
   std::vector<std::vector<std::string_view>> reads_;
@@ -222,8 +242,9 @@ class Partitioner {
 
 }  // namespace
 
-Partition partition(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback) {
-  return Partitioner(model, std::move(reasons), cpu_fallback).run();
+Partition partition(const onnx::Model& model, std::vector<std::string> reasons,
+                    PartitionRules rules) {
+  return Partitioner(model, std::move(reasons), rules).run();
 }
 
 std::string why_unknown(const onnx::Node& node, const Catalog& catalog) {

@@ -20,9 +20,14 @@ struct Partition {
   std::vector<std::string> reasons;         // For each node, why it is left out; or empty.
 };
 
-// `model` is as `read_graph` gives it, and `reasons` has those that are known beforehand. With
-// `cpu_fallback`, it also leaves what ONNX Runtime does much sooner.
-Partition partition(const onnx::Model& model, std::vector<std::string> reasons, bool cpu_fallback);
+struct PartitionRules {
+  bool cpu_fallback = true;    // If so, what ONNX Runtime does much sooner is left to it too.
+  bool gives_captures = true;  // Whether a fused node gets the values that only its bodies read.
+};
+
+// `model` is as `read_graph` gives it, and `reasons` has those that are known beforehand.
+Partition partition(const onnx::Model& model, std::vector<std::string> reasons,
+                    PartitionRules rules);
 
 // Why the node's operator, or one in its bodies, is none that onnxc can be given; or empty.
 std::string why_unknown(const onnx::Node& node, const Catalog& catalog);

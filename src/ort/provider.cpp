@@ -152,6 +152,7 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
   if (!in_body_) {
     for (const onnx::ValueInfo& input : inputs_of(api_, graph)) checked_inputs_.insert(input.name);
   }
+  if (in_body_ && api_.is_older_than(25)) return {};  // It gives fused nodes in bodies one name.
   const ReadingRules without_weights = {.substitute = [](const std::string&) { return Tensor(); },
                                         .doubts_string_lists = cpu_fallback_};
   if (in_body_ && why_not_free(parent).empty() &&
@@ -161,7 +162,9 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
   for (const onnx::Node& node : model.graph.nodes) refuse_own_context(node);
   std::vector<std::string> reasons;
   for (const OrtNode* node : nodes_of(api_, graph)) reasons.push_back(why_not_free(node));
-  Partition chosen = partition(model, std::move(reasons), cpu_fallback_);
+  Partition chosen =
+      partition(model, std::move(reasons),
+                {.cpu_fallback = cpu_fallback_, .gives_captures = !api_.is_older_than(28)});
   for (size_t i = 0; i < chosen.reasons.size(); ++i) {
     if (chosen.reasons[i].empty()) continue;
     const SourceNode node = source_of(model.graph.nodes[i], {});

@@ -1,13 +1,14 @@
 """A failure leaves things whole: the process, and files that belong together."""
 
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from harness.command import assert_refused, onnxc
-from harness.native import BUILD, run
+from harness.command import ROOT, assert_refused, onnxc
+from harness.native import BUILD, build_c, run
 from harness.small_models import assert_computes, dense, parse, random, save
 
 # In a new child for each amount of spare memory. LLVM starts in each, and so takes all its locks.
@@ -53,6 +54,40 @@ def test_a_compile_works_after_one_ran_out_of_memory(limit, field, threads, tmp_
         sys.executable, "-c", COMPILE_TWICE, *arguments, env={"PYTHONPATH": BUILD / "python"}
     )
     assert set(said.split()) == {"10", "11"}, said
+
+
+FAIL_INSIDE_LLVM = """if True:
+    import ctypes, os, signal, sys
+    import numpy as np, onnxc
+    path, *counts = sys.argv[1:]
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for count in map(int, counts):
+        if child := os.fork():
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            continue
+        signal.alarm(100)
+        ctypes.c_long.in_dll(ctypes.CDLL(None), "allocations_to_failure").value = count
+        for saying in "out-of-memory", "new process":
+            try:
+                onnxc.compile(path, cache=False)
+            except onnxc.Error as error:
+                assert saying in str(error), error
+            else:
+                os._exit(1)
+        onnxc.compile(path, cache=False, optimize=False)(np.ones((2, 37), "f"))
+        os._exit(0)
+"""
+
+
+@pytest.mark.unsanitized(reason="replaces malloc")
+def test_a_failure_inside_llvm_makes_later_compiles_fail_and_not_hang(tmp_path):
+    source = ROOT / "tests/services/failing_malloc.c"
+    library = build_c(source, tmp_path / "failing_malloc.so", "-shared", "-fPIC")
+    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}"
+    environment = {"PYTHONPATH": BUILD / "python", "LD_PRELOAD": preloaded}
+    model, counts = save(dense(), tmp_path / "model.onnx"), range(100, 4000, 300)
+    said = run(sys.executable, "-c", FAIL_INSIDE_LLVM, model, *counts, env=environment)
+    assert said.split() == ["0"] * len(counts)
 
 
 # A thread's stack is as large as the limit on the first one's, which does not fit.

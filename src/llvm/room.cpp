@@ -36,7 +36,8 @@ void refuse_if_retired() {
 RoomForLlvm::RoomForLlvm(const loop::Function& function)
     : bytes_(bytes_for(function)), claim_(bytes_) {
   refuse_if_retired();
-  if (has_room_for(promised += bytes_)) return;
+  promised += bytes_;
+  if (has_room_for(promised)) return;
   promised -= bytes_;
   throw Error({.kind = Kind::OutOfMemory,
                .message = fmt::format("generating code needs {} MiB of free memory", bytes_ >> 20),

@@ -53,7 +53,7 @@ std::atomic<uint64_t>& RandomStreams::position_of(uint64_t key) {
   for (Position* first = list;;) {
     for (Position* position = first; position != nullptr; position = position->next)
       if (position->key == key) return position->drawn;
-    std::unique_ptr<Position> added(new Position{key, first});
+    auto added = std::make_unique<Position>(key, first);
     if (list.compare_exchange_strong(first, added.get())) return added.release()->drawn;
   }
 }

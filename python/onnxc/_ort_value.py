@@ -50,7 +50,12 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
-        return cls.ortvalue_from_numpy(data.view(element_type_of(onnx_element_type).dtype))
+        """Bytes that stand for a type under 8 bits start with its packed elements."""
+        element = element_type_of(onnx_element_type)
+        if element.packed_bits and data.dtype != element.dtype:
+            packed = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+            return cls(from_stored(element.name, list(data.shape), packed))
+        return cls.ortvalue_from_numpy(data.view(element.dtype))
 
     @classmethod
     def ortvalue_from_shape_and_type(

@@ -23,6 +23,7 @@ constexpr int kMaxGraphDepth = 64;
 // A node takes two bytes of a file, and a hundred times that in memory.
 constexpr int64_t kMaxNodes = int64_t{1} << 20;
 constexpr int64_t kFirstIrWithOpsets = 3;
+constexpr const char* kInMemory = "<model in memory>";
 
 using Type = Attribute::Type;
 
@@ -360,13 +361,16 @@ ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file, const
     source.path = path;
     return source;
   } catch (const Error& error) {
-    throw reading_error(error, path.empty() ? "<model in memory>" : path);
+    throw reading_error(error, path.empty() ? kInMemory : path);
   }
 }
 
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {
-  return parse_model_file(MappedFile::borrow(std::as_bytes(std::span(bytes)), std::move(owner)))
-      .model;
+  try {
+    return Parser({.owner = std::move(owner)}, {}).parse_model(bytes);
+  } catch (const Error& error) {
+    throw reading_error(error, kInMemory);
+  }
 }
 
 }  // namespace onnxc::onnx

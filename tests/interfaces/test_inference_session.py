@@ -264,6 +264,15 @@ def test_narrow_floats_are_given_by_dlpack(module, number, bits):
         assert (taken.element_type(), taken.data_ptr()) == (number, array.ctypes.data)
 
 
+def test_bytes_for_a_4_bit_type_are_packed(module):
+    model = parse("widen (int4[4] x) => (float[4] y) { y = Cast<to = 1>(x) }", opset=21)
+    bits = np.uint8([0x21, 0xF3, 0, 0])
+    value = module.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, onnx.TensorProto.INT4)
+    for engine in (module, onnxc):
+        [y] = session_of(engine, model).run_with_ort_values(None, {"x": value})
+        assert y.numpy().tolist() == [1, 2, 3, -1]
+
+
 def test_bfloat16_passes_by_dlpack():
     """NumPy can neither give nor take it."""
     bits = np.uint16([0x3F80, 0xC000])

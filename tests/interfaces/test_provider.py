@@ -258,10 +258,11 @@ def test_a_failure_is_a_status_and_the_session_goes_on():
     assert session.get_providers()[0] == onnxc.ort.NAME
 
 
-def test_a_model_that_onnxc_refuses_does_not_fall_back():
+@pytest.mark.parametrize("cpu_fallback", [True, False])
+def test_a_model_that_onnxc_refuses_does_not_fall_back(cpu_fallback):
     model, _ = node_model("Resize", [random(1, 4), None, np.float32([1, 2])], nearest_mode="best")
     with pytest.raises(Fail, match="nearest_mode"):
-        onnxc.ort.session(model)
+        onnxc.ort.session(model, cpu_fallback=cpu_fallback)
 
 
 def test_options():

@@ -110,8 +110,13 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
     given[id] = datum.tensor();
   };
   const Outcome expected = attempt([&] { return evaluate(*graph_, inputs, check); });
-  if (!outputs_.empty()) throw_if_starved(expected);
-  if (expected.failed()) return finding;
+  if (finding || outputs_.empty()) return finding;
+  throw_if_starved(expected);
+  if (expected.failed()) {
+    return KernelFinding{
+        .nodes = {expected.node},
+        .detail = "the program goes on where the evaluator has " + expected.message};
+  }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (const Difference difference = compare(outputs_[i], expected.outputs[i], tolerance))
       return blame(graph_->at(graph_->root().results[i]).origins, difference.text);

@@ -79,6 +79,14 @@ def test_bad_input(op_type, inputs, options, saying):
     check_refused(op_type, inputs, opset=29, dynamic=True, saying=saying, **options)
 
 
+@pytest.mark.parametrize("score", [np.nan, np.inf])
+def test_a_row_that_a_float_mask_hides_is_zero_whatever_its_scores(score):
+    q, mask = Q.copy(), np.zeros((3, 5), np.float32)
+    q[:, :, 1, 0], mask[1] = score, -np.inf
+    with np.errstate(invalid="ignore"):
+        check_node("Attention", [q, K, V, mask], dynamic=True, oracle="reference")
+
+
 def spelled_out(*lines):
     return [parser.parse_node(line) for line in lines]
 

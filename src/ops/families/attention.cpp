@@ -45,7 +45,10 @@ Value with_mask(const Node& node, Value scores, Value mask) {
                before, after);
   }
   mask = fit_to(node, mask, scores.shape());
-  return is_bool ? masked(scores, mask) : scores + mask;
+  if (is_bool) return masked(scores, mask);
+  // A row that is wholly hidden gives zeros, also where a score is NaN or infinite.
+  const Value hidden = scalar_like(mask, -std::numeric_limits<double>::infinity());
+  return masked(scores + mask, compare(CompareOp::NotEqual, mask, hidden));
 }
 
 int64_t window_size(const Node& node, std::string_view name) {

@@ -12,6 +12,12 @@
 namespace onnxc {
 namespace {
 
+// NaN in either gives NaN, as in MaxPool.
+template <class Real>
+Real larger(Real a, Real b) {
+  return a < b || std::isnan(b) ? b : a;
+}
+
 // Along one axis of one box. They keep a wild box or attribute from running for ever.
 constexpr int64_t kMaxSamples = int64_t{1} << 22;
 constexpr int64_t kMaxSamplesInBin = 1024;
@@ -71,7 +77,7 @@ class SampledBins {
       Real most = all_inside ? -std::numeric_limits<Real>::infinity() : 0;
       for (const Tap& y : ys) {
         for (const Tap& x : xs)
-          most = std::max(most, y.weight * x.weight * plane[(y.index * width_) + x.index]);
+          most = larger(most, y.weight * x.weight * plane[(y.index * width_) + x.index]);
       }
       return most;
     }
@@ -153,7 +159,7 @@ class WholeBins {
     if (top >= bottom || left >= right) return 0;
     Real most = -std::numeric_limits<Real>::infinity();
     for (int64_t y = top; y < bottom; ++y) {
-      for (int64_t x = left; x < right; ++x) most = std::max(most, plane[(y * width_) + x]);
+      for (int64_t x = left; x < right; ++x) most = larger(most, plane[(y * width_) + x]);
     }
     return most;
   }

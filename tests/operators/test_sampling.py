@@ -57,6 +57,13 @@ def test_roi_align(attributes):
     check_node("RoiAlign", [IMAGES, BOXES, BATCH], dynamic=True, **bins, **attributes)
 
 
+def test_the_largest_of_a_bin_with_a_nan_is_nan():
+    x, box = np.float32([[[[1, np.nan], [2, 3]]]]), np.float32([[0, 0, 0, 1, 1]])
+    nan = np.full((1, 1, 1, 1), np.nan, np.float32)
+    check_node("MaxRoiPool", [x, box], opset=21, pooled_shape=[1, 1], oracle=nan)
+    check_node("RoiAlign", [x, box[:, 1:], BATCH[1:2]], mode="max", oracle=nan)
+
+
 def test_max_roi_pool():
     regions = np.column_stack([BATCH, BOXES]).astype(np.float32)
     check_node("MaxRoiPool", [IMAGES, regions], opset=21, pooled_shape=[2, 3], spatial_scale=0.5)

@@ -36,8 +36,8 @@ def reached(difference: Difference, results: list[Array], node: onnx.NodeProto) 
     is_reached = np.any([distance(first, other) > 0 for other in others], 0)
     if ours.dtype in FLOATS:  # A NaN also reaches what no number would change.
         is_touched = is_reached | (distance(first, difference.found) > 0)
-        if node.op_type.endswith("Attention"):
-            is_touched = is_touched.any(-1, keepdims=True)
+        if node.op_type.endswith("Attention"):  # A score is shared by its row.
+            is_reached |= is_touched.any(-1, keepdims=True)
         is_reached |= is_touched & is_not_finite(ours)
     # Where ONNX Runtime spreads a NaN too far, the stand-ins show the right number.
     return np.asarray(is_reached | ~is_beyond(first, ours, FOREIGN))
@@ -82,8 +82,8 @@ PARTINGS = (
     Parting(
         "where a NaN stands in an order",
         names("""
-            ArgMax ArgMin GlobalMaxPool Hardmax MaxPool ReduceMax ReduceMin ScatterElements
-            ScatterND TopK
+            ArgMax ArgMin GlobalMaxPool Hardmax MaxPool MaxRoiPool ReduceMax ReduceMin
+            ScatterElements ScatterND TopK
         """),
         np.isnan,
         (-np.inf, np.inf),
@@ -92,8 +92,8 @@ PARTINGS = (
     Parting(
         "whether a mask, a zero weight or a clamp hides what is not finite",
         names("""
-            Attention Det DFT GridSample GroupQueryAttention GRU LogSoftmax LSTM MultiHeadAttention
-            Resize RNN STFT Upsample
+            Attention DeformConv Det DFT GridSample GroupQueryAttention GRU LogSoftmax LSTM
+            MultiHeadAttention Resize RNN RoiAlign STFT Upsample
         """),
         is_not_finite,
         (-7, 0.5, 1e4),

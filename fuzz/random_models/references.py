@@ -27,6 +27,25 @@ class BiasSplitGelu(OpRun):
         return (value * (gate / 2 * (1 + erf)),)
 
 
+class GroupNormalization(OpRun):
+    """This and the next from deviations. Elsewhere the variance is E[x²] - E[x]², which cancels."""
+
+    def _run(self, *operands: Array, epsilon: float, num_groups: int, **_: int) -> tuple[Array]:
+        x, scale, bias = operands
+        groups = x.astype(float).reshape(len(x), num_groups, -1)
+        deviations = groups - groups.mean(2, keepdims=True)
+        y = deviations / np.sqrt(groups.var(2, keepdims=True) + epsilon)
+        y = y.reshape(*x.shape[:2], -1) * scale[:, None] + bias[:, None]
+        return (y.reshape(x.shape).astype(x.dtype),)
+
+
+class MeanVarianceNormalization(OpRun):
+    def _run(self, x: Array, axes: list[int], epsilon: float) -> tuple[Array]:
+        wide = x.astype(float)
+        deviations = wide - wide.mean(tuple(axes), keepdims=True)
+        return ((deviations / (wide.std(tuple(axes), keepdims=True) + epsilon)).astype(x.dtype),)
+
+
 class QLinearReduceMean(OpRun):
     op_domain = "com.microsoft"
 
@@ -48,13 +67,20 @@ class ImageDecoder(OpRun):
         return (np.frombuffer(pixels, U8).reshape(height, width, 3),)
 
 
+FORMULAS = [
+    BiasSplitGelu,
+    GroupNormalization,
+    ImageDecoder,
+    MeanVarianceNormalization,
+    QLinearReduceMean,
+]
+
+
 def run_reference(model: onnx.ModelProto, feed: dict[str, Any]) -> Tensors | None:
     """ONNX's own implementation of the spec, and the formulas above. None if it fails."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            reference = ReferenceEvaluator(
-                model, new_ops=[BiasSplitGelu, ImageDecoder, QLinearReduceMean]
-            )
+            reference = ReferenceEvaluator(model, new_ops=FORMULAS)
             results = reference.run(None, feed)
     except Exception:  # Whatever NumPy raises comes through.
         return None

@@ -18,7 +18,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // How far a result may move, in units of the type's epsilon.
 constexpr double kOneOperation = 2;  // Of its magnitude.
-constexpr double kProduct = 16;      // Likewise.
+constexpr double kFactor = 0.125;    // Likewise, for each factor of a product.
 constexpr double kSum = 4;           // Of the sum of the magnitudes of its terms.
 constexpr double kConvolution = 32;  // Likewise. It may go through Winograd's transforms.
 
@@ -79,7 +79,8 @@ class Rounder {
       // A function may give 0 where its result is too small to be a normal number.
       round_once(results, /*may_be_exact=*/false, limits_.smallest_normal);
     } else if (combiner == Combiner::Multiply) {
-      for (double& result : results) result = moved(result, kProduct * std::abs(result));
+      const double ulps = kOneOperation + (kFactor * static_cast<double>(factor_count(results)));
+      for (double& result : results) result = moved(result, ulps * std::abs(result));
     } else {
       if (!combiner || combiner == Combiner::Add) round_sums(results, /*of_products=*/!combiner);
       sign_zeros(results);
@@ -87,6 +88,14 @@ class Rounder {
   }
 
  private:
+  // At most.
+  int64_t factor_count(const Numbers& results) const {
+    if (const auto* scan = std::get_if<Scan>(&primitive_.operation))
+      return operands_[0].extents()[scan->axis];
+    if (primitive_.op() == Op::Scatter) return operands_[1].size();
+    return operands_[0].size() / std::ssize(results);
+  }
+
   void round_binary(BinaryOp op, Numbers& results) {
     const bool chooses = op == BinaryOp::Min || op == BinaryOp::Max;
     // float64 tells whether narrower arithmetic was exact. A division may use a reciprocal.
@@ -122,7 +131,9 @@ class Rounder {
       }
       if (totals[i] <= 2 * unit / limits_.epsilon) continue;  // It is exact in any order.
       const bool may_cancel = std::abs(result) < ulps * totals[i] * limits_.epsilon;
-      result = may_cancel && one_in(8) ? 0 : moved(result, ulps * totals[i]);
+      // Each of its terms may underflow.
+      result =
+          may_cancel && one_in(8) ? 0 : moved(result, ulps * totals[i], limits_.smallest_normal);
     }
   }
 
@@ -183,7 +194,7 @@ std::vector<Datum> evaluate_at_random(const Graph& graph, std::span<const Datum>
     if (!value.is_tensor()) return;
     const Primitive& primitive = graph.at(id);
     Tensor& made = tensors[id] = value.tensor();
-    if (!is_arithmetic(primitive)) return;
+    if (made.size() == 0 || !is_arithmetic(primitive)) return;
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());
     for (const ValueId operand : primitive.operands) operands.push_back(tensors[operand]);

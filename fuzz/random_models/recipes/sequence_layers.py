@@ -24,7 +24,9 @@ def attention(g: Builder) -> None:
     q, scores = of_shape(g, (batch, heads, queries, width), dtype), (batch, heads, queries, keys)
     k, v = (of_shape(g, (batch, shared, keys, width), dtype) for _ in "kv")
     if is_one_node and dtype == F32 and g.chance(0.15):
-        g.op("ai.onnx.preview:FlexAttention", q, k, v, scale=g.choice((None, 0.2)))
+        # Finite scores. ONNX's reference, the one oracle, has NaN for a row of -inf.
+        operands = (weights(g, q.shape), weights(g, k.shape), v)
+        g.op("ai.onnx.preview:FlexAttention", *operands, scale=g.choice((None, 0.2)))
         return
     if is_one_node:
         mask = g.choice((None, dtype, BOOL))

@@ -160,7 +160,7 @@ ExitStatus run_suite(const Arguments& arguments) {
                               });
   }
   const suite::Report report = suite::make_report(options, selection, std::move(results), baseline);
-  for (const std::string& path : options.reports) suite::write_report(report, path);
+  suite::write_reports(report, options.reports);
   folder.finish();
   print(summary_of(report));
   return report.succeeded ? ExitStatus::Done : ExitStatus::Refused;

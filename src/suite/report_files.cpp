@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "suite/records.h"
-#include "support/file.h"
+#include "support/file_group.h"
 #include "support/paths.h"
 #include "support/text.h"
 
@@ -40,9 +40,13 @@ std::string to_html(const Report& report) {
 
 bool names_a_report(const std::string& path) { return format_for(path) != nullptr; }
 
-void write_report(const Report& report, const std::string& path) {
-  make_folders(std::filesystem::path(path).parent_path());
-  write_file(path, format_for(path)(report));
+void write_reports(const Report& report, std::span<const std::string> paths) {
+  FileGroup files;
+  for (const std::string& path : paths) {
+    make_folders(std::filesystem::path(path).parent_path());
+    files.write(path, format_for(path)(report));
+  }
+  files.commit();
 }
 
 }  // namespace onnxc::suite

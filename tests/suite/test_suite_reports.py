@@ -22,6 +22,16 @@ def reports_in(folder, *endings):
     return [f"--report={folder}/report.{ending}" for ending in endings]
 
 
+def test_reports_are_replaced_together(root, tmp_path):
+    add_passing(root / "fine")
+    (tmp_path / "report.md").write_text("old")
+    (tmp_path / "report.xml").symlink_to("/dev/full")
+    flags = ["--run-dir", tmp_path / "run", *reports_in(tmp_path, "md", "json", "xml")]
+    assert "write-failed" in onnxc("suite", root, *flags, status=1).stderr
+    assert (tmp_path / "report.md").read_text() == "old"
+    assert not (tmp_path / "report.json").exists()
+
+
 def test_markdown_and_junit(root, tmp_path):
     add_passing(root / "test_fine")
     add_wrong(root / "wrong")

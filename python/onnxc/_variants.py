@@ -3,7 +3,7 @@
 Initializers are constants, and inputs are read-only. A run that overrides an initializer, or lets
 a cache be updated in place, needs the model compiled again for that. Its files may have been
 written into by then. An override cannot do without the model, so that is copied beforehand. A cache
-can, so its model stays mapped, and is used only if it is still the same.
+can, so a large model with one stays mapped, and is used only if it is still the same.
 """
 
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from typing import Self
 
 from onnxc import _core
 from onnxc._description import Port
+from onnxc.errors import NoSuchFile
 
 Settings = list[tuple[str, str]]
 Key = tuple[frozenset[str], frozenset[str]]
@@ -39,10 +40,10 @@ class Variants:
         ports = [Port.from_record(*r) for r in model.initialized_inputs() if r[0] not in taken]
         folded, caches = frozenset(port.name for port in ports), frozenset(model.cache_inputs())
         made = cls(usual, ports, folded, caches, _settings=settings)
-        if folded:
+        if caches and not folded and model.is_mapped():
+            made._model, made._fingerprint = model, model.fingerprint()
+        elif caches or folded:
             made._model = model if is_lasting else model.set_aside()
-        elif caches:
-            made._model, made._fingerprint = model, None if is_lasting else model.fingerprint()
         return made
 
     def serving(self, overridden: frozenset[str], overwritten: frozenset[str]) -> _core.Session:
@@ -62,7 +63,12 @@ class Variants:
         if self._has_changed(self._model):
             return self.usual
         settings = [*self._settings, *(("keep_input", name) for name in sorted(kept))]
-        session = self._model.compile(settings, sorted(overwritten), self.usual, None)
+        try:
+            session = self._model.compile(settings, sorted(overwritten), self.usual, None)
+        except NoSuchFile:
+            if not self._has_changed(self._model):
+                raise
+            return self.usual
         return self.usual if self._has_changed(self._model) else session
 
     def _has_changed(self, model: _core.Model) -> bool:

@@ -13,6 +13,7 @@
 #include "driver/fingerprint.h"
 #include "onnx/outline.h"
 #include "onnx/set_aside.h"
+#include "onnx/watched_files.h"
 #include "ort_options.h"
 #include "support/random_streams.h"
 #include "values.h"
@@ -172,9 +173,11 @@ void define_model(nb::module_& module) {
       .def("set_aside",
            [](const Source& source) {
              Source copy;
-             without_gil([&] { copy = onnx::as_files(onnx::set_aside(source.model)); });
+             const auto work = [&] { return onnx::as_files(onnx::set_aside(source.model)); };
+             without_gil([&] { copy = onnx::while_intact(source.files, work); });
              return copy;
            })
+      .def("is_mapped", [](const Source& source) { return onnx::any_is_mapped(source.files); })
       .def("fingerprint",
            [](const Source& source) {
              std::string digest;

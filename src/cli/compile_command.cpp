@@ -8,6 +8,7 @@
 #include "cli/model_file.h"
 #include "cli/progress.h"
 #include "cli/words.h"
+#include "compiler/compile_files.h"
 #include "driver/driver.h"
 #include "driver/shared_library.h"
 #include "program/oxc_file.h"
@@ -81,7 +82,7 @@ void compile_model(const Arguments& arguments) {
   const onnx::Model& model = source.model;
   name_numbered_shapes(arguments, model.graph, options.define);
   if (!arguments.listing) {
-    const Image image = compile(model, options);
+    const Image image = compile_files(source, options);
     progress.begin("writing weights");
     write_image(image, arguments);
   } else if (goes_to_standard_output(arguments)) {

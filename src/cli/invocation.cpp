@@ -11,6 +11,7 @@
 #include "compiler/cache.h"
 #include "compiler/open_compile.h"
 #include "fallback/fallback.h"
+#include "onnx/watched_files.h"
 #include "program/oxc_file.h"
 #include "runtime/perf_map.h"
 #include "support/random_streams.h"
@@ -70,6 +71,7 @@ Invocation compile_model(const Arguments& arguments) {
   if (arguments.trace_steps) {
     OpenProgram open = compile_openly(model, options);
     const auto program = Program::load(std::move(open.image), evaluator_fallback());
+    onnx::require_intact(source.files);
     return {.program = program,
             .input_sets = sets_for(program->plan(), given),
             .compiled = true,

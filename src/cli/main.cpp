@@ -2,6 +2,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/lost_pages.h"
 #include "cli/time_limit.h"
 #include "cli/words.h"
 #include "support/own_conditions.h"
@@ -39,6 +40,7 @@ ExitStatus execute(const std::vector<std::string>& words) {
     const std::optional<Arguments> arguments = parse_arguments(words);
     if (!arguments) return ExitStatus::Done;
     reporter = Reporter(arguments->diagnostics);
+    report_lost_pages(reporter);
     const TimeLimit limit(arguments->timeout, reporter);
     return in_own_conditions([&] { return dispatch(*arguments); });
   } catch (const Interrupted& interrupted) {

@@ -7,11 +7,15 @@
 
 namespace onnxc::cli {
 
-void Reporter::error(const Error& error) const {
+void Reporter::error(const Error& error) const { note(text_of(error)); }
+
+std::string Reporter::text_of(const Error& error) const {
+  std::string text;
   for (const DiagnosticGroup& group : group_alike(error.diagnostics())) {
-    note(form_ == DiagnosticsForm::Json ? error_record(name_of(group.first.kind), group)
-                                        : render(group) + '\n');
+    text += form_ == DiagnosticsForm::Json ? error_record(name_of(group.first.kind), group)
+                                           : render(group) + '\n';
   }
+  return text;
 }
 
 void Reporter::usage_error(std::string_view message) const {

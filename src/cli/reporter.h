@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "support/diagnostic.h"
@@ -15,6 +16,7 @@ class Reporter {
   explicit Reporter(DiagnosticsForm form) : form_(form) {}
 
   void error(const Error& error) const;
+  std::string text_of(const Error& error) const;  // What `error` writes.
   void usage_error(std::string_view message) const;
   void internal_error(std::string_view message) const;
   void remark(std::string_view text) const;

@@ -8,7 +8,9 @@
 
 #include "compiler/cache_folder.h"
 #include "compiler/cache_key.h"
+#include "compiler/compile_files.h"
 #include "fallback/fallback.h"
+#include "onnx/watched_files.h"
 #include "program/oxc_file.h"
 #include "support/checked.h"
 #include "support/text.h"
@@ -101,20 +103,24 @@ CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptio
                               const CacheOptions& cache) {
   const std::optional<std::string> recipe = describe_compile(options);
   const std::unique_ptr<CacheFolder> folder = recipe ? CacheFolder::open(cache) : nullptr;
-  if (!folder) return {load_image(compile(source.model, options), options)};
+  if (!folder) return {load_image(compile_files(source, options), options)};
 
   Hasher hasher(folder->secret());
-  const Digest key = cache_key(hasher, *recipe, source);
+  const auto take_key = [&] {
+    return onnx::while_intact(source.files, [&] { return cache_key(hasher, *recipe, source); });
+  };
+  const Digest key = take_key();
   const Entry entry(*folder, hasher, key);
   if (std::shared_ptr<const Program> program = entry.load(cache.map))
     return {std::move(program), true};
 
-  Image image = compile(source.model, options);
+  Image image = compile_files(source, options);
   const std::vector<std::byte> head = program_head(image);
   std::shared_ptr<const Program> program = load_image(std::move(image), options);
   report(options, "writing to the cache");
-  // The model is mapped, so whoever wrote into it meanwhile has changed what was compiled.
-  if (cache_key(hasher, *recipe, source) == key) entry.store(head, program->weights());
+  // A file's time does not show every write, and the caller's memory has none.
+  if (take_key() != key) onnx::fail_as_changed(source.path.empty() ? "the model" : source.path);
+  entry.store(head, program->weights());
   return {std::move(program)};
 }
 

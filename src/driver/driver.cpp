@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/cache.h"
+#include "compiler/compile_files.h"
 #include "driver/shared_library.h"
 #include "program/oxc_file.h"
 #include "runtime/mapped_weights.h"
@@ -51,7 +52,7 @@ void compile_to_file(const onnx::ModelFiles& source, const Options& options,
   if (std::any_of(source.data_paths.begin(), source.data_paths.end(), is_path))
     refuse_path(path, "it holds the model's external data");
   const Deadline deadline(options.run.timeout);
-  in_own_conditions([&] { write(compile(source.model, options.compile), path, options.library); });
+  in_own_conditions([&] { write(compile_files(source, options.compile), path, options.library); });
 }
 
 void save(const std::shared_ptr<const Program>& program, const std::string& path,

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "compiler/cache_key.h"
+#include "onnx/watched_files.h"
 
 namespace onnxc {
 namespace {
@@ -30,11 +31,12 @@ bool ends_are_readable(const std::vector<std::span<const std::byte>>& parts) {
 std::string fingerprint(const onnx::ModelFiles& source) {
   std::vector<std::span<const std::byte>> parts;
   for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
-  if (!ends_are_readable(parts)) return {};
+  if (!onnx::are_intact(source.files) || !ends_are_readable(parts)) return {};
   Secret secret;
   std::mt19937 bits;  // NOLINT(bugprone-random-generator-seed): the same each time.
   for (std::byte& each : secret) each = static_cast<std::byte>(bits());
-  return to_hex(Hasher(secret).digest(parts));
+  const Digest digest = Hasher(secret).digest(parts);
+  return onnx::are_intact(source.files) ? to_hex(digest) : "";
 }
 
 }  // namespace onnxc

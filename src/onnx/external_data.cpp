@@ -8,6 +8,7 @@
 
 #include "onnx/hub_cache.h"
 #include "onnx/identify.h"
+#include "onnx/watched_files.h"
 #include "support/diagnostic.h"
 
 namespace onnxc::onnx {
@@ -15,8 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Other files are copied, since Linux allows a process only about 65,000 mappings.
-constexpr uintmax_t kMinMappedBytes = uintmax_t{64} * 1024;
+// Other files are always copied, since Linux allows a process only about 65,000 mappings.
+constexpr int64_t kMinMappedBytes = int64_t{64} * 1024;
 constexpr size_t kMaxMappings = 16384;
 
 constexpr std::string_view kKeepInside = "keep the data files in the model's folder or below it";
@@ -74,9 +75,12 @@ std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location
   std::shared_ptr<const MappedFile>& file = by_real_path_[real];
   if (file) return file;
   std::error_code error;
-  const bool map = fs::file_size(real, error) >= kMinMappedBytes && mapping_count_ < kMaxMappings;
+  const auto bytes = static_cast<int64_t>(fs::file_size(real, error));
+  const bool map = bytes >= kMinMappedBytes && mapping_count_ < kMaxMappings &&
+                   !is_worth_copying(bytes, copied_bytes_);
+  file = open_watched(real, map);
   mapping_count_ += map ? 1 : 0;
-  file = map ? MappedFile::open(real) : MappedFile::read(real);
+  copied_bytes_ += map ? 0 : std::ssize(file->bytes());
   return file;
 }
 

@@ -49,6 +49,7 @@ class ExternalData {
   FilesByName by_real_path_;
   std::vector<std::shared_ptr<const MappedFile>> used_;
   size_t mapping_count_ = 0;
+  int64_t copied_bytes_ = 0;
 };
 
 }  // namespace onnxc::onnx

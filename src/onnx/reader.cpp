@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "onnx/external_data.h"
@@ -10,6 +12,7 @@
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/type_proto.h"
+#include "onnx/watched_files.h"
 #include "onnx/wire.h"
 #include "support/diagnostic.h"
 #include "support/file.h"
@@ -333,7 +336,9 @@ Model read_model(const std::string& path) { return read_model_files(path).model;
 
 std::shared_ptr<const MappedFile> open_model(const std::string& path) {
   try {
-    return MappedFile::open(path);
+    std::error_code absent;
+    const auto bytes = static_cast<int64_t>(std::filesystem::file_size(path, absent));
+    return open_watched(path, !absent && !is_worth_copying(bytes, 0));
   } catch (const Error& error) {
     throw reading_error(error, path);
   }
@@ -349,13 +354,15 @@ ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file, const
     const std::string& folder = substitutes.data_folder;
     ExternalData external(folder.empty() ? path : folder + "/.", substitutes.data_files);
     Parser parser({.owner = file, .external = &external}, substitutes);
-    ModelFiles source{parser.parse_model(file->text()), {file}};
+    const auto parse = [&] { return parser.parse_model(file->text()); };
+    ModelFiles source{while_intact({&file, 1}, parse), {file}};
     std::unordered_map<const MappedFile*, size_t> numbers;
     for (const std::shared_ptr<const MappedFile>& used : external.used()) {
       const auto [number, is_new] = numbers.try_emplace(used.get(), source.files.size());
       if (is_new) source.files.push_back(used);
       source.file_of_location.push_back(number->second);
     }
+    if (source.files.size() > 1) require_one_version(source.files);
     add_as_files(substitutes.constants, source);
     source.data_paths = external.real_paths();
     source.path = path;

@@ -11,9 +11,13 @@ _PortRecord: TypeAlias = tuple[
     str, list[str], str, str, list[int] | None, list[tuple[int, str]], bool
 ]
 
-# Each input's axes, as a name and a denotation; constants; external tensors; operators.
+# The fields of onnxc._outline.Outline.
 _OutlineRecord: TypeAlias = tuple[
-    dict[str, list[tuple[str, str]]], list[str], dict[str, bytes], list[tuple[str, str, int, int]]
+    dict[str, list[tuple[str, str]]],
+    list[str],
+    dict[str, bytes],
+    list[tuple[str, str, int, int]],
+    bool,
 ]
 _Stop: TypeAlias = StopFlag | Any | None  # Or ONNX Runtime's own RunOptions.
 

@@ -3,6 +3,7 @@
 The rest is found by opening tiny models with them: see src/driver/ort_probes.h.
 """
 
+import gc
 import re
 import sys
 import threading
@@ -175,6 +176,18 @@ def brings_weights(options: Any, names: list[str]) -> bool:
     with _writing_no_files(options):
         _read_probe(runtime, options, Outline(constants=names), {}, own)
         return bool(own._initializers) or _brings_external_data(runtime, options, "")
+
+
+def may_bring_initializers(options: Any) -> bool:
+    """They can be asked for only by name. But whoever adds one must keep its OrtValue alive."""
+    kind = _runtime_of(options, "SessionOptions").OrtValue
+
+    def any_lives() -> bool:
+        return any(isinstance(each, kind) for each in gc.get_referrers(kind))
+
+    if any_lives():
+        gc.collect()
+    return any_lives()
 
 
 @cache

@@ -85,11 +85,19 @@ def open_program(path: str, given: Any, more: Settings) -> Variants:
     options = given if is_own else _foreign_options.as_own(given, Outline(), None)
     settings, folder = _settings_of(options)
     program = _core.Session.load(path, [*settings, *more])
+    names = program.constant_names()  # None at all in format 1, and else at least an empty one.
     if is_own:
         has_weights = bool(given._initializers | given._external_initializers | given._data_files)
     else:
-        has_weights = _foreign_options.brings_weights(given, program.constant_names())
+        has_weights = _foreign_options.brings_weights(given, [name for name in names if name])
     if folder or has_weights:
         message = f"the options bring weights, and {path!r} is compiled with its own"
         raise refusal("bad-argument", message, "Give the session the model.")
+    if not is_own and not names and _foreign_options.may_bring_initializers(given):
+        message = (
+            f"ONNX Runtime's options may bring weights, and {path!r} does not name its own, "
+            "as it was compiled to format 1"
+        )
+        advice = "Give the session an onnxc.SessionOptions, or compile the model again."
+        raise refusal("bad-argument", message, advice)
     return Variants(program)

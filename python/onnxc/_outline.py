@@ -11,6 +11,7 @@ class Outline:
     external: dict[str, bytes] = field(default_factory=dict)  # The constants in external data.
     # A domain, a type, an opset, and a number of inputs.
     operators: list[tuple[str, str, int, int]] = field(default_factory=list)
+    plain_strings: bool = False  # No string in an attribute's list holds a zero.
 
     @property
     def dimension_names(self) -> list[str]:

@@ -9,10 +9,11 @@ import onnxruntime
 
 from onnxc import _core
 from onnxc._environment import Process
+from onnxc._outline import Outline
 from onnxc._plugin import library_path, registered
-from onnxc._program import ModelSource, as_text
+from onnxc._program import ModelSource, as_text, open_model
 from onnxc._session_options import ONNXC_PROVIDER
-from onnxc.errors import refusal
+from onnxc.errors import Error, refusal
 
 __all__ = ["NAME", "devices", "library_path", "session"]
 
@@ -61,6 +62,15 @@ def has_own_seed(sess_options: Any) -> bool:
     return False
 
 
+def has_plain_strings(model: ModelSource) -> bool:
+    """A plugin cannot tell a zero in an attribute's string from the string's end."""
+    if isinstance(model, str | os.PathLike) and not os.path.isfile(model):
+        return False
+    with suppress(Error):  # It is for ONNX Runtime to report.
+        return Outline(*open_model(model).outline()).plain_strings
+    return False
+
+
 def write_entries(sess_options: Any, entries: dict[str, str]) -> None:
     """Entries cannot be removed, so those of an earlier session on these options are emptied."""
     earlier = _written.get(sess_options, {})
@@ -78,6 +88,10 @@ def session(
     `options` are the provider's. Without `cpu_fallback`, a node that it leaves is an error.
     """
     offered = devices()
+    if isinstance(model, bytearray | memoryview):
+        model = bytes(model)
+    elif not isinstance(model, str | os.PathLike | bytes):
+        model = model.SerializeToString()
     if sess_options is None:
         sess_options = onnxruntime.SessionOptions()
         # ONNX Runtime's own rewrites take time, and change the results of quantised models.
@@ -86,15 +100,13 @@ def session(
         options.setdefault("threads", sess_options.intra_op_num_threads)
     if options.get("seed") is None and not has_own_seed(sess_options):
         options["seed"] = seed_of_onnx_runtime(sess_options)
+    if has_plain_strings(model):
+        options.setdefault("plain_strings", True)
     if not sess_options.has_providers():
         sess_options.add_provider_for_devices(offered, {})
     entries = {_PREFIX + name: value for name, value in as_text(options)}
     write_entries(sess_options, entries if cpu_fallback else entries | {_NO_FALLBACK: "1"})
 
-    if isinstance(model, bytearray | memoryview):
-        model = bytes(model)
-    elif not isinstance(model, str | os.PathLike | bytes):
-        model = model.SerializeToString()
     made = onnxruntime.InferenceSession(model, sess_options, enable_fallback=0)
     if NAME not in made.get_providers():
         raise refusal(

@@ -94,7 +94,8 @@ nb::tuple outline_record(const ModelFile& file) {
     operators.append(nb::make_tuple(to_str(kind.first), to_str(kind.second),
                                     opset == outline.opsets.end() ? 1 : opset->second, count));
   }
-  return nb::make_tuple(inputs, list_of(outline.constants, to_str), external, operators);
+  return nb::make_tuple(inputs, list_of(outline.constants, to_str), external, operators,
+                        outline.plain_strings);
 }
 
 // Borrows from `array` if it can, which the caller then keeps alive.

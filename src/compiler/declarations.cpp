@@ -32,7 +32,8 @@ void add_constant_names(const onnx::Graph& graph, std::set<std::string>& names) 
 void record_declarations(const onnx::Model& model, plan::Plan& plan) {
   record_axes(model.graph.inputs, plan.inputs);
   record_axes(model.graph.outputs, plan.outputs);
-  std::set<std::string> constants;
+  // The empty name tells a model without constants from a program of format 1, which names none.
+  std::set<std::string> constants = {""};
   add_constant_names(model.graph, constants);
   plan.constant_names.assign(constants.begin(), constants.end());
   plan.about = {.producer = model.producer,

@@ -155,6 +155,8 @@ bool try_own_option(const Setting& entry, OrtEntries& entries) {
     const Setting setting = {entry.name.substr(prefix.size()), entry.value};
     if (setting.is("explain")) {
       entries.explain = setting.flag();
+    } else if (setting.is("plain_strings")) {
+      entries.plain_strings = setting.flag();
     } else {
       entries.settings.push_back(setting);
     }

@@ -19,6 +19,7 @@ struct OrtEntries {
   std::string data_folder;
   bool cpu_fallback = true;
   bool explain = false;
+  bool plain_strings = false;  // The caller vouches that no string in an attribute holds a zero.
   std::vector<std::string> warnings;  // Of unknown keys, and of files that are not written.
 };
 

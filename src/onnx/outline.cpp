@@ -58,6 +58,11 @@ void add_inputs(std::string_view graph, Outline& outline) {
   }
 }
 
+void note_zeros(const Messages& strings, Outline& outline) {
+  for (const std::string_view each : strings)
+    if (each.find('\0') != std::string_view::npos) outline.plain_strings = false;
+}
+
 // Their bodies are added to `graphs`.
 void add_nodes(const Messages& nodes, Messages& graphs, Outline& outline) {
   for (const std::string_view node : nodes) {
@@ -68,6 +73,7 @@ void add_nodes(const Messages& nodes, Messages& graphs, Outline& outline) {
     } else {
       outline.operators[kind] = static_cast<int>(all(node, {NodeField::kInput}).size());
     }
+    note_zeros(all(node, {NodeField::kAttribute, AttributeField::kStrings}), outline);
     for (const std::string_view body : all(node, {NodeField::kAttribute, AttributeField::kGraph}))
       graphs.push_back(body);
   }
@@ -80,6 +86,9 @@ Outline outline_of(std::string_view model) {
         integer(opset, OpsetField::kVersion).value_or(0);
   }
   Messages graphs = all(model, {ModelField::kGraph});
+  outline.plain_strings = !graphs.empty();
+  note_zeros(all(model, {ModelField::kFunction, FunctionField::kDefault, AttributeField::kStrings}),
+             outline);
   for (const std::string_view graph : graphs) add_inputs(graph, outline);
   add_nodes(all(model, {ModelField::kFunction, FunctionField::kNode}), graphs, outline);
   while (!graphs.empty()) {

@@ -27,6 +27,7 @@ struct Outline {
   std::map<std::string, std::string> external;
   std::map<Operator, int> operators;  // With the number of inputs of a node that has it.
   std::map<std::string, int64_t> opsets;
+  bool plain_strings = false;  // No string in an attribute's list holds a zero.
 };
 
 // Empty if `model` is damaged, which is for the reader to report.

@@ -6,9 +6,7 @@
 namespace onnxc::ort {
 
 GivenInitializers::GivenInitializers(Api api, const OrtSessionOptions* options)
-    : api_(api),
-      options_(api.get<OrtSessionOptions*>(api->CloneSessionOptions, options),
-               api->ReleaseSessionOptions) {
+    : api_(api), options_(copy_of(options)) {
   // A probe writes no file, logs nothing and starts no thread.
   api.check(api->SetOptimizedModelFilePath(options_.get(), ""));
   api.check(api->DisableProfiling(options_.get()));
@@ -17,10 +15,37 @@ GivenInitializers::GivenInitializers(Api api, const OrtSessionOptions* options)
   api.check(api->SetSessionExecutionMode(options_.get(), ORT_SEQUENTIAL));
 }
 
-std::optional<std::map<std::string, Tensor>> GivenInitializers::among(
-    const std::vector<std::string>& names) const {
+std::shared_ptr<OrtSessionOptions> GivenInitializers::copy_of(
+    const OrtSessionOptions* options) const {
+  return {api_.get<OrtSessionOptions*>(api_->CloneSessionOptions, options),
+          api_->ReleaseSessionOptions};
+}
+
+std::set<std::string> GivenInitializers::among(const std::set<std::string>& names) const {
+  const std::shared_ptr<OrtMemoryInfo> memory(
+      api_.get<OrtMemoryInfo*>(api_->CreateCpuMemoryInfo, OrtDeviceAllocator, OrtMemTypeDefault),
+      api_->ReleaseMemoryInfo);
+  float element = 0;
+  const int64_t size = 1;
+  const std::shared_ptr<OrtValue> value =
+      own(api_, api_.get<OrtValue*>(api_->CreateTensorWithDataAsOrtValue, memory.get(), &element,
+                                    sizeof element, &size, size_t{1},
+                                    ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT));
+  const std::shared_ptr<OrtSessionOptions> copy = copy_of(options_.get());
+  std::set<std::string> given;
+  for (const std::string& name : names) {
+    OrtStatus* refusal = api_->AddInitializer(copy.get(), name.c_str(), value.get());
+    if (refusal != nullptr) given.insert(name);
+    api_->ReleaseStatus(refusal);
+  }
+  return given;
+}
+
+std::optional<std::map<std::string, Tensor>> GivenInitializers::values_of(
+    const std::set<std::string>& given) const {
+  if (given.empty()) return std::map<std::string, Tensor>();
   try {
-    return run_probe(names);
+    return run_probe({given.begin(), given.end()});
   } catch (const Error& error) {
     if (error.diagnostics().front().kind != Kind::OutsideLibrary) throw;
     return std::nullopt;
@@ -37,7 +62,6 @@ std::map<std::string, Tensor> GivenInitializers::run_probe(
       api_.get<OrtSession*>(api_->CreateSessionFromArray, environment.get(), model.data(),
                             model.size(), options_.get()),
       api_->ReleaseSession);
-  if (names.empty()) return {};
 
   std::vector<const char*> wanted;
   for (const std::string& name : names) wanted.push_back(name.c_str());
@@ -47,11 +71,8 @@ std::map<std::string, Tensor> GivenInitializers::run_probe(
   std::vector<std::shared_ptr<OrtValue>> owned;
   for (OrtValue* value : values) owned.push_back(own(api_, value));
   std::map<std::string, Tensor> given;
-  for (size_t i = 0; i < names.size(); ++i) {
-    // A copy, since the value's memory may be the session's.
-    const Tensor tensor = read_tensor(api_, values[i]);
-    if (!(tensor == Tensor())) given[names[i]] = tensor.copy();
-  }
+  // Copies, since a value's memory may be the session's.
+  for (size_t i = 0; i < names.size(); ++i) given[names[i]] = read_tensor(api_, values[i]).copy();
   return given;
 }
 

@@ -1,6 +1,8 @@
 #include "ort/graph_reader.h"
 
 #include <algorithm>
+#include <initializer_list>
+#include <string_view>
 #include <unordered_set>
 #include <utility>
 
@@ -92,6 +94,10 @@ onnx::Attribute read_attribute(Api api, const OrtOpAttr* source) {
   return attribute;
 }
 
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
 // Whether numbers of the node, or the columns of an output, come one for each of these strings.
 bool is_counted(const onnx::Attribute& list, const onnx::Node& node,
                 const std::vector<onnx::ValueInfo>& outputs) {
@@ -104,15 +110,18 @@ bool is_counted(const onnx::Attribute& list, const onnx::Node& node,
     const auto& shape = output.type.shape;
     return shape && !shape->empty() && shape->back().value == static_cast<int64_t>(count);
   };
-  return std::any_of(node.attributes.begin(), node.attributes.end(), as_many) ||
+  if (is_one_of(list.name, {"keys_strings", "values_strings", "cats_strings"}) &&
+      std::any_of(node.attributes.begin(), node.attributes.end(), as_many))
+    return true;
+  return is_one_of(list.name, {"cats_strings", "classlabels_strings", "string_vocabulary"}) &&
          std::any_of(outputs.begin(), outputs.end(), as_wide);
 }
 
 void doubt_string_lists(onnx::Node& node, const std::vector<onnx::ValueInfo>& outputs) {
   for (onnx::Attribute& list : node.attributes) {
-    // Activations are words that the definition checks.
-    if (list.strings.size() > 1 && list.name != "activations" && !is_counted(list, node, outputs))
-      list.type = Type::Undefined;
+    // The definitions check the words in these.
+    if (is_one_of(list.name, {"activations", "nodes_modes"})) continue;
+    if (list.strings.size() > 1 && !is_counted(list, node, outputs)) list.type = Type::Undefined;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "driver/ort_entries.h"
+#include "ops/node_order.h"
 #include "ort/fused_graph.h"
 #include "ort/graph_reader.h"
 #include "ort/partition.h"
@@ -54,6 +55,19 @@ void answer_request_for_keys(const Settings& entries) {
   if (is_asked) throw Error(Kind::BadArgument, keys);
 }
 
+void add_weights_of_bodies(const onnx::Node& node, std::set<std::string>& names) {
+  for (const onnx::Graph* body : bodies_of(node)) {
+    for (const onnx::NamedTensor& weight : body->initializers) names.insert(weight.name);
+    for (const onnx::Node& inner : body->nodes) add_weights_of_bodies(inner, names);
+  }
+}
+
+std::set<std::string> weights_of(const onnx::Graph& graph) {
+  std::set<std::string> names;
+  for (const onnx::NamedTensor& weight : graph.initializers) names.insert(weight.name);
+  return names;
+}
+
 }  // namespace
 
 Provider::Provider(Api api, const OrtSessionOptions* session_options, const OrtLogger* logger)
@@ -86,6 +100,7 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
   for (const std::string& warning : entries.warnings) log(ORT_LOGGING_LEVEL_WARNING, warning);
   explain_ = entries.explain;
   cpu_fallback_ = entries.cpu_fallback;
+  doubts_string_lists_ = !entries.plain_strings;
   options_ = parse_options(entries.settings);
   streams_ = std::make_shared<RandomStreams>(options_.run.seed);
   const DefineOptions& define = options_.compile.define;
@@ -97,10 +112,22 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
   }
 }
 
-// Not asked sooner, since the probe's session makes a provider of its own.
-bool Provider::sees_given_initializers() {
-  if (!sees_given_) sees_given_ = given_.among({}).has_value();
-  return *sees_given_;
+// The weights that the options replace with values that cannot be read beforehand.
+std::set<std::string> Provider::hidden_among(const std::set<std::string>& names) const {
+  std::set<std::string> given = given_.among(names);
+  if (given_.values_of(given)) given.clear();
+  return given;
+}
+
+// A body's own weight is no input of the fused node, so no run would bring the given one.
+std::string Provider::why_left_whole(const onnx::Node& node) const {
+  std::set<std::string> names;
+  add_weights_of_bodies(node, names);
+  if (names.empty()) return {};
+  const std::set<std::string> hidden = hidden_among(names);
+  if (hidden.empty()) return {};
+  return fmt::format("the options replace '{}' in its body, and have external initializers too",
+                     *hidden.begin());
 }
 
 // A provider before this one may have kept a node as it is. A claim on that would be dropped whole.
@@ -139,12 +166,13 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
   onnx::Model model =
       read_graph(api_, graph,
                  {.on_unloadable = [&](const std::string& name) { unloadable.insert(name); },
-                  .doubts_string_lists = cpu_fallback_});
+                  .doubts_string_lists = doubts_string_lists_});
   std::erase_if(model.graph.initializers,
                 [&](const onnx::NamedTensor& each) { return unloadable.contains(each.name); });
   // Constants that are not dropped come as inputs of each run, loaded, and with given ones in
   // place.
-  fusion.drop_constant_initializers = unloadable.empty() && sees_given_initializers();
+  fusion.drop_constant_initializers =
+      unloadable.empty() && hidden_among(weights_of(model.graph)).empty();
 
   // A body comes before its parent, and must stay whole if the parent is to be claimed.
   const auto* parent = api_.get<const OrtNode*>(api_->Graph_GetParentNode, graph);
@@ -154,14 +182,17 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
   }
   if (in_body_ && api_.is_older_than(25)) return {};  // It gives fused nodes in bodies one name.
   const ReadingRules without_weights = {.substitute = [](const std::string&) { return Tensor(); },
-                                        .doubts_string_lists = cpu_fallback_};
-  if (in_body_ && why_not_free(parent).empty() &&
-      why_unknown(read_node(api_, parent, without_weights), Catalog(model)).empty())
-    return {};
+                                        .doubts_string_lists = doubts_string_lists_};
+  if (in_body_ && why_not_free(parent).empty()) {
+    const onnx::Node whole = read_node(api_, parent, without_weights);
+    if (why_unknown(whole, Catalog(model)).empty() && why_left_whole(whole).empty()) return {};
+  }
 
   for (const onnx::Node& node : model.graph.nodes) refuse_own_context(node);
   std::vector<std::string> reasons;
   for (const OrtNode* node : nodes_of(api_, graph)) reasons.push_back(why_not_free(node));
+  for (size_t i = 0; i < reasons.size(); ++i)
+    if (reasons[i].empty()) reasons[i] = why_left_whole(model.graph.nodes[i]);
   Partition chosen =
       partition(model, std::move(reasons),
                 {.cpu_fallback = cpu_fallback_, .gives_captures = !api_.is_older_than(28)});
@@ -176,15 +207,11 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
 }
 
 onnx::Model Provider::read_with_given(const OrtGraph* graph) {
-  if (!sees_given_initializers()) return read_graph(api_, graph, {});
-  std::set<std::string> names;
-  onnx::Model own = read_graph(api_, graph, {.substitute = [&](const std::string& name) {
-                                 names.insert(name);
-                                 return std::nullopt;
-                               }});
-  const auto given = given_.among({names.begin(), names.end()});
-  if (!given) throw Error(Kind::OutsideLibrary, "the options' initializers cannot be read");
-  if (given->empty()) return own;
+  onnx::Model own = read_graph(api_, graph, {});
+  std::set<std::string> names = weights_of(own.graph);
+  for (const onnx::Node& node : own.graph.nodes) add_weights_of_bodies(node, names);
+  const auto given = given_.values_of(given_.among(names));
+  if (!given || given->empty()) return own;  // Hidden ones come with the first run.
   return read_graph(api_, graph, {.substitute = [&](const std::string& name) {
                       return given->contains(name) ? std::optional(given->at(name)) : std::nullopt;
                     }});

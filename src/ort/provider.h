@@ -2,7 +2,6 @@
 #pragma once
 
 #include <exception>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -24,7 +23,8 @@ class Provider : public OrtEp {
 
  private:
   void read_options(const OrtSessionOptions* session_options);
-  bool sees_given_initializers();
+  std::set<std::string> hidden_among(const std::set<std::string>& names) const;
+  std::string why_left_whole(const onnx::Node& node) const;
   std::string why_not_free(const OrtNode* node) const;
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
   std::vector<std::vector<size_t>> choose_groups(const OrtGraph* graph,
@@ -42,8 +42,8 @@ class Provider : public OrtEp {
   std::shared_ptr<RandomStreams> streams_;
   bool explain_ = false;
   bool cpu_fallback_ = true;
+  bool doubts_string_lists_ = true;
   GivenInitializers given_;
-  std::optional<bool> sees_given_;
   std::set<std::string, std::less<>> logged_;  // A graph may be offered more than once.
   std::exception_ptr refusal_;
   std::set<std::string> checked_inputs_;

@@ -154,10 +154,23 @@ def test_it_takes_what_an_earlier_provider_leaves(in_branch):
     assert onnxc.ort.session(model, given).run(None, feeds)[0].tolist() == [-1, -2, -3]
 
 
+TEXTS = np.array(["a\0c", "a", "b", "c"], object)
+
+
+def encoder(op_type, attributes):
+    model = parse("g (string[4] x) => (y) { y = Identity(x) }")
+    model.graph.node[0].CopyFrom(
+        helper.make_node(op_type, ["x"], ["y"], domain="ai.onnx.ml", **attributes)
+    )
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
+    return model
+
+
 @pytest.mark.parametrize(
     ("op_type", "attributes", "is_taken"),
     [
         ("LabelEncoder", {"keys_strings": ["a", "b"], "values_int64s": [1, 2]}, True),
+        ("LabelEncoder", {"keys_strings": ["a", "b"], "values_strings": ["x", "y"]}, True),
         ("LabelEncoder", {"keys_strings": ["a\0c", "b"], "values_int64s": [1, 2]}, False),
         ("LabelEncoder", {"keys_strings": ["a\0c", "b"], "values_strings": ["x", "y\0z"]}, False),
         ("OneHotEncoder", {"cats_strings": ["a", "b"]}, True),
@@ -165,13 +178,24 @@ def test_it_takes_what_an_earlier_provider_leaves(in_branch):
     ],
 )
 def test_a_string_may_hold_a_zero(op_type, attributes, is_taken):
-    texts = np.array(["a\0c", "a", "b", "c"], object)
-    model = parse("g (string[4] x) => (y) { y = Identity(x) }")
-    model.graph.node[0].CopyFrom(
-        helper.make_node(op_type, ["x"], ["y"], domain="ai.onnx.ml", **attributes)
-    )
-    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
-    assert split_of(model, x=texts) == (([[op_type]], []) if is_taken else ([], [op_type]))
+    model = encoder(op_type, attributes)
+    assert split_of(model, x=TEXTS) == (([[op_type]], []) if is_taken else ([], [op_type]))
+    if is_taken:
+        onnxc.ort.session(model, cpu_fallback=False)
+    else:
+        with pytest.raises(Fail, match="fallback"):
+            onnxc.ort.session(model, cpu_fallback=False)
+
+
+@pytest.mark.parametrize("is_vouched_for", [False, True])
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_a_provider_that_is_added_by_hand_doubts_strings(is_counted, is_vouched_for):
+    values = {"values_int64s": [1, 2]} if is_counted else {"values_strings": ["x", "y"]}
+    model, given = encoder("LabelEncoder", {"keys_strings": ["a", "b"], **values}), options()
+    given.add_provider_for_devices(onnxc.ort.devices(), {"plain_strings": str(is_vouched_for)})
+    session = onnxruntime.InferenceSession(model.SerializeToString(), given)
+    [part] = session.get_provider_graph_assignment_info()
+    assert (part.ep_name == onnxc.ort.NAME) == (is_counted or is_vouched_for)
 
 
 def test_ranks_that_onnx_runtime_does_not_check():

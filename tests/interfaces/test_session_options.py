@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import sys
 import threading
 import warnings
 from copy import deepcopy
@@ -16,7 +17,8 @@ from onnx import helper
 
 import onnxc
 import onnxc.ort
-from harness.native import BUILD
+from harness.command import ROOT
+from harness.native import BUILD, run
 from harness.small_models import dense, endless, move_out, parse, random, save
 
 FOLDER = "session.model_external_initializers_file_folder_path"
@@ -141,6 +143,20 @@ def test_an_external_initializer_beside_an_added_one(way, tmp_path):
     assert way.first(split(tmp_path, "v")) == 9
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_an_external_initializer_beside_an_added_one_in_a_body(way, depth, tmp_path):
+    work = "inner = Constant<value_floats = [1.0]>()  q = Add(w, inner)  p0 = Add(q, x)"
+    for n in range(depth):
+        work = f"""p{n + 1} = If(c) <then_branch = yes () => (float[512] p{n}) {{ {work} }},
+            else_branch = no () => (float[512] r{n}) {{ r{n} = Neg(x) }}>"""
+    model = parse(f"g (float[512] x, bool c) => (float[512] p{depth}) {{ {work} }}", w=ONES)
+    move_out(model.graph.initializer[0], "absent")
+    way.options.graph_optimization_level = way.module.GraphOptimizationLevel.ORT_DISABLE_ALL
+    way.options.add_external_initializers(["w"], [way.value(SEVENS)])
+    way.options.add_initializer("inner", way.value(np.float32([20])))
+    assert way.first(save(model, tmp_path / "model.onnx"), FEED | {"c": np.array(True)}) == 27
+
+
 def test_an_external_initializer_that_the_model_lacks(way, tmp_path):
     way.options.add_external_initializers(["lacking"], [way.value(SEVENS)])
     with pytest.raises(Exception, match="lacking"):
@@ -200,6 +216,30 @@ def test_a_compiled_program_refuses_other_weights(session_way, setting, tmp_path
         options.add_session_config_entry(FOLDER, str(tmp_path))
     with pytest.raises(onnxc.errors.InvalidArgument, match="options"):
         session_way.open(path)
+
+
+@pytest.mark.parametrize("module", ["onnxc", "onnxruntime"])
+def test_a_program_of_format_1_refuses_other_weights(module):
+    """In a process of its own, where no other OrtValue is alive."""
+    code = f"""if True:
+        import sys, numpy, onnxc, {module} as module
+        options = module.SessionOptions()
+        onnxc.InferenceSession(sys.argv[1], options)
+        value = module.OrtValue.ortvalue_from_numpy(numpy.ones(2, "f"))
+        options.add_initializer("w", value)
+        try:
+            onnxc.InferenceSession(sys.argv[1], options)
+        except onnxc.errors.InvalidArgument as error:
+            print(error)"""
+    path, env = ROOT / "tests/data/format-1/evaluated.oxc", {"PYTHONPATH": onnxc.prefix().parent}
+    assert "bring weights" in run(sys.executable, "-Bc", code, path, env=env)
+
+
+def test_a_program_without_weights_is_not_taken_for_format_1(tmp_path):
+    way, path = Way("foreign options"), tmp_path / "model.oxc"
+    onnxc.compile_to_file(parse("g (float[512] x) => (float[512] y) { y = Exp(x) }"), path)
+    way.options.add_initializer("of another model", way.value(SEVENS))
+    assert way.first(path) == 1
 
 
 def test_a_custom_operator_is_refused_only_where_it_would_run():

@@ -136,13 +136,14 @@ class HeadBuilder {
     const Dims dims = dims_of(value_);
     if (!function.second) {
       if (first.layout.get_dims() != dims) throw Refusal("its operand is broadcast");
-      return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+      return {.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
                 return dnnl::eltwise_forward::primitive_desc(cpu(), kInference, function.algorithm,
                                                              first.layout, result, function.alpha,
                                                              function.beta, attributes, kMayRefuse);
               },
-              first.layout,
-              {{DNNL_ARG_SRC, first}}};
+              .result = first.layout,
+              .operands = {{DNNL_ARG_SRC, first}},
+              .mend = function.needs_mending ? mend_gelu() : Mend()};
     }
     const Tensor second = tensor_of(*function.second);
     const Layout full =
@@ -155,7 +156,7 @@ class HeadBuilder {
             },
             .result = full,
             .operands = {{DNNL_ARG_SRC_0, first}, {DNNL_ARG_SRC_1, second}},
-            .mend = function.drops_nan ? mend_extremes() : Mend()};
+            .mend = function.needs_mending ? mend_extremes() : Mend()};
   }
 
   bool reduces_from(size_t first_axis) const {

@@ -42,7 +42,7 @@ class Lowering {
  private:
   bool can_follow(const Value& head, int32_t last, int32_t user) const {
     const auto function = as_elementwise(values_, user, last);
-    if (!function || function->drops_nan || function->first != last ||
+    if (!function || function->needs_mending || function->first != last ||
         dims_of(values_[user]) != dims_of(head))
       return false;
     if (!function->second) return true;

@@ -119,6 +119,17 @@ Mend mend_extremes() {
   };
 }
 
+Mend mend_gelu() {
+  return [](const Arguments& arguments, const dnnl::stream& stream) {
+    if (is_finite(arguments.at(DNNL_ARG_SRC), stream)) return;
+    const Elements source(arguments.at(DNNL_ARG_SRC));
+    const Elements result(arguments.at(DNNL_ARG_DST));
+    for_each_position(stream, result.dims(), [&](const Position& at) {
+      if (source[at] == kInfinity) result[at] = kInfinity;
+    });
+  };
+}
+
 Mend mend_window_maxima(const Window& window) {
   return [window](const Arguments& arguments, const dnnl::stream& stream) {
     if (is_finite(arguments.at(DNNL_ARG_SRC), stream)) return;

@@ -1,6 +1,6 @@
 // Puts right what oneDNN makes of values that are not finite. Its maxima and minima drop a NaN, its
-// pooling starts from the lowest finite float, and its softmax keeps a NaN from the rest of the
-// row.
+// pooling starts from the lowest finite float, its softmax keeps a NaN from the rest of the row,
+// and with AVX-512 its GELU of infinity is NaN.
 //
 // A mend runs after its primitive, on the same arguments. If the operands are finite, it only
 // reads.
@@ -17,6 +17,7 @@ using Arguments = std::unordered_map<int, dnnl::memory>;
 using Mend = std::function<void(const Arguments&, const dnnl::stream&)>;
 
 Mend mend_extremes();  // Of the element-wise min and max.
+Mend mend_gelu();
 Mend mend_window_maxima(const Window& window);
 Mend mend_softmax(int axis);
 

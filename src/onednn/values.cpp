@@ -129,7 +129,7 @@ std::optional<Elementwise> as_elementwise(Values values, int32_t index, int32_t 
   const auto* function = std::find_if(kFunctions.begin(), kFunctions.end(),
                                       [&](const Function& each) { return is(value, each.kind); });
   if (function == kFunctions.end()) return std::nullopt;
-  Elementwise result = {function->algorithm, function->alpha, function->beta, false,
+  Elementwise result = {function->algorithm, function->alpha, function->beta, is(value, "gelu"),
                         value.operands[0]};
   if (is(value, "leaky_relu")) result.alpha = number_in(values[value.operands[1]]).value();
   if (is(value, "leaky_relu") && result.alpha == 0) {
@@ -148,7 +148,7 @@ std::optional<Elementwise> as_elementwise(Values values, int32_t index, int32_t 
     // As a post-op. oneDNN's Relu makes 0 of a NaN. An ELU that is 0 below zero does not.
     result.algorithm = Algorithm::eltwise_elu;
   } else {
-    result.drops_nan = is(value, "max") || is(value, "min");
+    result.needs_mending = is(value, "max") || is(value, "min");
     result.second = second;
   }
   return result;

@@ -1,6 +1,7 @@
 """oneDNN against ONNX Runtime, with a look at what it really ran."""
 
 import json
+import math
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -87,15 +88,13 @@ POST_OPS = {
     "y = LeakyRelu<alpha = 0.3>(c)": "eltwise_relu:0.3",
     "y = HardSwish(c)": "eltwise_hardswish",
     "s = Sigmoid(c)  y = Mul(s, c)": "eltwise_swish",
-    "d = Div(c, root)  e = Erf(d)  f = Add(e, one)  g = Mul(c, f)  y = Mul(g, half)": "gelu_erf",
     "s = Add(other, c)  y = Tanh(s)": "binary_add",
 }
 
 
 @pytest.mark.parametrize("nodes", POST_OPS)
 def test_elementwise_work_is_a_post_op(nodes):
-    weights = FILTERS | {"half": HALF, "one": ONE, "root": ROOT_OF_TWO}
-    [(kind, line)] = check(f"c = Conv(x, w, b)  {nodes}", IMAGE | {"other": (2, 24, 7, 5)}, weights)
+    [(kind, line)] = check(f"c = Conv(x, w, b)  {nodes}", IMAGE | {"other": (2, 24, 7, 5)}, FILTERS)
     assert kind == "convolution"
     assert POST_OPS[nodes] in line
 
@@ -232,7 +231,15 @@ def softmax(c, axis):
     return powers / powers.sum(axis, keepdims=True)
 
 
+def gelu(c):
+    return c * (1 + np.vectorize(math.erf)(c / 2**0.5)) / 2
+
+
 NOT_FINITE = {
+    "d = Div(c, root)  e = Erf(d)  f = Add(e, one)  g = Mul(c, f)  y = Mul(g, half)": (
+        "eltwise",
+        gelu,
+    ),
     "y = Relu(c)": ("convolution", lambda c: np.maximum(c, 0)),
     "r = Relu(c)  y = Div(one, r)": ("convolution", lambda c: 1 / np.abs(np.maximum(c, 0))),
     "y = Clip(c, half, one)": ("binary", lambda c: c.clip(0.5, 1)),
@@ -256,7 +263,7 @@ def test_values_that_are_not_finite_go_where_the_formula_sends_them(nodes, isa):
     x = random(2, 20, 30, 31)
     x[0, 1, 2, 3], x[1, 19, 29, 30], x[0, 4, 5, 6] = np.nan, np.nan, np.inf
     x[0, 7, 8, 9], x[1, 2] = -np.inf, -np.inf
-    weights = {"w": np.ones((20, 1, 1, 1), "f"), "half": HALF, "one": ONE}
+    weights = {"w": np.ones((20, 1, 1, 1), "f"), "half": HALF, "one": ONE, "root": ROOT_OF_TWO}
     y, kinds = offloaded(f"c = Conv<group = 20>(x, w)  {nodes}", x, on(isa), **weights)
     kind, formula = NOT_FINITE[nodes]
     np.testing.assert_allclose(y, formula(x), rtol=1e-4, atol=1e-6)

@@ -1,10 +1,15 @@
 #include "ops/transposed_convolution.h"
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <set>
 #include <utility>
 
 #include "ops/formulas.h"
 #include "ops/positions.h"
 #include "ops/window.h"
+#include "tensor/rows.h"
 
 namespace onnxc {
 namespace {
@@ -201,13 +206,55 @@ Value scatter_products(Value x, Value filters, Value bias, int64_t groups,
   return move_axis(bias ? y + bias : y, rank + 1, 1);
 }
 
+bool is_finite(const Tensor& tensor) {
+  constexpr int64_t kRow = 4096;
+  std::vector<double> row;
+  for (int64_t first = 0; first < tensor.size(); first += kRow) {
+    row.resize(std::min(kRow, tensor.size() - first));
+    read_row(tensor, first, row);
+    if (!std::ranges::all_of(row, [](double x) { return std::isfinite(x); })) return false;
+  }
+  return true;
+}
+
+// Whether the floats that `filters` are made from are all finite. Nothing if only a run can tell.
+std::optional<bool> has_finite_sources(Value filters) {
+  std::set<ValueId> seen;
+  for (Values work = {filters}; !work.empty();) {
+    const Value value = work.back();
+    work.pop_back();
+    if (!is_float(value.dtype()) || !seen.insert(value.id()).second) continue;
+    if (value.op() == Op::Input || value.op() == Op::Result) return std::nullopt;
+    if (const auto* known = value.as<Constant>(); known != nullptr && !is_finite(known->tensor))
+      return false;
+    for (const Value operand : value.operands()) work.push_back(operand);
+  }
+  return true;
+}
+
+Value all_finite(Value x) {
+  const Value is_small = abs(x) < std::numeric_limits<double>::infinity();
+  return reshape(reduce_min(cast(is_small, DType::I32), axis_range(0, x.rank())), {}) > 0;
+}
+
 }  // namespace
 
 Value transposed_convolution(Value x, Value filters, Value bias, int64_t groups,
                              const std::vector<SpreadAxis>& axes) {
-  if (SubPixelForm::applies(axes, spatial_dims(filters)))
-    return SubPixelForm(x, filters, bias, groups, axes).result();
-  return scatter_products(x, filters, bias, groups, axes);
+  const auto convolved = [&] { return SubPixelForm(x, filters, bias, groups, axes).result(); };
+  const auto scattered = [&] { return scatter_products(x, filters, bias, groups, axes); };
+  if (!SubPixelForm::applies(axes, spatial_dims(filters))) return scattered();
+  // A convolution takes zeros for what lies beyond the border, and an infinite weight would make
+  // NaN of them.
+  if (const std::optional<bool> finite = has_finite_sources(filters))
+    return *finite ? convolved() : scattered();
+  Graph& graph = x.graph();
+  const int last = x.rank() - 1;
+  const Value condition = all_finite(filters);
+  // A region's result is in row-major order, and both forms have their channels last.
+  const RegionId usual = graph.add_region([&] { return Values{move_axis(convolved(), 1, last)}; });
+  const RegionId rare = graph.add_region([&] { return Values{move_axis(scattered(), 1, last)}; });
+  return move_axis(if_else(condition, usual, rare)[0], last, 1);
 }
 
 }  // namespace onnxc

@@ -1,5 +1,5 @@
-// Transposed convolution, in primitives. No input is multiplied by a weight that the filters do not
-// have, so an infinity or a NaN reaches only the results that the formula gives it.
+// Transposed convolution, in primitives. An infinity or a NaN, in the input or in the filters,
+// reaches only the results that the formula gives it.
 #pragma once
 
 #include <vector>

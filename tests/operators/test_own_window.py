@@ -143,6 +143,16 @@ def test_conv_transpose_keeps_each_value_to_its_window(x, w, attributes, value, 
     check_node("ConvTranspose", inputs, constants=[1, 2], dynamic=dynamic, atol=1e-4, **attributes)
 
 
+@pytest.mark.parametrize("constants", [[], [1]])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(("stride", "group"), [(1, 1), (2, 1), (2, 4)])
+def test_conv_transpose_keeps_a_weight_to_its_places(stride, group, value, constants):
+    w = noise(4, 1, 4, 3)
+    w[1, 0, 3, 0] = value
+    options = {"strides": [stride] * 2, "group": group, "dynamic": not constants}
+    check_node("ConvTranspose", [noise(2, 4, 5, 6), w], constants=constants, **options)
+
+
 def test_conv_transpose_of_one_pixel_with_vast_strides():
     x, w = noise(1, 2, 1, 1), noise(2, 3, 2, 2)
     expected = np.einsum("nchw,cfij->nfij", x, w)

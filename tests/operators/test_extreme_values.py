@@ -67,3 +67,13 @@ def test_pools_of_powers(p):
 def test_clip_with_a_bound_left_out(given, dtype):
     bounds = [None if bound is None else dtype(bound) for bound in given]
     check_node("Clip", [dtype([np.inf, -np.inf, 1, -1, np.nan]), *bounds], opset=13)
+
+
+def test_lrn_of_values_whose_squares_overflow():
+    x = np.float32([1e20, -3e19, 1, 2e19]).reshape(1, 4, 1, 1)
+
+    def formula(x):
+        sums = np.convolve(x.ravel() ** 2, np.ones(3), "same").reshape(x.shape)
+        return x / np.sqrt(1 + 1e-4 / 3 * sums)
+
+    check("LRN", x, formula, size=3, beta=0.5)

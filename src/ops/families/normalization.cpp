@@ -236,10 +236,10 @@ Value local_response_normalization(Node& node) {
   const Value x = node.input(0, kFloats);
   node.expect_rank_at_least(x, 2);
   const int64_t size = node.positive("size");
-  const Value sums = neighbour_sums(widen(x) * widen(x), size);
   const double alpha = node.number("alpha", 1e-4F) / static_cast<double>(size);
   const double bias = node.number("bias", 1);
-  const Value base = (sums * alpha) + bias;
+  // Scaled first: alpha is small, and a plain square would overflow long before the base does.
+  const Value base = neighbour_sums(widen(x) * alpha * widen(x), size) + bias;
   const Value exponent = scalar_like(base, -node.number("beta", 0.75));
   // A base that is certain to be positive needs none of the slow cases of a general power.
   const Value factor =

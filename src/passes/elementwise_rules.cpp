@@ -158,6 +158,33 @@ std::optional<Value> merge_scalars(Value value, const RewriteContext& context) {
   return stretched(remake(inner, {x, make_number(x, merged)}, x.shape()), value.shape());
 }
 
+//   x - (sum x) / n   ->   x - f32 ((sum (f64 x)) / n)
+//
+// A norm that is spelled with a sum or a pool needs as accurate a mean as any: see ops/moments.h.
+std::optional<Value> centre_accurately(Value value, const RewriteContext&) {
+  if (!is_binary(value, BinaryOp::Subtract) || value.dtype() != DType::F32) return std::nullopt;
+  const Value x = value.operand(0);
+  const Value mean = value.operand(1);
+  const bool divides = is_binary(mean, BinaryOp::Divide);
+  if (!divides && !is_binary(mean, BinaryOp::Multiply)) return std::nullopt;
+  const Value sum = mean.operand(0);
+  const auto* reduce = sum.as<Reduce>();
+  if (reduce == nullptr || reduce->combiner != Combiner::Add || sum.operand(0) != x ||
+      !has_one_element(mean.operand(1)))
+    return std::nullopt;
+  // A reciprocal has been rounded, so only the count that it stands for will do.
+  const double factor = uniform_number(mean.operand(1)).value_or(0);
+  const double count = factor > 0 ? std::round(1 / factor) : 0;
+  if (!divides && (count == 0 || factor != static_cast<float>(1 / count))) return std::nullopt;
+
+  const Value wide = make_cast(x, DType::F64);
+  const Value total = make(wide, *reduce, {wide}, sum.shape());
+  const Value divisor =
+      divides ? make_cast(mean.operand(1), DType::F64) : make_number(total, count);
+  const Value accurate = make_cast(make_binary(BinaryOp::Divide, total, divisor), DType::F32);
+  return remake(value, {x, accurate}, value.shape());
+}
+
 // A cast to the same type, and one that only widens on the way to another, do nothing.
 std::optional<Value> shorten_casts(Value value, const RewriteContext&) {
   if (value.op() != Op::Cast && value.op() != Op::Bitcast) return std::nullopt;

@@ -30,6 +30,7 @@ std::optional<Value> drop_neutral_operand(Value value, const RewriteContext& con
 std::optional<Value> expand_power(Value value, const RewriteContext& context);
 std::optional<Value> multiply_by_reciprocal(Value value, const RewriteContext& context);
 std::optional<Value> merge_scalars(Value value, const RewriteContext& context);
+std::optional<Value> centre_accurately(Value value, const RewriteContext& context);
 std::optional<Value> shorten_casts(Value value, const RewriteContext& context);
 std::optional<Value> decide_select(Value value, const RewriteContext& context);
 

@@ -25,6 +25,7 @@ constexpr Rule kRules[] = {
     rules::expand_power,
     rules::multiply_by_reciprocal,
     rules::merge_scalars,
+    rules::centre_accurately,
     rules::shorten_casts,
     rules::decide_select,
 

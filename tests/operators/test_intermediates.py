@@ -44,6 +44,25 @@ def test_a_norm_that_is_spelled_out_is_zero_on_a_constant():
     check_model(model, {"x": x}, oracle=[0 * x], atol=0)
 
 
+@pytest.mark.parametrize("sides", ["13,15", "h,w"])
+@pytest.mark.parametrize(
+    "mean",
+    [
+        "m = GlobalAveragePool(x)",
+        "t = ReduceSum(x, axes) m = Div(t, count)",
+        "t = ReduceSum<keepdims=0>(x, axes) f = Div(t, count) m = Unsqueeze(f, axes)",
+    ],
+)
+def test_a_norm_with_another_spelling_of_its_mean(mean, sides):
+    model = parse(f"""(float[b,9,{sides}] x) => (float[b,9,{sides}] y)
+        <int64[2] axes = {{2, 3}}, float count = {{195}}, float epsilon = {{1e-5}}> {{
+        {mean} c = Sub(x, m) q = Mul(c, c) v = GlobalAveragePool(q)
+        e = Add(v, epsilon) d = Sqrt(e) y = Div(c, d) }}""")
+    x = np.full((2, 9, 13, 15), 10000.1, np.float32)
+    check_model(model, {"x": x}, oracle=[0 * x], atol=0)
+    check_model(model, {"x": noise(*x.shape) + 3})
+
+
 def softmax(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
@@ -74,6 +93,27 @@ def test_float16_squares_past_its_range():
     x = np.float16(noise(2, 64) * 1000)
     expected = np.float16(x / np.sqrt(np.mean(x.astype(float) ** 2, -1, keepdims=True)))
     check_model(model, {"x": x}, oracle=[expected], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("step", "formula"),
+    [
+        ("t = Clip(q, zero)", lambda q: q),
+        ("n = Neg(q) c = Clip(n, , zero) t = Neg(c)", lambda q: q),
+        ("t, i = TopK(q, k)", lambda q: -np.sort(-q)),
+    ],
+)
+def test_float16_values_past_its_range_pass_through(step, formula):
+    model = parse(f"""(float16[2,64] x, float16 zero) => (float16[2,64] y) <int64[1] k = {{64}}> {{
+        q = Mul(x, x) {step} y = Sqrt(t) }}""")
+    x = np.float16(noise(2, 64) * 1000)
+    expected = np.float16(np.sqrt(formula(x.astype(float) ** 2)))
+    check_model(model, {"x": x, "zero": np.zeros((), np.float16)}, oracle=[expected], rtol=1e-3)
+
+
+def test_a_float16_determinant_past_its_range():
+    model = parse("(float16[2,2] x) => (float16 y) { d = Det(x) y = Sqrt(d) }")
+    check_model(model, {"x": np.float16([[900, 0], [7, 400]])}, oracle=[np.array(600, np.float16)])
 
 
 def test_a_cast_to_float16_rounds():

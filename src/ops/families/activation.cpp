@@ -89,15 +89,17 @@ Value clip(Node& node) {
     node.expect_same_dtype(x, node.operand(index));
     return node.scalar_input(index);
   };
-  Value least = bound("min", 1);
-  Value most = bound("max", 2);
-  if (const std::optional<double> largest = largest_finite(x.dtype())) {
-    if (!least) least = scalar_like(x, -*largest);
-    if (!most) most = scalar_like(x, *largest);
-  }
-  if (least) x = maximum(x, least);
-  if (most) x = minimum(x, most);
-  return x;
+  const auto limit = [&](Value given, BinaryOp op, double sign) {
+    const std::optional<double> largest = largest_finite(x.dtype());
+    if (given || !largest) return given ? binary(op, x, given) : x;
+    const Value edge = scalar_like(x, sign * *largest);
+    if (x.dtype() != DType::F16) return binary(op, x, edge);
+    // Between nodes, a float16 is kept in float32 and may lie past its type's range.
+    const Value infinity = scalar_like(x, sign * std::numeric_limits<double>::infinity());
+    return select(is_equal(x, infinity), edge, x);
+  };
+  x = limit(bound("min", 1), BinaryOp::Max, -1);
+  return limit(bound("max", 2), BinaryOp::Min, 1);
 }
 
 Value parametric_relu(Node& node) {

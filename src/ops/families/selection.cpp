@@ -17,7 +17,7 @@ Values top_k(Node& node) {
   node.require(at_least(k, 0) && at_most(k, x.dim(axis)), Kind::InvalidValue,
                "k is {}, but axis {} of {} has {} elements", k, axis, x, x.dim(axis));
   const int last = x.rank() - 1;
-  const Values operands = {move_axis(x, axis, last), size_operand(node.graph(), k)};
+  const Values operands = {move_axis(widen(x), axis, last), size_operand(node.graph(), k)};
   const Value found = call_kernel(node.graph(), "top_k", operands,
                                   {attribute("largest", node.flag("largest", true))})[0];
   const Value indices = move_axis(found, last, axis);

@@ -22,6 +22,7 @@ _OutlineRecord: TypeAlias = tuple[
 _Stop: TypeAlias = StopFlag | Any | None  # Or ONNX Runtime's own RunOptions.
 
 version: str
+absent_shape: list[int]  # Of what a probe gives for a constant that was not given.
 
 def set_seed(seed: int, /) -> None: ...
 def view_dlpack(tensor: object, /) -> tuple[NDArray[Any], str]: ...

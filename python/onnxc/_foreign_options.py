@@ -143,7 +143,7 @@ def _read_probe(
         message = f"ONNX Runtime cannot apply the session's options to this model: {error}"
         raise refusal("bad-argument", message) from None
     for name, value in zip(outline.constants, values, strict=False):
-        if name in external or value.shape() != [0] or value.data_type() != "tensor(float)":
+        if name in external or value.shape() != _core.absent_shape:
             own._initializers[name] = content_of(value).copy()  # Its memory may be the session's.
     places = [(own._dims, name) for name in names] + [(own._denoted_dims, d) for d in denotations]
     for (sizes, key), size in zip(places, inputs.values(), strict=True):

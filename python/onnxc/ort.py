@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -64,7 +65,7 @@ def has_own_seed(sess_options: Any) -> bool:
 
 def has_plain_strings(model: ModelSource) -> bool:
     """A plugin cannot tell a zero in an attribute's string from the string's end."""
-    if isinstance(model, str | os.PathLike) and not os.path.isfile(model):
+    if isinstance(model, str | os.PathLike) and not Path(model).is_file():
         return False
     with suppress(Error):  # It is for ONNX Runtime to report.
         return Outline(*open_model(model).outline()).plain_strings

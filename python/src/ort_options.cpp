@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "conversions.h"
@@ -52,6 +53,7 @@ void define_ort_options(nb::module_& module) {
   module.def("read_entries", read_entries);
   module.def("known_keys", [] { return list_of(known_ort_keys(), to_str); });
   module.def("probe_model", make_probe);
+  module.attr("absent_shape") = list_of(kAbsentShape, std::identity());
   module.def("absent_data_model", [] { return to_bytes(absent_data_model()); });
   module.def("random_model", [] { return to_bytes(random_model()); });
   module.def("operator_model",

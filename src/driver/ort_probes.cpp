@@ -55,10 +55,13 @@ std::string input(const std::string& dimension, size_t number) {
 }  // namespace
 
 std::string probe_model(const Probe& probe) {
+  const Tensor absent =
+      Tensor::uninitialized(DType::F32, {kAbsentShape.begin(), kAbsentShape.end()});
   std::string graph;
   for (const std::string& name : probe.constants) {
     const auto own = probe.external.find(name);
-    graph += weight(name, own == probe.external.end() ? serialize_tensor(name, {}) : own->second);
+    graph +=
+        weight(name, own == probe.external.end() ? serialize_tensor(name, absent) : own->second);
   }
   graph += weight(kOwnName, serialize_tensor(kOwnName, {}));
   size_t count = 0;

@@ -4,6 +4,7 @@
 // session on one of these models shows them, in about a millisecond.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -11,8 +12,11 @@
 
 namespace onnxc {
 
+// No weight has it, though one may well be empty.
+inline constexpr std::array<int64_t, 4> kAbsentShape = {0, 65521, 0, 65521};
+
 struct Probe {
-  // Each is an output, and an initializer with no elements. One that comes out otherwise was given.
+  // Each is an output, and an initializer of kAbsentShape. One that comes out otherwise was given.
   std::vector<std::string> constants;
   std::map<std::string, std::string> external;  // The TensorProtos of those that stay as they are.
   // Each is the one dimension of an input: first the names, and then the denotations.

@@ -58,6 +58,21 @@ void add_inputs(std::string_view graph, Outline& outline) {
   }
 }
 
+// To ONNX Runtime, each is an initializer with the name of its output. The last name counts.
+void add_external_constants(std::string_view graph, Outline& outline) {
+  for (const std::string_view node : all(graph, {GraphField::kNode})) {
+    if (text(node, NodeField::kOpType) != "Constant") continue;
+    const std::string name = text(node, NodeField::kOutput);
+    for (const std::string_view tensor :
+         all(node, {NodeField::kAttribute, AttributeField::kTensor})) {
+      if (integer(tensor, TensorField::kDataLocation) != 1) continue;
+      FieldWriter renaming;
+      renaming.add_bytes(TensorField::kName, name);
+      outline.external[name] = std::string(tensor) + renaming.finish();
+    }
+  }
+}
+
 void note_zeros(const Messages& strings, Outline& outline) {
   for (const std::string_view each : strings)
     if (each.find('\0') != std::string_view::npos) outline.plain_strings = false;
@@ -89,7 +104,10 @@ Outline outline_of(std::string_view model) {
   outline.plain_strings = !graphs.empty();
   note_zeros(all(model, {ModelField::kFunction, FunctionField::kDefault, AttributeField::kStrings}),
              outline);
-  for (const std::string_view graph : graphs) add_inputs(graph, outline);
+  for (const std::string_view graph : graphs) {
+    add_inputs(graph, outline);
+    add_external_constants(graph, outline);
+  }
   add_nodes(all(model, {ModelField::kFunction, FunctionField::kNode}), graphs, outline);
   while (!graphs.empty()) {
     const std::string_view graph = graphs.back();

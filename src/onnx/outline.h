@@ -23,7 +23,7 @@ struct Outline {
 
   std::map<std::string, std::vector<Axis>> inputs;  // The tensors that have no initializer.
   std::set<std::string> constants;                  // Initializers, and the outputs of Constant.
-  // The TensorProto of each initializer of the main graph that has external data.
+  // The TensorProto of each constant of the main graph that has external data.
   std::map<std::string, std::string> external;
   std::map<Operator, int> operators;  // With the number of inputs of a node that has it.
   std::map<std::string, int64_t> opsets;

@@ -85,6 +85,12 @@ def test_an_added_initializer(way):
     assert way.first(adding()) == 17
 
 
+def test_an_added_initializer_may_be_empty(way):
+    model = parse("g (float[512] x) => (y) { y = Concat<axis = 0>(x, w) }", w=ONES)
+    way.options.add_initializer("w", way.value(np.zeros(0, np.float32)))
+    assert way.open(model).run(None, FEED)[0].shape == (512,)
+
+
 def test_the_compile_cache_tells_added_initializers_apart(onnxc_way):
     for number in (2, 3):
         fresh = Way(onnxc_way.name)
@@ -168,6 +174,16 @@ def test_external_files_in_memory(way, tmp_path):
     way.options.add_external_initializers_from_files_in_memory(["w", "v"], buffers, [2048, 2048])
     path = split(tmp_path, "v", "w")
     assert way.first(path.read_bytes()) == way.first(path) == 8
+
+
+def test_an_external_file_in_memory_for_a_constant_node(way, tmp_path):
+    model = adding()
+    tensor = model.graph.initializer.pop(0)
+    (tmp_path / "w.bin").write_bytes(move_out(tensor, "w.bin"))
+    tensor.name = "not its output's name"
+    model.graph.node.insert(0, helper.make_node("Constant", [], ["w"], value=tensor))
+    way.options.add_external_initializers_from_files_in_memory(["w.bin"], [SEVENS], [2048])
+    assert way.first(save(model, tmp_path / "model.onnx")) == 17
 
 
 def test_the_folder_of_external_data(way, tmp_path):

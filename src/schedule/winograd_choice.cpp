@@ -142,10 +142,11 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)
       candidates.push_back(estimate(problem, tile, target));
-  // Floats keep their plain filters too, for the tiles that are summed directly.
+  // Floats keep their plain filters too, for the tiles that are summed directly, and a weight for
+  // each channel.
   if (is_float(filters.type.dtype))
     for (Candidate& candidate : std::span(candidates).subspan(1))
-      candidate.bytes += candidates.front().bytes;
+      candidate.bytes += candidates.front().bytes + (problem.channels * sizeof(float));
   // The direct kernel keeps narrow weights narrow.
   if (is_widened(graph, primitive.operands[1])) candidates.front().bytes /= 2;
   return candidates;

@@ -77,8 +77,9 @@ TEST(Plan, TransformedWeightsStayWithinTheirAllowance) {
                                        {}, Shapes::Static);
   constexpr int64_t kFilterBytes = int64_t{64} * 64 * 9 * 4;
   EXPECT_EQ(CompiledGraph(text, "avx2", 1).weights_bytes(), 2 * kFilterBytes);
-  EXPECT_EQ(CompiledGraph(text, "avx2", 4.5).weights_bytes(), 8 * kFilterBytes);
-  for (const double growth : {1.5, 2.0, 3.0}) {
+  // Each has 36 planes for its 9 taps, its plain filters, and a weight for each channel.
+  EXPECT_EQ(CompiledGraph(text, "avx2", 5.5).weights_bytes(), 2 * (5 * kFilterBytes + 64 * 4));
+  for (const double growth : {2.0, 3.0, 4.0}) {
     const auto bytes = static_cast<double>(CompiledGraph(text, "avx2", growth).weights_bytes());
     EXPECT_GT(bytes, 2 * kFilterBytes);
     EXPECT_LE(bytes, growth * 2 * kFilterBytes);

@@ -55,7 +55,8 @@ GeneratedKernel generate_winograd(const Fusion& fusion, const WinogradConvolutio
                                   const Tiling& tiling);
 
 // Whether f32 filters [filter, channel, taps...] are finite, of a size that cannot overflow, and
-// dense. Where many weights are zero, an output ignores pixels whose rounding it would take on.
+// dense. Where weights are zero, or one outweighs the rest, an output ignores pixels whose rounding
+// it would take on.
 bool suits_winograd(const Tensor& filters);
 
 // Transformed, the filters are [panel][plane][piece][channel][width], with i16 channels in pairs.

@@ -20,6 +20,8 @@ constexpr double kLargestWeight = 0x1p32;
 
 constexpr double kNegligible = 0x1p-12;  // Of the usual size of a weight, filter, channel or tap.
 constexpr double kMostNegligibleWeights = 0.1;  // Of one filter.
+constexpr double kLargestShare = 1.0 / 3;  // Of one weight in its filter. Training gives under 0.1.
+constexpr float kGap = 0x1p-20F;  // Of the mean of a kernel: the taps of one filter and channel.
 
 // Where the taps of one piece lie, in row-major order. Those past the filter's end are zeros.
 std::vector<std::optional<int64_t>> tap_offsets(const WinogradFilters& layout, int64_t piece) {
@@ -163,6 +165,15 @@ FilterSums sum_filters(std::span<const float> weights, size_t filters, size_t ch
   return sums;
 }
 
+// `TileRange` leaves at least two elements in each window, and they must not both miss the weights.
+bool has_gaps(std::span<const float> kernel, float negligible) {
+  const float mean = std::transform_reduce(kernel.begin(), kernel.end(), 0.0F, std::plus(),
+                                           [](float w) { return std::abs(w); }) /
+                     static_cast<float>(kernel.size());
+  return mean > negligible &&
+         std::ranges::count_if(kernel, [&](float w) { return std::abs(w) < mean * kGap; }) > 1;
+}
+
 }  // namespace
 
 bool suits_winograd(const Tensor& filters) {
@@ -186,10 +197,19 @@ bool suits_winograd(const Tensor& filters) {
     if (!std::isfinite(sums.filters[filter]) || sums.filters[filter] > kLargestWeight) return false;
     if (sums.is_negligible(sums.filters, filter)) continue;
     const auto sum = static_cast<float>(sums.filters[filter]);
+    const std::span<const float> own = weights.subspan(filter * shares.size(), shares.size());
+    // All outputs of a tile take on the rounding of a dominant weight, also where it meets a 0.
+    const auto most = static_cast<float>(sum * kLargestShare);
     int negligible = 0;
-    for (size_t i = 0; i < shares.size(); ++i)
-      negligible += std::abs(weights[(filter * shares.size()) + i]) < sum * shares[i] ? 1 : 0;
-    if (negligible > kMostNegligibleWeights * static_cast<double>(used)) return false;
+    int dominant = 0;
+    for (size_t i = 0; i < own.size(); ++i) {
+      negligible += std::abs(own[i]) < sum * shares[i] ? 1 : 0;
+      dominant += std::abs(own[i]) > most ? 1 : 0;
+    }
+    if (dominant > 0 || negligible > kMostNegligibleWeights * static_cast<double>(used))
+      return false;
+    for (size_t i = 0; negligible > 1 && i < own.size(); i += taps)
+      if (shares[i] > 0 && has_gaps(own.subspan(i, taps), sum * shares[i])) return false;
   }
   return true;
 }

@@ -115,6 +115,24 @@ def with_an_infinity(w):
     return w
 
 
+def with_one_shift(w):
+    w[3, 7] = np.float32([[1, 0, 0], [0, 0, 0], [0, 0, 0]])
+    return w
+
+
+def with_a_dominant_weight(w):
+    w[3, 5, 0, 0] = 1e5
+    return w
+
+
+@pytest.mark.parametrize("change", [with_one_shift, with_a_dominant_weight])
+def test_one_uneven_kernel_among_ordinary_ones(change):
+    x = noise(2, 64, 16, 16)
+    x[1] = 0
+    x[1, 7] = np.indices((16, 16)).sum(0) % 2
+    check_own_window(x, change(noise(64, 64, 3, 3)), [1] * 4, [1, 1])
+
+
 @pytest.mark.parametrize("change", [masked, one_channel_each, pruned, with_an_infinity])
 def test_filters_that_ignore_part_of_their_window(change):
     x = noise(1, 64, 16, 16)

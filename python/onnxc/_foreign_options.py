@@ -8,7 +8,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import cache
@@ -31,6 +31,14 @@ from onnxc.errors import refusal
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _WITHOUT_FILES = {"enable_profiling": False, "optimized_model_filepath": ""}
+# With these a probe would read or write a file, or fail for want of one.
+_KEYS_OF_FILES = [
+    "ep.context_enable",
+    "optimization.minimal_build_optimizations",
+    "session.collect_node_memory_stats_to_file",
+    "session.node_partition_config_file",
+    "session.resource_cuda_partitioning_settings",
+]
 _probing = threading.Lock()
 
 
@@ -57,18 +65,32 @@ def _failure(runtime: Any, model: bytes, options: Any, **more: Any) -> str:
     return ""
 
 
+def _entries_among(keys: Iterable[str], options: Any) -> dict[str, str]:
+    entries = {}
+    for key in keys:
+        with suppress(RuntimeError):
+            entries[key] = options.get_session_config_entry(key)
+    return entries
+
+
 @contextmanager
-def _writing_no_files(options: Any) -> Iterator[None]:
-    """The object cannot be copied."""
+def _writing_no_files(options: Any) -> Iterator[dict[str, str]]:
+    """The object cannot be copied. Gives the entries that are emptied meanwhile."""
     with _probing:
         before = {name: value for name in _WITHOUT_FILES if (value := getattr(options, name))}
+        entries = _entries_among(_KEYS_OF_FILES, options)
+        entries = {key: value for key, value in entries.items() if value not in ("", "0")}
         try:
             for name in before:
                 setattr(options, name, _WITHOUT_FILES[name])
-            yield
+            for key in entries:
+                options.add_session_config_entry(key, "")
+            yield entries
         finally:
             for name, value in before.items():
                 setattr(options, name, value)
+            for key, value in entries.items():
+                options.add_session_config_entry(key, value)
 
 
 def _listed_keys(runtime: Any, options: Any) -> list[str]:
@@ -83,14 +105,6 @@ def _listed_keys(runtime: Any, options: Any) -> list[str]:
         asking = [(ONNXC_PROVIDER, {"list_keys": "1"})]
         answer = _failure(runtime, _core.probe_model([], {}, [], []), options, providers=asking)
     return re.findall(r"^ +key (.*)$", answer, re.MULTILINE)
-
-
-def _entries_of(runtime: Any, options: Any) -> dict[str, str]:
-    entries = {}
-    for key in sorted(_listed_keys(runtime, options) or _core.known_keys()):
-        with suppress(RuntimeError):
-            entries[key] = options.get_session_config_entry(key)
-    return entries
 
 
 def _refuse_custom_operators(runtime: Any, options: Any, outline: Outline) -> None:
@@ -156,8 +170,9 @@ def as_own(options: Any, outline: Outline, path: str | None) -> SessionOptions:
     runtime = _runtime_of(options, "SessionOptions")
     public = [each.name for each in fields(SessionOptions) if each.init]
     own = SessionOptions(**{n: getattr(options, n) for n in public if hasattr(options, n)})
-    with _writing_no_files(options):
-        own._entries = _entries_of(runtime, options)
+    with _writing_no_files(options) as emptied:
+        keys = sorted(_listed_keys(runtime, options) or _core.known_keys())
+        own._entries = _entries_among(keys, options) | emptied
         _, folder, _ = _core.read_entries(own._entries.items())  # It names what it refuses.
         _refuse_custom_operators(runtime, options, outline)
         if outline.external and _brings_external_data(runtime, options, folder):

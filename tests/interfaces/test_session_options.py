@@ -394,6 +394,16 @@ def test_reading_onnx_runtimes_options_leaves_no_trace(tmp_path, monkeypatch, ca
     assert (list(tmp_path.iterdir()), capfd.readouterr().err) == ([], "")
 
 
+@pytest.mark.parametrize("key", sorted(WRITE_FILES))
+def test_an_entry_that_asks_for_a_file_is_a_warning(key, session_way, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session_way.options.add_session_config_entry(key, "1")
+    with pytest.warns(UserWarning, match=f"writes no file for '{key}'"):
+        assert session_way.first(adding()) == 11
+    assert session_way.options.get_session_config_entry(key) == "1"
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_options_can_be_copied():
     way = Way("own options")
     way.options.add_initializer("w", way.value(SEVENS))

@@ -17,6 +17,7 @@ constexpr double kLargestMagnitude = 0x1p100;
 // In smallest windows. One element must not make up a window: its weight may happen to be small.
 constexpr double kLargestPixel = 4;
 constexpr double kLargestElement = 0.5;
+constexpr double kNearlyAll = 0.99;
 
 // Lane i of the result is the sum of the lanes of vector i. Further lanes repeat earlier ones.
 Expr sums_of_lanes(std::vector<Expr> vectors) {
@@ -62,11 +63,17 @@ void TileRange::add_line(Expr piece, Expr line, const std::vector<Expr>& pixels)
 Expr TileRange::is_too_wide(const std::vector<Expr>& outputs, Expr elements) const {
   const Expr pixel = largest_pixel();
   const Expr element = fold_lanes(elements, [](Expr x, Expr y) { return max(x, y); });
+  const Expr window = smallest_window(outputs);
   // Each axis magnifies the rounding, and makes windows larger beside their pixels.
-  const Expr window = smallest_window(outputs) * (transformed_axes(op_.tile) > 2 ? 0.25 : 1.0);
-  return (window * kLargestPixel <
-          select(pixel < kLargestMagnitude, pixel, like(pixel, kInfinity))) |
-         (window * kLargestElement < element);
+  const Expr unit = window * (transformed_axes(op_.tile) > 2 ? 0.25 : 1.0);
+  const Expr outgrows_a_window =
+      (unit * kLargestPixel < select(pixel < kLargestMagnitude, pixel, like(pixel, kInfinity))) |
+      (unit * kLargestElement < element);
+  // A small tile can have one outlier in all of its windows, where it swallows the other pixels.
+  int64_t pixels = 1;
+  for (size_t axis = 0; axis < op_.tile.size(); ++axis) pixels *= taps_in_every_piece(axis);
+  if (pixels == 1) return outgrows_a_window;
+  return outgrows_a_window | ((window * kNearlyAll < pixel) & (pixel <= window));
 }
 
 // The last piece is filled up with zeros, and the pixels under those are not in the window.

@@ -193,3 +193,13 @@ def test_added_branches_cancel_infinities(value, groups, dynamic):
     ]
     model = make_model(nodes, {"x": x}, ["y"], constants=weights, dynamic=dynamic)
     check_model(model, {"x": x}, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e9])
+def test_one_pixel_of_no_data_under_default_settings(value):
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.standard_normal((1, 64, 32, 32)))
+    x[0, :, 13, 13] = value
+    w = np.float32(rng.standard_normal((64, 64, 3, 3))) / 24
+    expected = np.float32(formula(x, w, [1] * 4, [1, 1]))
+    check_node("Conv", [x, w], constants=[1], pads=[1] * 4, oracle=[expected], rtol=1e-3, atol=1e-3)

@@ -105,8 +105,7 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
   const loop::Type vector = {memory_scalar(op.dtype), tiling.lanes};
   const std::vector<Variable> sums = zeroed(b, vector, tile.rows.size() * tiling.vectors);
   const bool is_long =
-      op.dtype == DType::F32 &&
-      (tile.separates_taps || (tap_count(op) * tiling.block_depth).range().max > kLongestBlock);
+      op.dtype == DType::F32 && (tap_count(op) * tiling.block_depth).range().max > kLongestBlock;
   const std::vector<Variable> totals =
       zeroed(b, {loop::Scalar::F64, tiling.lanes}, is_long ? sums.size() : 0);
   const Variable panel(tile.panel);

@@ -18,9 +18,6 @@ struct TileOperands {
   // If present, the tile prefetches from here on, `prefetch_step` bytes for each step of depth.
   loop::Expr prefetch;
   loop::Expr prefetch_step;
-  // Each tap is summed apart, and those sums in f64, so that a huge one does not swallow the
-  // others.
-  bool separates_taps = false;
 };
 
 // The sums for each row, and within it for each vector.

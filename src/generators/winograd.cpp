@@ -416,8 +416,7 @@ class WinogradGenerator {
             .left = advance(b_.buffer(op_.input.buffer), 0 - b_.index(padding), kSize),
             .panel = advance(filters, panel, panel_bytes),
             .depth = b_.index(op_.channels),
-            .zeros = zeros_,
-            .separates_taps = true};
+            .zeros = zeros_};
         const std::vector<Expr> places =
             line_at(products_, row, line, last, (panel - first_panel) * tiling.width());
         for (int i = 0; i < op_.tile.back().outputs; ++i) {

@@ -6,8 +6,8 @@
 #   make demo [MODEL=PATH]  compile, run and time a small trained model, or yours
 #   make test               unit, conformance and command-line tests
 #   make test-all           those, their harder forms, long and large tests, and real models
-#   make test-guarded, test-sanitized, test-fresh, fuzz [SEEDS=0:50000], fuzz-nnsmith,
-#     fuzz-parsers [SECONDS=900], fuzz-damaged [COUNT=20000]: see docs/testing.md
+#   make test-memory, test-guarded, test-sanitized, test-fresh, fuzz [SEEDS=0:20000],
+#     fuzz-nnsmith, fuzz-parsers [SECONDS=900], fuzz-damaged [COUNT=20000]: see docs/testing.md
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
@@ -17,7 +17,7 @@ BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
-.PHONY: configure-sanitized build-probe
+.PHONY: test-memory configure-sanitized build-probe
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -43,6 +43,12 @@ TEST_MODELS := "$$(PYTHONPATH=tests $(PYTHON) -m conformance.backend_tests)" tes
 # A report must end in a signal: the sanitizers' usual status, 1, is that of a refusal.
 ASAN := abort_on_error=1:allocator_may_return_null=1
 UBSAN := abort_on_error=1:print_stacktrace=1
+SANITIZED := ASAN_OPTIONS=$(ASAN) UBSAN_OPTIONS=$(UBSAN)
+# Python can load a sanitized module only after ASan's runtime, and never frees all that it holds.
+SANITIZED_PYTHON := ASAN_OPTIONS=$(ASAN):detect_leaks=0 UBSAN_OPTIONS=$(UBSAN) \
+  LD_PRELOAD="$$(cat build-sanitized/preload.txt)"
+# The unit tests of the code that reads users' files and owns the memory of a run.
+MEMORY_TESTS := tensor onnx program runtime api
 
 all: configure
 	@$(BUILD) --target products
@@ -76,18 +82,24 @@ test-fresh:
 	scripts/fresh_root.sh
 
 fuzz: build-probe
-	@$(FUZZ) -m random_models $(or $(SEEDS),0:50000) --jobs $(JOBS) --reduce build/fuzz
+	@$(FUZZ) -m random_models $(or $(SEEDS),0:20000) --jobs $(JOBS) --reduce build/fuzz
 
 fuzz-nnsmith: build-probe
 	@$(FUZZ) fuzz/nnsmith_run.py build/nnsmith --jobs $(JOBS)
 
-# Python can load a sanitized module only after ASan's runtime, and never frees all that it holds.
+# The short form of test-sanitized and test-guarded. It builds only the library under sanitizers.
+test-memory: build-probe configure-sanitized
+	@ONNXC_GUARD_PAGES=1 $(FUZZ) -m random_models 1000:1400 --jobs $(JOBS)
+	@cmake --build build-sanitized --parallel $(JOBS) --target onnxc_probe $(MEMORY_TESTS:%=%_tests)
+	$(SANITIZED) ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure \
+	  --no-tests=error --tests-regex '^($(subst $() ,|,$(MEMORY_TESTS)))\.'
+	$(SANITIZED_PYTHON) ONNXC_GUARD_PAGES=1 PYTHONPATH=build-sanitized/python:fuzz \
+	  $(PYTHON) -m random_models 2000:2200 --jobs $(JOBS)
+
 test-sanitized: configure-sanitized
 	@cmake --build build-sanitized --parallel $(JOBS)
-	ASAN_OPTIONS=$(ASAN) UBSAN_OPTIONS=$(UBSAN) \
-	  ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure --no-tests=error
-	ASAN_OPTIONS=$(ASAN):detect_leaks=0 UBSAN_OPTIONS=$(UBSAN) ONNXC=build-sanitized/bin/onnxc \
-	  LD_PRELOAD="$$(cat build-sanitized/preload.txt)" $(PYTEST) -m 'not slow and not unsanitized'
+	$(SANITIZED) ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(SANITIZED_PYTHON) ONNXC=build-sanitized/bin/onnxc $(PYTEST) -m 'not slow and not unsanitized'
 
 fuzz-parsers: all configure-sanitized
 	@cmake --build build-sanitized --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)

@@ -20,6 +20,8 @@ from random_models.cuts import SUFFIX
 from random_models.generators import generator_of
 
 Run = Callable[[dict[str, Any]], Tensors]
+WITH_OLD_KERNELS = ("MaxRoiPool", "Multinomial", "RoiAlign")
+"""ONNX Runtime has none for opset 22, which only adds a type."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def for_onnx_runtime(model: onnx.ModelProto) -> onnx.ModelProto:
     """In an opset for which it has the kernels, and with no leave to round activations."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    newest = 21 if copy.graph.node[-1].op_type in ("MaxRoiPool", "Multinomial") else 27
+    newest = 21 if copy.graph.node[-1].op_type in WITH_OLD_KERNELS else 27
     for opset in copy.opset_import:
         opset.version = min(opset.version, newest)
     for attribute in (each for node in copy.graph.node for each in node.attribute):

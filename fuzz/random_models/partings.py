@@ -13,7 +13,7 @@ import onnx
 
 from random_models.case import Array
 from random_models.comparison import FOREIGN, Difference, distance, is_alike, is_beyond
-from random_models.engines import run_in_onnx_runtime
+from random_models.engines import RefusedByOnnxRuntimeError, run_in_onnx_runtime
 from random_models.numbers import FLOATS
 from random_models.operators import names
 
@@ -66,7 +66,10 @@ class Parting:
             feed | {name: standing_in(number, mask, feed[name]) for name, mask in masks.items()}
             for number in self.stand_ins
         ]
-        results = run_in_onnx_runtime(alone, feeds)
+        try:
+            results = run_in_onnx_runtime(alone, feeds)
+        except RefusedByOnnxRuntimeError:
+            return 0
         return sum(
             each.settle(reached(each, [result[each.name] for result in results], node))
             for each in left
@@ -88,7 +91,7 @@ PARTINGS = (
         np.isnan,
         (-np.inf, np.inf),
     ),
-    Parting("a window of -inf alone", names("MaxPool"), np.isneginf, (-1e38, -2e38)),
+    Parting("a window of -inf alone", names("MaxPool MaxRoiPool"), np.isneginf, (-1e38, -2e38)),
     Parting(
         "whether a mask, a zero weight or a clamp hides what is not finite",
         names("""

@@ -46,8 +46,14 @@ std::optional<Value> compute_wide(Value value, const RewriteContext& context) {
   const bool follows_wide = std::any_of(operands.begin(), operands.end(), is_narrowed);
   const bool joins_narrow = std::any_of(operands.begin(), operands.end(), is_stored_narrow);
   const bool computes = is_arithmetic(op) && is_half(value.dtype()) && !context.is_constant(value);
-  const bool passes_on =
-      follows_wide && (reads_elements(op) || (moves_elements(op) && !joins_narrow));
+  // A cache of fixed size may take its new row by a select, which spreads that row over all.
+  const auto is_whole = [&](Value x) { return x.shape() == value.shape(); };
+  const bool updates_narrow =
+      op == Op::Select &&
+      std::ranges::any_of(operands, [&](Value x) { return is_stored_narrow(x) && is_whole(x); }) &&
+      std::ranges::none_of(operands, [&](Value x) { return is_narrowed(x) && is_whole(x); });
+  const bool passes_on = follows_wide && !updates_narrow &&
+                         (reads_elements(op) || (moves_elements(op) && !joins_narrow));
   // A string shows the digits of its source's type.
   if ((!computes && !passes_on) || value.dtype() == DType::String) return std::nullopt;
 

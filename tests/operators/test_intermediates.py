@@ -130,3 +130,11 @@ def test_a_cast_to_float16_rounds_what_was_float16_before():
         y = Add(a, b) w = Cast<to=1>(y) h = Cast<to=10>(w) z = Sub(h, a) }""")
     feeds = {"a": np.array(2048, np.float16), "b": np.array(1, np.float16)}
     check_model(model, feeds, oracle=[np.array(0, np.float16)])
+
+
+def test_a_row_that_where_puts_into_a_float16_cache_is_rounded():
+    model = parse("""(float16[2] a, float16[2] b, float16[3,2] past, bool[3,1] slot)
+        => (float16[3,2] y) { row = Add(a, b) cache = Where(slot, row, past) y = Sub(cache, a) }""")
+    a, slot = np.float16([2048, 1]), np.array([[False], [True], [False]])
+    feeds = {"a": a, "b": np.float16([1, 1]), "past": np.tile(a, (3, 1)), "slot": slot}
+    check_model(model, feeds, oracle=[np.float16([[0, 0], [0, 1], [0, 0]])])

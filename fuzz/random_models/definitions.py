@@ -108,7 +108,8 @@ def by_others(case: Case, runs: list[dict[str, Any]]) -> list[Tensors]:
             try:
                 found |= engines.run_in_onnx_runtime(alone.model, [alone.feed(values)])[0]
             except RefusedByOnnxRuntimeError:
-                found |= run_reference(alone.model, alone.feed(values)) or {}
+                job = (alone.model, alone.feed(values))
+                found |= run_unsaturated(*job) or run_reference(*job) or {}
     return results
 
 

@@ -20,7 +20,7 @@ from random_models.cuts import SUFFIX
 from random_models.generators import generator_of
 
 Run = Callable[[dict[str, Any]], Tensors]
-WITH_OLD_KERNELS = ("MaxRoiPool", "Multinomial", "RoiAlign")
+WITH_OLD_KERNELS = ("GlobalLpPool", "MaxRoiPool", "Multinomial", "RoiAlign")
 """ONNX Runtime has none for opset 22, which only adds a type."""
 
 

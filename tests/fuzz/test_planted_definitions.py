@@ -28,7 +28,7 @@ IGNORED_ATTRIBUTES = """
     RoiAlign.sampling_ratio RotaryEmbedding.interleaved Scan.scan_input_directions
     ScatterElements.reduction ScatterND.reduction TopK.largest Trilu.upper Unique.sorted
 """
-PATIENCE = 60
+PATIENCE = 100
 """A recipe is left once so many of its models in a row have brought no new operator."""
 
 
@@ -78,7 +78,7 @@ def with_one_wrong_element(y):
     y = y.copy()
     for right in y.flat[-1:]:
         if y.dtype in FLOATS:
-            y.flat[-1] = right * 0.99 - np.copysign(0.01, right) if np.isfinite(right) else 1
+            y.flat[-1] = right * 0.99 + (0.01 if right < 0 else -0.01) if np.isfinite(right) else 1
         else:
             y.flat[-1] = f"{right}?" if y.dtype == object else right ^ y.dtype.type(1)
     return y

@@ -8,6 +8,7 @@ from onnx import numpy_helper
 from random_models.builder import Builder, Value
 from random_models.numbers import F32, I64, U8
 from random_models.recipes import Recipes
+from random_models.recipes.operands import finite
 from random_models.recipes.text import WORDS, words
 from random_models.sizes import fixed, replaced
 
@@ -85,6 +86,7 @@ def linear_model(g: Builder) -> None:
         g.op("ai.onnx.ml:LinearRegressor", x, targets=3, shape=replaced(x.shape, 1, 3), **model)
     else:
         transform = g.choice(("NONE", "SOFTMAX", "LOGISTIC"))
+        x = finite(g, x)  # Scores of NaN have no best class.
         classify(
             g, "LinearClassifier", x, classlabels_ints=LABELS, post_transform=transform, **model
         )

@@ -48,7 +48,7 @@ def of_shape(g: Builder, shape: Shape, dtype: DType = F32) -> Value:
 
 
 def finite(g: Builder, x: Value) -> Value:
-    """For operators that take a tensor's range, which ONNX does not define otherwise."""
+    """For operators that ONNX does not define otherwise, as those that take a tensor's range."""
     is_tame = g.op("Less", g.op("Abs", x, hidden=True), scalar(F32, 1e30), dtype=BOOL, hidden=True)
     return g.op("Where", is_tame, x, scalar(F32, 0), dtype=F32)
 

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kSmallestRecycled = int64_t{64}
                                       << 10;  // The C library reuses smaller ones itself.
 constexpr int64_t kLargestRecycled = int64_t{1} << 40;
+// Blocks of other sizes that a new one leaves alone: a later step of the run may want them again.
+constexpr int64_t kMostKept = int64_t{8} << 20;
 
 // Sizes go up in sixteenths, so that a tensor that grows a little still fits its old block.
 int64_t block_size(int64_t bytes) {
@@ -31,8 +33,16 @@ struct Recycler::Idle {
     const std::lock_guard lock(mutex);
     if (const auto fit = blocks.find(size); fit != blocks.end())
       return blocks.extract(fit).mapped().memory;
-    for (int64_t freed = 0; freed < size && !blocks.empty(); blocks.erase(blocks.begin()))
-      freed += blocks.begin()->first;
+    int64_t kept = 0;
+    int64_t freed = 0;
+    for (auto block = blocks.begin(); block != blocks.end() && freed < size;) {
+      if (kept + block->first <= kMostKept) {
+        kept += (block++)->first;
+      } else {
+        freed += block->first;
+        block = blocks.erase(block);
+      }
+    }
     return Tensor::uninitialized(DType::U8, {size});
   }
 

@@ -13,7 +13,8 @@ class Recycler {
  public:
   Recycler();
 
-  // Of rank 1. Idle blocks give way to a new one, so the total never exceeds what was once in use.
+  // Of rank 1. Idle blocks give way to a new one, so the total stays within 8 MB of what was once
+  // in use.
   Tensor allocate(DType dtype, int64_t elements);
 
   // Frees the blocks that have lain idle since the last call.

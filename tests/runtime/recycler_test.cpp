@@ -24,6 +24,13 @@ TEST(Recycler, ReusesABlockOnlyOnceItsTensorsAreGone) {
   EXPECT_EQ(grown.elements<int32_t>()[kLarge - 1], 7);
 }
 
+TEST(Recycler, KeepsAnIdleBlockWhileAnotherSizeIsInUse) {
+  Recycler recycler;
+  const std::byte* place = recycler.allocate(DType::I32, kLarge).bytes();
+  const Tensor other = recycler.allocate(DType::I32, kLarge * 3 / 4);
+  EXPECT_EQ(recycler.allocate(DType::I32, kLarge).bytes(), place);
+}
+
 TEST(Recycler, TensorsOutliveIt) {
   Tensor tensor = Recycler().allocate(DType::I32, kLarge);
   tensor.mutable_elements<int32_t>().back() = 7;

@@ -59,7 +59,11 @@ def test_the_mean_of_nothing_is_zero(dtype, dynamic):
 def test_the_states_after_no_steps_are_zeros(op_type, gates, states, dynamic):
     shapes = [(0, 2, 3), (1, gates * 2, 3), (1, gates * 2, 2), None, None] + [(1, 2, 2)] * states
     inputs = [shape and np.ones(shape, np.float32) for shape in shapes]
-    check_node(op_type, inputs, outputs=1 + states, opset=21, hidden_size=2, dynamic=dynamic)
+    # ONNX Runtime gives these too, except that it never writes an LSTM's cell state.
+    zeros = [np.zeros(shape, np.float32) for shape in [(0, 1, 2, 2)] + [(1, 2, 2)] * states]
+    check_node(
+        op_type, inputs, outputs=1 + states, opset=21, hidden_size=2, dynamic=dynamic, oracle=zeros
+    )
 
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])

@@ -1,7 +1,5 @@
 #include "ops/transposed_convolution.h"
 
-#include <algorithm>
-#include <cmath>
 #include <limits>
 #include <set>
 #include <utility>
@@ -9,15 +7,10 @@
 #include "ops/formulas.h"
 #include "ops/positions.h"
 #include "ops/window.h"
-#include "tensor/rows.h"
+#include "tensor/compare.h"
 
 namespace onnxc {
 namespace {
-
-Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
 
 // All channels of `x`, `count` times over.
 Value repeat_channels(Value x, Dim count) {
@@ -204,17 +197,6 @@ Value scatter_products(Value x, Value filters, Value bias, int64_t groups,
   Value y = scatter(full(scalar_like(x, 0), padded), follows, indices, products, Combiner::Add);
   for (int i = 0; i < rank; ++i) y = slice(y, 1 + i, axes[i].before, axes[i].size);
   return move_axis(bias ? y + bias : y, rank + 1, 1);
-}
-
-bool is_finite(const Tensor& tensor) {
-  constexpr int64_t kRow = 4096;
-  std::vector<double> row;
-  for (int64_t first = 0; first < tensor.size(); first += kRow) {
-    row.resize(std::min(kRow, tensor.size() - first));
-    read_row(tensor, first, row);
-    if (!std::ranges::all_of(row, [](double x) { return std::isfinite(x); })) return false;
-  }
-  return true;
 }
 
 // Whether the floats that `filters` are made from are all finite. Nothing if only a run can tell.

@@ -27,6 +27,11 @@ Integers window_attribute(const Node& node, std::string_view name, size_t count,
   return values;
 }
 
+Shape joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 Shape spatial_dims(Value x) { return {x.shape().begin() + 2, x.shape().end()}; }
 
 SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplus surplus) {

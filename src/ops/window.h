@@ -17,6 +17,7 @@ struct SlidingWindow {
 Integers window_attribute(const Node& node, std::string_view name, size_t count, int64_t least);
 
 Shape spatial_dims(Value x);  // All but the first two.
+Shape joined(Shape front, const Shape& back);
 
 // With auto_pad, windows that are narrower than their stride may need less than the whole input.
 // A convolution leaves out its end; a pool leaves out both ends, as negative padding.

@@ -93,14 +93,6 @@ Message rows_mismatch(const Tensor& actual, const Tensor& gold, const Rule& rule
   return std::nullopt;
 }
 
-bool is_finite(const Tensor& tensor) {
-  bool finite = true;
-  if (is_float(tensor.dtype()))
-    for_each_pair(tensor, tensor,
-                  [&](double value, double) { finite = finite && std::isfinite(value); });
-  return finite;
-}
-
 Message value_mismatch(const Tensor& actual, const Tensor& gold, const Rule& rule) {
   const bool real = is_float(gold.dtype()) || is_integer(gold.dtype());
   if (rule.is == Is::Finite) return is_finite(actual) ? Message() : "not all values are finite";

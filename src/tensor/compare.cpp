@@ -144,4 +144,16 @@ std::optional<std::string> mismatch(const Datum& actual, const Datum& expected,
   return std::nullopt;
 }
 
+bool is_finite(const Tensor& tensor) {
+  if (!is_float(tensor.dtype())) return true;
+  constexpr int64_t kRow = 4096;
+  std::vector<double> row;
+  for (int64_t first = 0; first < tensor.size(); first += kRow) {
+    row.resize(std::min(kRow, tensor.size() - first));
+    read_row(tensor, first, row);
+    if (!std::ranges::all_of(row, [](double x) { return std::isfinite(x); })) return false;
+  }
+  return true;
+}
+
 }  // namespace onnxc

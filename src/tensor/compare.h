@@ -21,4 +21,7 @@ struct Tolerance {
 std::optional<std::string> mismatch(const Datum& actual, const Datum& expected,
                                     Tolerance tolerance);
 
+// Whether it holds no infinity and no NaN.
+bool is_finite(const Tensor& tensor);
+
 }  // namespace onnxc

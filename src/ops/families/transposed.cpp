@@ -10,11 +10,6 @@
 namespace onnxc {
 namespace {
 
-Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 // Some exporters write the batch and the channels too.
 Integers stated_output_shape(const Node& node, size_t rank) {
   const size_t count = node.integers("output_shape", {}).size();

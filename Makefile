@@ -30,16 +30,16 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
 PYTHON := "$(CACHE)/venv/bin/python"
 BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
-FUZZ := PYTHONPATH=build/python:fuzz:bench $(PYTHON)
+FUZZ := PYTHONPATH=build/python:tests/stress/fuzz:bench $(PYTHON)
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
 BUILD := cmake --build build --parallel $(JOBS)
-ON_CXX_FILES := find examples fuzz include python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
+ON_CXX_FILES := find examples include plugins python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
 SECONDS ?= 900
 FUZZERS ?= model tensor spec ir plan
 COUNT ?= 20000
-TEST_MODELS := "$$(PYTHONPATH=tests $(PYTHON) -m conformance.backend_tests)" tests/cases
+TEST_MODELS := "$$(PYTHONPATH=tests:tests/e2e $(PYTHON) -m conformance.backend_tests)" tests/data/cases
 # A report must end in a signal: the sanitizers' usual status, 1, is that of a refusal.
 ASAN := abort_on_error=1:allocator_may_return_null=1
 UBSAN := abort_on_error=1:print_stacktrace=1
@@ -48,7 +48,7 @@ SANITIZED := ASAN_OPTIONS=$(ASAN) UBSAN_OPTIONS=$(UBSAN)
 SANITIZED_PYTHON := ASAN_OPTIONS=$(ASAN):detect_leaks=0 UBSAN_OPTIONS=$(UBSAN) \
   LD_PRELOAD="$$(cat build-sanitized/preload.txt)"
 # The unit tests of the code that reads users' files and owns the memory of a run.
-MEMORY_TESTS := tensor onnx program runtime api
+MEMORY_TESTS := tensor onnx format exec session
 
 all: configure
 	@$(BUILD) --target products
@@ -70,9 +70,9 @@ test: build-tests
 test-all: test
 	@scripts/setup.sh sanitize
 	$(PYTEST) -m slow
-	ONNXC_RANDOM_GRAPHS=5000 build/bin/compiler_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
+	ONNXC_RANDOM_GRAPHS=5000 build/bin/compile_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
-	$(PYTHON) -m pytest tests/zoo tests/published
+	$(PYTHON) -m pytest tests/models/zoo tests/models/published
 
 test-guarded:
 	ONNXC_GUARD_PAGES=1 $(MAKE) test
@@ -85,7 +85,7 @@ fuzz: build-probe
 	@$(FUZZ) -m random_models $(or $(SEEDS),0:20000) --jobs $(JOBS) --reduce build/fuzz
 
 fuzz-nnsmith: build-probe
-	@$(FUZZ) fuzz/nnsmith_run.py build/nnsmith --jobs $(JOBS)
+	@$(FUZZ) tests/stress/fuzz/nnsmith_run.py build/nnsmith --jobs $(JOBS)
 
 # The short form of test-sanitized and test-guarded. It builds only the library under sanitizers.
 test-memory: build-probe configure-sanitized
@@ -93,7 +93,7 @@ test-memory: build-probe configure-sanitized
 	@cmake --build build-sanitized --parallel $(JOBS) --target onnxc_probe $(MEMORY_TESTS:%=%_tests)
 	$(SANITIZED) ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure \
 	  --no-tests=error --tests-regex '^($(subst $() ,|,$(MEMORY_TESTS)))\.'
-	$(SANITIZED_PYTHON) ONNXC_GUARD_PAGES=1 PYTHONPATH=build-sanitized/python:fuzz \
+	$(SANITIZED_PYTHON) ONNXC_GUARD_PAGES=1 PYTHONPATH=build-sanitized/python:tests/stress/fuzz \
 	  $(PYTHON) -m random_models 2000:2200 --jobs $(JOBS)
 
 test-sanitized: configure-sanitized
@@ -103,11 +103,11 @@ test-sanitized: configure-sanitized
 
 fuzz-parsers: all configure-sanitized
 	@cmake --build build-sanitized --parallel $(JOBS) --target $(FUZZERS:%=fuzz_%)
-	@$(PYTHON) fuzz/parsers/seeds.py build/bin/onnxc build-sanitized/corpus $(TEST_MODELS)
-	@echo $(FUZZERS) | UBSAN_OPTIONS=$(UBSAN) xargs -n 1 -P $(JOBS) fuzz/parsers/run.sh $(SECONDS)
+	@$(PYTHON) tests/stress/fuzz/parsers/seeds.py build/bin/onnxc build-sanitized/corpus $(TEST_MODELS)
+	@echo $(FUZZERS) | UBSAN_OPTIONS=$(UBSAN) xargs -n 1 -P $(JOBS) tests/stress/fuzz/parsers/run.sh $(SECONDS)
 
 fuzz-damaged: all
-	@$(PYTHON) fuzz/damaged_models.py build/bin/onnxc $(TEST_MODELS) --count $(COUNT) --jobs $(JOBS)
+	@$(PYTHON) tests/stress/fuzz/damaged_models.py build/bin/onnxc $(TEST_MODELS) --count $(COUNT) --jobs $(JOBS)
 
 bench: all
 	@scripts/setup.sh bench

@@ -24,7 +24,7 @@ if(ONNXC_EVALUATOR)
   set(image_headers ${PNG_HEADERS} ${TURBOJPEG_HEADERS} ${TIFF_HEADERS} ${WEBP_HEADERS} ${OPENJPEG_HEADERS})
   list(REMOVE_ITEM image_headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
   list(TRANSFORM image_headers PREPEND -isystem)
-  file(GLOB image_sources ${PROJECT_SOURCE_DIR}/src/kernels/image/*.cpp)
+  file(GLOB image_sources ${PROJECT_SOURCE_DIR}/src/ir/library/image/*.cpp)
   set_source_files_properties(${image_sources} PROPERTIES COMPILE_OPTIONS "${image_headers}")
 endif()
 

@@ -1,13 +1,14 @@
 # Links the folders' static libraries into what users get.
 
-add_library(onnxc_fmt_inside OBJECT src/standalone/fmt_inside.cpp)
+add_library(onnxc_fmt_inside OBJECT src/base/link_shims/fmt_inside.cpp)
 target_link_libraries(onnxc_fmt_inside PRIVATE fmt::fmt)
 
 # Gives TARGET all of some folders' code, and exports only what cmake/exports/NAME.map lists.
 function(onnxc_fill_library target name)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports/${name}.map)
-  foreach(folder IN LISTS ARGN)
-    target_sources(${target} PRIVATE $<TARGET_OBJECTS:onnxc_${folder}>)
+  onnxc_libraries_of(libraries ${ARGN})
+  foreach(library IN LISTS libraries)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${library}>)
   endforeach()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:onnxc_fmt_inside>)
   target_link_options(${target} PRIVATE
@@ -18,25 +19,25 @@ endfunction()
 
 # These two depend on the C and C++ runtimes alone, and are stripped.
 add_library(onnxc_runtime_library SHARED)
-onnxc_fill_library(onnxc_runtime_library runtime api)
+onnxc_fill_library(onnxc_runtime_library runtime api/session)
 add_library(onnxc_shell_library MODULE)
-onnxc_fill_library(onnxc_shell_library shell api shell)
+onnxc_fill_library(onnxc_shell_library shell api/session api/stub)
 foreach(target IN ITEMS onnxc_runtime_library onnxc_shell_library)
-  target_link_libraries(${target} PRIVATE onnxc_api)
+  target_link_libraries(${target} PRIVATE onnxc_api_session)
   target_link_options(${target} PRIVATE $<$<CONFIG:Release>:LINKER:--strip-all>)
 endforeach()
 if(ONNXC_EVALUATOR)
   file(REAL_PATH ${RE2_LIBRARY} re2_file)
   if(re2_file MATCHES "libre2\\.so\\.9\\.")
-    add_library(onnxc_re2_on_demand OBJECT src/standalone/re2_on_demand.cpp)
-    target_link_libraries(onnxc_re2_on_demand PRIVATE onnxc_support)
+    add_library(onnxc_re2_on_demand OBJECT src/base/link_shims/re2_on_demand.cpp)
+    target_link_libraries(onnxc_re2_on_demand PRIVATE onnxc_base_support)
     target_sources(onnxc_runtime_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
     target_sources(onnxc_shell_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
   endif()
 endif()
 set_target_properties(onnxc_runtime_library PROPERTIES OUTPUT_NAME onnxc_runtime EXPORT_NAME runtime)
 
-# src/driver/shell_file.cpp counts on this kind of hash table, and on the place of the section.
+# src/api/compile/shell_file.cpp counts on this kind of hash table, and on the place of the section.
 set_target_properties(onnxc_shell_library PROPERTIES
   OUTPUT_NAME onnxc_shell PREFIX "" SKIP_BUILD_RPATH ON)
 target_link_options(onnxc_shell_library PRIVATE
@@ -48,13 +49,16 @@ if(NOT ONNXC_COMPILER)
 endif()
 
 set(shell_file ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/onnxc_shell.so)
-set_source_files_properties(src/driver/built_in_shell.cpp PROPERTIES
+set_source_files_properties(src/api/compile/built_in_shell.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_SHELL_FILE="${shell_file}" OBJECT_DEPENDS ${shell_file})
 
 add_library(onnxc_library SHARED)
-onnxc_fill_library(onnxc_library onnxc support tensor target onnx ir kernels eval ops program runtime
-  fallback api passes loop generators schedule llvm compiler driver)
-target_link_libraries(onnxc_library PRIVATE onnxc_driver)
+get_property(folders GLOBAL PROPERTY ONNXC_FOLDERS)
+set(tools ${folders})
+list(FILTER tools INCLUDE REGEX ^tools/)
+list(REMOVE_ITEM folders api/stub ${tools})
+onnxc_fill_library(onnxc_library onnxc ${folders})
+target_link_libraries(onnxc_library PRIVATE onnxc_api_compile)
 set_target_properties(onnxc_library PROPERTIES OUTPUT_NAME onnxc EXPORT_NAME onnxc)
 list(APPEND c_libraries onnxc_library)
 
@@ -64,21 +68,24 @@ target_include_directories(onnxc_client INTERFACE src include)
 target_link_libraries(onnxc_client INTERFACE onnxc_library fmt::fmt)
 target_link_options(onnxc_client INTERFACE LINKER:--as-needed)
 
-add_executable(onnxc src/cli/main.cpp)
+add_executable(onnxc src/tools/cli/main.cpp)
 if(ONNXC_STATIC_LLVM)
-  foreach(part IN ITEMS cases peers suite debug cli fmt_inside)
-    target_sources(onnxc PRIVATE $<TARGET_OBJECTS:onnxc_${part}>)
+  onnxc_libraries_of(parts ${tools} fmt_inside)
+  foreach(part IN LISTS parts)
+    target_sources(onnxc PRIVATE $<TARGET_OBJECTS:${part}>)
   endforeach()
   target_link_libraries(onnxc PRIVATE onnxc_client ${RE2_LIBRARY})
 else()
-  target_link_libraries(onnxc PRIVATE onnxc_cli)
+  target_link_libraries(onnxc PRIVATE onnxc_tools_cli)
 endif()
 
 add_custom_target(products DEPENDS onnxc ${c_libraries})
 
 if(ONNXC_PROVIDER)
+  onnxc_plugin(ort)
+  target_link_libraries(onnxc_plugin_ort PRIVATE onnxc_client onnxc_ort_headers)
   add_library(onnxc_provider MODULE)
-  onnxc_fill_library(onnxc_provider provider ort)
+  onnxc_fill_library(onnxc_provider provider plugin_ort)
   target_link_libraries(onnxc_provider PRIVATE onnxc_client)
   set_target_properties(onnxc_provider PROPERTIES OUTPUT_NAME onnxc_ort)
   add_dependencies(products onnxc_provider)

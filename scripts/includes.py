@@ -12,7 +12,7 @@ def includes(root: Path, file: Path) -> dict[str, Path | None]:
     """Maps each name that `file` includes to the project's file, or to None if it is not ours."""
 
     def find(name: str) -> Path | None:
-        folders = (file.parent, root / "src", root / "include", root / "tests")
+        folders = (file.parent, root / "src", root / "include", root / "plugins", root / "tests")
         candidates = (folder / name for folder in folders)
         return next((path.resolve() for path in candidates if path.is_file()), None)
 

@@ -1,13 +1,11 @@
 find_package(GTest REQUIRED)
 find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
 
-# Makes the program NAME_tests from the sources in tests/NAME, linked with the given folders.
-function(onnxc_tests name)
-  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
-  list(TRANSFORM ARGN PREPEND onnxc_)
+# Makes the program NAME_tests from the sources in unit/.../NAME, linked with the given folders.
+function(onnxc_tests path)
+  cmake_path(GET path FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/unit/${path}/*.cpp)
+  onnxc_libraries_of(ARGN ${ARGN})
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${name}_tests PRIVATE ONNXC_TEST_DATA="tests/data")
@@ -22,32 +20,32 @@ endfunction()
 
 add_library(onnxc_harness STATIC harness/compiled_graph.cpp)
 target_include_directories(onnxc_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(onnxc_harness PUBLIC onnxc_compiler GTest::gtest)
+target_link_libraries(onnxc_harness PUBLIC onnxc_api_compile GTest::gtest)
 
-onnxc_tests(support support)
-onnxc_tests(tensor tensor)
-onnxc_tests(target target)
-onnxc_tests(onnx onnx)
+onnxc_tests(base/support base/support)
+onnxc_tests(base/tensor base/tensor)
+onnxc_tests(base/target base/target)
+onnxc_tests(runtime/format runtime/format)
+onnxc_tests(runtime/exec runtime/exec)
 onnxc_tests(ir ir)
-onnxc_tests(kernels kernels)
-onnxc_tests(eval eval)
-onnxc_tests(ops ops)
-onnxc_tests(program program)
-onnxc_tests(runtime runtime)
-onnxc_tests(fallback fallback)
-onnxc_tests(passes passes)
-onnxc_tests(loop loop)
-onnxc_tests(generators harness)
-onnxc_tests(schedule harness)
-onnxc_tests(llvm compiler)
-onnxc_tests(compiler harness)
-onnxc_tests(debug debug)
-onnxc_tests(api library)
-set_source_files_properties(generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+onnxc_tests(ir/library ir/library)
+onnxc_tests(ir/evaluator ir/evaluator)
+onnxc_tests(frontend/onnx frontend/onnx)
+onnxc_tests(frontend/importer frontend)
+onnxc_tests(frontend/deferred frontend/deferred)
+onnxc_tests(opt/passes opt)
+onnxc_tests(cpu/loop cpu/loop)
+onnxc_tests(cpu/generators harness)
+onnxc_tests(cpu/lower harness)
+onnxc_tests(cpu/llvm api/compile)
+onnxc_tests(api/session library)
+onnxc_tests(api/compile harness)
+onnxc_tests(tools/debug tools/debug)
+set_source_files_properties(unit/cpu/generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-add_executable(onnxc_planted debug/planted/main.cpp)
+add_executable(onnxc_planted unit/tools/debug/planted/main.cpp)
 target_include_directories(onnxc_planted PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(onnxc_planted PRIVATE onnxc_cli)
+target_link_libraries(onnxc_planted PRIVATE onnxc_tools_cli)
 
 # Calls NEON kernels, under QEMU unless this machine is an Arm. It needs no C library for Arm.
 find_program(CROSS_COMPILER NAMES clang-22 clang REQUIRED)
@@ -55,8 +53,8 @@ set(neon_driver ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/neon_driver)
 add_custom_command(
   OUTPUT ${neon_driver}
   COMMAND ${CROSS_COMPILER} --target=aarch64-linux-gnu -O1 -ffreestanding -nostdlib -static
-          -fuse-ld=lld -o ${neon_driver} ${CMAKE_CURRENT_SOURCE_DIR}/generators/neon/driver.c
-  DEPENDS generators/neon/driver.c
+          -fuse-ld=lld -o ${neon_driver} ${CMAKE_CURRENT_SOURCE_DIR}/unit/cpu/generators/neon/driver.c
+  DEPENDS unit/cpu/generators/neon/driver.c
   VERBATIM)
 target_sources(generators_tests PRIVATE ${neon_driver})
 target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")
@@ -64,28 +62,28 @@ target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_dr
 add_library(onnxc_backend_plain MODULE ../examples/backend/plain.c)
 target_include_directories(onnxc_backend_plain PRIVATE ../include)
 set_target_properties(onnxc_backend_plain PROPERTIES LIBRARY_OUTPUT_DIRECTORY backends)
-add_dependencies(compiler_tests onnxc_backend_plain)
-target_compile_definitions(compiler_tests PRIVATE
+add_dependencies(compile_tests onnxc_backend_plain)
+target_compile_definitions(compile_tests PRIVATE
   ONNXC_EXAMPLE_BACKEND_FOLDER="$<TARGET_FILE_DIR:onnxc_backend_plain>")
 if(ONNXC_ONEDNN)
-  add_dependencies(compiler_tests onnxc_backend_onednn)
-  target_compile_definitions(compiler_tests PRIVATE ONNXC_ONEDNN)
+  add_dependencies(compile_tests onnxc_backend_onednn)
+  target_compile_definitions(compile_tests PRIVATE ONNXC_ONEDNN)
 endif()
 
 if(ONNXC_PROVIDER)
-  add_library(custom_operator MODULE interfaces/custom_operator.cpp)
+  add_library(custom_operator MODULE e2e/interfaces/custom_operator.cpp)
   target_link_libraries(custom_operator PRIVATE onnxc_ort_headers)
   file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/ort_headers.txt
     CONTENT $<TARGET_PROPERTY:onnxc_ort_headers,INTERFACE_INCLUDE_DIRECTORIES>)
 endif()
 
 # The tests build these as users do. They are listed here for clang-tidy.
-file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp interfaces/*.c
-  services/*.cpp)
+file(GLOB_RECURSE c_programs CONFIGURE_DEPENDS ../examples/*.c ../examples/*.cpp e2e/interfaces/*.c
+  stress/services/*.cpp)
 list(FILTER c_programs EXCLUDE REGEX /backend/)
 add_library(c_programs OBJECT EXCLUDE_FROM_ALL ${c_programs})
 target_link_libraries(c_programs PRIVATE onnxc_library)
 
 if(ONNXC_PYTHON)
-  add_subdirectory(../fuzz/random_models random_models)
+  add_subdirectory(stress/fuzz/random_models random_models)
 endif()

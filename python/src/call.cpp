@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/ports.h"
+#include "runtime/exec/ports.h"
 #include "values.h"
 #include "without_gil.h"
 

@@ -1,7 +1,7 @@
 // One call of a session from Python.
 #pragma once
 
-#include "api/session.h"
+#include "api/session/session.h"
 #include "texts.h"
 
 namespace onnxc::python {

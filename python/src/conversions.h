@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "api/settings.h"
+#include "api/session/settings.h"
 #include "texts.h"
 
 namespace onnxc::python {

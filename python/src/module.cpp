@@ -3,19 +3,19 @@
 
 #include <unordered_map>
 
-#include "api/failure.h"
-#include "api/version.h"
+#include "api/compile/cache_inputs.h"
+#include "api/compile/driver.h"
+#include "api/compile/fingerprint.h"
+#include "api/session/failure.h"
+#include "api/session/version.h"
+#include "base/support/random_streams.h"
 #include "call.h"
 #include "conversions.h"
 #include "dlpack.h"
-#include "driver/cache_inputs.h"
-#include "driver/driver.h"
-#include "driver/fingerprint.h"
-#include "onnx/outline.h"
-#include "onnx/set_aside.h"
-#include "onnx/watched_files.h"
+#include "frontend/onnx/outline.h"
+#include "frontend/onnx/set_aside.h"
+#include "frontend/onnx/watched_files.h"
 #include "ort_options.h"
-#include "support/random_streams.h"
 #include "values.h"
 #include "without_gil.h"
 

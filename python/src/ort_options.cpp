@@ -7,9 +7,9 @@
 #include <functional>
 #include <memory>
 
+#include "api/compile/ort_entries.h"
+#include "api/compile/ort_probes.h"
 #include "conversions.h"
-#include "driver/ort_entries.h"
-#include "driver/ort_probes.h"
 
 namespace onnxc::python {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "program/plan.h"
+#include "runtime/format/plan.h"
 #include "texts.h"
 
 namespace onnxc::python {

@@ -7,8 +7,8 @@
 #include <exception>
 #include <optional>
 
-#include "api/cancellation.h"
-#include "support/interruption.h"
+#include "api/session/cancellation.h"
+#include "base/support/interruption.h"
 #include "texts.h"
 
 namespace onnxc::python {

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/support/tracked_size.h"
 #include "ir/dim.h"
-#include "support/tracked_size.h"
 
 namespace onnxc {
 

@@ -10,9 +10,9 @@
 #include <variant>
 #include <vector>
 
+#include "base/support/diagnostic.h"
+#include "base/tensor/rows.h"
 #include "ir/type.h"
-#include "support/diagnostic.h"
-#include "tensor/rows.h"
 
 namespace onnxc {
 
@@ -102,7 +102,7 @@ struct Compare {
 };
 // (condition, if true, if false), of any element type.
 struct Select {};
-// Converts as tensor/rows.h says, and to and from strings as ONNX's Cast does.
+// Converts as base/tensor/rows.h says, and to and from strings as ONNX's Cast does.
 struct Cast {
   Narrowing narrowing;
 };
@@ -246,7 +246,7 @@ struct Loop {
 
 using Attributes = std::vector<std::pair<std::string, Tensor>>;
 
-// A kernel of src/kernels, on operands of any type.
+// A kernel of src/ir/library, on operands of any type.
 struct LibraryCall {
   std::string name;
   Attributes attributes;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/diagnostic.h"
+#include "base/support/diagnostic.h"
 
 namespace onnxc {
 namespace {

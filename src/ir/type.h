@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/tensor/datum.h"
 #include "ir/dim.h"
-#include "tensor/datum.h"
 
 namespace onnxc {
 

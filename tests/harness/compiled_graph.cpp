@@ -8,12 +8,12 @@
 #include <cmath>
 #include <sstream>
 
-#include "eval/evaluate.h"
-#include "fallback/fallback.h"
+#include "base/support/checked.h"
+#include "frontend/deferred/fallback.h"
 #include "harness/shared_kernels.h"
+#include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
 #include "ir/text/words.h"
-#include "support/checked.h"
 
 namespace onnxc {
 namespace {

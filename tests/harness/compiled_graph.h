@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "compiler/compile.h"
-#include "runtime/program.h"
-#include "tensor/compare.h"
+#include "api/compile/compile.h"
+#include "base/tensor/compare.h"
+#include "runtime/exec/program.h"
 
 namespace onnxc {
 

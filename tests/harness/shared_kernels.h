@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/dim.h"
-#include "program/plan.h"
+#include "runtime/format/plan.h"
 
 namespace onnxc {
 

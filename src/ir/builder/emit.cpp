@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/support/limits.h"
 #include "ir/dim/node.h"
-#include "support/limits.h"
 
 namespace onnxc::builder {
 namespace {

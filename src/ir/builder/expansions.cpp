@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/support/checked.h"
 #include "ir/builder/emit.h"
 #include "ir/formula.h"
-#include "support/checked.h"
 
 namespace onnxc::builder {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/support/checked.h"
 #include "ir/dim/bounds.h"
 #include "ir/dim/polynomial.h"
-#include "support/checked.h"
 
 namespace onnxc {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/support/checked.h"
 #include "ir/dim/polynomial.h"
-#include "support/checked.h"
 
 namespace onnxc::dims {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/support/tracked_size.h"
 #include "ir/dim.h"
-#include "support/tracked_size.h"
 
 namespace onnxc {
 

@@ -2,9 +2,9 @@
 #include <deque>
 #include <unordered_map>
 
+#include "base/support/diagnostic.h"
 #include "ir/dim/bounds.h"
 #include "ir/dim/node.h"
-#include "support/diagnostic.h"
 
 namespace onnxc {
 

@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/support/diagnostic.h"
 #include "ir/dim/node.h"
 #include "ir/dim_value.h"
-#include "support/diagnostic.h"
 
 namespace onnxc {
 namespace {

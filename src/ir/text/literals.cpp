@@ -4,8 +4,8 @@
 
 #include <charconv>
 
+#include "base/tensor/raw.h"
 #include "ir/text/words.h"
-#include "tensor/raw.h"
 
 namespace onnxc::text {
 namespace {

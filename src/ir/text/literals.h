@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/tensor/tensor.h"
 #include "ir/text/scanner.h"
-#include "tensor/tensor.h"
 
 namespace onnxc::text {
 

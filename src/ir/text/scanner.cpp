@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/support/diagnostic.h"
 #include "ir/text/words.h"
-#include "support/diagnostic.h"
 
 namespace onnxc::text {
 namespace {

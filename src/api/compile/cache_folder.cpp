@@ -1,0 +1,163 @@
+#include "api/compile/cache_folder.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <filesystem>
+#include <system_error>
+#include <tuple>
+
+namespace onnxc {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The cache's own folder, from which it may remove files. The one above may hold anything.
+constexpr const char* kProgramsName = "programs";
+constexpr const char* kSecretName = "secret";
+constexpr size_t kMaxFiles = 1024;  // Each store lists them all.
+
+bool is_ours_alone(const struct stat& status) {
+  return status.st_uid == ::geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+void make_private_folders(const fs::path& path) {
+  fs::path prefix;
+  for (const fs::path& part : path) ::mkdir((prefix /= part).c_str(), S_IRWXU);
+}
+
+// A descriptor, or -1.
+int open_trusted_folder(int parent, const char* name, const CacheOptions& options) {
+  const int descriptor = ::openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return -1;
+  struct stat status = {};
+  if (::fstat(descriptor, &status) == 0 && is_ours_alone(status)) return descriptor;
+  ::close(descriptor);
+  if (options.warn) {
+    const fs::path path = parent == AT_FDCWD ? fs::path(name) : fs::path(options.folder) / name;
+    options.warn(
+        fmt::format("the compile cache is ignored: other users can write to '{}'", path.native()));
+  }
+  return -1;
+}
+
+// What an entry is called, or a file on its way to become one.
+bool is_removable(const std::string& name) {
+  return name.ends_with(".oxc") || (name.starts_with(".onnxc-") && name.ends_with(".tmp"));
+}
+
+}  // namespace
+
+std::unique_ptr<CacheFolder> CacheFolder::open(const CacheOptions& options) {
+  if (options.folder.empty() || options.max_bytes == 0) return nullptr;
+  make_private_folders(options.folder);
+  const int top = open_trusted_folder(AT_FDCWD, options.folder.c_str(), options);
+  if (top < 0) return nullptr;
+  ::mkdirat(top, kProgramsName, S_IRWXU);
+  const int programs = open_trusted_folder(top, kProgramsName, options);
+  ::close(top);
+  if (programs < 0) return nullptr;
+  auto folder = std::make_unique<CacheFolder>(programs, options.max_bytes);
+  if (folder->read_secret()) return folder;
+  folder->make_secret();
+  return folder->read_secret() ? std::move(folder) : nullptr;
+}
+
+CacheFolder::CacheFolder(int descriptor, int64_t max_bytes)
+    : descriptor_(descriptor), max_bytes_(max_bytes) {}
+
+CacheFolder::~CacheFolder() { ::close(descriptor_); }
+
+// By way of the descriptor: the folder that was checked, whatever has been renamed above it since.
+std::string CacheFolder::path_of(const std::string& name) const {
+  return fmt::format("/proc/self/fd/{}/{}", descriptor_, name);
+}
+
+bool CacheFolder::read_secret() {
+  const std::shared_ptr<const MappedFile> file = open(kSecretName);
+  if (!file || file->bytes().size() != secret_.size()) return false;
+  std::copy_n(file->bytes().begin(), secret_.size(), secret_.begin());
+  return true;
+}
+
+// Of processes that start at once, one makes it and the others use that.
+void CacheFolder::make_secret() const {
+  Secret secret;
+  if (::getentropy(secret.data(), secret.size()) != 0) return;
+  std::string draft = path_of(".onnxc-XXXXXX.tmp");
+  const int file = ::mkostemps(draft.data(), std::strlen(".tmp"), O_CLOEXEC);
+  if (file < 0) return;
+  const bool written = ::write(file, secret.data(), secret.size()) == std::ssize(secret);
+  if (::close(file) == 0 && written && ::link(draft.c_str(), path_of(kSecretName).c_str()) != 0) {
+    const std::shared_ptr<const MappedFile> other = open(kSecretName);
+    if (!other || other->bytes().size() != secret.size())
+      ::rename(draft.c_str(), path_of(kSecretName).c_str());
+  }
+  ::unlink(draft.c_str());
+}
+
+std::shared_ptr<const MappedFile> CacheFolder::open(const std::string& name, bool map) const {
+  const std::string path = path_of(name);
+  struct stat status = {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || !is_ours_alone(status))
+    return nullptr;
+  // Only the time of access: to another reader, a new time of change would mean new contents.
+  const std::array<timespec, 2> times = {{{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}};
+  ::utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+  try {
+    return map ? MappedFile::open(path) : MappedFile::read(path);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+void CacheFolder::store(const std::string& name,
+                        const std::vector<std::span<const std::byte>>& parts) const {
+  int64_t bytes = 0;
+  for (const auto& part : parts) bytes += std::ssize(part);
+  if (bytes > max_bytes_) return;
+  const std::string path = path_of(name);
+  std::error_code error;
+  fs::remove(path, error);  // It is damaged. If it is a link or a pipe, it must not be written to.
+  if (error) return;
+  shrink(max_bytes_ - bytes, kMaxFiles - 1);
+  // The last of a disk's space is worth more to others.
+  if (std::cmp_less(fs::space(path_of("."), error).available / 2, bytes)) return;
+  try {
+    AtomicFile file(path);
+    for (const auto& part : parts) file.write(part);
+    file.commit();
+  } catch (const Error&) {
+    return;
+  }
+  ::chmod(path.c_str(), S_IRUSR | S_IWUSR);
+  shrink(max_bytes_, kMaxFiles);  // Other processes may have stored theirs meanwhile.
+}
+
+void CacheFolder::shrink(int64_t max_bytes, size_t max_files) const {
+  std::vector<std::tuple<int64_t, int64_t, std::string, int64_t>> files;  // Time, path and size.
+  int64_t total = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(path_of("."), error), end; entry != end;
+       entry.increment(error)) {
+    struct stat status = {};
+    if (!is_removable(entry->path().filename()) || ::lstat(entry->path().c_str(), &status) != 0)
+      continue;
+    files.emplace_back(status.st_atim.tv_sec, status.st_atim.tv_nsec, entry->path(),
+                       status.st_size);
+    total += status.st_size;
+  }
+  std::sort(files.begin(), files.end(), std::greater());
+  for (; !files.empty() && (total > max_bytes || files.size() > max_files); files.pop_back()) {
+    const auto& [seconds, nanoseconds, path, size] = files.back();
+    ::unlink(path.c_str());
+    total -= size;
+  }
+}
+
+}  // namespace onnxc

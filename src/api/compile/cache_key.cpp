@@ -1,0 +1,136 @@
+#include "api/compile/cache_key.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>  // The same hashes, on the CPU's widest vectors.
+#endif
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "api/compile/build_ids.h"
+#include "base/support/share_out.h"
+#include "runtime/format/backend.h"
+
+namespace onnxc {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+Digest hash(Bytes bytes, const Secret& secret) {
+  const XXH128_hash_t sum =
+      XXH3_128bits_withSecret(bytes.data(), bytes.size(), secret.data(), secret.size());
+  return {sum.low64, sum.high64};
+}
+
+// Writes values so that different ones never give the same text. Structs are taken apart by
+// structured bindings, so that a field that is added to one cannot be forgotten here.
+class Description {
+ public:
+  template <class... Values>
+  void add_all(const Values&... values) {
+    (add(values), ...);
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  template <class Number>
+    requires std::is_integral_v<Number> || std::is_enum_v<Number>
+  void add(Number number) {
+    text_ += fmt::format("{} ", static_cast<int64_t>(number));
+  }
+  void add(double number) { text_ += fmt::format("{} ", number); }
+  void add(const std::string& text) { text_ += fmt::format("{}:{}", text.size(), text); }
+
+  template <class T>
+  void add(const std::vector<T>& items) {
+    add(items.size());
+    for (const T& item : items) add(item);
+  }
+  template <class T>
+  void add(const std::optional<T>& value) {
+    add(value.has_value());
+    if (value) add(*value);
+  }
+  template <class First, class Second>
+  void add(const std::pair<First, Second>& pair) {
+    add_all(pair.first, pair.second);
+  }
+
+  // A field that changes the program goes into the binding and into `add_all`.
+  void add(const Target& target) {
+    const auto& [name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes,
+                 integer_dot, multiplies_pairs, bf16_dot] = target;
+    add_all(name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes, integer_dot,
+            multiplies_pairs, bf16_dot);
+  }
+  void add(const DefineOptions& options) {
+    const auto& [shapes, dims, kept_inputs, overwritten_inputs] = options;
+    add_all(shapes, dims, kept_inputs, overwritten_inputs);
+  }
+  void add(const CompileOptions& options) {
+    const auto& [define, optimize, target, code_target, precision, weight_growth, offload,
+                 offload_threshold, dump_folder, verify, progress] = options;
+    add_all(define, optimize, target ? target : host_target(), code_target, precision,
+            std::bit_cast<int64_t>(weight_growth));
+    if (offload.empty()) return;
+    const std::string plugin =
+        Backend::named(offload).path();  // A new build may take other things.
+    add_all(plugin, std::filesystem::last_write_time(plugin).time_since_epoch().count(),
+            offload_threshold);
+  }
+
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_hex(const Digest& digest) {
+  return fmt::format("{:016x}{:016x}", digest[0], digest[1]);
+}
+
+Digest Hasher::digest(const std::vector<Bytes>& parts) {
+  constexpr size_t kBlockBytes = size_t{4} << 20;
+  std::vector<Digest> sums;  // For each part, its size and then its blocks' digests.
+  std::vector<std::pair<Bytes, size_t>> blocks;
+  for (const Bytes part : parts) {
+    sums.push_back({part.size(), 0});
+    for (size_t at = 0; at < part.size(); at += kBlockBytes) {
+      blocks.emplace_back(part.subspan(at, std::min(kBlockBytes, part.size() - at)), sums.size());
+      sums.emplace_back();
+    }
+  }
+  const auto hash_block = [&](const auto& block) {
+    sums[block.second] = hash(block.first, secret_);
+  };
+  if (blocks.size() <= parts.size()) {  // Too little to start threads for.
+    std::for_each(blocks.begin(), blocks.end(), hash_block);
+  } else {
+    share_out(pool_, blocks, hash_block);
+  }
+  return hash(std::as_bytes(std::span(sums)), secret_);
+}
+
+std::optional<std::string> describe_compile(const CompileOptions& options) {
+  if (!options.dump_folder.empty() || options.verify) return std::nullopt;
+  const std::vector<std::string> ids = build_ids();
+  if (ids.empty() || std::count(ids.begin(), ids.end(), "") != 0) return std::nullopt;
+  Description description;
+  description.add_all(ids, options);
+  return description.take();
+}
+
+Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source) {
+  std::vector<Bytes> parts = {std::as_bytes(std::span(description)),
+                              std::as_bytes(std::span(source.file_of_location))};
+  for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
+  return hasher.digest(parts);
+}
+
+}  // namespace onnxc

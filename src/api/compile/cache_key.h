@@ -1,0 +1,43 @@
+// What names a program in the cache: a digest of all that went into it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "api/compile/compile.h"
+#include "base/support/thread_pool.h"
+#include "frontend/onnx/model_files.h"
+
+namespace onnxc {
+
+using Digest = std::array<uint64_t, 2>;
+using Secret = std::array<std::byte, 192>;
+
+std::string to_hex(const Digest& digest);
+
+// XXH3, at the speed of memory. It is no cryptographic hash, so it is keyed with a secret: the
+// maker of one model should not be able to give it the digest of another.
+class Hasher {
+ public:
+  explicit Hasher(const Secret& secret) : secret_(secret), pool_(available_threads()) {}
+
+  // Where one part ends and the next begins counts too.
+  Digest digest(const std::vector<std::span<const std::byte>>& parts);
+
+ private:
+  Secret secret_;
+  ThreadPool pool_;
+};
+
+// This build of onnxc, the target and the options, as text. None if the compile must really take
+// place, as for a dump, or if this build cannot be told from others.
+std::optional<std::string> describe_compile(const CompileOptions& options);
+
+Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source);
+
+}  // namespace onnxc

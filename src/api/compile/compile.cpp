@@ -1,0 +1,157 @@
+#include "api/compile/compile.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "api/compile/declarations.h"
+#include "api/compile/stages.h"
+#include "cpu/llvm/emit.h"
+#include "cpu/lower/schedule.h"
+#include "ir/text.h"
+#include "opt/passes/quantise.h"
+#include "opt/passes/simplify.h"
+#include "opt/passes/widen.h"
+#include "runtime/format/backend.h"
+
+namespace onnxc {
+namespace {
+
+Target schedule_target(const CompileOptions& options) {
+  if (std::optional<Target> target = options.target ? options.target : host_target())
+    return *target;
+  throw Error(
+      {.kind = Kind::UnsupportedCpu,
+       .message = "onnxc generates no code for this CPU",
+       .expected = "x86-64 with AVX2 and FMA, or 64-bit Arm",
+       .advice =
+           "use -O0 to run the model in the evaluator, or --target to compile for another machine",
+       .stage = Stage::Compile});
+}
+
+Target code_target(const CompileOptions& options) {
+  return options.code_target ? *options.code_target : schedule_target(options);
+}
+
+std::string list_kernels(const Schedule& scheduled, const Target& target, Listing listing) {
+  std::string text;
+  for (size_t i = 0; i < scheduled.functions.size(); ++i) {
+    const std::string name = fmt::format("kernel_{}", i);
+    const bool llvm = listing == Listing::Llvm;
+    text +=
+        fmt::format("{} {}: {}\n", llvm ? ";" : "//", name, scheduled.image.plan.kernels[i].name);
+    text += (llvm ? emit_llvm_text : emit_assembly)(scheduled.functions[i], name, target);
+  }
+  return text;
+}
+
+std::shared_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
+                              const CompileOptions& options) {
+  std::shared_ptr<Graph> graph =
+      run("define", [&] { return define_operators(model, options.define); });
+  // At -O0 too: it decides where values are rounded.
+  if (has_half_floats(*graph)) graph = run("widen", [&] { return widen_intermediates(*graph); });
+  return graph;
+}
+
+std::shared_ptr<const Graph> optimize(StageRunner& run, std::shared_ptr<Graph> graph,
+                                      const CompileOptions& options) {
+  if (!options.optimize) return graph;
+  const Target target = schedule_target(options);
+  graph = run("quantise", [&] {
+    return narrow_integer_contractions(*form_integer_contractions(*graph), target.integer_dot);
+  });
+  graph = run("simplify", [&] { return simplify(*graph); });
+  if (options.precision == Precision::Bf16 && target.bf16_dot)
+    graph = run("bf16", [&] { return simplify(*narrow_float_contractions(*graph)); });
+  return graph;
+}
+
+Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
+                    const CompileOptions& options, bool note_places = false) {
+  return run("schedule", [&] {
+    const std::optional<Backend> backend =
+        options.offload.empty() ? std::nullopt : std::optional(Backend::named(options.offload));
+    if (!options.optimize) return schedule_for_evaluator(graph);
+    return schedule(graph, schedule_target(options),
+                    {.weight_growth = options.weight_growth,
+                     .backend = backend ? &*backend : nullptr,
+                     .offload_threshold = options.offload_threshold,
+                     .note_places = note_places});
+  });
+}
+
+Image emit(StageRunner& run, Schedule scheduled, const CompileOptions& options) {
+  if (scheduled.functions.empty()) return std::move(scheduled.image);
+
+  const Target target = code_target(options);
+  if (run.dumps()) run.dump("kernels.ll", list_kernels(scheduled, target, Listing::Llvm));
+  MachineCode code = run("emit", [&] { return emit_code(scheduled.functions, target); });
+
+  Image image = std::move(scheduled.image);
+  image.plan.target = target.name;
+  image.plan.cpu_features = target.features;
+  for (size_t i = 0; i < code.entries.size(); ++i)
+    image.plan.kernels[i].code_offset = code.entries[i];
+  image.code = std::move(code.bytes);
+  return image;
+}
+
+Image build_image(StageRunner& run, std::shared_ptr<Graph> graph, const CompileOptions& options) {
+  Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
+  return emit(run, std::move(scheduled), options);
+}
+
+std::string build_listing(StageRunner& run, std::shared_ptr<Graph> graph,
+                          const CompileOptions& options, Listing listing) {
+  const std::shared_ptr<const Graph> optimized = optimize(run, std::move(graph), options);
+  if (listing == Listing::Ir) return print_graph(*optimized);
+  const Schedule scheduled = plan_steps(run, optimized, options);
+  if (scheduled.functions.empty()) return {};
+  return run("emit", [&] { return list_kernels(scheduled, code_target(options), listing); });
+}
+
+}  // namespace
+
+Image compile(const onnx::Model& model, const CompileOptions& options) {
+  StageRunner run(options);
+  Image image = build_image(run, define(run, model, options), options);
+  record_declarations(model, image.plan);
+  return image;
+}
+
+Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+  StageRunner run(options);
+  return build_image(run, std::move(graph), options);
+}
+
+std::shared_ptr<const Graph> run_passes(const onnx::Model& model, const CompileOptions& options,
+                                        const CompileHooks& hooks) {
+  StageRunner run(options, hooks);
+  return optimize(run, define(run, model, options), options);
+}
+
+OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& options,
+                           const CompileHooks& hooks) {
+  StageRunner run(options, hooks);
+  OpenProgram program = {.graph = optimize(run, define(run, model, options), options)};
+  Schedule scheduled = plan_steps(run, program.graph, options, /*note_places=*/true);
+  program.places = std::move(scheduled.places);
+  program.image = emit(run, std::move(scheduled), options);
+  record_declarations(model, program.image.plan);
+  return program;
+}
+
+std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,
+                               Listing listing) {
+  StageRunner run(options);
+  return build_listing(run, define(run, model, options), options, listing);
+}
+
+std::string compile_to_listing(std::unique_ptr<Graph> graph, const CompileOptions& options,
+                               Listing listing) {
+  StageRunner run(options);
+  return build_listing(run, std::move(graph), options, listing);
+}
+
+}  // namespace onnxc

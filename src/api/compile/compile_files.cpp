@@ -1,0 +1,33 @@
+#include "api/compile/compile_files.h"
+
+#include <atomic>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "frontend/onnx/watched_files.h"
+
+namespace onnxc {
+namespace {
+
+struct Packing {
+  std::vector<std::shared_ptr<const MappedFile>> files;
+  std::atomic<size_t> weights_left;
+};
+
+}  // namespace
+
+Image compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
+  Image image = onnx::while_intact(source.files, [&] { return compile(source.model, options); });
+  if (!onnx::any_is_mapped(source.files)) return image;
+  const auto packing = std::make_shared<Packing>(source.files, image.weights.size());
+  for (WeightRecipe& weight : image.weights) {
+    weight.fill = [packing, fill = std::move(weight.fill)](std::span<std::byte> place) {
+      fill(place);
+      if (--packing->weights_left == 0) onnx::require_intact(packing->files);
+    };
+  }
+  return image;
+}
+
+}  // namespace onnxc

@@ -1,0 +1,13 @@
+// Compiles a model whose files somebody may be writing into.
+#pragma once
+
+#include "api/compile/compile.h"
+#include "frontend/onnx/model_files.h"
+
+namespace onnxc {
+
+// As `compile`. If the files change, this throws Kind::FileUnreadable, or else the image's last
+// weight to be made does: so no program is written or loaded that mixes two versions.
+Image compile_files(const onnx::ModelFiles& source, const CompileOptions& options);
+
+}  // namespace onnxc

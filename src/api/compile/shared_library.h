@@ -1,0 +1,21 @@
+// Writes a program as one shared library. See docs/shared-library.md.
+//
+// Nothing is linked here. The shell, a library with the runtime and no program, is linked when
+// onnxc is built; the program is appended to a copy of it, as the contents of its last segment.
+#pragma once
+
+#include <string>
+
+#include "api/compile/options.h"
+#include "runtime/format/image.h"
+
+namespace onnxc {
+
+// Writes `path` whole or not at all. Throws Error, at Stage::Write.
+void write_shared_library(const Image& image, const std::string& path,
+                          const LibraryOptions& options);
+
+// Throws what that would for a wrong tag, or a shell of another architecture than the target's.
+void check_library_options(const LibraryOptions& options, const std::string& target_name);
+
+}  // namespace onnxc

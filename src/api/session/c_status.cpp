@@ -1,0 +1,62 @@
+// The functions of onnxc.h that tell of failures.
+#include <fmt/core.h>
+
+#include "api/session/failure.h"
+#include "api/session/handles.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming): C's name.
+struct onnxc_status {
+  onnxc::Failure failure;  // Empty in the status that stands for a lack of memory to make one.
+  std::vector<onnxc_diagnostic> diagnostics;
+};
+
+namespace onnxc {
+namespace {
+
+constexpr onnxc_diagnostic kNoMemory = {
+    "out-of-memory", "unknown", "there is not enough memory", "", "", "", "", "", 0};
+
+onnxc_status* no_memory() {
+  static onnxc_status status;
+  return &status;
+}
+
+}  // namespace
+
+onnxc_status* current_status() noexcept {
+  try {
+    auto status = std::make_unique<onnxc_status>(onnxc_status{current_failure()});
+    for (const Diagnostic& each : status->failure.diagnostics) {
+      // The names of kinds and stages are literals, so they end with a zero.
+      status->diagnostics.push_back(
+          {status->failure.kind_of(each).data(), name_of(each.stage).data(), each.message.c_str(),
+           each.found.c_str(), each.expected.c_str(), each.advice.c_str(), each.node.name.c_str(),
+           each.node.op_type.c_str(), each.node.opset});
+    }
+    return status.release();
+  } catch (...) {
+    return no_memory();
+  }
+}
+
+void require_argument(const void* pointer, std::string_view name) {
+  if (pointer == nullptr)
+    throw Error(Kind::BadArgument, fmt::format("the argument '{}' is a null pointer", name));
+}
+
+}  // namespace onnxc
+
+const char* onnxc_status_text(const onnxc_status* status) {
+  if (status == onnxc::no_memory()) return "error[out-of-memory]: there is not enough memory";
+  return status == nullptr ? "" : status->failure.text.c_str();
+}
+
+const onnxc_diagnostic* onnxc_status_diagnostic(const onnxc_status* status, size_t index) {
+  if (status == onnxc::no_memory() && index == 0) return &onnxc::kNoMemory;
+  return status != nullptr && index < status->diagnostics.size() ? &status->diagnostics[index]
+                                                                 : nullptr;
+}
+
+void onnxc_status_destroy(onnxc_status* status) {
+  if (status != onnxc::no_memory()) delete status;
+}

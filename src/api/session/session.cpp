@@ -1,0 +1,179 @@
+#include "api/session/session.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "base/support/diagnostic_groups.h"
+#include "base/support/interruption.h"
+#include "base/support/memory.h"
+#include "base/support/own_conditions.h"
+#include "base/support/random_streams.h"
+#include "base/support/text.h"
+#include "runtime/exec/high_water.h"
+#include "runtime/format/oxc_file.h"
+#ifdef ONNXC_EVALUATOR
+#include "frontend/deferred/fallback.h"
+#endif
+
+namespace onnxc {
+namespace {
+
+constexpr int64_t kBytesWorthReturning = int64_t{1} << 20;
+
+Fallback linked_fallback() {
+#ifdef ONNXC_EVALUATOR
+  return evaluator_fallback();
+#else
+  return {};
+#endif
+}
+
+[[noreturn]] void refuse_name(std::string_view what, std::string_view name,
+                              std::span<const plan::Port> ports) {
+  std::vector<std::string> names;
+  for (const plan::Port& port : ports) names.push_back(port.name);
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("the model has no {} named '{}'", what, name),
+               .expected = name_list(names),
+               .stage = Stage::Run});
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options) {
+  if (lower_case(path).ends_with(".onnx")) {
+    throw Error({.kind = Kind::BadArgument,
+                 .message = fmt::format("'{}' is named as a model, and so is never loaded as a "
+                                        "program",
+                                        path),
+                 .advice = "Compile it.",
+                 .stage = Stage::Load});
+  }
+  const Loading loading = options.map ? Loading::Mapped : Loading::Checked;
+  return in_own_conditions(
+      [&] { return Program::load(read_program(path, loading), linked_fallback()); });
+}
+
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
+                                            const std::byte* code, const RunOptions& options) {
+  return in_own_conditions([&] {
+    ProgramFile file = read_program(MappedFile::borrow(lasting_bytes, nullptr),
+                                    options.map ? Loading::Mapped : Loading::CheckedInPlace);
+    if (!std::equal(file.code.begin(), file.code.end(), code))
+      throw Error(Kind::DamagedProgram, "its code is damaged (its two copies differ)");
+    file.code = {code, file.code.size()};
+    file.code_is_executable = true;
+    return Program::load(std::move(file), linked_fallback());
+  });
+}
+
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input) {
+  if (port.ranked && port.extents.empty() && port.containers.empty() && input &&
+      input->is_tensor() && input->tensor().rank() == 1 && input->tensor().size() == 1)
+    input = input->tensor().reshaped({});
+}
+
+struct Session::Seat {
+  explicit Seat(const Session& session)
+      : context(session.program_, session.pool_, session.streams_) {}
+
+  Context context;
+  uint64_t runs = 0;
+  bool was_idle = false;  // At the last review, and ever since.
+};
+
+Session::Session(std::shared_ptr<const Program> program, const RunOptions& options,
+                 std::shared_ptr<RandomStreams> streams)
+    : program_(std::move(program)),
+      plan_(program_->plan()),
+      pool_(std::make_shared<ThreadPool>(
+          options.threads > 0 ? options.threads : available_threads(), options.flush_denormals)),
+      streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options.seed)),
+      timeout_(options.timeout),
+      flushes_denormals_(options.flush_denormals) {
+  for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
+  for (size_t i = 0; i < plan_.outputs.size(); ++i)
+    output_indices_.emplace(plan_.outputs[i].name, i);
+}
+
+Session::~Session() {
+  for (std::atomic<Seat*>& slot : idle_) delete slot.load();
+}
+
+size_t Session::input_index(std::string_view name) const {
+  if (const auto found = input_indices_.find(name); found != input_indices_.end())
+    return found->second;
+  if (std::count(plan_.folded_inputs.begin(), plan_.folded_inputs.end(), name) == 0)
+    refuse_name("input", name, plan_.inputs);
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("input '{}' cannot be given: the program holds its "
+                                      "initializer as a constant",
+                                      name),
+               .advice = fmt::format("Compile the model with keep_input={}.", name),
+               .stage = Stage::Run});
+}
+
+size_t Session::output_index(std::string_view name) const {
+  const auto found = output_indices_.find(name);
+  if (found == output_indices_.end()) refuse_name("output", name, plan_.outputs);
+  return found->second;
+}
+
+std::vector<Datum> Session::run(std::span<const std::optional<Datum>> inputs,
+                                OutputMemory* memory) const {
+  std::optional<Deadline> deadline;
+  if (timeout_ > 0) deadline.emplace(timeout_);
+  // A run that fails takes its context with it, and so gives back what it had allocated.
+  std::unique_ptr<Seat> seat = take_seat();
+  std::vector<Datum> outputs = in_own_conditions([&] {
+    if (flushes_denormals_) flush_denormals();
+    return seat->context.run(inputs, memory);
+  });
+  seat->was_idle = false;
+  if (++seat->runs % kRunsBetweenReviews == 0) drop_unused_seats();
+  put_back(std::move(seat));
+  return outputs;
+}
+
+std::unique_ptr<Session::Seat> Session::take_seat() const {
+  for (std::atomic<Seat*>& slot : idle_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Seat* seat = slot.exchange(nullptr)) return std::unique_ptr<Seat>(seat);
+  }
+  return std::make_unique<Seat>(*this);
+}
+
+void Session::put_back(std::unique_ptr<Seat> seat) const {
+  for (std::atomic<Seat*>& slot : idle_) {
+    Seat* empty = nullptr;
+    if (slot.load(std::memory_order_relaxed) == nullptr &&
+        slot.compare_exchange_strong(empty, seat.get())) {
+      std::ignore = seat.release();
+      return;
+    }
+  }
+}
+
+// After a burst of callers, the first slots serve all runs, and the others would keep their memory.
+void Session::drop_unused_seats() const {
+  std::vector<std::unique_ptr<Seat>> seats;
+  for (std::atomic<Seat*>& slot : idle_) {
+    if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Seat* seat = slot.exchange(nullptr)) seats.emplace_back(seat);
+  }
+  bool held_much = false;
+  for (std::unique_ptr<Seat>& seat : seats) {
+    if (std::exchange(seat->was_idle, true)) {
+      held_much |= seat->context.activation_bytes() > kBytesWorthReturning;
+    } else {
+      put_back(std::move(seat));
+    }
+  }
+  seats.clear();
+  if (held_much) return_free_memory();
+}
+
+}  // namespace onnxc

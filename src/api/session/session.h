@@ -1,0 +1,69 @@
+// The runtime's one entry point for the C API, Python and the provider: a program with its threads.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "api/session/settings.h"
+#include "runtime/exec/program.h"
+
+namespace onnxc {
+
+// Both give the program the evaluator, in a build that has one.
+std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options);
+// For a program that the system's loader has mapped, with an executable copy of its code.
+std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
+                                            const std::byte* code, const RunOptions& options);
+
+// ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
+// on that.
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input);
+
+// Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
+class Session {
+ public:
+  // With the `streams` of another session, its random operators go on where that one's are.
+  Session(std::shared_ptr<const Program> program, const RunOptions& options,
+          std::shared_ptr<RandomStreams> streams = nullptr);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const plan::Plan& plan() const { return plan_; }
+  const std::shared_ptr<RandomStreams>& streams() const { return streams_; }
+
+  // Both throw Kind::BadInput, with the names that there are.
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
+
+  // As Context::run.
+  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs,
+                         OutputMemory* memory = nullptr) const;
+
+ private:
+  struct Seat;  // A context, and how it has been used.
+
+  std::unique_ptr<Seat> take_seat() const;
+  void put_back(std::unique_ptr<Seat> seat) const;
+  void drop_unused_seats() const;
+
+  std::shared_ptr<const Program> program_;
+  const plan::Plan& plan_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<RandomStreams> streams_;
+  double timeout_;
+  bool flushes_denormals_;
+  std::unordered_map<std::string_view, size_t> input_indices_;
+  std::unordered_map<std::string_view, size_t> output_indices_;
+  mutable std::array<std::atomic<Seat*>, 256> idle_ = {};  // Owned, or null.
+};
+
+}  // namespace onnxc

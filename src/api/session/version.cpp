@@ -1,0 +1,7 @@
+#include "api/session/version.h"
+
+namespace onnxc {
+
+const char* version() { return ONNXC_VERSION; }
+
+}  // namespace onnxc

@@ -1,0 +1,21 @@
+// What `onnxc compile --emit so` has put into this library.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "api/session/settings.h"
+#include "runtime/exec/program.h"
+#include "runtime/format/shell_layout.h"
+
+namespace onnxc::shell {
+
+const char* text(uint64_t ShellContents::* which);
+std::shared_ptr<const Program> load_own_program(const RunOptions& options);
+
+}  // namespace onnxc::shell
+
+// Exports `function` a second time, under the name that will hold the tag.
+#define ONNXC_TAGGED_TWIN(function)                                                \
+  extern "C" decltype(function) function##_twin asm(#function "_" ONNXC_SHELL_TAG) \
+      __attribute__((alias(#function)))

@@ -1,0 +1,144 @@
+// onnx-mlir's entry point, and the functions that describe it.
+#include <fmt/core.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/session/handles.h"
+#include "api/stub/contents.h"
+#include "api/stub/om_tensor.h"
+#include "base/support/diagnostic_groups.h"
+#include "base/support/text.h"
+#include "runtime/exec/ports.h"
+
+namespace onnxc::shell {
+namespace {
+
+constexpr const char* kEntry = "run_main_graph";
+
+// The interface has no options. For threads, OpenMP's variable is what its users set.
+RunOptions options_from_environment() {
+  const char* threads = ::secure_getenv("OMP_NUM_THREADS");
+  RunOptions options = {.threads =
+                            parse_number<int>(threads == nullptr ? "" : threads).value_or(0)};
+  if (const char* seconds = ::secure_getenv("ONNXC_TIMEOUT");
+      seconds != nullptr && *seconds != '\0')
+    options.timeout = Setting{"ONNXC_TIMEOUT", seconds}.number();
+  if (const char* map = ::secure_getenv("ONNXC_MAP"); map != nullptr && *map != '\0')
+    options.map = Setting{"ONNXC_MAP", map}.flag();
+  return options;
+}
+
+const Session& session() {
+  static const RunOptions kOptions = options_from_environment();
+  static const Session kSession(load_own_program(kOptions), kOptions);
+  return kSession;
+}
+
+// Either all inputs, or those that have no initializer.
+std::vector<std::optional<Datum>> inputs_of(const OMTensorList& list, const plan::Plan& plan) {
+  const bool all = list.tensors.size() == plan.inputs.size();
+  std::vector<std::string> needed;
+  for (const plan::Port& port : plan.inputs)
+    if (!port.optional) needed.push_back(port.name);
+  if (!all && list.tensors.size() != needed.size()) {
+    throw Error({.kind = Kind::BadInput,
+                 .message = fmt::format("the model takes {} inputs, not {}", needed.size(),
+                                        list.tensors.size()),
+                 .expected = name_list(needed)});
+  }
+  std::vector<std::optional<Datum>> inputs(plan.inputs.size());
+  auto next = list.tensors.begin();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    try {
+      if (all || !plan.inputs[i].optional) inputs[i] = to_tensor(*next++);
+    } catch (const Error& error) {
+      throw unusable_input(plan.inputs[i], error);
+    }
+  }
+  return inputs;
+}
+
+class Results final : public OutputMemory {
+ public:
+  explicit Results(size_t count) : tensors_(count) {}
+
+  std::byte* for_output(size_t output, DType dtype, std::span<const int64_t> extents) override {
+    if (bit_width(dtype) < 8) return nullptr;
+    tensors_[output] = allocate_tensor(dtype, extents);
+    return static_cast<std::byte*>(tensors_[output]->data);
+  }
+
+  OMTensorList* release(std::span<const Datum> outputs) {
+    auto list = std::make_unique<OMTensorList>(std::vector<OMTensor*>(outputs.size()));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (!tensors_[i]) tensors_[i] = copy_of(outputs[i].tensor());
+    for (size_t i = 0; i < outputs.size(); ++i) list->tensors[i] = tensors_[i].release();
+    return list.release();
+  }
+
+ private:
+  std::vector<OwnedTensor> tensors_;
+};
+
+OMTensorList* run(const OMTensorList* inputs) {
+  require_argument(inputs, "inputs");
+  const plan::Plan& plan = session().plan();
+  for (const plan::Port& port : plan.outputs) {
+    if (port.containers.empty()) continue;
+    throw Error({.kind = Kind::UnsupportedType,
+                 .message = fmt::format("output '{}' is {}, and onnx-mlir's interface has only "
+                                        "tensors",
+                                        port.name, port.declared),
+                 .advice = "Call this library through onnxc.h."});
+  }
+  Results results(plan.outputs.size());
+  return results.release(session().run(inputs_of(*inputs, plan), &results));
+}
+
+const char* signature(const char* entry, uint64_t ShellContents::* which) {
+  if (entry == nullptr || *entry == '\0') return nullptr;
+  const std::string_view name = entry;
+  return name == kEntry || name == text(&ShellContents::tagged_entry) ? text(which) : nullptr;
+}
+
+}  // namespace
+}  // namespace onnxc::shell
+
+using namespace onnxc;
+
+extern "C" OMTensorList* run_main_graph(OMTensorList* inputs) {
+  OMTensorList* outputs = nullptr;
+  onnxc_status* status = status_of([&] { outputs = shell::run(inputs); });
+  if (status == nullptr) return outputs;
+  std::fprintf(stderr, "%s\n", onnxc_status_text(status));
+  const bool memory = onnxc_status_diagnostic(status, 0)->kind == name_of(Kind::OutOfMemory);
+  onnxc_status_destroy(status);
+  errno = memory ? ENOMEM : EINVAL;
+  return nullptr;
+}
+ONNXC_TAGGED_TWIN(run_main_graph);
+
+const char* const* omQueryEntryPoints(int64_t* count) {
+  const char* tagged = shell::text(&ShellContents::tagged_entry);
+  static const std::array<const char*, 3> kEntries = {shell::kEntry,
+                                                      *tagged == '\0' ? nullptr : tagged};
+  if (count != nullptr) *count = kEntries[1] == nullptr ? 1 : 2;
+  return kEntries.data();
+}
+ONNXC_TAGGED_TWIN(omQueryEntryPoints);
+
+const char* omInputSignature(const char* entry_point) {
+  return shell::signature(entry_point, &ShellContents::input_signature);
+}
+ONNXC_TAGGED_TWIN(omInputSignature);
+
+const char* omOutputSignature(const char* entry_point) {
+  return shell::signature(entry_point, &ShellContents::output_signature);
+}
+ONNXC_TAGGED_TWIN(omOutputSignature);
+
+const char* omCompilationInfo() { return shell::text(&ShellContents::compilation_info); }
+ONNXC_TAGGED_TWIN(omCompilationInfo);

@@ -1,7 +1,0 @@
-#include "api/version.h"
-
-namespace onnxc {
-
-const char* version() { return ONNXC_VERSION; }
-
-}  // namespace onnxc

@@ -1,0 +1,199 @@
+#include "base/support/diagnostic.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "base/support/diagnostic_groups.h"
+
+namespace onnxc {
+namespace {
+
+// The length of the printable UTF-8 character that `text` starts with, or 0.
+size_t printable_length(std::string_view text) {
+  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<uint8_t>(text[i]) : 0U; };
+  const unsigned lead = byte(0);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
+  unsigned code = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+    code = (code << 6) | (byte(i) & 0x3f);
+  }
+  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
+  const bool invalid = overlong || (code >= 0xd800 && code <= 0xdfff) || code > 0x10ffff;
+  const bool reorders = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return invalid || reorders || code < 0xa0 ? 0 : length;
+}
+
+std::string_view activity(Stage stage) {
+  switch (stage) {
+    case Stage::Unknown:
+      return "";
+    case Stage::Read:
+      return "while reading";
+    case Stage::Define:
+    case Stage::Compile:
+      return "while compiling";
+    case Stage::Write:
+      return "while writing";
+    case Stage::Load:
+      return "while loading";
+    case Stage::Run:
+      return "while running";
+  }
+  return "";
+}
+
+std::string place(const Diagnostic& diagnostic) {
+  const SourceNode& node = diagnostic.node;
+  const std::string_view doing = activity(diagnostic.stage);
+  if (node.op_type.empty()) return std::string(doing);
+  return fmt::format("at node '{}' ({}, opset {}){}{}", node.name, node.op_type, node.opset,
+                     doing.empty() ? "" : ", ", doing);
+}
+
+std::string render_all(const std::vector<Diagnostic>& diagnostics) {
+  std::string text;
+  for (const DiagnosticGroup& group : group_alike(diagnostics))
+    text += (text.empty() ? "" : "\n") + render(group);
+  return text;
+}
+
+}  // namespace
+
+std::string_view name_of(Kind kind) {
+  switch (kind) {
+    case Kind::FileUnreadable:
+      return "file-unreadable";
+    case Kind::WriteFailed:
+      return "write-failed";
+    case Kind::NotOnnx:
+      return "not-onnx";
+    case Kind::DamagedModel:
+      return "damaged-model";
+    case Kind::ExternalData:
+      return "external-data";
+    case Kind::InvalidGraph:
+      return "invalid-graph";
+    case Kind::UnsupportedOpset:
+      return "unsupported-opset";
+    case Kind::UnsupportedOperator:
+      return "unsupported-operator";
+    case Kind::UnsupportedType:
+      return "unsupported-type";
+    case Kind::InvalidAttribute:
+      return "invalid-attribute";
+    case Kind::TypeMismatch:
+      return "type-mismatch";
+    case Kind::ShapeMismatch:
+      return "shape-mismatch";
+    case Kind::InvalidValue:
+      return "invalid-value";
+    case Kind::IndexOutOfRange:
+      return "index-out-of-range";
+    case Kind::BadInput:
+      return "bad-input";
+    case Kind::BadTensorFile:
+      return "bad-tensor-file";
+    case Kind::BadIrText:
+      return "bad-ir-text";
+    case Kind::DamagedProgram:
+      return "damaged-program";
+    case Kind::UnsupportedCpu:
+      return "unsupported-cpu";
+    case Kind::LimitExceeded:
+      return "limit-exceeded";
+    case Kind::OutOfMemory:
+      return "out-of-memory";
+    case Kind::Cancelled:
+      return "cancelled";
+    case Kind::TimedOut:
+      return "timed-out";
+    case Kind::BadArgument:
+      return "bad-argument";
+    case Kind::OutsideLibrary:
+      return "outside-library";
+  }
+  return "unknown";
+}
+
+std::string_view name_of(Stage stage) {
+  switch (stage) {
+    case Stage::Unknown:
+      return "unknown";
+    case Stage::Read:
+      return "read";
+    case Stage::Define:
+      return "define";
+    case Stage::Compile:
+      return "compile";
+    case Stage::Write:
+      return "write";
+    case Stage::Load:
+      return "load";
+    case Stage::Run:
+      return "run";
+  }
+  return "unknown";
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
+    } else {
+      result += text.substr(0, length);
+    }
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return result;
+}
+
+std::string render(const Diagnostic& diagnostic) {
+  std::string_view rest = diagnostic.message;
+  const auto next_line = [&rest] {
+    const size_t end = rest.find('\n');
+    const std::string_view line = rest.substr(0, end);
+    rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + 1);
+    return line;
+  };
+  std::string text = fmt::format("error[{}]: {}", name_of(diagnostic.kind), printable(next_line()));
+  const auto detail = [&text](std::string_view label, std::string_view line) {
+    if (!line.empty()) text += fmt::format("\n  {}{}", label, printable(line));
+  };
+  detail("", place(diagnostic));
+  while (!rest.empty()) detail("", next_line());
+  detail("found: ", diagnostic.found);
+  detail("expected: ", diagnostic.expected);
+  detail("", diagnostic.advice);
+  return text;
+}
+
+Error::Error(Diagnostic diagnostic) : Error(std::vector<Diagnostic>{std::move(diagnostic)}) {}
+
+Error::Error(std::vector<Diagnostic> diagnostics)
+    : diagnostics_(std::move(diagnostics)), text_(render_all(diagnostics_)) {}
+
+Error::Error(Kind kind, std::string message)
+    : Error(Diagnostic{.kind = kind, .message = std::move(message)}) {}
+
+void Error::locate(Stage stage, const SourceNode& node) {
+  for (Diagnostic& diagnostic : diagnostics_) {
+    if (diagnostic.stage == Stage::Unknown) diagnostic.stage = stage;
+    if (diagnostic.node.op_type.empty()) diagnostic.node = node;
+  }
+  text_ = render_all(diagnostics_);
+}
+
+void fail_check(const char* condition, const char* file, int line) {
+  std::string_view path = file;
+  if (const size_t root = path.rfind("src/"); root != std::string_view::npos)
+    path.remove_prefix(root);
+  throw InternalError(fmt::format("check failed at {}:{}: {}", path, line, condition));
+}
+
+}  // namespace onnxc

@@ -1,0 +1,34 @@
+#include "base/support/interruption.h"
+
+#include <fmt/core.h>
+
+#include <ctime>
+
+namespace onnxc {
+namespace {
+
+thread_local Watch* innermost_watch = nullptr;
+
+}  // namespace
+
+Watch::Watch() : outer_(std::exchange(innermost_watch, this)) {}
+
+Watch::~Watch() { innermost_watch = outer_; }
+
+Watch* Watch::innermost() { return innermost_watch; }
+
+double coarse_seconds() {
+  timespec now = {};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return static_cast<double>(now.tv_sec) + (1e-9 * static_cast<double>(now.tv_nsec));
+}
+
+void Deadline::look() {
+  if (seconds_ > 0 && coarse_seconds() > end_) throw time_is_up(seconds_);
+}
+
+Interrupted time_is_up(double seconds) {
+  return {Kind::TimedOut, fmt::format("the time limit of {:g} s has passed", seconds)};
+}
+
+}  // namespace onnxc

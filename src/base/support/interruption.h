@@ -1,0 +1,68 @@
+// Lets a caller stop long work. The work calls `check_interruption` between its small parts.
+#pragma once
+
+#include <exception>
+#include <string>
+#include <utility>
+
+#include "base/support/diagnostic.h"
+
+namespace onnxc {
+
+// Not an Error, so that it passes whatever collects or forgives the faults of a model.
+class Interrupted : public std::exception {
+ public:
+  Interrupted(Kind kind, std::string message) : diagnostic_{kind, std::move(message)} {}
+
+  const Diagnostic& diagnostic() const { return diagnostic_; }
+  const char* what() const noexcept override { return diagnostic_.message.c_str(); }
+
+ private:
+  Diagnostic diagnostic_;
+};
+
+// While it lives, it watches the work of the thread that made it. Watches nest.
+class Watch {
+ public:
+  Watch();
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  virtual ~Watch();
+
+  static Watch* innermost();  // Null if there is none.
+
+  void check() {
+    for (Watch* watch = this; watch != nullptr; watch = watch->outer_) watch->look();
+  }
+
+ protected:
+  // Throws Interrupted to stop the work. It may be called every few nanoseconds.
+  virtual void look() = 0;
+
+ private:
+  Watch* outer_;
+};
+
+inline void check_interruption() {
+  if (Watch* watch = Watch::innermost()) watch->check();
+}
+
+// Seconds since some moment, to a few milliseconds. Reading it costs a few nanoseconds.
+double coarse_seconds();
+
+Interrupted time_is_up(double seconds);
+
+// Stops the work once it has taken `seconds`. 0 sets no limit.
+class Deadline final : public Watch {
+ public:
+  explicit Deadline(double seconds)
+      : seconds_(seconds), end_(seconds > 0 ? coarse_seconds() + seconds : 0) {}
+
+ private:
+  void look() override;
+
+  double seconds_;
+  double end_;
+};
+
+}  // namespace onnxc

@@ -1,0 +1,18 @@
+#include "base/support/lent_pool.h"
+
+#include <utility>
+
+namespace onnxc {
+namespace {
+
+thread_local ThreadPool* lent = nullptr;
+
+}  // namespace
+
+LentPool::LentPool(ThreadPool* pool) : outer_(std::exchange(lent, pool)) {}
+
+LentPool::~LentPool() { lent = outer_; }
+
+ThreadPool* LentPool::current() { return lent; }
+
+}  // namespace onnxc

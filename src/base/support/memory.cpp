@@ -1,0 +1,112 @@
+#include "base/support/memory.h"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "base/support/cgroup.h"
+#include "base/support/checked.h"
+#include "base/support/file.h"
+#include "base/support/text.h"
+
+namespace onnxc {
+namespace {
+
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+constexpr int64_t kKeptFree = 4 * kMiB;  // For all that no claim covers, such as the message.
+constexpr int64_t kMaxCredit = 256 * kMiB;
+constexpr int64_t kBookkeeping = 256;  // What even an empty block costs, with its owner.
+
+std::atomic<int64_t> claimed_in_large_blocks = 0;
+thread_local int64_t credit = 16 * kMiB;
+
+std::optional<int64_t> users_limit() {
+  const char* setting = std::getenv("ONNXC_MEMORY_MB");
+  if (setting == nullptr || *setting == '\0') return std::nullopt;
+  const std::optional<int64_t> limit = parse_number<int64_t>(setting);
+  if (limit && *limit > 0) return saturating_multiply(*limit, kMiB);
+  throw Error({.kind = Kind::BadArgument,
+               .message = fmt::format("ONNXC_MEMORY_MB cannot be '{}'", setting),
+               .expected = "a whole number of mebibytes, such as 2000"});
+}
+
+// MemAvailable leaves out ZFS's cache, which shrinks on demand. Lines are "NAME TYPE NUMBER".
+int64_t droppable_by_zfs(const std::string& root) {
+  const std::string facts = try_read_file(root + "/proc/spl/kstat/zfs/arcstats").value_or("");
+  const std::vector<std::string_view> words = split(facts, " \n");
+  const auto number = [&](std::string_view name) {
+    const auto found = std::find(words.begin(), words.end(), name);
+    return words.end() - found < 3 ? 0 : parse_number<int64_t>(found[2]).value_or(0);
+  };
+  return std::max<int64_t>(number("size") - number("c_min"), 0);
+}
+
+[[noreturn]] void refuse(int64_t bytes, std::string expected) {
+  throw Error({.kind = Kind::OutOfMemory,
+               .message = fmt::format("cannot allocate {} bytes ({:.1f} MiB)", bytes,
+                                      static_cast<double>(bytes) / kMiB),
+               .expected = std::move(expected),
+               .advice = "Use smaller inputs or a smaller batch, or let the process have more."});
+}
+
+}  // namespace
+
+int64_t available_memory(const std::string& root) {
+  const std::string facts = try_read_file(root + "/proc/meminfo").value_or("");
+  const std::optional<int64_t> kilobytes = number_after(facts, "MemAvailable:");
+  const int64_t swap = number_after(facts, "SwapFree:").value_or(0) * 1024;
+  return std::min(kilobytes ? (*kilobytes * 1024) + swap + droppable_by_zfs(root) : kUnlimited,
+                  cgroup_memory_left(swap, root).value_or(kUnlimited));
+}
+
+// The system counts a block only once it is touched.
+int64_t memory_left() {
+  const std::string status = try_read_file("/proc/self/status").value_or("");
+  const int64_t touched =
+      (number_after(status, "RssAnon:").value_or(0) + number_after(status, "VmSwap:").value_or(0)) *
+      1024;
+  const std::optional<int64_t> limit = users_limit();
+  const int64_t available = limit ? *limit - touched : available_memory();
+  return std::max<int64_t>(
+      available - std::max<int64_t>(claimed_in_large_blocks - touched, 0) - kKeptFree, 0);
+}
+
+MemoryClaim::MemoryClaim(int64_t bytes) {
+  const int64_t cost = saturating_add(bytes, kBookkeeping);
+  if (cost > credit) {
+    const int64_t room = memory_left();
+    if (cost > room) refuse(bytes, fmt::format("at most the {} MiB that are left", room / kMiB));
+    credit = cost + std::min((room - cost) / 8, kMaxCredit);
+  }
+  credit -= cost;
+  if (bytes >= kMiB) claimed_in_large_blocks += counted_bytes_ = bytes;
+}
+
+MemoryClaim::MemoryClaim(MemoryClaim&& other) noexcept
+    : counted_bytes_(std::exchange(other.counted_bytes_, 0)) {}
+
+MemoryClaim& MemoryClaim::operator=(MemoryClaim&& other) noexcept {
+  std::swap(counted_bytes_, other.counted_bytes_);
+  return *this;
+}
+
+MemoryClaim::~MemoryClaim() {
+  if (counted_bytes_ != 0) claimed_in_large_blocks -= counted_bytes_;
+}
+
+void fail_to_allocate(int64_t bytes) { refuse(bytes, ""); }
+
+void return_free_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
+}
+
+}  // namespace onnxc

@@ -1,0 +1,18 @@
+// Tensors as the bytes that files hold. Not for strings.
+#pragma once
+
+#include <string_view>
+
+#include "base/tensor/tensor.h"
+
+namespace onnxc {
+
+std::string_view raw_bytes(const Tensor& tensor);
+
+// A file may use any byte but zero for true; kernels rely on one. Copies only if it must.
+Tensor with_clean_bools(Tensor tensor);
+
+// An aligned copy of `bytes`, which are as many as the tensor takes, with clean bools.
+Tensor from_raw_bytes(DType dtype, Extents extents, std::string_view bytes);
+
+}  // namespace onnxc

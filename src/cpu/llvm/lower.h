@@ -1,0 +1,17 @@
+// Loop IR to LLVM IR, one instruction at a time.
+#pragma once
+
+#include <llvm-c/Core.h>
+
+#include <string>
+
+#include "base/target/target.h"
+#include "cpu/loop/function.h"
+
+namespace onnxc {
+
+// Adds `function` to the module, with the signature of a KernelFunction.
+void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
+                   LLVMModuleRef module);
+
+}  // namespace onnxc

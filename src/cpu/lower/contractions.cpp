@@ -1,0 +1,206 @@
+// Describes matmuls and dense convolutions to their generators, in strides.
+#include <algorithm>
+
+#include "base/support/checked.h"
+#include "cpu/generators/block_matmul.h"
+#include "cpu/generators/contraction.h"
+#include "cpu/lower/anchors.h"
+#include "cpu/lower/coded_weights.h"
+#include "ir/padding.h"
+
+namespace onnxc {
+namespace {
+
+loop::Opcode multiply_add_for(DType operand) {
+  if (operand == DType::I16) return loop::Opcode::DotPairs;
+  if (operand == DType::U8) return loop::Opcode::DotMixedBytes;
+  if (operand == DType::I8) return loop::Opcode::DotSignedBytes;
+  return operand == DType::BF16 ? loop::Opcode::DotBf16 : loop::Opcode::MultiplyAdd;
+}
+
+Contraction start_contraction(const Graph& graph, const Primitive& primitive) {
+  return {.dtype = primitive.type.dtype,
+          .multiply_add = multiply_add_for(graph.at(primitive.operands[0]).type.dtype)};
+}
+
+// Packing a broadcast would expand it.
+bool repeats_much(const View& view, int first_axis) {
+  constexpr int64_t kMaxRepeats = 4096;
+  int64_t repeats = 1;
+  for (int axis = first_axis; axis < std::ssize(view.shape); ++axis)
+    if (view.strides[axis] == 0)
+      repeats = saturating_multiply(repeats, view.shape[axis].constant());
+  return repeats > kMaxRepeats;
+}
+
+struct RightOperand {
+  View view;  // Its depth counts words.
+  bool packed = false;
+  PanelLayout::Axis parts = {1, 0};  // Of a word, if it is packed.
+  std::optional<Coding> coding;
+  std::optional<CodedMatrix> coded;
+};
+
+RightOperand right_operand(const KernelContext& context, const Primitive& primitive,
+                           int depth_axis) {
+  const bool is_matmul = primitive.op() == Op::MatMul;
+  RightOperand right = {.view = context.storage.in_memory(primitive.operands[1])};
+  View& view = right.view;
+  const int first_axis = is_matmul ? depth_axis : 0;
+  right.packed = can_pack(view, first_axis) && !repeats_much(view, first_axis);
+  if (!right.packed)
+    return {in_words(context, primitive.operands[1], view, depth_axis, primitive.type.dtype)};
+  right.parts = {bit_width(primitive.type.dtype) / bit_width(view.dtype),
+                 view.strides[depth_axis].constant()};
+  view.shape[depth_axis] = view.shape[depth_axis] / right.parts.extent;
+  view.strides[depth_axis] = view.strides[depth_axis] * right.parts.extent;
+  if (is_matmul) right.coded = coded_matrix_under(context.graph, view);
+  if (right.coded) {
+    right.coding = right.coded->coding;
+  } else if (std::optional<View> narrow = narrow_weights_under(context.graph, view)) {
+    view = std::move(*narrow);
+    right.coding = {view.dtype};
+  }
+  return right;
+}
+
+// `right_strides` are along the axes of the result.
+GeneratedKernel finish_contraction(const KernelContext& context, KernelCall& call, Contraction op,
+                                   const RightOperand& right, const Shape& right_strides,
+                                   const Axes& order) {
+  op.right.strides = permuted(right_strides, order);
+  op.packed = right.packed;
+  op.coding = right.coding;
+  const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
+  View panels = right.view;
+  if (right.coded) {
+    panels = context.plan.packed(*right.coded, tiling.width());
+  } else if (right.packed) {
+    panels = context.plan.packed(
+        right.view, panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
+  }
+  op.right = call.access(panels, right_strides);
+  return generate_contraction(call.fusion(), op, tiling);
+}
+
+GeneratedKernel generate_rounded_matmul(const KernelContext& context, const Primitive& matmul,
+                                        const CodedMatrix& weights, KernelCall& call) {
+  const View rounded = context.storage.derived(matmul.operands[0], [&](const View& left) {
+    const View blocks = context.plan.allocate(
+        DType::U8, {product(left.shape) / kRoundedBlock * kRoundedBlockBytes}, {0});
+    KernelCall rounding(context.graph, context.plan, left.shape, row_major(left.shape.size()));
+    rounding.read(left);
+    const int buffer = rounding.fill(blocks);
+    rounding.add_step(generate_block_rounding(rounding.fusion(), buffer), matmul.origins);
+    return blocks;
+  });
+  const View panels = context.plan.packed(weights, block_matmul_panel(context.target).width());
+  const Shape no_strides(matmul.type.shape.size());
+  const BlockMatmul op = {call.access(rounded, no_strides).buffer,
+                          call.access(panels, no_strides).buffer,
+                          weights.view.shape[no_strides.size() - 2].constant(), weights.coding};
+  return generate_block_matmul(call.fusion(), op, context.target);
+}
+
+// Moves the window's padding into memory.
+View pad_input(const KernelContext& context, const Primitive& convolution, const View& input,
+               Window& window) {
+  Shape before(input.shape.size());
+  const Shape shape = absorb_padding(window, input.shape, convolution.type.shape, before);
+  if (shape == input.shape) return input;
+  const View zero = {.source = View::Source::Position, .dtype = input.dtype};
+  return context.storage.padded(input, zero, before, shape,
+                                dominant_order({&input, 1}, shape.size(), context.plan.usual()),
+                                convolution.origins);
+}
+
+}  // namespace
+
+View in_words(const KernelContext& context, ValueId id, View view, int depth_axis, DType word) {
+  const int parts = bit_width(word) / bit_width(view.dtype);
+  if (parts == 1) return view;
+  Shape steps = view.strides;
+  steps[depth_axis] = view.offset;
+  if (view.strides[depth_axis] != 1 ||
+      std::any_of(steps.begin(), steps.end(), [&](Dim step) { return step % parts != 0; })) {
+    Axes order = dominant_order({&view, 1}, view.shape.size(), context.plan.usual());
+    std::erase(order, depth_axis);
+    order.push_back(depth_axis);
+    view = context.storage.in_order(id, order);
+  }
+  view.dtype = word;
+  view.offset = view.offset / parts;
+  for (Dim& stride : view.strides) stride = stride / parts;
+  view.shape[depth_axis] = view.shape[depth_axis] / parts;
+  view.strides[depth_axis] = 1;
+  return view;
+}
+
+GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& matmul,
+                                KernelCall& call) {
+  const int row_axis = static_cast<int>(matmul.type.shape.size()) - 2;
+  const RightOperand right = right_operand(context, matmul, row_axis);
+  const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
+                                    context.storage.view(matmul.operands[0]).shape.begin());
+  if (std::get<MatMul>(matmul.operation).may_round && right.coded &&
+      suits_block_matmul(right.coded->coding) && same_rows)
+    return generate_rounded_matmul(context, matmul, *right.coded, call);
+
+  Contraction op = start_contraction(context.graph, matmul);
+  const View left = in_words(context, matmul.operands[0],
+                             context.storage.in_memory(matmul.operands[0]), row_axis + 1, op.dtype);
+  op.depth = {right.view.shape[row_axis], left.strides.back(), right.view.strides[row_axis]};
+  Shape left_strides = left.strides;
+  Shape right_strides = right.view.strides;
+  left_strides.back() = 0;
+  right_strides[row_axis] = 0;
+  // Batch axes along which the right operand stays the same are only more rows.
+  for (int axis = 0; axis <= row_axis; ++axis)
+    (right_strides[axis] == 0 ? op.rows : op.batch).push_back(axis);
+  op.left = call.access(left, left_strides);
+  return finish_contraction(context, call, std::move(op), right, right_strides,
+                            row_major(left.shape.size()));
+}
+
+GeneratedKernel generate_convolution(const KernelContext& context, const Primitive& primitive,
+                                     KernelCall& call) {
+  auto [window, groups] = std::get<Convolution>(primitive.operation);
+  const Shape& result = primitive.type.shape;
+  const RightOperand right = right_operand(context, primitive, 1);
+  const View& weights = right.view;
+  Contraction op = start_contraction(context.graph, primitive);
+  View input =
+      in_words(context, primitive.operands[0], window_input(context, primitive), 1, op.dtype);
+  // Checking each tap costs too much where few channels follow it.
+  const bool deep = wants_channels_last(context.graph, primitive);
+  if (!deep) input = pad_input(context, primitive, input, window);
+
+  op.rows = row_major(result.size() - 1);
+  op.groups = groups;
+  op.depth = {weights.shape[1], input.strides[1], weights.strides[1]};
+  Shape left_strides = {input.strides[0], weights.shape[1] * input.strides[1]};
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+    const Dim stride = input.strides[axis + 2];
+    left_strides.push_back(stride * window.strides[axis]);
+    input.offset = input.offset - window.before[axis] * stride;
+    DepthAxis tap = {window.sizes[axis], stride * window.dilations[axis],
+                     weights.strides[axis + 2]};
+    if (deep && !stays_inside(window, input.shape, result, axis))
+      tap.bound = {static_cast<int>(axis) + 1, window.strides[axis], window.dilations[axis],
+                   window.before[axis], input.shape[axis + 2]};
+    op.taps.push_back(tap);
+  }
+  // The innermost loop takes the last taps where they are the neighbours in memory.
+  if (!deep && !op.taps.empty() && input.strides[1] != 1) {
+    op.taps.insert(op.taps.begin(), op.depth);
+    op.depth = op.taps.back();
+    op.taps.pop_back();
+  }
+  op.left = call.access(input, left_strides);
+  Shape right_strides(result.size());
+  right_strides[1] = weights.strides[0];
+  return finish_contraction(context, call, std::move(op), right, right_strides,
+                            channels_last(result.size()));
+}
+
+}  // namespace onnxc

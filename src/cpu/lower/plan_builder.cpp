@@ -1,0 +1,224 @@
+#include "cpu/lower/plan_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/support/checked.h"
+
+namespace onnxc {
+namespace {
+
+using Place = plan::Buffer::Place;
+
+plan::Expression::Op plan_op(DimParts::Op op) {
+  using Op = plan::Expression::Op;
+  switch (op) {
+    case DimParts::Op::Constant:
+      return Op::Constant;
+    case DimParts::Op::Symbol:
+      return Op::Symbol;
+    case DimParts::Op::Add:
+      return Op::Add;
+    case DimParts::Op::Multiply:
+      return Op::Multiply;
+    case DimParts::Op::FloorDivide:
+      return Op::FloorDivide;
+    case DimParts::Op::Min:
+      return Op::Min;
+    case DimParts::Op::Max:
+      return Op::Max;
+    case DimParts::Op::Broadcast:
+      return Op::Broadcast;
+  }
+  ONNXC_UNREACHABLE();
+}
+
+plan::Port describe_port(const Port& port, const Primitive& value) {
+  const Type& type = value.type;
+  plan::Port result = {.name = port.name,
+                       .declared = port.declared,
+                       .containers = type.containers,
+                       .dtype = type.dtype,
+                       .key = type.key,
+                       .ranked = type.ranked};
+  if (result.declared.empty()) result.declared = to_string(type);
+  for (const Dim dim : type.shape)
+    result.extents.push_back(dim.is_constant() ? dim.constant() : plan::kNone);
+  // Where a guard has fixed an input's size, the guard has the better message.
+  for (const Binding& binding : value.bindings)
+    if (binding.axis != kScalarValue) result.extents[binding.axis] = plan::kNone;
+  return result;
+}
+
+}  // namespace
+
+PlanBuilder::PlanBuilder(const std::shared_ptr<const Graph>& graph)
+    : graph_(graph), usual_(graph->dims()), weights_(graph) {}
+
+plan::ExpressionId PlanBuilder::append(const plan::Expression& expression) {
+  plan_.expressions.push_back(expression);
+  return static_cast<plan::ExpressionId>(plan_.expressions.size()) - 1;
+}
+
+plan::ExpressionId PlanBuilder::expression(Dim dim) {
+  if (const auto known = expressions_.find(dim); known != expressions_.end()) return known->second;
+  if (dim.is_constant()) return expressions_[dim] = append({.value = dim.constant()});
+  walker_.walk(dim, [&](Dim part, const DimParts& parts) {
+    const plan::Expression::Op op = plan_op(parts.op);
+    plan::ExpressionId id =
+        parts.operands.empty() ? append({op, parts.value}) : expression(parts.operands[0]);
+    for (size_t i = 1; i < parts.operands.size(); ++i)
+      id = append({op, 0, id, expression(parts.operands[i])});
+    expressions_[part] = id;
+  });
+  return expressions_.at(dim);
+}
+
+std::vector<plan::ExpressionId> PlanBuilder::expressions(const Shape& dims) {
+  std::vector<plan::ExpressionId> ids;
+  ids.reserve(dims.size());
+  for (const Dim dim : dims) ids.push_back(expression(dim));
+  return ids;
+}
+
+plan::BufferId PlanBuilder::add_buffer(plan::Buffer buffer, Dim elements, bool written_by_steps) {
+  facts_.push_back({current_, written_by_steps,
+                    saturating_multiply(usual_(elements), bit_width(buffer.dtype) / 8)});
+  elements_.push_back(elements);
+  plan_.buffers.push_back(std::move(buffer));
+  return static_cast<plan::BufferId>(plan_.buffers.size()) - 1;
+}
+
+View PlanBuilder::allocate(DType dtype, const Shape& shape, const Axes& order) {
+  const Dim elements = product(shape);
+  const bool sized_in_time = elements.newest_symbol() <= newest_symbol_at_layout_[current_];
+  View view = dense_view(dtype, shape, order);
+  view.id =
+      add_buffer({sized_in_time ? Place::Arena : Place::Held, dtype, expression(max(elements, 0))},
+                 elements, true);
+  return view;
+}
+
+View PlanBuilder::hold(const Type& type) {
+  const Shape shape = type.is_tensor() ? type.shape : Shape();
+  View view = dense_view(type.dtype, shape, row_major(shape.size()));
+  view.id = add_buffer({Place::Held, type.dtype}, product(shape), false);
+  return view;
+}
+
+plan::BufferId PlanBuilder::weights_buffer(int64_t offset, DType dtype, int64_t elements) {
+  return add_buffer({Place::Weights, dtype, expression(elements), offset}, elements, false);
+}
+
+View PlanBuilder::packed(const View& view, const PanelLayout& layout) {
+  const int64_t elements = layout.bytes() / layout.element_bytes;
+  View panels = dense_view(view.dtype, {elements}, {0});
+  panels.id = weights_buffer(weights_.add_packed(view.id, view.offset.constant(), layout),
+                             view.dtype, elements);
+  return panels;
+}
+
+View PlanBuilder::packed(const View& view, const WinogradFilters& layout) {
+  View panels = dense_view(DType::U8, {layout.bytes()}, {0});
+  panels.id = weights_buffer(weights_.add_transformed(view.id, layout), DType::U8, layout.bytes());
+  return panels;
+}
+
+View PlanBuilder::packed(const CodedMatrix& matrix, int64_t width) {
+  View panels = dense_view(DType::U8, {matrix.bytes(width)}, {0});
+  panels.id = weights_buffer(weights_.add_coded(matrix, width), DType::U8, matrix.bytes(width));
+  return panels;
+}
+
+plan::BufferId PlanBuilder::buffer_of(const View& view) {
+  if (view.source == View::Source::Buffer) return view.id;
+  ONNXC_CHECK(view.source == View::Source::Constant);
+  const Type& type = graph_->at(view.id).type;
+  return weights_buffer(weights_.add(view.id), type.dtype, element_count(type.extents()));
+}
+
+plan::Address PlanBuilder::address(const View& view) {
+  return {buffer_of(view), expression(view.offset * (bit_width(view.dtype) / 8))};
+}
+
+bool PlanBuilder::is_whole(const View& view) const {
+  if (view.source == View::Source::Position || view.offset != 0 || !is_row_major(view))
+    return false;
+  const bool constant = view.source == View::Source::Constant;
+  return product(view.shape) ==
+         (constant ? product(graph_->at(view.id).type.shape) : elements_[view.id]);
+}
+
+plan::Operand PlanBuilder::operand(const View& view, const Type& type) {
+  ONNXC_CHECK(is_whole(view));
+  const plan::BufferId id = buffer_of(view);
+  if (plan_.buffers[id].place == Place::Arena) plan_.buffers[id].place = Place::Held;
+  if (!type.is_ranked_tensor()) return {id};
+  return {id, true, expressions(type.shape)};
+}
+
+plan::Operand PlanBuilder::operand(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) {
+    throw Error(Kind::UnsupportedType, "an initializer of strings cannot be kept as an input");
+  }
+  return {weights_buffer(weights_.add(tensor), tensor.dtype(), tensor.size()), true,
+          expressions(to_shape(tensor.extents()))};
+}
+
+plan::RegionId PlanBuilder::add_region(const std::function<void()>& build) {
+  const auto id = static_cast<plan::RegionId>(plan_.regions.size());
+  plan_.regions.emplace_back();
+  newest_symbol_at_layout_.push_back(newest_symbol_);
+  const plan::RegionId outer = std::exchange(current_, id);
+  build();
+  current_ = outer;
+  return id;
+}
+
+void PlanBuilder::add_step(Action action, Nodes nodes) {
+  const auto* bind = std::get_if<plan::BindSymbol>(&action);
+  if (bind != nullptr) newest_symbol_ = std::max(newest_symbol_, bind->symbol);
+  // The arena is laid out after the steps with which the region opens, if they only concern sizes.
+  const bool sizes_only = bind != nullptr || std::holds_alternative<plan::CheckGuard>(action);
+  if (sizes_only && region().arena_step == std::ssize(region().steps)) {
+    ++region().arena_step;
+    newest_symbol_at_layout_[current_] = newest_symbol_;
+  }
+  region().steps.push_back({.action = std::move(action), .nodes = std::move(nodes)});
+}
+
+int32_t PlanBuilder::add_kernel(const GeneratedKernel& kernel) {
+  const auto [entry, is_new] =
+      kernels_.try_emplace(kernel.function, static_cast<int32_t>(kernels_.size()));
+  if (is_new) plan_.kernels.push_back({.name = kernel.name});
+  return entry->second;
+}
+
+void PlanBuilder::describe_model() {
+  const ModelInfo& info = graph_->info();
+  const Region& root = graph_->root();
+  plan_.name = info.name;
+  plan_.folded_inputs = info.folded_inputs;
+  plan_.symbol_count = graph_->dims().symbol_count();
+  for (const NodeRecord& node : info.nodes) plan_.nodes.push_back({node.source, node.output_types});
+  for (size_t i = 0; i < root.inputs.size(); ++i) {
+    const Port port = i < info.inputs.size() ? info.inputs[i] : Port();
+    plan::Port& input = plan_.inputs.emplace_back(describe_port(port, graph_->at(root.inputs[i])));
+    input.optional = port.fallback.has_value();
+    if (port.fallback) input.fallback = operand(*port.fallback);
+  }
+  for (size_t i = 0; i < root.results.size(); ++i)
+    plan_.outputs.push_back(describe_port(i < info.outputs.size() ? info.outputs[i] : Port(),
+                                          graph_->at(root.results[i])));
+}
+
+Schedule PlanBuilder::finish() {
+  describe_model();
+  plan_memory(plan_, facts_);
+  Schedule result = {.image = {.plan = std::move(plan_), .weights = weights_.take()}};
+  result.functions.resize(kernels_.size());
+  for (const auto& [function, number] : kernels_) result.functions[number] = function;
+  return result;
+}
+
+}  // namespace onnxc

@@ -1,0 +1,132 @@
+#include "cpu/lower/roles.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/support/checked.h"
+#include "cpu/generators/fusion.h"
+#include "cpu/lower/view.h"
+#include "ir/dim_walk.h"
+#include "ir/walk.h"
+
+namespace onnxc {
+namespace {
+
+// A constant may be this much larger than what it is made of: 2-bit weights as f32. Beyond that it
+// is a broadcast, which is cheaper to compute on every run than to store.
+constexpr int64_t kMaxGrowth = 16;
+constexpr int64_t kAlwaysWorthStoring = int64_t{1} << 20;
+// Each stored constant is computed from the model's own, and so repeats the work of those between.
+constexpr int kMaxStoredInAChain = 16;
+
+bool is_planned(Op op) {
+  return op == Op::Input || op == Op::DimsAsValue || op == Op::ValueAsDim || op == Op::Guard ||
+         op == Op::Result || op == Op::If || op == Op::Loop;
+}
+
+bool has_generator(const Graph& graph, const Primitive& primitive) {
+  const auto takes = [](const Type& type) {
+    return type.is_ranked_tensor() && can_generate(type.dtype);
+  };
+  if (gives_tuple(primitive.op()) || !takes(primitive.type)) return false;
+  return std::all_of(primitive.operands.begin(), primitive.operands.end(), [&](ValueId operand) {
+    const Type& type = graph.at(operand).type;
+    return takes(type) && can_generate(primitive.operation, type.dtype, primitive.type.dtype);
+  });
+}
+
+Role run_time_role(const Graph& graph, const Primitive& primitive) {
+  const Op op = primitive.op();
+  if (is_planned(op)) return Role::Planned;
+  if (!has_generator(graph, primitive)) return Role::Evaluated;
+  if (is_view(op) || op == Op::Iota) return Role::View;
+  if (is_elementwise(op) || op == Op::Gather || op == Op::Reduce) return Role::Fusable;
+  if (op == Op::MatMul || op == Op::Convolution || op == Op::WindowReduce) return Role::Anchor;
+  return Role::Standalone;
+}
+
+int64_t bytes_of(const Type& type) {
+  int64_t bits = bit_width(type.dtype);
+  for (const Dim dim : type.shape) bits = saturating_multiply(bits, dim.constant());
+  return bits / 8;
+}
+
+// The bytes that it takes to store the primitive, if it should be computed at compile time.
+std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primitive,
+                                      const std::vector<std::optional<int64_t>>& known) {
+  const Op op = primitive.op();
+  if (is_planned(op) || gives_tuple(op) || !primitive.type.is_static()) return std::nullopt;
+  if (op == Op::Constant) return bytes_of(primitive.type);
+  // A bad index in a branch fails only when the branch runs.
+  const bool may_fail = (op == Op::Gather || op == Op::Scatter) && primitive.region != kRootRegion;
+  const std::vector<Dim> dims = dims_of(primitive);
+  if (may_fail || primitive.type.dtype == DType::String ||
+      !std::all_of(dims.begin(), dims.end(), [](Dim dim) { return dim.is_constant(); }))
+    return std::nullopt;
+  int64_t sources = 0;
+  for (const ValueId operand : primitive.operands) {
+    const std::optional<int64_t>& bytes = known[operand];
+    if (!bytes) return std::nullopt;
+    sources = saturating_add(sources, *bytes);
+  }
+  if (run_time_role(graph, primitive) == Role::View) return sources;
+  const int64_t bytes = bytes_of(primitive.type);
+  const int64_t most = std::max(saturating_multiply(sources, kMaxGrowth), kAlwaysWorthStoring);
+  if (bytes > most) return std::nullopt;
+  // A small result may still take any time, if it is reduced from a broadcast.
+  const auto is_too_large = [&](ValueId id) { return bytes_of(graph.at(id).type) > most; };
+  if (!is_elementwise(op) &&
+      std::any_of(primitive.operands.begin(), primitive.operands.end(), is_too_large))
+    return std::nullopt;
+  return bytes;
+}
+
+// `constant_bytes` of each value. Where stored constants follow from one another without end, the
+// later ones are left to the run.
+std::vector<std::optional<int64_t>> find_constants(const Graph& graph,
+                                                   const std::vector<ValueId>& live) {
+  std::vector<std::optional<int64_t>> bytes(graph.size());
+  std::vector<bool> is_stored(graph.size());
+  for (const ValueId id : live) {
+    bytes[id] = constant_bytes(graph, graph.at(id), bytes);
+    if (bytes[id]) continue;
+    for (const ValueId operand : graph.at(id).operands) is_stored[operand] = true;
+  }
+  std::vector<int> chain(graph.size());
+  for (const ValueId id : live) {
+    if (!bytes[id]) continue;
+    for (const ValueId operand : graph.at(id).operands)
+      chain[id] = std::max(chain[id], chain[operand] + (is_stored[operand] ? 1 : 0));
+    if (chain[id] > kMaxStoredInAChain) bytes[id].reset();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Roles::Roles(const Graph& graph)
+    : order(run_order(graph)),
+      role(graph.size(), Role::Dead),
+      users(graph.size()),
+      is_result(graph.size()),
+      ready(graph.size()) {
+  std::vector<ValueId> live;
+  for (RegionId region = 0; region < graph.region_count(); ++region) {
+    live.insert(live.end(), order[region].begin(), order[region].end());
+    for (const ValueId result : graph.region(region).results) is_result[result] = true;
+  }
+  std::sort(live.begin(), live.end());
+
+  const std::vector<std::optional<int64_t>> stored_bytes = find_constants(graph, live);
+  for (const ValueId id : live) {
+    const Primitive& primitive = graph.at(id);
+    for (const ValueId operand : primitive.operands)
+      if (users[operand].empty() || users[operand].back() != id) users[operand].push_back(id);
+    role[id] = run_time_role(graph, primitive);
+    ready[id] = stored_bytes[id].has_value();
+    if (primitive.op() == Op::Constant || (ready[id] && role[id] != Role::View))
+      role[id] = Role::Constant;
+  }
+}
+
+}  // namespace onnxc

@@ -1,0 +1,38 @@
+// Turns a simplified graph into a plan, its kernels in loop IR, and recipes for its weights.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/target/target.h"
+#include "cpu/loop/function.h"
+#include "ir/graph.h"
+#include "runtime/format/image.h"
+#include "runtime/format/value_place.h"
+
+namespace onnxc {
+
+struct Schedule {
+  Image image;                            // Without its code.
+  std::vector<loop::Function> functions;  // One for each of the plan's kernels.
+  std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
+};
+
+class Backend;
+
+struct ScheduleOptions {
+  // Weights are transformed to save arithmetic up to this many times the size of the constants.
+  double weight_growth = 1;
+  const Backend* backend = nullptr;
+  double offload_threshold = 0;  // As `partition` takes it.
+  bool note_places = false;
+};
+
+// The recipes keep the graph alive.
+Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& target,
+                  const ScheduleOptions& options);
+
+// One step, in which the evaluator runs the whole graph.
+Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);
+
+}  // namespace onnxc

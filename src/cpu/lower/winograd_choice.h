@@ -1,0 +1,21 @@
+// Decides which convolutions use Winograd's algorithm, and with what tiles.
+//
+// Larger tiles save more arithmetic, but their filters take more room and more time to read. The
+// room goes first to the convolutions that save the most time for each byte.
+#pragma once
+
+#include <map>
+
+#include "cpu/generators/winograd.h"
+#include "cpu/lower/layout.h"
+
+namespace onnxc {
+
+using WinogradChoices = std::map<ValueId, WinogradTile>;
+
+// The weights grow to at most `weight_growth` times the size of the graph's constants.
+WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
+                                      const UsualSizes& usual, const Target& target,
+                                      double weight_growth);
+
+}  // namespace onnxc

@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "frontend/deferred/fallback.h"
+#include "frontend/importer/define.h"
+#include "frontend/onnx/model.h"
+#include "ir/walk.h"
+
+namespace onnxc {
+namespace {
+
+constexpr size_t kRememberedDefinitions = 256;
+constexpr int64_t kMaxFixedElements = 64;  // More than any list of axes, extents or pads has.
+// A region may defer a part of itself again, when one of its own values decides a rank.
+constexpr int kMaxNesting = 64;
+
+// All that a definition knows of an operand.
+struct Known {
+  std::optional<DType> dtype;
+  std::optional<Extents> extents;  // kUnknownExtent where the items of a container differ.
+  std::optional<Tensor> value;
+  bool operator==(const Known&) const = default;
+};
+
+// Forgets what does not hold for the tensors in `datum` too.
+void cover(Known& known, const Datum& datum) {
+  if (datum.is(Container::Map)) return;
+  if (!datum.is_tensor()) {
+    for (const Datum& item : datum.items()) cover(known, item);
+    return;
+  }
+  const Extents& extents = datum.tensor().extents();
+  if (!known.dtype) known = {datum.tensor().dtype(), extents};
+  if (known.extents && known.extents->size() != extents.size()) known.extents.reset();
+  for (size_t axis = 0; known.extents && axis < extents.size(); ++axis) {
+    if ((*known.extents)[axis] != extents[axis]) (*known.extents)[axis] = kUnknownExtent;
+  }
+}
+
+std::vector<Known> shapes_of(std::span<const Datum> operands) {
+  std::vector<Known> known(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) cover(known[i], operands[i]);
+  return known;
+}
+
+bool may_decide_a_shape(const Datum& operand) {
+  if (!operand.is_tensor() || operand.tensor().size() > kMaxFixedElements) return false;
+  const DType dtype = operand.tensor().dtype();
+  return is_integer(dtype) || is_float(dtype) || dtype == DType::Bool;
+}
+
+// Gives the inputs their shapes, and turns those whose values are known into initializers.
+void specialise(onnx::Graph& graph, std::span<const Known> operands) {
+  ONNXC_CHECK(graph.inputs.size() == operands.size());
+  std::vector<onnx::ValueInfo> inputs;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& [dtype, extents, value] = operands[i];
+    if (value) {
+      graph.initializers.push_back({graph.inputs[i].name, *value});
+      continue;
+    }
+    onnx::ValueType& type = inputs.emplace_back(graph.inputs[i]).type;
+    if (dtype) type.dtype = dtype;
+    if (!extents) continue;
+    type.shape.emplace();
+    for (const int64_t extent : *extents)
+      type.shape->push_back({extent == kUnknownExtent ? std::nullopt : std::optional(extent)});
+  }
+  graph.inputs = std::move(inputs);
+}
+
+std::unique_ptr<Graph> define_region(const Deferred& region, std::span<const Known> operands) {
+  try {
+    const auto bytes = std::make_shared<const std::string>(region.model);
+    onnx::Model model = onnx::parse_model(*bytes, bytes);
+    specialise(model.graph, operands);
+    return define_operators(model, {});
+  } catch (const Error& error) {
+    std::vector<Diagnostic> diagnostics = error.diagnostics();
+    for (Diagnostic& diagnostic : diagnostics) diagnostic.stage = Stage::Run;
+    throw Error(std::move(diagnostics));
+  }
+}
+
+bool defers(const Graph& graph) {
+  for (const std::vector<ValueId>& region : run_order(graph)) {
+    for (const ValueId id : region) {
+      if (graph.at(id).op() == Op::Deferred) return true;
+    }
+  }
+  return false;
+}
+
+struct Definition {
+  std::string model;
+  std::vector<Known> operands;
+  int nesting;
+  std::unique_ptr<Graph> graph;
+  Evaluator evaluator;
+  bool defers;
+};
+
+class DeferredRunner {
+ public:
+  // Shapes alone serve many calls, so values are fixed only where shapes leave something deferred.
+  std::vector<Datum> run(const Deferred& region, std::span<const Datum> operands, int nesting) {
+    if (nesting == kMaxNesting) {
+      throw Error(Kind::LimitExceeded,
+                  fmt::format("ranks or axes are still unknown after {} attempts with the real "
+                              "operands: {}",
+                              nesting, region.reason));
+    }
+    std::vector<Known> known = shapes_of(operands);
+    const auto for_shapes = definition(region, known, nesting);
+    if (!for_shapes->defers) return for_shapes->evaluator.run(operands);
+
+    std::vector<Datum> inputs;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (may_decide_a_shape(operands[i])) {
+        known[i].value = operands[i].tensor().copy();  // The operand may be only borrowed.
+      } else {
+        inputs.push_back(operands[i]);
+      }
+    }
+    return definition(region, known, nesting)->evaluator.run(inputs);
+  }
+
+ private:
+  std::shared_ptr<const Definition> definition(const Deferred& region,
+                                               const std::vector<Known>& operands, int nesting) {
+    if (auto remembered = recall(region, operands, nesting)) return remembered;
+    std::unique_ptr<Graph> graph = define_region(region, operands);
+    Evaluator evaluator(*graph,
+                        [this, nesting](const Deferred& inner, std::span<const Datum> data) {
+                          return run(inner, data, nesting + 1);
+                        });
+    const bool still_defers = defers(*graph);
+    auto made = std::make_shared<const Definition>(Definition{
+        region.model, operands, nesting, std::move(graph), std::move(evaluator), still_defers});
+    const std::lock_guard lock(mutex_);
+    recent_.push_front(made);
+    if (recent_.size() > kRememberedDefinitions) recent_.pop_back();
+    return made;
+  }
+
+  std::shared_ptr<const Definition> recall(const Deferred& region,
+                                           const std::vector<Known>& operands, int nesting) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find_if(recent_.begin(), recent_.end(), [&](const auto& known) {
+      return known->nesting == nesting && known->operands == operands &&
+             known->model == region.model;
+    });
+    if (found == recent_.end()) return nullptr;
+    recent_.splice(recent_.begin(), recent_, found);
+    return recent_.front();
+  }
+
+  std::mutex mutex_;
+  std::list<std::shared_ptr<const Definition>> recent_;  // The last one used comes first.
+};
+
+}  // namespace
+
+RunDeferred deferred_evaluator() {
+  return [runner = std::make_shared<DeferredRunner>()](const Deferred& region,
+                                                       std::span<const Datum> operands) {
+    return runner->run(region, operands, 0);
+  };
+}
+
+}  // namespace onnxc

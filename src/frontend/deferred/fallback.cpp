@@ -1,0 +1,16 @@
+#include "frontend/deferred/fallback.h"
+
+#include "ir/text.h"
+
+namespace onnxc {
+
+Fallback evaluator_fallback() {
+  return [run_deferred = deferred_evaluator()](const plan::Evaluate& step) -> EvaluatedStep {
+    std::shared_ptr<const Graph> graph = parse_graph(step.graph);
+    Evaluator evaluator(*graph, run_deferred);
+    return [graph = std::move(graph), evaluator = std::move(evaluator)](
+               std::span<const Datum> inputs) { return evaluator.run(inputs); };
+  };
+}
+
+}  // namespace onnxc

@@ -1,0 +1,85 @@
+#include "frontend/importer/zero_sizes.h"
+
+#include <algorithm>
+
+namespace onnxc {
+namespace {
+
+constexpr size_t kMaxTrials = 32;  // Each costs a definition of the model.
+
+bool is_symbol(Dim dim) { return dim.parts().op == DimParts::Op::Symbol; }
+
+bool is_of_an_input(const Graph& graph, Dim symbol) {
+  const std::optional<ValueId> binder = graph.binder_of(symbol.newest_symbol());
+  return binder && graph.at(*binder).op() == Op::Input && graph.at(*binder).region == kRootRegion;
+}
+
+// Whether it takes an empty input or an empty operand to make `given` 0.
+bool is_zero_only_if_empty(Dim given, Dim count) {
+  if ((count / given) * given == count) return true;
+  const Dim from_one_on = substitute(
+      given, [](Dim part) { return is_symbol(part) ? std::optional(part + 1) : std::nullopt; });
+  return from_one_on.range().min >= 1;
+}
+
+// Whether it, or a region around it, holds a guard that is certain to fail.
+bool fails(const Graph& graph, RegionId region) {
+  for (; region != kRootRegion; region = graph.region(region).parent) {
+    for (const ValueId id : graph.region(region).primitives) {
+      const auto* guard = std::get_if<Guard>(&graph.at(id).operation);
+      if (guard != nullptr && Condition{guard->slack}.disproved()) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool ZeroSizes::may_refuse_copy(const Graph& graph, Place place, Dim given, Dim old, Dim count) {
+  if (stage_ == Stage::Trial) {
+    if (guarded_.contains(place) && given == 0 && old != 0)
+      copies_.emplace(place, graph.current_region());
+    return false;
+  }
+  if (given.is_constant() || given.range().min != 0) return false;
+  if (stage_ == Stage::Last) return guarded_.contains(place);
+
+  std::vector<Dim> symbols = subexpressions(given);
+  std::erase_if(symbols, [](Dim part) { return !is_symbol(part); });
+  if (std::ranges::none_of(symbols, [&](Dim symbol) { return mentions(count, symbol); }) ||
+      !std::ranges::all_of(symbols, [&](Dim symbol) { return is_of_an_input(graph, symbol); }) ||
+      !is_zero_only_if_empty(given, count))
+    return false;
+  std::set<Symbols> trials = trials_;
+  Symbols all;
+  for (const Dim symbol : symbols) {
+    trials.insert({symbol.newest_symbol()});
+    all.insert(symbol.newest_symbol());
+  }
+  trials.insert(all);  // A sum is 0 only if all of its terms are.
+  if (trials.size() > kMaxTrials) return false;
+  trials_ = std::move(trials);
+  guarded_.insert(place);
+  return true;
+}
+
+std::set<ZeroSizes::Symbols> ZeroSizes::begin_trials() {
+  stage_ = Stage::Trial;
+  return trials_;
+}
+
+void ZeroSizes::trial_succeeded(const Graph& graph) {
+  for (const auto& [place, region] : copies_) {
+    if (fails(graph, region)) continue;
+    guarded_.erase(place);
+    has_valid_copy_ = true;
+  }
+  copies_.clear();
+}
+
+bool ZeroSizes::end_trials() {
+  stage_ = Stage::Last;
+  return has_valid_copy_;
+}
+
+}  // namespace onnxc

@@ -1,0 +1,28 @@
+// TensorProto and SparseTensorProto. Elements stay in place wherever the file has them as memory
+// does: in raw data, packed floats and external files.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "frontend/onnx/external_data.h"
+#include "frontend/onnx/model.h"
+
+namespace onnxc::onnx {
+
+// Where the elements of a file's tensors lie.
+struct TensorStorage {
+  std::shared_ptr<const void> owner;  // Of the message's bytes.
+  ExternalData* external = nullptr;   // None for a model that is not in a file.
+};
+
+// `role` is what errors call the tensor, before its name: "initializer".
+NamedTensor parse_tensor(std::string_view message, const TensorStorage& storage,
+                         std::string_view role);
+NamedTensor parse_sparse_tensor(std::string_view message, const TensorStorage& storage,
+                                std::string_view role);  // Gives the dense tensor.
+
+std::string serialize_tensor(std::string_view name, const Tensor& tensor);
+
+}  // namespace onnxc::onnx

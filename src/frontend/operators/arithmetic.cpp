@@ -1,0 +1,125 @@
+// Element-wise arithmetic and the functions of a maths library.
+#include "frontend/operators/families.h"
+#include "frontend/operators/shared/formulas.h"
+#include "frontend/operators/shared/log_softmax.h"
+
+namespace onnxc {
+namespace {
+
+template <UnaryOp Op>
+Value of_floats(Node& node) {
+  return unary(Op, node.input(0, kFloats));
+}
+
+template <UnaryOp Op>
+Value of_numbers(Node& node) {
+  return unary(Op, node.input(0, kNumbers));
+}
+
+template <BinaryOp Op>
+Value of_two(Node& node) {
+  const Value a = node.input(0, kNumbers);
+  node.expect_same_dtype(a, node.operand(1));
+  return binary(Op, a, second_operand(node));
+}
+
+template <BinaryOp Op>
+Value widened_fold(Node& node) {
+  const Value first = node.input(0, kNumbers);
+  Value result = widen(first);
+  for (int i = 1; i < node.input_count(); ++i)
+    result = binary(Op, result, widen(node.input_like(i, first)));
+  return result;
+}
+
+template <BinaryOp Op>
+Value of_many(Node& node) {
+  return cast(widened_fold<Op>(node), node.operand(0).dtype());
+}
+
+Value mean(Node& node) {
+  const DType dtype = node.input(0, kFloats).dtype();
+  return cast(widened_fold<BinaryOp::Add>(node) / node.input_count(), dtype);
+}
+
+Value reciprocal(Node& node) { return 1 / node.input(0, kFloats); }
+
+Value logarithm(Node& node) {
+  const Value x = node.input(0, kFloats);
+  const std::optional<Value> accurate = log_of_spelled_out_sum(x);
+  return accurate ? *accurate : log(x);
+}
+
+// Before opset 13 it takes integers too.
+Value error_function(Node& node) {
+  const Value x = node.input(0, kNumbers);
+  return cast(erf(to_real(x)), x.dtype());
+}
+
+Value power(Node& node) {
+  const Value base = node.input(0, kNumbers);
+  const Value exponent = second_operand(node, kNumbers);
+  if (base.dtype() == exponent.dtype()) return binary(BinaryOp::Power, base, exponent);
+  const bool exact = is_integer(base.dtype()) && is_integer(exponent.dtype());
+  const Value wide = exact ? cast(base, DType::I64) : to_real(base);
+  return cast(binary(BinaryOp::Power, wide, cast(exponent, wide.dtype())), base.dtype());
+}
+
+Value modulo(Node& node) {
+  const Value a = node.input(0, kNumbers);
+  const Value b = node.input_like(1, a);
+  const Value rest = binary(BinaryOp::Remainder, a, b);
+  const bool is_unsigned = is_integer(a.dtype()) && !is_signed_integer(a.dtype());
+  if (node.flag("fmod") || is_unsigned) return rest;
+  // The result takes the divisor's sign, even if it is a zero.
+  const Value signs_differ = ((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0));
+  const Value floored = select(signs_differ, rest + b, rest);
+  if (is_integer(a.dtype())) return floored;
+  const Value zero = scalar_like(a, 0);
+  return select(is_equal(rest, zero), select(b < 0, scalar_like(a, -0.0), zero), floored);
+}
+
+constexpr Operator kOperators[] = {
+    {"Abs", 1, 1, 1, of_numbers<UnaryOp::Abs>},
+    {"Acos", 7, 1, 1, of_floats<UnaryOp::Acos>},
+    {"Acosh", 9, 1, 1, of_floats<UnaryOp::Acosh>},
+    {"Add", 1, 2, 2, of_two<BinaryOp::Add>},
+    {"Asin", 7, 1, 1, of_floats<UnaryOp::Asin>},
+    {"Asinh", 9, 1, 1, of_floats<UnaryOp::Asinh>},
+    {"Atan", 7, 1, 1, of_floats<UnaryOp::Atan>},
+    {"Atanh", 9, 1, 1, of_floats<UnaryOp::Atanh>},
+    {"Ceil", 1, 1, 1, of_floats<UnaryOp::Ceil>},
+    {"Cos", 7, 1, 1, of_floats<UnaryOp::Cos>},
+    {"Cosh", 9, 1, 1, of_floats<UnaryOp::Cosh>},
+    {"Div", 1, 2, 2, of_two<BinaryOp::Divide>},
+    {"Erf", 9, 1, 1, error_function},
+    {"Exp", 1, 1, 1, of_floats<UnaryOp::Exp>},
+    {"Expm1", 29, 1, 1, of_floats<UnaryOp::Expm1>},
+    {"Floor", 1, 1, 1, of_floats<UnaryOp::Floor>},
+    {"Log", 1, 1, 1, logarithm},
+    {"Log1p", 29, 1, 1, of_floats<UnaryOp::Log1p>},
+    {"Max", 1, 1, kVariadic, of_many<BinaryOp::Max>},
+    {"Mean", 1, 1, kVariadic, mean},
+    {"Min", 1, 1, kVariadic, of_many<BinaryOp::Min>},
+    {"Mod", 10, 2, 2, modulo},
+    {"Mul", 1, 2, 2, of_two<BinaryOp::Multiply>},
+    {"Neg", 1, 1, 1, of_numbers<UnaryOp::Negate>},
+    {"Pow", 1, 2, 2, power},
+    {"Reciprocal", 1, 1, 1, reciprocal},
+    {"Round", 11, 1, 1, of_floats<UnaryOp::Round>},
+    {"Sigmoid", 1, 1, 1, of_floats<UnaryOp::Sigmoid>},
+    {"Sign", 9, 1, 1, of_numbers<UnaryOp::Sign>},
+    {"Sin", 7, 1, 1, of_floats<UnaryOp::Sin>},
+    {"Sinh", 9, 1, 1, of_floats<UnaryOp::Sinh>},
+    {"Sqrt", 1, 1, 1, of_floats<UnaryOp::Sqrt>},
+    {"Sub", 1, 2, 2, of_two<BinaryOp::Subtract>},
+    {"Sum", 1, 1, kVariadic, of_many<BinaryOp::Add>},
+    {"Tan", 7, 1, 1, of_floats<UnaryOp::Tan>},
+    {"Tanh", 1, 1, 1, of_floats<UnaryOp::Tanh>},
+};
+
+}  // namespace
+
+std::span<const Operator> arithmetic_operators() { return kOperators; }
+
+}  // namespace onnxc

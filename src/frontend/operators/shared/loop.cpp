@@ -1,0 +1,96 @@
+#include "frontend/operators/shared/loop.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace onnxc {
+namespace {
+
+// Only the pattern of `earlier` counts: its symbols belong to an attempt that was given up.
+Type widened_like(Type type, const Type& earlier) {
+  if (type.containers != earlier.containers || earlier.vacant) return type;
+  if (type.vacant) return covering_type(type, earlier, /*first_inner_symbol=*/0);
+  if (!earlier.ranked) {
+    type.ranked = false;
+    type.shape.clear();
+  }
+  if (type.shape.size() != earlier.shape.size()) return type;
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    if (earlier.shape[axis] == kUnknownExtent) type.shape[axis] = kUnknownExtent;
+  }
+  return type;
+}
+
+std::vector<Type> first_types(const Node& node, const Values& carried) {
+  const std::vector<Type>& earlier = node.remembered_types();
+  std::vector<Type> types;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    Type type = carried[i].type();
+    type.shape = node.graph().resolve(type.shape);
+    types.push_back(earlier.empty() ? type : widened_like(type, earlier[i]));
+  }
+  return types;
+}
+
+// The region's guard stops a run before these count.
+Values results_of_failed_body(const LoopPlan& plan, const Values& carried) {
+  Graph& graph = plan.go_on.graph();
+  Values results = {plan.go_on};
+  results.insert(results.end(), carried.begin(), carried.end());
+  for (const Type& type : plan.stacked_types)
+    results.push_back(full(constant(graph, Tensor::zeros(type.dtype, {})), type.shape));
+  return results;
+}
+
+Values define_body(const LoopPlan& plan, const std::vector<Type>& types) {
+  Graph& graph = plan.go_on.graph();
+  const Value trip = input(graph, "trip", Type{DType::I64});
+  Values carried;
+  for (const Type& type : types) carried.push_back(input(graph, "carried", type));
+  try {
+    if (std::optional<Values> results = plan.body(trip, carried)) return *std::move(results);
+  } catch (const RegionFails&) {  // NOLINT(bugprone-empty-catch): the same as no results.
+  }
+  return results_of_failed_body(plan, carried);
+}
+
+// With no trips, a dimension that only the body could tell is the declared one.
+Value with_declared_dims(Value stack, const Type& item) {
+  if (!stack.type().ranked || stack.rank() != std::ssize(item.shape) + 1) return stack;
+  Shape shape = stack.shape();
+  for (const Binding& binding : stack.primitive().bindings) {
+    if (binding.axis == 0 || item.shape[binding.axis - 1] == 0) continue;
+    Dim& dim = shape[binding.axis];
+    dim = choose(equal(stack.dim(0), 0), item.shape[binding.axis - 1], dim);
+  }
+  return reshape(stack, shape);
+}
+
+Values close_loop(const LoopPlan& plan, RegionId body) {
+  Values results = while_loop(plan.trip_limit, plan.go_on, plan.carried, body);
+  const std::span<Value> stacks = std::span(results).subspan(plan.carried.size());
+  for (size_t i = 0; i < std::min(stacks.size(), plan.stacked_types.size()); ++i)
+    stacks[i] = with_declared_dims(stacks[i], plan.stacked_types[i]);
+  return results;
+}
+
+}  // namespace
+
+Values build_loop(const Node& node, const LoopPlan& plan) {
+  Graph& graph = node.graph();
+  std::vector<Type> types = first_types(node, plan.carried);
+  while (true) {
+    const int first_inner_symbol = graph.dims().symbol_count();
+    const RegionId body = graph.add_region([&] { return define_body(plan, types); });
+    std::vector<Type> wider;
+    for (size_t i = 0; i < types.size(); ++i) {
+      const Type& next = graph.at(graph.region(body).results[i + 1]).type;
+      wider.push_back(covering_type(types[i], next, first_inner_symbol));
+    }
+    if (wider == types) return close_loop(plan, body);
+    types = wider;
+    node.remembered_types() = std::move(wider);
+  }
+}
+
+}  // namespace onnxc

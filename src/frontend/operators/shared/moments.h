@@ -1,0 +1,32 @@
+// The statistics by which the normalizations divide. Reduced axes stay, with size 1.
+#pragma once
+
+#include "frontend/operators/shared/formulas.h"
+
+namespace onnxc {
+
+struct Moments {
+  Value mean;
+  Value centred;
+  Value variance;
+};
+
+// Summed in f64, so that it is the nearest float to the true mean. A norm subtracts it and
+// magnifies what is left: the rounding of an f32 sum would turn a constant row into noise of
+// size 1.
+inline Value accurate_mean(Value x, const Axes& axes) {
+  return cast(mean_over(cast(x, DType::F64), axes), x.dtype());
+}
+
+// In two passes: the mean of squares less the squared mean loses all of a small variance.
+inline Moments moments_of(Value x, const Axes& axes) {
+  const Value mean = accurate_mean(x, axes);
+  const Value centred = x - mean;
+  return {mean, centred, mean_over(centred * centred, axes)};
+}
+
+inline Value inverse_root_mean_square(Value x, const Axes& axes, double epsilon) {
+  return 1 / sqrt(mean_over(x * x, axes) + epsilon);
+}
+
+}  // namespace onnxc

@@ -1,0 +1,30 @@
+// The attributes that convolutions and pools share: strides, dilations, pads, auto_pad, ceil_mode.
+#pragma once
+
+#include <string_view>
+
+#include "frontend/importer/node.h"
+
+namespace onnxc {
+
+struct SlidingWindow {
+  Window window;
+  Shape after;   // The padding. With ceil_mode the last window may reach beyond it.
+  Shape result;  // The number of places along each spatial axis.
+};
+
+// `count` integers from attribute `name`, none below `least`, which is also the default.
+Integers window_attribute(const Node& node, std::string_view name, size_t count, int64_t least);
+
+Shape spatial_dims(Value x);  // All but the first two.
+Shape joined(Shape front, const Shape& back);
+
+// With auto_pad, windows that are narrower than their stride may need less than the whole input.
+// A convolution leaves out its end; a pool leaves out both ends, as negative padding.
+// A pool also has one window for an input that is smaller than the window by less than a stride.
+enum class Surplus : uint8_t { AtEnd, AtBothEnds };
+
+// For a window of `sizes` over the spatial axes of `x`.
+SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplus surplus);
+
+}  // namespace onnxc

@@ -1,0 +1,185 @@
+// Both contractions multiply a widened left matrix by strips of a few columns of the right one.
+// For a convolution the left matrix is the weights, and a column is what one window reads.
+//
+// Floats are summed in double, in order. Integers are summed in uint64_t, which wraps as they do.
+#include <array>
+
+#include "base/support/checked.h"
+#include "base/support/interruption.h"
+#include "ir/evaluator/compute.h"
+#include "ir/evaluator/wide.h"
+
+namespace onnxc::eval {
+namespace {
+
+// The sums of a tile fill half of the sixteen narrowest vector registers that a CPU may have.
+constexpr int64_t kStripWidth = 8;
+constexpr int kTileRows = 2;
+
+template <class T>
+using StripRow = std::array<T, kStripWidth>;
+
+// Where the product with a strip goes: rows `stride` apart, of which `columns` are kept.
+struct Destination {
+  Tensor& tensor;
+  int64_t first;
+  int64_t stride;
+  int64_t columns;
+};
+
+template <int kRows, class T>
+void multiply_tile(const T* left, const std::vector<StripRow<T>>& strip, int64_t row,
+                   const Destination& to) {
+  const int64_t depth = std::ssize(strip);
+  std::array<StripRow<T>, kRows> sums = {};
+  for (int64_t k = 0; k < depth; ++k) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      const T factor = left[((row + r) * depth) + k];
+#pragma GCC unroll 8
+      for (int64_t c = 0; c < kStripWidth; ++c) sums[r][c] += factor * strip[k][c];
+    }
+  }
+  for (int r = 0; r < kRows; ++r) {
+    StripRow<T> finished = sums[r];  // No pointer to the sums escapes, so they stay in registers.
+    store(to.tensor, to.first + ((row + r) * to.stride), std::span<T>(finished).first(to.columns));
+  }
+}
+
+template <class T>
+void multiply(const T* left, int64_t rows, const std::vector<StripRow<T>>& strip,
+              const Destination& to) {
+  int64_t row = 0;
+  for (; row + kTileRows <= rows; row += kTileRows) multiply_tile<kTileRows>(left, strip, row, to);
+  for (; row < rows; ++row) multiply_tile<1>(left, strip, row, to);
+}
+
+Extents batch_of(const Extents& extents) { return {extents.begin(), extents.end() - 2}; }
+
+template <class T>
+void multiply_matrices(const Tensor& a, const Tensor& b, Tensor& result) {
+  const int64_t rows = a.extents()[a.rank() - 2];
+  const int64_t depth = a.extents().back();
+  const int64_t columns = b.extents().back();
+  const Extents batch = batch_of(result.extents());
+  Offsets a_matrices(batch, broadcast_strides(batch_of(a.extents()), batch));
+  Offsets b_matrices(batch, broadcast_strides(batch_of(b.extents()), batch));
+  std::vector<T> left(rows * depth);
+  std::vector<StripRow<T>> strip(depth);
+  for (int64_t first = 0; first < result.size(); first += rows * columns) {
+    read_row(a, a_matrices.next(1)[0] * rows * depth, std::span(left));
+    const int64_t b_first = b_matrices.next(1)[0] * depth * columns;
+    for (int64_t column = 0; column < columns; column += kStripWidth) {
+      check_interruption();
+      const int64_t width = std::min(kStripWidth, columns - column);
+      for (int64_t k = 0; k < depth; ++k)
+        read_row(b, b_first + (k * columns) + column, std::span<T>(strip[k]).first(width));
+      multiply(left.data(), rows, strip, {result, first + column, columns, width});
+    }
+  }
+}
+
+constexpr int64_t kOutside = -1;
+
+// For each tap of the windows at a strip of result positions, the offset within a channel that it
+// reads, or kOutside.
+std::vector<StripRow<int64_t>> tap_offsets(std::span<const WindowAxis> window, int64_t taps,
+                                           int64_t first_position) {
+  std::vector<StripRow<int64_t>> offsets(taps);
+  int64_t stride = 1;
+  int64_t inner_taps = 1;
+  int64_t inner_positions = 1;
+  for (auto axis = window.rbegin(); axis != window.rend(); ++axis) {
+    for (int64_t c = 0; c < kStripWidth; ++c) {
+      const int64_t start =
+          axis->start((first_position + c) / inner_positions % axis->result_extent);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const int64_t source = saturating_add(
+            start, saturating_multiply(tap / inner_taps % axis->size, axis->dilation));
+        int64_t& offset = offsets[tap][c];
+        const bool inside = offset != kOutside && source >= 0 && source < axis->operand_extent;
+        offset = inside ? offset + (source * stride) : kOutside;
+      }
+    }
+    stride = saturating_multiply(stride, axis->operand_extent);
+    inner_taps *= axis->size;
+    inner_positions *= axis->result_extent;
+  }
+  return offsets;
+}
+
+// Fills the strip from as many channels as it has room for, each `plane` elements long.
+template <class T>
+void read_windows(const T* channels, int64_t plane, const std::vector<StripRow<int64_t>>& offsets,
+                  std::vector<StripRow<T>>& strip) {
+  for (auto row = strip.begin(); row != strip.end(); channels += plane) {
+    for (const StripRow<int64_t>& tap : offsets) {
+      for (int64_t c = 0; c < kStripWidth; ++c)
+        (*row)[c] = tap[c] == kOutside ? 0 : channels[tap[c]];
+      ++row;
+    }
+  }
+}
+
+template <class T>
+void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
+              int64_t groups, Tensor& result) {
+  const int64_t images = result.extents()[0];
+  const int64_t filters = weights.extents()[0] / groups;
+  const int64_t channels = weights.extents()[1];
+  const int64_t depth = weights.size() / weights.extents()[0];
+  const int64_t positions = result.size() / images / weights.extents()[0];
+  const std::vector<T> left = widened<T>(weights);
+  std::vector<T> image(x.size() / images);
+  const int64_t plane = std::ssize(image) / (groups * channels);
+  std::vector<StripRow<T>> strip(depth);
+  for (int64_t n = 0; n < images; ++n) {
+    read_row(x, n * std::ssize(image), std::span(image));
+    for (int64_t position = 0; position < positions; position += kStripWidth) {
+      check_interruption();
+      const auto offsets = tap_offsets(window, depth / channels, position);
+      const int64_t width = std::min(kStripWidth, positions - position);
+      for (int64_t group = 0; group < groups; ++group) {
+        read_windows(image.data() + (group * channels * plane), plane, offsets, strip);
+        const int64_t first = (((n * groups) + group) * filters * positions) + position;
+        multiply(&left[group * filters * depth], filters, strip, {result, first, positions, width});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents) {
+  const int rank = a.rank();
+  ONNXC_CHECK(rank >= 2 && b.rank() == rank && std::ssize(extents) == rank);
+  ONNXC_CHECK(a.extents()[rank - 2] == extents[rank - 2] &&
+              a.extents()[rank - 1] == b.extents()[rank - 2] &&
+              b.extents()[rank - 1] == extents[rank - 1]);
+  Tensor result = Tensor::uninitialized(dtype, extents);
+  if (is_float(a.dtype())) {
+    multiply_matrices<double>(a, b, result);
+  } else {
+    multiply_matrices<uint64_t>(a, b, result);
+  }
+  return result;
+}
+
+Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
+                   int64_t groups, DType dtype, const Extents& extents) {
+  ONNXC_CHECK(groups > 0 && x.extents()[0] == extents[0] && x.extents()[1] % groups == 0 &&
+              extents[1] % groups == 0);
+  Extents filter_extents = {extents[1], x.extents()[1] / groups};
+  for (const WindowAxis& axis : window) filter_extents.push_back(axis.size);
+  ONNXC_CHECK(weights.extents() == filter_extents);
+  if (weights.size() == 0) return Tensor::zeros(dtype, extents);
+  Tensor result = Tensor::uninitialized(dtype, extents);
+  if (is_float(x.dtype())) {
+    convolve<double>(x, weights, window, groups, result);
+  } else {
+    convolve<uint64_t>(x, weights, window, groups, result);
+  }
+  return result;
+}
+
+}  // namespace onnxc::eval

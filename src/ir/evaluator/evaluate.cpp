@@ -1,0 +1,220 @@
+#include "ir/evaluator/evaluate.h"
+
+#include "base/support/interruption.h"
+#include "base/support/memory.h"
+#include "base/support/random_streams.h"
+#include "base/tensor/stack.h"
+#include "ir/dim_value.h"
+#include "ir/evaluator/compute.h"
+#include "ir/evaluator/intercept.h"
+#include "ir/evaluator/schedule.h"
+#include "ir/library/library.h"
+
+namespace onnxc {
+namespace {
+
+int64_t scalar_of(const Datum& datum) {
+  ONNXC_CHECK(datum.tensor().size() == 1);
+  return datum.tensor().to_integers()[0];
+}
+
+// Symbolic dimensions are left to the guards.
+bool fits(const Datum& datum, const Type& type) {
+  if (!type.is_tensor()) return datum.is(type.containers.front());
+  if (!datum.is_tensor() || datum.tensor().dtype() != type.dtype) return false;
+  const Extents& extents = datum.tensor().extents();
+  return !type.ranked ||
+         std::equal(extents.begin(), extents.end(), type.shape.begin(), type.shape.end(),
+                    [](int64_t extent, Dim dim) { return !dim.is_constant() || dim == extent; });
+}
+
+// A guard that is yet to run may have put a constant where the result binds a symbol.
+bool fits_result(const Datum& datum, const Primitive& result) {
+  if (result.bindings.empty() || !datum.is_tensor()) return fits(datum, result.type);
+  const Extents& extents = datum.tensor().extents();
+  Type type = result.type;
+  if (extents.size() != type.shape.size()) return false;
+  for (const Binding& binding : result.bindings) type.shape[binding.axis] = extents[binding.axis];
+  return fits(datum, type);
+}
+
+void check_inputs(const Graph& graph, std::span<const Datum> inputs) {
+  const auto fail = [](std::string message) {
+    throw Error({.kind = Kind::BadInput, .message = std::move(message), .stage = Stage::Run});
+  };
+  const std::vector<ValueId>& ids = graph.root().inputs;
+  if (inputs.size() != ids.size())
+    fail(fmt::format("the graph takes {} inputs, not {}", ids.size(), inputs.size()));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Primitive& input = graph.at(ids[i]);
+    if (fits(inputs[i], input.type)) continue;
+    fail(fmt::format("input '{}' is {}, not {}", printable(std::get<Input>(input.operation).name),
+                     describe(inputs[i]), to_string(input.type)));
+  }
+}
+
+// One run of a graph. A primitive with several values holds them as a sequence.
+class Run {
+ public:
+  explicit Run(const Evaluator::Schedule& schedule, Intercept intercept = {})
+      : schedule_(schedule),
+        intercept_(std::move(intercept)),
+        graph_(schedule.graph),
+        values_(graph_.size()),
+        symbols_(graph_.dims().symbol_count()) {}
+
+  std::vector<Datum> run_region(RegionId id, std::vector<Datum> inputs) {
+    const Region& region = graph_.region(id);
+    ONNXC_CHECK(inputs.size() == region.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) values_[region.inputs[i]] = std::move(inputs[i]);
+    const Evaluator::Schedule::Steps& steps = schedule_.regions[id];
+    for (const Evaluator::Schedule::Step& step : steps.in_order) {
+      check_interruption();
+      eval::run_blaming(graph_, step.id, [&] { run_step(step.id); });
+      release(step.releases);
+    }
+    std::vector<Datum> results = values_of(region.results);
+    release(steps.final_releases);
+    return results;
+  }
+
+ private:
+  const Datum& value_of(ValueId id) const {
+    ONNXC_CHECK(values_[id].has_value());
+    return *values_[id];
+  }
+
+  std::vector<Datum> values_of(std::span<const ValueId> ids) const {
+    std::vector<Datum> values;
+    values.reserve(ids.size());
+    for (const ValueId id : ids) values.push_back(value_of(id));
+    return values;
+  }
+
+  void release(std::span<const ValueId> ids) {
+    for (const ValueId id : ids) values_[id].reset();
+  }
+
+  void run_step(ValueId id) {
+    const Primitive& primitive = graph_.at(id);
+    if (const auto* guard = std::get_if<Guard>(&primitive.operation)) return check(*guard);
+    if (primitive.op() != Op::Input) values_[id] = run_primitive(primitive);
+    if (intercept_) intercept_(id, values_[id].value(), std::bind_front(&Run::compute, this));
+    for (const auto [symbol, axis] : primitive.bindings) {
+      const Datum& value = value_of(id);
+      symbols_.bind(symbol,
+                    axis == kScalarValue ? scalar_of(value) : value.tensor().extents().at(axis));
+    }
+  }
+
+  void check(const Guard& guard) {
+    if (symbols_.checked(guard.slack) >= 0) return;
+    const auto& [texts, values] = guard.message;
+    std::string message = texts.at(0);
+    for (size_t i = 0; i < values.size(); ++i)
+      message += std::to_string(evaluate(values[i], symbols_.symbols())) + texts.at(i + 1);
+    throw Error(guard.kind, message);
+  }
+
+  Datum run_primitive(const Primitive& primitive) {
+    const Operation& operation = primitive.operation;
+    if (const auto* result = std::get_if<Result>(&operation)) return take(primitive, result->index);
+    if (const auto* branches = std::get_if<If>(&operation)) {
+      const bool condition = scalar_of(value_of(primitive.operands[0])) != 0;
+      return Datum::sequence(
+          run_region(condition ? branches->then_region : branches->else_region, {}));
+    }
+    if (const auto* loop = std::get_if<Loop>(&operation))
+      return Datum::sequence(run_loop(loop->body, primitive.operands));
+    if (const auto* call = std::get_if<LibraryCall>(&operation))
+      return Datum::sequence(run_kernel(*call, values_of(primitive.operands)));
+    if (const auto* region = std::get_if<Deferred>(&operation)) {
+      ONNXC_CHECK(schedule_.run_deferred);
+      return Datum::sequence(schedule_.run_deferred(*region, values_of(primitive.operands)));
+    }
+    std::vector<Tensor> operands;
+    operands.reserve(primitive.operands.size());
+    for (const ValueId operand : primitive.operands) operands.push_back(value_of(operand).tensor());
+    return compute(primitive, operands);
+  }
+
+  Tensor compute(const Primitive& primitive, std::span<const Tensor> operands) {
+    return eval::compute(primitive, operands, eval::evaluate_all(primitive.type.shape, symbols_),
+                         symbols_);
+  }
+
+  // Gives what is to be stacked as sequences, so that only a Result that is used stacks it.
+  std::vector<Datum> run_loop(RegionId body, std::span<const ValueId> operands) {
+    const int64_t trip_limit = scalar_of(value_of(operands[0]));
+    bool go_on = scalar_of(value_of(operands[1])) != 0;
+    std::vector<Datum> carried = values_of(operands.subspan(2));
+    const size_t carried_count = carried.size();
+    std::vector<std::vector<Datum>> stacks;
+    for (int64_t trip = 0; go_on && trip < trip_limit; ++trip) {
+      check_interruption();
+      carried.insert(carried.begin(), Tensor::of_integers(DType::I64, {}, {trip}));
+      std::vector<Datum> results = run_region(body, std::move(carried));
+      ONNXC_CHECK(results.size() > carried_count);
+      go_on = scalar_of(results[0]) != 0;
+      const std::span<const Datum> stacked = std::span(results).subspan(1 + carried_count);
+      stacks.resize(stacked.size());
+      for (size_t i = 0; i < stacked.size(); ++i) append_checked(stacks[i], stacked[i]);
+      results.resize(1 + carried_count);
+      results.erase(results.begin());
+      carried = std::move(results);
+    }
+    for (std::vector<Datum>& items : stacks) carried.push_back(Datum::sequence(std::move(items)));
+    return carried;
+  }
+
+  Datum take(const Primitive& result, size_t index) {
+    const Primitive& source = graph_.at(result.operands[0]);
+    const std::span<const Datum> values = value_of(result.operands[0]).items();
+    const bool stacked = source.op() == Op::Loop && index + 2 >= source.operands.size();
+    if (stacked && index >= values.size()) return empty_stack(result);
+    ONNXC_CHECK(index < values.size());
+    if (!stacked) {
+      ONNXC_CHECK(fits_result(values[index], result));
+      return values[index];
+    }
+    std::vector<Tensor> trips;
+    for (const Datum& trip : values[index].items()) trips.push_back(trip.tensor());
+    return stack(trips);
+  }
+
+  // What a Loop has stacked after no trips. The Result's own symbols are those unknown outside.
+  Tensor empty_stack(const Primitive& result) {
+    Extents extents = eval::evaluate_all(result.type.shape, symbols_);
+    for (const Binding& binding : result.bindings) extents.at(binding.axis) = 0;
+    if (extents.empty()) extents.resize(1);
+    extents[0] = 0;
+    return Tensor::uninitialized(result.type.dtype, extents);
+  }
+
+  const Evaluator::Schedule& schedule_;
+  Intercept intercept_;
+  const Graph& graph_;
+  std::vector<std::optional<Datum>> values_;
+  DimValues symbols_;
+};
+
+}  // namespace
+
+Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
+    : schedule_(std::make_shared<Schedule>(graph, std::move(run_deferred))) {}
+
+std::vector<Datum> Evaluator::run(std::span<const Datum> inputs) const {
+  check_inputs(schedule_->graph, inputs);
+  const LentStreams streams;
+  return Run(*schedule_).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+}
+
+std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
+                                        std::span<const Datum> inputs, const Intercept& intercept) {
+  check_inputs(graph, inputs);
+  const Evaluator::Schedule schedule(graph, run_deferred);
+  const LentStreams streams;
+  return Run(schedule, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+}
+
+}  // namespace onnxc

@@ -1,0 +1,45 @@
+#include "ir/library/operands.h"
+
+#include <fmt/core.h>
+
+#include "base/support/diagnostic.h"
+
+namespace onnxc {
+
+void expect_operand(const Type& type, bool fits, std::string_view expected) {
+  if (fits) return;
+  throw Error({.kind = Kind::TypeMismatch,
+               .message = fmt::format("an operand is {}, not {}", to_string(type), expected),
+               .found = to_string(type),
+               .expected = std::string(expected)});
+}
+
+bool is_container(const Type& type, Container container) {
+  return !type.is_tensor() && type.containers.front() == container;
+}
+
+Type container_of(Container container, Type item) {
+  item.containers.insert(item.containers.begin(), container);
+  return item;
+}
+
+Type item_of(Type container) {
+  container.containers.erase(container.containers.begin());
+  if (container.is_tensor()) container.vacant = false;
+  return container;
+}
+
+Type vacant_container(std::vector<Container> containers, DType dtype) {
+  return {.dtype = dtype, .ranked = false, .containers = std::move(containers), .vacant = true};
+}
+
+int checked_axis(int64_t axis, size_t rank) {
+  const auto axes = static_cast<int64_t>(rank);
+  if (axis < -axes || axis >= axes) {
+    throw Error(Kind::ShapeMismatch,
+                fmt::format("axis {} is out of range for a tensor of rank {}", axis, rank));
+  }
+  return static_cast<int>(axis < 0 ? axis + axes : axis);
+}
+
+}  // namespace onnxc

@@ -1,0 +1,136 @@
+// Element-wise work fuses with what computes its operand only if no view lies between them. These
+// rules move the views out of the way.
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "opt/passes/patterns.h"
+#include "opt/passes/rules.h"
+
+namespace onnxc::rules {
+namespace {
+
+// A rule looks this far at most, which keeps a round linear.
+constexpr size_t kMaxViews = 8;
+constexpr size_t kMaxGroupSize = 32;
+
+bool takes_epilogue(Op op) {
+  return is_elementwise(op) || op == Op::MatMul || op == Op::Convolution || op == Op::Reduce ||
+         op == Op::WindowReduce;
+}
+
+// The one operand, given once or more, that is not a one-element constant.
+Value sole_varying_operand(Value value, const RewriteContext& context) {
+  Value found;
+  for (const Value operand : value.operands()) {
+    if (has_one_element(operand) && context.is_constant(operand)) continue;
+    if (found && found != operand) return {};
+    found = operand;
+  }
+  return found;
+}
+
+// The shape that an element-wise operand takes when its user goes from shape `from` to `to`. It has
+// one if it varies only along the leading or the trailing axes that those share.
+std::optional<Shape> operand_shape_for(const Shape& operand, const Shape& from, const Shape& to) {
+  if (operand == from) return to;
+  const auto leading =
+      std::mismatch(from.begin(), from.end(), to.begin(), to.end()).first - from.begin();
+  const auto trailing =
+      std::mismatch(from.rbegin(), from.rend() - leading, to.rbegin(), to.rend() - leading).first -
+      from.rbegin();
+  if (!std::all_of(operand.begin() + leading, operand.end() - trailing,
+                   [](Dim d) { return d == 1; }))
+    return std::nullopt;
+  Shape shape(to.size(), 1);
+  std::copy_n(operand.begin(), leading, shape.begin());
+  std::copy_n(operand.rbegin(), trailing, shape.rbegin());
+  return shape;
+}
+
+// Element-wise primitives of one shape that serve only one user, and the operands that they take.
+struct Group {
+  std::vector<Value> members;  // Users before their operands.
+  std::vector<Value> sources;
+};
+
+Group group_under(Value user, const RewriteContext& context) {
+  const Value top = user.operand(0);
+  Group group;
+  // Newest first, so that a value comes up after all of its users in the group.
+  std::map<ValueId, int, std::greater<>> uses_in_group = {{top.id(), 1}};
+  while (!uses_in_group.empty()) {
+    const auto entry = uses_in_group.extract(uses_in_group.begin());
+    const Value value = user.graph().value(entry.key());
+    if (is_elementwise(value.op()) && value.shape() == top.shape() && !context.is_constant(value) &&
+        context.use_count(value) == entry.mapped() && group.members.size() < kMaxGroupSize) {
+      group.members.push_back(value);
+      for (const Value operand : value.operands()) ++uses_in_group[operand.id()];
+    } else {
+      group.sources.push_back(value);
+    }
+  }
+  return group;
+}
+
+}  // namespace
+
+//   matmul -> reshape -> transpose -> multiply by 0.125
+//   matmul -> multiply by 0.125 -> reshape -> transpose
+std::optional<Value> hoist_above_views(Value value, const RewriteContext& context) {
+  if (!is_elementwise(value.op()) || context.is_constant(value)) return std::nullopt;
+  const Value varying = sole_varying_operand(value, context);
+  if (!varying || varying.shape() != value.shape() || !context.is_only_user(value, varying))
+    return std::nullopt;
+  std::vector<Value> views;
+  Value source = varying;
+  while (source.op() == Op::Reshape || source.op() == Op::Transpose) {
+    views.push_back(source);
+    source = source.operand(0);
+    if (views.size() > kMaxViews || context.use_count(source) != 1) return std::nullopt;
+  }
+  if (views.empty() || !takes_epilogue(source.op())) return std::nullopt;
+
+  std::vector<Value> operands = value.operands();
+  for (Value& operand : operands)
+    operand = operand == varying ? source : reshaped(operand, Shape(source.rank(), 1));
+  Value result = remake(value, operands, source.shape());
+  for (auto view = views.rbegin(); view != views.rend(); ++view)
+    result = make(result, view->primitive().operation, {result}, view->shape());
+  return result;
+}
+
+//   [n,s,d] -reshape-> [n*s,d] -add bias-> [n*s,d] -reshape-> [n,s,d]   is one addition
+std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteContext& context) {
+  if (value.op() != Op::Reshape || !is_elementwise(value.operand(0).op())) return std::nullopt;
+  const Shape& inner = value.operand(0).shape();
+  const Shape& outer = value.shape();
+  const auto is_undone = [&](Value source) {
+    return source.op() == Op::Reshape && source.operand(0).shape() == outer &&
+           source.shape() == inner;
+  };
+  // A new view of a full-sized operand would only move the problem.
+  const auto can_follow = [&](Value source) {
+    if (source.shape() == inner) return is_undone(source) || context.is_constant(source);
+    return operand_shape_for(source.shape(), inner, outer).has_value();
+  };
+  const auto [members, sources] = group_under(value, context);
+  if (std::none_of(sources.begin(), sources.end(), is_undone) ||
+      !std::all_of(sources.begin(), sources.end(), can_follow))
+    return std::nullopt;
+
+  std::map<ValueId, Value> moved;
+  for (const Value source : sources) {
+    moved[source.id()] = is_undone(source)
+                             ? source.operand(0)
+                             : reshaped(source, *operand_shape_for(source.shape(), inner, outer));
+  }
+  for (auto member = members.rbegin(); member != members.rend(); ++member) {
+    std::vector<Value> operands = member->operands();
+    for (Value& operand : operands) operand = moved.at(operand.id());
+    moved[member->id()] = remake(*member, operands, outer);
+  }
+  return moved.at(value.operand(0).id());
+}
+
+}  // namespace onnxc::rules

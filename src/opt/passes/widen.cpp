@@ -1,0 +1,83 @@
+#include "opt/passes/widen.h"
+
+#include <algorithm>
+
+#include "opt/passes/patterns.h"
+#include "opt/passes/rewrite.h"
+
+namespace onnxc {
+namespace {
+
+bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
+// Whether it only gives an operator's result its type. A model's own Cast is meant to round.
+bool is_narrowed_result(Value value, const RewriteContext& context) {
+  if (value.op() != Op::Cast || !is_half(value.dtype()) || value.operand(0).dtype() != DType::F32 ||
+      context.is_constant(value))
+    return false;
+  const std::vector<int32_t>& origins = value.primitive().origins;
+  return std::none_of(origins.begin(), origins.end(), [&](int32_t origin) {
+    const std::string& op_type = value.graph().info().nodes.at(origin).source.op_type;
+    return op_type == "Cast" || op_type == "CastLike";
+  });
+}
+
+bool is_arithmetic(Op op) {
+  return op == Op::Unary || op == Op::Binary || op == Op::Reduce || op == Op::Scan ||
+         op == Op::WindowReduce;
+}
+
+bool moves_elements(Op op) {
+  return op == Op::Reshape || op == Op::Transpose || op == Op::Broadcast || op == Op::Slice ||
+         op == Op::Pad || op == Op::Concat || op == Op::Gather || op == Op::Scatter;
+}
+
+bool reads_elements(Op op) {
+  return op == Op::Compare || op == Op::Select || op == Op::Cast || op == Op::ArgReduce;
+}
+
+std::optional<Value> compute_wide(Value value, const RewriteContext& context) {
+  std::vector<Value> operands = value.operands();
+  const auto is_narrowed = [&](Value x) { return is_narrowed_result(x, context); };
+  const auto is_stored_narrow = [&](Value x) {
+    return is_half(x.dtype()) && !is_narrowed(x) && !context.is_constant(x);
+  };
+  const Op op = value.op();
+  const bool follows_wide = std::any_of(operands.begin(), operands.end(), is_narrowed);
+  const bool joins_narrow = std::any_of(operands.begin(), operands.end(), is_stored_narrow);
+  const bool computes = is_arithmetic(op) && is_half(value.dtype()) && !context.is_constant(value);
+  // A cache of fixed size may take its new row by a select, which spreads that row over all.
+  const auto is_whole = [&](Value x) { return x.shape() == value.shape(); };
+  const bool updates_narrow =
+      op == Op::Select &&
+      std::ranges::any_of(operands, [&](Value x) { return is_stored_narrow(x) && is_whole(x); }) &&
+      std::ranges::none_of(operands, [&](Value x) { return is_narrowed(x) && is_whole(x); });
+  const bool passes_on = follows_wide && !updates_narrow &&
+                         (reads_elements(op) || (moves_elements(op) && !joins_narrow));
+  // A string shows the digits of its source's type.
+  if ((!computes && !passes_on) || value.dtype() == DType::String) return std::nullopt;
+
+  for (Value& operand : operands)
+    if (is_half(operand.dtype()))
+      operand = is_narrowed(operand) ? operand.operand(0) : make_cast(operand, DType::F32);
+  if (op == Op::Cast && value.dtype() == DType::F32) return operands.front();
+  if (op == Op::Cast || !is_half(value.dtype())) return remake(value, operands, value.shape());
+  const Value wide =
+      value.graph().add(value.primitive().operation, operands, {DType::F32, value.shape()});
+  return make_cast(wide, value.dtype());
+}
+
+}  // namespace
+
+bool has_half_floats(const Graph& graph) {
+  for (ValueId id = 0; id < graph.size(); ++id)
+    if (is_half(graph.at(id).type.dtype) && graph.at(id).op() != Op::Constant) return true;
+  return false;
+}
+
+std::unique_ptr<Graph> widen_intermediates(const Graph& graph) {
+  constexpr Rule kRules[] = {compute_wide};
+  return rewrite(graph, kRules);
+}
+
+}  // namespace onnxc

@@ -1,0 +1,322 @@
+#include "runtime/exec/executor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "base/support/lent_pool.h"
+#include "base/support/random_streams.h"
+#include "runtime/exec/ports.h"
+#include "runtime/exec/stacker.h"
+#include "runtime/format/steps.h"
+
+namespace onnxc {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+template <class T>
+T only_element(const Holding& value) {
+  ONNXC_CHECK(value.is_tensor() && value.size() == 1 && bit_width(value.dtype()) == 8 * sizeof(T));
+  T element;
+  std::memcpy(&element, value.data(), sizeof(T));
+  return element;
+}
+
+Tensor i64_scalar(int64_t value) {
+  Tensor scalar = Tensor::uninitialized(DType::I64, {});
+  scalar.mutable_elements<int64_t>().front() = value;
+  return scalar;
+}
+
+}  // namespace
+
+Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
+                   std::shared_ptr<RandomStreams> streams)
+    : owner_(std::move(program)),
+      program_(owner_->state()),
+      plan_(program_.plan),
+      values_(program_.schedule),
+      buffers_(program_, values_),
+      kernels_(program_, std::move(pool)),
+      offloads_(program_, kernels_.pool()),
+      placer_(program_),
+      streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>()),
+      results_(plan_.regions.size()) {}
+
+std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
+                                 OutputMemory* memory) {
+  try {
+    watch_ = Watch::innermost();
+    placer_.begin(memory, inputs);
+    hold_inputs(inputs);
+    std::vector<Datum> outputs;
+    outputs.reserve(plan_.outputs.size());
+    for (Holding& result : run_region(0, plan_.outputs.size())) {
+      outputs.push_back(result.datum());
+      result.reset();
+    }
+    placer_.finish(outputs);
+    kernels_.end_run();
+    free_excess();
+    return outputs;
+  } catch (Error& error) {
+    abandon_run();
+    error.locate(Stage::Run);
+    throw;
+  } catch (...) {
+    abandon_run();
+    throw;
+  }
+}
+
+void Executor::free_excess() {
+  buffers_.recycler().trim();
+  if (++runs_ % kRunsBetweenReviews != 0) return;
+  buffers_.free_excess();
+  kernels_.free_excess();
+  offloads_.free_excess();
+}
+
+void Executor::abandon_run() {
+  kernels_.end_run();
+  buffers_.release_all();
+  passing_.reset();
+  for (std::vector<Holding>& results : results_) results.clear();
+}
+
+void Executor::start_trace() { trace_ = std::make_unique<Trace>(kernels_.threads()); }
+
+std::vector<TraceEvent> Executor::stop_trace() {
+  const std::unique_ptr<Trace> trace = std::move(trace_);
+  return trace ? trace->events() : std::vector<TraceEvent>();
+}
+
+void Executor::start_profile() { profile_.assign(program_.evaluated.size(), {}); }
+
+std::vector<StepProfile> Executor::stop_profile() {
+  std::vector<StepProfile> profile = std::exchange(profile_, {});
+  std::erase_if(profile, [](const StepProfile& step) { return step.calls == 0; });
+  return profile;
+}
+
+void Executor::hold_inputs(std::span<const std::optional<Datum>> inputs) {
+  if (inputs.size() != plan_.inputs.size()) {
+    throw Error(Kind::BadInput, fmt::format("the model takes {} inputs, not {}",
+                                            plan_.inputs.size(), inputs.size()));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const plan::Port& port = plan_.inputs[i];
+    const bool defaulted = port.optional && !inputs[i];
+    defaulted ? buffers_.read(port.fallback, passing_) : admit_input(port, inputs[i], passing_);
+    buffers_.hold(plan_.regions.front().inputs[i], passing_);
+  }
+}
+
+Datum Executor::read(const plan::Operand& operand) {
+  buffers_.read(operand, passing_);
+  Datum datum = passing_.datum();
+  passing_.reset();
+  return datum;
+}
+
+template <class T>
+T Executor::read_scalar(const plan::Operand& operand) {
+  buffers_.read(operand, passing_);
+  const T element = only_element<T>(passing_);
+  passing_.reset();
+  return element;
+}
+
+std::span<Holding> Executor::results_of(plan::RegionId id, size_t count) {
+  results_[id].resize(count);
+  return results_[id];
+}
+
+std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) {
+  const plan::Region& region = plan_.regions[id];
+  const Program::State::Region& prepared = program_.regions[id];
+  const std::span<const plan::Step> steps = region.steps;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (std::cmp_equal(i, region.arena_step)) buffers_.prepare_arena(id);
+    run_step(steps[i], prepared.first_step + i);
+  }
+  ONNXC_CHECK(region.results.size() == result_count);
+  const std::span<Holding> results = results_of(id, result_count);
+  for (size_t i = 0; i < result_count; ++i) buffers_.read(region.results[i], results[i]);
+  buffers_.release(prepared.locals);
+  return results;
+}
+
+void Executor::run_step(const plan::Step& step, size_t number) {
+  try {
+    if (watch_ != nullptr) watch_->check();
+    for (const plan::BufferId id : step.allocates)
+      buffers_.allocate(id, placer_.place(id, values_));
+    if (observer_) {
+      perform_observed(step, number);
+    } else if (profile_.empty() && !trace_) {
+      perform(step, number);
+    } else {
+      perform_watched(step, number);
+    }
+    buffers_.release(step.releases);
+  } catch (Error& error) {
+    error.locate(Stage::Run, plan::source_of(plan_, step));
+    throw;
+  } catch (const Interrupted& interrupted) {
+    Diagnostic diagnostic = interrupted.diagnostic();
+    diagnostic.node = plan::source_of(plan_, step);
+    throw Error(std::move(diagnostic));
+  } catch (const std::bad_alloc&) {
+    throw Error({.kind = Kind::OutOfMemory,
+                 .message = "there is not enough memory",
+                 .node = plan::source_of(plan_, step)});
+  }
+}
+
+void Executor::perform(const plan::Step& step, size_t number) {
+  std::visit(
+      [&]<class Action>(const Action& action) {
+        if constexpr (std::is_same_v<Action, plan::Evaluate>) {
+          perform(action, program_.evaluated[number]);
+        } else {
+          perform(action);
+        }
+      },
+      step.action);
+}
+
+void Executor::perform_watched(const plan::Step& step, size_t number) {
+  const double start = trace_ ? trace_->begin_step(step) : 0;
+  if (profile_.empty() || plan::runs_regions(step)) {
+    perform(step, number);
+  } else {
+    perform_timed(step, number);
+  }
+  if (trace_) trace_->add_step(step, start);
+}
+
+void Executor::perform_observed(const plan::Step& step, size_t number) {
+  const Clock::time_point start = Clock::now();
+  perform(step, number);
+  observer_(step, std::chrono::duration<double>(Clock::now() - start).count(), buffers_, values_);
+}
+
+void Executor::perform_timed(const plan::Step& step, size_t number) {
+  const Clock::time_point start = Clock::now();
+  perform(step, number);
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  StepProfile& entry = profile_[number];
+  entry.step = &step;
+  entry.fastest_call_seconds =
+      entry.calls == 0 ? seconds : std::min(entry.fastest_call_seconds, seconds);
+  entry.calls += 1;
+  entry.seconds += seconds;
+  if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
+    entry.operations += static_cast<double>(values_[call->operations]);
+    entry.bytes_moved += static_cast<double>(values_[call->bytes_moved]);
+  } else if (const auto* offload = std::get_if<plan::Offload>(&step.action)) {
+    entry.operations += static_cast<double>(values_[offload->operations]);
+  }
+}
+
+void Executor::perform(const plan::CheckGuard& guard) const {
+  if (values_[guard.slack] >= 0) return;
+  std::string message;
+  for (size_t i = 0; i < guard.texts.size(); ++i) {
+    message += guard.texts[i];
+    if (i < guard.values.size()) message += std::to_string(values_[guard.values[i]]);
+  }
+  throw Error(guard.kind, std::move(message));
+}
+
+void Executor::perform(const plan::BindSymbol& bind) {
+  int64_t value = 0;
+  if (bind.axis == plan::kNone) {
+    std::memcpy(&value, buffers_.address(bind.buffer), sizeof(value));
+  } else {
+    const Holding& tensor = buffers_.held(bind.buffer);
+    ONNXC_CHECK(tensor.is_tensor() && bind.axis < std::ssize(tensor.extents()));
+    value = tensor.extents()[bind.axis];
+  }
+  values_.bind(bind.symbol, value);
+}
+
+void Executor::perform(const plan::WriteDims& write) {
+  static_assert(std::endian::native == std::endian::little);
+  const DType dtype = plan_.buffers[write.buffer].dtype;
+  const size_t width = bit_width(dtype) / 8;
+  std::byte* to = buffers_.address(write.buffer);
+  for (const plan::ExpressionId id : write.elements) {
+    const int64_t value = dtype == DType::Bool ? int64_t{values_[id] != 0} : values_[id];
+    std::memcpy(to, &value, width);
+    to += width;
+  }
+}
+
+void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& function) {
+  std::vector<Datum> inputs;
+  inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
+  for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
+  for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
+  const LentPool pool(kernels_.pool());
+  const LentStreams streams(*streams_);
+  std::vector<Datum> results = function(inputs);
+  ONNXC_CHECK(results.size() == evaluate.results.size());
+  for (size_t i = 0; i < results.size(); ++i)
+    buffers_.hold(evaluate.results[i], std::move(results[i]));
+}
+
+void Executor::perform(const plan::Branch& branch) {
+  const bool taken = read_scalar<uint8_t>(branch.condition) != 0;
+  const std::span<Holding> results =
+      run_region(taken ? branch.then_region : branch.else_region, branch.results.size());
+  for (size_t i = 0; i < results.size(); ++i) buffers_.hold(branch.results[i], results[i]);
+}
+
+void Executor::perform(const plan::Repeat& repeat) {
+  const size_t carried_count = repeat.carried.size();
+  const std::span<const plan::BufferId> stack_ids =
+      std::span(repeat.results).subspan(carried_count);
+  const std::span<const plan::BufferId> body_inputs = plan_.regions[repeat.body].inputs;
+  ONNXC_CHECK(body_inputs.size() == 1 + carried_count);
+  const auto trip_limit = read_scalar<int64_t>(repeat.trip_limit);
+
+  // Each trip leaves its results here, and the first takes its inputs from here too.
+  const std::span<Holding> state = results_of(repeat.body, 1 + repeat.results.size());
+  Holding& go_on = state.front();
+  const std::span<Holding> carried = state.subspan(1, carried_count);
+  const std::span<Holding> stacked = state.subspan(1 + carried_count);
+  buffers_.read(repeat.go_on, go_on);
+  for (size_t i = 0; i < carried_count; ++i) buffers_.read(repeat.carried[i], carried[i]);
+  std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), trip_limit));
+  for (int64_t trip = 0; trip < trip_limit && only_element<uint8_t>(go_on) != 0; ++trip) {
+    if (watch_ != nullptr) watch_->check();  // The body may have no steps.
+    buffers_.hold_scalar(body_inputs.front(), trip);
+    for (size_t i = 0; i < carried_count; ++i) buffers_.hold(body_inputs[1 + i], carried[i]);
+    run_region(repeat.body, state.size());
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      if (stack_ids[i] != plan::kNone) stacks[i].append(stacked[i]);
+      stacked[i].reset();
+    }
+  }
+
+  go_on.reset();
+  for (size_t i = 0; i < carried_count; ++i) buffers_.hold(repeat.results[i], carried[i]);
+  for (size_t i = 0; i < stacks.size(); ++i) {
+    if (stack_ids[i] == plan::kNone) continue;
+    const plan::Repeat::Stack& type = repeat.stacks[i];
+    buffers_.hold(stack_ids[i], stacks[i].empty()
+                                    ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
+                                    : stacks[i].finish());
+  }
+}
+
+}  // namespace onnxc

@@ -1,0 +1,73 @@
+// The value of a held buffer. Unlike a Datum, it is refilled and copied without allocating, which
+// would be most of what a trip of a small loop costs. Private to the runtime.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "base/tensor/datum.h"
+#include "runtime/exec/expressions.h"
+
+namespace onnxc {
+
+class Holding {
+ public:
+  // Both copy a tensor that is not aligned to its element.
+  void keep(Datum datum);
+  void borrow(const Datum& datum);  // It must outlive this and all copies.
+
+  // A tensor of rank 1, in memory that `owner` keeps alive.
+  void refer(DType dtype, int64_t elements, const std::byte* data,
+             std::shared_ptr<const void> owner, int64_t allocated_bytes) {
+    form_ = {Form::Is::Tensor, dtype, elements, data, nullptr, allocated_bytes};
+    extents_.resize(1);
+    extents_[0] = elements;
+    owner_ = std::move(owner);
+  }
+
+  void reshape(std::span<const plan::ExpressionId> shape, const ExpressionValues& values);
+  void make_scalar() { extents_.clear(); }  // Of a tensor with one element.
+
+  // Leaves `other` empty.
+  void take(Holding& other) {
+    form_ = std::exchange(other.form_, {});
+    extents_.swap(other.extents_);
+    owner_ = std::move(other.owner_);
+  }
+  void reset() {
+    form_ = {};
+    owner_.reset();
+  }
+
+  Datum datum() const;
+
+  bool is_empty() const { return form_.is == Form::Is::Nothing; }
+  bool is_tensor() const { return form_.is == Form::Is::Tensor; }
+  DType dtype() const { return form_.dtype; }
+  const Extents& extents() const { return extents_; }
+  int64_t size() const { return form_.size; }
+  const std::byte* data() const { return form_.data; }
+  int64_t allocated_bytes() const { return form_.allocated_bytes; }  // 0 for inputs and weights.
+
+ private:
+  struct Form {
+    enum class Is : uint8_t { Nothing, Tensor, Container };
+    Is is = Is::Nothing;
+    DType dtype = DType::F32;
+    int64_t size = 0;
+    const std::byte* data = nullptr;
+    const Datum* source = nullptr;  // If there is one, `owner_` keeps that alive instead of `data`.
+    int64_t allocated_bytes = 0;
+  };
+
+  void describe(const Datum& source);
+
+  Form form_;
+  Extents extents_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace onnxc

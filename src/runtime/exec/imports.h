@@ -1,0 +1,10 @@
+// The functions of the C library that kernels call.
+#pragma once
+
+#include "runtime/format/kernel_abi.h"
+
+namespace onnxc {
+
+const ImportFunction* import_table();  // Indexed by Import.
+
+}  // namespace onnxc

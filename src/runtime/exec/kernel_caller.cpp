@@ -1,0 +1,158 @@
+#include "runtime/exec/kernel_caller.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "base/support/checked.h"
+#include "base/support/interruption.h"
+#include "runtime/exec/imports.h"
+
+namespace onnxc {
+namespace {
+
+// Below both, a kernel takes under about 3 µs, and other threads would cost more than they save.
+constexpr int64_t kOperationsWorthSharing = 100'000;
+constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
+
+// A long kernel runs in rounds, between which it can be stopped. Operations differ a hundredfold in
+// cost, so only the first round is sized by them. Each thread gets enough tasks of a round to end
+// together with the others.
+constexpr int64_t kOperationsInFirstRound = int64_t{1} << 29;
+constexpr std::chrono::duration<double> kRoundTime(0.25);
+constexpr int64_t kTasksInARound = 16;
+
+// Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
+constexpr int64_t kMaxOperations = int64_t{1} << 56;
+
+// Prefetchers stop at a page's end, so no thread pulls in the lines of another.
+constexpr int64_t kScratchGranule = 4096;
+
+struct ScratchHeader {
+  KernelFault fault;
+  int64_t note;
+  int64_t step;  // The one that the note is from.
+};
+static_assert(offsetof(ScratchHeader, note) == kScratchNoteOffset);
+
+}  // namespace
+
+KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool)
+    : program_(program),
+      imports_(import_table()),
+      pool_(std::move(pool)),
+      threads_(pool_ ? pool_->threads() : 1),
+      scratch_of_(threads_) {
+  if (GuardPages::are_wanted()) guard_pages_.emplace();
+  for (const plan::Region& region : program.plan.regions) {
+    for (const plan::Step& step : region.steps) {
+      const auto* call = std::get_if<plan::CallKernel>(&step.action);
+      if (call == nullptr) continue;
+      addresses_.resize(std::max(addresses_.size(), call->buffers.size()));
+      parameters_.resize(std::max(parameters_.size(), call->parameters.size()));
+    }
+  }
+}
+
+void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
+                        const Buffers& buffers, Trace* trace) {
+  if (values[call.tasks] <= 0) return;
+  if (values[call.operations] > kMaxOperations)
+    throw Error(Kind::LimitExceeded,
+                "its operands are too large: it would take over 2^56 operations");
+  for (size_t i = 0; i < call.buffers.size(); ++i)
+    addresses_[i] = buffers.address(call.buffers[i].buffer) + values[call.buffers[i].byte_offset];
+  for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];
+  const int64_t scratch_bytes = std::max(values[call.scratch_bytes], kScratchHeaderBytes);
+  if (guard_pages_) {
+    guard_pages_->call(call, buffers, addresses_, scratch_of_, scratch_bytes,
+                       [&] { run_all_tasks(call, values, trace); });
+    return;
+  }
+  provide_scratch(scratch_bytes);
+  run_all_tasks(call, values, trace);
+}
+
+void KernelCaller::run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values,
+                                 Trace* trace) {
+  ++steps_;
+  const int64_t tasks = values[call.tasks];
+
+  const int64_t operations = values[call.operations];
+  if (operations <= kOperationsWorthSharing && values[call.bytes_moved] <= kBytesWorthSharing) {
+    run_tasks(call, 0, 0, tasks);
+    return;
+  }
+  const int64_t fewest = kTasksInARound * threads_;
+  int64_t round = tasks / std::max<int64_t>(operations / kOperationsInFirstRound / threads_, 1);
+  int64_t first = 0;
+  while (tasks - first >= 2 * std::max(round, fewest)) {
+    round = std::max(round, fewest);
+    const auto start = std::chrono::steady_clock::now();
+    share_tasks(call, first, round, trace);
+    first += round;
+    const double growth = kRoundTime / (std::chrono::steady_clock::now() - start);
+    round = static_cast<int64_t>(
+        std::min(static_cast<double>(round) * growth, static_cast<double>(tasks)));
+    check_interruption();
+  }
+  share_tasks(call, first, tasks - first, trace);
+}
+
+void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int64_t count,
+                               Trace* trace) {
+  if (threads_ == 1 || count == 1) {
+    run_tasks(call, 0, first, first + count);
+    return;
+  }
+  claim_pool();
+  pool_->run(count, [this, &call, first, trace](int thread, int64_t begin, int64_t end) {
+    const double start = trace != nullptr ? trace->now() : 0;
+    run_tasks(call, thread, first + begin, first + end);
+    if (trace != nullptr) trace->add_part(thread, start);
+  });
+}
+
+void KernelCaller::provide_scratch(int64_t bytes) {
+  if (bytes <= scratch_stride_) {
+    scratch_.reserve(bytes * threads_);  // So much is still needed.
+    return;
+  }
+  const int64_t stride = checked_multiply(ceil_divide(bytes, kScratchGranule), kScratchGranule);
+  scratch_stride_ = 0;  // A failure to grow leaves no memory at all.
+  scratch_.reserve(checked_multiply(stride, threads_));
+  scratch_stride_ = stride;
+  for (int thread = 0; thread < threads_; ++thread)
+    new (scratch_of_[thread] = scratch_.data() + (thread * stride)) ScratchHeader{};
+}
+
+void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t begin,
+                             int64_t end) const {
+  std::byte* scratch = scratch_of_[thread];
+  auto& header = *reinterpret_cast<ScratchHeader*>(scratch);
+  if (std::exchange(header.step, steps_) != steps_) header.note = 0;
+  const KernelFunction kernel = program_.kernels[call.kernel];
+  const int32_t status =
+      kernel(addresses_.data(), parameters_.data(), scratch, begin, end, imports_);
+  if (status != 0) report_fault(call, status, scratch);
+}
+
+void KernelCaller::report_fault(const plan::CallKernel& call, int32_t status,
+                                const std::byte* scratch) const {
+  ONNXC_CHECK(status > 0 && status <= std::ssize(call.index_checks));
+  const plan::NodeId node = call.index_checks[status - 1];
+  KernelFault fault{};
+  std::memcpy(&fault, scratch, sizeof(fault));
+  const int64_t extent = fault.extent;
+  throw Error({.kind = Kind::IndexOutOfRange,
+               .message = fmt::format("index {} is out of range for an axis of {} elements",
+                                      fault.index, extent),
+               .found = fmt::format("index {}", fault.index),
+               .expected = extent > 0 ? fmt::format("{} to {}", -extent, extent - 1) : "no index",
+               .node = node == plan::kNone ? SourceNode{} : program_.plan.nodes[node].source});
+}
+
+}  // namespace onnxc

@@ -1,0 +1,11 @@
+// The check that a load with `map=1` leaves out.
+#pragma once
+
+#include "runtime/exec/program.h"
+
+namespace onnxc {
+
+// For whoever is about to give the weights a new checksum. Throws Kind::DamagedProgram.
+void check_mapped_weights(const Program& program);
+
+}  // namespace onnxc

@@ -1,0 +1,134 @@
+#include "runtime/exec/ports.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace onnxc {
+namespace {
+
+// Each of these says how a value differs from the port's type, or gives an empty text.
+std::string tensor_mismatch(const plan::Port& port, const Tensor& tensor) {
+  if (tensor.dtype() != port.dtype) {
+    return fmt::format("the element type is {}, not {}", name_of(tensor.dtype()),
+                       name_of(port.dtype));
+  }
+  if (!port.ranked) return {};
+  const Extents& extents = tensor.extents();
+  if (extents.size() != port.extents.size())
+    return fmt::format("the rank is {}, not {}", extents.size(), port.extents.size());
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (port.extents[axis] != plan::kNone && port.extents[axis] != extents[axis])
+      return fmt::format("dimension {} is {}, not {}", axis, extents[axis], port.extents[axis]);
+  }
+  return {};
+}
+
+std::string map_mismatch(const plan::Port& port, const Datum& map) {
+  const DType key = map.items()[0].tensor().dtype();
+  const DType value = map.items()[1].tensor().dtype();
+  if (key == port.key && value == port.dtype) return {};
+  return fmt::format("it maps {} to {}, not {} to {}", name_of(key), name_of(value),
+                     name_of(port.key), name_of(port.dtype));
+}
+
+std::string_view noun_for(Container container) {
+  switch (container) {
+    case Container::Sequence:
+      return "a sequence";
+    case Container::Optional:
+      return "an optional";
+    case Container::Map:
+      return "a map";
+  }
+  ONNXC_UNREACHABLE();
+}
+
+std::string mismatch(const plan::Port& port, std::span<const Container> containers,
+                     const Datum& datum) {
+  if (containers.empty())
+    return datum.is_tensor() ? tensor_mismatch(port, datum.tensor()) : "it is not a tensor";
+  if (!datum.is(containers.front()))
+    return fmt::format("it is not {}", noun_for(containers.front()));
+  if (containers.front() == Container::Map) return map_mismatch(port, datum);
+  for (size_t i = 0; i < datum.items().size(); ++i) {
+    const std::string cause = mismatch(port, containers.subspan(1), datum.items()[i]);
+    if (!cause.empty()) return fmt::format("in item {}, {}", i, cause);
+  }
+  return {};
+}
+
+void check(const plan::Port& port, const Datum& datum) {
+  const std::string cause = mismatch(port, port.containers, datum);
+  if (cause.empty()) return;
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("input '{}' does not fit the model: {}", port.name, cause),
+               .found = describe(datum),
+               .expected = port.declared});
+}
+
+bool borrows(const Datum& datum) {
+  if (datum.is_tensor()) return !datum.tensor().has_owner();
+  return std::any_of(datum.items().begin(), datum.items().end(), borrows);
+}
+
+// What stands in for `given`; none if it will do as it is.
+std::optional<Datum> adapt(const plan::Port& port, const std::optional<Datum>& given) {
+  const bool optional = !port.containers.empty() && port.containers.front() == Container::Optional;
+  if (!given) {
+    if (optional) return Datum::none();
+    throw Error({.kind = Kind::BadInput,
+                 .message = fmt::format("input '{}' is missing", port.name),
+                 .expected = port.declared});
+  }
+  if (optional && !given->is(Container::Optional)) return Datum::some(*given);
+  // A MapProto with no values cannot say of what type they are.
+  if (given->is(Container::Map) && given->items()[1].tensor().size() == 0)
+    return Datum::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
+  return std::nullopt;
+}
+
+}  // namespace
+
+void admit_input(const plan::Port& port, const std::optional<Datum>& given, Holding& admitted) {
+  std::optional<Datum> adapted = adapt(port, given);
+  check(port, adapted ? *adapted : *given);
+  adapted ? admitted.keep(std::move(*adapted)) : admitted.borrow(*given);
+}
+
+void check_input(const plan::Port& port, const std::optional<Datum>& given) {
+  const std::optional<Datum> adapted = adapt(port, given);
+  check(port, adapted ? *adapted : *given);
+}
+
+Error unusable_input(const plan::Port& port, const Error& cause) {
+  const Diagnostic& first = cause.diagnostics().front();
+  return Error({.kind = Kind::BadInput,
+                .message = fmt::format("input '{}' cannot be used: {}", port.name, first.message),
+                .found = first.found,
+                .expected = port.declared,
+                .advice = first.advice,
+                .stage = Stage::Run});
+}
+
+void take_ownership(Datum& output) {
+  if (!borrows(output)) return;
+  if (output.is_tensor()) {
+    output = output.tensor().copy();
+    return;
+  }
+  std::vector<Datum> items(output.items().begin(), output.items().end());
+  for (Datum& item : items) take_ownership(item);
+  if (output.is(Container::Map)) {
+    output = Datum::map(items[0].tensor(), items[1].tensor());
+  } else if (output.is(Container::Optional)) {
+    output = Datum::some(items[0]);
+  } else {
+    output = Datum::sequence(std::move(items));
+  }
+}
+
+}  // namespace onnxc

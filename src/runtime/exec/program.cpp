@@ -1,0 +1,171 @@
+#include "runtime/exec/program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/support/share_out.h"
+#include "base/target/target.h"
+#include "runtime/exec/offload_caller.h"
+#include "runtime/exec/program_state.h"
+#include "runtime/format/oxc_file.h"
+#include "runtime/format/steps.h"
+#include "runtime/format/validate.h"
+
+namespace onnxc {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+using Weights = std::shared_ptr<const std::byte>;
+
+void check_cpu(const plan::Plan& plan) {
+  std::string missing;
+  for (const std::string& feature : missing_features(plan.cpu_features))
+    missing += (missing.empty() ? "" : ", ") + feature;
+  if (missing.empty()) return;
+  throw Error({.kind = Kind::UnsupportedCpu,
+               .message = fmt::format("the program is compiled for {}, and needs CPU features that "
+                                      "this machine lacks: {}",
+                                      plan.target, missing),
+               .advice = "Compile the model on this machine, or with a --target that it runs."});
+}
+
+// A copy runs where the file's own pages may not, as on a noexec mount.
+Bytes executable_copy(Pages& pages, Bytes code) {
+  if (code.empty()) return {};
+  pages.reserve(std::ssize(code));
+  std::copy(code.begin(), code.end(), pages.data());
+  pages.make_executable();
+  return {pages.data(), code.size()};
+}
+
+void find_kernels(Program::State& state) {
+  if (state.code.empty()) return;
+  for (const plan::Kernel& kernel : state.plan.kernels) {
+    const std::byte* entry = state.code.data() + kernel.code_offset;
+    state.kernels.push_back(reinterpret_cast<KernelFunction>(const_cast<std::byte*>(entry)));
+  }
+}
+
+std::vector<plan::BufferId> locals_of(const plan::Region& region) {
+  std::vector<plan::BufferId> locals = region.inputs;
+  for (const plan::Step& step : region.steps) {
+    const std::span<const plan::BufferId> results = plan::results_of(step);
+    locals.insert(locals.end(), results.begin(), results.end());
+    locals.insert(locals.end(), step.allocates.begin(), step.allocates.end());
+  }
+  std::erase(locals, plan::kNone);
+  return locals;
+}
+
+std::vector<int32_t> arena_symbols_of(const Program::State& state, const plan::Region& region) {
+  std::set<int32_t> symbols;
+  for (const plan::BufferId id : region.arena)
+    symbols.insert(state.schedule.newest_symbol(state.plan.buffers[id].elements));
+  symbols.erase(plan::kNone);
+  return {symbols.begin(), symbols.end()};
+}
+
+EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
+                           const Fallback& fallback) {
+  const auto* evaluate = std::get_if<plan::Evaluate>(&step.action);
+  if (evaluate == nullptr) return {};
+  if (fallback) return fallback(*evaluate);
+  throw Error({.kind = Kind::UnsupportedOperator,
+               .message = fmt::format("the program needs the evaluator, which is not linked\n{}",
+                                      evaluate->reason),
+               .node = plan::source_of(plan, step)});
+}
+
+Weights fill_weights(std::vector<WeightRecipe> recipes, int64_t bytes) {
+  const auto pages = std::make_shared<Pages>();
+  pages->reserve(bytes);
+  ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
+  share_out(pool, recipes, [&](WeightRecipe& taken) {
+    const WeightRecipe recipe = std::exchange(taken, {});
+    recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
+  });
+  return {pages, pages->data()};
+}
+
+Weights aligned_weights(const ProgramFile& file) {
+  const Bytes weights = file.weights;
+  if (weights.empty() || reinterpret_cast<uintptr_t>(weights.data()) % kBufferAlignment == 0)
+    return {file.contents, weights.data()};
+  // The file is small or came through a pipe, and so lies on the heap.
+  const auto pages = std::make_shared<Pages>();
+  pages->reserve(std::ssize(weights));
+  std::copy(weights.begin(), weights.end(), pages->data());
+  return {pages, pages->data()};
+}
+
+// Weights come last: they are the costly part, and all else may be refused.
+std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_executable,
+                                        int64_t weights_bytes, const Fallback& fallback,
+                                        const std::function<void(Program::State&)>& add_weights) {
+  try {
+    check_cpu(plan);
+    auto state = std::make_unique<Program::State>(std::move(plan));
+    state->code = is_executable ? code : executable_copy(state->code_pages, code);
+    find_kernels(*state);
+    for (const plan::Region& region : state->plan.regions) {
+      state->regions.push_back(
+          {state->evaluated.size(), locals_of(region), arena_symbols_of(*state, region)});
+      for (const plan::Step& step : region.steps) {
+        state->evaluated.push_back(prepare_step(state->plan, step, fallback));
+        if (!state->backend && std::holds_alternative<plan::Offload>(step.action))
+          state->backend = Backend::needed_by(state->plan.backend);
+      }
+    }
+    add_weights(*state);
+    state->weights_bytes = weights_bytes;
+    prepare_offloaded_regions(*state);
+    return std::make_shared<const Program>(std::move(state));
+  } catch (Error& error) {
+    error.locate(Stage::Load);
+    throw;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Program> Program::load(const std::string& path, const Fallback& fallback) {
+  return load(read_program(path), fallback);
+}
+
+std::shared_ptr<const Program> Program::load(ProgramFile file, const Fallback& fallback) {
+  return assemble(std::move(file.plan), file.code, file.code_is_executable,
+                  std::ssize(file.weights), fallback, [&](State& state) {
+                    state.weights = aligned_weights(file);
+                    if (file.has_unchecked_weights)
+                      state.unchecked = {file.contents, file.checksum};
+                  });
+}
+
+std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallback) {
+  const int64_t weights_bytes = image.weights_bytes();
+  try {
+    plan::validate(image.plan, std::ssize(image.code), weights_bytes);
+  } catch (const Error& error) {
+    throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
+  }
+  return assemble(
+      std::move(image.plan), image.code, /*is_executable=*/false, weights_bytes, fallback,
+      [&](State& state) { state.weights = fill_weights(std::move(image.weights), weights_bytes); });
+}
+
+Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Program::~Program() = default;
+
+const plan::Plan& Program::plan() const { return state_->plan; }
+
+Bytes Program::code() const { return state_->code; }
+
+Bytes Program::weights() const {
+  return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};
+}
+
+}  // namespace onnxc

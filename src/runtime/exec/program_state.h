@@ -1,0 +1,49 @@
+// What loading prepares, so that a run finds everything by index. Private to the runtime.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "runtime/exec/expressions.h"
+#include "runtime/exec/pages.h"
+#include "runtime/exec/program.h"
+#include "runtime/format/backend.h"
+#include "runtime/format/kernel_abi.h"
+
+namespace onnxc {
+
+class MappedFile;
+
+struct Program::State {
+  struct Region {
+    size_t first_step = 0;               // Steps are numbered through all regions, in order.
+    std::vector<plan::BufferId> locals;  // The held buffers that end with the region.
+    std::vector<int32_t> arena_symbols;  // The newest symbol of each size in its arena.
+  };
+
+  struct Unchecked {
+    std::shared_ptr<const MappedFile> file;  // Null unless there is a check left to make.
+    uint64_t checksum = 0;
+  };
+
+  explicit State(plan::Plan valid_plan) : plan(std::move(valid_plan)), schedule(plan) {}
+
+  plan::Plan plan;
+  ExpressionSchedule schedule;
+  Pages code_pages;
+  std::span<const std::byte> code;  // In those, or in a model's library.
+  std::vector<KernelFunction> kernels;
+  std::shared_ptr<const std::byte> weights;  // Outputs that are constants share it.
+  int64_t weights_bytes = 0;
+  Unchecked unchecked;
+  std::vector<Region> regions;
+  std::vector<EvaluatedStep> evaluated;  // One for each step; empty but for Evaluate steps.
+  std::optional<Backend> backend;        // If any step needs it.
+  std::map<const plan::Offload*, Backend::Region> offloaded;
+};
+
+}  // namespace onnxc

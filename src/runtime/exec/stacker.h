@@ -1,0 +1,37 @@
+// Stacks one value from each trip of a loop along a new first axis. Private to the runtime.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/exec/holding.h"
+#include "runtime/exec/recycler.h"
+
+namespace onnxc {
+
+class Stacker {
+ public:
+  Stacker(Recycler& recycler, int64_t most_trips) : recycler_(recycler), most_trips_(most_trips) {}
+
+  void append(const Holding& item);  // Throws Kind::ShapeMismatch if it differs from the first.
+
+  bool empty() const { return count_ == 0; }
+  Tensor finish() const;
+
+ private:
+  void check_fit(const Holding& item) const;
+  void grow();
+
+  Recycler& recycler_;
+  int64_t most_trips_;
+  int64_t count_ = 0;
+  DType dtype_ = DType::F32;
+  Extents extents_;  // Of an item.
+  // Items of whole bytes are copied at once, so that the next trip can reuse their memory.
+  int64_t item_bytes_ = 0;
+  int64_t capacity_ = 0;
+  Tensor block_;
+  std::vector<Tensor> others_;  // Strings, packed elements, or none at all.
+};
+
+}  // namespace onnxc

@@ -1,0 +1,226 @@
+// What a program does when it runs: steps over buffers, sized by expressions over symbols.
+//
+// Plain data, whose parts refer to one another by index. The numbers of its enums are stored in
+// `.oxc` files: add at the end only.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/support/diagnostic.h"
+#include "base/tensor/datum.h"
+
+namespace onnxc::plan {
+
+using ExpressionId = int32_t;
+using BufferId = int32_t;
+using RegionId = int32_t;
+using NodeId = int32_t;
+inline constexpr int32_t kNone = -1;
+
+// Operands come before their users. Sums and products saturate, and dividing by zero gives zero.
+// Symbols are numbered in the order in which a run binds them, so an expression is computed when
+// the newest symbol that it mentions is bound.
+struct Expression {
+  enum class Op : uint8_t { Constant, Symbol, Add, Multiply, FloorDivide, Min, Max, Broadcast };
+  Op op = Op::Constant;
+  int64_t value = 0;  // The constant, or the symbol's number.
+  ExpressionId left = 0;
+  ExpressionId right = 0;  // Broadcast gives `right` if `left` is 1, else `left`.
+};
+
+struct Buffer {
+  enum class Place : uint8_t {
+    Arena,    // In the arena of the region that lists it. Only kernels and WriteDims touch it.
+    Held,     // A Datum of its own: an input, a result, or a tensor that a step allocates.
+    Weights,  // In the program's weights.
+  };
+  Place place = Place::Arena;
+  DType dtype = DType::F32;
+  ExpressionId elements = kNone;  // Unless it is held and no step allocates it.
+  int64_t weights_offset = 0;
+  // In an arena, it starts where the highest of these ends. They come before it in Region::arena.
+  std::vector<BufferId> above;
+};
+
+// A whole held or weights buffer, as a Datum.
+struct Operand {
+  BufferId buffer = 0;
+  bool reshaped = false;  // If so it is a tensor, and is given this shape.
+  std::vector<ExpressionId> shape;
+};
+
+struct Address {
+  BufferId buffer = 0;
+  ExpressionId byte_offset = 0;
+};
+
+struct CallKernel {
+  int32_t kernel = 0;
+  std::vector<Address> buffers;
+  std::vector<ExpressionId> parameters;
+  ExpressionId tasks = 0;            // With none, the kernel is not called.
+  ExpressionId scratch_bytes = 0;    // For each thread, the header included.
+  std::vector<NodeId> index_checks;  // The node that each check in the kernel belongs to, or kNone.
+  // For profiles, and to keep small work on one thread.
+  ExpressionId operations = 0;
+  ExpressionId bytes_moved = 0;
+};
+
+// Fails where `slack` is negative, with texts[0], values[0], texts[1], ...
+struct CheckGuard {
+  ExpressionId slack = 0;
+  Kind kind = Kind::ShapeMismatch;
+  std::vector<std::string> texts;
+  std::vector<ExpressionId> values;
+};
+
+// Gives a symbol an extent of a held tensor or, with axis kNone, the value of an i64 scalar.
+struct BindSymbol {
+  int32_t symbol = 0;
+  BufferId buffer = 0;
+  int32_t axis = kNone;
+};
+
+// Fills a buffer of integers or bools.
+struct WriteDims {
+  BufferId buffer = 0;
+  std::vector<ExpressionId> elements;
+};
+
+// Runs IR text in the evaluator. Its inputs are `scalars`, as i64, and then `operands`.
+struct Evaluate {
+  std::string graph;
+  std::string reason;  // Why no generated code does this.
+  std::vector<ExpressionId> scalars;
+  std::vector<Operand> operands;
+  std::vector<BufferId> results;  // Held.
+};
+
+struct Branch {
+  Operand condition;
+  RegionId then_region = 0;
+  RegionId else_region = 0;
+  std::vector<BufferId> results;  // Held, or kNone where unused.
+};
+
+// As the IR's Loop.
+struct Repeat {
+  struct Stack {
+    DType dtype = DType::F32;
+    std::vector<ExpressionId> empty_shape;  // What it has after no trips.
+  };
+  Operand trip_limit;
+  Operand go_on;
+  std::vector<Operand> carried;
+  RegionId body = 0;
+  std::vector<Stack> stacks;
+  std::vector<BufferId> results;  // Carried and then stacked; held, or kNone where unused.
+};
+
+// A region of the graph that the plan's back end computes. See include/onnxc/backend.h.
+struct Offload {
+  struct Value {
+    std::string kind;
+    DType dtype = DType::F32;
+    std::vector<ExpressionId> shape;
+    std::vector<int32_t> operands;  // Earlier values.
+    std::vector<ExpressionId> parameters;
+    std::vector<NodeId> nodes;
+    bool in_memory = false;  // An input, a constant or a result. Only those have the next two.
+    Address address;
+    std::vector<ExpressionId> strides;
+  };
+  std::vector<Value> values;
+  ExpressionId operations = 0;  // For profiles.
+};
+
+struct Step {
+  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Repeat, Offload>
+      action;
+  std::vector<NodeId> nodes;        // Where it came from; the first is the one to blame.
+  std::vector<BufferId> allocates;  // Held buffers that are made before it, of rank 1.
+  std::vector<BufferId> releases;   // Held buffers that are dropped after it.
+};
+
+// Its steps may use the buffers of the regions around it.
+struct Region {
+  std::vector<BufferId> inputs;  // Held.
+  std::vector<Step> steps;
+  std::vector<Operand> results;  // None if it is certain to fail.
+  // Laid out before step `arena_step`: what comes before binds its sizes and guards them.
+  std::vector<BufferId> arena;
+  int32_t arena_step = 0;
+};
+
+struct Kernel {
+  std::string name;  // The generator and its schedule: "matmul 6x16".
+  int64_t code_offset = 0;
+};
+
+struct DeclaredAxis {
+  int64_t extent = kNone;
+  std::string name;
+};
+
+struct Port {
+  std::string name;
+  std::string declared;  // "f32[batch,3]"
+  std::vector<Container> containers;
+  DType dtype = DType::F32;
+  DType key = DType::I64;
+  bool ranked = true;
+  Extents extents;        // kNone where any size will do.
+  bool optional = false;  // An input that may be left out: `fallback` stands in for it.
+  Operand fallback;
+  // The model's own word on each axis, which for an output may be wrong. Empty if it has none.
+  std::vector<DeclaredAxis> declared_axes;
+};
+
+struct Node {
+  SourceNode source;
+  std::vector<std::string> output_types;
+  std::string why_not_offloaded;  // If the plan has a back end, and onnxc does work for the node.
+};
+
+// What the model says of itself. No run depends on it.
+struct About {
+  struct Entry {
+    std::string key;
+    std::string value;
+  };
+  std::string producer;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_description;
+  std::vector<Entry> metadata;
+};
+
+struct BackendRecord {
+  std::string name;  // Empty if there is none.
+  int32_t revision = 0;
+  std::string folder;  // Where it lay when the program was compiled.
+};
+
+struct Plan {
+  std::string name;    // The ONNX graph's.
+  std::string target;  // Its name; empty if there is no code.
+  std::vector<std::string> cpu_features;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::string> folded_inputs;   // Inputs whose initializers became constants.
+  std::vector<std::string> constant_names;  // The initializers that no run can override.
+  std::vector<Node> nodes;
+  int32_t symbol_count = 0;
+  std::vector<Expression> expressions;
+  std::vector<Buffer> buffers;
+  std::vector<Kernel> kernels;
+  std::vector<Region> regions;  // The first is the model's: it takes `inputs` and gives `outputs`.
+  About about;
+  BackendRecord backend;
+};
+
+}  // namespace onnxc::plan

@@ -1,0 +1,253 @@
+#include "runtime/format/validate.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+#include <span>
+#include <string_view>
+
+#include "runtime/format/kernel_abi.h"
+
+namespace onnxc::plan {
+namespace {
+
+using Place = Buffer::Place;
+
+void require(bool holds, std::string_view fault) {
+  if (!holds) throw Error(Kind::DamagedProgram, fmt::format("the plan is inconsistent: {}", fault));
+}
+
+void require_index(int64_t index, size_t count, std::string_view what) {
+  if (index < 0 || static_cast<size_t>(index) >= count)
+    require(false, fmt::format("it refers to {} {}, of {}", what, index, count));
+}
+
+void require_dtype(DType dtype) {
+  require(dtype_from_onnx(static_cast<int64_t>(dtype)).has_value(), "an element type is unknown");
+}
+
+class Validator {
+ public:
+  explicit Validator(const Plan& plan)
+      : plan_(plan), region_used_(plan.regions.size()), arena_of_(plan.buffers.size(), kNone) {}
+
+  void check_plan(int64_t code_bytes, int64_t weights_bytes) {
+    require(plan_.symbol_count >= 0, "the number of symbols is negative");
+    for (size_t id = 0; id < plan_.expressions.size(); ++id) check(plan_.expressions[id], id);
+    for (const Buffer& buffer : plan_.buffers) check(buffer, weights_bytes);
+    for (const Kernel& kernel : plan_.kernels)
+      require_index(kernel.code_offset, code_bytes, "byte of code");
+    for (const Port& port : plan_.inputs) check(port);
+    for (const Port& port : plan_.outputs) check(port);
+    use_region(0, plan_.inputs.size(), plan_.outputs.size());
+    for (size_t id = 0; id < plan_.regions.size(); ++id) check_arena(static_cast<RegionId>(id));
+    for (const Region& region : plan_.regions) check(region);
+  }
+
+ private:
+  void expression(ExpressionId id) const {
+    require_index(id, plan_.expressions.size(), "expression");
+  }
+
+  void expressions(std::span<const ExpressionId> ids) const {
+    for (const ExpressionId id : ids) expression(id);
+  }
+
+  const Buffer& buffer(BufferId id) const {
+    require_index(id, plan_.buffers.size(), "buffer");
+    return plan_.buffers[id];
+  }
+
+  void held(BufferId id) const {
+    require(buffer(id).place == Place::Held, "a buffer that should be held is not");
+  }
+
+  void held_or_none(std::span<const BufferId> ids) const {
+    for (const BufferId id : ids)
+      if (id != kNone) held(id);
+  }
+
+  void addressable(BufferId id) const {
+    require(buffer(id).place != Place::Arena || arena_of_[id] != kNone, "a buffer is in no arena");
+  }
+
+  // Using each region once, and the first from outside, leaves no cycle for a run to enter.
+  void use_region(RegionId id, size_t inputs, size_t results) {
+    require_index(id, plan_.regions.size(), "region");
+    require(!region_used_[id], "a region is used twice");
+    region_used_[id] = true;
+    const Region& region = plan_.regions[id];
+    require(region.inputs.size() == inputs, "a region has the wrong number of inputs");
+    require(region.results.empty() || region.results.size() == results,
+            "a region has the wrong number of results");
+  }
+
+  void check(const Expression& expression, size_t id) const {
+    require(expression.op <= Expression::Op::Broadcast, "an expression is of an unknown kind");
+    if (expression.op == Expression::Op::Symbol) {
+      require_index(expression.value, plan_.symbol_count, "symbol");
+    } else if (expression.op != Expression::Op::Constant) {
+      require_index(expression.left, id, "earlier expression");
+      require_index(expression.right, id, "earlier expression");
+    }
+  }
+
+  void check(const Buffer& buffer, int64_t weights_bytes) const {
+    require(buffer.place <= Place::Weights, "a buffer is in an unknown place");
+    require_dtype(buffer.dtype);
+    if (buffer.place == Place::Held) return;
+    require(buffer.dtype != DType::String, "strings are not held");
+    expression(buffer.elements);
+    if (buffer.place == Place::Weights) check_weights(buffer, weights_bytes);
+  }
+
+  void check_weights(const Buffer& buffer, int64_t weights_bytes) const {
+    const Expression& elements = plan_.expressions[buffer.elements];
+    const int64_t most = std::numeric_limits<int64_t>::max() / bit_width(buffer.dtype);
+    require(elements.op == Expression::Op::Constant && elements.value >= 0 && elements.value < most,
+            "a weight has no fixed size");
+    const int64_t offset = buffer.weights_offset;
+    require(offset >= 0 && offset % kBufferAlignment == 0, "a weight is misaligned");
+    require(byte_size(buffer.dtype, elements.value) <= weights_bytes - offset,
+            "a weight runs past the end of the weights");
+  }
+
+  void check(const Port& port) const {
+    for (const Container container : port.containers)
+      require(container <= Container::Map, "a container is of an unknown kind");
+    require_dtype(port.dtype);
+    require_dtype(port.key);
+    for (const int64_t extent : port.extents) require(extent >= kNone, "an extent is negative");
+    if (port.optional) check(port.fallback);
+  }
+
+  void check(const Operand& operand) const {
+    require(buffer(operand.buffer).place != Place::Arena, "an operand is in an arena");
+    expressions(operand.shape);
+  }
+
+  void check_arena(RegionId id) {
+    const Region& region = plan_.regions[id];
+    require_index(region.arena_step, region.steps.size() + 1, "step");
+    for (const BufferId member : region.arena) {
+      require(buffer(member).place == Place::Arena && arena_of_[member] == kNone,
+              "an arena lists a buffer that is elsewhere");
+      for (const BufferId below : buffer(member).above) {
+        require_index(below, plan_.buffers.size(), "buffer");
+        require(arena_of_[below] == id, "a buffer lies above one that is not placed before it");
+      }
+      arena_of_[member] = id;
+    }
+  }
+
+  void check(const Region& region) {
+    held_or_none(region.inputs);
+    for (const Operand& result : region.results) check(result);
+    for (const Step& step : region.steps) {
+      for (const NodeId node : step.nodes) require_index(node, plan_.nodes.size(), "node");
+      for (const BufferId id : step.allocates) {
+        held(id);
+        expression(buffer(id).elements);
+      }
+      for (const BufferId id : step.releases) held(id);
+      std::visit([this](const auto& action) { check(action); }, step.action);
+    }
+  }
+
+  void check(const CallKernel& call) const {
+    require_index(call.kernel, plan_.kernels.size(), "kernel");
+    for (const Address& address : call.buffers) {
+      addressable(address.buffer);
+      expression(address.byte_offset);
+    }
+    expressions(call.parameters);
+    expressions({{call.tasks, call.scratch_bytes, call.operations, call.bytes_moved}});
+    for (const NodeId node : call.index_checks)
+      if (node != kNone) require_index(node, plan_.nodes.size(), "node");
+  }
+
+  void check(const CheckGuard& guard) const {
+    expression(guard.slack);
+    expressions(guard.values);
+    require(guard.values.size() <= guard.texts.size(), "a guard has more values than texts");
+  }
+
+  void check(const BindSymbol& bind) const {
+    require_index(bind.symbol, plan_.symbol_count, "symbol");
+    require(bind.axis >= kNone, "an axis is negative");
+    if (bind.axis == kNone) {
+      addressable(bind.buffer);
+    } else {
+      held(bind.buffer);
+    }
+  }
+
+  void check(const WriteDims& write) const {
+    addressable(write.buffer);
+    const Buffer& to = buffer(write.buffer);
+    const bool whole_bytes = is_integer(to.dtype) && bit_width(to.dtype) >= 8;
+    require(to.place != Place::Weights && (whole_bytes || to.dtype == DType::Bool),
+            "dimensions are written to a buffer that cannot take them");
+    expressions(write.elements);
+  }
+
+  void check(const Evaluate& evaluate) const {
+    expressions(evaluate.scalars);
+    for (const Operand& operand : evaluate.operands) check(operand);
+    held_or_none(evaluate.results);
+  }
+
+  void check(const Branch& branch) {
+    check(branch.condition);
+    use_region(branch.then_region, 0, branch.results.size());
+    use_region(branch.else_region, 0, branch.results.size());
+    held_or_none(branch.results);
+  }
+
+  void check(const Repeat& repeat) {
+    check(repeat.trip_limit);
+    check(repeat.go_on);
+    for (const Operand& carried : repeat.carried) check(carried);
+    for (const Repeat::Stack& stack : repeat.stacks) {
+      require_dtype(stack.dtype);
+      expressions(stack.empty_shape);
+    }
+    require(repeat.results.size() == repeat.carried.size() + repeat.stacks.size(),
+            "a loop has the wrong number of results");
+    use_region(repeat.body, 1 + repeat.carried.size(), 1 + repeat.results.size());
+    held_or_none(repeat.results);
+  }
+
+  void check(const Offload& offload) const {
+    require(!plan_.backend.name.empty(), "a region is offloaded to no back end");
+    expression(offload.operations);
+    for (size_t i = 0; i < offload.values.size(); ++i) {
+      const Offload::Value& value = offload.values[i];
+      require_dtype(value.dtype);
+      expressions(value.shape);
+      expressions(value.parameters);
+      for (const int32_t operand : value.operands) require_index(operand, i, "earlier value");
+      for (const NodeId node : value.nodes) require_index(node, plan_.nodes.size(), "node");
+      require(value.in_memory || !value.operands.empty(), "a value comes from nowhere");
+      if (value.kind == "constant")
+        require(buffer(value.address.buffer).place == Place::Weights, "a constant is no weight");
+      if (!value.in_memory) continue;
+      addressable(value.address.buffer);
+      expression(value.address.byte_offset);
+      expressions(value.strides);
+      require(value.strides.size() == value.shape.size(), "strides and shape differ in rank");
+    }
+  }
+
+  const Plan& plan_;
+  std::vector<bool> region_used_;
+  std::vector<RegionId> arena_of_;
+};
+
+}  // namespace
+
+void validate(const Plan& plan, int64_t code_bytes, int64_t weights_bytes) {
+  Validator(plan).check_plan(code_bytes, weights_bytes);
+}
+
+}  // namespace onnxc::plan

@@ -1,0 +1,16 @@
+// Makes a program's weights and writes them, in a bounded amount of memory.
+#pragma once
+
+#include <span>
+
+#include "base/support/file.h"
+#include "runtime/format/image.h"
+#include "runtime/format/weights_checksum.h"
+
+namespace onnxc {
+
+// Appends them to `file`, with zeros between them, and adds all of that to `checksum`.
+void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes,
+                   WeightsChecksum& checksum);
+
+}  // namespace onnxc

@@ -1,0 +1,104 @@
+// What the command line asks for.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "api/compile/options.h"
+#include "tools/cli/reporter.h"
+
+namespace onnxc::cli {
+
+enum class ExitStatus : uint8_t { Done = 0, Refused = 1, Usage = 2, Fault = 3 };
+
+// The command line is wrong, whatever the files that it names hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Command : uint8_t {
+  Compile,
+  Run,
+  Bench,
+  Inspect,
+  Suite,
+  Bisect,
+  Reduce,
+  Operators,
+  Peak
+};
+
+// A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
+struct Thresholds {
+  double f16 = 1e-3;
+  double bf16 = 1e-2;
+  double f32 = 1e-4;
+  double f64 = 1e-4;
+  double rtol = 1e-5;
+  bool exact = false;  // Compare bytes instead.
+};
+
+// For `bisect` and `reduce`.
+struct DebugArguments {
+  bool against_onnx_runtime = false;  // If not, the evaluator is the reference.
+  std::string python;
+  std::optional<double> tolerance;
+  std::string command;
+  std::string match;
+  double time_limit = 60;
+};
+
+struct SuiteArguments;
+
+struct Arguments {
+  Command command = Command::Run;
+  DiagnosticsForm diagnostics = DiagnosticsForm::Text;
+  std::string model;
+  CompileOptions compile;
+  std::vector<std::string> compile_flags;  // Those that were given, by name.
+  double timeout = 0;
+
+  std::string output_path;             // "-" is standard output.
+  std::optional<Listing> listing;      // To be written in place of a program.
+  std::optional<bool> writes_library;  // By default, if the path ends in ".so".
+  bool as_onnx_mlir = false;           // --EmitLib
+  LibraryOptions library;
+  std::vector<std::pair<int64_t, Extents>> numbered_shapes;  // --shapeInformation
+
+  std::string function;
+  bool no_cache = false;
+  bool map = false;
+  bool perf_map = false;
+  std::optional<int64_t> seed;
+  int threads = 0;  // 0: as many as are available.
+  std::vector<std::string> input_specs;
+  std::vector<std::string> output_specs;
+  std::vector<std::string> expected_specs;
+  std::vector<std::string> inputs_folders;  // Only `bench` takes more than one.
+  std::string outputs_folder;
+  Thresholds thresholds;
+  int64_t printed_elements = 1024;
+  bool trace_steps = false;
+  DebugArguments debug;
+  std::shared_ptr<SuiteArguments> suite;
+
+  double seconds = 2;
+  int callers = 1;
+  bool profile = false;
+  std::string trace_path;
+  bool json = false;
+  bool nodes = false;
+
+  bool gives_inputs() const { return !input_specs.empty() || !inputs_folders.empty(); }
+};
+
+// `words` follow the program's name. Returns none once it has answered --help or --version.
+// Throws UsageError.
+std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
+}  // namespace onnxc::cli

@@ -1,0 +1,172 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/support/file.h"
+#include "base/support/paths.h"
+#include "base/support/text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/invocation.h"
+#include "tools/cli/outputs.h"
+#include "tools/cli/reports.h"
+#include "tools/cli/stopwatch.h"
+#include "tools/inputs/made_up_inputs.h"
+
+namespace onnxc::cli {
+namespace {
+
+// Parts of --seconds that are spent before and after the timed runs.
+constexpr double kWarmUpPart = 0.1;
+constexpr double kShareProfilePart = 0.1;
+constexpr double kFullProfilePart = 0.5;
+
+Invocation prepare_with_inputs(Arguments arguments) {
+  if (arguments.gives_inputs()) return prepare_invocation(arguments);
+  // They size the inputs that are made up, and so suit a program too.
+  std::erase(arguments.compile_flags, "--shape");
+  std::erase(arguments.compile_flags, "--dim");
+  Invocation invocation = prepare_invocation(arguments);
+  const std::span<const plan::Port> ports = invocation.program->plan().inputs;
+  // A model that was compiled with them has them in its ports.
+  invocation.input_sets = {
+      make_up_inputs(ports, invocation.compiled ? DefineOptions{} : arguments.compile.define)};
+  return invocation;
+}
+
+std::vector<std::pair<std::string, std::string>> describe_inputs(const Invocation& invocation) {
+  std::vector<std::pair<std::string, std::string>> described;
+  const InputSet& first = invocation.input_sets.front();
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (const std::optional<Datum>& input = first[i])
+      described.emplace_back(invocation.program->plan().inputs[i].name, describe(*input));
+  }
+  return described;
+}
+
+StepTiming timing_of(const plan::Plan& plan, const StepProfile& step, int64_t runs,
+                     double all_seconds) {
+  // The fastest call is the least disturbed, but in a loop it may have had less to do.
+  const double busy_seconds =
+      step.calls == runs ? step.fastest_call_seconds * static_cast<double>(runs) : step.seconds;
+  const auto ratio = [](double a, double b) { return b > 0 ? a / b : 0; };
+  return {.step = summarize(plan, *step.step),
+          .calls_per_run = static_cast<double>(step.calls) / static_cast<double>(runs),
+          .mean_ms = step.seconds * 1e3 / static_cast<double>(runs),
+          .min_ms = step.fastest_call_seconds * 1e3,
+          .share = ratio(step.seconds, all_seconds),
+          .gflops = ratio(step.operations / 1e9, busy_seconds),
+          .gb_per_s = ratio(step.bytes_moved / 1e9, busy_seconds)};
+}
+
+std::vector<StepTiming> profile_runs(Context& context, const Invocation& invocation,
+                                     double seconds) {
+  context.start_profile();
+  int64_t runs = 0;
+  for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
+    run_each_set(context, invocation);
+  const std::vector<StepProfile> steps = context.stop_profile();
+  double all_seconds = 0;
+  for (const StepProfile& step : steps) all_seconds += step.seconds;
+  std::vector<StepTiming> timings;
+  timings.reserve(steps.size());
+  for (const StepProfile& step : steps)
+    timings.push_back(timing_of(invocation.program->plan(), step, runs, all_seconds));
+  return timings;
+}
+
+void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
+  for (StepTiming& timing : timings) {
+    const double of_fma = peak.fma_gflops > 0 ? timing.gflops / peak.fma_gflops : 0;
+    const double of_memory = timing.gb_per_s / std::max(peak.read_gb_per_s, peak.copy_gb_per_s);
+    timing.roofline_share = std::max(of_fma, of_memory);
+    timing.memory_bound = of_memory > of_fma;
+  }
+}
+
+std::string trace_a_run(Context& context, const Invocation& invocation) {
+  run_each_set(context, invocation);  // Wakes the workers.
+  context.start_trace();
+  run_each_set(context, invocation);
+  return to_trace(invocation.program->plan(), context.stop_trace());
+}
+
+// A file that cannot be written is reported before the timing, not after it.
+AtomicFile* open_trace(const Arguments& arguments, FileGroup& files) {
+  const std::string& path = arguments.trace_path;
+  if (path.empty()) return nullptr;
+  return &files.add(path);
+}
+
+double generated_share(std::span<const StepTiming> timings) {
+  double share = 0;
+  for (const StepTiming& timing : timings)
+    if (timing.step.work == StepSummary::Work::Kernel) share += timing.share;
+  return std::min(share, 1.0);
+}
+
+// getrusage would count the peak of the process that started this one.
+int64_t peak_rss_bytes() {
+  const std::string status = try_read_file("/proc/self/status").value_or("");
+  const std::vector<std::string_view> words = split(status, " \t\n");
+  for (size_t i = 1; i < words.size(); ++i)
+    if (words[i - 1] == "VmHWM:") return parse_number<int64_t>(words[i]).value_or(0) * 1024;
+  return 0;
+}
+
+}  // namespace
+
+ExitStatus bench_command(const Arguments& arguments) {
+  if (const std::string& path = arguments.trace_path; is_same_file(arguments.model, path))
+    throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
+  const Invocation invocation = prepare_with_inputs(arguments);
+  const OutputRequests requests(arguments, invocation.program->plan().outputs);
+  BenchReport report{.inputs = describe_inputs(invocation),
+                     .cached = invocation.cached,
+                     .threads = invocation.pool->threads(),
+                     .callers = arguments.callers,
+                     .input_sets = invocation.input_sets.size()};
+  (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
+  if (!arguments.gives_inputs()) {
+    for (const auto& [name, type] : report.inputs)
+      Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
+  }
+
+  Context context(invocation.program, invocation.pool);
+  const Stopwatch first_run;
+  std::vector<Datum> outputs = context.run(invocation.input_sets.front());
+  for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
+  report.first_run_ms = first_run.seconds() * 1e3;
+  FileGroup files;
+  if (!requests.fulfil(std::exchange(outputs, {}), files, arguments.json ? note : print)) {
+    files.commit();
+    return ExitStatus::Refused;
+  }
+  AtomicFile* trace = open_trace(arguments, files);
+
+  const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
+  report.times =
+      time_runs(context, invocation, arguments.callers, warm_up_seconds, arguments.seconds);
+  const double profile_part = arguments.profile ? kFullProfilePart : kShareProfilePart;
+  std::vector<StepTiming> profile =
+      profile_runs(context, invocation, arguments.seconds * profile_part);
+  report.generated_share = generated_share(profile);
+  report.arena_bytes = context.arena_bytes();
+  report.activation_bytes = context.activation_bytes();
+  report.peak_rss_bytes = peak_rss_bytes();  // Before what follows adds to it.
+  if (trace != nullptr) {
+    const std::string text = trace_a_run(context, invocation);
+    trace->write(std::as_bytes(std::span(text)));
+  }
+  if (arguments.profile) {
+    report.peak = measure_peak(*invocation.pool);
+    compare_with_roofline(profile, report.peak);
+    report.profile = std::move(profile);
+  }
+  print(arguments.json ? to_json(report) : to_text(report));
+  files.commit();
+  return ExitStatus::Done;
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,14 @@
+// What `bisect` and `reduce` take from the command line.
+#pragma once
+
+#include "tools/cli/arguments.h"
+#include "tools/debug/bisect.h"
+
+namespace onnxc::cli {
+
+// Makes up inputs if none are given. Throws UsageError for a program.
+debug::Specimen read_specimen(const Arguments& arguments);
+
+debug::BisectOptions bisect_options(const Arguments& arguments);
+
+}  // namespace onnxc::cli

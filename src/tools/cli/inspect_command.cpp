@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "frontend/onnx/model.h"
+#include "runtime/exec/arena.h"
+#include "runtime/format/oxc_file.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/model_file.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/reports.h"
+
+namespace onnxc::cli {
+namespace {
+
+std::vector<std::pair<std::string, int64_t>> count_operators(const plan::Plan& plan) {
+  std::map<std::string, int64_t> counts;
+  for (const plan::Node& node : plan.nodes) ++counts[node.source.op_type];
+  std::vector<std::pair<std::string, int64_t>> sorted(counts.begin(), counts.end());
+  std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) {
+    return std::tie(b.second, a.first) < std::tie(a.second, b.first);
+  });
+  return sorted;
+}
+
+Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
+  Inspection inspection{.operators = count_operators(plan),
+                        .weights_bytes = weights_bytes,
+                        .code_bytes = code_bytes,
+                        .arena_bytes = constant_arena_bytes(plan)};
+  for (const plan::Region& region : plan.regions) {
+    for (const plan::Step& step : region.steps) {
+      const StepSummary summary = summarize(plan, step);
+      if (summary.work == StepSummary::Work::Kernel) inspection.kernels.push_back(summary);
+      if (summary.work == StepSummary::Work::Offloaded) inspection.offloaded.push_back(summary);
+      if (summary.work == StepSummary::Work::Evaluated) inspection.evaluated.push_back(summary);
+    }
+  }
+  inspection.plan = std::move(plan);
+  return inspection;
+}
+
+// Nothing is loaded or packed, so a program for any CPU can be inspected.
+Inspection inspect(const Arguments& arguments) {
+  if (names_program(arguments)) {
+    // Checked where it lies, so that it may be larger than this machine's memory.
+    ProgramFile file = read_program(arguments.model, Loading::CheckedInPlace);
+    return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
+  }
+  Progress progress(arguments.diagnostics);
+  progress.begin("reading the model");
+  Image image = compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
+  return inspect(std::move(image.plan), std::ssize(image.code), image.weights_bytes());
+}
+
+}  // namespace
+
+ExitStatus inspect_command(const Arguments& arguments) {
+  const Inspection inspection = inspect(arguments);
+  print(arguments.json ? to_json(inspection) : to_text(inspection, arguments.nodes));
+  return ExitStatus::Done;
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,101 @@
+#include "tools/cli/invocation.h"
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+#include "api/compile/cache.h"
+#include "api/compile/open_compile.h"
+#include "base/support/random_streams.h"
+#include "frontend/deferred/fallback.h"
+#include "frontend/onnx/watched_files.h"
+#include "runtime/exec/perf_map.h"
+#include "runtime/format/oxc_file.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/model_file.h"
+#include "tools/cli/progress.h"
+
+namespace onnxc::cli {
+namespace {
+
+std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {
+  std::vector<InputSet> sets;
+  for (const GivenInputs& set : given) sets.push_back(in_plan_order(plan, set));
+  return sets;
+}
+
+void check_function(const std::string& asked, const std::string& graph) {
+  if (asked.empty() || graph.empty() || asked == graph) return;
+  throw Error({.kind = Kind::BadInput,
+               .message = fmt::format("the model has no function '{}'", asked),
+               .advice = fmt::format("Give --function={}, or leave the flag out.", graph)});
+}
+
+Invocation load_program(const Arguments& arguments) {
+  const Stopwatch loading;
+  ProgramFile file =
+      read_program(arguments.model, arguments.map ? Loading::Mapped : Loading::Checked);
+  Invocation invocation{.program = Program::load(std::move(file), evaluator_fallback())};
+  invocation.seconds = loading.seconds();
+  const plan::Plan& plan = invocation.program->plan();
+  check_function(arguments.function, plan.name);
+  invocation.input_sets = sets_for(plan, read_inputs(arguments, slots_of(plan)));
+  return invocation;
+}
+
+CacheOptions cache_for(const Arguments& arguments) {
+  if (arguments.no_cache) return {};
+  CacheOptions cache =
+      cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
+                                         std::string_view text) { reporter.remark(text); });
+  cache.map = arguments.map;
+  return cache;
+}
+
+Invocation compile_model(const Arguments& arguments) {
+  Progress progress(arguments.diagnostics);
+  CompileOptions options = progress.watching(arguments.compile);
+  progress.begin("reading the model");
+  const Stopwatch reading;
+  const onnx::ModelFiles source = read_model_to_keep(arguments);
+  const onnx::Model& model = source.model;
+  const double read_seconds = reading.seconds();
+
+  check_function(arguments.function, model.graph.name);
+  std::vector<std::string>& kept = options.define.kept_inputs;
+  const std::vector<InputSlot> slots = slots_of(model.graph, kept);
+  const std::vector<GivenInputs> given = read_inputs(arguments, slots);
+  for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
+
+  if (arguments.trace_steps) {
+    OpenProgram open = compile_openly(model, options);
+    const auto program = Program::load(std::move(open.image), evaluator_fallback());
+    onnx::require_intact(source.files);
+    return {.program = program,
+            .input_sets = sets_for(program->plan(), given),
+            .compiled = true,
+            .places = std::move(open.places)};
+  }
+  const Stopwatch compiling;
+  const auto [program, found] = load_or_compile(source, options, cache_for(arguments));
+  return {.program = program,
+          .input_sets = sets_for(program->plan(), given),
+          .compiled = true,
+          .cached = found,
+          .seconds = read_seconds + compiling.seconds()};
+}
+
+}  // namespace
+
+Invocation prepare_invocation(const Arguments& arguments) {
+  Invocation invocation =
+      names_program(arguments) ? load_program(arguments) : compile_model(arguments);
+  invocation.pool =
+      std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
+  if (arguments.seed) set_seed(*arguments.seed);
+  if (arguments.perf_map) write_perf_map(*invocation.program, perf_map_path());
+  return invocation;
+}
+
+}  // namespace onnxc::cli

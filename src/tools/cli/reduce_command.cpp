@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "base/support/paths.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/debugging.h"
+#include "tools/cli/formatting.h"
+#include "tools/cli/model_file.h"
+#include "tools/debug/trials.h"
+#include "tools/references/stop_signals.h"
+
+namespace onnxc::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_request(const Arguments& arguments, const std::string& inputs_folder) {
+  const std::string& out = arguments.output_path;
+  const std::string& command = arguments.debug.command;
+  if (!command.empty() && command.find("{model}") == std::string::npos)
+    throw UsageError("--command needs {model} in it, where the model's path belongs");
+  if (is_same_file(out, arguments.model))
+    throw UsageError(fmt::format("-o '{}' would overwrite the model", out));
+  if (!is_named_onnx(out)) throw UsageError(fmt::format("-o '{}' must end in .onnx", out));
+  std::vector<fs::path> read(arguments.inputs_folders.begin(), arguments.inputs_folders.end());
+  for (const std::string& spec : arguments.input_specs) {
+    if (const size_t at = spec.find('@'); at != std::string::npos)
+      read.push_back((fs::current_path() / spec.substr(at + 1)).parent_path());
+  }
+  for (const fs::path& folder : read) {
+    if (is_same_file(folder, inputs_folder))
+      throw UsageError(
+          fmt::format("-o '{}' would overwrite the inputs in '{}'", out, inputs_folder));
+  }
+  // Better now than after the search.
+  if (std::error_code absent; !fs::is_directory((fs::current_path() / out).parent_path(), absent))
+    throw Error(Kind::WriteFailed,
+                fmt::format("cannot write '{}': its folder does not exist", out));
+}
+
+Error no_failure(const DebugArguments& debug) {
+  std::string why = debug.command.empty() ? "onnxc runs it, and agrees with the reference"
+                                          : "the command ends with exit status 0";
+  if (!debug.match.empty()) why = fmt::format("no failure prints '{}'", debug.match);
+  return Error({.kind = Kind::BadArgument,
+                .message = "the model does not fail, so there is nothing to reduce\n" + why,
+                .advice = "Give the inputs and the flags with which it fails."});
+}
+
+std::string operators_of(const onnx::Graph& graph) {
+  constexpr size_t kMaxShown = 8;
+  std::vector<std::string> names;
+  for (const onnx::Node& node : graph.nodes)
+    if (names.size() <= kMaxShown) names.push_back(names.size() < kMaxShown ? node.op_type : "...");
+  return join(names, ", ");
+}
+
+// A path that starts with a hyphen would be read as a flag.
+std::string as_word(const std::string& path) { return path.starts_with('-') ? "./" + path : path; }
+
+}  // namespace
+
+ExitStatus reduce_command(const Arguments& arguments) {
+  const std::string out = as_word(arguments.output_path);
+  const std::string inputs_folder = fs::path(out).replace_extension(".inputs");
+  check_request(arguments, inputs_folder);
+  const debug::Specimen whole = read_specimen(arguments);
+  const DebugArguments& flags = arguments.debug;
+  const StopSignals stop;
+  debug::Trials trials({bisect_options(arguments), flags.command, flags.match, flags.time_limit});
+  const std::optional<debug::Failure> failure = trials.find_failure(whole);
+  if (!failure) throw no_failure(flags);
+  print(fmt::format("Failure: {}\n", printable(failure->description)));
+
+  const Reporter reporter(arguments.diagnostics);
+  const size_t whole_size = whole.model.graph.nodes.size();
+  size_t size = whole_size;
+  std::string operators;  // Of what has been saved.
+  // At once, so that not even SIGKILL loses it.
+  const auto save = [&](const debug::Specimen& part) {
+    debug::write_specimen(part, out, inputs_folder);
+    operators = operators_of(part.model.graph);
+    const size_t before = std::exchange(size, part.model.graph.nodes.size());
+    if (size < before) reporter.remark("fails with " + count_of(size, "node"));
+  };
+  const auto report = [&](std::string_view how) {
+    print(fmt::format("{} {} to {} ({}) in {}. To repeat the failure:\n  {}\n", how,
+                      count_of(whole_size, "node"), size, printable(operators),
+                      count_of(trials.count(), "run"), trials.repeat_command(out, inputs_folder)));
+  };
+  try {
+    const debug::Specimen small = debug::reduce(
+        whole,
+        {.fails_alike = [&](const debug::Specimen& part) { return trials.fails_alike(part); },
+         .compute = [&](const debug::Specimen& part) { return trials.compute(part); },
+         .suspects = failure->nodes,
+         .keep = save});
+    if (operators.empty()) save(small);
+  } catch (...) {
+    if (!operators.empty()) report("Stopped early, having reduced");
+    throw;
+  }
+  report("Reduced");
+  return ExitStatus::Done;
+}
+
+}  // namespace onnxc::cli

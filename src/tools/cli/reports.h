@@ -1,0 +1,85 @@
+// What `bench` and `inspect` find, ready to be printed as text or as JSON.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/support/diagnostic_groups.h"
+#include "runtime/format/plan.h"
+#include "tools/cli/peak.h"
+#include "tools/cli/timed_runs.h"
+
+namespace onnxc::cli {
+
+// What the user is told of a step.
+struct StepSummary {
+  enum class Work : uint8_t { Kernel, Offloaded, Evaluated, Bookkeeping };
+  Work work = Work::Bookkeeping;
+  std::string name;  // The kernel's or the back end's, or the reason for evaluating.
+  std::vector<SourceNode> nodes;
+};
+
+StepSummary summarize(const plan::Plan& plan, const plan::Step& step);
+
+struct StepTiming {
+  StepSummary step;
+  double calls_per_run = 0;
+  double mean_ms = 0;  // Of all its calls in one run.
+  double min_ms = 0;   // Of one call.
+  double share = 0;
+  double gflops = 0;
+  double gb_per_s = 0;
+  double roofline_share = 0;  // Of the peak that it comes closer to.
+  bool memory_bound = false;  // That peak is the memory's.
+};
+
+struct BenchReport {
+  std::vector<std::pair<std::string, std::string>> inputs;  // The name and type of each.
+  double compile_ms = 0;
+  bool cached = false;
+  std::optional<double> load_ms;  // Of a program.
+  double first_run_ms = 0;
+  RunTimes times;
+  int threads = 0;
+  int callers = 1;
+  size_t input_sets = 1;
+  int64_t peak_rss_bytes = 0;
+  int64_t arena_bytes = 0;
+  int64_t activation_bytes = 0;
+  double generated_share = 0;
+  Peak peak;  // Only with a profile.
+  std::optional<std::vector<StepTiming>> profile;
+};
+
+struct Inspection {
+  plan::Plan plan;
+  std::vector<std::pair<std::string, int64_t>> operators;  // With their counts, commonest first.
+  std::vector<StepSummary> kernels;                        // One for each call.
+  std::vector<StepSummary> offloaded;
+  std::vector<StepSummary> evaluated;
+  int64_t weights_bytes = 0;
+  int64_t code_bytes = 0;
+  std::optional<int64_t> arena_bytes;  // None if it depends on the inputs.
+};
+
+std::string to_text(const Peak& peak);
+std::string to_text(const BenchReport& report);
+std::string to_text(const Inspection& inspection, bool list_nodes);
+
+std::string to_json(const Peak& peak);
+std::string to_json(const BenchReport& report);
+std::string to_json(const Inspection& inspection);
+
+// In the Trace Event format, which Perfetto and Chrome open.
+std::string to_trace(const plan::Plan& plan, std::span<const TraceEvent> events);
+
+// One line of JSON each, for --diagnostics.
+std::string error_record(std::string_view kind, const DiagnosticGroup& group);
+std::string note_record(std::string_view text);
+
+}  // namespace onnxc::cli

@@ -1,0 +1,119 @@
+#include "tools/cli/step_trace.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "runtime/exec/observed_run.h"
+#include "runtime/format/steps.h"
+#include "tools/cli/console.h"
+#include "tools/cli/formatting.h"
+#include "tools/cli/reports.h"
+
+namespace onnxc::cli {
+namespace {
+
+struct Range {
+  double least = std::numeric_limits<double>::infinity();  // Of the finite elements.
+  double most = -std::numeric_limits<double>::infinity();
+  int64_t nans = 0;
+  int64_t infinities = 0;
+
+  void add(const Datum& datum) {
+    if (!datum.is_tensor()) {
+      for (const Datum& item : datum.items()) add(item);
+      return;
+    }
+    const DType dtype = datum.tensor().dtype();
+    if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::Bool) return;
+    for (const double element : datum.tensor().to_floats()) {
+      if (std::isfinite(element)) {
+        least = std::min(least, element);
+        most = std::max(most, element);
+      } else {
+        ++(std::isnan(element) ? nans : infinities);
+      }
+    }
+  }
+
+  std::string text() const {
+    std::string text = least <= most ? fmt::format("  {:.6g} to {:.6g}", least, most) : "";
+    if (infinities != 0) text += fmt::format("  {} infinite", infinities);
+    if (nans != 0) text += fmt::format("  {} NaN", nans);
+    return text;
+  }
+};
+
+std::string describe_step(const plan::Plan& plan, const plan::Step& step) {
+  StepSummary summary = summarize(plan, step);
+  if (plan::runs_regions(step))
+    summary.name = std::holds_alternative<plan::Branch>(step.action) ? "end of if" : "end of loop";
+  std::vector<std::string> nodes;
+  nodes.reserve(summary.nodes.size());
+  for (const SourceNode& node : summary.nodes)
+    nodes.push_back(fmt::format("'{}' ({})", node.name, node.op_type));
+  return printable(nodes.empty() ? summary.name : summary.name + ": " + join(nodes, ", "));
+}
+
+class Tracer {
+ public:
+  explicit Tracer(const plan::Plan& plan) : plan_(plan) {}
+
+  void port(std::string_view kind, const plan::Port& port, const Datum& datum) {
+    const std::string name = fmt::format("{} '{}'", kind, printable(port.name));
+    print(fmt::format("{:19}{}\n{}", "", name, value_line(datum, name)));
+  }
+
+  void step(const plan::Step& step, double seconds, std::span<const StepResult> results) {
+    const std::string name = describe_step(plan_, step);
+    const std::string time =
+        plan::runs_regions(step) ? "" : fmt::format("{:.3f} ms", seconds * 1e3);
+    std::string text = fmt::format("{:>4} {:>12}  {}\n", ++steps_, time, name);
+    for (const StepResult& result : results)
+      text += value_line(result.datum, fmt::format("step {}, {}", steps_, name));
+    print(text);
+  }
+
+  void finish() const {
+    if (!first_infinity_.empty()) print(fmt::format("First infinity: {}\n", first_infinity_));
+    if (!first_nan_.empty()) print(fmt::format("First NaN: {}\n", first_nan_));
+  }
+
+ private:
+  std::string value_line(const Datum& datum, const std::string& place) {
+    Range range;
+    range.add(datum);
+    const bool first_nan = range.nans != 0 && first_nan_.empty();
+    if (first_nan) first_nan_ = place;
+    if (range.infinities != 0 && first_infinity_.empty()) first_infinity_ = place;
+    return fmt::format("{:21}{}{}{}\n", "", describe(datum), range.text(),
+                       first_nan ? "  <- first NaN" : "");
+  }
+
+  const plan::Plan& plan_;
+  int64_t steps_ = 0;
+  std::string first_nan_;
+  std::string first_infinity_;
+};
+
+}  // namespace
+
+std::vector<Datum> run_traced(const Invocation& invocation) {
+  const plan::Plan& plan = invocation.program->plan();
+  const InputSet& inputs = invocation.input_sets.front();
+  Tracer tracer(plan);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (const std::optional<Datum>& input = inputs[i]) tracer.port("input", plan.inputs[i], *input);
+  std::vector<Datum> outputs = run_observed(
+      invocation.program, invocation.pool, inputs, invocation.places,
+      [&](const plan::Step& step, double seconds, std::span<const StepResult> results) {
+        tracer.step(step, seconds, results);
+      });
+  for (size_t i = 0; i < outputs.size(); ++i) tracer.port("output", plan.outputs[i], outputs[i]);
+  tracer.finish();
+  return outputs;
+}
+
+}  // namespace onnxc::cli

@@ -1,0 +1,221 @@
+#include "tools/debug/bisect.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tools/debug/cutter.h"
+#include "tools/debug/difference.h"
+#include "tools/debug/evaluation.h"
+#include "tools/debug/kernel_check.h"
+#include "tools/debug/search.h"
+#include "tools/debug/stretches.h"
+#include "tools/inputs/census.h"
+#include "tools/inputs/randomness.h"
+
+namespace onnxc::debug {
+namespace {
+
+using Verdict = Finding::Verdict;
+
+constexpr const char* kKernelPass = "schedule";  // It fuses, lays out and generates.
+
+// The evaluator draws once, and both sides get those numbers as inputs.
+Specimen with_fixed_draws(Specimen specimen) {
+  onnx::Graph& graph = specimen.model.graph;
+  onnx::Model drawing = specimen.model;
+  drawing.graph.outputs.clear();
+  std::erase_if(graph.nodes, [&](const onnx::Node& node) {
+    if (!draws(node, drawing.graph)) return false;
+    for (const std::string& name : node.outputs)
+      if (!name.empty()) drawing.graph.outputs.push_back({name});
+    return true;
+  });
+  if (drawing.graph.outputs.empty()) return specimen;
+  const std::vector<Datum> drawn = evaluate(*define_operators(drawing, {}), specimen.inputs);
+  for (size_t i = 0; i < drawn.size(); ++i) {
+    const std::string& name = drawing.graph.outputs[i].name;
+    graph.inputs.push_back({name, type_of(drawn[i]).value_or(onnx::ValueType())});
+    specimen.inputs[name] = drawn[i];
+  }
+  return specimen;
+}
+
+class Bisector {
+ public:
+  Bisector(const Specimen& whole, BisectOptions options)
+      : whole_(whole),
+        cutter_(whole),
+        options_(std::move(options)),
+        tolerance_(
+            options_.tolerance.value_or(usual_tolerance(whole.model, options_.compile.precision))) {
+    options_.compile.define = {};
+  }
+
+  Finding run() {
+    std::optional<KernelCheck> kernels;
+    const Outcome program = attempt([&] {
+      return kernels.emplace(compile_openly(whole_.model, options_.compile, options_.hooks))
+          .run(whole_.inputs, options_.threads);
+    });
+    options_.compile.dump_folder.clear();
+    options_.compile.progress = {};
+    const Outcome reference = run_reference(whole_);
+    if (program.failed() && reference.failed()) std::rethrow_exception(program.failure);
+    if (reference.failed()) return explain_reference_failure(reference);
+
+    const std::string outputs = differences(whole_, program, by_name(whole_, reference.outputs));
+    // A wrong kernel comes first even where it only makes a later step fail.
+    if (auto wrong =
+            kernels ? kernels->first_wrong_kernel(whole_.inputs, tolerance_) : std::nullopt) {
+      return {Verdict::WrongValues,
+              std::move(wrong->nodes),
+              kKernelPass,
+              wrong->kernel,
+              wrong->detail,
+              outputs,
+              tolerance_};
+    }
+    kernels.reset();
+    if (program.failed()) return explain_program_failure(program);
+    Finding finding = outputs.empty() ? Finding() : find_wrong_rewrite();
+    if (!finding.differs()) check_for_numbers(program, finding);
+    finding.outputs = outputs;
+    finding.tolerance = tolerance_;
+    return finding;
+  }
+
+ private:
+  Outcome run_reference(const Specimen& specimen) const {
+    const Outcome outcome = attempt([&] {
+      const Reference& reference = options_.reference;
+      if (reference.onnx_runtime) return run_in_onnx_runtime(specimen, reference.python);
+      return evaluate(*as_defined(specimen.model), specimen.inputs);
+    });
+    throw_if_starved(outcome);
+    return outcome;
+  }
+
+  // After all passes, but with no kernels.
+  Outcome run_rewritten(const Specimen& specimen) const {
+    return attempt([&] {
+      return evaluate(*run_passes(specimen.model, options_.compile, options_.hooks),
+                      specimen.inputs);
+    });
+  }
+
+  Outcome run_compiled(const Specimen& specimen) const {
+    return attempt([&] {
+      return run_program(compile_openly(specimen.model, options_.compile, options_.hooks),
+                         specimen.inputs, options_.threads);
+    });
+  }
+
+  // Empty if there are none.
+  std::string differences(const Specimen& specimen, const Outcome& outcome,
+                          const Values& expected) const {
+    if (outcome.failed()) return outcome.message;
+    return compare(by_name(specimen, outcome.outputs), expected, tolerance_).text;
+  }
+
+  // The first pass that fails, or whose graph gives such an outcome.
+  std::string first_pass(const Specimen& specimen,
+                         const std::function<bool(const Outcome&)>& shows) const {
+    std::string current;
+    std::string found;
+    CompileOptions compile = options_.compile;
+    compile.progress = [&](std::string_view pass) { current = pass; };
+    const auto examine = [&](std::string_view pass, std::shared_ptr<Graph>& graph) {
+      if (options_.hooks.after_pass) options_.hooks.after_pass(pass, graph);
+      if (found.empty() && shows(attempt([&] { return evaluate(*graph, specimen.inputs); })))
+        found = pass;
+    };
+    const Outcome passes = attempt([&] {
+      run_passes(specimen.model, compile, {.after_pass = examine});
+      return std::vector<Datum>();
+    });
+    if (!found.empty()) return found;
+    return passes.failed() ? current : kKernelPass;
+  }
+
+  // The node that the failure names, or else the last of the shortest start of the model that
+  // fails.
+  std::vector<SourceNode> failing_node(const Outcome& failure, const Runner& run) const {
+    if (!failure.node.op_type.empty()) return {failure.node};
+    if (cutter_.size() == 0) return {};
+    const int end = boundary(0, cutter_.size(), [&](int count) {
+      return run(cutter_.cut(node_range(0, count), {}).specimen).failed();
+    });
+    return {cutter_.source(end - 1)};
+  }
+
+  Finding explain_reference_failure(const Outcome& reference) const {
+    return {
+        .verdict = Verdict::ReferenceFails,
+        .nodes = failing_node(reference, [&](const Specimen& part) { return run_reference(part); }),
+        .pass = first_pass(whole_, [](const Outcome& outcome) { return !outcome.failed(); }),
+        .detail = reference.message,
+        .tolerance = tolerance_};
+  }
+
+  Finding explain_program_failure(const Outcome& program) const {
+    return {
+        .verdict = Verdict::ProgramFails,
+        .nodes = failing_node(program, [&](const Specimen& part) { return run_compiled(part); }),
+        .pass = first_pass(whole_, [](const Outcome& outcome) { return outcome.failed(); }),
+        .detail = program.message,
+        .tolerance = tolerance_};
+  }
+
+  Finding find_wrong_rewrite() const {
+    const Specimen exposed = cutter_.exposed(node_range(0, cutter_.size())).specimen;
+    const Outcome reference = run_reference(exposed);
+    if (reference.failed()) std::rethrow_exception(reference.failure);
+    const StretchSearch search = {
+        .expected = by_name(exposed, reference.outputs),
+        .compiled = [&](const Specimen& part) { return run_compiled(part); },
+        .rewritten = [&](const Specimen& part) { return run_rewritten(part); },
+        .tolerance = tolerance_};
+    const std::optional<WrongStretch> wrong = find_wrong_stretch(cutter_, search);
+    if (!wrong) return {.verdict = Verdict::Rounding};
+    const Specimen& part = wrong->specimen;
+    const auto shows = [&](const Outcome& outcome) {
+      return !differences(part, outcome, search.expected).empty();
+    };
+    return {.verdict = Verdict::WrongValues,
+            .nodes = {cutter_.source(wrong->node)},
+            .pass = first_pass(part, shows),
+            .detail = differences(part, run_rewritten(part), search.expected)};
+  }
+
+  // Agreeing on NaN proves nothing.
+  void check_for_numbers(const Outcome& program, Finding& finding) const {
+    for (const auto& [name, value] : by_name(whole_, program.outputs)) {
+      const Census census = census_of(value);
+      if (census.has_no_number()) {
+        finding.verdict = Verdict::OnlyNan;
+        finding.detail = fmt::format("'{}' has NaN and no number", name);
+        return;
+      }
+      if (census.is_mostly_nan())
+        finding.detail = fmt::format("'{}' is mostly NaN, which proves little", name);
+      if (census.elements == 0 && finding.detail.empty())
+        finding.detail = fmt::format("'{}' is empty, which proves little", name);
+    }
+  }
+
+  const Specimen& whole_;
+  Cutter cutter_;
+  BisectOptions options_;
+  double tolerance_;
+};
+
+}  // namespace
+
+Finding bisect(const Specimen& specimen, const BisectOptions& options) {
+  const Specimen fixed = with_fixed_draws(specimen);
+  return Bisector(fixed, options).run();
+}
+
+}  // namespace onnxc::debug

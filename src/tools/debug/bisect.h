@@ -1,0 +1,50 @@
+// Finds the first node at which a compiled model departs from a reference, and the pass at fault.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/compile/open_compile.h"
+#include "tools/debug/specimen.h"
+
+namespace onnxc::debug {
+
+struct Reference {
+  bool onnx_runtime = false;  // If not, the evaluator on the graph that -O0 runs.
+  std::string python;
+};
+
+struct BisectOptions {
+  CompileOptions compile;  // `define` is not used.
+  CompileHooks hooks;      // For all but the reference.
+  Reference reference;
+  std::optional<double> tolerance;
+  int threads = 0;  // 0: as many as are available.
+};
+
+struct Finding {
+  enum class Verdict : uint8_t {
+    Same,
+    Rounding,  // The outputs differ, but only as rounding can make them.
+    OnlyNan,   // Nothing differs, but an output has no number to compare.
+    WrongValues,
+    ProgramFails,
+    ReferenceFails,
+  };
+  Verdict verdict = Verdict::Same;
+  std::vector<SourceNode> nodes;  // The first is to blame, and any others share its kernel.
+  std::string pass;
+  std::string kernel;
+  std::string detail;
+  std::string outputs;  // How the model's own outputs differ, if they do.
+  double tolerance = 0;
+
+  bool differs() const { return verdict >= Verdict::WrongValues; }
+};
+
+// If both sides fail, throws what the program did. Throws too if the reference runs out of memory.
+Finding bisect(const Specimen& specimen, const BisectOptions& options);
+
+}  // namespace onnxc::debug

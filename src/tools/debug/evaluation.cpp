@@ -1,0 +1,75 @@
+#include "tools/debug/evaluation.h"
+
+#include <fmt/core.h>
+
+#include "api/session/session.h"
+#include "frontend/deferred/fallback.h"
+#include "frontend/onnx/large_model.h"
+#include "tools/references/onnx_runtime.h"
+#include "tools/references/stop_signals.h"
+#include "tools/references/temporary_folder.h"
+
+namespace onnxc::debug {
+
+Outcome attempt(const std::function<std::vector<Datum>()>& run) {
+  try {
+    return {.outputs = run()};
+  } catch (const PeerMissing&) {
+    throw;
+  } catch (const Error& error) {
+    const Diagnostic& first = error.diagnostics().front();
+    if (first.kind == Kind::WriteFailed) throw;
+    const auto* peer = dynamic_cast<const PeerError*>(&error);
+    return {.failure = std::current_exception(),
+            .message = fmt::format("error[{}]: {}", name_of(first.kind),
+                                   first.message.substr(0, first.message.find('\n'))),
+            .node = first.node,
+            .starved = first.kind == Kind::OutOfMemory ||
+                       (peer != nullptr && peer->cause() == PeerError::Cause::Starved)};
+  } catch (const InternalError& error) {
+    return {.failure = std::current_exception(),
+            .message = fmt::format("error[internal]: {}", error.what())};
+  }
+}
+
+void throw_if_starved(const Outcome& outcome) {
+  if (outcome.starved) std::rethrow_exception(outcome.failure);
+}
+
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
+  return run_passes(model, {.optimize = false});
+}
+
+std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
+  const Session session(Program::load(std::move(program.image), evaluator_fallback()),
+                        {.threads = threads});
+  return session.run(in_plan_order(session.plan(), inputs));
+}
+
+std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
+                            const Intercept& intercept) {
+  std::vector<Datum> values;
+  for (const Port& port : graph.info().inputs) {
+    const Type& type = graph.at(graph.root().inputs.at(values.size())).type;
+    const bool optional = !type.is_tensor() && type.containers.front() == Container::Optional;
+    const auto given = inputs.find(port.name);
+    const std::optional<Datum> value = given == inputs.end() ? std::nullopt : given->second;
+    if (!value && !optional)
+      throw Error(Kind::BadInput, fmt::format("input '{}' is not given", printable(port.name)));
+    const bool bare = value && optional && !value->is(Container::Optional);
+    values.push_back(bare ? Datum::some(*value) : value.value_or(Datum::none()));
+  }
+  return evaluate_intercepted(graph, deferred_evaluator(), values, intercept);
+}
+
+std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
+  const StopSignals stop;
+  const TemporaryFolder folder;
+  const std::string path = folder.path() + "/model.onnx";
+  FileGroup files;
+  onnx::write_model_file(files, specimen.model, path);
+  files.commit();
+  return onnxc::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
+}
+
+}  // namespace onnxc::debug

@@ -1,0 +1,42 @@
+// The ways in which `bisect` runs a specimen.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "api/compile/open_compile.h"
+#include "ir/evaluator/intercept.h"
+#include "tools/debug/specimen.h"
+
+namespace onnxc::debug {
+
+// How a run ended.
+struct Outcome {
+  std::vector<Datum> outputs;
+  std::exception_ptr failure;
+  std::string message;   // One line.
+  SourceNode node;       // Where it failed, if that is known.
+  bool starved = false;  // It failed for lack of memory or the like, and not for a fault.
+
+  bool failed() const { return failure != nullptr; }
+};
+
+// Keeps an Error or an InternalError as the outcome, unless a peer is missing or a write failed.
+Outcome attempt(const std::function<std::vector<Datum>()>& run);
+
+// For a run that a verdict rests on.
+void throw_if_starved(const Outcome& outcome);
+
+// The graph that -O0 runs.
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
+
+std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
+
+std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
+                            const Intercept& intercept = {});
+
+std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
+
+}  // namespace onnxc::debug

@@ -1,0 +1,134 @@
+#include "tools/debug/kernel_check.h"
+
+#include <set>
+#include <utility>
+
+#include "frontend/deferred/fallback.h"
+#include "runtime/exec/observed_run.h"
+#include "tools/debug/difference.h"
+#include "tools/debug/evaluation.h"
+#include "tools/debug/rounding.h"
+
+namespace onnxc::debug {
+namespace {
+
+using Tensors = std::map<ValueId, Tensor>;
+
+// Computes a kernel's result again from what the kernel was given.
+class Replay {
+ public:
+  Replay(const Graph& graph, const LeewayRule& rule, const Tensors& given, const Compute& compute,
+         ValueId result)
+      : graph_(graph), rule_(rule), given_(given), compute_(compute), primitives_({result}) {
+    for (std::vector<ValueId> pending = {result}; !pending.empty();) {
+      const ValueId id = pending.back();
+      pending.pop_back();
+      for (const ValueId operand : graph.at(id).operands)
+        if (!given.contains(operand) && primitives_.insert(operand).second)
+          pending.push_back(operand);
+    }
+  }
+
+  Tensor run(Jitter& jitter) {
+    Tensors made;
+    std::set<ValueId> moved;
+    for (const ValueId id : primitives_) {
+      std::vector<Tensor> operands;
+      for (const ValueId operand : graph_.at(id).operands) {
+        operands.push_back(made.contains(operand) ? made.at(operand) : given_.at(operand));
+        if (moved.contains(operand)) moved.insert(id);
+      }
+      auto [plain, is_new] = plain_.try_emplace(id);
+      auto& [value, leeway] = plain->second;
+      if (is_new) {
+        value = compute_(graph_.at(id), operands);
+        leeway = rule_.of_result(id, value, operands, compute_);
+      }
+      made[id] = jitter(moved.contains(id) ? compute_(graph_.at(id), operands) : value, leeway);
+      if (jitter.moves() && !leeway.empty()) moved.insert(id);
+    }
+    return made.rbegin()->second;
+  }
+
+ private:
+  const Graph& graph_;
+  const LeewayRule& rule_;
+  const Tensors& given_;
+  const Compute& compute_;
+  std::set<ValueId> primitives_;
+  std::map<ValueId, std::pair<Tensor, Leeway>> plain_;  // From the first run, which has no jitter.
+};
+
+bool can_give(Replay replay, const Datum& result, double tolerance) {
+  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<Datum>> {
+    Outcome outcome = attempt([&] { return std::vector<Datum>{replay.run(jitter)}; });
+    return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
+  };
+  return rounding_explains({&result, 1}, sample, tolerance);
+}
+
+}  // namespace
+
+KernelCheck::KernelCheck(OpenProgram program)
+    : graph_(std::move(program.graph)),
+      places_(std::move(program.places)),
+      program_(Program::load(std::move(program.image), evaluator_fallback())) {}
+
+std::vector<Datum> KernelCheck::run(const GivenInputs& inputs, int threads) {
+  const auto keep = [&](const plan::Step& step, double, std::span<const StepResult> results) {
+    for (const auto& [value, datum] : results)
+      if (value != plan::kNone) results_[value].push_back({&step, datum});
+  };
+  outputs_ = run_observed(program_,
+                          std::make_shared<ThreadPool>(threads > 0 ? threads : available_threads()),
+                          in_plan_order(program_->plan(), inputs), places_, keep);
+  return outputs_;
+}
+
+std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& inputs,
+                                                             double tolerance) {
+  std::optional<KernelFinding> finding;
+  const LeewayRule rule(*graph_, tolerance);
+  Tensors given;
+  const auto check = [&](ValueId id, Datum& value, const Compute& compute) {
+    const Op op = graph_->at(id).op();
+    const bool is_source = op == Op::Input || op == Op::Result;
+    if (is_source && value.is_tensor()) given[id] = value.tensor();
+    const auto results = results_.find(id);
+    if (op == Op::Input || results == results_.end() || results->second.empty()) return;
+    const auto [step, datum] = std::move(results->second.front());
+    results->second.pop_front();
+    const Difference difference = compare(datum, value, tolerance);
+    if (difference &&
+        (is_source || !can_give({*graph_, rule, given, compute, id}, datum, tolerance))) {
+      finding = blame(step->nodes, difference.text);
+      if (const auto* call = std::get_if<plan::CallKernel>(&step->action))
+        finding->kernel = program_->plan().kernels[call->kernel].name;
+      throw Error(Kind::Cancelled, "the rest need not be evaluated");
+    }
+    value = datum;
+    given[id] = datum.tensor();
+  };
+  const Outcome expected = attempt([&] { return evaluate(*graph_, inputs, check); });
+  if (finding || outputs_.empty()) return finding;
+  throw_if_starved(expected);
+  if (expected.failed()) {
+    return KernelFinding{
+        .nodes = {expected.node},
+        .detail = "the program goes on where the evaluator has " + expected.message};
+  }
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (const Difference difference = compare(outputs_[i], expected.outputs[i], tolerance))
+      return blame(graph_->at(graph_->root().results[i]).origins, difference.text);
+  }
+  return std::nullopt;
+}
+
+KernelFinding KernelCheck::blame(std::span<const plan::NodeId> nodes, std::string detail) const {
+  KernelFinding finding = {.detail = std::move(detail)};
+  for (const plan::NodeId node : nodes)
+    finding.nodes.push_back(program_->plan().nodes[node].source);
+  return finding;
+}
+
+}  // namespace onnxc::debug

@@ -1,0 +1,106 @@
+#include "tools/debug/records.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/support/text.h"
+
+namespace onnxc::debug {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string_view name_of(Finding::Verdict verdict) {
+  switch (verdict) {
+    case Finding::Verdict::Same:
+      return "same";
+    case Finding::Verdict::Rounding:
+      return "rounding";
+    case Finding::Verdict::OnlyNan:
+      return "only-nan";
+    case Finding::Verdict::WrongValues:
+      return "wrong-values";
+    case Finding::Verdict::ProgramFails:
+      return "program-fails";
+    case Finding::Verdict::ReferenceFails:
+      return "reference-fails";
+  }
+  ONNXC_UNREACHABLE();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+std::string text_at(const Json& object, const char* key) {
+  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+}
+
+std::string operator_of(const Json& record) { return text_at(record.at("node"), "op_type"); }
+
+std::string place_of(const Json& record) {
+  if (record.at("node").is_null()) return "";
+  return fmt::format(", at node '{}' ({})", text_at(record["node"], "name"), operator_of(record));
+}
+
+Failure error_in(const Json& record) {
+  const std::string kind = text_at(record, "kind");
+  const std::string message = text_at(record, "message");
+  // An internal error names its check, and then its place.
+  const std::string cause =
+      kind == "internal" ? message.substr(0, message.find(", at node")) : operator_of(record);
+  return {kind + ' ' + cause, fmt::format("error[{}]: {}{}", kind, message, place_of(record)),
+          record.at("nodes").get<std::vector<std::string>>()};
+}
+
+Failure difference_in(const Json& record) {
+  const std::string verdict = text_at(record, "verdict");
+  const std::string pass = text_at(record, "pass");
+  // Which node leads a kernel may change as its neighbours go.
+  const std::string cause = verdict == "wrong-values" ? "" : operator_of(record);
+  Failure failure = {fmt::format("{} {} {}", verdict, pass, cause),
+                     fmt::format("{} from pass '{}'{}: {}", verdict, pass, place_of(record),
+                                 text_at(record, "detail"))};
+  for (const Json& node : record.at("nodes")) failure.nodes.push_back(text_at(node, "name"));
+  return failure;
+}
+
+}  // namespace
+
+std::string to_json(const Finding& finding, const Reference& reference) {
+  Json nodes = Json::array();
+  for (const SourceNode& node : finding.nodes)
+    nodes.push_back({{"name", node.name}, {"op_type", node.op_type}, {"opset", node.opset}});
+  const Json json = {{"differs", finding.differs()},
+                     {"verdict", name_of(finding.verdict)},
+                     {"node", nodes.empty() ? Json() : nodes.front()},
+                     {"nodes", nodes},
+                     {"pass", or_null(finding.pass)},
+                     {"kernel", or_null(finding.kernel)},
+                     {"detail", or_null(finding.detail)},
+                     {"outputs", or_null(finding.outputs)},
+                     {"reference", reference.onnx_runtime ? "onnxruntime" : "evaluator"},
+                     {"tolerance", finding.tolerance}};
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+std::vector<Failure> failures_in(std::string_view output) {
+  std::vector<Failure> failures;
+  for (const std::string_view line : split(output, "\n")) {
+    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!record.is_object()) continue;
+    if (text_at(record, "severity") == "error") failures.push_back(error_in(record));
+    if (record.value("differs", false)) failures.push_back(difference_in(record));
+  }
+  return failures;
+}
+
+bool found_only_nan(std::string_view output) {
+  const std::vector<std::string_view> lines = split(output, "\n");
+  return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    return record.is_object() && text_at(record, "verdict") == name_of(Finding::Verdict::OnlyNan);
+  });
+}
+
+}  // namespace onnxc::debug

@@ -1,0 +1,29 @@
+// Cuts a failing model down to a few nodes that fail alike.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tools/debug/cutter.h"
+
+namespace onnxc::debug {
+
+// A specimen's outputs by name, or else the nodes that stand in the way, if those are known.
+struct Computed {
+  bool succeeded = false;
+  Values values;
+  std::vector<std::string> failing_nodes;
+};
+
+struct Reduction {
+  std::function<bool(const Specimen&)> fails_alike;
+  std::function<Computed(const Specimen&)> compute;  // Gives the values at the cuts.
+  std::vector<std::string> suspects;                 // The names of nodes to try first.
+  std::function<void(const Specimen&)> keep;         // Gets each smaller model that fails.
+};
+
+// `whole` must fail. No single node can be taken out of the result.
+Specimen reduce(const Specimen& whole, const Reduction& reduction);
+
+}  // namespace onnxc::debug

@@ -1,0 +1,112 @@
+#include "tools/debug/specimen.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/support/paths.h"
+#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/large_model.h"
+
+namespace onnxc::debug {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse(std::string_view what, const std::string& name) {
+  throw Error(Kind::BadInput, fmt::format("the model has no {} '{}'", what, printable(name)));
+}
+
+onnx::ValueInfo& input_named(onnx::Graph& graph, const std::string& name) {
+  for (onnx::ValueInfo& input : graph.inputs)
+    if (input.name == name) return input;
+  refuse("input", name);
+}
+
+void fix_shape(onnx::ValueType& type, const Extents& extents) {
+  std::vector<onnx::Dimension> shape = type.shape.value_or(std::vector<onnx::Dimension>());
+  shape.resize(extents.size());
+  for (size_t axis = 0; axis < extents.size(); ++axis)
+    if (extents[axis] >= 0) shape[axis] = {extents[axis]};
+  type.shape = std::move(shape);
+}
+
+void fix_dimension(onnx::Graph& graph, const std::string& name, int64_t size) {
+  bool found = false;
+  for (onnx::ValueInfo& input : graph.inputs) {
+    if (!input.type.shape) continue;
+    for (onnx::Dimension& dimension : *input.type.shape) {
+      if (dimension.name != name) continue;
+      dimension = {size};
+      found = true;
+    }
+  }
+  if (!found) refuse("input dimension", name);
+}
+
+}  // namespace
+
+Values by_name(const Specimen& specimen, std::span<const Datum> outputs) {
+  Values values;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    values[specimen.model.graph.outputs.at(i).name] = outputs[i];
+  return values;
+}
+
+Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define) {
+  onnx::Graph& graph = model.graph;
+  for (const auto& [name, size] : define.dims) fix_dimension(graph, name, size);
+  for (const auto& [name, extents] : define.shapes)
+    fix_shape(input_named(graph, name).type, extents);
+  std::erase_if(inputs, [](const auto& input) { return !input.second; });
+  for (const std::string& name : define.kept_inputs) {
+    input_named(graph, name);
+    for (const onnx::NamedTensor& initializer : graph.initializers)
+      if (initializer.name == name) inputs.try_emplace(name, initializer.tensor);
+  }
+  std::erase_if(graph.initializers, [&](const onnx::NamedTensor& initializer) {
+    return inputs.contains(initializer.name);
+  });
+  return {std::move(model), std::move(inputs)};
+}
+
+void write_specimen(const Specimen& specimen, const std::string& model_path,
+                    const std::string& inputs_folder) {
+  make_folders(inputs_folder);
+  const auto path_of = [&](int number) {
+    return fmt::format("{}/input_{}.pb", inputs_folder, number);
+  };
+  FileGroup files;
+  int count = 0;
+  for (const auto& [name, type] : specimen.model.graph.inputs) {
+    const auto given = specimen.inputs.find(name);
+    const std::optional<Datum> value =
+        given == specimen.inputs.end() ? std::nullopt : given->second;
+    if (!value) continue;
+    // An optional may be given bare.
+    const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
+                      !value->is(Container::Optional);
+    files.write(path_of(count++),
+                onnx::serialize_datum(name, bare ? Datum::some(*value) : *value, type.containers));
+  }
+  onnx::write_model_file(files, specimen.model, model_path);
+  files.commit();
+  std::error_code ignored;
+  while (fs::remove(path_of(count), ignored)) ++count;
+}
+
+std::optional<onnx::ValueType> type_of(const Datum& value) {
+  if (value.is_tensor()) {
+    onnx::ValueType type = {.dtype = value.tensor().dtype()};
+    fix_shape(type, value.tensor().extents());
+    return type;
+  }
+  if (!value.is(Container::Sequence) || value.items().empty() || !value.items().front().is_tensor())
+    return std::nullopt;
+  return onnx::ValueType{.containers = {Container::Sequence},
+                         .dtype = value.items().front().tensor().dtype()};
+}
+
+}  // namespace onnxc::debug

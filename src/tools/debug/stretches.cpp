@@ -1,0 +1,130 @@
+#include "tools/debug/stretches.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "tools/debug/difference.h"
+#include "tools/debug/rounding.h"
+#include "tools/debug/search.h"
+
+namespace onnxc::debug {
+namespace {
+
+// Whether the model, as it is defined, can give `results`. The inputs in `inexact` are jittered
+// too.
+bool can_give(const Specimen& specimen, const Values& results, const Values& inexact,
+              double tolerance) {
+  std::shared_ptr<const Graph> graph;
+  const Outcome defined = attempt([&] {
+    graph = as_defined(specimen.model);
+    return std::vector<Datum>();
+  });
+  if (defined.failed()) return false;
+  const LeewayRule rule(*graph, tolerance);
+  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<Datum>> {
+    GivenInputs inputs = specimen.inputs;
+    for (auto& [name, value] : inputs) {
+      if (jitter.moves() && inexact.contains(name) && value && value->is_tensor())
+        value = jitter(value->tensor(), rule.of_input(value->tensor()));
+    }
+    std::map<ValueId, Tensor> made;
+    const auto move = [&](ValueId id, Datum& value, const Compute& compute) {
+      if (!jitter.moves() || !value.is_tensor()) return;
+      std::vector<Tensor> operands;
+      for (const ValueId operand : graph->at(id).operands) operands.push_back(made[operand]);
+      value = made[id] =
+          jitter(value.tensor(), rule.of_result(id, value.tensor(), operands, compute));
+    };
+    Outcome outcome = attempt([&] { return evaluate(*graph, inputs, move); });
+    return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
+  };
+  std::vector<Datum> wanted;
+  for (const onnx::ValueInfo& output : specimen.model.graph.outputs)
+    wanted.push_back(results.at(output.name));
+  return rounding_explains(wanted, sample, tolerance);
+}
+
+class Searcher {
+ public:
+  Searcher(const Cutter& cutter, const StretchSearch& search)
+      : cutter_(cutter), search_(search), cuts_(search.expected) {
+    // What works on weights stays, since passes look for that too.
+    std::erase_if(cuts_, [&](const auto& value) { return cutter.is_constant(value.first); });
+  }
+
+  std::optional<WrongStretch> run() const {
+    int begin = 0;
+    const auto differs_up_to = [&](int end) { return differs(begin, end, search_.compiled); };
+    while (const std::optional<int> end = early_boundary(begin, cutter_.size(), differs_up_to)) {
+      if (last_node_is_wrong(begin, *end, search_.compiled)) {
+        if (const std::optional<int> from = shortest_start(begin, *end))
+          return WrongStretch{stretch(*from, *end), *end - 1};
+      }
+      begin = *end;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  Specimen stretch(int begin, int end) const {
+    return cutter_.cut(node_range(begin, end), cuts_).specimen;
+  }
+
+  bool differs(const Values& values) const {
+    return static_cast<bool>(compare(values, search_.expected, search_.tolerance));
+  }
+
+  // What leaves the stretch. None if it fails.
+  std::optional<Values> values_of(int begin, int end, const Runner& runner) const {
+    if (begin == end) return Values();
+    const Specimen part = stretch(begin, end);
+    const Outcome outcome = runner(part);
+    throw_if_starved(outcome);
+    return outcome.failed() ? std::nullopt : std::optional(by_name(part, outcome.outputs));
+  }
+
+  bool differs(int begin, int end, const Runner& runner) const {
+    const std::optional<Values> values = values_of(begin, end, runner);
+    return !values || differs(*values);
+  }
+
+  bool last_node_is_wrong(int begin, int end, const Runner& runner) const {
+    const std::optional<Values> after = values_of(begin, end, runner);
+    if (after && !differs(*after)) return false;
+    const std::optional<Values> before = values_of(begin, end - 1, runner);
+    if (!after || !before) return true;
+
+    const Specimen as_in_reference = stretch(end - 1, end);
+    Values of_others = *after;
+    for (const onnx::ValueInfo& output : as_in_reference.model.graph.outputs)
+      of_others.erase(output.name);
+    if (differs(of_others) && !differs(*before)) return true;  // A pass has acted on seeing it.
+
+    Values given = *before;
+    given.insert(cuts_.begin(), cuts_.end());
+    return !can_give(as_in_reference, search_.expected, {}, search_.tolerance) ||
+           !can_give(cutter_.cut({end - 1}, given).specimen, *after, *before, search_.tolerance);
+  }
+
+  std::optional<int> shortest_start(int begin, int end) const {
+    for (int from = end, count = 1; from > begin; count *= 2) {
+      from = std::max(begin, end - count);
+      if (differs(from, end, search_.compiled) && last_node_is_wrong(from, end, search_.rewritten))
+        return from;
+    }
+    return std::nullopt;
+  }
+
+  const Cutter& cutter_;
+  const StretchSearch& search_;
+  Values cuts_;
+};
+
+}  // namespace
+
+std::optional<WrongStretch> find_wrong_stretch(const Cutter& cutter, const StretchSearch& search) {
+  return Searcher(cutter, search).run();
+}
+
+}  // namespace onnxc::debug

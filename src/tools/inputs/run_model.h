@@ -1,0 +1,15 @@
+// Compiles a model in memory and runs it once, without the compile cache.
+#pragma once
+
+#include <vector>
+
+#include "api/compile/compile.h"
+#include "tools/inputs/inputs.h"
+
+namespace onnxc {
+
+// With `options.optimize` off, this is the evaluator. Throws what compiling and running do.
+std::vector<Datum> run_model(const onnx::Model& model, CompileOptions options,
+                             const GivenInputs& inputs, int threads = 1);
+
+}  // namespace onnxc

@@ -1,0 +1,36 @@
+// Runs a model in ONNX Runtime, in a child process of a Python that has it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/inputs/inputs.h"
+#include "tools/references/peer_error.h"
+
+namespace onnxc {
+
+inline constexpr const char* kUsualPython = "python3";
+
+// `given` if it is not empty, else $ONNXC_PYTHON, else the usual one.
+std::string python_for_peers(const std::string& given = {});
+
+struct OnnxRuntimeRequest {
+  std::string python;  // As `python_for_peers` takes it.
+  std::string model_path;
+  std::string folder;               // For the files that pass between the processes.
+  std::vector<GivenInputs> inputs;  // A run for each. With none, the model is only loaded.
+  bool optimize = false;            // ONNX Runtime's own rewrites. A reference has none.
+  bool through_provider = false;    // onnxc's.
+  int threads = 0;
+  double timing_seconds = 0;  // For more runs of the first inputs.
+};
+
+struct OnnxRuntimeAnswer {
+  std::vector<std::vector<Datum>> outputs;  // For each run, in the model's order.
+  double milliseconds = 0;                  // The median of the timed runs.
+};
+
+// Throws PeerMissing if the Python or its onnxruntime is not there, and PeerError if it fails.
+OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request);
+
+}  // namespace onnxc

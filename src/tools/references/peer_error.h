@@ -1,0 +1,42 @@
+// The failure of another engine, in its own words.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "base/support/diagnostic.h"
+
+namespace onnxc {
+
+class PeerError : public Error {
+ public:
+  enum class Cause : uint8_t {
+    Refused,  // It judged the model or the inputs.
+    Crashed,
+    Starved,  // Of memory, threads or disk, which says nothing about the model.
+  };
+
+  // `op_type` is the operator that the peer blames, if any.
+  PeerError(std::string message, std::string op_type, Cause cause = Cause::Refused)
+      : Error({.kind = Kind::OutsideLibrary, .message = std::move(message)}),
+        op_type_(std::move(op_type)),
+        cause_(cause) {}
+
+  const std::string& op_type() const { return op_type_; }
+  Cause cause() const { return cause_; }
+
+ private:
+  std::string op_type_;
+  Cause cause_;
+};
+
+class PeerMissing : public Error {
+ public:
+  PeerMissing(std::string message, std::string advice)
+      : Error({.kind = Kind::OutsideLibrary,
+               .message = std::move(message),
+               .advice = std::move(advice)}) {}
+};
+
+}  // namespace onnxc

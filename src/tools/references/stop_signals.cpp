@@ -1,0 +1,32 @@
+#include "tools/references/stop_signals.h"
+
+#include <atomic>
+#include <tuple>
+
+namespace onnxc {
+namespace {
+
+std::atomic<int> caught = 0;
+
+}  // namespace
+
+StopSignals::StopSignals() {
+  struct sigaction note = {};
+  note.sa_handler = [](int signal) { caught = signal; };
+  note.sa_flags = SA_RESTART;
+  for (size_t i = 0; i < kSignals.size(); ++i) {
+    ::sigaction(kSignals[i], nullptr, &before_[i]);
+    if (before_[i].sa_handler != SIG_IGN) ::sigaction(kSignals[i], &note, nullptr);  // As by nohup.
+  }
+}
+
+StopSignals::~StopSignals() {
+  for (size_t i = 0; i < kSignals.size(); ++i) ::sigaction(kSignals[i], &before_[i], nullptr);
+  if (const int signal = caught.exchange(0); signal != 0) std::ignore = std::raise(signal);
+}
+
+void StopSignals::look() {
+  if (caught != 0) throw Interrupted(Kind::Cancelled, "it was stopped by a signal");
+}
+
+}  // namespace onnxc

@@ -1,0 +1,33 @@
+// A model's stored inputs and outputs: input_N and output_N as .pb, .npy, .npz, .bin or .pt,
+// inputs.npz and outputs.npz, and the SHARK suite's input.N.bin, golden_output.N.bin, NAME.input.pt
+// and NAME.goldoutput.pt.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/inputs/inputs.h"
+
+namespace onnxc::suite {
+
+struct Gold {
+  Datum value;
+  bool is_raw = false;       // Bytes from a file, which take the type and the shape of the result.
+  bool is_random = false;    // So only its type counts.
+  bool is_computed = false;  // And not stored.
+};
+
+struct DataSet {
+  std::string name;
+  GivenInputs inputs;
+  std::vector<std::optional<Gold>> outputs;  // One for each of the model's; none if none is stored.
+};
+
+// The folders in `folder` that have such files, and `folder` if it has some itself.
+std::vector<std::string> data_sets_in(const std::string& folder);
+
+// Throws Error, naming the file.
+DataSet read_data_set(const std::string& folder, const onnx::Graph& graph);
+
+}  // namespace onnxc::suite

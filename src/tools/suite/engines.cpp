@@ -1,0 +1,173 @@
+#include "tools/suite/engines.h"
+
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "api/compile/driver.h"
+#include "api/session/session.h"
+#include "tools/references/iree.h"
+#include "tools/references/onnx_runtime.h"
+#include "tools/references/process.h"
+
+namespace onnxc::suite {
+namespace {
+
+IreeOptions iree_options(const TrialOptions& trial) {
+  IreeOptions options = trial.iree;
+  options.python = trial.python;
+  options.threads = trial.threads;
+  return options;
+}
+
+OnnxRuntimeRequest request_for(const TrialOptions& trial, const std::string& model_path,
+                               const std::string& folder) {
+  const bool provider = trial.engine == Engine::Provider;
+  return {.python = trial.python,
+          .model_path = model_path,
+          .folder = folder,
+          .optimize = !provider,
+          .through_provider = provider,
+          .threads = trial.threads};
+}
+
+class OnnxcRunner final : public Runner {
+ public:
+  OnnxcRunner(const TrialOptions& trial, const onnx::ModelFiles& source)
+      : source_(source),
+        options_(compiler_options(trial, source.model.graph)),
+        seconds_(trial.benchmark_seconds) {}
+
+  void compile() override {
+    session_.reset();
+    session_.emplace(compile_and_load(source_, options_), options_.run);
+  }
+
+  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
+    std::vector<std::string>& kept = options_.compile.define.kept_inputs;
+    const size_t kept_before = kept.size();
+    for (const GivenInputs& inputs : sets) keep_overridden(source_.model.graph, inputs, kept);
+    if (kept.size() != kept_before) compile();
+    std::vector<std::vector<Datum>> outputs;
+    for (const GivenInputs& inputs : sets)
+      outputs.push_back(session_->run(in_plan_order(session_->plan(), inputs)));
+    return outputs;
+  }
+
+  double milliseconds(const GivenInputs& inputs) override {
+    using Clock = std::chrono::steady_clock;
+    constexpr size_t kMaxRuns = 100'000;
+    const std::vector<std::optional<Datum>> ordered = in_plan_order(session_->plan(), inputs);
+    std::vector<double> times;
+    double total = 0;
+    while (times.empty() || (total < 1000 * seconds_ && times.size() < kMaxRuns)) {
+      const Clock::time_point start = Clock::now();
+      session_->run(ordered);
+      times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      total += times.back();
+    }
+    std::sort(times.begin(), times.end());
+    return times[times.size() / 2];
+  }
+
+ private:
+  const onnx::ModelFiles& source_;
+  onnxc::Options options_;
+  double seconds_;
+  std::optional<Session> session_;
+};
+
+class OnnxRuntimeRunner final : public Runner {
+ public:
+  OnnxRuntimeRunner(OnnxRuntimeRequest request, double seconds)
+      : request_(std::move(request)), seconds_(seconds) {}
+
+  void compile() override { run_in_onnx_runtime(request_); }
+
+  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
+    request_.inputs = sets;
+    return run_in_onnx_runtime(request_).outputs;
+  }
+
+  double milliseconds(const GivenInputs& inputs) override {
+    request_.inputs = {inputs};
+    request_.timing_seconds = seconds_;
+    return run_in_onnx_runtime(request_).milliseconds;
+  }
+
+ private:
+  OnnxRuntimeRequest request_;
+  double seconds_;
+};
+
+class IreeRunner final : public Runner {
+ public:
+  IreeRunner(const TrialOptions& trial, const onnx::ModelFiles& source, const std::string& folder)
+      : iree_(iree_options(trial), source.model, folder),
+        path_(source.path),
+        seconds_(trial.benchmark_seconds) {}
+
+  void import() override { iree_.import(path_); }
+  void compile() override { iree_.compile(); }
+
+  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
+    std::vector<std::vector<Datum>> outputs;
+    for (const GivenInputs& inputs : sets) outputs.push_back(iree_.run(inputs));
+    return outputs;
+  }
+
+  double milliseconds(const GivenInputs& inputs) override {
+    return iree_.milliseconds(inputs, seconds_);
+  }
+
+ private:
+  Iree iree_;
+  std::string path_;
+  double seconds_;
+};
+
+}  // namespace
+
+onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph) {
+  Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
+  for (const std::string& setting : trial.settings) settings.push_back(Setting::parse(setting));
+  onnxc::Options options = parse_options(settings);
+  std::set<std::string> inputs;
+  std::set<std::string> dimensions;
+  for (const auto& [name, type] : graph.inputs) {
+    inputs.insert(name);
+    for (const onnx::Dimension& each : type.shape.value_or(std::vector<onnx::Dimension>()))
+      dimensions.insert(each.name);
+  }
+  DefineOptions& define = options.compile.define;
+  std::erase_if(define.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
+  std::erase_if(define.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
+  std::erase_if(define.kept_inputs,
+                [&](const std::string& name) { return !inputs.contains(name); });
+  return options;
+}
+
+std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
+                                    const std::string& folder) {
+  if (options.engine == Engine::Onnxc) return std::make_unique<OnnxcRunner>(options, source);
+  if (options.engine == Engine::Iree) return std::make_unique<IreeRunner>(options, source, folder);
+  return std::make_unique<OnnxRuntimeRunner>(request_for(options, source.path, folder),
+                                             options.benchmark_seconds);
+}
+
+void check_engine(const TrialOptions& options, const std::string& folder) {
+  compiler_options(options, {});
+  if (!options.python.empty() && !find_program(options.python))
+    throw Error(Kind::BadArgument, "--python: there is no program '" + options.python + "'");
+  if (options.engine == Engine::Onnxc) return;
+  if (!options.settings.empty())
+    throw Error(Kind::BadArgument, "--option goes with the engine onnxc alone");
+  if (options.engine == Engine::Iree) return Iree::check_tools(iree_options(options));
+  try {
+    run_in_onnx_runtime(request_for(options, "", folder));
+  } catch (const PeerError&) {  // NOLINT(bugprone-empty-catch)
+    // It is there, and has only failed for lack of a model.
+  }
+}
+
+}  // namespace onnxc::suite

@@ -1,0 +1,35 @@
+// What a model is tried on: onnxc, or a peer.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "api/compile/options.h"
+#include "frontend/onnx/model_files.h"
+#include "tools/inputs/inputs.h"
+#include "tools/suite/options.h"
+
+namespace onnxc::suite {
+
+// Its functions are called in this order, and throw Error.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+  virtual void import() {}
+  virtual void compile() = 0;
+  virtual std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) = 0;
+  virtual double milliseconds(const GivenInputs& inputs) = 0;  // For a run.
+};
+
+// Without the settings for inputs and dimensions that this model lacks.
+onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph);
+
+// It refers to its arguments, and keeps its files in `folder`.
+std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
+                                    const std::string& folder);
+
+// Throws, before any model is tried, what every one would: for a missing peer, or a wrong option.
+void check_engine(const TrialOptions& options, const std::string& folder);
+
+}  // namespace onnxc::suite

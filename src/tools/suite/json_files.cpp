@@ -1,0 +1,108 @@
+#include "tools/suite/json_files.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/support/text.h"
+#include "tools/suite/folders.h"
+#include "tools/suite/json.h"
+
+namespace onnxc::suite {
+namespace {
+
+namespace fs = std::filesystem;
+using Is = Rule::Is;
+
+[[noreturn]] void refuse(std::string cause) { throw Error(Kind::BadArgument, std::move(cause)); }
+
+void refuse_other_keys(const Json& object, const std::vector<std::string_view>& known) {
+  if (!object.is_object())
+    refuse(fmt::format("an object is needed, and not {}", object.type_name()));
+  for (const auto& [key, value] : object.items())
+    if (std::count(known.begin(), known.end(), key) == 0)
+      refuse(fmt::format("the key '{}' is unknown", key));
+}
+
+Entry remote_entry(const Json& listed) {
+  refuse_other_keys(listed, {"name", "repo", "revision", "file", "extra_files"});
+  RemoteFiles remote = {listed.at("repo"), listed.value("revision", "main"),
+                        listed.value("extra_files", std::vector<std::string>())};
+  remote.files.insert(remote.files.begin(), listed.at("file"));
+  std::vector<std::string> paths = remote.files;
+  paths.insert(paths.end(), {remote.repository, remote.revision});
+  for (const std::string& path : paths)
+    if (!stays_inside(path)) refuse(fmt::format("'{}' is no path inside a repository", path));
+  std::string name = listed.value("name", remote.repository + '/' + remote.files.front());
+  if (name.empty() || name.find('\0') != std::string::npos)
+    refuse("a name is empty, or holds a zero");
+  return {.name = std::move(name), .form = Entry::Form::Remote, .remote = std::move(remote)};
+}
+
+double amount(const Json& value) {
+  if (value.get<double>() < 0) refuse("a tolerance is negative");
+  return value;
+}
+
+Rule with_elementwise(Rule rule, const Json& json) {
+  if (json.contains("atol")) rule.absolute = amount(json["atol"]);
+  if (json.contains("rtol")) rule.relative = amount(json["rtol"]);
+  return rule;
+}
+
+Rule rule_of(const Json& json, const Rule& usual) {
+  refuse_other_keys(json, {"rule", "atol", "rtol", "relative_to_max", "relative", "share"});
+  const std::string name = json.value("rule", "elementwise");
+  if (name == "elementwise") return with_elementwise(usual, json);
+  if (name == "close") return {Is::Close, 0, amount(json.at("relative_to_max"))};
+  if (name == "rms") return {Is::Rms, 0, amount(json.at("relative"))};
+  if (name == "mostly")
+    return {Is::Mostly, 0, amount(json.at("relative_to_max")), amount(json.at("share"))};
+  if (name == "finite") return {Is::Finite};
+  if (name == "ignore") return {Is::Ignore};
+  refuse(fmt::format("there is no rule '{}'", name));
+}
+
+// onnx_test_runner's.
+Rule with_config(Rule rule, const std::string& path) {
+  for (const std::string& line : lines_of(read_text_file(path))) {
+    const std::vector<std::string_view> words = split(line, ": \t");
+    if (words.size() < 2 || !words[0].ends_with("per_sample_tolerance")) continue;
+    const std::optional<double> value = parse_number<double>(words[1]);
+    if (!value || !(*value >= 0))
+      refuse(fmt::format("cannot read '{}': '{}' is no tolerance", path, words[1]));
+    (words[0].starts_with("relative") ? rule.relative : rule.absolute) = *value;
+  }
+  return rule;
+}
+
+}  // namespace
+
+std::vector<Entry> read_manifest(const std::string& path) {
+  return read_json_file(path, [](const Json& json) {
+    if (!json.at("models").is_array()) refuse("'models' is not a list");
+    std::vector<Entry> entries;
+    for (const Json& listed : json["models"]) entries.push_back(remote_entry(listed));
+    return entries;
+  });
+}
+
+Tolerances read_tolerances(const std::string& folder, const Rule& usual) {
+  Tolerances tolerances = {usual};
+  Rule& rule = tolerances.usual;
+  const auto path_of = [&](const char* name) { return (fs::path(folder) / name).native(); };
+  if (fs::exists(path_of("config.txt"))) rule = with_config(rule, path_of("config.txt"));
+  if (fs::exists(path_of("data.json")))
+    rule = read_json_file(path_of("data.json"),
+                          [&](const Json& json) { return with_elementwise(rule, json); });
+  if (!fs::exists(path_of("tolerance.json"))) return tolerances;
+  return read_json_file(path_of("tolerance.json"), [&](const Json& json) {
+    refuse_other_keys(json, {"outputs", "atol", "rtol"});
+    const Rule before = rule = with_elementwise(rule, json);
+    const Json outputs = json.value("outputs", Json::object());
+    for (const auto& [name, given] : outputs.items())
+      (name == "*" ? rule : tolerances.by_output[name]) = rule_of(given, before);
+    return tolerances;
+  });
+}
+
+}  // namespace onnxc::suite

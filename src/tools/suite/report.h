@@ -1,0 +1,76 @@
+// A run's results, sorted out for people. Without a benchmark, equal runs give equal reports.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tools/suite/result.h"
+#include "tools/suite/selection.h"
+
+namespace onnxc::suite {
+
+struct Row {
+  std::string name;
+  Result result;
+  std::string command;  // That repeats it.
+  bool expected_to_fail = false;
+
+  bool passed() const { return !result.stage; }
+  std::string status() const;                    // "PASS", "compilation", "compilation (expected)"
+  std::vector<std::string_view> doubts() const;  // What a pass does not prove.
+};
+
+// The models that fail for one cause. A model with several causes is in several groups.
+struct Group {
+  Stage stage = Stage::Setup;
+  Fault fault;  // As the first model has it.
+  std::string command;
+  std::vector<std::string> models;
+};
+
+struct StageCount {
+  Stage stage = Stage::Setup;
+  int64_t attempted = 0;
+  int64_t failed = 0;
+};
+
+struct Earlier {
+  bool passed = false;
+  std::optional<double> time_ms;
+};
+using Baseline = std::map<std::string, Earlier>;
+
+struct Changes {
+  struct Slowed {
+    std::string name;
+    double before_ms = 0;
+    double now_ms = 0;
+  };
+  std::vector<std::string> newly_failing;  // Those that the baseline lacks, too.
+  std::vector<std::string> newly_passing;
+  std::vector<Slowed> slowed;
+  std::vector<std::string> gone;  // From the suite.
+};
+
+struct Report {
+  Engine engine = Engine::Onnxc;
+  std::vector<Row> rows;
+  std::vector<StageCount> stages;  // Those that ran.
+  std::vector<Group> groups;       // The largest first.
+  std::optional<Changes> changes;  // Since the baseline.
+  std::vector<std::string> unmatched_names;
+  bool succeeded = true;  // For the exit status.
+
+  int64_t passed() const;
+};
+
+Report make_report(const Options& options, const Selection& selection, std::vector<Result> results,
+                   const std::optional<Baseline>& baseline);
+
+std::string percentage(int64_t part, int64_t whole);  // "96.7%"
+
+}  // namespace onnxc::suite

@@ -1,0 +1,37 @@
+// What became of one model.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tools/suite/options.h"
+
+namespace onnxc::suite {
+
+struct Fault {
+  std::string cause;  // Without what differs from model to model: names, sizes and paths.
+  std::string op_type;
+  std::string node;
+  std::string message;
+};
+
+struct Result {
+  std::optional<Stage> stage;  // Where it failed. None for a pass.
+  std::vector<Fault> faults;   // One for each cause.
+  std::string gold;            // "stored", "onnxruntime" or "evaluator"; empty if there was none.
+  std::string gold_reason;     // Why ONNX Runtime gave none, if it was asked.
+  std::set<std::string> random_outputs;    // Checked only for their types, and for being finite.
+  std::set<std::string> nan_outputs;       // Mostly NaN, as their gold is.
+  std::set<std::string> empty_outputs;     // In every data set.
+  bool revision_unchecked = false;         // See ProvidedFiles.
+  std::vector<std::string> file_versions;  // Likewise; empty for local files.
+  std::optional<double> time_ms;
+  std::map<std::string, int64_t> operators;
+  std::string fingerprint;  // Of the files and the options.
+};
+
+}  // namespace onnxc::suite

@@ -1,0 +1,278 @@
+#include "tools/suite/trial.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "api/compile/options.h"
+#include "base/support/diagnostic_groups.h"
+#include "base/support/paths.h"
+#include "frontend/onnx/datum_file.h"
+#include "tools/inputs/census.h"
+#include "tools/inputs/made_up_inputs.h"
+#include "tools/inputs/randomness.h"
+#include "tools/inputs/run_model.h"
+#include "tools/references/onnx_runtime.h"
+#include "tools/suite/archive.h"
+#include "tools/suite/download.h"
+#include "tools/suite/engines.h"
+#include "tools/suite/faults.h"
+#include "tools/suite/json_files.h"
+
+namespace onnxc::suite {
+namespace {
+
+namespace fs = std::filesystem;
+using Form = Entry::Form;
+
+Entry only_model_of_archive(const std::string& archive, const std::string& folder) {
+  unpack(archive, folder);
+  fs::remove(fs::path(folder) / "manifest.json");  // An archive cannot ask for downloads.
+  std::vector<Entry> inside = find_entries(folder);
+  std::erase_if(inside, [](const Entry& entry) { return entry.form == Form::Archive; });
+  if (inside.size() == 1) return inside.front();
+  std::vector<std::string> names;
+  for (const Entry& entry : inside) names.push_back(entry.name);
+  throw Error({.kind = Kind::NotOnnx,
+               .message = fmt::format("the archive '{}' holds {} models, and not one", archive,
+                                      inside.size()),
+               .found = name_list(names),
+               .advice = inside.empty() ? "" : "Unpack it, to have a row for each."});
+}
+
+class Trial {
+ public:
+  Trial(Entry entry, const TrialOptions& options, std::string folder, bool keep_outputs)
+      : entry_(std::move(entry)),
+        options_(options),
+        folder_(std::move(folder)),
+        keep_outputs_(keep_outputs) {}
+
+  Result run(const std::function<void(const Result&)>& note) && {
+    for (const Stage stage : options_.stages()) {
+      result_.stage = stage;
+      note(result_);
+      try {
+        perform(stage);
+      } catch (...) {
+        result_.faults = current_faults();
+      }
+      if (result_.faults.empty()) continue;
+      keep_evidence();
+      return std::move(result_);
+    }
+    result_.stage.reset();
+    return std::move(result_);
+  }
+
+ private:
+  void perform(Stage stage) {
+    switch (stage) {
+      case Stage::Setup:
+        return set_up();
+      case Stage::Import:
+        return import();
+      case Stage::Compilation:
+        return runner_->compile();
+      case Stage::Gold:
+        return find_gold();
+      case Stage::Inference:
+        return infer();
+      case Stage::Comparison:
+        return compare_outputs();
+      case Stage::Benchmark:
+        result_.time_ms = runner_->milliseconds(sets_.front().inputs);
+        return;
+    }
+  }
+
+  void set_up() {
+    if (entry_.form == Form::Remote) {
+      const ProvidedFiles files = provide_files(entry_.remote);
+      result_.file_versions = files.versions;
+      result_.revision_unchecked = files.unchecked;
+      entry_.path = files.path;
+      entry_.form = is_archive(entry_.path) ? Form::Archive : Form::Model;
+    }
+    if (entry_.form == Form::Archive)
+      entry_ = only_model_of_archive(entry_.path, folder_ + "/unpacked");
+    const std::vector<std::string> models =
+        entry_.form == Form::Folder ? models_in(entry_.path) : std::vector{entry_.path};
+    if (models.empty())
+      throw Error(Kind::FileUnreadable,
+                  fmt::format("'{}' has a data set, and no model", entry_.path));
+    model_path_ = models.front();
+    const std::string beside = fs::path(model_path_).parent_path();
+    set_folders_ = data_sets_of(entry_);
+    tolerances_ = read_tolerances(
+        beside, {.absolute = options_.absolute_tolerance, .relative = options_.relative_tolerance});
+  }
+
+  void import() {
+    source_ = onnx::read_model_files(model_path_);
+    if (options_.count_operators)
+      for (const onnx::Node& node : source_.model.graph.nodes) ++result_.operators[node.op_type];
+    runner_ = make_runner(options_, source_, folder_);
+    runner_->import();
+  }
+
+  void provide_inputs() {
+    if (!sets_.empty()) return;
+    for (const std::string& folder : set_folders_)
+      sets_.push_back(read_data_set(folder, source_.model.graph));
+    if (!sets_.empty()) return;
+    const DefineOptions sizes = compiler_options(options_, source_.model.graph).compile.define;
+    sets_.push_back({"made-up", make_up_inputs(source_.model, sizes)});
+  }
+
+  // None if it refuses the model, or if nobody has said where it is and it is not there.
+  std::optional<std::vector<Datum>> ask_onnx_runtime(const GivenInputs& inputs) {
+    try {
+      return run_in_onnx_runtime({.python = options_.python,
+                                  .model_path = model_path_,
+                                  .folder = folder_,
+                                  .inputs = {inputs},
+                                  .threads = options_.threads})
+          .outputs.front();
+    } catch (const PeerMissing& missing) {
+      if (!options_.python.empty() || python_for_peers() != kUsualPython) throw;
+      result_.gold_reason = missing.diagnostics().front().message;
+    } catch (const PeerError& error) {
+      if (error.cause() != PeerError::Cause::Refused) throw;
+      result_.gold_reason = error.diagnostics().front().message;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Datum> compute_gold(const GivenInputs& inputs) {
+    if (!options_.gold_from_evaluator) {
+      if (result_.gold != "evaluator") result_.gold = "onnxruntime";  // The weakest of any set.
+      if (auto outputs = ask_onnx_runtime(inputs)) return std::move(*outputs);
+    }
+    result_.gold = "evaluator";
+    return run_model(source_.model, {.optimize = false}, inputs);
+  }
+
+  void find_gold() {
+    provide_inputs();
+    result_.gold = "stored";
+    const onnx::Graph& graph = source_.model.graph;
+    for (DataSet& set : sets_) {
+      set.outputs.resize(graph.outputs.size());
+      if (std::all_of(set.outputs.begin(), set.outputs.end(),
+                      [](const auto& gold) { return gold.has_value(); }))
+        continue;
+      const std::vector<Datum> computed = compute_gold(set.inputs);
+      const std::set<std::string> random = random_values(graph);
+      for (size_t i = 0; i < computed.size(); ++i) {
+        const bool is_random = random.contains(graph.outputs[i].name);
+        if (set.outputs[i]) continue;
+        set.outputs[i] = {.value = computed[i], .is_random = is_random, .is_computed = true};
+        if (is_random) result_.random_outputs.insert(graph.outputs[i].name);
+      }
+    }
+  }
+
+  void infer() {
+    provide_inputs();
+    std::vector<GivenInputs> inputs;
+    for (const DataSet& set : sets_) inputs.push_back(set.inputs);
+    outputs_ = runner_->run(inputs);
+    for (size_t set = 0; keep_outputs_ && set < sets_.size(); ++set) write_outputs(set);
+  }
+
+  void compare_outputs() {
+    const std::vector<onnx::ValueInfo>& declared = source_.model.graph.outputs;
+    for (size_t set = 0; set < sets_.size(); ++set) {
+      for (size_t i = 0; i < declared.size(); ++i) {
+        const Gold& gold = *sets_[set].outputs.at(i);
+        const std::string& name = declared[i].name;
+        const auto difference = compare(outputs_[set].at(i), gold, tolerances_.of(name));
+        if (!difference) continue;
+        result_.faults = {{.cause = difference->cause,
+                           .message = printable(fmt::format("{}, output '{}': {}", sets_[set].name,
+                                                            name, difference->message))}};
+        return write_outputs(set);
+      }
+    }
+    for (size_t i = 0; i < declared.size(); ++i) weigh_agreement(i);
+  }
+
+  // How much it proves that an output equals its gold. Only stored gold can ask for NaN.
+  void weigh_agreement(size_t output) {
+    const std::string& name = source_.model.graph.outputs[output].name;
+    if (tolerances_.of(name).is == Rule::Is::Ignore) return;
+    bool is_empty = true;
+    bool is_vacuous = true;
+    for (size_t set = 0; set < sets_.size(); ++set) {
+      const Census census = census_of(outputs_[set][output]);
+      if (census.is_mostly_nan()) result_.nan_outputs.insert(name);
+      is_empty = is_empty && census.elements == 0;
+      is_vacuous = is_vacuous && census.has_no_number() && sets_[set].outputs[output]->is_computed;
+    }
+    if (is_empty) result_.empty_outputs.insert(name);
+    if (!is_vacuous || !result_.faults.empty()) return;
+    result_.faults = {
+        {.cause = "an output is all NaN, as its gold is",
+         .message = printable(fmt::format(
+             "{}, output '{}': both sides give NaN and no number, so nothing was compared",
+             sets_.front().name, name))}};
+  }
+
+  // A model need not declare its containers, or may declare them wrongly.
+  void write_value(const DataSet& set, const std::string& file, const onnx::ValueInfo& declared,
+                   const Datum& value) const {
+    const std::vector<Container>& containers = declared.type.containers;
+    if (containers.empty() ? !value.is_tensor() : !value.is(containers.front())) return;
+    make_folders(fs::path(folder_) / set.name);
+    onnx::write_datum_file(fs::path(folder_) / set.name / file, declared.name, value, containers);
+  }
+
+  void write_outputs(size_t set) const {
+    for (size_t i = 0; i < outputs_[set].size(); ++i)
+      write_value(sets_[set], fmt::format("output_{}.pb", i), source_.model.graph.outputs[i],
+                  outputs_[set][i]);
+  }
+
+  // The inputs, in the form that `run`, `bisect` and `reduce` read.
+  void keep_evidence() {
+    if (!sets_.empty() && set_folders_.empty())
+      for (Fault& fault : result_.faults) fault.message += "\n  the inputs were made up";
+    for (const DataSet& set : sets_) {
+      int number = 0;
+      for (const onnx::ValueInfo& input : source_.model.graph.inputs) {
+        const auto given = set.inputs.find(input.name);
+        if (given == set.inputs.end() || !given->second) continue;
+        try {
+          write_value(set, fmt::format("input_{}.pb", number++), input, *given->second);
+        } catch (const std::exception&) {
+          return;  // The result matters more.
+        }
+      }
+    }
+  }
+
+  Entry entry_;
+  const TrialOptions& options_;
+  std::string folder_;
+  bool keep_outputs_;
+  Result result_;
+  std::string model_path_;
+  std::vector<std::string> set_folders_;
+  Tolerances tolerances_;
+  onnx::ModelFiles source_;
+  std::unique_ptr<Runner> runner_;
+  std::vector<DataSet> sets_;
+  std::vector<std::vector<Datum>> outputs_;
+};
+
+}  // namespace
+
+Result try_model(const Entry& entry, const TrialOptions& options, const std::string& folder,
+                 bool keep_outputs, const std::function<void(const Result&)>& note) {
+  return Trial(entry, options, folder, keep_outputs).run(note);
+}
+
+}  // namespace onnxc::suite

@@ -1,0 +1,119 @@
+"""Programs that an earlier onnxc wrote must still run: see tests/data/format-*."""
+
+import json
+import platform
+import shutil
+import struct
+
+import numpy as np
+import pytest
+from google.protobuf import empty_pb2, unknown_fields
+
+import onnxc as package
+from harness.command import ROOT, assert_refused, onnxc
+from harness.native import EXAMPLES, build_c
+from harness.small_models import input_flags, random
+from harness.values import assert_same
+
+NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
+WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
+
+
+@pytest.fixture(params=[1, 2], ids="format-{}".format)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def folder(version):
+    return ROOT / f"tests/data/format-{version}"
+
+
+@pytest.fixture(params=["evaluated", NATIVE, *(["offloaded"] if NATIVE == "avx2" else [])])
+def program(request, folder, tmp_path, monkeypatch):
+    if request.param == "offloaded":
+        plugin = tmp_path / "libonnxc_backend_plain.so"
+        build_c(EXAMPLES / "backend/plain.c", plugin, "-shared", "-fPIC", f"-I{ROOT}/include")
+        monkeypatch.setenv("ONNXC_BACKEND_PATH", str(tmp_path))
+    return folder / f"{request.param}.oxc"
+
+
+def expected_outputs(x, offset, trips, flip, rows, gain=2):
+    dense = x @ WEIGHT + offset
+    return [
+        dense,
+        np.array(dense.shape),
+        np.array(x.nonzero()),
+        -dense if flip else np.sin(dense),
+        dense * np.float32(gain**trips),
+        np.array([dense.sum() * gain ** (trip + 1) for trip in range(trips)], np.float32),
+        x[rows],
+    ]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        (random(11, 3).clip(0), random(11, 2), 3, False, [10, -1, 0]),
+        (random(2, 3), random(1, 2), 0, True, [1]),
+        (random(5, 3), random(1, 2), 2, True, [-5], np.float32(0.5)),
+    ],
+    ids=["three trips", "no trips", "kept input"],
+)
+def test_its_values(program, inputs, tmp_path):
+    expected = expected_outputs(*inputs)
+    paths = [tmp_path / f"output {index}.npy" for index in range(len(expected))]
+    onnxc("run", program, *input_flags(tmp_path, *inputs), *(f"--output=@{p}" for p in paths))
+    assert_same([np.load(path) for path in paths], expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("offset_rows", "row", "saying"),
+    [(3, 0, ["shape-mismatch", "'shift'"]), (1, 5, ["index-out-of-range", "'pick'"])],
+)
+def test_its_errors(program, offset_rows, row, saying, tmp_path):
+    flags = input_flags(tmp_path, random(5, 3), random(offset_rows, 2), 1, True, [row])
+    assert_refused("run", program, *flags, saying=saying)
+
+
+def test_the_other_architecture_is_inspected_but_not_run(folder, tmp_path):
+    program = folder / f"{FOREIGN}.oxc"
+    assert json.loads(onnxc("inspect", program, "--json").stdout)["target"] == FOREIGN
+    flags = input_flags(tmp_path, random(5, 3), random(1, 2), 1, True, [0])
+    assert_refused("run", program, *flags, saying=["unsupported-cpu", FOREIGN])
+
+
+def test_its_random_numbers_go_on_from_run_to_run(folder):
+    first, again = (package.load(folder / "random.oxc") for _ in "ab")
+    runs = [first(np.array(3)), first(np.array(3))]
+    assert len(np.unique(np.concatenate(runs), axis=0)) == 6
+    np.testing.assert_array_equal(again(np.array(3)), runs[0])
+
+
+def test_it_outlives_its_file(folder, tmp_path):
+    path = shutil.copyfile(folder / "evaluated.oxc", tmp_path / "live.oxc")
+    program = package.load(path)
+    path.write_bytes(b"")
+    inputs = random(2, 3), random(1, 2), 1, True, [1]
+    expected = expected_outputs(*inputs)
+    assert_same(list(program(*map(np.asarray, inputs))), expected, rtol=1e-5, atol=1e-5)
+
+
+def fields(message):
+    return unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
+
+
+def repeated(message, number):
+    return [field.data for field in fields(message) if field.field_number == number]
+
+
+@pytest.mark.parametrize(("name", "last"), [("avx2", 10), ("neon", 10), ("offloaded", 11)])
+def test_it_has_every_kind_of_step(name, last, folder, version):
+    content = (folder / f"{name}.oxc").read_bytes()
+    stored, offset, size = struct.unpack_from("<3Q", content, 8)
+    assert stored == version
+    # The numbers of src/runtime/format/plan_fields.h: a plan's regions, their steps, and the actions.
+    regions = repeated(content[offset : offset + size], 12)
+    steps = [step for region in regions for step in repeated(region, 2)]
+    kinds = {field.field_number for step in steps for field in fields(step)}
+    assert kinds >= set(range(4, last + 1))

@@ -1,0 +1,18 @@
+"""The lists in docs/ agree with the code."""
+
+import re
+
+import operator_docs
+from harness.command import ROOT, onnxc
+
+
+def test_the_page_of_operators_is_current():
+    current = operator_docs.current_page(onnxc("operators").stdout)
+    assert operator_docs.PAGE.read_text() == current, "run scripts/operator_docs.py"
+
+
+def test_the_page_of_errors_has_each_kind():
+    source = (ROOT / "src/base/support/diagnostic.cpp").read_text()
+    kinds = re.findall(r'case Kind::\w+:\s+return "(.+)";', source)
+    section = (ROOT / "docs/errors.md").read_text().partition("## Kinds")[2]
+    assert re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE) == [*kinds, "usage", "internal"]

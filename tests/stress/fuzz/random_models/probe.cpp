@@ -1,0 +1,96 @@
+// The Python module onnxc_probe: a compile that shows the tester more than `onnxc.compile` does.
+//
+// It schedules for any target and emits code for this machine, verifies the IR after each pass,
+// shares even the smallest kernel among the threads, and can plant a fault. Or it evaluates a model
+// with other roundings. It is never installed.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "api/compile/open_compile.h"
+#include "api/session/session.h"
+#include "cpu/lower/schedule.h"
+#include "frontend/deferred/fallback.h"
+#include "frontend/onnx/model_files.h"
+#include "harness/shared_kernels.h"
+#include "rounding.h"
+
+namespace onnxc::fuzz {
+namespace {
+
+namespace nb = nanobind;
+using loop::Opcode;
+using Names = std::vector<std::string>;
+
+enum class Fault : uint8_t {
+  LostStore,  // The kernel's last store, which is often that of a tail, is left out.
+  LostTerm,   // Its last sum or maximum of floats takes one operand twice.
+};
+
+void lose_store(loop::Function& function) {
+  for (auto id = static_cast<loop::InstructionId>(function.instructions.size()); id-- > 0;) {
+    if (function.instructions[id].opcode != Opcode::Store) continue;
+    for (std::vector<loop::InstructionId>& block : function.blocks) std::erase(block, id);
+    return;
+  }
+}
+
+void lose_term(loop::Function& function) {
+  const auto combines = [](const loop::Instruction& each) {
+    return is_float(each.type.scalar) &&
+           (each.opcode == Opcode::Add || each.opcode == Opcode::Max ||
+            each.opcode == Opcode::MultiplyAdd);
+  };
+  auto& instructions = function.instructions;
+  const auto last = std::find_if(instructions.rbegin(), instructions.rend(), combines);
+  if (last != instructions.rend()) last->operands[1] = last->operands[0];
+}
+
+// `fault_in` gets each kernel's name, and gives a Fault or None.
+void plant(const nb::callable& fault_in, Schedule& schedule) {
+  for (size_t i = 0; i < schedule.functions.size(); ++i) {
+    const nb::object fault = fault_in(schedule.image.plan.kernels[i].name);
+    if (fault.is_none()) continue;
+    (nb::cast<Fault>(fault) == Fault::LostStore ? lose_store : lose_term)(schedule.functions[i]);
+  }
+}
+
+std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const std::string& target,
+                                         int threads, double weight_growth,
+                                         const nb::callable& fault_in) {
+  const CompileOptions options = {.target = named_target(target),
+                                  .code_target = host_target(),
+                                  .weight_growth = weight_growth,
+                                  .verify = true};
+  const CompileHooks hooks = {
+      .after_schedule = [&](Schedule& schedule) { plant(fault_in, schedule); }};
+  Image image = compile_openly(source.model, options, hooks).image;
+  share_every_kernel(image.plan);
+  Names kernels;
+  for (const plan::Kernel& kernel : image.plan.kernels) kernels.push_back(kernel.name);
+  return {new Session(Program::load(std::move(image), evaluator_fallback()), {.threads = threads}),
+          kernels};
+}
+
+Session* round_at_random(const onnx::ModelFiles& source) {
+  return new Session(
+      Program::load(compile(source.model, {.optimize = false}), rounding_at_random()),
+      {.threads = 1});
+}
+
+}  // namespace
+}  // namespace onnxc::fuzz
+
+NB_MODULE(onnxc_probe, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace onnxc::fuzz;
+  nb::module_::import_("onnxc");  // It binds models and sessions, and translates errors.
+  nb::enum_<Fault>(module, "Fault")
+      .value("LOST_STORE", Fault::LostStore)
+      .value("LOST_TERM", Fault::LostTerm);
+  module.def("target_names", onnxc::target_names);
+  module.def("compile", compile_model, nb::rv_policy::take_ownership);
+  module.def("round_at_random", round_at_random, nb::rv_policy::take_ownership);
+}

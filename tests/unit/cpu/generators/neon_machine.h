@@ -1,0 +1,15 @@
+// Runs real NEON code on any host, through neon/driver.c.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/format/image.h"
+
+namespace onnxc {
+
+// For plans without control flow or evaluated steps, whose kernels import nothing. Throws
+// InternalError if a kernel fails, or writes just outside a buffer.
+std::vector<Datum> run_on_neon(const Image& image, std::span<const Datum> inputs);
+
+}  // namespace onnxc

@@ -1,0 +1,503 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <limits>
+#include <thread>
+
+#include "runtime/exec/arena.h"
+#include "runtime/exec/perf_map.h"
+#include "runtime/exec/program.h"
+#include "runtime/format/oxc_file.h"
+#include "unit/base/support/fixtures.h"
+#include "unit/runtime/format/image_builder.h"
+
+namespace onnxc {
+namespace {
+
+using namespace plan;
+using Op = Expression::Op;
+using Floats = std::vector<double>;
+using Inputs = std::vector<std::optional<Datum>>;
+
+Tensor floats(const Floats& values) {
+  return Tensor::of_floats(DType::F32, {std::ssize(values)}, values);
+}
+Tensor scalar(DType dtype, int64_t value) { return Tensor::of_integers(dtype, {}, {value}); }
+Tensor empty_with(int64_t extent) { return Tensor::zeros(DType::F32, {extent, 0}); }
+Port any(DType dtype = DType::F32) { return {.name = "x", .dtype = dtype, .ranked = false}; }
+
+// (from, to): to[i] = from[i] * parameters[0], by way of scratch memory.
+int32_t scale(void* const* buffers, const int64_t* parameters, void* scratch, int64_t begin,
+              int64_t end, const ImportFunction*) {
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(scratch) % kBufferAlignment, 0U);
+  volatile float& product = static_cast<float*>(scratch)[kScratchHeaderBytes / 4];
+  for (int64_t i = begin; i < end; ++i) {
+    product = static_cast<float*>(buffers[0])[i] * static_cast<float>(parameters[0]);
+    static_cast<float*>(buffers[1])[i] = product;
+  }
+  return 0;
+}
+
+// (from, to): to[i] = pow(from[i], 2), where from[i] must be an index below 57.
+int32_t square_index(void* const* buffers, const int64_t*, void* scratch, int64_t begin,
+                     int64_t end, const ImportFunction* imports) {
+  for (int64_t i = begin; i < end; ++i) {
+    const float x = static_cast<float*>(buffers[0])[i];
+    *static_cast<KernelFault*>(scratch) = {static_cast<int64_t>(x), 57};
+    if (x >= 57) return 2;
+    static_cast<float*>(buffers[1])[i] = imports[static_cast<int>(Import::Pow)](x, 2);
+  }
+  return 0;
+}
+
+CallKernel call(ImageBuilder& b, KernelFunction kernel, BufferId from, BufferId to,
+                ExpressionId tasks, int64_t factor = 2) {
+  return {.kernel = b.kernel(kernel),
+          .buffers = {{from}, {to}},
+          .parameters = {b.constant(factor)},
+          .tasks = tasks,
+          .scratch_bytes = b.constant(128),
+          .operations = tasks};
+}
+
+// f32[n] -> 30 times as much, through two arena buffers.
+Image chain() {
+  ImageBuilder b;
+  const BufferId x = b.input({.name = "x", .extents = {kNone}});
+  const ExpressionId n = b.bind(x, 0);
+  const BufferId low = b.arena(n), high = b.arena(n, {low}), y = b.held(DType::F32, n);
+  b.step({call(b, scale, x, low, n, 2)});
+  b.step({call(b, scale, low, high, n, 3)});
+  b.step({call(b, scale, high, y, n, 5), {}, {y}});
+  b.output({y, true, {n}});
+  return b.image;
+}
+
+Diagnostic failure(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error.diagnostics().front();
+  }
+  ADD_FAILURE() << "no error";
+  return {};
+}
+
+struct Loaded : Context {
+  explicit Loaded(const Image& image, const Fallback& fallback = {}, int threads = 1)
+      : Context(Program::load(image, fallback), std::make_shared<ThreadPool>(threads)) {}
+
+  Tensor first(const Inputs& inputs) { return run(inputs).front().tensor(); }
+  Diagnostic refusal(const Inputs& inputs) {
+    const Diagnostic diagnostic = failure([&] { run(inputs); });
+    EXPECT_EQ(diagnostic.stage, Stage::Run);
+    return diagnostic;
+  }
+};
+
+TEST(Context, FollowsChangingShapesOnAnyNumberOfThreads) {
+  for (const int threads : {1, 3}) {
+    Loaded context(chain(), {}, threads);
+    for (const size_t size : {3, 3, 3, 0, 300'001, 17, 3}) {
+      Floats x(size), y(size);
+      for (size_t i = 0; i < size; ++i) y[i] = 30 * (x[i] = i % 1000);
+      EXPECT_EQ(context.first({floats(x)}), floats(y)) << size;
+    }
+    EXPECT_EQ(context.arena_bytes(), 2 * 1'200'064);
+  }
+}
+
+// (from, to): reads from[i + parameters[0]].
+int32_t shift(void* const* buffers, const int64_t* parameters, void*, int64_t begin, int64_t end,
+              const ImportFunction*) {
+  for (int64_t i = begin; i < end; ++i)
+    static_cast<float*>(buffers[1])[i] = static_cast<float*>(buffers[0])[i + parameters[0]];
+  return 0;
+}
+
+TEST(ContextDeathTest, GuardPagesCatchOneElementOnEitherSide) {
+  const auto run_guarded = [](int64_t distance) {
+    ImageBuilder b;
+    const BufferId x = b.input({.name = "x", .extents = {kNone}});
+    const ExpressionId n = b.bind(x, 0);
+    const BufferId y = b.held(DType::F32, n);
+    b.step({call(b, shift, x, y, n, distance), {}, {y}});
+    b.output({y, true, {n}});
+    ::setenv("ONNXC_GUARD_PAGES", "1", 1);
+    ::_exit(Loaded(b.image).first({floats({1, 2, 3})}) == floats({1, 2, 3}) ? 0 : 2);
+  };
+  const auto crashed = [](int status) { return !testing::ExitedWithCode(2)(status); };
+  EXPECT_EXIT(run_guarded(0), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(run_guarded(1), crashed, "");
+  EXPECT_EXIT(run_guarded(-1), crashed, "");
+}
+
+TEST(Context, ManyShareOneProgramAndOnePool) {
+  const auto program = Program::load(chain(), {});
+  const auto pool = std::make_shared<ThreadPool>(2);
+  std::vector<std::jthread> callers;
+  for (const double value : {1, 2, 3}) {
+    callers.emplace_back([&, value] {
+      Context context(program, pool);
+      const Tensor expected = floats(Floats(150'000, 30 * value));
+      const Inputs inputs = {floats(Floats(150'000, value))};
+      for (int i = 0; i < 10; ++i) EXPECT_EQ(context.run(inputs)[0].tensor(), expected);
+    });
+  }
+}
+
+TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
+  ImageBuilder b;
+  const ExpressionId p = b.bind(b.input(any(DType::I64)), kNone);
+  const ExpressionId q = b.bind(b.input(any(DType::I64)), kNone);
+  WriteDims write{b.held(DType::I64, b.constant(6))};
+  for (const Op op : {Op::Add, Op::Multiply, Op::FloorDivide, Op::Min, Op::Max, Op::Broadcast})
+    write.elements.push_back(b.apply(op, p, q));
+  b.step({write, {}, {write.buffer}});
+  b.output({write.buffer});
+  Loaded context(b.image);
+  constexpr int64_t kMax = std::numeric_limits<int64_t>::max();
+  const std::pair<Extents, Extents> cases[] = {
+      {{0, 0}, {0, 0, 0, 0, 0, 0}},
+      {{-7, 2}, {-5, -14, -4, -7, 2, -7}},
+      {{1, 2}, {3, 2, 0, 1, 2, 2}},
+      {{1, 0}, {1, 0, 0, 0, 1, 0}},
+      {{kMax, 2}, {kMax, kMax, kMax / 2, 2, kMax, kMax}},
+  };
+  for (const auto& [given, expected] : cases) {
+    const Inputs inputs = {scalar(DType::I64, given[0]), scalar(DType::I64, given[1])};
+    for (int i = 0; i < 3; ++i) EXPECT_EQ(context.first(inputs).to_integers(), expected);
+  }
+}
+
+TEST(Context, WritesDimensionsAsNarrowerTypes) {
+  for (const auto& [dtype, expected] :
+       {std::pair{DType::Bool, Extents{1, 0, 1}}, std::pair{DType::I16, Extents{256, 0, -3}}}) {
+    ImageBuilder b;
+    const BufferId y = b.held(dtype, b.constant(3));
+    b.step({WriteDims{y, {b.constant(256), b.constant(0), b.constant(-3)}}, {}, {y}});
+    b.output({y});
+    EXPECT_EQ(Loaded(b.image).first({}), Tensor::of_integers(dtype, {3}, expected));
+  }
+}
+
+TEST(Context, ChecksInputsAgainstTheirPorts) {
+  const Port image{.name = "in", .declared = "f32[n,3]", .extents = {kNone, 3}};
+  const Port list{.name = "in", .containers = {Container::Sequence}, .extents = {1}};
+  const Port map{.name = "in", .containers = {Container::Map}, .key = DType::String};
+  const std::tuple<Port, std::optional<Datum>, std::string> cases[] = {
+      {image, std::nullopt, "is missing"},
+      {image, Tensor::zeros(DType::F64, {2, 3}), "f64, not f32"},
+      {image, Tensor::zeros(DType::F32, {3}), "rank is 1, not 2"},
+      {image, Tensor::zeros(DType::F32, {3, 4}), "dimension 1 is 4, not 3"},
+      {image, Datum::sequence({}), "not a tensor"},
+      {list, floats({1}), "not a sequence"},
+      {list, Datum::sequence({floats({1}), floats({1, 2})}), "item 1, dimension 0 is 2"},
+      {map, Datum::map(Tensor::zeros(DType::I64, {1}), floats({1})), "maps i64 to f32"},
+  };
+  for (const auto& [port, given, cause] : cases) {
+    ImageBuilder b;
+    b.output({b.input(port)});
+    Loaded context(b.image);
+    const Diagnostic refusal = context.refusal({given});
+    EXPECT_EQ(refusal.kind, Kind::BadInput);
+    EXPECT_EQ(refusal.expected, port.declared);
+    EXPECT_NE(refusal.message.find("input 'in'"), std::string::npos);
+    EXPECT_NE(refusal.message.find(cause), std::string::npos) << refusal.message;
+    EXPECT_EQ(context.refusal({}).kind, Kind::BadInput);
+  }
+}
+
+TEST(Context, StandsInForInputsThatMayBeLeftOut) {
+  ImageBuilder b;
+  b.output({b.input({.extents = {2}, .optional = true, .fallback = b.weight(floats({4, 5}))})});
+  b.output({b.input({.containers = {Container::Optional}, .extents = {1}})});
+  Loaded context(b.image);
+  std::vector<Datum> outputs = context.run(Inputs(2));
+  EXPECT_EQ(outputs[0].tensor(), floats({4, 5}));
+  EXPECT_TRUE(outputs[1].is(Container::Optional) && outputs[1].items().empty());
+  outputs = context.run(Inputs{floats({1, 2}), floats({3})});
+  EXPECT_EQ(outputs[0].tensor(), floats({1, 2}));
+  EXPECT_EQ(outputs[1].items()[0].tensor(), floats({3}));
+}
+
+TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
+  ImageBuilder b;
+  const Tensor nibbles = Tensor::of_integers(DType::I4, {3, 1}, {1, -2, 3});
+  b.weight(floats(Floats(400'000, 1)));
+  b.output(b.weight(nibbles));
+  b.output({b.input(any())});
+  b.output({b.input({.containers = {Container::Sequence}, .ranked = false})});
+  const std::string path = testing::TempDir() + std::to_string(getpid()) + ".oxc";
+  write_program(b.image, path);
+  for (const bool from_file : {false, true}) {
+    float value = 7;
+    const Tensor borrowed = Tensor::borrow(DType::F32, {1}, &value, nullptr);
+    const std::vector<Datum> outputs =
+        Context(from_file ? Program::load(path, {}) : Program::load(b.image, {}), nullptr)
+            .run(Inputs{borrowed, Datum::sequence({borrowed})});
+    value = 8;
+    EXPECT_EQ(outputs[0].tensor(), nibbles);
+    EXPECT_EQ(outputs[1].tensor(), floats({7}));
+    EXPECT_EQ(outputs[2].items()[0].tensor(), floats({7}));
+  }
+  std::filesystem::remove(path);
+}
+
+TEST(Context, FailuresNameTheirNodeAndLeaveItUsable) {
+  ImageBuilder b;
+  const BufferId x = b.input(any());
+  const ExpressionId n = b.bind(x, 0);
+  const ExpressionId slack = b.apply(Op::Add, n, b.constant(-2));
+  b.step({CheckGuard{slack, Kind::ShapeMismatch, {"only ", " of 2"}, {n}}, {b.node("guarded")}});
+  const BufferId y = b.held(DType::F32, n);
+  CallKernel lookup = call(b, square_index, x, y, n);
+  lookup.index_checks = {kNone, b.node("lookup")};
+  b.step({lookup, {b.node("fused")}, {y}});
+  b.output({y});
+  Loaded context(b.image);
+
+  Diagnostic refusal = context.refusal({floats({1})});
+  EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
+  EXPECT_EQ(refusal.message, "only 1 of 2");
+  EXPECT_EQ(refusal.node.name, "guarded");
+
+  const auto owner = std::make_shared<std::array<float, 2>>(std::array<float, 2>{1, 30522});
+  refusal = context.refusal({Tensor::borrow(DType::F32, {2}, owner->data(), owner)});
+  EXPECT_EQ(refusal.kind, Kind::IndexOutOfRange);
+  EXPECT_EQ(refusal.message, "index 30522 is out of range for an axis of 57 elements");
+  EXPECT_EQ(refusal.expected, "-57 to 56");
+  EXPECT_EQ(refusal.node.name, "lookup");
+  EXPECT_EQ(owner.use_count(), 1);
+
+  EXPECT_EQ(context.first({floats({3, 4})}), floats({9, 16}));
+}
+
+TEST(Context, RefusesArenasThatCannotExist) {
+  ImageBuilder b;
+  const BufferId x = b.input(any());
+  const ExpressionId elements = b.apply(Op::Add, b.bind(x, 0), b.constant(-1));
+  const BufferId small = b.arena(b.constant(1)), large = b.arena(elements, {small});
+  b.step({call(b, scale, x, small, b.constant(0)), {b.node("modest")}});
+  b.step({call(b, scale, small, large, b.constant(0)), {b.node("greedy")}});
+  b.output({x});
+  Loaded context(b.image);
+  const std::tuple<int64_t, Kind, std::string> cases[] = {
+      {0, Kind::InvalidValue, "-1"},
+      {(int64_t{1} << 50) + 1, Kind::OutOfMemory, "4503599627370560 bytes"},
+      {int64_t{1} << 62, Kind::LimitExceeded, "overflows"},
+  };
+  for (const auto& [extent, kind, text] : cases) {
+    const Diagnostic refusal = context.refusal({empty_with(extent)});
+    EXPECT_EQ(refusal.kind, kind);
+    EXPECT_EQ(refusal.node.name, "greedy");
+    EXPECT_NE(refusal.message.find(text), std::string::npos) << refusal.message;
+    EXPECT_EQ(context.first({empty_with(5)}), empty_with(5));
+  }
+}
+
+TEST(Context, AnUntakenBranchReservesNothing) {
+  ImageBuilder b;
+  const BufferId condition = b.input(any(DType::Bool)), x = b.input(any());
+  const ExpressionId two = b.constant(2);
+  const RegionId yes = b.region(), no = b.region();
+  const BufferId doubled = b.arena(two, {}, yes), inner = b.held(DType::F32, two), y = b.held();
+  b.step({call(b, scale, x, doubled, two)}, yes);
+  b.step({call(b, scale, doubled, inner, two), {}, {inner}}, yes);
+  b.plan.regions[yes].results = {{inner, true, {b.constant(1), two}}};
+  b.plan.regions[no].results = {{x}};
+  b.step({Branch{{condition}, yes, no, {y}}});
+  b.output({y});
+  b.output({x});  // Still there after a region has given it as a result.
+  Loaded context(b.image);
+  EXPECT_EQ(context.first({scalar(DType::Bool, 0), floats({1, 2})}), floats({1, 2}));
+  EXPECT_EQ(context.arena_bytes(), 0);
+  EXPECT_EQ(context.first({scalar(DType::Bool, 1), floats({1, 2})}),
+            floats({4, 8}).reshaped({1, 2}));
+  EXPECT_EQ(context.arena_bytes(), 64);
+  EXPECT_EQ(constant_arena_bytes(b.plan), 64);
+  EXPECT_EQ(constant_arena_bytes(chain().plan), std::nullopt);
+}
+
+// Doubles its carried value and stacks each result, going on while the trip is not 2.
+TEST(Context, RepeatsCarriesAndStacks) {
+  ImageBuilder b;
+  const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
+  const BufferId x = b.input(any());
+  const ExpressionId one = b.constant(1), two = b.constant(2);
+  const RegionId body = b.region();
+  const BufferId trip = b.held(DType::I64), carried = b.held();
+  const BufferId again = b.held(DType::Bool, one), next = b.held(DType::F32, two);
+  const ExpressionId left = b.apply(Op::Add, b.bind(trip, kNone, body), b.constant(-2));
+  b.step({WriteDims{again, {left}}, {}, {again}}, body);
+  b.step({call(b, scale, carried, next, two), {}, {next}}, body);
+  b.plan.regions[body].inputs = {trip, carried};
+  b.plan.regions[body].results = {{again, true}, {next}, {next}, {next}};
+  const BufferId last = b.held(), all = b.held();
+  const Repeat::Stack stack{DType::F32, {b.constant(0), two}};
+  b.step({Repeat{{limit}, {go}, {{x}}, body, {stack, stack}, {last, kNone, all}}});
+  b.output({last});
+  b.output({all});
+  Loaded context(b.image);
+  const std::tuple<int64_t, bool, Floats, Floats> cases[] = {
+      {2, true, {4, 12}, {2, 6, 4, 12}},
+      {9, true, {8, 24}, {2, 6, 4, 12, 8, 24}},
+      {-1, true, {1, 3}, {}},
+      {9, false, {1, 3}, {}},
+  };
+  for (const auto& [trips, start, final_value, stacked] : cases) {
+    const std::vector<Datum> outputs =
+        context.run(Inputs{scalar(DType::I64, trips), scalar(DType::Bool, start), floats({1, 3})});
+    EXPECT_EQ(outputs[0].tensor(), floats(final_value));
+    EXPECT_EQ(outputs[1].tensor(), floats(stacked).reshaped({std::ssize(stacked) / 2, 2}));
+  }
+}
+
+// Stacks f32[first + growth * trip], cut from a ramp, and swaps two carried values.
+Image ramps() {
+  ImageBuilder b;
+  const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
+  const ExpressionId first = b.bind(b.input(any(DType::I64)), kNone);
+  const ExpressionId growth = b.bind(b.input(any(DType::I64)), kNone);
+  const BufferId x = b.input(any()), y = b.input(any());
+  const RegionId body = b.region();
+  const BufferId trip = b.held(DType::I64), p = b.held(), q = b.held();
+  const ExpressionId t = b.bind(trip, kNone, body);
+  const ExpressionId n = b.apply(Op::Add, first, b.apply(Op::Multiply, growth, t));
+  const BufferId between = b.arena(n, {}, body), item = b.held(DType::F32, n);
+  b.step({call(b, scale, p, between, n, 1)}, body);
+  CallKernel times_trip = call(b, scale, between, item, n);
+  times_trip.parameters = {t};
+  b.step({times_trip, {}, {item}}, body);
+  b.plan.regions[body].inputs = {trip, p, q};
+  b.plan.regions[body].results = {{go}, {q}, {p}, {item}, {trip}};
+  const BufferId items = b.held(), trips = b.held();
+  const Repeat::Stack stack{DType::F32, {b.constant(0)}};
+  b.step({Repeat{{limit}, {go}, {{x}, {y}}, body, {stack, stack}, {kNone, kNone, items, trips}}});
+  b.output({items});
+  b.output({trips});
+  return b.image;
+}
+
+Inputs ramp_inputs(int64_t trips, int64_t first, int64_t growth) {
+  return {scalar(DType::I64, trips),  scalar(DType::Bool, 1),    scalar(DType::I64, first),
+          scalar(DType::I64, growth), floats(Floats(20'000, 1)), floats(Floats(20'000, -1))};
+}
+
+TEST(Context, StacksAnyNumberOfItemsOfAnySize) {
+  Loaded context(ramps());
+  for (const auto& [trips, size] : {std::pair{1, 1}, {700, 300}, {5, 0}, {11, 20'000}, {3, 2}}) {
+    Floats items;
+    Extents numbers;
+    for (int trip = 0; trip < trips; ++trip) {
+      items.insert(items.end(), size, trip % 2 == 0 ? trip : -trip);
+      numbers.push_back(trip);
+    }
+    const std::vector<Datum> outputs = context.run(ramp_inputs(trips, size, 0));
+    EXPECT_EQ(outputs[0].tensor(), floats(items).reshaped({trips, size})) << trips;
+    EXPECT_EQ(outputs[1].tensor(), Tensor::of_integers(DType::I64, {trips}, numbers));
+  }
+}
+
+TEST(Context, RefusesToStackItemsThatDiffer) {
+  Loaded context(ramps());
+  const Diagnostic refusal = context.refusal(ramp_inputs(2, 1, 5000));
+  EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
+  EXPECT_EQ(refusal.found, "f32[5001]");
+  EXPECT_EQ(context.arena_bytes(), 20'032);  // It followed the trip.
+  EXPECT_EQ(context.first(ramp_inputs(2, 1, 0)), floats({0, -1}).reshaped({2, 1}));
+}
+
+TEST(Context, OutputsThatAreKeptAreNeverReused) {
+  Loaded context(chain());
+  std::vector<Tensor> kept;
+  for (int i = 0; i < 8; ++i) {
+    context.first({floats({-1})});
+    kept.push_back(context.first({floats({1.0 * i})}));
+  }
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(kept[i], floats({30.0 * i}));
+}
+
+TEST(Context, HandsEvaluateStepsToTheFallback) {
+  ImageBuilder b;
+  const BufferId x = b.input(any()), y = b.held();
+  b.step({Evaluate{"text", "why", {b.bind(x, 0)}, {{x}}, {y}}, {b.node("odd")}, {}, {x}});
+  b.output({y});
+  const Fallback fallback = [](const Evaluate& step) -> EvaluatedStep {
+    EXPECT_EQ(step.graph, "text");
+    return [](std::span<const Datum> inputs) -> std::vector<Datum> {
+      if (inputs[1].tensor().size() == 0) throw std::bad_alloc();
+      EXPECT_EQ(inputs[0].tensor(), scalar(DType::I64, 1));
+      static constexpr std::array<char, 8> kBytes alignas(4) = {0, 0, 0, '\x80', '\x3f'};
+      return {Tensor::borrow(DType::F32, {1}, &kBytes[1], std::make_shared<int>())};
+    };
+  };
+  Loaded context(b.image, fallback);
+  const Tensor result = context.first({floats({5})});
+  EXPECT_TRUE(result.is_aligned());
+  EXPECT_EQ(result, floats({1}));
+  const Diagnostic refusal = context.refusal({floats({})});
+  EXPECT_EQ(refusal.kind, Kind::OutOfMemory);
+  EXPECT_EQ(refusal.node.name, "odd");
+  EXPECT_EQ(failure([&] { Program::load(b.image, {}); }).node.name, "odd");
+}
+
+TEST(Context, ProfilesOnlyWhenAsked) {
+  Loaded context(chain());
+  context.first({floats({1})});
+  context.start_profile();
+  context.first({floats({1, 2})});
+  context.first({floats({1, 2, 3})});
+  const std::vector<StepProfile> profile = context.stop_profile();
+  ASSERT_EQ(profile.size(), 4U);
+  EXPECT_TRUE(std::holds_alternative<BindSymbol>(profile[0].step->action));
+  EXPECT_EQ(profile[3].calls, 2);
+  EXPECT_EQ(profile[3].operations, 5);
+  EXPECT_LE(2 * profile[3].fastest_call_seconds, profile[3].seconds);
+  context.first({floats({1})});
+  EXPECT_TRUE(context.stop_profile().empty());
+}
+
+TEST(PerfMap, ReplacesALinkAndKeepsEachNameOnItsLine) {
+  ImageBuilder b;
+  const BufferId x = b.input(any());
+  b.step({call(b, scale, x, x, b.constant(0)), {b.node("two\nlines")}});
+  b.output({x});
+  const auto program = Program::load(b.image, {});
+  const ScratchFolder folder;
+  const std::string precious = folder.write("precious", "as it was");
+  const std::string path = folder.link("perf.map", precious);
+  write_perf_map(*program, path);
+  EXPECT_EQ(try_read_file(precious), "as it was");
+  namespace fs = std::filesystem;
+  EXPECT_EQ(fs::symlink_status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  const std::string text = try_read_file(path).value();
+  EXPECT_EQ(text.find('\n'), text.size() - 1);
+  EXPECT_EQ(std::stoull(text, nullptr, 16), reinterpret_cast<uintptr_t>(program->code().data()));
+  EXPECT_TRUE(refuses([&] { write_perf_map(*program, folder / "no/map"); }, Kind::WriteFailed, {}));
+}
+
+TEST(Program, NamesTheCpuFeaturesThatAreMissing) {
+  Image image = chain();
+  image.plan.cpu_features = {"warp", "flux"};
+  const Diagnostic refusal = failure([&] { Program::load(image, {}); });
+  EXPECT_EQ(refusal.kind, Kind::UnsupportedCpu);
+  EXPECT_EQ(refusal.stage, Stage::Load);
+  EXPECT_NE(refusal.message.find("warp, flux"), std::string::npos);
+}
+
+TEST(Program, DropsItsRecipesAndRunsWithoutItsFile) {
+  Image image = chain();
+  const auto source = std::make_shared<int>();
+  image.weights.push_back({0, 0, [source](std::span<std::byte>) {}});
+  const std::string path = testing::TempDir() + std::to_string(getpid()) + ".oxc";
+  write_program(image, path);
+  const auto filled = Program::load(std::move(image), {});
+  EXPECT_EQ(source.use_count(), 1);
+  Context context(Program::load(path, {}), nullptr);
+  std::filesystem::remove(path);
+  EXPECT_EQ(context.run(Inputs{floats({1, 2})})[0].tensor(), floats({30, 60}));
+}
+
+}  // namespace
+}  // namespace onnxc

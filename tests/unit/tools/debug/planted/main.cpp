@@ -1,0 +1,40 @@
+// onnxc's `run`, `bisect --json` and `reduce`, with a min for the max in the kernel that holds the
+// nodes in $ONNXC_PLANTED. `reduce` starts this program for its tries.
+#include <cstdlib>
+
+#include "base/support/text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+#include "tools/cli/debugging.h"
+#include "tools/debug/records.h"
+#include "unit/tools/debug/planted_fault.h"
+
+namespace onnxc::cli {
+namespace {
+
+ExitStatus execute(const Arguments& arguments) {
+  if (arguments.command == Command::Run) return run_command(arguments);
+  if (arguments.command == Command::Reduce) return reduce_command(arguments);
+  const char* planted = std::getenv("ONNXC_PLANTED");
+  ONNXC_CHECK(arguments.command == Command::Bisect && planted != nullptr);
+  const std::vector<std::string_view> names = split(planted, " ");
+  debug::BisectOptions options = bisect_options(arguments);
+  options.hooks = debug::fault_in_kernel({names.begin(), names.end()});
+  const debug::Finding finding = debug::bisect(read_specimen(arguments), options);
+  print(debug::to_json(finding, options.reference));
+  return finding.differs() ? ExitStatus::Refused : ExitStatus::Done;
+}
+
+}  // namespace
+}  // namespace onnxc::cli
+
+int main(int argc, char** argv) {
+  namespace cli = onnxc::cli;
+  try {
+    const auto arguments = cli::parse_arguments({argv + 1, argv + argc});
+    return arguments ? static_cast<int>(cli::execute(*arguments)) : 0;
+  } catch (const std::exception& error) {
+    cli::note(error.what());
+    return static_cast<int>(cli::ExitStatus::Fault);
+  }
+}

@@ -1,0 +1,40 @@
+// A fault in one kernel, for `bisect` and `reduce` to find.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "api/compile/open_compile.h"
+#include "cpu/lower/schedule.h"
+
+namespace onnxc::debug {
+
+// Changes an instruction on floats in the kernel that has all of these nodes. Any other kernel
+// stays right, so the fault is gone as soon as a value between them becomes an output.
+inline CompileHooks fault_in_kernel(const std::vector<std::string>& names,
+                                    loop::Opcode right = loop::Opcode::Max,
+                                    loop::Opcode wrong = loop::Opcode::Min) {
+  const auto plant = [=](Schedule& schedule) {
+    plan::Plan& plan = schedule.image.plan;
+    for (plan::Step& step : plan.regions.front().steps) {
+      const auto is_named = [&](plan::NodeId node) {
+        return std::count(names.begin(), names.end(), plan.nodes[node].source.name) != 0;
+      };
+      auto* call = std::get_if<plan::CallKernel>(&step.action);
+      if (call == nullptr ||
+          std::count_if(step.nodes.begin(), step.nodes.end(), is_named) != std::ssize(names))
+        continue;
+      loop::Function function = schedule.functions[call->kernel];
+      for (loop::Instruction& instruction : function.instructions)
+        if (instruction.opcode == right && is_float(instruction.type.scalar))
+          instruction.opcode = wrong;
+      plan.kernels.push_back(plan.kernels[call->kernel]);
+      call->kernel = static_cast<int32_t>(schedule.functions.size());
+      schedule.functions.push_back(std::move(function));
+    }
+  };
+  return {.after_schedule = plant};
+}
+
+}  // namespace onnxc::debug

@@ -49,16 +49,16 @@ class KernelOutputs final : public OutputMemory {
 };
 
 // None if the items of a sequence differ in it.
-std::optional<int> rank_of(const Datum& input, int declared) {
+std::optional<int> rank_of(const RuntimeValue& input, int declared) {
   if (input.is_tensor()) {
     const Tensor& tensor = input.tensor();
     return declared == 0 && tensor.extents() == Extents{1} ? 0 : tensor.rank();
   }
-  const std::span<const Datum> items = input.items();
+  const std::span<const RuntimeValue> items = input.items();
   if (!input.is(Container::Sequence) || items.empty() || !items.front().is_tensor())
     return declared;
   const int rank = items.front().tensor().rank();
-  const auto agrees = [&](const Datum& item) { return item.tensor().rank() == rank; };
+  const auto agrees = [&](const RuntimeValue& item) { return item.tensor().rank() == rank; };
   return std::all_of(items.begin(), items.end(), agrees) ? std::optional(rank) : std::nullopt;
 }
 
@@ -141,7 +141,7 @@ void FusedGraph::compute(OrtKernelContext* context) const {
   for (size_t i = 0; i < inputs.size(); ++i)
     let_one_element_be_a_scalar(session.plan().inputs[i], inputs[i]);
   KernelOutputs memory(api_, context);
-  const std::vector<Datum> outputs = session.run(inputs, &memory);
+  const std::vector<RuntimeValue> outputs = session.run(inputs, &memory);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& tensor = outputs[i].tensor();
     if (tensor.dtype() == DType::String)

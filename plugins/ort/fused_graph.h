@@ -24,7 +24,7 @@ class FusedGraph : public OrtNodeComputeInfo {
              const std::function<void(std::string_view)>& warn);
 
  private:
-  using Inputs = std::vector<std::optional<Datum>>;
+  using Inputs = std::vector<std::optional<RuntimeValue>>;
   using Ranks = std::vector<std::optional<int>>;  // For each input, that of its tensors.
 
   void compute(OrtKernelContext* context) const;

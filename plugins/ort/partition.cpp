@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "frontend/importer/node_order.h"
 
 namespace onnxc::ort {
@@ -211,7 +211,7 @@ class Partitioner {
     bool changed = false;
     for (const Group& group : groups) {
       try {
-        define_operators(model_of(group), {});
+        import_model(model_of(group), {});
       } catch (const Error& error) {
         for (const Diagnostic& fault : error.diagnostics()) {
           for (const size_t node : group) {

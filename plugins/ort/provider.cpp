@@ -103,7 +103,7 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
   doubts_string_lists_ = !entries.plain_strings;
   options_ = parse_options(entries.settings);
   streams_ = std::make_shared<RandomStreams>(options_.run.seed);
-  const DefineOptions& define = options_.compile.define;
+  const ImportOptions& define = options_.compile.import;
   if (!define.shapes.empty() || !define.dims.empty() || !define.kept_inputs.empty()) {
     throw Error(
         {.kind = Kind::BadArgument,

@@ -49,17 +49,17 @@ Tensor read_strings(Api api, const OrtValue* value, Extents extents) {
   return Tensor::of_strings(std::move(extents), std::move(strings));
 }
 
-Datum read_datum(Api api, const OrtValue* value, std::shared_ptr<const void> owner) {
+RuntimeValue read_value(Api api, const OrtValue* value, std::shared_ptr<const void> owner) {
   const auto kind = api.get<ONNXType>(api->GetValueType, value);
   if (kind == ONNX_TYPE_TENSOR) return read_tensor(api, value, std::move(owner));
   auto* allocator = api.get<OrtAllocator*>(api->GetAllocatorWithDefaultOptions);
-  std::vector<Datum> items(api.get<size_t>(api->GetValueCount, value));
+  std::vector<RuntimeValue> items(api.get<size_t>(api->GetValueCount, value));
   for (int i = 0; i < std::ssize(items); ++i) {
     const auto item = own(api, api.get<OrtValue*>(api->GetValue, value, i, allocator));
-    items[i] = read_datum(api, item.get(), item);
+    items[i] = read_value(api, item.get(), item);
   }
-  return kind == ONNX_TYPE_MAP ? Datum::map(items.at(0).tensor(), items.at(1).tensor())
-                               : Datum::sequence(std::move(items));
+  return kind == ONNX_TYPE_MAP ? RuntimeValue::map(items.at(0).tensor(), items.at(1).tensor())
+                               : RuntimeValue::sequence(std::move(items));
 }
 
 }  // namespace
@@ -105,9 +105,9 @@ Tensor read_tensor(Api api, const OrtValue* value, std::shared_ptr<const void> o
                         api.get<const void*>(api->GetTensorData, value), std::move(owner));
 }
 
-std::optional<Datum> read_input(Api api, const OrtValue* value) {
+std::optional<RuntimeValue> read_input(Api api, const OrtValue* value) {
   if (value == nullptr || api.get<int>(api->HasValue, value) == 0) return std::nullopt;
-  return read_datum(api, value, nullptr);
+  return read_value(api, value, nullptr);
 }
 
 std::shared_ptr<OrtValue> own(Api api, OrtValue* value) { return {value, api->ReleaseValue}; }

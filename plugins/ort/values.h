@@ -10,7 +10,8 @@ onnx::ValueType read_type(Api api, const OrtTypeInfo* info);  // Which may be nu
 
 // Both borrow the elements where they can. `owner` keeps `value` alive, or else the caller does.
 Tensor read_tensor(Api api, const OrtValue* value, std::shared_ptr<const void> owner = nullptr);
-std::optional<Datum> read_input(Api api, const OrtValue* value);  // None for an empty optional.
+std::optional<RuntimeValue> read_input(Api api,
+                                       const OrtValue* value);  // None for an empty optional.
 
 std::shared_ptr<OrtValue> own(Api api, OrtValue* value);
 

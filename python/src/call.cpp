@@ -22,15 +22,15 @@ nb::dict copy_of(nb::handle mapping) {
   return copy;
 }
 
-std::vector<std::optional<Datum>> read_inputs(const Session& session, nb::handle given,
-                                              std::vector<nb::object>& kept) {
-  std::vector<std::optional<Datum>> inputs(session.plan().inputs.size());
+std::vector<std::optional<RuntimeValue>> read_inputs(const Session& session, nb::handle given,
+                                                     std::vector<nb::object>& kept) {
+  std::vector<std::optional<RuntimeValue>> inputs(session.plan().inputs.size());
   for (const auto [name, value] : copy_of(given)) {
     if (value.is_none()) continue;
     const size_t index = session.input_index(to_text(name));
     const plan::Port& port = session.plan().inputs[index];
     try {
-      inputs[index] = to_datum(value, port, kept);
+      inputs[index] = to_runtime_value(value, port, kept);
       let_one_element_be_a_scalar(port, inputs[index]);
     } catch (const Error& error) {
       throw unusable_input(port, error);
@@ -110,12 +110,12 @@ class Destinations final : public OutputMemory {
 nb::list call(const Session& session, nb::handle names, nb::handle inputs, nb::handle destinations,
               nb::handle if_they_fit, nb::handle stop) {
   std::vector<nb::object> kept;
-  const std::vector<std::optional<Datum>> data = read_inputs(session, inputs, kept);
+  const std::vector<std::optional<RuntimeValue>> data = read_inputs(session, inputs, kept);
   const std::vector<size_t> chosen = chosen_outputs(session, names);
   std::optional<Destinations> memory;
   if (!destinations.is_none()) memory.emplace(session, destinations, if_they_fit, kept);
 
-  std::vector<Datum> outputs;
+  std::vector<RuntimeValue> outputs;
   without_gil([&] { outputs = session.run(data, memory ? &*memory : nullptr); }, stop);
 
   nb::list results;

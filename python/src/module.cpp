@@ -125,7 +125,7 @@ Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle
                  const Session* earlier, nb::handle stop) {
   Options options = parse_options(to_settings(settings));
   for (const nb::handle name : overwritten)
-    options.compile.define.overwritten_inputs.push_back(to_text(name));
+    options.compile.import.overwritten_inputs.push_back(to_text(name));
   std::shared_ptr<const Program> program;
   std::vector<std::string> warnings;
   const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };

@@ -51,27 +51,28 @@ std::optional<Tensor> try_borrow(nb::handle value) {
                .found = Py_TYPE(value.ptr())->tp_name});
 }
 
-Datum to_datum(nb::handle value, const plan::Port& port, std::span<const Container> containers,
-               std::vector<nb::object>& kept) {
+RuntimeValue to_runtime_value(nb::handle value, const plan::Port& port,
+                              std::span<const Container> containers,
+                              std::vector<nb::object>& kept) {
   if (containers.empty()) return to_tensor(value, port.dtype, kept);
   if (nb::hasattr(value, "_onnxc_value"))  // An OrtValue.
-    return to_datum(nb::object(value.attr("_onnxc_value")), port, containers, kept);
+    return to_runtime_value(nb::object(value.attr("_onnxc_value")), port, containers, kept);
   const auto item_of = [&](nb::handle item) {
-    return to_datum(item, port, containers.subspan(1), kept);
+    return to_runtime_value(item, port, containers.subspan(1), kept);
   };
   if (containers.front() == Container::Optional)
-    return value.is_none() ? Datum::none() : Datum::some(item_of(value));
+    return value.is_none() ? RuntimeValue::none() : RuntimeValue::some(item_of(value));
   if (containers.front() == Container::Map) {
     if (!nb::isinstance<nb::dict>(value)) refuse_kind(value, "a dict");
     const auto map = nb::borrow<nb::dict>(value);
-    return Datum::map(to_tensor(map.keys(), port.key, kept),
-                      to_tensor(map.values(), port.dtype, kept));
+    return RuntimeValue::map(to_tensor(map.keys(), port.key, kept),
+                             to_tensor(map.values(), port.dtype, kept));
   }
   if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value))
     refuse_kind(value, "a list");
-  std::vector<Datum> items;
+  std::vector<RuntimeValue> items;
   for (const nb::handle item : nb::tuple(value)) items.push_back(item_of(item));
-  return Datum::sequence(std::move(items));
+  return RuntimeValue::sequence(std::move(items));
 }
 
 nb::object array_of(int number, const Extents& extents, const Tensor& elements) {
@@ -129,17 +130,18 @@ Tensor to_tensor(nb::handle value, DType wanted, std::vector<nb::object>& kept) 
   return Tensor::of_strings(std::move(extents), std::move(strings));
 }
 
-Datum to_datum(nb::handle value, const plan::Port& port, std::vector<nb::object>& kept) {
-  return to_datum(value, port, port.containers, kept);
+RuntimeValue to_runtime_value(nb::handle value, const plan::Port& port,
+                              std::vector<nb::object>& kept) {
+  return to_runtime_value(value, port, port.containers, kept);
 }
 
-nb::object to_python(const Datum& datum) {
-  if (datum.is_tensor()) return array_of(datum.tensor());
-  const std::span<const Datum> items = datum.items();
-  if (datum.is(Container::Optional)) return items.empty() ? nb::none() : to_python(items.front());
-  if (datum.is(Container::Sequence)) {
+nb::object to_python(const RuntimeValue& value) {
+  if (value.is_tensor()) return array_of(value.tensor());
+  const std::span<const RuntimeValue> items = value.items();
+  if (value.is(Container::Optional)) return items.empty() ? nb::none() : to_python(items.front());
+  if (value.is(Container::Sequence)) {
     nb::list list;
-    for (const Datum& item : items) list.append(to_python(item));
+    for (const RuntimeValue& item : items) list.append(to_python(item));
     return std::move(list);
   }
   const nb::list keys(to_python(items[0]).attr("tolist")());

@@ -15,10 +15,11 @@ void import_numpy();
 // Both borrow from objects that they add to `kept`, and throw Error, saying what is wrong with
 // "it".
 Tensor to_tensor(nb::handle value, DType wanted, std::vector<nb::object>& kept);
-Datum to_datum(nb::handle value, const plan::Port& port, std::vector<nb::object>& kept);
+RuntimeValue to_runtime_value(nb::handle value, const plan::Port& port,
+                              std::vector<nb::object>& kept);
 
 // A new array, list or dict, or None. An array shares its memory with nothing else.
-nb::object to_python(const Datum& datum);
+nb::object to_python(const RuntimeValue& value);
 
 // An array over memory that `owner` keeps alive, of some type of that size. Strides are in bytes.
 nb::object array_at(void* data, int item_bytes, std::span<const int64_t> extents,

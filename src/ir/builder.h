@@ -100,7 +100,7 @@ Value convolution(Value x, Value weights, const Window& window, int64_t groups,
 std::vector<Value> if_else(Value condition, RegionId then_region, RegionId else_region);
 // Each of the body's carried inputs must have a type that covers its first and its next value.
 // A body with no results is one that fails; the loop then gives only the carried values.
-std::vector<Value> while_loop(Value trip_limit, Value go_on, std::span<const Value> carried,
+std::vector<Value> while_loop(Value max_iterations, Value condition, std::span<const Value> carried,
                               RegionId body);
 // The most exact type that covers both; `inner` is forgotten where it mentions a symbol from
 // `first_inner_symbol` on. Throws if the element types or the containers differ.

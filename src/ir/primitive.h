@@ -235,9 +235,10 @@ struct If {
   RegionId then_region;
   RegionId else_region;
 };
-// (i64 scalar trip limit, bool scalar go on, carried...) gives (carried..., stacked...).
-// The body takes (i64 scalar trip, carried...) and gives (go on, carried..., to be stacked...).
-// With no trips, a stacked result has the shape of its type, with 0 for what is not known outside.
+// (i64 scalar iteration limit, bool scalar go on, carried...) gives (carried..., stacked...).
+// The body takes (i64 scalar iteration, carried...) and gives (go on, carried..., to be
+// stacked...). With no iterations, a stacked result has the shape of its type, with 0 for what is
+// not known outside.
 struct Loop {
   RegionId body;
 };

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 #include "ir/dim.h"
 
 namespace onnxc {

@@ -231,9 +231,9 @@ class TypeRules {
   void operator()(const Loop& op) {
     const Region& body = graph_.region(op.body);
     check(count() >= 2 && is_scalar(operand(0), DType::I64) && is_scalar(operand(1), DType::Bool),
-          "a trip limit and a condition");
+          "an iteration limit and a condition");
     check(std::ssize(body.inputs) == count() - 1 && is_scalar(type_of(body.inputs[0]), DType::I64),
-          "a body that takes the trip and the carried values");
+          "a body that takes the iteration and the carried values");
     for (int i = 2; i < count(); ++i)
       check(same_kind(type_of(body.inputs[i - 1]), operand(i)),
             "carried values of its body's types");

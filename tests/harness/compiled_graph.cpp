@@ -51,7 +51,7 @@ std::string with_numbers(const std::string& text, const Sizes& sizes) {
   return result;
 }
 
-Tolerance tolerance_for(const Datum& expected) {
+Tolerance tolerance_for(const RuntimeValue& expected) {
   if (!expected.is_tensor() || !is_float(expected.tensor().dtype())) return {};
   double scale = 1;
   for (const double x : expected.tensor().to_floats())
@@ -84,14 +84,14 @@ Tensor random_tensor(DType dtype, Extents extents, std::mt19937& random, int64_t
   return Tensor::of_integers(dtype, std::move(extents), values);
 }
 
-std::vector<Datum> random_inputs(const Graph& graph, const Sizes& sizes, uint32_t seed) {
+std::vector<RuntimeValue> random_inputs(const Graph& graph, const Sizes& sizes, uint32_t seed) {
   std::vector<int64_t> symbols;
   for (int number = 0; number < graph.dims().symbol_count(); ++number) {
     const auto size = sizes.find(graph.dims().symbol(number).name);
     symbols.push_back(size == sizes.end() ? 0 : size->second);
   }
   std::mt19937 random(seed);
-  std::vector<Datum> inputs;
+  std::vector<RuntimeValue> inputs;
   for (const ValueId id : graph.root().inputs) {
     const Type& type = graph.at(id).type;
     Extents extents;
@@ -125,11 +125,13 @@ std::string instantiate(std::string text, const Sizes& sizes, Shapes shapes) {
   return text;
 }
 
-std::vector<Datum> evaluate_text(const std::string& text, std::span<const Datum> inputs) {
+std::vector<RuntimeValue> evaluate_text(const std::string& text,
+                                        std::span<const RuntimeValue> inputs) {
   return Evaluator(*parse_graph(text)).run(inputs);
 }
 
-testing::AssertionResult all_close(std::span<const Datum> actual, std::span<const Datum> expected) {
+testing::AssertionResult all_close(std::span<const RuntimeValue> actual,
+                                   std::span<const RuntimeValue> expected) {
   if (actual.size() != expected.size())
     return testing::AssertionFailure() << actual.size() << " results, not " << expected.size();
   for (size_t i = 0; i < actual.size(); ++i) {
@@ -142,24 +144,24 @@ testing::AssertionResult all_close(std::span<const Datum> actual, std::span<cons
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
                              double weight_growth, const std::string& backend) {
   const Target schedule = named_target(target).value();
-  Image image = compile(std::move(graph), {.target = schedule,
-                                           .code_target = host_target(),
-                                           .weight_growth = weight_growth,
-                                           .offload = backend,
-                                           .offload_threshold = 0,
-                                           .verify = true});
-  share_every_kernel(image.plan);
-  weights_bytes_ = image.weights_bytes();
-  program_ = Program::load(std::move(image), evaluator_fallback());
+  Executable executable = compile(std::move(graph), {.target = schedule,
+                                                     .code_target = host_target(),
+                                                     .weight_growth = weight_growth,
+                                                     .offload = backend,
+                                                     .offload_threshold = 0,
+                                                     .verify = true});
+  share_every_kernel(executable.plan);
+  weights_bytes_ = executable.weights_bytes();
+  program_ = Program::load(std::move(executable), evaluator_fallback());
 }
 
 CompiledGraph::CompiledGraph(const std::string& text, const std::string& target,
                              double weight_growth)
     : CompiledGraph(parse_graph(text), target, weight_growth) {}
 
-std::vector<Datum> CompiledGraph::run(std::span<const Datum> inputs, int threads) {
-  std::vector<std::optional<Datum>> guarded;
-  for (const Datum& input : inputs) {
+std::vector<RuntimeValue> CompiledGraph::run(std::span<const RuntimeValue> inputs, int threads) {
+  std::vector<std::optional<RuntimeValue>> guarded;
+  for (const RuntimeValue& input : inputs) {
     const bool plain = input.is_tensor() && input.tensor().dtype() != DType::String;
     guarded.emplace_back(plain ? before_guard_page(input.tensor()) : input);
   }

@@ -28,18 +28,20 @@ Sizes parse_sizes(const std::string& text);  // "M=3 N=17"
 // Floats lie in [-1, 1), and integers in [-bound, bound), wrapped if they have no sign.
 Tensor random_tensor(DType dtype, Extents extents, std::mt19937& random, int64_t bound = 100);
 // The size named I, if there is one, is the bound of the integers.
-std::vector<Datum> random_inputs(const Graph& graph, const Sizes& sizes, uint32_t seed = 1);
+std::vector<RuntimeValue> random_inputs(const Graph& graph, const Sizes& sizes, uint32_t seed = 1);
 
 // IR text in which capital letters stand for sizes, and `w = weights f32[K,N]` is a random
 // constant. With Shapes::Dynamic, the letters that no such constant mentions stay symbols.
 enum class Shapes : uint8_t { Static, Dynamic };
 std::string instantiate(std::string text, const Sizes& sizes, Shapes shapes);
 
-std::vector<Datum> evaluate_text(const std::string& text, std::span<const Datum> inputs);
+std::vector<RuntimeValue> evaluate_text(const std::string& text,
+                                        std::span<const RuntimeValue> inputs);
 
 // Floats may differ by some tens of roundings of an f32 (a few of a narrower type) at the size of
 // the tensor's largest element, or of 1. All else must be equal.
-testing::AssertionResult all_close(std::span<const Datum> actual, std::span<const Datum> expected);
+testing::AssertionResult all_close(std::span<const RuntimeValue> actual,
+                                   std::span<const RuntimeValue> expected);
 
 class CompiledGraph {
  public:
@@ -49,7 +51,7 @@ class CompiledGraph {
   CompiledGraph(const std::string& text, const std::string& target, double weight_growth = 1);
 
   // Each input ends where an unreadable page begins.
-  std::vector<Datum> run(std::span<const Datum> inputs, int threads = 1);
+  std::vector<RuntimeValue> run(std::span<const RuntimeValue> inputs, int threads = 1);
 
   const plan::Plan& plan() const { return program_->plan(); }
   // For each step that computes: its kernel's name without the tile's size, "evaluate" or

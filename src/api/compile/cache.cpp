@@ -41,9 +41,9 @@ void report(const CompileOptions& options, std::string_view stage) {
   if (options.progress) options.progress(stage);
 }
 
-std::shared_ptr<const Program> load_image(Image image, const CompileOptions& options) {
+std::shared_ptr<const Program> load_image(Executable executable, const CompileOptions& options) {
   report(options, "packing weights");
-  return Program::load(std::move(image), evaluator_fallback());
+  return Program::load(std::move(executable), evaluator_fallback());
 }
 
 // A program file, and then a digest of its checksum and the key, so that none passes for another.
@@ -114,9 +114,9 @@ CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptio
   if (std::shared_ptr<const Program> program = entry.load(cache.map))
     return {std::move(program), true};
 
-  Image image = compile_files(source, options);
-  const std::vector<std::byte> head = program_head(image);
-  std::shared_ptr<const Program> program = load_image(std::move(image), options);
+  Executable executable = compile_files(source, options);
+  const std::vector<std::byte> head = program_head(executable);
+  std::shared_ptr<const Program> program = load_image(std::move(executable), options);
   report(options, "writing to the cache");
   // A file's time does not show every write, and the caller's memory has none.
   if (take_key() != key) onnx::fail_as_changed(source.path.empty() ? "the model" : source.path);

@@ -8,7 +8,7 @@
 
 namespace onnxc {
 
-// Those that gain from being among DefineOptions::overwritten_inputs.
+// Those that gain from being among ImportOptions::overwritten_inputs.
 std::vector<std::string> cache_inputs(const onnx::Model& model);
 
 }  // namespace onnxc

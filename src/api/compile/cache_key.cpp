@@ -70,7 +70,7 @@ class Description {
     add_all(name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes, integer_dot,
             multiplies_pairs, bf16_dot);
   }
-  void add(const DefineOptions& options) {
+  void add(const ImportOptions& options) {
     const auto& [shapes, dims, kept_inputs, overwritten_inputs] = options;
     add_all(shapes, dims, kept_inputs, overwritten_inputs);
   }

@@ -38,8 +38,8 @@ std::string list_kernels(const Schedule& scheduled, const Target& target, Listin
   for (size_t i = 0; i < scheduled.functions.size(); ++i) {
     const std::string name = fmt::format("kernel_{}", i);
     const bool llvm = listing == Listing::Llvm;
-    text +=
-        fmt::format("{} {}: {}\n", llvm ? ";" : "//", name, scheduled.image.plan.kernels[i].name);
+    text += fmt::format("{} {}: {}\n", llvm ? ";" : "//", name,
+                        scheduled.executable.plan.kernels[i].name);
     text += (llvm ? emit_llvm_text : emit_assembly)(scheduled.functions[i], name, target);
   }
   return text;
@@ -47,8 +47,7 @@ std::string list_kernels(const Schedule& scheduled, const Target& target, Listin
 
 std::shared_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
                               const CompileOptions& options) {
-  std::shared_ptr<Graph> graph =
-      run("define", [&] { return define_operators(model, options.define); });
+  std::shared_ptr<Graph> graph = run("define", [&] { return import_model(model, options.import); });
   // At -O0 too: it decides where values are rounded.
   if (has_half_floats(*graph)) graph = run("widen", [&] { return widen_intermediates(*graph); });
   return graph;
@@ -81,23 +80,24 @@ Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
   });
 }
 
-Image emit(StageRunner& run, Schedule scheduled, const CompileOptions& options) {
-  if (scheduled.functions.empty()) return std::move(scheduled.image);
+Executable emit(StageRunner& run, Schedule scheduled, const CompileOptions& options) {
+  if (scheduled.functions.empty()) return std::move(scheduled.executable);
 
   const Target target = code_target(options);
   if (run.dumps()) run.dump("kernels.ll", list_kernels(scheduled, target, Listing::Llvm));
   MachineCode code = run("emit", [&] { return emit_code(scheduled.functions, target); });
 
-  Image image = std::move(scheduled.image);
-  image.plan.target = target.name;
-  image.plan.cpu_features = target.features;
+  Executable executable = std::move(scheduled.executable);
+  executable.plan.target = target.name;
+  executable.plan.cpu_features = target.features;
   for (size_t i = 0; i < code.entries.size(); ++i)
-    image.plan.kernels[i].code_offset = code.entries[i];
-  image.code = std::move(code.bytes);
-  return image;
+    executable.plan.kernels[i].code_offset = code.entries[i];
+  executable.code = std::move(code.bytes);
+  return executable;
 }
 
-Image build_image(StageRunner& run, std::shared_ptr<Graph> graph, const CompileOptions& options) {
+Executable build_executable(StageRunner& run, std::shared_ptr<Graph> graph,
+                            const CompileOptions& options) {
   Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
   return emit(run, std::move(scheduled), options);
 }
@@ -113,16 +113,16 @@ std::string build_listing(StageRunner& run, std::shared_ptr<Graph> graph,
 
 }  // namespace
 
-Image compile(const onnx::Model& model, const CompileOptions& options) {
+Executable compile(const onnx::Model& model, const CompileOptions& options) {
   StageRunner run(options);
-  Image image = build_image(run, define(run, model, options), options);
-  record_declarations(model, image.plan);
-  return image;
+  Executable executable = build_executable(run, define(run, model, options), options);
+  record_declarations(model, executable.plan);
+  return executable;
 }
 
-Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
   StageRunner run(options);
-  return build_image(run, std::move(graph), options);
+  return build_executable(run, std::move(graph), options);
 }
 
 std::shared_ptr<const Graph> run_passes(const onnx::Model& model, const CompileOptions& options,
@@ -137,8 +137,8 @@ OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& optio
   OpenProgram program = {.graph = optimize(run, define(run, model, options), options)};
   Schedule scheduled = plan_steps(run, program.graph, options, /*note_places=*/true);
   program.places = std::move(scheduled.places);
-  program.image = emit(run, std::move(scheduled), options);
-  record_declarations(model, program.image.plan);
+  program.executable = emit(run, std::move(scheduled), options);
+  record_declarations(model, program.executable.plan);
   return program;
 }
 

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "base/target/target.h"
-#include "frontend/importer/define.h"
-#include "runtime/format/image.h"
+#include "frontend/importer/import.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc {
 
@@ -20,7 +20,7 @@ enum class Precision : uint8_t {
 };
 
 struct CompileOptions {
-  DefineOptions define;
+  ImportOptions import;
   bool optimize = true;          // If not, the program runs wholly in the evaluator.
   std::optional<Target> target;  // This machine's, if none.
   // The CPU to emit code for, if not the target's: tests run every schedule on any host.
@@ -37,8 +37,8 @@ struct CompileOptions {
 };
 
 // All of these throw Error for a model that is refused.
-Image compile(const onnx::Model& model, const CompileOptions& options);
-Image compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
+Executable compile(const onnx::Model& model, const CompileOptions& options);
+Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
 
 enum class Listing : uint8_t { Ir, Llvm, Assembly };
 std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,

@@ -17,17 +17,18 @@ struct Packing {
 
 }  // namespace
 
-Image compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
-  Image image = onnx::while_intact(source.files, [&] { return compile(source.model, options); });
-  if (!onnx::any_is_mapped(source.files)) return image;
-  const auto packing = std::make_shared<Packing>(source.files, image.weights.size());
-  for (WeightRecipe& weight : image.weights) {
+Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
+  Executable executable =
+      onnx::while_intact(source.files, [&] { return compile(source.model, options); });
+  if (!onnx::any_is_mapped(source.files)) return executable;
+  const auto packing = std::make_shared<Packing>(source.files, executable.weights.size());
+  for (LazyConstant& weight : executable.weights) {
     weight.fill = [packing, fill = std::move(weight.fill)](std::span<std::byte> place) {
       fill(place);
       if (--packing->weights_left == 0) onnx::require_intact(packing->files);
     };
   }
-  return image;
+  return executable;
 }
 
 }  // namespace onnxc

@@ -6,8 +6,8 @@
 
 namespace onnxc {
 
-// As `compile`. If the files change, this throws Kind::FileUnreadable, or else the image's last
-// weight to be made does: so no program is written or loaded that mixes two versions.
-Image compile_files(const onnx::ModelFiles& source, const CompileOptions& options);
+// As `compile`. If the files change, this throws Kind::FileUnreadable, or else the executable's
+// last weight to be made does: so no program is written or loaded that mixes two versions.
+Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options);
 
 }  // namespace onnxc

@@ -28,8 +28,9 @@ void check_name(const std::string& path) {
   if (lower_case(path).ends_with(".onnx")) refuse_path(path, "only ONNX models may be named .onnx");
 }
 
-void write(const Image& image, const std::string& path, const LibraryOptions& options) {
-  path.ends_with(".so") ? write_shared_library(image, path, options) : write_program(image, path);
+void write(const Executable& executable, const std::string& path, const LibraryOptions& options) {
+  path.ends_with(".so") ? write_shared_library(executable, path, options)
+                        : write_program(executable, path);
 }
 
 }  // namespace
@@ -64,18 +65,18 @@ void save(const std::shared_ptr<const Program>& program, const std::string& path
   });
 }
 
-Image image_of(plan::Plan plan, std::span<const std::byte> code, std::span<const std::byte> weights,
-               const std::shared_ptr<const void>& owner) {
+Executable image_of(plan::Plan plan, std::span<const std::byte> code,
+                    std::span<const std::byte> weights, const std::shared_ptr<const void>& owner) {
   constexpr size_t kPieceBytes = size_t{16} << 20;
-  Image image = {std::move(plan), {code.begin(), code.end()}};
+  Executable executable = {std::move(plan), {code.begin(), code.end()}};
   for (size_t at = 0; at < weights.size(); at += kPieceBytes) {
     const auto piece = weights.subspan(at, std::min(kPieceBytes, weights.size() - at));
-    image.weights.push_back(
+    executable.weights.push_back(
         {static_cast<int64_t>(at), std::ssize(piece), [piece, owner](std::span<std::byte> to) {
            std::copy(piece.begin(), piece.end(), to.begin());
          }});
   }
-  return image;
+  return executable;
 }
 
 }  // namespace onnxc

@@ -24,7 +24,7 @@ void save(const std::shared_ptr<const Program>& program, const std::string& path
           const LibraryOptions& options = {});
 
 // For writing a program again. `owner` keeps the weights alive.
-Image image_of(plan::Plan plan, std::span<const std::byte> code, std::span<const std::byte> weights,
-               const std::shared_ptr<const void>& owner);
+Executable image_of(plan::Plan plan, std::span<const std::byte> code,
+                    std::span<const std::byte> weights, const std::shared_ptr<const void>& owner);
 
 }  // namespace onnxc

@@ -20,7 +20,7 @@ struct CompileHooks {
 };
 
 struct OpenProgram {
-  Image image;                         // Its steps and code are those that `compile` gives.
+  Executable executable;               // Its steps and code are those that `compile` gives.
   std::shared_ptr<const Graph> graph;  // After the last pass.
   std::vector<plan::ValuePlace> places;
 };

@@ -37,14 +37,14 @@ struct Row {
 constexpr auto kRows = std::to_array<Row>({
     {"shape",
      [](const Setting& s, Options& o) {
-       o.compile.define.shapes.push_back(parsed(s, parse_shape(s.value), "NAME=1x3x224x224"));
+       o.compile.import.shapes.push_back(parsed(s, parse_shape(s.value), "NAME=1x3x224x224"));
      }},
     {"dim",
      [](const Setting& s, Options& o) {
-       o.compile.define.dims.push_back(parsed(s, parse_dim(s.value), "NAME=8"));
+       o.compile.import.dims.push_back(parsed(s, parse_dim(s.value), "NAME=8"));
      }},
     {"keep_input",
-     [](const Setting& s, Options& o) { o.compile.define.kept_inputs.push_back(s.value); }},
+     [](const Setting& s, Options& o) { o.compile.import.kept_inputs.push_back(s.value); }},
     {"target", set_target},
     {"precision", set_precision},
     {"weight_growth", [](const Setting& s, Options& o) { o.compile.weight_growth = s.number(); }},

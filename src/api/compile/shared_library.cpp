@@ -84,16 +84,16 @@ void check_library_options(const LibraryOptions& options, const std::string& tar
   open_shell(options, target_name);
 }
 
-void write_shared_library(const Image& image, const std::string& path,
+void write_shared_library(const Executable& executable, const std::string& path,
                           const LibraryOptions& options) {
   try {
     const std::string tag = options.tag.value_or(tag_from(path));
     check_tag(tag);
-    ShellFile shell = open_shell(options, image.plan.target);
-    const int64_t size = program_bytes(image);
-    const std::string front = front_matter(image.plan, tag, size);
+    ShellFile shell = open_shell(options, executable.plan.target);
+    const int64_t size = program_bytes(executable);
+    const std::string front = front_matter(executable.plan, tag, size);
     const int64_t code_start = code_offset(std::ssize(front), size);
-    std::vector<std::byte> code = image.code;
+    std::vector<std::byte> code = executable.code;
     if (code.empty()) code.resize(1);  // A loader refuses an empty segment.
     shell.set_tag(tag);
     shell.expect_contents(code_start, std::ssize(code));
@@ -101,7 +101,7 @@ void write_shared_library(const Image& image, const std::string& path,
     AtomicFile file(path);
     file.write(shell.bytes());
     file.write(std::as_bytes(std::span(front)));
-    write_program(image, file);
+    write_program(executable, file);
     file.write(std::vector<std::byte>(code_start - std::ssize(front) - size));
     file.write(code);
     file.commit();

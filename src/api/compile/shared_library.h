@@ -7,12 +7,12 @@
 #include <string>
 
 #include "api/compile/options.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc {
 
 // Writes `path` whole or not at all. Throws Error, at Stage::Write.
-void write_shared_library(const Image& image, const std::string& path,
+void write_shared_library(const Executable& executable, const std::string& path,
                           const LibraryOptions& options);
 
 // Throws what that would for a wrong tag, or a shell of another architecture than the target's.

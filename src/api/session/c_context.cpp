@@ -41,11 +41,11 @@ class OutputBuffers final : public OutputMemory {
   std::vector<std::span<std::byte>> buffers_;
 };
 
-Datum admitted(const plan::Port& port, const onnxc_value* value) {
-  std::optional<Datum> datum;
+RuntimeValue admitted(const plan::Port& port, const onnxc_value* value) {
+  std::optional<RuntimeValue> datum;
   try {
     if (value == nullptr) throw Error(Kind::BadInput, "it is a null pointer");
-    datum = to_datum(*value);
+    datum = to_runtime_value(*value);
   } catch (const Error& error) {
     throw unusable_input(port, error);
   }
@@ -60,7 +60,7 @@ Datum admitted(const plan::Port& port, const onnxc_value* value) {
 struct onnxc_context {
   std::shared_ptr<const onnxc::Session> session;
   decltype(onnxc_program::run) run;
-  std::vector<std::optional<onnxc::Datum>> inputs;
+  std::vector<std::optional<onnxc::RuntimeValue>> inputs;
   onnxc::OutputBuffers buffers;
   std::optional<onnxc::ValueViews> outputs;  // None unless the last run succeeded.
   onnxc::ValueViews kept;                    // Outputs that a failed run may have had as inputs.
@@ -75,7 +75,7 @@ onnxc_status* onnxc_context_create(const onnxc_program* program, onnxc_context**
     require_argument(program, "program");
     const plan::Plan& plan = program->session->plan();
     *context = new onnxc_context{program->session, program->run,
-                                 std::vector<std::optional<Datum>>(plan.inputs.size()),
+                                 std::vector<std::optional<RuntimeValue>>(plan.inputs.size()),
                                  OutputBuffers(plan)};
   });
 }
@@ -94,7 +94,7 @@ onnxc_status* onnxc_set_input(onnxc_context* context, const char* name, const on
 
 void onnxc_clear_inputs(onnxc_context* context) {
   if (context == nullptr) return;
-  for (std::optional<Datum>& input : context->inputs) input.reset();
+  for (std::optional<RuntimeValue>& input : context->inputs) input.reset();
 }
 
 onnxc_status* onnxc_set_output_buffer(onnxc_context* context, const char* name, void* data,

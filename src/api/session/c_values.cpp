@@ -46,29 +46,29 @@ Tensor to_tensor(const onnxc_value& value) {
   return Tensor::borrow(*dtype, std::move(extents), value.data, nullptr);
 }
 
-Datum to_map(const std::vector<Datum>& items) {
-  const auto is_list = [](const Datum& item) {
+RuntimeValue to_map(const std::vector<RuntimeValue>& items) {
+  const auto is_list = [](const RuntimeValue& item) {
     return item.is_tensor() && item.tensor().rank() == 1;
   };
   if (items.size() != 2 || !is_list(items[0]) || !is_list(items[1]) ||
       items[0].tensor().size() != items[1].tensor().size())
     refuse("a map has two items, both of rank 1 and of one length");
-  return Datum::map(items[0].tensor(), items[1].tensor());
+  return RuntimeValue::map(items[0].tensor(), items[1].tensor());
 }
 
-Datum to_datum(const onnxc_value& value, int depth) {
+RuntimeValue to_runtime_value(const onnxc_value& value, int depth) {
   if (value.kind == ONNXC_TENSOR) return to_tensor(value);
   if (value.kind < 0 || value.kind > ONNXC_MAP)
     refuse(fmt::format("no kind of value has the number {}", value.kind));
   if (depth == kDeepestNesting) refuse("its containers nest without end");
   if (value.item_count != 0 && value.items == nullptr) refuse("its items are a null pointer");
-  std::vector<Datum> items;
+  std::vector<RuntimeValue> items;
   for (const onnxc_value& item : std::span(value.items, value.item_count))
-    items.push_back(to_datum(item, depth + 1));
-  if (value.kind == ONNXC_SEQUENCE) return Datum::sequence(std::move(items));
+    items.push_back(to_runtime_value(item, depth + 1));
+  if (value.kind == ONNXC_SEQUENCE) return RuntimeValue::sequence(std::move(items));
   if (value.kind == ONNXC_MAP) return to_map(items);
   if (items.size() > 1) refuse("an optional has at most one item");
-  return items.empty() ? Datum::none() : Datum::some(items.front());
+  return items.empty() ? RuntimeValue::none() : RuntimeValue::some(items.front());
 }
 
 }  // namespace
@@ -86,13 +86,13 @@ onnxc_kind kind_of(std::span<const Container> containers) {
   ONNXC_UNREACHABLE();
 }
 
-Datum to_datum(const onnxc_value& value) { return to_datum(value, 0); }
+RuntimeValue to_runtime_value(const onnxc_value& value) { return to_runtime_value(value, 0); }
 
-ValueViews::ValueViews(std::vector<Datum> data) : data_(std::move(data)) {
+ValueViews::ValueViews(std::vector<RuntimeValue> data) : data_(std::move(data)) {
   values_ = views_of(data_);
 }
 
-std::vector<onnxc_value> ValueViews::views_of(std::span<const Datum> data) {
+std::vector<onnxc_value> ValueViews::views_of(std::span<const RuntimeValue> data) {
   std::vector<onnxc_value> views(data.size());
   for (size_t i = 0; i < data.size(); ++i) {
     onnxc_value& view = views[i];

@@ -70,7 +70,7 @@ std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_b
   });
 }
 
-void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input) {
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeValue>& input) {
   if (port.ranked && port.extents.empty() && port.containers.empty() && input &&
       input->is_tensor() && input->tensor().rank() == 1 && input->tensor().size() == 1)
     input = input->tensor().reshaped({});
@@ -122,13 +122,13 @@ size_t Session::output_index(std::string_view name) const {
   return found->second;
 }
 
-std::vector<Datum> Session::run(std::span<const std::optional<Datum>> inputs,
-                                OutputMemory* memory) const {
+std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValue>> inputs,
+                                       OutputMemory* memory) const {
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
   std::unique_ptr<Seat> seat = take_seat();
-  std::vector<Datum> outputs = in_own_conditions([&] {
+  std::vector<RuntimeValue> outputs = in_own_conditions([&] {
     if (flushes_denormals_) flush_denormals();
     return seat->context.run(inputs, memory);
   });

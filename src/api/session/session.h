@@ -24,7 +24,7 @@ std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_b
 
 // ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
 // on that.
-void let_one_element_be_a_scalar(const plan::Port& port, std::optional<Datum>& input);
+void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeValue>& input);
 
 // Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
 class Session {
@@ -45,8 +45,8 @@ class Session {
   size_t output_index(std::string_view name) const;
 
   // As Context::run.
-  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs,
-                         OutputMemory* memory = nullptr) const;
+  std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
+                                OutputMemory* memory = nullptr) const;
 
  private:
   struct Seat;  // A context, and how it has been used.

@@ -38,7 +38,8 @@ const Session& session() {
 }
 
 // Either all inputs, or those that have no initializer.
-std::vector<std::optional<Datum>> inputs_of(const OMTensorList& list, const plan::Plan& plan) {
+std::vector<std::optional<RuntimeValue>> inputs_of(const OMTensorList& list,
+                                                   const plan::Plan& plan) {
   const bool all = list.tensors.size() == plan.inputs.size();
   std::vector<std::string> needed;
   for (const plan::Port& port : plan.inputs)
@@ -49,7 +50,7 @@ std::vector<std::optional<Datum>> inputs_of(const OMTensorList& list, const plan
                                         list.tensors.size()),
                  .expected = name_list(needed)});
   }
-  std::vector<std::optional<Datum>> inputs(plan.inputs.size());
+  std::vector<std::optional<RuntimeValue>> inputs(plan.inputs.size());
   auto next = list.tensors.begin();
   for (size_t i = 0; i < inputs.size(); ++i) {
     try {
@@ -71,7 +72,7 @@ class Results final : public OutputMemory {
     return static_cast<std::byte*>(tensors_[output]->data);
   }
 
-  OMTensorList* release(std::span<const Datum> outputs) {
+  OMTensorList* release(std::span<const RuntimeValue> outputs) {
     auto list = std::make_unique<OMTensorList>(std::vector<OMTensor*>(outputs.size()));
     for (size_t i = 0; i < outputs.size(); ++i)
       if (!tensors_[i]) tensors_[i] = copy_of(outputs[i].tensor());

@@ -107,8 +107,9 @@ Tensor in_key_order(const Tensor& keys, const Tensor& column) {
   return sorted;
 }
 
-std::optional<std::string> map_mismatch(std::span<const Datum> actual,
-                                        std::span<const Datum> expected, Tolerance tolerance) {
+std::optional<std::string> map_mismatch(std::span<const RuntimeValue> actual,
+                                        std::span<const RuntimeValue> expected,
+                                        Tolerance tolerance) {
   // A file does not record the type of an empty map's values.
   if (actual[0].tensor().size() == 0 && expected[0].tensor().size() == 0) return std::nullopt;
   for (const size_t column : {0, 1}) {
@@ -120,7 +121,7 @@ std::optional<std::string> map_mismatch(std::span<const Datum> actual,
   return std::nullopt;
 }
 
-bool same_form(const Datum& a, const Datum& b) {
+bool same_form(const RuntimeValue& a, const RuntimeValue& b) {
   if (a.is_tensor() && b.is_tensor())
     return a.tensor().dtype() == b.tensor().dtype() && a.tensor().extents() == b.tensor().extents();
   const auto both = [&](Container container) { return a.is(container) && b.is(container); };
@@ -130,7 +131,7 @@ bool same_form(const Datum& a, const Datum& b) {
 
 }  // namespace
 
-std::optional<std::string> mismatch(const Datum& actual, const Datum& expected,
+std::optional<std::string> mismatch(const RuntimeValue& actual, const RuntimeValue& expected,
                                     Tolerance tolerance) {
   if (!same_form(actual, expected))
     return fmt::format("the value is {}, expected {}", describe(actual), describe(expected));

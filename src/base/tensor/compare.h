@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc {
 
@@ -18,7 +18,7 @@ struct Tolerance {
 
 // None for a match. Otherwise the first difference, as in
 // "element [1,2] is 0.5, expected 0.25 (3 of 6 elements differ)".
-std::optional<std::string> mismatch(const Datum& actual, const Datum& expected,
+std::optional<std::string> mismatch(const RuntimeValue& actual, const RuntimeValue& expected,
                                     Tolerance tolerance);
 
 // Whether it holds no infinity and no NaN.

@@ -28,7 +28,7 @@ Expr offset_of(const Coordinate& coordinate, const Shape& extents, const Shape& 
       run = run * extents[inner];
     } while (!axes.empty() && continues(extents, strides, axes.back(), inner));
     if (axes.empty()) return offset + (rest * b.index(stride));
-    const Expr divisor = b.index(max(run, 1));  // It may be hoisted out of a loop of no trips.
+    const Expr divisor = b.index(max(run, 1));  // It may be hoisted out of a loop of no iterations.
     offset = offset + (remainder(rest, divisor) * b.index(stride));
     rest = quotient(rest, divisor);
   }

@@ -144,7 +144,7 @@ class FunctionLowering {
     return phis;
   }
 
-  // Tests at the bottom, so that a trip takes one branch.
+  // Tests at the bottom, so that an iteration takes one branch.
   void lower_loop(InstructionId id) {
     const Instruction& header = source_.instructions[id];
     const auto [begin, end, next] = header.operands;

@@ -140,8 +140,8 @@ class MemoryPlanner {
       used.push_back(branch->condition.buffer);
       run(branch->then_region);
       run(branch->else_region);
-    } else if (const auto* repeat = std::get_if<plan::Repeat>(&step.action)) {
-      used.insert(used.end(), {repeat->trip_limit.buffer, repeat->go_on.buffer});
+    } else if (const auto* repeat = std::get_if<plan::Loop>(&step.action)) {
+      used.insert(used.end(), {repeat->max_iterations.buffer, repeat->condition.buffer});
       read(repeat->carried);
       run(repeat->body);
     }

@@ -215,7 +215,7 @@ void PlanBuilder::describe_model() {
 Schedule PlanBuilder::finish() {
   describe_model();
   plan_memory(plan_, facts_);
-  Schedule result = {.image = {.plan = std::move(plan_), .weights = weights_.take()}};
+  Schedule result = {.executable = {.plan = std::move(plan_), .weights = weights_.take()}};
   result.functions.resize(kernels_.size());
   for (const auto& [function, number] : kernels_) result.functions[number] = function;
   return result;

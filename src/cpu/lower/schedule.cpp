@@ -64,9 +64,9 @@ class Scheduler {
     schedule_region(kRootRegion);
     Schedule result = plan_.finish();
     result.places = std::move(places_);
-    if (options_.backend != nullptr) result.image.plan.backend = options_.backend->record();
+    if (options_.backend != nullptr) result.executable.plan.backend = options_.backend->record();
     for (const auto& [node, reason] : partition_.left_out)
-      result.image.plan.nodes[node].why_not_offloaded = reason;
+      result.executable.plan.nodes[node].why_not_offloaded = reason;
     return result;
   }
 
@@ -240,8 +240,8 @@ class Scheduler {
 
   void schedule_loop(ValueId id, RegionId body) {
     const Primitive& primitive = graph_.at(id);
-    plan::Repeat step = {operand(primitive.operands[0]), operand(primitive.operands[1]),
-                         operands(std::span(primitive.operands).subspan(2)), schedule_region(body)};
+    plan::Loop step = {operand(primitive.operands[0]), operand(primitive.operands[1]),
+                       operands(std::span(primitive.operands).subspan(2)), schedule_region(body)};
     const size_t carried = step.carried.size();
     step.results = hold_results(id, std::max(graph_.region(body).results.size(), carried + 1) - 1);
     step.stacks.resize(step.results.size() - carried);
@@ -250,12 +250,12 @@ class Scheduler {
       const size_t index = std::get<Result>(result.operation).index;
       if (index >= carried)
         step.stacks[index - carried] = {result.type.dtype,
-                                        plan_.expressions(shape_after_no_trips(result))};
+                                        plan_.expressions(shape_after_no_iterations(result))};
     }
     plan_.add_step(std::move(step), primitive.origins);
   }
 
-  static Shape shape_after_no_trips(const Primitive& stacked) {
+  static Shape shape_after_no_iterations(const Primitive& stacked) {
     Shape shape = stacked.type.shape;
     shape.resize(std::max<size_t>(shape.size(), 1));
     shape[0] = 0;

@@ -7,13 +7,13 @@
 #include "base/target/target.h"
 #include "cpu/loop/function.h"
 #include "ir/graph.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 #include "runtime/format/value_place.h"
 
 namespace onnxc {
 
 struct Schedule {
-  Image image;                            // Without its code.
+  Executable executable;                  // Without its code.
   std::vector<loop::Function> functions;  // One for each of the plan's kernels.
   std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
 };

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "frontend/deferred/fallback.h"
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "frontend/onnx/model.h"
 #include "ir/walk.h"
 
@@ -25,28 +25,28 @@ struct Known {
   bool operator==(const Known&) const = default;
 };
 
-// Forgets what does not hold for the tensors in `datum` too.
-void cover(Known& known, const Datum& datum) {
-  if (datum.is(Container::Map)) return;
-  if (!datum.is_tensor()) {
-    for (const Datum& item : datum.items()) cover(known, item);
+// Forgets what does not hold for the tensors in `value` too.
+void cover(Known& known, const RuntimeValue& value) {
+  if (value.is(Container::Map)) return;
+  if (!value.is_tensor()) {
+    for (const RuntimeValue& item : value.items()) cover(known, item);
     return;
   }
-  const Extents& extents = datum.tensor().extents();
-  if (!known.dtype) known = {datum.tensor().dtype(), extents};
+  const Extents& extents = value.tensor().extents();
+  if (!known.dtype) known = {value.tensor().dtype(), extents};
   if (known.extents && known.extents->size() != extents.size()) known.extents.reset();
   for (size_t axis = 0; known.extents && axis < extents.size(); ++axis) {
     if ((*known.extents)[axis] != extents[axis]) (*known.extents)[axis] = kUnknownExtent;
   }
 }
 
-std::vector<Known> shapes_of(std::span<const Datum> operands) {
+std::vector<Known> shapes_of(std::span<const RuntimeValue> operands) {
   std::vector<Known> known(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) cover(known[i], operands[i]);
   return known;
 }
 
-bool may_decide_a_shape(const Datum& operand) {
+bool may_decide_a_shape(const RuntimeValue& operand) {
   if (!operand.is_tensor() || operand.tensor().size() > kMaxFixedElements) return false;
   const DType dtype = operand.tensor().dtype();
   return is_integer(dtype) || is_float(dtype) || dtype == DType::Bool;
@@ -77,7 +77,7 @@ std::unique_ptr<Graph> define_region(const Deferred& region, std::span<const Kno
     const auto bytes = std::make_shared<const std::string>(region.model);
     onnx::Model model = onnx::parse_model(*bytes, bytes);
     specialise(model.graph, operands);
-    return define_operators(model, {});
+    return import_model(model, {});
   } catch (const Error& error) {
     std::vector<Diagnostic> diagnostics = error.diagnostics();
     for (Diagnostic& diagnostic : diagnostics) diagnostic.stage = Stage::Run;
@@ -106,7 +106,8 @@ struct Definition {
 class DeferredRunner {
  public:
   // Shapes alone serve many calls, so values are fixed only where shapes leave something deferred.
-  std::vector<Datum> run(const Deferred& region, std::span<const Datum> operands, int nesting) {
+  std::vector<RuntimeValue> run(const Deferred& region, std::span<const RuntimeValue> operands,
+                                int nesting) {
     if (nesting == kMaxNesting) {
       throw Error(Kind::LimitExceeded,
                   fmt::format("ranks or axes are still unknown after {} attempts with the real "
@@ -117,7 +118,7 @@ class DeferredRunner {
     const auto for_shapes = definition(region, known, nesting);
     if (!for_shapes->defers) return for_shapes->evaluator.run(operands);
 
-    std::vector<Datum> inputs;
+    std::vector<RuntimeValue> inputs;
     for (size_t i = 0; i < operands.size(); ++i) {
       if (may_decide_a_shape(operands[i])) {
         known[i].value = operands[i].tensor().copy();  // The operand may be only borrowed.
@@ -134,7 +135,7 @@ class DeferredRunner {
     if (auto remembered = recall(region, operands, nesting)) return remembered;
     std::unique_ptr<Graph> graph = define_region(region, operands);
     Evaluator evaluator(*graph,
-                        [this, nesting](const Deferred& inner, std::span<const Datum> data) {
+                        [this, nesting](const Deferred& inner, std::span<const RuntimeValue> data) {
                           return run(inner, data, nesting + 1);
                         });
     const bool still_defers = defers(*graph);
@@ -166,7 +167,7 @@ class DeferredRunner {
 
 RunDeferred deferred_evaluator() {
   return [runner = std::make_shared<DeferredRunner>()](const Deferred& region,
-                                                       std::span<const Datum> operands) {
+                                                       std::span<const RuntimeValue> operands) {
     return runner->run(region, operands, 0);
   };
 }

@@ -9,7 +9,7 @@ Fallback evaluator_fallback() {
     std::shared_ptr<const Graph> graph = parse_graph(step.graph);
     Evaluator evaluator(*graph, run_deferred);
     return [graph = std::move(graph), evaluator = std::move(evaluator)](
-               std::span<const Datum> inputs) { return evaluator.run(inputs); };
+               std::span<const RuntimeValue> inputs) { return evaluator.run(inputs); };
   };
 }
 

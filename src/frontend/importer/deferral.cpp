@@ -23,12 +23,12 @@ std::vector<onnx::Opset> imports_of(const Opsets& opsets) {
   return imports;
 }
 
-LoneNode isolate(const Definer& definer, const Site& site) {
+LoneNode isolate(const Importer& importer, const Site& site) {
   constexpr int64_t kIrVersion = 10;
   LoneNode lone = {.model = {.ir_version = kIrVersion, .opsets = imports_of(*site.scope.opsets)}};
   onnx::Graph& graph = lone.model.graph;
   onnx::Node& node = graph.nodes.emplace_back(site.node);
-  node.name = definer.source(site.record).name;
+  node.name = importer.source(site.record).name;
 
   std::unordered_set<std::string_view> taken;
   const auto take = [&](std::string_view name, Value value) {
@@ -53,7 +53,8 @@ LoneNode isolate(const Definer& definer, const Site& site) {
   }
 
   Faults faults;
-  const Survey reached = survey(definer.context().catalog, graph.nodes, *site.scope.opsets, faults);
+  const Survey reached =
+      survey(importer.context().catalog, graph.nodes, *site.scope.opsets, faults);
   faults.throw_if_any();
   for (const LocalFunction* function : reached.functions) {
     lone.model.functions.push_back(*function->definition);
@@ -159,12 +160,12 @@ class Trials {
         inputs.push_back(stand_in(scratch, operand, rank));
         if (is_unranked_tensor(operand)) rank = others;
       }
-      Definer definer(context_, scratch, faults, &trial);
-      const Values results = definer.define_main(lone_.model.graph, opsets_, inputs);
+      Importer importer(context_, scratch, faults, &trial);
+      const Values results = importer.define_main(lone_.model.graph, opsets_, inputs);
       // If only the last guess fits, so may the next.
-      const bool may_go_on =
+      const bool may_continue =
           types_.empty() && std::max<int64_t>(first, trial.length) == last_guess_;
-      types_.add(results, trial.ranks_unknown || may_go_on);
+      types_.add(results, trial.ranks_unknown || may_continue);
     } catch (const Error& error) {
       types_.add(error);
     }
@@ -180,11 +181,11 @@ class Trials {
 
 }  // namespace
 
-Values defer_node(Definer& definer, const Site& site, const std::string& reason) {
-  const LoneNode lone = isolate(definer, site);
-  const std::vector<Type> types = Trials(definer.context(), lone, *site.scope.opsets).run();
+Values defer_node(Importer& importer, const Site& site, const std::string& reason) {
+  const LoneNode lone = isolate(importer, site);
+  const std::vector<Type> types = Trials(importer.context(), lone, *site.scope.opsets).run();
   const Values wanted =
-      deferred(definer.graph(), {onnx::serialize_model(lone.model), reason}, lone.operands, types);
+      deferred(importer.graph(), {onnx::serialize_model(lone.model), reason}, lone.operands, types);
   Values results;
   auto next = wanted.begin();
   for (const std::string& name : site.node.outputs)

@@ -8,10 +8,10 @@
 
 #include <string>
 
-#include "frontend/importer/definer.h"
+#include "frontend/importer/importer.h"
 
 namespace onnxc {
 
-Values defer_node(Definer& definer, const Site& site, const std::string& reason);
+Values defer_node(Importer& importer, const Site& site, const std::string& reason);
 
 }  // namespace onnxc

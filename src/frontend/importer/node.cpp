@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/support/limits.h"
-#include "frontend/importer/definer.h"
+#include "frontend/importer/importer.h"
 #include "ir/library/library.h"
 
 namespace onnxc {
@@ -36,11 +36,11 @@ Axes axis_range(int first, int end) {
   return axes;
 }
 
-Node::Node(Definer& definer, const Site& site)
-    : AttributeReader(site.node), definer_(definer), site_(site) {}
+Node::Node(Importer& importer, const Site& site)
+    : AttributeReader(site.node), importer_(importer), site_(site) {}
 
-Graph& Node::graph() const { return definer_.graph(); }
-int64_t Node::opset() const { return definer_.source(site_.record).opset; }
+Graph& Node::graph() const { return importer_.graph(); }
+int64_t Node::opset() const { return importer_.source(site_.record).opset; }
 int Node::output_count() const { return static_cast<int>(site_.node.outputs.size()); }
 int Node::input_count() const { return static_cast<int>(site_.operands.size()); }
 bool Node::has_input(int index) const { return index < input_count() && site_.operands[index]; }
@@ -92,7 +92,7 @@ Value Node::input_of_rank(int index, int rank, TypeSet types) const {
   const Value x = tensor_operand(index, types);
   if (!x.type().ranked) return with_rank(x, rank);
   // A trial has only guessed the rank, unless it is a constant's, and now knows better.
-  if (definer_.trial() != nullptr && x.rank() != rank && !constant(index))
+  if (importer_.trial() != nullptr && x.rank() != rank && !constant(index))
     return with_rank(x, rank);
   expect_rank(x, rank);
   return x;
@@ -118,10 +118,10 @@ void Node::expect_same_dtype(Value a, Value b) const {
 }
 
 bool Node::may_refuse_copy(Value x, int axis, Dim given) const {
-  return definer_.trial() == nullptr &&
-         definer_.context().zero_sizes.may_refuse_copy(graph(), {site_.record, axis}, given,
-                                                       graph().resolve(x.dim(axis)),
-                                                       graph().resolve(product(x.shape())));
+  return importer_.trial() == nullptr &&
+         importer_.context().zero_sizes.may_refuse_copy(graph(), {site_.record, axis}, given,
+                                                        graph().resolve(x.dim(axis)),
+                                                        graph().resolve(product(x.shape())));
 }
 
 void Node::expect_rank(Value x, int rank) const {
@@ -136,7 +136,7 @@ void Node::expect_rank_at_least(Value x, int rank) const {
 }
 
 std::optional<Tensor> Node::constant(int index) const {
-  return definer_.constants().evaluate(operand(index));
+  return importer_.constants().evaluate(operand(index));
 }
 
 // Of a shape or a list of axes. None in a trial, which has to guess it.
@@ -157,7 +157,7 @@ std::optional<int64_t> Node::list_length(int index) const {
 Shape Node::dims(int index) const {
   const std::optional<int64_t> length = list_length(index);
   if (length) return dims(index, *length);
-  const Type guessed = {DType::I64, {definer_.trial()->guess_length()}};
+  const Type guessed = {DType::I64, {importer_.trial()->guess_length()}};
   return as_dims(onnxc::input(graph(), "guess", guessed));
 }
 
@@ -179,7 +179,7 @@ Shape Node::extents(int index) const {
 }
 
 Dim Node::dim_of(Value scalar) const {
-  const std::optional<Tensor> known = definer_.constants().evaluate(scalar);
+  const std::optional<Tensor> known = importer_.constants().evaluate(scalar);
   return known ? Dim(known->to_integers().at(0)) : as_dims(cast(scalar, DType::I64)).at(0);
 }
 
@@ -218,12 +218,12 @@ int Node::boundary(std::string_view name, int64_t if_missing, int rank) const {
 }
 
 void Node::defer(std::string reason, Ranks ranks) const {
-  if (definer_.trial() == nullptr) throw NeedsRunTime{std::move(reason)};
-  if (ranks == Ranks::Unknown) definer_.trial()->ranks_unknown = true;
+  if (importer_.trial() == nullptr) throw NeedsRunTime{std::move(reason)};
+  if (ranks == Ranks::Unknown) importer_.trial()->ranks_unknown = true;
 }
 
 Values Node::inline_body(std::string_view name, std::span<const Value> inputs) const {
-  return definer_.define_body(site_, name, body(name), inputs);
+  return importer_.define_body(site_, name, body(name), inputs);
 }
 
 std::optional<Values> Node::try_body(std::string_view name, std::span<const Value> inputs) const {
@@ -237,7 +237,7 @@ std::optional<Values> Node::try_body(std::string_view name, std::span<const Valu
 }
 
 std::vector<Type>& Node::remembered_types() const {
-  return definer_.remembered_types(site_.record);
+  return importer_.remembered_types(site_.record);
 }
 
 }  // namespace onnxc

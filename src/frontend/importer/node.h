@@ -27,7 +27,7 @@
 
 namespace onnxc {
 
-class Definer;
+class Importer;
 struct Site;
 
 using Values = std::vector<Value>;
@@ -38,7 +38,7 @@ Axes axis_range(int first, int end);
 
 class Node : public AttributeReader {
  public:
-  Node(Definer& definer, const Site& site);
+  Node(Importer& importer, const Site& site);
 
   Graph& graph() const;
   int64_t opset() const;  // Of the operator's domain.
@@ -127,7 +127,7 @@ class Node : public AttributeReader {
   Value tensor_operand(int index, TypeSet types) const;
   std::optional<int64_t> list_length(int index) const;
 
-  Definer& definer_;
+  Importer& importer_;
   const Site& site_;
 };
 

@@ -142,7 +142,7 @@ Value add_input(Graph& graph, const onnx::ValueInfo& input) {
 }  // namespace
 
 std::vector<Value> define_inputs(Graph& graph, const onnx::Graph& main,
-                                 const DefineOptions& options, Faults& faults) {
+                                 const ImportOptions& options, Faults& faults) {
   const size_t earlier_faults = faults.count();
   const auto stop_at_faults = [&] {
     if (faults.count() != earlier_faults) faults.throw_if_any();

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "frontend/importer/define.h"
 #include "frontend/importer/faults.h"
+#include "frontend/importer/import.h"
 #include "frontend/onnx/model.h"
 
 namespace onnxc {
@@ -16,7 +16,7 @@ namespace onnxc {
 // where an initializer stands in. If an input has no type or an option is wrong, it throws all
 // faults.
 std::vector<Value> define_inputs(Graph& graph, const onnx::Graph& main,
-                                 const DefineOptions& options, Faults& faults);
+                                 const ImportOptions& options, Faults& faults);
 
 Port output_port(const onnx::ValueInfo& output, const Type& inferred);
 

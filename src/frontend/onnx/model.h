@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc::onnx {
 

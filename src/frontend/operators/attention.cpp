@@ -212,11 +212,11 @@ LinearSteps linear_steps(const Node& node) {
   return steps;
 }
 
-Value next_state(const LinearSteps& steps, Value trip, Value state) {
-  const Value key = take(steps.keys, trip, 0);
-  Value update = take(steps.values, trip, 0);
-  if (steps.decay) state = state * take(steps.decay, trip, 0);
-  if (steps.rate) update = take(steps.rate, trip, 0) * (update - reduce_sum(state * key, {2}));
+Value next_state(const LinearSteps& steps, Value iteration, Value state) {
+  const Value key = take(steps.keys, iteration, 0);
+  Value update = take(steps.values, iteration, 0);
+  if (steps.decay) state = state * take(steps.decay, iteration, 0);
+  if (steps.rate) update = take(steps.rate, iteration, 0) * (update - reduce_sum(state * key, {2}));
   return state + (key * update);
 }
 
@@ -229,9 +229,9 @@ Values linear_attention(Node& node) {
                                        : full(scalar(node.graph(), dtype, 0), shape);
 
   LoopPlan plan = counted_loop(node, length, {cast(past, steps.keys.dtype())});
-  plan.body = [&](Value trip, const Values& carried) {
-    const Value state = next_state(steps, trip, carried[0]);
-    Values results = {plan.go_on, state, matmul(take(steps.queries, trip, 0), state)};
+  plan.body = [&](Value iteration, const Values& carried) {
+    const Value state = next_state(steps, iteration, carried[0]);
+    Values results = {plan.condition, state, matmul(take(steps.queries, iteration, 0), state)};
     if (node.wants(2)) results.push_back(cast(state, past.dtype()));
     return results;
   };

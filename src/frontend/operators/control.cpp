@@ -40,14 +40,14 @@ Values branch(Node& node) {
   return if_else(condition, then_region, region("else_branch"));
 }
 
-// A body may declare its trip number and its condition as vectors of one.
+// A body may declare its iteration number and its condition as vectors of one.
 Value as_declared(Value scalar, const onnx::Graph& body, size_t index) {
   if (index >= body.inputs.size()) return scalar;
   const auto& shape = body.inputs[index].type.shape;
   return shape && shape->size() == 1 ? reshape(scalar, {1}) : scalar;
 }
 
-// A run with no trips gives these dimensions after the 0, if the body cannot tell them.
+// A run with no iterations gives these dimensions after the 0, if the body cannot tell them.
 Type declared_item_type(const onnx::ValueType& declared) {
   Type type = {declared.dtype.value_or(DType::F32)};
   for (const onnx::Dimension& dim : declared.shape.value_or(std::vector<onnx::Dimension>()))
@@ -60,20 +60,20 @@ bool is_optional(Value value) { return is_container(value.type(), Container::Opt
 Values repeat(Node& node) {
   Graph& graph = node.graph();
   const Value yes = scalar(graph, DType::Bool, 1);
-  LoopPlan plan = {.trip_limit = node.has_input(0)
-                                     ? cast(node.scalar_input(0, kIndices), DType::I64)
-                                     : dim_value(graph, std::numeric_limits<int64_t>::max()),
-                   .go_on = node.has_input(1) ? node.scalar_input(1, kBools) : yes,
+  LoopPlan plan = {.max_iterations = node.has_input(0)
+                                         ? cast(node.scalar_input(0, kIndices), DType::I64)
+                                         : dim_value(graph, std::numeric_limits<int64_t>::max()),
+                   .condition = node.has_input(1) ? node.scalar_input(1, kBools) : yes,
                    .carried = node.operands(2)};
   const size_t count = plan.carried.size();
   const onnx::Graph& body = body_with_outputs(node, "body", count + 1);
   for (size_t i = count + 1; i < body.outputs.size(); ++i)
     plan.stacked_types.push_back(declared_item_type(body.outputs[i].type));
 
-  // A value may start as an optional that the first trip fills.
+  // A value may start as an optional that the first iteration fills.
   std::vector<bool> filled(count);
-  plan.body = [&](Value trip, const Values& carried) {
-    Values inputs = {as_declared(trip, body, 0), as_declared(yes, body, 1)};
+  plan.body = [&](Value iteration, const Values& carried) {
+    Values inputs = {as_declared(iteration, body, 0), as_declared(yes, body, 1)};
     inputs.insert(inputs.end(), carried.begin(), carried.end());
     std::optional<Values> results = node.try_body("body", inputs);
     if (!results) return results;
@@ -122,10 +122,10 @@ Values scan_body(const Node& node, const Values& states, Values scanned,
   const onnx::Graph& body = body_with_outputs(node, "body", states.size());
   for (size_t i = states.size(); i < body.outputs.size(); ++i)
     plan.stacked_types.push_back(declared_item_type(body.outputs[i].type));
-  plan.body = [&](Value trip, Values inputs) {
-    for (const Value steps : scanned) inputs.push_back(take(steps, trip, 0));
+  plan.body = [&](Value iteration, Values inputs) {
+    for (const Value steps : scanned) inputs.push_back(take(steps, iteration, 0));
     std::optional<Values> results = node.try_body("body", inputs);
-    if (results) results->insert(results->begin(), plan.go_on);
+    if (results) results->insert(results->begin(), plan.condition);
     return results;
   };
   return build_loop(node, plan);
@@ -188,7 +188,7 @@ Values scan_batch(const Node& node) {
     plan.stacked_types.push_back(declared_item_type(output.type));
   plan.body = [&](Value row, const Values&) {
     Values results = scan_row(node, row, last.dim(1), lengths);
-    results.insert(results.begin(), plan.go_on);
+    results.insert(results.begin(), plan.condition);
     return results;
   };
   return build_loop(node, plan);
@@ -233,15 +233,15 @@ Value common_length(const Node& node, const Values& operands) {
 Values sequence_map(Node& node) {
   Graph& graph = node.graph();
   const Values operands = node.operands();
-  const auto map_item = [&](Value trip) {
+  const auto map_item = [&](Value iteration) {
     Values items = operands;
     for (Value& item : items) {
-      if (is_sequence(item)) item = call(graph, "sequence_at", {item, trip});
+      if (is_sequence(item)) item = call(graph, "sequence_at", {item, iteration});
     }
     return node.try_body("body", items);
   };
-  LoopPlan plan = {.trip_limit = common_length(node, operands),
-                   .go_on = scalar(graph, DType::Bool, 1)};
+  LoopPlan plan = {.max_iterations = common_length(node, operands),
+                   .condition = scalar(graph, DType::Bool, 1)};
   // Only the body can tell of what its sequences are. This region never runs.
   const RegionId probe =
       graph.add_region([&] { return map_item(scalar(graph, DType::I64, 0)).value_or(Values()); });
@@ -251,10 +251,10 @@ Values sequence_map(Node& node) {
     plan.carried.push_back(
         call_kernel(graph, "sequence_empty", {}, {attribute("dtype", dtype)})[0]);
   }
-  plan.body = [&](Value trip, const Values& carried) -> std::optional<Values> {
-    const std::optional<Values> items = map_item(trip);
+  plan.body = [&](Value iteration, const Values& carried) -> std::optional<Values> {
+    const std::optional<Values> items = map_item(iteration);
     if (!items) return std::nullopt;
-    Values results = {plan.go_on};
+    Values results = {plan.condition};
     for (size_t i = 0; i < carried.size(); ++i)
       results.push_back(call(graph, "sequence_insert", {carried[i], (*items)[i]}));
     return results;

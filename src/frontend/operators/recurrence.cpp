@@ -74,7 +74,7 @@ struct Cell {
   const Node& node;
   Dim hidden;
   std::span<const Activation> activations;
-  Value projected;  // [steps, batch, gates * hidden], in the order of the trips.
+  Value projected;  // [steps, batch, gates * hidden], in the order of the iterations.
   Weights recurrence;
   Value recurrent_bias;  // [gates * hidden], if it is not part of `projected`.
   Value peepholes;       // [3 * hidden], or none.
@@ -93,7 +93,7 @@ struct CellKind {
   int gates;
   int states;  // The first is the output.
   std::vector<std::string> activations;
-  Values (*step)(const Cell& cell, Value trip, const Values& states);
+  Values (*step)(const Cell& cell, Value iteration, const Values& states);
   bool keeps_recurrent_bias = false;
   bool quantized = false;
 };
@@ -194,28 +194,28 @@ class Recurrence {
   // length, so going backwards it starts at its own last step.
   Values run(int direction) const {
     const bool reverse = direction == 1 || direction_ == "reverse";
-    const auto in_trip_order = [&](Value steps) { return reverse ? backwards(steps) : steps; };
+    const auto in_iteration_order = [&](Value steps) { return reverse ? backwards(steps) : steps; };
     Cell cell = cell_for(direction);
-    cell.projected = in_trip_order(cell.projected);
+    cell.projected = in_iteration_order(cell.projected);
     const Value live = lengths_ ? iota(node_.graph(), {steps_, 1, 1}, 0) < lengths_ : Value();
 
     LoopPlan plan = counted_loop(node_, steps_, {});
     for (int i = 0; i < kind_.states; ++i)
       plan.carried.push_back(first_state(kFirstState + i, direction));
     plan.stacked_types = {plan.carried[0].type()};
-    plan.body = [&](Value trip, const Values& states) {
-      Values next = kind_.step(cell, trip, states);
+    plan.body = [&](Value iteration, const Values& states) {
+      Values next = kind_.step(cell, iteration, states);
       for (size_t i = 0; live && i < next.size(); ++i)
-        next[i] = select(take(in_trip_order(live), trip, 0), next[i], states[i]);
+        next[i] = select(take(in_iteration_order(live), iteration, 0), next[i], states[i]);
       if (node_.wants(0)) next.push_back(next.front());
-      next.insert(next.begin(), plan.go_on);
+      next.insert(next.begin(), plan.condition);
       return next;
     };
     const Values looped = build_loop(node_, plan);
 
     // As in ONNX Runtime, outputs past a row's length are zeros, and so are an empty row's states.
     const Value zero = scalar_like(x_, 0);
-    Values results = {node_.wants(0) ? in_trip_order(looped.back()) : Value()};
+    Values results = {node_.wants(0) ? in_iteration_order(looped.back()) : Value()};
     if (live && results[0]) results[0] = select(live, results[0], zero);
     const Value lengths = live ? lengths_ : dim_value(node_.graph(), steps_);
     const bool may_be_empty = live || !at_least(steps_, 1).proved();
@@ -237,13 +237,13 @@ class Recurrence {
   Value lengths_;  // [batch, 1], or none.
 };
 
-Values rnn_step(const Cell& cell, Value trip, const Values& states) {
-  return {cell.activate(0, cell.recur(states[0]) + take(cell.projected, trip, 0))};
+Values rnn_step(const Cell& cell, Value iteration, const Values& states) {
+  return {cell.activate(0, cell.recur(states[0]) + take(cell.projected, iteration, 0))};
 }
 
-Values lstm_step(const Cell& cell, Value trip, const Values& states) {
+Values lstm_step(const Cell& cell, Value iteration, const Values& states) {
   enum Gate : uint8_t { kIn, kOut, kForget, kCandidate };
-  const Value gates = cell.recur(states[0]) + take(cell.projected, trip, 0);
+  const Value gates = cell.recur(states[0]) + take(cell.projected, iteration, 0);
   const auto opening = [&](Gate which, Value memory) {
     const Value sum = cell.gate(gates, which);
     return cell.activate(0,
@@ -262,11 +262,11 @@ Value blend(Value update, Value state, Value proposal) {
   return ((1 - update) * proposal) + (update * state);
 }
 
-Values gru_step(const Cell& cell, Value trip, const Values& states) {
+Values gru_step(const Cell& cell, Value iteration, const Values& states) {
   const Value state = states[0];
   const auto sum = [&](Value left, GruGate first, int count) {
     return matmul(left, cell.gate(cell.recurrence.matrix, first, count)) +
-           take(cell.gate(cell.projected, first, count), trip, 0);
+           take(cell.gate(cell.projected, first, count), iteration, 0);
   };
   const Value gates = cell.activate(0, sum(state, kUpdate, 2));
   const Value proposal = cell.activate(1, sum(cell.gate(gates, kReset) * state, kProposal, 1));
@@ -274,10 +274,12 @@ Values gru_step(const Cell& cell, Value trip, const Values& states) {
 }
 
 // With linear_before_reset, one matmul serves all three gates.
-Values linear_gru_step(const Cell& cell, Value trip, const Values& states) {
+Values linear_gru_step(const Cell& cell, Value iteration, const Values& states) {
   Value recurrent = cell.recur(states[0]);
   if (cell.recurrent_bias) recurrent = recurrent + cell.recurrent_bias;
-  const auto own = [&](GruGate which) { return take(cell.gate(cell.projected, which), trip, 0); };
+  const auto own = [&](GruGate which) {
+    return take(cell.gate(cell.projected, which), iteration, 0);
+  };
   const auto opening = [&](GruGate which) {
     return cell.activate(0, own(which) + cell.gate(recurrent, which));
   };

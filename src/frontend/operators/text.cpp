@@ -39,7 +39,7 @@ Value without_stopwords(const Node& node, Value words, Tensor stopwords) {
   Value keys = words;
   if (!node.flag("is_case_sensitive")) {
     const LibraryCall lower = {"change_case", case_change(node, /*upper=*/false)};
-    stopwords = run_kernel(lower, std::array{Datum(stopwords)})[0].tensor();
+    stopwords = run_kernel(lower, std::array{RuntimeValue(stopwords)})[0].tensor();
     keys = call(lower.name, words, lower.attributes)[0];
   }
   const Value stays = find_in(keys, stopwords) >= static_cast<double>(stopwords.size());

@@ -86,19 +86,19 @@ Value scalar_operand(Value x, DType dtype) {
   return retyped(reshape(x, {}), {});
 }
 
-// The number of trips, where nothing but the limit ends the loop.
-Dim trip_count(Value trip_limit, Value go_on, Value go_on_again) {
-  const auto limit = known_dims(trip_limit);
-  if (!limit || uniform_number(go_on) != 1.0 || uniform_number(go_on_again) != 1.0 ||
+// The number of iterations, where nothing but the limit ends the loop.
+Dim trip_count(Value max_iterations, Value condition, Value next_condition) {
+  const auto limit = known_dims(max_iterations);
+  if (!limit || uniform_number(condition) != 1.0 || uniform_number(next_condition) != 1.0 ||
       limit->front().range().max > kMaxExtent)
     return kUnknownExtent;
   return max(limit->front(), 0);
 }
 
-Type stacked(Type item, Dim trips) {
+Type stacked(Type item, Dim iterations) {
   if (!item.is_tensor())
     throw Error(Kind::TypeMismatch, "a loop can stack only tensors, not " + to_string(item));
-  if (item.ranked) item.shape.insert(item.shape.begin(), trips);
+  if (item.ranked) item.shape.insert(item.shape.begin(), iterations);
   return item;
 }
 
@@ -140,9 +140,9 @@ std::vector<Value> if_else(Value condition, RegionId then_region, RegionId else_
   return add_with_results(graph, If{then_region, else_region}, {&condition, 1}, types);
 }
 
-std::vector<Value> while_loop(Value trip_limit, Value go_on, std::span<const Value> carried,
+std::vector<Value> while_loop(Value max_iterations, Value condition, std::span<const Value> carried,
                               RegionId body) {
-  Graph& graph = trip_limit.graph();
+  Graph& graph = max_iterations.graph();
   const Region& region = graph.region(body);
   const size_t stacked_from = carried.size() + 1;
   if (region.inputs.size() != stacked_from ||
@@ -150,8 +150,8 @@ std::vector<Value> while_loop(Value trip_limit, Value go_on, std::span<const Val
     throw Error(Kind::InvalidGraph,
                 fmt::format("the body of a loop does not take and give its {} carried values",
                             carried.size()));
-  std::vector<Value> operands = {scalar_operand(trip_limit, DType::I64),
-                                 scalar_operand(go_on, DType::Bool)};
+  std::vector<Value> operands = {scalar_operand(max_iterations, DType::I64),
+                                 scalar_operand(condition, DType::Bool)};
   operands.insert(operands.end(), carried.begin(), carried.end());
 
   const std::vector<Type> taken = outer_types(graph, region, region.inputs);
@@ -163,10 +163,11 @@ std::vector<Value> while_loop(Value trip_limit, Value go_on, std::span<const Val
     if (!given.empty()) covering_type(types[i], given[i + 1], kNoSymbol);
   }
   if (!given.empty()) {
-    const Value go_on_again = graph.value(region.results[0]);
-    check_dtype(go_on_again.dtype() == DType::Bool, go_on_again, "bool");
-    const Dim trips = trip_count(operands[0], operands[1], go_on_again);
-    for (size_t i = stacked_from; i < given.size(); ++i) types.push_back(stacked(given[i], trips));
+    const Value next_condition = graph.value(region.results[0]);
+    check_dtype(next_condition.dtype() == DType::Bool, next_condition, "bool");
+    const Dim iterations = trip_count(operands[0], operands[1], next_condition);
+    for (size_t i = stacked_from; i < given.size(); ++i)
+      types.push_back(stacked(given[i], iterations));
   }
   return add_with_results(graph, Loop{body}, operands, types);
 }

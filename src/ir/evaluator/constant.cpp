@@ -168,7 +168,7 @@ class ConstantEvaluation {
     Box box;
     std::vector<Box> reads;  // One for each operand.
     int readers = 0;
-    Datum value;
+    RuntimeValue value;
   };
 
   void request(ValueId id, const Box& box) {
@@ -192,9 +192,9 @@ class ConstantEvaluation {
   }
 
   // Drops the value once its last reader has it.
-  Datum read(ValueId id, const Box& box) {
+  RuntimeValue read(ValueId id, const Box& box) {
     Part& part = parts_.at(id);
-    Datum value = --part.readers == 0 ? std::exchange(part.value, {}) : part.value;
+    RuntimeValue value = --part.readers == 0 ? std::exchange(part.value, {}) : part.value;
     if (box == part.box) return value;
     Extents starts;
     Extents steps;
@@ -206,12 +206,12 @@ class ConstantEvaluation {
     return eval::slice(value.tensor(), starts, steps, extents_of(box));
   }
 
-  Datum compute(const Primitive& primitive, const Part& part) {
-    std::vector<Datum> operands;
+  RuntimeValue compute(const Primitive& primitive, const Part& part) {
+    std::vector<RuntimeValue> operands;
     for (size_t i = 0; i < part.reads.size(); ++i)
       operands.push_back(read(primitive.operands[i], part.reads[i]));
     if (const auto* call = std::get_if<LibraryCall>(&primitive.operation))
-      return Datum::sequence(run_kernel(*call, operands));
+      return RuntimeValue::sequence(run_kernel(*call, operands));
     if (const auto* result = std::get_if<Result>(&primitive.operation))
       return operands[0].items()[result->index];
     ONNXC_CHECK(primitive.type.is_static());
@@ -220,7 +220,7 @@ class ConstantEvaluation {
     if (primitive.op() == Op::Slice && computes_parts(graph_, primitive))
       return operands[0];  // Reading it has sliced it.
     std::vector<Tensor> tensors;
-    for (const Datum& operand : operands) tensors.push_back(operand.tensor());
+    for (const RuntimeValue& operand : operands) tensors.push_back(operand.tensor());
     DimValues no_symbols(0);
     return eval::compute(primitive, tensors, extents_of(box), no_symbols);
   }

@@ -13,32 +13,32 @@
 namespace onnxc {
 namespace {
 
-int64_t scalar_of(const Datum& datum) {
-  ONNXC_CHECK(datum.tensor().size() == 1);
-  return datum.tensor().to_integers()[0];
+int64_t scalar_of(const RuntimeValue& value) {
+  ONNXC_CHECK(value.tensor().size() == 1);
+  return value.tensor().to_integers()[0];
 }
 
 // Symbolic dimensions are left to the guards.
-bool fits(const Datum& datum, const Type& type) {
-  if (!type.is_tensor()) return datum.is(type.containers.front());
-  if (!datum.is_tensor() || datum.tensor().dtype() != type.dtype) return false;
-  const Extents& extents = datum.tensor().extents();
+bool fits(const RuntimeValue& value, const Type& type) {
+  if (!type.is_tensor()) return value.is(type.containers.front());
+  if (!value.is_tensor() || value.tensor().dtype() != type.dtype) return false;
+  const Extents& extents = value.tensor().extents();
   return !type.ranked ||
          std::equal(extents.begin(), extents.end(), type.shape.begin(), type.shape.end(),
                     [](int64_t extent, Dim dim) { return !dim.is_constant() || dim == extent; });
 }
 
 // A guard that is yet to run may have put a constant where the result binds a symbol.
-bool fits_result(const Datum& datum, const Primitive& result) {
-  if (result.bindings.empty() || !datum.is_tensor()) return fits(datum, result.type);
-  const Extents& extents = datum.tensor().extents();
+bool fits_result(const RuntimeValue& value, const Primitive& result) {
+  if (result.bindings.empty() || !value.is_tensor()) return fits(value, result.type);
+  const Extents& extents = value.tensor().extents();
   Type type = result.type;
   if (extents.size() != type.shape.size()) return false;
   for (const Binding& binding : result.bindings) type.shape[binding.axis] = extents[binding.axis];
-  return fits(datum, type);
+  return fits(value, type);
 }
 
-void check_inputs(const Graph& graph, std::span<const Datum> inputs) {
+void check_inputs(const Graph& graph, std::span<const RuntimeValue> inputs) {
   const auto fail = [](std::string message) {
     throw Error({.kind = Kind::BadInput, .message = std::move(message), .stage = Stage::Run});
   };
@@ -63,7 +63,7 @@ class Run {
         values_(graph_.size()),
         symbols_(graph_.dims().symbol_count()) {}
 
-  std::vector<Datum> run_region(RegionId id, std::vector<Datum> inputs) {
+  std::vector<RuntimeValue> run_region(RegionId id, std::vector<RuntimeValue> inputs) {
     const Region& region = graph_.region(id);
     ONNXC_CHECK(inputs.size() == region.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) values_[region.inputs[i]] = std::move(inputs[i]);
@@ -73,19 +73,19 @@ class Run {
       eval::run_blaming(graph_, step.id, [&] { run_step(step.id); });
       release(step.releases);
     }
-    std::vector<Datum> results = values_of(region.results);
+    std::vector<RuntimeValue> results = values_of(region.results);
     release(steps.final_releases);
     return results;
   }
 
  private:
-  const Datum& value_of(ValueId id) const {
+  const RuntimeValue& value_of(ValueId id) const {
     ONNXC_CHECK(values_[id].has_value());
     return *values_[id];
   }
 
-  std::vector<Datum> values_of(std::span<const ValueId> ids) const {
-    std::vector<Datum> values;
+  std::vector<RuntimeValue> values_of(std::span<const ValueId> ids) const {
+    std::vector<RuntimeValue> values;
     values.reserve(ids.size());
     for (const ValueId id : ids) values.push_back(value_of(id));
     return values;
@@ -101,7 +101,7 @@ class Run {
     if (primitive.op() != Op::Input) values_[id] = run_primitive(primitive);
     if (intercept_) intercept_(id, values_[id].value(), std::bind_front(&Run::compute, this));
     for (const auto [symbol, axis] : primitive.bindings) {
-      const Datum& value = value_of(id);
+      const RuntimeValue& value = value_of(id);
       symbols_.bind(symbol,
                     axis == kScalarValue ? scalar_of(value) : value.tensor().extents().at(axis));
     }
@@ -116,21 +116,21 @@ class Run {
     throw Error(guard.kind, message);
   }
 
-  Datum run_primitive(const Primitive& primitive) {
+  RuntimeValue run_primitive(const Primitive& primitive) {
     const Operation& operation = primitive.operation;
     if (const auto* result = std::get_if<Result>(&operation)) return take(primitive, result->index);
     if (const auto* branches = std::get_if<If>(&operation)) {
       const bool condition = scalar_of(value_of(primitive.operands[0])) != 0;
-      return Datum::sequence(
+      return RuntimeValue::sequence(
           run_region(condition ? branches->then_region : branches->else_region, {}));
     }
     if (const auto* loop = std::get_if<Loop>(&operation))
-      return Datum::sequence(run_loop(loop->body, primitive.operands));
+      return RuntimeValue::sequence(run_loop(loop->body, primitive.operands));
     if (const auto* call = std::get_if<LibraryCall>(&operation))
-      return Datum::sequence(run_kernel(*call, values_of(primitive.operands)));
+      return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands)));
     if (const auto* region = std::get_if<Deferred>(&operation)) {
       ONNXC_CHECK(schedule_.run_deferred);
-      return Datum::sequence(schedule_.run_deferred(*region, values_of(primitive.operands)));
+      return RuntimeValue::sequence(schedule_.run_deferred(*region, values_of(primitive.operands)));
     }
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());
@@ -144,32 +144,33 @@ class Run {
   }
 
   // Gives what is to be stacked as sequences, so that only a Result that is used stacks it.
-  std::vector<Datum> run_loop(RegionId body, std::span<const ValueId> operands) {
-    const int64_t trip_limit = scalar_of(value_of(operands[0]));
-    bool go_on = scalar_of(value_of(operands[1])) != 0;
-    std::vector<Datum> carried = values_of(operands.subspan(2));
+  std::vector<RuntimeValue> run_loop(RegionId body, std::span<const ValueId> operands) {
+    const int64_t max_iterations = scalar_of(value_of(operands[0]));
+    bool condition = scalar_of(value_of(operands[1])) != 0;
+    std::vector<RuntimeValue> carried = values_of(operands.subspan(2));
     const size_t carried_count = carried.size();
-    std::vector<std::vector<Datum>> stacks;
-    for (int64_t trip = 0; go_on && trip < trip_limit; ++trip) {
+    std::vector<std::vector<RuntimeValue>> stacks;
+    for (int64_t iteration = 0; condition && iteration < max_iterations; ++iteration) {
       check_interruption();
-      carried.insert(carried.begin(), Tensor::of_integers(DType::I64, {}, {trip}));
-      std::vector<Datum> results = run_region(body, std::move(carried));
+      carried.insert(carried.begin(), Tensor::of_integers(DType::I64, {}, {iteration}));
+      std::vector<RuntimeValue> results = run_region(body, std::move(carried));
       ONNXC_CHECK(results.size() > carried_count);
-      go_on = scalar_of(results[0]) != 0;
-      const std::span<const Datum> stacked = std::span(results).subspan(1 + carried_count);
+      condition = scalar_of(results[0]) != 0;
+      const std::span<const RuntimeValue> stacked = std::span(results).subspan(1 + carried_count);
       stacks.resize(stacked.size());
       for (size_t i = 0; i < stacked.size(); ++i) append_checked(stacks[i], stacked[i]);
       results.resize(1 + carried_count);
       results.erase(results.begin());
       carried = std::move(results);
     }
-    for (std::vector<Datum>& items : stacks) carried.push_back(Datum::sequence(std::move(items)));
+    for (std::vector<RuntimeValue>& items : stacks)
+      carried.push_back(RuntimeValue::sequence(std::move(items)));
     return carried;
   }
 
-  Datum take(const Primitive& result, size_t index) {
+  RuntimeValue take(const Primitive& result, size_t index) {
     const Primitive& source = graph_.at(result.operands[0]);
-    const std::span<const Datum> values = value_of(result.operands[0]).items();
+    const std::span<const RuntimeValue> values = value_of(result.operands[0]).items();
     const bool stacked = source.op() == Op::Loop && index + 2 >= source.operands.size();
     if (stacked && index >= values.size()) return empty_stack(result);
     ONNXC_CHECK(index < values.size());
@@ -177,12 +178,14 @@ class Run {
       ONNXC_CHECK(fits_result(values[index], result));
       return values[index];
     }
-    std::vector<Tensor> trips;
-    for (const Datum& trip : values[index].items()) trips.push_back(trip.tensor());
-    return stack(trips);
+    std::vector<Tensor> iterations;
+    for (const RuntimeValue& iteration : values[index].items())
+      iterations.push_back(iteration.tensor());
+    return stack(iterations);
   }
 
-  // What a Loop has stacked after no trips. The Result's own symbols are those unknown outside.
+  // What a Loop has stacked after no iterations. The Result's own symbols are those unknown
+  // outside.
   Tensor empty_stack(const Primitive& result) {
     Extents extents = eval::evaluate_all(result.type.shape, symbols_);
     for (const Binding& binding : result.bindings) extents.at(binding.axis) = 0;
@@ -194,7 +197,7 @@ class Run {
   const Evaluator::Schedule& schedule_;
   Intercept intercept_;
   const Graph& graph_;
-  std::vector<std::optional<Datum>> values_;
+  std::vector<std::optional<RuntimeValue>> values_;
   DimValues symbols_;
 };
 
@@ -203,14 +206,15 @@ class Run {
 Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
     : schedule_(std::make_shared<Schedule>(graph, std::move(run_deferred))) {}
 
-std::vector<Datum> Evaluator::run(std::span<const Datum> inputs) const {
+std::vector<RuntimeValue> Evaluator::run(std::span<const RuntimeValue> inputs) const {
   check_inputs(schedule_->graph, inputs);
   const LentStreams streams;
   return Run(*schedule_).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
-std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
-                                        std::span<const Datum> inputs, const Intercept& intercept) {
+std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
+                                               std::span<const RuntimeValue> inputs,
+                                               const Intercept& intercept) {
   check_inputs(graph, inputs);
   const Evaluator::Schedule schedule(graph, run_deferred);
   const LentStreams streams;

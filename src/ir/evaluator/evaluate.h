@@ -11,7 +11,8 @@
 namespace onnxc {
 
 // Runs a deferred region. The evaluator cannot, since that takes the operators' definitions.
-using RunDeferred = std::function<std::vector<Datum>(const Deferred&, std::span<const Datum>)>;
+using RunDeferred =
+    std::function<std::vector<RuntimeValue>(const Deferred&, std::span<const RuntimeValue>)>;
 
 // A graph that is ready to run many times, from many threads. The graph must outlive it.
 class Evaluator {
@@ -20,7 +21,7 @@ class Evaluator {
 
   // The inputs must have the graph's types. Results may share elements with inputs and constants.
   // Throws Error, with the stage and the node.
-  std::vector<Datum> run(std::span<const Datum> inputs) const;
+  std::vector<RuntimeValue> run(std::span<const RuntimeValue> inputs) const;
 
   struct Schedule;
 

@@ -13,9 +13,10 @@ namespace onnxc {
 using Compute = std::function<Tensor(const Primitive& primitive, std::span<const Tensor> operands)>;
 
 // It sees inputs too. What it leaves in `value` must have the same type and shape.
-using Intercept = std::function<void(ValueId id, Datum& value, const Compute& compute)>;
+using Intercept = std::function<void(ValueId id, RuntimeValue& value, const Compute& compute)>;
 
-std::vector<Datum> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
-                                        std::span<const Datum> inputs, const Intercept& intercept);
+std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
+                                               std::span<const RuntimeValue> inputs,
+                                               const Intercept& intercept);
 
 }  // namespace onnxc

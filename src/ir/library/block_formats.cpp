@@ -163,8 +163,8 @@ std::vector<Type> infer_decode_blocks(std::span<const Type> operands,
   return {Type{DType::F32, {x.shape[0], format.elements}}};
 }
 
-std::vector<Datum> run_decode_blocks(std::span<const Datum> operands,
-                                     const Attributes& attributes) {
+std::vector<RuntimeValue> run_decode_blocks(std::span<const RuntimeValue> operands,
+                                            const Attributes& attributes) {
   const std::span<const uint8_t> bytes = operands[0].tensor().elements<uint8_t>();
   const BlockFormat& format = format_of(attributes);
   const int64_t blocks = std::ssize(bytes) / format.bytes;

@@ -195,7 +195,8 @@ std::vector<Type> infer_fourier(std::span<const Type> operands, const Attributes
   return {type};
 }
 
-std::vector<Datum> run_fourier(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_fourier(std::span<const RuntimeValue> operands,
+                                      const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   Extents extents = x.extents();
   const int64_t length = extents[x.rank() - 2];

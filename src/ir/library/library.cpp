@@ -46,7 +46,8 @@ std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<co
                       result_types);
 }
 
-std::vector<Datum> run_kernel(const LibraryCall& call, std::span<const Datum> operands) {
+std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
+                                     std::span<const RuntimeValue> operands) {
   return kernel_for(call.name, operands.size()).run(operands, call.attributes);
 }
 

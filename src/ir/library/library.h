@@ -19,7 +19,8 @@ struct LibraryKernel {
   // Throws Error for operands that are certain to be wrong. Results may have kUnknownExtent.
   std::vector<Type> (*infer)(std::span<const Type> operands, const Attributes& attributes);
   // Checks what types cannot tell. Results may share elements with operands.
-  std::vector<Datum> (*run)(std::span<const Datum> operands, const Attributes& attributes);
+  std::vector<RuntimeValue> (*run)(std::span<const RuntimeValue> operands,
+                                   const Attributes& attributes);
   bool pure = true;
 };
 
@@ -29,6 +30,7 @@ const LibraryKernel* find_kernel(std::string_view name);  // Null if there is no
 std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<const Value> operands,
                                Attributes attributes = {});
 
-std::vector<Datum> run_kernel(const LibraryCall& call, std::span<const Datum> operands);
+std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
+                                     std::span<const RuntimeValue> operands);
 
 }  // namespace onnxc

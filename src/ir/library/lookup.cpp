@@ -45,7 +45,8 @@ Tensor find_all(const Tensor& x, const Tensor& keys, bool required) {
   return result;
 }
 
-std::vector<Datum> run_find(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_find(std::span<const RuntimeValue> operands,
+                                   const Attributes& attributes) {
   const Tensor x = operands[0].tensor().aligned();
   const Tensor keys = checked_tensor(operands[1], x.dtype(), 1);
   const bool required = integer_attribute(attributes, "required", 0) != 0;
@@ -59,7 +60,7 @@ std::vector<Datum> run_find(std::span<const Datum> operands, const Attributes& a
 
 class NgramCounter {
  public:
-  NgramCounter(std::span<const Datum> tables, const Attributes& attributes)
+  NgramCounter(std::span<const RuntimeValue> tables, const Attributes& attributes)
       : edges_(checked_tensor(tables[0], DType::I64, 1)),
         states_(checked_tensor(tables[1], DType::I64, 1)),
         columns_(checked_tensor(tables[2], DType::I64, 1)),
@@ -111,7 +112,8 @@ std::vector<Type> infer_ngrams(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {operands[0].shape[0], integer_attribute(attributes, "width")}}};
 }
 
-std::vector<Datum> run_ngrams(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_ngrams(std::span<const RuntimeValue> operands,
+                                     const Attributes& attributes) {
   const Tensor tokens = checked_tensor(operands[0], DType::I64, 2);
   const NgramCounter counter(operands.subspan(1), attributes);
   const int64_t rows = tokens.extents()[0];

@@ -22,7 +22,7 @@ Tensor permuted(const Tensor& vector, std::span<const int64_t> order) {
   return result;
 }
 
-std::vector<Datum> run_items(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_items(std::span<const RuntimeValue> operands, const Attributes&) {
   ONNXC_CHECK(operands[0].is(Container::Map));
   const Tensor& keys = operands[0].items()[0].tensor();
   const Tensor& values = operands[0].items()[1].tensor();
@@ -42,18 +42,18 @@ std::vector<Type> infer_zip(std::span<const Type> operands, const Attributes&) {
                .key = operands[1].dtype}};
 }
 
-std::vector<Datum> run_zip(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_zip(std::span<const RuntimeValue> operands, const Attributes&) {
   const Tensor rows = checked_tensor(operands[0], DType::F32, 2);
   const Tensor& keys = operands[1].tensor();
   check_tables(keys.extents() == Extents{rows.extents()[1]});
-  std::vector<Datum> maps;
+  std::vector<RuntimeValue> maps;
   reserve_checked(maps, rows.extents()[0]);
   for (int64_t row = 0; row < rows.extents()[0]; ++row) {
     Tensor values = Tensor::uninitialized(DType::F32, keys.extents());
     copy_elements(values, 0, rows, row * keys.size(), keys.size());
-    maps.push_back(Datum::map(keys, std::move(values)));
+    maps.push_back(RuntimeValue::map(keys, std::move(values)));
   }
-  return {Datum::sequence(std::move(maps))};
+  return {RuntimeValue::sequence(std::move(maps))};
 }
 
 constexpr LibraryKernel kKernels[] = {

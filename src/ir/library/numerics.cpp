@@ -49,7 +49,8 @@ double eliminate(std::span<double> matrix, int64_t size) {
   return determinant;
 }
 
-std::vector<Datum> run_determinant(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_determinant(std::span<const RuntimeValue> operands,
+                                          const Attributes&) {
   const Tensor& x = operands[0].tensor();
   const int64_t size = x.extents().back();
   if (x.extents()[x.rank() - 2] != size)
@@ -76,7 +77,8 @@ double log_add_exp(double a, double b) {
   return std::isinf(larger) ? larger : larger + std::log1p(std::exp(-std::abs(a - b)));
 }
 
-std::vector<Datum> run_running_log_sum_exp(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_running_log_sum_exp(std::span<const RuntimeValue> operands,
+                                                  const Attributes&) {
   const Tensor& x = operands[0].tensor();
   Tensor result = Tensor::uninitialized(x.dtype(), x.extents());
   if (result.size() == 0) return {result};

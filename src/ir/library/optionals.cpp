@@ -11,8 +11,8 @@ std::vector<Type> infer_wrap(std::span<const Type> operands, const Attributes&) 
   return {container_of(Container::Optional, operands[0])};
 }
 
-std::vector<Datum> run_wrap(std::span<const Datum> operands, const Attributes&) {
-  return {Datum::some(operands[0])};
+std::vector<RuntimeValue> run_wrap(std::span<const RuntimeValue> operands, const Attributes&) {
+  return {RuntimeValue::some(operands[0])};
 }
 
 std::vector<Type> infer_none(std::span<const Type>, const Attributes& attributes) {
@@ -21,13 +21,15 @@ std::vector<Type> infer_none(std::span<const Type>, const Attributes& attributes
   return {vacant_container(containers, dtype_attribute(attributes, "dtype"))};
 }
 
-std::vector<Datum> run_none(std::span<const Datum>, const Attributes&) { return {Datum::none()}; }
+std::vector<RuntimeValue> run_none(std::span<const RuntimeValue>, const Attributes&) {
+  return {RuntimeValue::none()};
+}
 
 std::vector<Type> infer_has(std::span<const Type>, const Attributes&) {
   return {Type{DType::Bool}};
 }
 
-std::vector<Datum> run_has(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_has(std::span<const RuntimeValue> operands, const Attributes&) {
   const bool has = !operands[0].is(Container::Optional) || !operands[0].items().empty();
   return {Tensor::of_integers(DType::Bool, {}, {has ? 1 : 0})};
 }
@@ -36,7 +38,7 @@ std::vector<Type> infer_get(std::span<const Type> operands, const Attributes&) {
   return {is_container(operands[0], Container::Optional) ? item_of(operands[0]) : operands[0]};
 }
 
-std::vector<Datum> run_get(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_get(std::span<const RuntimeValue> operands, const Attributes&) {
   if (!operands[0].is(Container::Optional)) return {operands[0]};
   if (operands[0].items().empty()) throw Error(Kind::InvalidValue, "the optional holds nothing");
   return {operands[0].items()[0]};

@@ -110,7 +110,8 @@ class BestElements {
   std::vector<Candidate> pool_;
 };
 
-std::vector<Datum> run_top_k(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_top_k(std::span<const RuntimeValue> operands,
+                                    const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   const int64_t k = size_in(operands[1]);
   Extents extents = x.extents();
@@ -179,7 +180,8 @@ std::vector<std::span<const int64_t>> equal_rows(const Tensor& x, std::span<int6
   return groups;
 }
 
-std::vector<Datum> run_unique_rows(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_unique_rows(std::span<const RuntimeValue> operands,
+                                          const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   Tensor order = Tensor::uninitialized(DType::I64, {x.extents()[0]});
   std::vector<std::span<const int64_t>> groups = equal_rows(x, order.mutable_elements<int64_t>());

@@ -24,7 +24,7 @@ std::vector<Type> infer_decide(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {rows, operands[3].shape[0]}}, Type{DType::I64, {rows}}};
 }
 
-std::vector<Datum> run_decide(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_decide(std::span<const RuntimeValue> operands, const Attributes&) {
   const Tensor similarities = checked_tensor(operands[0], DType::F32, 2);
   const Tensor coefficients = checked_tensor(operands[1], DType::F32, 2);
   const std::vector<int64_t> starts = operands[2].tensor().to_integers();
@@ -132,7 +132,8 @@ std::vector<Type> infer_couple(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {operands[0].shape[0], integer_attribute(attributes, "classes")}}};
 }
 
-std::vector<Datum> run_couple(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_couple(std::span<const RuntimeValue> operands,
+                                     const Attributes& attributes) {
   const Tensor pairs = checked_tensor(operands[0], DType::F32, 2);
   const int64_t classes = integer_attribute(attributes, "classes");
   const int64_t rows = pairs.extents()[0];

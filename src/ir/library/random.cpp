@@ -38,7 +38,8 @@ std::vector<Type> infer_uniform(std::span<const Type> operands, const Attributes
   return {Type{dtype, {size_in(operands[0])}}};
 }
 
-std::vector<Datum> run_uniform(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_uniform(std::span<const RuntimeValue> operands,
+                                      const Attributes& attributes) {
   Tensor result =
       Tensor::uninitialized(dtype_attribute(attributes, "dtype"), {size_in(operands[0])});
   const RandomStreams::Place place =

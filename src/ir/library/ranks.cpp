@@ -17,7 +17,8 @@ std::vector<Type> infer_with_rank(std::span<const Type> operands, const Attribut
   return {Type{operands[0].dtype, Shape(rank, kUnknownExtent)}};
 }
 
-std::vector<Datum> run_with_rank(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_with_rank(std::span<const RuntimeValue> operands,
+                                        const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   const int64_t rank = integer_attribute(attributes, "rank");
   if (x.rank() == rank) return {x};

@@ -189,7 +189,7 @@ class WholeBins {
 };
 
 template <template <class> class Bins, class Real>
-Tensor pool_regions(std::span<const Datum> operands, const Attributes& attributes) {
+Tensor pool_regions(std::span<const RuntimeValue> operands, const Attributes& attributes) {
   const Tensor x = operands[0].tensor().aligned();
   const Tensor boxes = operands[1].tensor().aligned();
   const std::vector<int64_t> images = operands[2].tensor().to_integers();
@@ -223,7 +223,8 @@ Tensor pool_regions(std::span<const Datum> operands, const Attributes& attribute
 }
 
 template <template <class> class Bins>
-std::vector<Datum> run_regions(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_regions(std::span<const RuntimeValue> operands,
+                                      const Attributes& attributes) {
   if (operands[0].tensor().dtype() == DType::F64)
     return {pool_regions<Bins, double>(operands, attributes)};
   return {pool_regions<Bins, float>(operands, attributes)};

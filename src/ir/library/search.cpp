@@ -36,7 +36,7 @@ std::vector<int64_t> nonzero_offsets(const Tensor& x) {
   return offsets;
 }
 
-std::vector<Datum> run_nonzero(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_nonzero(std::span<const RuntimeValue> operands, const Attributes&) {
   const Tensor& x = operands[0].tensor();
   const Extents extents = x.rank() == 0 ? Extents{1} : x.extents();
   const std::vector<int64_t> offsets = nonzero_offsets(x);

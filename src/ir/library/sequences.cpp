@@ -31,7 +31,7 @@ Type with_item(const Type& sequence, const Type& item) {
 }
 
 // A position among `length` items, from the start. Only an insert may name the end.
-int64_t position_in(const Datum& operand, int64_t length, bool end_allowed = false) {
+int64_t position_in(const RuntimeValue& operand, int64_t length, bool end_allowed = false) {
   const Tensor& tensor = operand.tensor();
   if (tensor.size() != 1) {
     throw Error(Kind::ShapeMismatch,
@@ -48,8 +48,8 @@ int64_t position_in(const Datum& operand, int64_t length, bool end_allowed = fal
 }
 
 // With room for one more.
-std::vector<Datum> copied(std::span<const Datum> items) {
-  std::vector<Datum> copy;
+std::vector<RuntimeValue> copied(std::span<const RuntimeValue> items) {
+  std::vector<RuntimeValue> copy;
   reserve_checked(copy, std::ssize(items) + 1);
   copy.assign(items.begin(), items.end());
   return copy;
@@ -65,8 +65,8 @@ std::vector<Type> infer_construct(std::span<const Type> operands, const Attribut
   return {sequence};
 }
 
-std::vector<Datum> run_construct(std::span<const Datum> operands, const Attributes&) {
-  return {Datum::sequence({operands.begin(), operands.end()})};
+std::vector<RuntimeValue> run_construct(std::span<const RuntimeValue> operands, const Attributes&) {
+  return {RuntimeValue::sequence({operands.begin(), operands.end()})};
 }
 
 std::vector<Type> infer_insert(std::span<const Type> operands, const Attributes&) {
@@ -75,15 +75,15 @@ std::vector<Type> infer_insert(std::span<const Type> operands, const Attributes&
   return {with_item(operands[0], operands[1])};
 }
 
-std::vector<Datum> run_insert(std::span<const Datum> operands, const Attributes&) {
-  const std::span<const Datum> old = operands[0].items();
+std::vector<RuntimeValue> run_insert(std::span<const RuntimeValue> operands, const Attributes&) {
+  const std::span<const RuntimeValue> old = operands[0].items();
   const int64_t length = std::ssize(old);
   const int64_t position =
       operands.size() > 2 ? position_in(operands[2], length, /*end_allowed=*/true) : length;
   if (position == length) return {operands[0].appended(operands[1])};
-  std::vector<Datum> items = copied(old);
+  std::vector<RuntimeValue> items = copied(old);
   items.insert(items.begin() + position, operands[1]);
-  return {Datum::sequence(std::move(items))};
+  return {RuntimeValue::sequence(std::move(items))};
 }
 
 std::vector<Type> infer_at(std::span<const Type> operands, const Attributes&) {
@@ -92,8 +92,8 @@ std::vector<Type> infer_at(std::span<const Type> operands, const Attributes&) {
   return {item_of(operands[0])};
 }
 
-std::vector<Datum> run_at(std::span<const Datum> operands, const Attributes&) {
-  const std::span<const Datum> items = operands[0].items();
+std::vector<RuntimeValue> run_at(std::span<const RuntimeValue> operands, const Attributes&) {
+  const std::span<const RuntimeValue> items = operands[0].items();
   return {items[position_in(operands[1], std::ssize(items))]};
 }
 
@@ -103,14 +103,14 @@ std::vector<Type> infer_erase(std::span<const Type> operands, const Attributes&)
   return {operands[0]};
 }
 
-std::vector<Datum> run_erase(std::span<const Datum> operands, const Attributes&) {
-  const std::span<const Datum> old = operands[0].items();
+std::vector<RuntimeValue> run_erase(std::span<const RuntimeValue> operands, const Attributes&) {
+  const std::span<const RuntimeValue> old = operands[0].items();
   if (old.empty()) throw Error(Kind::IndexOutOfRange, "cannot erase from an empty sequence");
   const int64_t length = std::ssize(old);
-  std::vector<Datum> items = copied(old);
+  std::vector<RuntimeValue> items = copied(old);
   items.erase(items.begin() +
               (operands.size() > 1 ? position_in(operands[1], length) : length - 1));
-  return {Datum::sequence(std::move(items))};
+  return {RuntimeValue::sequence(std::move(items))};
 }
 
 std::vector<Type> infer_length(std::span<const Type> operands, const Attributes&) {
@@ -118,7 +118,7 @@ std::vector<Type> infer_length(std::span<const Type> operands, const Attributes&
   return {Type{DType::I64}};
 }
 
-std::vector<Datum> run_length(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_length(std::span<const RuntimeValue> operands, const Attributes&) {
   return {Tensor::of_integers(DType::I64, {}, {std::ssize(operands[0].items())})};
 }
 
@@ -181,7 +181,8 @@ Tensor part_of(const Tensor& x, int axis, int64_t start, int64_t length) {
   return part;
 }
 
-std::vector<Datum> run_split(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_split(std::span<const RuntimeValue> operands,
+                                    const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   const int axis = checked_axis(integer_attribute(attributes, "axis", 0), x.rank());
   const int64_t extent = x.extents()[axis];
@@ -191,7 +192,7 @@ std::vector<Datum> run_split(std::span<const Datum> operands, const Attributes& 
   Extents without_axis = x.extents();
   without_axis.erase(without_axis.begin() + axis);
 
-  std::vector<Datum> items;
+  std::vector<RuntimeValue> items;
   reserve_checked(items, std::ssize(lengths));
   int64_t start = 0;
   for (const int64_t length : lengths) {
@@ -199,7 +200,7 @@ std::vector<Datum> run_split(std::span<const Datum> operands, const Attributes& 
     items.emplace_back(drops_axis ? part.reshaped(without_axis) : part);
     start += length;
   }
-  return {Datum::sequence(std::move(items))};
+  return {RuntimeValue::sequence(std::move(items))};
 }
 
 std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes& attributes) {
@@ -217,9 +218,10 @@ std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes&
   return {result};
 }
 
-std::vector<Datum> run_concat(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_concat(std::span<const RuntimeValue> operands,
+                                     const Attributes& attributes) {
   std::vector<Tensor> parts;
-  for (const Datum& item : operands[0].items()) parts.push_back(item.tensor());
+  for (const RuntimeValue& item : operands[0].items()) parts.push_back(item.tensor());
   if (parts.empty()) throw Error(Kind::InvalidValue, "cannot concatenate an empty sequence");
   const int64_t axis = integer_attribute(attributes, "axis");
   if (integer_attribute(attributes, "new_axis", 0) != 0)

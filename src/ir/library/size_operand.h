@@ -16,6 +16,6 @@ inline Dim size_in(const Type& type) {
   return type.shape[0];
 }
 
-inline int64_t size_in(const Datum& operand) { return operand.tensor().extents().at(0); }
+inline int64_t size_in(const RuntimeValue& operand) { return operand.tensor().extents().at(0); }
 
 }  // namespace onnxc

@@ -14,7 +14,7 @@ std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes&
   return {operands[0].ranked ? operands[0] : operands[1]};
 }
 
-std::vector<Datum> run_concat(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_concat(std::span<const RuntimeValue> operands, const Attributes&) {
   const Tensor& a = operands[0].tensor();
   const Tensor& b = operands[1].tensor();
   ONNXC_CHECK(a.dtype() == DType::String && b.dtype() == DType::String);

@@ -152,7 +152,7 @@ struct Limits {
   std::optional<float> score;
 };
 
-Limits limits_of(std::span<const Datum> operands) {
+Limits limits_of(std::span<const RuntimeValue> operands) {
   const int64_t count = std::max<int64_t>(read_element<int64_t>(operands[2].tensor(), 0), 0);
   Limits limits = {static_cast<size_t>(count), read_element<float>(operands[3].tensor(), 0), {}};
   if (operands.size() > 4) limits.score = read_element<float>(operands[4].tensor(), 0);
@@ -161,8 +161,8 @@ Limits limits_of(std::span<const Datum> operands) {
               fmt::format("iou_threshold must be from 0 to 1, but is {}", limits.overlap));
 }
 
-std::vector<Datum> run_suppress_boxes(std::span<const Datum> operands,
-                                      const Attributes& attributes) {
+std::vector<RuntimeValue> run_suppress_boxes(std::span<const RuntimeValue> operands,
+                                             const Attributes& attributes) {
   const Tensor boxes = operands[0].tensor().aligned();
   const Tensor scores = operands[1].tensor().aligned();
   const int64_t classes = scores.extents()[1];

@@ -12,7 +12,7 @@ void expect_tensor(const Type& type, DType dtype, int rank) {
   expect_operand(type, false, fmt::format("a tensor of {} with rank {}", name_of(dtype), rank));
 }
 
-Tensor checked_tensor(const Datum& operand, DType dtype, int rank) {
+Tensor checked_tensor(const RuntimeValue& operand, DType dtype, int rank) {
   const Tensor& tensor = operand.tensor();
   if (tensor.dtype() != dtype || tensor.rank() != rank)
     expect_tensor({tensor.dtype(), to_shape(tensor.extents())}, dtype, rank);

@@ -11,7 +11,7 @@ namespace onnxc {
 void expect_tensor(const Type& type, DType dtype, int rank);
 
 // The same for an operand's value, which is given aligned.
-Tensor checked_tensor(const Datum& operand, DType dtype, int rank);
+Tensor checked_tensor(const RuntimeValue& operand, DType dtype, int rank);
 
 // Both throw Kind::InvalidValue.
 [[noreturn]] void reject_tables();

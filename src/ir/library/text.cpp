@@ -69,7 +69,8 @@ std::vector<Type> infer_case(std::span<const Type> operands, const Attributes&) 
   return {operands[0]};
 }
 
-std::vector<Datum> run_case(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_case(std::span<const RuntimeValue> operands,
+                                   const Attributes& attributes) {
   constexpr utf8proc_int32_t kDottedCapitalI = 0x130;
   constexpr utf8proc_int32_t kDotlessSmallI = 0x131;
   const bool upper = integer_attribute(attributes, "upper") != 0;
@@ -140,7 +141,8 @@ std::vector<Type> infer_match(std::span<const Type> operands, const Attributes& 
   return {Type{DType::Bool, operands[0].shape}};
 }
 
-std::vector<Datum> run_match(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_match(std::span<const RuntimeValue> operands,
+                                    const Attributes& attributes) {
   const std::vector<Pattern> patterns = patterns_of(attributes);
   const std::span<const std::string> texts = strings_of(operands[0].tensor());
   Tensor result = Tensor::uninitialized(DType::Bool, operands[0].tensor().extents());
@@ -206,7 +208,8 @@ std::vector<Type> infer_split(std::span<const Type> operands, const Attributes&)
   return {type_of_pieces(operands[0]), Type{DType::I64, operands[0].shape}};
 }
 
-std::vector<Datum> run_split(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_split(std::span<const RuntimeValue> operands,
+                                    const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   const std::string& delimiter = texts_attribute(attributes, "delimiter").front();
   const int64_t max_splits = integer_attribute(attributes, "max_splits");
@@ -276,7 +279,8 @@ std::vector<Type> infer_tokenize(std::span<const Type> operands, const Attribute
   return {type_of_pieces(operands[0])};
 }
 
-std::vector<Datum> run_tokenize(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_tokenize(std::span<const RuntimeValue> operands,
+                                       const Attributes& attributes) {
   const Tensor& x = operands[0].tensor();
   const Tokenizer tokenizer(attributes);
   std::vector<Pieces> rows;

@@ -32,7 +32,7 @@ using Links = std::array<int32_t, kWalksPerBlock>;
 template <class Real>
 class TreeWalker {
  public:
-  TreeWalker(std::span<const Datum> operands, const Attributes& attributes, DType dtype)
+  TreeWalker(std::span<const RuntimeValue> operands, const Attributes& attributes, DType dtype)
       : x_(checked_tensor(operands[0], dtype, 2)),
         roots_(checked_tensor(operands[1], DType::I32, 1)),
         branches_(checked_tensor(operands[2], DType::I64, 2)),
@@ -49,7 +49,7 @@ class TreeWalker {
                  targets_.size() == weights_.size() && even_votes_ <= width_);
   }
 
-  std::vector<Datum> run() {
+  std::vector<RuntimeValue> run() {
     const int64_t rows = x_.extents()[0];
     ThreadPool* pool = LentPool::current();
     const int64_t worthwhile = std::min(rows, rows * roots_.size() / kWalksWorthAThread);
@@ -222,7 +222,8 @@ std::vector<Type> infer_walk(std::span<const Type> operands, const Attributes& a
   return {Type{x.dtype, shape}, Type{DType::Bool, shape}};
 }
 
-std::vector<Datum> run_walk(std::span<const Datum> operands, const Attributes& attributes) {
+std::vector<RuntimeValue> run_walk(std::span<const RuntimeValue> operands,
+                                   const Attributes& attributes) {
   if (operands[0].tensor().dtype() == DType::F64)
     return TreeWalker<double>(operands, attributes, DType::F64).run();
   return TreeWalker<float>(operands, attributes, DType::F32).run();

@@ -67,9 +67,9 @@ void Buffers::hold(plan::BufferId id, Holding& value) {
   held_[id].take(value);
 }
 
-void Buffers::hold(plan::BufferId id, Datum datum) {
+void Buffers::hold(plan::BufferId id, RuntimeValue value) {
   if (id == plan::kNone) return;
-  incoming_.keep(std::move(datum));
+  incoming_.keep(std::move(value));
   hold(id, incoming_);
 }
 

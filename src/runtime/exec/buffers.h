@@ -32,7 +32,7 @@ class Buffers {
 
   // These three do nothing for kNone, but that `value` is left empty.
   void hold(plan::BufferId id, Holding& value);
-  void hold(plan::BufferId id, Datum datum);
+  void hold(plan::BufferId id, RuntimeValue value);
   void hold_scalar(plan::BufferId id, int64_t value);
 
   void allocate(plan::BufferId id, std::byte* callers_memory);  // Which may be null.

@@ -15,8 +15,8 @@ Context::Context(std::shared_ptr<const Program> program, std::shared_ptr<ThreadP
 
 Context::~Context() = default;
 
-std::vector<Datum> Context::run(std::span<const std::optional<Datum>> inputs,
-                                OutputMemory* memory) {
+std::vector<RuntimeValue> Context::run(std::span<const std::optional<RuntimeValue>> inputs,
+                                       OutputMemory* memory) {
   return state_->run(inputs, memory);
 }
 

@@ -50,16 +50,16 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>()),
       results_(plan_.regions.size()) {}
 
-std::vector<Datum> Executor::run(std::span<const std::optional<Datum>> inputs,
-                                 OutputMemory* memory) {
+std::vector<RuntimeValue> Executor::run(std::span<const std::optional<RuntimeValue>> inputs,
+                                        OutputMemory* memory) {
   try {
     watch_ = Watch::innermost();
     placer_.begin(memory, inputs);
     hold_inputs(inputs);
-    std::vector<Datum> outputs;
+    std::vector<RuntimeValue> outputs;
     outputs.reserve(plan_.outputs.size());
     for (Holding& result : run_region(0, plan_.outputs.size())) {
-      outputs.push_back(result.datum());
+      outputs.push_back(result.value());
       result.reset();
     }
     placer_.finish(outputs);
@@ -106,7 +106,7 @@ std::vector<StepProfile> Executor::stop_profile() {
   return profile;
 }
 
-void Executor::hold_inputs(std::span<const std::optional<Datum>> inputs) {
+void Executor::hold_inputs(std::span<const std::optional<RuntimeValue>> inputs) {
   if (inputs.size() != plan_.inputs.size()) {
     throw Error(Kind::BadInput, fmt::format("the model takes {} inputs, not {}",
                                             plan_.inputs.size(), inputs.size()));
@@ -119,11 +119,11 @@ void Executor::hold_inputs(std::span<const std::optional<Datum>> inputs) {
   }
 }
 
-Datum Executor::read(const plan::Operand& operand) {
+RuntimeValue Executor::read(const plan::Operand& operand) {
   buffers_.read(operand, passing_);
-  Datum datum = passing_.datum();
+  RuntimeValue value = passing_.value();
   passing_.reset();
-  return datum;
+  return value;
 }
 
 template <class T>
@@ -262,13 +262,13 @@ void Executor::perform(const plan::WriteDims& write) {
 }
 
 void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& function) {
-  std::vector<Datum> inputs;
+  std::vector<RuntimeValue> inputs;
   inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
   for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
   for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
   const LentPool pool(kernels_.pool());
   const LentStreams streams(*streams_);
-  std::vector<Datum> results = function(inputs);
+  std::vector<RuntimeValue> results = function(inputs);
   ONNXC_CHECK(results.size() == evaluate.results.size());
   for (size_t i = 0; i < results.size(); ++i)
     buffers_.hold(evaluate.results[i], std::move(results[i]));
@@ -281,25 +281,26 @@ void Executor::perform(const plan::Branch& branch) {
   for (size_t i = 0; i < results.size(); ++i) buffers_.hold(branch.results[i], results[i]);
 }
 
-void Executor::perform(const plan::Repeat& repeat) {
+void Executor::perform(const plan::Loop& repeat) {
   const size_t carried_count = repeat.carried.size();
   const std::span<const plan::BufferId> stack_ids =
       std::span(repeat.results).subspan(carried_count);
   const std::span<const plan::BufferId> body_inputs = plan_.regions[repeat.body].inputs;
   ONNXC_CHECK(body_inputs.size() == 1 + carried_count);
-  const auto trip_limit = read_scalar<int64_t>(repeat.trip_limit);
+  const auto max_iterations = read_scalar<int64_t>(repeat.max_iterations);
 
-  // Each trip leaves its results here, and the first takes its inputs from here too.
+  // Each iteration leaves its results here, and the first takes its inputs from here too.
   const std::span<Holding> state = results_of(repeat.body, 1 + repeat.results.size());
-  Holding& go_on = state.front();
+  Holding& condition = state.front();
   const std::span<Holding> carried = state.subspan(1, carried_count);
   const std::span<Holding> stacked = state.subspan(1 + carried_count);
-  buffers_.read(repeat.go_on, go_on);
+  buffers_.read(repeat.condition, condition);
   for (size_t i = 0; i < carried_count; ++i) buffers_.read(repeat.carried[i], carried[i]);
-  std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), trip_limit));
-  for (int64_t trip = 0; trip < trip_limit && only_element<uint8_t>(go_on) != 0; ++trip) {
+  std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), max_iterations));
+  for (int64_t iteration = 0; iteration < max_iterations && only_element<uint8_t>(condition) != 0;
+       ++iteration) {
     if (watch_ != nullptr) watch_->check();  // The body may have no steps.
-    buffers_.hold_scalar(body_inputs.front(), trip);
+    buffers_.hold_scalar(body_inputs.front(), iteration);
     for (size_t i = 0; i < carried_count; ++i) buffers_.hold(body_inputs[1 + i], carried[i]);
     run_region(repeat.body, state.size());
     for (size_t i = 0; i < stacks.size(); ++i) {
@@ -308,11 +309,11 @@ void Executor::perform(const plan::Repeat& repeat) {
     }
   }
 
-  go_on.reset();
+  condition.reset();
   for (size_t i = 0; i < carried_count; ++i) buffers_.hold(repeat.results[i], carried[i]);
   for (size_t i = 0; i < stacks.size(); ++i) {
     if (stack_ids[i] == plan::kNone) continue;
-    const plan::Repeat::Stack& type = repeat.stacks[i];
+    const plan::Loop::Stack& type = repeat.stacks[i];
     buffers_.hold(stack_ids[i], stacks[i].empty()
                                     ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
                                     : stacks[i].finish());

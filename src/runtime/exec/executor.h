@@ -22,7 +22,8 @@ class Executor {
            std::shared_ptr<RandomStreams> streams = nullptr);
 
   // These are Context's.
-  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs, OutputMemory* memory);
+  std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
+                                OutputMemory* memory);
   void start_profile();
   std::vector<StepProfile> stop_profile();
   void start_trace();
@@ -39,10 +40,10 @@ class Executor {
   void observe(Observer observer) { observer_ = std::move(observer); }
 
  private:
-  void hold_inputs(std::span<const std::optional<Datum>> inputs);
+  void hold_inputs(std::span<const std::optional<RuntimeValue>> inputs);
   void abandon_run();
   void free_excess();
-  Datum read(const plan::Operand& operand);
+  RuntimeValue read(const plan::Operand& operand);
   template <class T>
   T read_scalar(const plan::Operand& operand);
 
@@ -68,7 +69,7 @@ class Executor {
   void perform(const plan::WriteDims& write);
   void perform(const plan::Evaluate& evaluate, const EvaluatedStep& function);
   void perform(const plan::Branch& branch);
-  void perform(const plan::Repeat& repeat);
+  void perform(const plan::Loop& repeat);
 
   std::shared_ptr<const Program> owner_;
   const Program::State& program_;

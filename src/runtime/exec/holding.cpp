@@ -3,28 +3,30 @@
 namespace onnxc {
 namespace {
 
-bool is_misaligned(const Datum& datum) { return datum.is_tensor() && !datum.tensor().is_aligned(); }
+bool is_misaligned(const RuntimeValue& value) {
+  return value.is_tensor() && !value.tensor().is_aligned();
+}
 
 }  // namespace
 
-void Holding::keep(Datum datum) {
-  if (is_misaligned(datum)) datum = datum.tensor().aligned();
-  auto source = std::make_shared<const Datum>(std::move(datum));
+void Holding::keep(RuntimeValue value) {
+  if (is_misaligned(value)) value = value.tensor().aligned();
+  auto source = std::make_shared<const RuntimeValue>(std::move(value));
   describe(*source);
   if (is_tensor()) form_.allocated_bytes = source->tensor().byte_size();
   owner_ = std::move(source);
 }
 
-void Holding::borrow(const Datum& datum) {
-  if (is_misaligned(datum)) {
-    keep(datum);
+void Holding::borrow(const RuntimeValue& value) {
+  if (is_misaligned(value)) {
+    keep(value);
   } else {
-    describe(datum);
+    describe(value);
     owner_.reset();
   }
 }
 
-void Holding::describe(const Datum& source) {
+void Holding::describe(const RuntimeValue& source) {
   if (!source.is_tensor()) {
     form_ = {.is = Form::Is::Container, .source = &source};
     return;
@@ -41,7 +43,7 @@ void Holding::reshape(std::span<const plan::ExpressionId> shape, const Expressio
   ONNXC_CHECK(element_count(extents_) == form_.size);
 }
 
-Datum Holding::datum() const {
+RuntimeValue Holding::value() const {
   ONNXC_CHECK(!is_empty());
   if (!is_tensor()) return *form_.source;
   if (form_.source != nullptr) return form_.source->tensor().reshaped(extents_);

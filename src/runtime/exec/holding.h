@@ -1,5 +1,5 @@
-// The value of a held buffer. Unlike a Datum, it is refilled and copied without allocating, which
-// would be most of what a trip of a small loop costs. Private to the runtime.
+// The value of a held buffer. Unlike a RuntimeValue, it is refilled and copied without allocating,
+// which would be most of what an iteration of a small loop costs. Private to the runtime.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 #include "runtime/exec/expressions.h"
 
 namespace onnxc {
@@ -16,8 +16,8 @@ namespace onnxc {
 class Holding {
  public:
   // Both copy a tensor that is not aligned to its element.
-  void keep(Datum datum);
-  void borrow(const Datum& datum);  // It must outlive this and all copies.
+  void keep(RuntimeValue value);
+  void borrow(const RuntimeValue& value);  // It must outlive this and all copies.
 
   // A tensor of rank 1, in memory that `owner` keeps alive.
   void refer(DType dtype, int64_t elements, const std::byte* data,
@@ -42,7 +42,7 @@ class Holding {
     owner_.reset();
   }
 
-  Datum datum() const;
+  RuntimeValue value() const;
 
   bool is_empty() const { return form_.is == Form::Is::Nothing; }
   bool is_tensor() const { return form_.is == Form::Is::Tensor; }
@@ -59,11 +59,12 @@ class Holding {
     DType dtype = DType::F32;
     int64_t size = 0;
     const std::byte* data = nullptr;
-    const Datum* source = nullptr;  // If there is one, `owner_` keeps that alive instead of `data`.
+    const RuntimeValue* source =
+        nullptr;  // If there is one, `owner_` keeps that alive instead of `data`.
     int64_t allocated_bytes = 0;
   };
 
-  void describe(const Datum& source);
+  void describe(const RuntimeValue& source);
 
   Form form_;
   Extents extents_;

@@ -34,11 +34,11 @@ Tensor copy_out(const plan::ValuePlace& place, const Buffers& buffers,
 
 }  // namespace
 
-std::vector<Datum> run_observed(const std::shared_ptr<const Program>& program,
-                                std::shared_ptr<ThreadPool> pool,
-                                std::span<const std::optional<Datum>> inputs,
-                                std::span<const plan::ValuePlace> places,
-                                const ObserveStep& observe) {
+std::vector<RuntimeValue> run_observed(const std::shared_ptr<const Program>& program,
+                                       std::shared_ptr<ThreadPool> pool,
+                                       std::span<const std::optional<RuntimeValue>> inputs,
+                                       std::span<const plan::ValuePlace> places,
+                                       const ObserveStep& observe) {
   std::map<const plan::Step*, std::vector<const plan::ValuePlace*>> places_of;
   for (const plan::ValuePlace& place : places)
     places_of[&program->plan().regions.at(place.region).steps.at(place.step)].push_back(&place);
@@ -50,7 +50,7 @@ std::vector<Datum> run_observed(const std::shared_ptr<const Program>& program,
     for (const plan::ValuePlace* place : places_of[&step])
       results.push_back({place->value, copy_out(*place, buffers, values)});
     for (const plan::BufferId id : plan::results_of(step))
-      if (id != plan::kNone) results.push_back({.datum = buffers.held(id).datum()});
+      if (id != plan::kNone) results.push_back({.value = buffers.held(id).value()});
     observe(step, seconds, results);
   });
   return executor.run(inputs, nullptr);

@@ -14,7 +14,7 @@ namespace onnxc {
 
 struct StepResult {
   int32_t value = plan::kNone;  // As in its ValuePlace, if a kernel made it.
-  Datum datum;                  // A kernel's is a row-major copy.
+  RuntimeValue value;           // A kernel's is a row-major copy.
 };
 
 // A branch or a loop comes after the steps that it ran, and its time includes their observation.
@@ -22,10 +22,10 @@ using ObserveStep =
     std::function<void(const plan::Step& step, double seconds, std::span<const StepResult>)>;
 
 // A kernel shows only the results that `places` list.
-std::vector<Datum> run_observed(const std::shared_ptr<const Program>& program,
-                                std::shared_ptr<ThreadPool> pool,
-                                std::span<const std::optional<Datum>> inputs,
-                                std::span<const plan::ValuePlace> places,
-                                const ObserveStep& observe);
+std::vector<RuntimeValue> run_observed(const std::shared_ptr<const Program>& program,
+                                       std::shared_ptr<ThreadPool> pool,
+                                       std::span<const std::optional<RuntimeValue>> inputs,
+                                       std::span<const plan::ValuePlace> places,
+                                       const ObserveStep& observe);
 
 }  // namespace onnxc

@@ -9,12 +9,12 @@
 namespace onnxc {
 namespace {
 
-bool overlaps(const Datum& datum, std::span<const std::byte> memory) {
-  if (!datum.is_tensor()) {
-    return std::any_of(datum.items().begin(), datum.items().end(),
-                       [&](const Datum& item) { return overlaps(item, memory); });
+bool overlaps(const RuntimeValue& value, std::span<const std::byte> memory) {
+  if (!value.is_tensor()) {
+    return std::any_of(value.items().begin(), value.items().end(),
+                       [&](const RuntimeValue& item) { return overlaps(item, memory); });
   }
-  const Tensor& tensor = datum.tensor();
+  const Tensor& tensor = value.tensor();
   const std::less<> before;
   return before(tensor.bytes(), memory.data() + memory.size()) &&
          before(memory.data(), tensor.bytes() + tensor.byte_size());
@@ -40,7 +40,8 @@ OutputPlacer::OutputPlacer(const Program::State& program)
   }
 }
 
-void OutputPlacer::begin(OutputMemory* memory, std::span<const std::optional<Datum>> inputs) {
+void OutputPlacer::begin(OutputMemory* memory,
+                         std::span<const std::optional<RuntimeValue>> inputs) {
   memory_ = memory;
   inputs_ = inputs;
   if (memory != nullptr) answers_.assign(plan_.outputs.size(), std::nullopt);
@@ -62,13 +63,13 @@ std::byte* OutputPlacer::ask_early(plan::BufferId id, const ExpressionValues& va
   std::byte* data = *(answers_[output] = memory_->for_output(output, buffer.dtype, extents_));
   if (data == nullptr || reinterpret_cast<uintptr_t>(data) % (bit_width(buffer.dtype) / 8) != 0)
     return nullptr;
-  const auto is_in_the_way = [&](const std::optional<Datum>& input) {
+  const auto is_in_the_way = [&](const std::optional<RuntimeValue>& input) {
     return input && overlaps(*input, {data, bytes});
   };
   return std::any_of(inputs_.begin(), inputs_.end(), is_in_the_way) ? nullptr : data;
 }
 
-void OutputPlacer::finish(std::span<Datum> outputs) {
+void OutputPlacer::finish(std::span<RuntimeValue> outputs) {
   if (memory_ == nullptr) {
     std::for_each(outputs.begin(), outputs.end(), take_ownership);
     return;

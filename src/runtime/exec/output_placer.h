@@ -16,7 +16,7 @@ class OutputPlacer {
  public:
   explicit OutputPlacer(const Program::State& program);
 
-  void begin(OutputMemory* memory, std::span<const std::optional<Datum>> inputs);
+  void begin(OutputMemory* memory, std::span<const std::optional<RuntimeValue>> inputs);
 
   // Where a held buffer that is about to be allocated is to lie; null if in memory of its own.
   std::byte* place(plan::BufferId id, const ExpressionValues& values) {
@@ -24,7 +24,7 @@ class OutputPlacer {
   }
 
   // Afterwards each output refers to the caller's memory for it, or else borrows nothing.
-  void finish(std::span<Datum> outputs);
+  void finish(std::span<RuntimeValue> outputs);
 
  private:
   std::byte* ask_early(plan::BufferId id, const ExpressionValues& values);
@@ -32,7 +32,7 @@ class OutputPlacer {
   const plan::Plan& plan_;
   std::vector<int32_t> output_of_;  // By buffer: the output whose shape is known when it is made.
   OutputMemory* memory_ = nullptr;
-  std::span<const std::optional<Datum>> inputs_;
+  std::span<const std::optional<RuntimeValue>> inputs_;
   std::vector<std::optional<std::byte*>> answers_;  // By output.
   Extents extents_;
 };

@@ -27,7 +27,7 @@ std::string tensor_mismatch(const plan::Port& port, const Tensor& tensor) {
   return {};
 }
 
-std::string map_mismatch(const plan::Port& port, const Datum& map) {
+std::string map_mismatch(const plan::Port& port, const RuntimeValue& map) {
   const DType key = map.items()[0].tensor().dtype();
   const DType value = map.items()[1].tensor().dtype();
   if (key == port.key && value == port.dtype) return {};
@@ -48,59 +48,61 @@ std::string_view noun_for(Container container) {
 }
 
 std::string mismatch(const plan::Port& port, std::span<const Container> containers,
-                     const Datum& datum) {
+                     const RuntimeValue& value) {
   if (containers.empty())
-    return datum.is_tensor() ? tensor_mismatch(port, datum.tensor()) : "it is not a tensor";
-  if (!datum.is(containers.front()))
+    return value.is_tensor() ? tensor_mismatch(port, value.tensor()) : "it is not a tensor";
+  if (!value.is(containers.front()))
     return fmt::format("it is not {}", noun_for(containers.front()));
-  if (containers.front() == Container::Map) return map_mismatch(port, datum);
-  for (size_t i = 0; i < datum.items().size(); ++i) {
-    const std::string cause = mismatch(port, containers.subspan(1), datum.items()[i]);
+  if (containers.front() == Container::Map) return map_mismatch(port, value);
+  for (size_t i = 0; i < value.items().size(); ++i) {
+    const std::string cause = mismatch(port, containers.subspan(1), value.items()[i]);
     if (!cause.empty()) return fmt::format("in item {}, {}", i, cause);
   }
   return {};
 }
 
-void check(const plan::Port& port, const Datum& datum) {
-  const std::string cause = mismatch(port, port.containers, datum);
+void check(const plan::Port& port, const RuntimeValue& value) {
+  const std::string cause = mismatch(port, port.containers, value);
   if (cause.empty()) return;
   throw Error({.kind = Kind::BadInput,
                .message = fmt::format("input '{}' does not fit the model: {}", port.name, cause),
-               .found = describe(datum),
+               .found = describe(value),
                .expected = port.declared});
 }
 
-bool borrows(const Datum& datum) {
-  if (datum.is_tensor()) return !datum.tensor().has_owner();
-  return std::any_of(datum.items().begin(), datum.items().end(), borrows);
+bool borrows(const RuntimeValue& value) {
+  if (value.is_tensor()) return !value.tensor().has_owner();
+  return std::any_of(value.items().begin(), value.items().end(), borrows);
 }
 
 // What stands in for `given`; none if it will do as it is.
-std::optional<Datum> adapt(const plan::Port& port, const std::optional<Datum>& given) {
+std::optional<RuntimeValue> adapt(const plan::Port& port,
+                                  const std::optional<RuntimeValue>& given) {
   const bool optional = !port.containers.empty() && port.containers.front() == Container::Optional;
   if (!given) {
-    if (optional) return Datum::none();
+    if (optional) return RuntimeValue::none();
     throw Error({.kind = Kind::BadInput,
                  .message = fmt::format("input '{}' is missing", port.name),
                  .expected = port.declared});
   }
-  if (optional && !given->is(Container::Optional)) return Datum::some(*given);
+  if (optional && !given->is(Container::Optional)) return RuntimeValue::some(*given);
   // A MapProto with no values cannot say of what type they are.
   if (given->is(Container::Map) && given->items()[1].tensor().size() == 0)
-    return Datum::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
+    return RuntimeValue::map(given->items()[0].tensor(), Tensor::zeros(port.dtype, {0}));
   return std::nullopt;
 }
 
 }  // namespace
 
-void admit_input(const plan::Port& port, const std::optional<Datum>& given, Holding& admitted) {
-  std::optional<Datum> adapted = adapt(port, given);
+void admit_input(const plan::Port& port, const std::optional<RuntimeValue>& given,
+                 Holding& admitted) {
+  std::optional<RuntimeValue> adapted = adapt(port, given);
   check(port, adapted ? *adapted : *given);
   adapted ? admitted.keep(std::move(*adapted)) : admitted.borrow(*given);
 }
 
-void check_input(const plan::Port& port, const std::optional<Datum>& given) {
-  const std::optional<Datum> adapted = adapt(port, given);
+void check_input(const plan::Port& port, const std::optional<RuntimeValue>& given) {
+  const std::optional<RuntimeValue> adapted = adapt(port, given);
   check(port, adapted ? *adapted : *given);
 }
 
@@ -114,20 +116,20 @@ Error unusable_input(const plan::Port& port, const Error& cause) {
                 .stage = Stage::Run});
 }
 
-void take_ownership(Datum& output) {
+void take_ownership(RuntimeValue& output) {
   if (!borrows(output)) return;
   if (output.is_tensor()) {
     output = output.tensor().copy();
     return;
   }
-  std::vector<Datum> items(output.items().begin(), output.items().end());
-  for (Datum& item : items) take_ownership(item);
+  std::vector<RuntimeValue> items(output.items().begin(), output.items().end());
+  for (RuntimeValue& item : items) take_ownership(item);
   if (output.is(Container::Map)) {
-    output = Datum::map(items[0].tensor(), items[1].tensor());
+    output = RuntimeValue::map(items[0].tensor(), items[1].tensor());
   } else if (output.is(Container::Optional)) {
-    output = Datum::some(items[0]);
+    output = RuntimeValue::some(items[0]);
   } else {
-    output = Datum::sequence(std::move(items));
+    output = RuntimeValue::sequence(std::move(items));
   }
 }
 

@@ -10,15 +10,16 @@ namespace onnxc {
 
 // Makes `admitted` what the plan expects of `given`, which it may borrow, or throws Kind::BadInput.
 // An input of an optional type may be given bare, or left out to hold nothing.
-void admit_input(const plan::Port& port, const std::optional<Datum>& given, Holding& admitted);
+void admit_input(const plan::Port& port, const std::optional<RuntimeValue>& given,
+                 Holding& admitted);
 
 // Throws what `admit_input` would.
-void check_input(const plan::Port& port, const std::optional<Datum>& given);
+void check_input(const plan::Port& port, const std::optional<RuntimeValue>& given);
 
 // `cause` tells why something that a caller gave could not be made into a value at all.
 Error unusable_input(const plan::Port& port, const Error& cause);
 
 // Copies what merely borrows from the caller, as an output that is one of the inputs may.
-void take_ownership(Datum& output);
+void take_ownership(RuntimeValue& output);
 
 }  // namespace onnxc

@@ -79,12 +79,12 @@ EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
                .node = plan::source_of(plan, step)});
 }
 
-Weights fill_weights(std::vector<WeightRecipe> recipes, int64_t bytes) {
+Weights fill_weights(std::vector<LazyConstant> recipes, int64_t bytes) {
   const auto pages = std::make_shared<Pages>();
   pages->reserve(bytes);
   ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
-  share_out(pool, recipes, [&](WeightRecipe& taken) {
-    const WeightRecipe recipe = std::exchange(taken, {});
+  share_out(pool, recipes, [&](LazyConstant& taken) {
+    const LazyConstant recipe = std::exchange(taken, {});
     recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
   });
   return {pages, pages->data()};
@@ -144,16 +144,17 @@ std::shared_ptr<const Program> Program::load(ProgramFile file, const Fallback& f
                   });
 }
 
-std::shared_ptr<const Program> Program::load(Image image, const Fallback& fallback) {
-  const int64_t weights_bytes = image.weights_bytes();
+std::shared_ptr<const Program> Program::load(Executable executable, const Fallback& fallback) {
+  const int64_t weights_bytes = executable.weights_bytes();
   try {
-    plan::validate(image.plan, std::ssize(image.code), weights_bytes);
+    plan::validate(executable.plan, std::ssize(executable.code), weights_bytes);
   } catch (const Error& error) {
     throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
   }
-  return assemble(
-      std::move(image.plan), image.code, /*is_executable=*/false, weights_bytes, fallback,
-      [&](State& state) { state.weights = fill_weights(std::move(image.weights), weights_bytes); });
+  return assemble(std::move(executable.plan), executable.code, /*is_executable=*/false,
+                  weights_bytes, fallback, [&](State& state) {
+                    state.weights = fill_weights(std::move(executable.weights), weights_bytes);
+                  });
 }
 
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}

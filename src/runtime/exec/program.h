@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/support/thread_pool.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc {
 
@@ -19,7 +19,7 @@ struct ProgramFile;
 
 // The runtime links no evaluator. Whoever loads a program that needs one passes a Fallback, which
 // turns each Evaluate step into a function that threads may call at once.
-using EvaluatedStep = std::function<std::vector<Datum>(std::span<const Datum>)>;
+using EvaluatedStep = std::function<std::vector<RuntimeValue>(std::span<const RuntimeValue>)>;
 using Fallback = std::function<EvaluatedStep(const plan::Evaluate&)>;
 
 // Immutable, and shared between threads.
@@ -28,7 +28,7 @@ class Program {
   // All throw Error if the program is damaged or needs what this CPU lacks.
   static std::shared_ptr<const Program> load(const std::string& path, const Fallback& fallback);
   static std::shared_ptr<const Program> load(ProgramFile file, const Fallback& fallback);
-  static std::shared_ptr<const Program> load(Image image, const Fallback& fallback);
+  static std::shared_ptr<const Program> load(Executable executable, const Fallback& fallback);
   ~Program();
 
   const plan::Plan& plan() const;
@@ -84,8 +84,8 @@ class Context {
 
   // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
   // An output that lies in `memory` has no owner. A Watch on this thread can stop the run.
-  std::vector<Datum> run(std::span<const std::optional<Datum>> inputs,
-                         OutputMemory* memory = nullptr);
+  std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
+                                OutputMemory* memory = nullptr);
 
   void start_profile();                     // Times every step of the runs that follow.
   std::vector<StepProfile> stop_profile();  // In the plan's order.

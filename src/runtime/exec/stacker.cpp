@@ -29,7 +29,7 @@ void Stacker::append(const Holding& item) {
   }
   check_fit(item);
   if (item_bytes_ == 0) {
-    append_checked(others_, item.datum().tensor());
+    append_checked(others_, item.value().tensor());
   } else {
     if (count_ == capacity_) grow();
     std::memcpy(block_.mutable_bytes() + (count_ * item_bytes_), item.data(), item_bytes_);
@@ -50,7 +50,7 @@ void Stacker::check_fit(const Holding& item) const {
 }
 
 void Stacker::grow() {
-  capacity_ = std::min(most_trips_, std::max(2 * count_, 1 + (kFirstBlockBytes / item_bytes_)));
+  capacity_ = std::min(max_iterations_, std::max(2 * count_, 1 + (kFirstBlockBytes / item_bytes_)));
   Tensor larger = recycler_.allocate(DType::U8, checked_multiply(capacity_, item_bytes_));
   std::copy_n(block_.bytes(), count_ * item_bytes_, larger.mutable_bytes());
   block_ = std::move(larger);

@@ -1,4 +1,4 @@
-// Stacks one value from each trip of a loop along a new first axis. Private to the runtime.
+// Stacks one value from each iteration of a loop along a new first axis. Private to the runtime.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@ namespace onnxc {
 
 class Stacker {
  public:
-  Stacker(Recycler& recycler, int64_t most_trips) : recycler_(recycler), most_trips_(most_trips) {}
+  Stacker(Recycler& recycler, int64_t max_iterations)
+      : recycler_(recycler), max_iterations_(max_iterations) {}
 
   void append(const Holding& item);  // Throws Kind::ShapeMismatch if it differs from the first.
 
@@ -23,11 +24,11 @@ class Stacker {
   void grow();
 
   Recycler& recycler_;
-  int64_t most_trips_;
+  int64_t max_iterations_;
   int64_t count_ = 0;
   DType dtype_ = DType::F32;
   Extents extents_;  // Of an item.
-  // Items of whole bytes are copied at once, so that the next trip can reuse their memory.
+  // Items of whole bytes are copied at once, so that the next iteration can reuse their memory.
   int64_t item_bytes_ = 0;
   int64_t capacity_ = 0;
   Tensor block_;

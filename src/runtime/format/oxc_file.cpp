@@ -57,15 +57,16 @@ T first_in(Bytes bytes) {
   return value;
 }
 
-Header make_header(const Image& image, Bytes plan) {
+Header make_header(const Executable& executable, Bytes plan) {
   Header header;
   header.plan = {sizeof(Header), plan.size()};
-  header.code = {header.plan.end(), image.code.size()};
+  header.code = {header.plan.end(), executable.code.size()};
   const auto code_end = static_cast<int64_t>(header.code.end());
-  header.weights.bytes = image.weights_bytes();
-  header.weights.offset = image.weights.empty() ? code_end : round_up(code_end, kWeightsAlignment);
+  header.weights.bytes = executable.weights_bytes();
+  header.weights.offset =
+      executable.weights.empty() ? code_end : round_up(code_end, kWeightsAlignment);
   header.plan_checksum = checksum(plan);
-  header.code_checksum = checksum(image.code);
+  header.code_checksum = checksum(executable.code);
   header.checksum = checksum_of(header);
   return header;
 }
@@ -118,12 +119,12 @@ Error loading_error(const Error& error, const std::string& path) {
   return Error(std::move(diagnostic));
 }
 
-std::vector<std::byte> program_head(const Image& image) {
-  const std::string encoded = plan::encode(image.plan);
+std::vector<std::byte> program_head(const Executable& executable) {
+  const std::string encoded = plan::encode(executable.plan);
   const Bytes plan = std::as_bytes(std::span(encoded));
-  const Header header = make_header(image, plan);
+  const Header header = make_header(executable, plan);
   std::vector<std::byte> head;
-  for (const Bytes part : {bytes_of(header), plan, Bytes(image.code)})
+  for (const Bytes part : {bytes_of(header), plan, Bytes(executable.code)})
     head.insert(head.end(), part.begin(), part.end());
   head.resize(header.weights.offset);
   return head;
@@ -136,23 +137,24 @@ uint64_t program_checksum(Bytes head, Bytes weights) {
   return std::move(sum).finish();
 }
 
-int64_t program_bytes(const Image& image) {
-  return std::ssize(program_head(image)) + image.weights_bytes() + int64_t{sizeof(uint64_t)};
+int64_t program_bytes(const Executable& executable) {
+  return std::ssize(program_head(executable)) + executable.weights_bytes() +
+         int64_t{sizeof(uint64_t)};
 }
 
-void write_program(const Image& image, AtomicFile& file) {
-  const std::vector<std::byte> head = program_head(image);
+void write_program(const Executable& executable, AtomicFile& file) {
+  const std::vector<std::byte> head = program_head(executable);
   WeightsChecksum sum(first_in<Header>(head).checksum);
   file.write(head);
-  write_weights(file, image.weights, sum);
+  write_weights(file, executable.weights, sum);
   const std::array last = {std::move(sum).finish()};  // Last, so that a pipe will do as the file.
   file.write(std::as_bytes(std::span(last)));
 }
 
-void write_program(const Image& image, const std::string& path) {
+void write_program(const Executable& executable, const std::string& path) {
   try {
     AtomicFile file(path);
-    write_program(image, file);
+    write_program(executable, file);
     file.commit();
   } catch (Error& error) {
     error.locate(Stage::Write);

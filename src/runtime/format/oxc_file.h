@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/support/file.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc {
 
@@ -35,14 +35,14 @@ struct ProgramFile {
 
 // Writes `path` whole or not at all, holding only a few weights in memory at a time. Equal images
 // give equal files. Throws Error, at Stage::Write.
-void write_program(const Image& image, const std::string& path);
+void write_program(const Executable& executable, const std::string& path);
 
-// The same as part of another file, which gets `program_bytes(image)` more bytes.
-void write_program(const Image& image, AtomicFile& file);
-int64_t program_bytes(const Image& image);
+// The same as part of another file, which gets `program_bytes(executable)` more bytes.
+void write_program(const Executable& executable, AtomicFile& file);
+int64_t program_bytes(const Executable& executable);
 
 // The same in parts, for weights that are in memory: all before them, and the 8 bytes after them.
-std::vector<std::byte> program_head(const Image& image);
+std::vector<std::byte> program_head(const Executable& executable);
 uint64_t program_checksum(std::span<const std::byte> head, std::span<const std::byte> weights);
 
 bool has_program_magic(std::span<const std::byte> bytes);

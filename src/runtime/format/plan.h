@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/support/diagnostic.h"
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc::plan {
 
@@ -34,7 +34,7 @@ struct Expression {
 struct Buffer {
   enum class Place : uint8_t {
     Arena,    // In the arena of the region that lists it. Only kernels and WriteDims touch it.
-    Held,     // A Datum of its own: an input, a result, or a tensor that a step allocates.
+    Held,     // A RuntimeValue of its own: an input, a result, or a tensor that a step allocates.
     Weights,  // In the program's weights.
   };
   Place place = Place::Arena;
@@ -45,7 +45,7 @@ struct Buffer {
   std::vector<BufferId> above;
 };
 
-// A whole held or weights buffer, as a Datum.
+// A whole held or weights buffer, as a RuntimeValue.
 struct Operand {
   BufferId buffer = 0;
   bool reshaped = false;  // If so it is a tensor, and is given this shape.
@@ -107,13 +107,13 @@ struct Branch {
 };
 
 // As the IR's Loop.
-struct Repeat {
+struct Loop {
   struct Stack {
     DType dtype = DType::F32;
-    std::vector<ExpressionId> empty_shape;  // What it has after no trips.
+    std::vector<ExpressionId> empty_shape;  // What it has after no iterations.
   };
-  Operand trip_limit;
-  Operand go_on;
+  Operand max_iterations;
+  Operand condition;
   std::vector<Operand> carried;
   RegionId body = 0;
   std::vector<Stack> stacks;
@@ -138,7 +138,7 @@ struct Offload {
 };
 
 struct Step {
-  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Repeat, Offload>
+  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Loop, Offload>
       action;
   std::vector<NodeId> nodes;        // Where it came from; the first is the one to blame.
   std::vector<BufferId> allocates;  // Held buffers that are made before it, of rank 1.

@@ -84,14 +84,14 @@ void visit_fields(Either<Branch> auto& branch, auto& field) {
   field(4, branch.results);
 }
 
-void visit_fields(Either<Repeat::Stack> auto& stack, auto& field) {
+void visit_fields(Either<Loop::Stack> auto& stack, auto& field) {
   field(1, stack.dtype);
   field(2, stack.empty_shape);
 }
 
-void visit_fields(Either<Repeat> auto& repeat, auto& field) {
-  field(1, repeat.trip_limit);
-  field(2, repeat.go_on);
+void visit_fields(Either<Loop> auto& repeat, auto& field) {
+  field(1, repeat.max_iterations);
+  field(2, repeat.condition);
   field(3, repeat.carried);
   field(4, repeat.body);
   field(5, repeat.stacks);
@@ -125,7 +125,7 @@ void visit_fields(Either<Step> auto& step, auto& field) {
   field.template one_of<WriteDims>(7, step.action);
   field.template one_of<Evaluate>(8, step.action);
   field.template one_of<Branch>(9, step.action);
-  field.template one_of<Repeat>(10, step.action);
+  field.template one_of<Loop>(10, step.action);
   field.template one_of<Offload>(11, step.action);
 }
 

@@ -14,7 +14,7 @@ inline SourceNode source_of(const Plan& plan, const Step& step) {
 }
 
 inline bool runs_regions(const Step& step) {
-  return std::holds_alternative<Branch>(step.action) || std::holds_alternative<Repeat>(step.action);
+  return std::holds_alternative<Branch>(step.action) || std::holds_alternative<Loop>(step.action);
 }
 
 // The buffers that a kernel or a back end reaches by their addresses.
@@ -32,7 +32,7 @@ inline std::vector<BufferId> addressed_by(const Step& step) {
 inline std::span<const BufferId> results_of(const Step& step) {
   if (const auto* evaluate = std::get_if<Evaluate>(&step.action)) return evaluate->results;
   if (const auto* branch = std::get_if<Branch>(&step.action)) return branch->results;
-  if (const auto* repeat = std::get_if<Repeat>(&step.action)) return repeat->results;
+  if (const auto* repeat = std::get_if<Loop>(&step.action)) return repeat->results;
   return {};
 }
 

@@ -204,11 +204,11 @@ class Validator {
     held_or_none(branch.results);
   }
 
-  void check(const Repeat& repeat) {
-    check(repeat.trip_limit);
-    check(repeat.go_on);
+  void check(const Loop& repeat) {
+    check(repeat.max_iterations);
+    check(repeat.condition);
     for (const Operand& carried : repeat.carried) check(carried);
-    for (const Repeat::Stack& stack : repeat.stacks) {
+    for (const Loop::Stack& stack : repeat.stacks) {
       require_dtype(stack.dtype);
       expressions(stack.empty_shape);
     }

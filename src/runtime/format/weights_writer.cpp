@@ -8,14 +8,14 @@
 namespace onnxc {
 namespace {
 
-using Recipes = std::span<const WeightRecipe>;
+using Recipes = std::span<const LazyConstant>;
 
 // The weights of a batch are made on all threads at once.
 constexpr int64_t kBatchBytes = int64_t{32} << 20;
 // Copying from a buffer is the quicker way to write, but must not take much memory.
 constexpr int64_t kLargestBufferedWeight = int64_t{128} << 20;
 
-int64_t end_of(const WeightRecipe& recipe) { return recipe.offset + recipe.bytes; }
+int64_t end_of(const LazyConstant& recipe) { return recipe.offset + recipe.bytes; }
 
 Recipes first_batch(Recipes recipes) {
   size_t count = 1;
@@ -41,7 +41,7 @@ void fill_batch(ThreadPool& pool, Recipes batch, std::byte* buffer) {
     ONNXC_CHECK(batch[i].offset >= end_of(batch[i - 1]));
     std::fill(place(end_of(batch[i - 1])), place(batch[i].offset), std::byte{0});
   }
-  share_out(pool, batch, [&](const WeightRecipe& recipe) {
+  share_out(pool, batch, [&](const LazyConstant& recipe) {
     recipe.fill({place(recipe.offset), static_cast<size_t>(recipe.bytes)});
   });
 }

@@ -4,13 +4,13 @@
 #include <span>
 
 #include "base/support/file.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 #include "runtime/format/weights_checksum.h"
 
 namespace onnxc {
 
 // Appends them to `file`, with zeros between them, and adds all of that to `checksum`.
-void write_weights(AtomicFile& file, std::span<const WeightRecipe> recipes,
+void write_weights(AtomicFile& file, std::span<const LazyConstant> recipes,
                    WeightsChecksum& checksum);
 
 }  // namespace onnxc

@@ -103,15 +103,15 @@ class Flags {
            [&options](const std::string& name) { options.target = named_target(name); });
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
              [&options](const std::string& text) {
-               options.define.shapes.push_back(
+               options.import.shapes.push_back(
                    required(parse_shape(text), "--shape", "NAME=1x3x224x224", text));
              });
     repeated("--dim", "NAME=8", "Fix every input dimension of a name",
              [&options](const std::string& text) {
-               options.define.dims.push_back(required(parse_dim(text), "--dim", "NAME=8", text));
+               options.import.dims.push_back(required(parse_dim(text), "--dim", "NAME=8", text));
              });
     repeated("--keep-input", "NAME", "Let a run override this input's initializer",
-             append_to(options.define.kept_inputs));
+             append_to(options.import.kept_inputs));
     choice("-O", {"0", "1", "2", "3"}, "-O0 generates no code, and runs all in the evaluator",
            [&options](const std::string& level) { options.optimize = level != "0"; });
     value("--dump-ir", options.dump_folder, "DIR", "Write the IR after each pass into DIR");

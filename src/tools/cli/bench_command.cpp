@@ -31,7 +31,7 @@ Invocation prepare_with_inputs(Arguments arguments) {
   const std::span<const plan::Port> ports = invocation.program->plan().inputs;
   // A model that was compiled with them has them in its ports.
   invocation.input_sets = {
-      make_up_inputs(ports, invocation.compiled ? DefineOptions{} : arguments.compile.define)};
+      make_up_inputs(ports, invocation.compiled ? ImportOptions{} : arguments.compile.import)};
   return invocation;
 }
 
@@ -39,7 +39,7 @@ std::vector<std::pair<std::string, std::string>> describe_inputs(const Invocatio
   std::vector<std::pair<std::string, std::string>> described;
   const InputSet& first = invocation.input_sets.front();
   for (size_t i = 0; i < first.size(); ++i) {
-    if (const std::optional<Datum>& input = first[i])
+    if (const std::optional<RuntimeValue>& input = first[i])
       described.emplace_back(invocation.program->plan().inputs[i].name, describe(*input));
   }
   return described;
@@ -135,7 +135,7 @@ ExitStatus bench_command(const Arguments& arguments) {
 
   Context context(invocation.program, invocation.pool);
   const Stopwatch first_run;
-  std::vector<Datum> outputs = context.run(invocation.input_sets.front());
+  std::vector<RuntimeValue> outputs = context.run(invocation.input_sets.front());
   for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
   report.first_run_ms = first_run.seconds() * 1e3;
   FileGroup files;

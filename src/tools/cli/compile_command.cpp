@@ -48,7 +48,7 @@ void check_request(const Arguments& arguments) {
 
 // onnx-mlir numbers the inputs that have no initializer.
 void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
-                          DefineOptions& options) {
+                          ImportOptions& options) {
   std::set<std::string_view> initialized;
   for (const onnx::NamedTensor& initializer : graph.initializers)
     initialized.insert(initializer.name);
@@ -66,9 +66,10 @@ void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
   }
 }
 
-void write_image(const Image& image, const Arguments& arguments) {
-  *arguments.writes_library ? write_shared_library(image, arguments.output_path, arguments.library)
-                            : write_program(image, arguments.output_path);
+void write_executable(const Executable& executable, const Arguments& arguments) {
+  *arguments.writes_library
+      ? write_shared_library(executable, arguments.output_path, arguments.library)
+      : write_program(executable, arguments.output_path);
 }
 
 void compile_model(const Arguments& arguments) {
@@ -80,11 +81,11 @@ void compile_model(const Arguments& arguments) {
   progress.begin("reading the model");
   const onnx::ModelFiles source = read_model_to_keep(arguments);
   const onnx::Model& model = source.model;
-  name_numbered_shapes(arguments, model.graph, options.define);
+  name_numbered_shapes(arguments, model.graph, options.import);
   if (!arguments.listing) {
-    const Image image = compile_files(source, options);
+    const Executable executable = compile_files(source, options);
     progress.begin("writing weights");
-    write_image(image, arguments);
+    write_executable(executable, arguments);
   } else if (goes_to_standard_output(arguments)) {
     print(compile_to_listing(model, options, *arguments.listing));
   } else {
@@ -100,7 +101,8 @@ ExitStatus compile_command(const Arguments& given) {
   if (names_program(arguments)) {
     // Checked, or damaged weights would get a good checksum.
     ProgramFile file = read_program(arguments.model);
-    write_image(image_of(std::move(file.plan), file.code, file.weights, file.contents), arguments);
+    write_executable(image_of(std::move(file.plan), file.code, file.weights, file.contents),
+                     arguments);
   } else {
     compile_model(arguments);
   }

@@ -14,7 +14,7 @@ debug::Specimen read_specimen(const Arguments& arguments) {
   if (names_program(arguments))
     throw UsageError(fmt::format("'{}' is a program: give its .onnx model", arguments.model));
   onnx::Model model = read_model_to_keep(arguments).model;
-  const DefineOptions& define = arguments.compile.define;
+  const ImportOptions& define = arguments.compile.import;
   GivenInputs inputs =
       arguments.gives_inputs()
           ? read_inputs(arguments, slots_of(model.graph, define.kept_inputs)).front()

@@ -19,7 +19,7 @@ void read_specs(InputBinder& binder, std::span<const InputSlot> slots,
       continue;
     }
     const InputSlot& slot = binder.next_slot(spec);
-    for (std::optional<Datum>& value : reader.read(spec, slot.containers, slot.dtype))
+    for (std::optional<RuntimeValue>& value : reader.read(spec, slot.containers, slot.dtype))
       binder.bind(binder.next_slot(spec), std::move(value));
   }
   reader.finish();

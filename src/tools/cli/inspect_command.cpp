@@ -51,8 +51,10 @@ Inspection inspect(const Arguments& arguments) {
   }
   Progress progress(arguments.diagnostics);
   progress.begin("reading the model");
-  Image image = compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
-  return inspect(std::move(image.plan), std::ssize(image.code), image.weights_bytes());
+  Executable executable =
+      compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
+  return inspect(std::move(executable.plan), std::ssize(executable.code),
+                 executable.weights_bytes());
 }
 
 }  // namespace

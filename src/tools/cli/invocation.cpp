@@ -63,14 +63,14 @@ Invocation compile_model(const Arguments& arguments) {
   const double read_seconds = reading.seconds();
 
   check_function(arguments.function, model.graph.name);
-  std::vector<std::string>& kept = options.define.kept_inputs;
+  std::vector<std::string>& kept = options.import.kept_inputs;
   const std::vector<InputSlot> slots = slots_of(model.graph, kept);
   const std::vector<GivenInputs> given = read_inputs(arguments, slots);
   for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
 
   if (arguments.trace_steps) {
     OpenProgram open = compile_openly(model, options);
-    const auto program = Program::load(std::move(open.image), evaluator_fallback());
+    const auto program = Program::load(std::move(open.executable), evaluator_fallback());
     onnx::require_intact(source.files);
     return {.program = program,
             .input_sets = sets_for(program->plan(), given),

@@ -11,7 +11,8 @@
 
 namespace onnxc::cli {
 
-using InputSet = std::vector<std::optional<Datum>>;  // In the plan's order; none if not given.
+using InputSet =
+    std::vector<std::optional<RuntimeValue>>;  // In the plan's order; none if not given.
 
 struct Invocation {
   std::shared_ptr<const Program> program;

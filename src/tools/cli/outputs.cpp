@@ -11,7 +11,7 @@
 #include "base/tensor/compare.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/spec.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 #include "tools/cli/formatting.h"
 #include "tools/cli/value_reader.h"
 
@@ -19,14 +19,16 @@ namespace onnxc::cli {
 namespace {
 
 // A container is a line that describes it, and then its items, indented.
-std::string format_value(const Datum& value, int64_t max_elements, const std::string& indent = "") {
+std::string format_value(const RuntimeValue& value, int64_t max_elements,
+                         const std::string& indent = "") {
   if (value.is_tensor()) return indent + to_spec(value.tensor(), max_elements) + '\n';
   std::string text = indent + describe(value) + '\n';
-  for (const Datum& item : value.items()) text += format_value(item, max_elements, indent + "  ");
+  for (const RuntimeValue& item : value.items())
+    text += format_value(item, max_elements, indent + "  ");
   return text;
 }
 
-std::string format_result(const Datum& result, int64_t max_elements) {
+std::string format_result(const RuntimeValue& result, int64_t max_elements) {
   return (result.is_tensor() ? "hal.buffer_view\n" : "") + format_value(result, max_elements);
 }
 
@@ -63,10 +65,10 @@ struct Piece {
 };
 
 void write_piece(AtomicFile& file, const std::string& path, const plan::Port& port,
-                 const Datum& result) {
+                 const RuntimeValue& result) {
   const auto write = [&](std::string_view bytes) { file.write(std::as_bytes(std::span(bytes))); };
   if (path.ends_with(".pb")) {
-    write(onnx::serialize_datum(port.name, result, port.containers));
+    write(onnx::serialize_value(port.name, result, port.containers));
   } else if (path.ends_with(".npy")) {
     write(to_npy(result.tensor()));
   } else {
@@ -118,7 +120,7 @@ Tolerance tolerance_for(DType dtype, const Thresholds& thresholds) {
 
 }  // namespace
 
-std::string format_results(std::span<const Datum> results, int64_t max_elements) {
+std::string format_results(std::span<const RuntimeValue> results, int64_t max_elements) {
   std::string text;
   for (size_t i = 0; i < results.size(); ++i)
     text += fmt::format("result[{}]: {}", i, format_result(results[i], max_elements));
@@ -137,7 +139,8 @@ bool OutputRequests::empty() const {
   return arguments_.output_specs.empty() && arguments_.outputs_folder.empty() && expected_.empty();
 }
 
-bool OutputRequests::fulfil(std::span<const Datum> results, FileGroup& files, Print print) const {
+bool OutputRequests::fulfil(std::span<const RuntimeValue> results, FileGroup& files,
+                            Print print) const {
   std::vector<Piece> pieces;
   for (size_t i = 0; i < arguments_.output_specs.size(); ++i) {
     const std::string& spec = arguments_.output_specs[i];
@@ -168,14 +171,14 @@ void OutputRequests::read_expected() {
   const plan::Port surplus;
   for (const std::string& spec : arguments_.expected_specs) {
     const plan::Port& port = expected_.size() < ports_.size() ? ports_[expected_.size()] : surplus;
-    for (std::optional<Datum>& value : reader.read(spec, port.containers, port.dtype))
+    for (std::optional<RuntimeValue>& value : reader.read(spec, port.containers, port.dtype))
       expected_.push_back(std::move(value));
   }
   reader.finish();
   check_count("--expected_output", expected_.size(), ports_.size());
 }
 
-bool OutputRequests::compare(std::span<const Datum> results, Print print) const {
+bool OutputRequests::compare(std::span<const RuntimeValue> results, Print print) const {
   const int64_t max_elements = arguments_.printed_elements;
   bool all_match = true;
   for (size_t i = 0; i < results.size(); ++i) {

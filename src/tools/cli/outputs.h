@@ -15,7 +15,7 @@
 namespace onnxc::cli {
 
 // For each result, a line "result[0]: hal.buffer_view" and a line that is a spec.
-std::string format_results(std::span<const Datum> results, int64_t max_elements);
+std::string format_results(std::span<const RuntimeValue> results, int64_t max_elements);
 
 // What --output, --outputs and --expected-output ask for.
 class OutputRequests {
@@ -29,15 +29,15 @@ class OutputRequests {
   bool empty() const;
 
   // False if a result is not as expected. All are added to `files` even then.
-  bool fulfil(std::span<const Datum> results, FileGroup& files, Print print) const;
+  bool fulfil(std::span<const RuntimeValue> results, FileGroup& files, Print print) const;
 
  private:
   void read_expected();
-  bool compare(std::span<const Datum> results, Print print) const;
+  bool compare(std::span<const RuntimeValue> results, Print print) const;
 
   const Arguments& arguments_;
   std::span<const plan::Port> ports_;
-  std::vector<std::optional<Datum>> expected_;  // None where a result is ignored.
+  std::vector<std::optional<RuntimeValue>> expected_;  // None where a result is ignored.
 };
 
 }  // namespace onnxc::cli

@@ -24,29 +24,29 @@ constexpr int64_t kMiB = int64_t{1} << 20;
 #if defined(__x86_64__)
 constexpr int kSums = 14;
 #define ONNXC_EACH_SUM ".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n"
-#define ONNXC_FMA_LOOP(VECTOR, trips)                                                          \
+#define ONNXC_FMA_LOOP(VECTOR, iterations)                                                     \
   asm volatile("vzeroall\n1:\n" ONNXC_EACH_SUM "vfmadd231ps %%" VECTOR "14, %%" VECTOR         \
                "15, %%" VECTOR "\\r\n.endr\ndec %0\njnz 1b\nvzeroupper"                        \
-               : "+r"(trips)                                                                   \
+               : "+r"(iterations)                                                              \
                :                                                                               \
                : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
                  "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
 
-void multiply_and_add(int vector_bytes, int64_t trips) {
+void multiply_and_add(int vector_bytes, int64_t iterations) {
   if (vector_bytes == 64) {  // NOLINT(bugprone-branch-clone): it does not read assembly.
-    ONNXC_FMA_LOOP("zmm", trips);
+    ONNXC_FMA_LOOP("zmm", iterations);
   } else {
-    ONNXC_FMA_LOOP("ymm", trips);
+    ONNXC_FMA_LOOP("ymm", iterations);
   }
 }
 #else
 constexpr int kSums = 22;
 #define ONNXC_EACH_SUM ".irp r,0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28,29"
 
-void multiply_and_add(int /*vector_bytes*/, int64_t trips) {
+void multiply_and_add(int /*vector_bytes*/, int64_t iterations) {
   asm volatile(ONNXC_EACH_SUM ",30,31\nmovi v\\r\\().4s, #0\n.endr\n1:\n" ONNXC_EACH_SUM
                               "\nfmla v\\r\\().4s, v30.4s, v31.4s\n.endr\nsubs %0, %0, #1\nb.ne 1b"
-               : "+r"(trips)
+               : "+r"(iterations)
                :
                : "cc", "v0", "v1", "v2", "v3", "v4", "v5", "v6", "v7", "v16", "v17", "v18", "v19",
                  "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29", "v30",
@@ -70,13 +70,13 @@ double best_rate(ThreadPool& pool, int64_t tasks, int64_t amount, const Task& ta
 }
 
 double fma_gflops(ThreadPool& pool) {
-  constexpr int64_t kTrips = 10'000;
+  constexpr int64_t kIterations = 10'000;
   constexpr int64_t kTasksPerThread = 64;
   const std::optional<Target> target = host_target();
   if (!target) return 0;
   const int bytes = target->vector_bytes;
-  return best_rate(pool, kTasksPerThread * pool.threads(), kTrips * kSums * 2 * (bytes / 4),
-                   [&](int64_t) { multiply_and_add(bytes, kTrips); });
+  return best_rate(pool, kTasksPerThread * pool.threads(), kIterations * kSums * 2 * (bytes / 4),
+                   [&](int64_t) { multiply_and_add(bytes, kIterations); });
 }
 
 // One word of each cache line, in several streams: one alone leaves the prefetchers half idle.

@@ -17,7 +17,7 @@ ExitStatus run_command(const Arguments& arguments) {
         .remark(
             "a program does not say where its kernels' values lie: trace its model to see them");
   }
-  const std::vector<Datum> outputs =
+  const std::vector<RuntimeValue> outputs =
       arguments.trace_steps
           ? run_traced(invocation)
           : Context(invocation.program, invocation.pool).run(invocation.input_sets.front());

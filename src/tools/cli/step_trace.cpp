@@ -21,14 +21,14 @@ struct Range {
   int64_t nans = 0;
   int64_t infinities = 0;
 
-  void add(const Datum& datum) {
-    if (!datum.is_tensor()) {
-      for (const Datum& item : datum.items()) add(item);
+  void add(const RuntimeValue& value) {
+    if (!value.is_tensor()) {
+      for (const RuntimeValue& item : value.items()) add(item);
       return;
     }
-    const DType dtype = datum.tensor().dtype();
+    const DType dtype = value.tensor().dtype();
     if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::Bool) return;
-    for (const double element : datum.tensor().to_floats()) {
+    for (const double element : value.tensor().to_floats()) {
       if (std::isfinite(element)) {
         least = std::min(least, element);
         most = std::max(most, element);
@@ -61,9 +61,9 @@ class Tracer {
  public:
   explicit Tracer(const plan::Plan& plan) : plan_(plan) {}
 
-  void port(std::string_view kind, const plan::Port& port, const Datum& datum) {
+  void port(std::string_view kind, const plan::Port& port, const RuntimeValue& value) {
     const std::string name = fmt::format("{} '{}'", kind, printable(port.name));
-    print(fmt::format("{:19}{}\n{}", "", name, value_line(datum, name)));
+    print(fmt::format("{:19}{}\n{}", "", name, value_line(value, name)));
   }
 
   void step(const plan::Step& step, double seconds, std::span<const StepResult> results) {
@@ -72,7 +72,7 @@ class Tracer {
         plan::runs_regions(step) ? "" : fmt::format("{:.3f} ms", seconds * 1e3);
     std::string text = fmt::format("{:>4} {:>12}  {}\n", ++steps_, time, name);
     for (const StepResult& result : results)
-      text += value_line(result.datum, fmt::format("step {}, {}", steps_, name));
+      text += value_line(result.value, fmt::format("step {}, {}", steps_, name));
     print(text);
   }
 
@@ -82,13 +82,13 @@ class Tracer {
   }
 
  private:
-  std::string value_line(const Datum& datum, const std::string& place) {
+  std::string value_line(const RuntimeValue& value, const std::string& place) {
     Range range;
-    range.add(datum);
+    range.add(value);
     const bool first_nan = range.nans != 0 && first_nan_.empty();
     if (first_nan) first_nan_ = place;
     if (range.infinities != 0 && first_infinity_.empty()) first_infinity_ = place;
-    return fmt::format("{:21}{}{}{}\n", "", describe(datum), range.text(),
+    return fmt::format("{:21}{}{}{}\n", "", describe(value), range.text(),
                        first_nan ? "  <- first NaN" : "");
   }
 
@@ -100,13 +100,14 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Datum> run_traced(const Invocation& invocation) {
+std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
   const plan::Plan& plan = invocation.program->plan();
   const InputSet& inputs = invocation.input_sets.front();
   Tracer tracer(plan);
   for (size_t i = 0; i < inputs.size(); ++i)
-    if (const std::optional<Datum>& input = inputs[i]) tracer.port("input", plan.inputs[i], *input);
-  std::vector<Datum> outputs = run_observed(
+    if (const std::optional<RuntimeValue>& input = inputs[i])
+      tracer.port("input", plan.inputs[i], *input);
+  std::vector<RuntimeValue> outputs = run_observed(
       invocation.program, invocation.pool, inputs, invocation.places,
       [&](const plan::Step& step, double seconds, std::span<const StepResult> results) {
         tracer.step(step, seconds, results);

@@ -7,6 +7,6 @@
 
 namespace onnxc::cli {
 
-std::vector<Datum> run_traced(const Invocation& invocation);
+std::vector<RuntimeValue> run_traced(const Invocation& invocation);
 
 }  // namespace onnxc::cli

@@ -33,7 +33,7 @@ Specimen with_fixed_draws(Specimen specimen) {
     return true;
   });
   if (drawing.graph.outputs.empty()) return specimen;
-  const std::vector<Datum> drawn = evaluate(*define_operators(drawing, {}), specimen.inputs);
+  const std::vector<RuntimeValue> drawn = evaluate(*import_model(drawing, {}), specimen.inputs);
   for (size_t i = 0; i < drawn.size(); ++i) {
     const std::string& name = drawing.graph.outputs[i].name;
     graph.inputs.push_back({name, type_of(drawn[i]).value_or(onnx::ValueType())});
@@ -50,7 +50,7 @@ class Bisector {
         options_(std::move(options)),
         tolerance_(
             options_.tolerance.value_or(usual_tolerance(whole.model, options_.compile.precision))) {
-    options_.compile.define = {};
+    options_.compile.import = {};
   }
 
   Finding run() {
@@ -133,7 +133,7 @@ class Bisector {
     };
     const Outcome passes = attempt([&] {
       run_passes(specimen.model, compile, {.after_pass = examine});
-      return std::vector<Datum>();
+      return std::vector<RuntimeValue>();
     });
     if (!found.empty()) return found;
     return passes.failed() ? current : kKernelPass;

@@ -223,7 +223,7 @@ void Cutter::add_sources(Piece& piece, const Values& values) const {
     const std::optional<int> maker = maker_of(view);
     if (!maker || contains(piece.nodes, *maker)) continue;
     const std::string name(view);
-    const Datum& value = values.at(name);
+    const RuntimeValue& value = values.at(name);
     const bool fixed = origins_[*maker] != Origin::Data && value.is_tensor();
     if (fixed) {
       graph.initializers.push_back({name, value.tensor()});

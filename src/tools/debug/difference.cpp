@@ -80,7 +80,7 @@ double typical_magnitude(const std::vector<double>& elements) {
   return std::max({*quartile, std::sqrt(squares / std::max(count, 1.0)), kFloor});
 }
 
-Difference compare(const Datum& actual, const Datum& expected, double tolerance) {
+Difference compare(const RuntimeValue& actual, const RuntimeValue& expected, double tolerance) {
   if (actual.is_tensor() && expected.is_tensor() && describe(actual) == describe(expected)) {
     if (is_float(expected.tensor().dtype()))
       return compare_floats(actual.tensor(), expected.tensor(), tolerance);

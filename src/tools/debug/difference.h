@@ -22,7 +22,7 @@ struct Difference {
   explicit operator bool() const { return !text.empty(); }
 };
 
-Difference compare(const Datum& actual, const Datum& expected, double tolerance);
+Difference compare(const RuntimeValue& actual, const RuntimeValue& expected, double tolerance);
 // That of the value which is furthest off, among those that both have.
 Difference compare(const Values& actual, const Values& expected, double tolerance);
 

@@ -11,7 +11,7 @@
 
 namespace onnxc::debug {
 
-Outcome attempt(const std::function<std::vector<Datum>()>& run) {
+Outcome attempt(const std::function<std::vector<RuntimeValue>()>& run) {
   try {
     return {.outputs = run()};
   } catch (const PeerMissing&) {
@@ -40,29 +40,29 @@ std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
   return run_passes(model, {.optimize = false});
 }
 
-std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
-  const Session session(Program::load(std::move(program.image), evaluator_fallback()),
+std::vector<RuntimeValue> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
+  const Session session(Program::load(std::move(program.executable), evaluator_fallback()),
                         {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));
 }
 
-std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
-                            const Intercept& intercept) {
-  std::vector<Datum> values;
+std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,
+                                   const Intercept& intercept) {
+  std::vector<RuntimeValue> values;
   for (const Port& port : graph.info().inputs) {
     const Type& type = graph.at(graph.root().inputs.at(values.size())).type;
     const bool optional = !type.is_tensor() && type.containers.front() == Container::Optional;
     const auto given = inputs.find(port.name);
-    const std::optional<Datum> value = given == inputs.end() ? std::nullopt : given->second;
+    const std::optional<RuntimeValue> value = given == inputs.end() ? std::nullopt : given->second;
     if (!value && !optional)
       throw Error(Kind::BadInput, fmt::format("input '{}' is not given", printable(port.name)));
     const bool bare = value && optional && !value->is(Container::Optional);
-    values.push_back(bare ? Datum::some(*value) : value.value_or(Datum::none()));
+    values.push_back(bare ? RuntimeValue::some(*value) : value.value_or(RuntimeValue::none()));
   }
   return evaluate_intercepted(graph, deferred_evaluator(), values, intercept);
 }
 
-std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
+std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
   const StopSignals stop;
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/model.onnx";

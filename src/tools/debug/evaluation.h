@@ -14,7 +14,7 @@ namespace onnxc::debug {
 
 // How a run ended.
 struct Outcome {
-  std::vector<Datum> outputs;
+  std::vector<RuntimeValue> outputs;
   std::exception_ptr failure;
   std::string message;   // One line.
   SourceNode node;       // Where it failed, if that is known.
@@ -24,7 +24,7 @@ struct Outcome {
 };
 
 // Keeps an Error or an InternalError as the outcome, unless a peer is missing or a write failed.
-Outcome attempt(const std::function<std::vector<Datum>()>& run);
+Outcome attempt(const std::function<std::vector<RuntimeValue>()>& run);
 
 // For a run that a verdict rests on.
 void throw_if_starved(const Outcome& outcome);
@@ -32,11 +32,11 @@ void throw_if_starved(const Outcome& outcome);
 // The graph that -O0 runs.
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
 
-std::vector<Datum> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
+std::vector<RuntimeValue> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
 
-std::vector<Datum> evaluate(const Graph& graph, const GivenInputs& inputs,
-                            const Intercept& intercept = {});
+std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,
+                                   const Intercept& intercept = {});
 
-std::vector<Datum> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
+std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
 
 }  // namespace onnxc::debug

@@ -59,9 +59,9 @@ class Replay {
   std::map<ValueId, std::pair<Tensor, Leeway>> plain_;  // From the first run, which has no jitter.
 };
 
-bool can_give(Replay replay, const Datum& result, double tolerance) {
-  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<Datum>> {
-    Outcome outcome = attempt([&] { return std::vector<Datum>{replay.run(jitter)}; });
+bool can_give(Replay replay, const RuntimeValue& result, double tolerance) {
+  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<RuntimeValue>> {
+    Outcome outcome = attempt([&] { return std::vector<RuntimeValue>{replay.run(jitter)}; });
     return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
   };
   return rounding_explains({&result, 1}, sample, tolerance);
@@ -72,9 +72,9 @@ bool can_give(Replay replay, const Datum& result, double tolerance) {
 KernelCheck::KernelCheck(OpenProgram program)
     : graph_(std::move(program.graph)),
       places_(std::move(program.places)),
-      program_(Program::load(std::move(program.image), evaluator_fallback())) {}
+      program_(Program::load(std::move(program.executable), evaluator_fallback())) {}
 
-std::vector<Datum> KernelCheck::run(const GivenInputs& inputs, int threads) {
+std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int threads) {
   const auto keep = [&](const plan::Step& step, double, std::span<const StepResult> results) {
     for (const auto& [value, datum] : results)
       if (value != plan::kNone) results_[value].push_back({&step, datum});
@@ -90,7 +90,7 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
   std::optional<KernelFinding> finding;
   const LeewayRule rule(*graph_, tolerance);
   Tensors given;
-  const auto check = [&](ValueId id, Datum& value, const Compute& compute) {
+  const auto check = [&](ValueId id, RuntimeValue& value, const Compute& compute) {
     const Op op = graph_->at(id).op();
     const bool is_source = op == Op::Input || op == Op::Result;
     if (is_source && value.is_tensor()) given[id] = value.tensor();

@@ -29,14 +29,14 @@ class KernelCheck {
  public:
   explicit KernelCheck(OpenProgram program);
 
-  std::vector<Datum> run(const GivenInputs& inputs, int threads);
+  std::vector<RuntimeValue> run(const GivenInputs& inputs, int threads);
   // Of that run, as far as it came.
   std::optional<KernelFinding> first_wrong_kernel(const GivenInputs& inputs, double tolerance);
 
  private:
   struct Result {
     const plan::Step* step;
-    Datum datum;
+    RuntimeValue datum;
   };
 
   KernelFinding blame(std::span<const plan::NodeId> nodes, std::string detail) const;
@@ -44,8 +44,8 @@ class KernelCheck {
   std::shared_ptr<const Graph> graph_;
   std::vector<plan::ValuePlace> places_;
   std::shared_ptr<const Program> program_;
-  std::map<ValueId, std::deque<Result>> results_;  // One for each trip of a loop.
-  std::vector<Datum> outputs_;
+  std::map<ValueId, std::deque<Result>> results_;  // One for each iteration of a loop.
+  std::vector<RuntimeValue> outputs_;
 };
 
 }  // namespace onnxc::debug

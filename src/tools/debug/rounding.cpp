@@ -101,11 +101,12 @@ class Spread {
 // The elements of a result that the samples have not yet reached from both sides.
 class Unreached {
  public:
-  Unreached(const Datum& result, double tolerance) : result_(result), tolerance_(tolerance) {}
+  Unreached(const RuntimeValue& result, double tolerance)
+      : result_(result), tolerance_(tolerance) {}
 
   int64_t count() const { return reached_ ? 0 : std::max<int64_t>(std::ssize(elements_), 1); }
 
-  void add(const Datum& sample) {
+  void add(const RuntimeValue& sample) {
     if (reached_) return;
     const bool alike = result_.is_tensor() && sample.is_tensor() &&
                        describe(result_) == describe(sample) && has_order(sample.tensor().dtype());
@@ -154,7 +155,7 @@ class Unreached {
       elements_.push_back({0, std::numeric_limits<double>::quiet_NaN(), 0});
   }
 
-  const Datum& result_;
+  const RuntimeValue& result_;
   double tolerance_;
   bool reached_ = false;
   std::vector<Element> elements_;
@@ -211,7 +212,8 @@ Tensor Jitter::operator()(const Tensor& value, const Leeway& leeway) {
   return Tensor::of_floats(value.dtype(), value.extents(), elements);
 }
 
-bool rounding_explains(std::span<const Datum> results, const Sample& sample, double tolerance) {
+bool rounding_explains(std::span<const RuntimeValue> results, const Sample& sample,
+                       double tolerance) {
   // A trial flips a tie about every other time. So among many ties the first trials reach most, and
   // one tie is not missed for long.
   constexpr int kFirstTrials = 6;
@@ -219,13 +221,13 @@ bool rounding_explains(std::span<const Datum> results, const Sample& sample, dou
   constexpr int kPatience = 32;
   constexpr int kMostTrials = 200;
   std::vector<Unreached> unreached;
-  for (const Datum& result : results) unreached.emplace_back(result, tolerance);
+  for (const RuntimeValue& result : results) unreached.emplace_back(result, tolerance);
   int64_t at_first = 0;
   int64_t before = 0;
   for (int trial = 0, last_gain = 0; trial < std::min(last_gain + kPatience, kMostTrials);
        ++trial) {
     Jitter jitter(trial);
-    const std::optional<std::vector<Datum>> values = sample(jitter);
+    const std::optional<std::vector<RuntimeValue>> values = sample(jitter);
     if (!values && trial == 0) return false;
     int64_t left = 0;
     for (size_t i = 0; i < unreached.size(); ++i) {

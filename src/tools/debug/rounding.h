@@ -51,8 +51,9 @@ class Jitter {
 };
 
 // Computes the values that the results stand for. None if that fails.
-using Sample = std::function<std::optional<std::vector<Datum>>(Jitter& jitter)>;
+using Sample = std::function<std::optional<std::vector<RuntimeValue>>(Jitter& jitter)>;
 
-bool rounding_explains(std::span<const Datum> results, const Sample& sample, double tolerance);
+bool rounding_explains(std::span<const RuntimeValue> results, const Sample& sample,
+                       double tolerance);
 
 }  // namespace onnxc::debug

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/support/paths.h"
-#include "frontend/onnx/datum_file.h"
 #include "frontend/onnx/large_model.h"
+#include "frontend/onnx/value_file.h"
 
 namespace onnxc::debug {
 namespace {
@@ -48,14 +48,14 @@ void fix_dimension(onnx::Graph& graph, const std::string& name, int64_t size) {
 
 }  // namespace
 
-Values by_name(const Specimen& specimen, std::span<const Datum> outputs) {
+Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs) {
   Values values;
   for (size_t i = 0; i < outputs.size(); ++i)
     values[specimen.model.graph.outputs.at(i).name] = outputs[i];
   return values;
 }
 
-Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define) {
+Specimen make_specimen(onnx::Model model, GivenInputs inputs, const ImportOptions& define) {
   onnx::Graph& graph = model.graph;
   for (const auto& [name, size] : define.dims) fix_dimension(graph, name, size);
   for (const auto& [name, extents] : define.shapes)
@@ -82,14 +82,15 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
   int count = 0;
   for (const auto& [name, type] : specimen.model.graph.inputs) {
     const auto given = specimen.inputs.find(name);
-    const std::optional<Datum> value =
+    const std::optional<RuntimeValue> value =
         given == specimen.inputs.end() ? std::nullopt : given->second;
     if (!value) continue;
     // An optional may be given bare.
     const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
                       !value->is(Container::Optional);
-    files.write(path_of(count++),
-                onnx::serialize_datum(name, bare ? Datum::some(*value) : *value, type.containers));
+    files.write(
+        path_of(count++),
+        onnx::serialize_value(name, bare ? RuntimeValue::some(*value) : *value, type.containers));
   }
   onnx::write_model_file(files, specimen.model, model_path);
   files.commit();
@@ -97,7 +98,7 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
   while (fs::remove(path_of(count), ignored)) ++count;
 }
 
-std::optional<onnx::ValueType> type_of(const Datum& value) {
+std::optional<onnx::ValueType> type_of(const RuntimeValue& value) {
   if (value.is_tensor()) {
     onnx::ValueType type = {.dtype = value.tensor().dtype()};
     fix_shape(type, value.tensor().extents());

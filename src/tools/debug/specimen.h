@@ -6,23 +6,23 @@
 #include <span>
 #include <string>
 
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "tools/inputs/inputs.h"
 
 namespace onnxc::debug {
 
-// It needs no DefineOptions: fixed sizes stand in the model, and no given input has an initializer.
+// It needs no ImportOptions: fixed sizes stand in the model, and no given input has an initializer.
 struct Specimen {
   onnx::Model model;
   GivenInputs inputs;
 };
 
-using Values = std::map<std::string, Datum>;
+using Values = std::map<std::string, RuntimeValue>;
 
-Values by_name(const Specimen& specimen, std::span<const Datum> outputs);
+Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs);
 
 // Throws Kind::BadInput for a name in `define` that the model lacks.
-Specimen make_specimen(onnx::Model model, GivenInputs inputs, const DefineOptions& define);
+Specimen make_specimen(onnx::Model model, GivenInputs inputs, const ImportOptions& define);
 
 // The inputs become input_0.pb, input_1.pb, ... in the folder, and any earlier ones go. If it
 // fails, the earlier model and its inputs stay.
@@ -30,6 +30,6 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
                     const std::string& inputs_folder);
 
 // Known for a tensor, and for a sequence that holds some.
-std::optional<onnx::ValueType> type_of(const Datum& value);
+std::optional<onnx::ValueType> type_of(const RuntimeValue& value);
 
 }  // namespace onnxc::debug

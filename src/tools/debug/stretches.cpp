@@ -18,18 +18,18 @@ bool can_give(const Specimen& specimen, const Values& results, const Values& ine
   std::shared_ptr<const Graph> graph;
   const Outcome defined = attempt([&] {
     graph = as_defined(specimen.model);
-    return std::vector<Datum>();
+    return std::vector<RuntimeValue>();
   });
   if (defined.failed()) return false;
   const LeewayRule rule(*graph, tolerance);
-  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<Datum>> {
+  const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<RuntimeValue>> {
     GivenInputs inputs = specimen.inputs;
     for (auto& [name, value] : inputs) {
       if (jitter.moves() && inexact.contains(name) && value && value->is_tensor())
         value = jitter(value->tensor(), rule.of_input(value->tensor()));
     }
     std::map<ValueId, Tensor> made;
-    const auto move = [&](ValueId id, Datum& value, const Compute& compute) {
+    const auto move = [&](ValueId id, RuntimeValue& value, const Compute& compute) {
       if (!jitter.moves() || !value.is_tensor()) return;
       std::vector<Tensor> operands;
       for (const ValueId operand : graph->at(id).operands) operands.push_back(made[operand]);
@@ -39,7 +39,7 @@ bool can_give(const Specimen& specimen, const Values& results, const Values& ine
     Outcome outcome = attempt([&] { return evaluate(*graph, inputs, move); });
     return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
   };
-  std::vector<Datum> wanted;
+  std::vector<RuntimeValue> wanted;
   for (const onnx::ValueInfo& output : specimen.model.graph.outputs)
     wanted.push_back(results.at(output.name));
   return rounding_explains(wanted, sample, tolerance);

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/support/interruption.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 #include "tools/debug/evaluation.h"
 
 namespace onnxc::debug {
@@ -39,11 +39,11 @@ std::string fill_in(std::string_view command, const std::string& model, const st
 }
 
 // The file does not say whether it holds a sequence, but only the right reading finds the name.
-std::optional<Datum> read_output(const std::string& path, const std::string& name) {
+std::optional<RuntimeValue> read_output(const std::string& path, const std::string& name) {
   for (const std::vector<Container>& form : {std::vector<Container>(), {Container::Sequence}}) {
     const Outcome read = attempt([&] {
-      const onnx::NamedDatum file = onnx::read_datum_file(path, form);
-      return file.name == name ? std::vector{file.datum} : std::vector<Datum>();
+      const onnx::NamedValue file = onnx::read_value_file(path, form);
+      return file.name == name ? std::vector{file.value} : std::vector<RuntimeValue>();
     });
     if (!read.outputs.empty()) return read.outputs.front();
   }

@@ -9,9 +9,9 @@
 namespace onnxc {
 namespace {
 
-void count(const Datum& value, Census& census) {
+void count(const RuntimeValue& value, Census& census) {
   if (!value.is_tensor()) {
-    for (const Datum& item : value.items().subspan(value.is(Container::Map) ? 1 : 0))
+    for (const RuntimeValue& item : value.items().subspan(value.is(Container::Map) ? 1 : 0))
       count(item, census);
     return;
   }
@@ -31,7 +31,7 @@ void count(const Datum& value, Census& census) {
 
 }  // namespace
 
-Census census_of(const Datum& value) {
+Census census_of(const RuntimeValue& value) {
   Census census;
   count(value, census);
   return census;

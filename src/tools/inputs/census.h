@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc {
 
@@ -16,6 +16,6 @@ struct Census {
   bool is_mostly_nan() const { return has_no_number() || nans > elements / 2; }
 };
 
-Census census_of(const Datum& value);  // Of all the tensors in it.
+Census census_of(const RuntimeValue& value);  // Of all the tensors in it.
 
 }  // namespace onnxc

@@ -9,7 +9,7 @@
 
 #include "base/support/phrases.h"
 #include "base/support/text.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 
 namespace onnxc {
 namespace {
@@ -61,7 +61,8 @@ std::vector<InputSlot> slots_of(const plan::Plan& plan) {
   return slots;
 }
 
-std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const GivenInputs& given) {
+std::vector<std::optional<RuntimeValue>> in_plan_order(const plan::Plan& plan,
+                                                       const GivenInputs& given) {
   for (const std::string& name : plan.folded_inputs) {
     if (!given.contains(name)) continue;
     throw Error({.kind = Kind::BadInput,
@@ -70,7 +71,7 @@ std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const Gi
                                         name),
                  .advice = fmt::format("Compile the model with --keep-input {}.", name)});
   }
-  std::vector<std::optional<Datum>> inputs;
+  std::vector<std::optional<RuntimeValue>> inputs;
   for (const plan::Port& port : plan.inputs)
     inputs.push_back(given.contains(port.name) ? given.at(port.name) : std::nullopt);
   return inputs;
@@ -101,7 +102,7 @@ void InputBinder::read_folder(const std::string& folder) {
     if (!try_to_bind_by_name(path)) unnamed.push_back(path);
   for (const std::string& path : unnamed) {
     const InputSlot& slot = next_slot(path);
-    given_[slot.name] = onnx::read_datum_file(path, slot.containers).datum;
+    given_[slot.name] = onnx::read_value_file(path, slot.containers).value;
   }
 }
 
@@ -115,15 +116,15 @@ bool InputBinder::needs_an_input() const {
 // A file does not say whether it holds a tensor or a container, so each form is tried.
 bool InputBinder::try_to_bind_by_name(const std::string& path) {
   for (const auto& [containers, names] : names_) {
-    onnx::NamedDatum file;
+    onnx::NamedValue file;
     try {
-      file = onnx::read_datum_file(path, containers);
+      file = onnx::read_value_file(path, containers);
     } catch (const Error&) {
       if (names_.size() == 1) throw;
       continue;
     }
     if (!names.contains(file.name)) continue;
-    if (given_.emplace(file.name, std::move(file.datum)).second) return true;
+    if (given_.emplace(file.name, std::move(file.value)).second) return true;
     throw Error(Kind::BadInput, fmt::format("'{}' gives input '{}' again", path, file.name));
   }
   return false;
@@ -137,7 +138,7 @@ const InputSlot& InputBinder::next_slot(const std::string& source) {
                           count_of(in_order_.size(), "input"), source, in_order_.size() + 1));
 }
 
-void InputBinder::bind(const InputSlot& slot, std::optional<Datum> value) {
+void InputBinder::bind(const InputSlot& slot, std::optional<RuntimeValue> value) {
   given_[slot.name] = std::move(value);
 }
 

@@ -31,14 +31,16 @@ std::vector<InputSlot> slots_of(const onnx::Graph& graph,
                                 const std::vector<std::string>& kept = {});
 std::vector<InputSlot> slots_of(const plan::Plan& plan);
 
-using GivenInputs = std::map<std::string, std::optional<Datum>>;  // None for the spec "(null)".
+using GivenInputs =
+    std::map<std::string, std::optional<RuntimeValue>>;  // None for the spec "(null)".
 
 // Adds to `kept` the inputs whose initializers `given` overrides.
 void keep_overridden(const onnx::Graph& graph, const GivenInputs& given,
                      std::vector<std::string>& kept);
 
 // Throws Kind::BadInput for an input that the plan holds as a constant.
-std::vector<std::optional<Datum>> in_plan_order(const plan::Plan& plan, const GivenInputs& given);
+std::vector<std::optional<RuntimeValue>> in_plan_order(const plan::Plan& plan,
+                                                       const GivenInputs& given);
 
 // A .pb file goes to the input whose name it holds. All else fills the required inputs in order,
 // and after those the kept ones.
@@ -51,7 +53,7 @@ class InputBinder {
 
   // `source` names the value, for the error if there is no slot left.
   const InputSlot& next_slot(const std::string& source);
-  void bind(const InputSlot& slot, std::optional<Datum> value);
+  void bind(const InputSlot& slot, std::optional<RuntimeValue> value);
 
   const GivenInputs& given() const { return given_; }
 

@@ -41,25 +41,26 @@ int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name)
 
 class InputMaker {
  public:
-  InputMaker(const DefineOptions& sizes, const onnx::Graph& graph)
+  InputMaker(const ImportOptions& sizes, const onnx::Graph& graph)
       : graph_(graph), bounds_(index_bounds(graph)) {
     for (const auto& [name, shape] : sizes.shapes) shapes_[name] = shape;
     for (const auto& [name, extent] : sizes.dims) dims_[name] = extent;
   }
 
-  std::optional<Datum> make(const plan::Port& port) {
+  std::optional<RuntimeValue> make(const plan::Port& port) {
     if (port.optional && !shapes_.contains(port.name)) return std::nullopt;
-    Datum datum;
+    RuntimeValue value;
     std::span<const Container> around = port.containers;
     if (!around.empty() && around.back() == Container::Map) {
-      datum = Datum::map(Tensor::zeros(port.key, {1}), make_tensor(port, {1}));
+      value = RuntimeValue::map(Tensor::zeros(port.key, {1}), make_tensor(port, {1}));
       around = around.first(around.size() - 1);
     } else {
-      datum = make_tensor(port, choose_shape(port));
+      value = make_tensor(port, choose_shape(port));
     }
     for (auto container = around.rbegin(); container != around.rend(); ++container)
-      datum = *container == Container::Optional ? Datum::some(datum) : Datum::sequence({datum});
-    return datum;
+      value = *container == Container::Optional ? RuntimeValue::some(value)
+                                                : RuntimeValue::sequence({value});
+    return value;
   }
 
  private:
@@ -132,7 +133,7 @@ class InputMaker {
   std::mt19937 random_;
 };
 
-void check_names(std::span<const plan::Port> ports, const DefineOptions& sizes) {
+void check_names(std::span<const plan::Port> ports, const ImportOptions& sizes) {
   std::set<std::string> inputs;
   std::set<std::string> dimensions;
   for (const plan::Port& port : ports) {
@@ -172,7 +173,7 @@ std::vector<plan::Port> required_ports(const onnx::Graph& graph) {
 
 }  // namespace
 
-GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes) {
+GivenInputs make_up_inputs(const onnx::Model& model, const ImportOptions& sizes) {
   const std::vector<plan::Port> ports = required_ports(model.graph);
   check_names(ports, sizes);
   InputMaker maker(sizes, model.graph);
@@ -181,12 +182,12 @@ GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes)
   return inputs;
 }
 
-std::vector<std::optional<Datum>> make_up_inputs(std::span<const plan::Port> ports,
-                                                 const DefineOptions& sizes) {
+std::vector<std::optional<RuntimeValue>> make_up_inputs(std::span<const plan::Port> ports,
+                                                        const ImportOptions& sizes) {
   check_names(ports, sizes);
   const onnx::Graph unknown;
   InputMaker maker(sizes, unknown);
-  std::vector<std::optional<Datum>> inputs;
+  std::vector<std::optional<RuntimeValue>> inputs;
   for (const plan::Port& port : ports) inputs.push_back(maker.make(port));
   return inputs;
 }

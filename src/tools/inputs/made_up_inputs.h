@@ -10,14 +10,14 @@
 #include <span>
 #include <vector>
 
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "tools/inputs/inputs.h"
 
 namespace onnxc {
 
 // Both throw Kind::BadInput for an unknown rank, or an unused name in `sizes`.
-GivenInputs make_up_inputs(const onnx::Model& model, const DefineOptions& sizes);
-std::vector<std::optional<Datum>> make_up_inputs(std::span<const plan::Port> ports,
-                                                 const DefineOptions& sizes);
+GivenInputs make_up_inputs(const onnx::Model& model, const ImportOptions& sizes);
+std::vector<std::optional<RuntimeValue>> make_up_inputs(std::span<const plan::Port> ports,
+                                                        const ImportOptions& sizes);
 
 }  // namespace onnxc

@@ -5,9 +5,9 @@
 
 namespace onnxc {
 
-std::vector<Datum> run_model(const onnx::Model& model, CompileOptions options,
-                             const GivenInputs& inputs, int threads) {
-  keep_overridden(model.graph, inputs, options.define.kept_inputs);
+std::vector<RuntimeValue> run_model(const onnx::Model& model, CompileOptions options,
+                                    const GivenInputs& inputs, int threads) {
+  keep_overridden(model.graph, inputs, options.import.kept_inputs);
   const Session session(Program::load(compile(model, options), evaluator_fallback()),
                         {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));

@@ -9,7 +9,7 @@
 namespace onnxc {
 
 // With `options.optimize` off, this is the evaluator. Throws what compiling and running do.
-std::vector<Datum> run_model(const onnx::Model& model, CompileOptions options,
-                             const GivenInputs& inputs, int threads = 1);
+std::vector<RuntimeValue> run_model(const onnx::Model& model, CompileOptions options,
+                                    const GivenInputs& inputs, int threads = 1);
 
 }  // namespace onnxc

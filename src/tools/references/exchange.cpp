@@ -22,15 +22,15 @@ void write_block(AtomicFile& file, std::string_view bytes) {
   file.write(std::as_bytes(std::span(bytes)));
 }
 
-void write_value(AtomicFile& file, const Datum& datum) {
+void write_value(AtomicFile& file, const RuntimeValue& value) {
   for (int64_t i = 0; i < std::ssize(kContainers); ++i) {
-    if (!datum.is(kContainers[i])) continue;
+    if (!value.is(kContainers[i])) continue;
     write_number(file, i + 1);
-    write_number(file, std::ssize(datum.items()));
-    for (const Datum& item : datum.items()) write_value(file, item);
+    write_number(file, std::ssize(value.items()));
+    for (const RuntimeValue& item : value.items()) write_value(file, item);
     return;
   }
-  const Tensor& tensor = datum.tensor();
+  const Tensor& tensor = value.tensor();
   for (const int64_t number : {0, static_cast<int>(tensor.dtype()), tensor.rank()})
     write_number(file, number);
   for (const int64_t extent : tensor.extents()) write_number(file, extent);
@@ -42,15 +42,16 @@ class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}
 
-  Datum value() {
+  RuntimeValue value() {
     const int64_t kind = number();
     if (kind == 0) return tensor();
-    std::vector<Datum> items(number());
-    for (Datum& item : items) item = value();
-    if (kContainers.at(kind - 1) == Container::Sequence) return Datum::sequence(std::move(items));
+    std::vector<RuntimeValue> items(number());
+    for (RuntimeValue& item : items) item = value();
+    if (kContainers.at(kind - 1) == Container::Sequence)
+      return RuntimeValue::sequence(std::move(items));
     if (kContainers.at(kind - 1) == Container::Map)
-      return Datum::map(items.at(0).tensor(), items.at(1).tensor());
-    return items.empty() ? Datum::none() : Datum::some(items.front());
+      return RuntimeValue::map(items.at(0).tensor(), items.at(1).tensor());
+    return items.empty() ? RuntimeValue::none() : RuntimeValue::some(items.front());
   }
 
  private:
@@ -80,13 +81,13 @@ class Reader {
 
 }  // namespace
 
-void write_exchange_file(const std::string& path, const Datum& datum) {
+void write_exchange_file(const std::string& path, const RuntimeValue& value) {
   AtomicFile file(path);
-  write_value(file, datum);
+  write_value(file, value);
   file.commit();
 }
 
-Datum read_exchange_file(const std::string& path) {
+RuntimeValue read_exchange_file(const std::string& path) {
   return Reader(MappedFile::open(path)->text()).value();
 }
 

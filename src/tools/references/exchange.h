@@ -7,11 +7,11 @@
 
 #include <string>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc {
 
-void write_exchange_file(const std::string& path, const Datum& datum);
-Datum read_exchange_file(const std::string& path);
+void write_exchange_file(const std::string& path, const RuntimeValue& value);
+RuntimeValue read_exchange_file(const std::string& path);
 
 }  // namespace onnxc

@@ -127,7 +127,7 @@ std::vector<std::string> Iree::run_flags(const GivenInputs& inputs) const {
   return flags;
 }
 
-std::vector<Datum> Iree::run(const GivenInputs& inputs) const {
+std::vector<RuntimeValue> Iree::run(const GivenInputs& inputs) const {
   const auto path_of = [&](size_t output) {
     return fmt::format("{}/output.{}.npy", folder_, output);
   };
@@ -135,7 +135,7 @@ std::vector<Datum> Iree::run(const GivenInputs& inputs) const {
   std::vector<std::string> flags = run_flags(inputs);
   for (size_t i = 0; i < declared.size(); ++i) flags.push_back("--output=@" + path_of(i));
   call("iree-run-module", flags);
-  std::vector<Datum> outputs;
+  std::vector<RuntimeValue> outputs;
   for (size_t i = 0; i < declared.size(); ++i)
     outputs.emplace_back(
         with_declared_sign(read_npy(path_of(i)).at(0), declared[i].type.dtype).copy());

@@ -28,7 +28,7 @@ class Iree {
 
   void import(const std::string& model_path) const;
   void compile() const;
-  std::vector<Datum> run(const GivenInputs& inputs) const;
+  std::vector<RuntimeValue> run(const GivenInputs& inputs) const;
   double milliseconds(const GivenInputs& inputs, double seconds) const;
 
  private:

@@ -37,19 +37,19 @@ std::string plugin_path() {
 }
 
 // For each run, the names and the values.
-Datum as_one_value(const std::vector<GivenInputs>& sets) {
-  std::vector<Datum> runs;
+RuntimeValue as_one_value(const std::vector<GivenInputs>& sets) {
+  std::vector<RuntimeValue> runs;
   for (const GivenInputs& set : sets) {
     std::vector<std::string> names;
-    std::vector<Datum> values;
+    std::vector<RuntimeValue> values;
     for (const auto& [name, value] : set) {
       names.push_back(name);
-      values.push_back(value.value_or(Datum::none()));
+      values.push_back(value.value_or(RuntimeValue::none()));
     }
-    runs.push_back(
-        Datum::sequence({Tensor::of_strings({std::ssize(names)}, names), Datum::sequence(values)}));
+    runs.push_back(RuntimeValue::sequence(
+        {Tensor::of_strings({std::ssize(names)}, names), RuntimeValue::sequence(values)}));
   }
-  return Datum::sequence(std::move(runs));
+  return RuntimeValue::sequence(std::move(runs));
 }
 
 // Short of memory, Python and the libraries that it loads end in many ways. Only a refusal is sure.
@@ -113,10 +113,10 @@ OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
   if (result.end == ProcessResult::End::Exited && result.code == kMissing) report_missing(python);
   if (!result.succeeded()) report_failure(result);
 
-  const Datum answer = read_exchange_file(outputs);
+  const RuntimeValue answer = read_exchange_file(outputs);
   fs::remove(outputs);
   OnnxRuntimeAnswer unpacked = {.milliseconds = answer.items()[1].tensor().to_floats().front()};
-  for (const Datum& run : answer.items()[0].items())
+  for (const RuntimeValue& run : answer.items()[0].items())
     unpacked.outputs.emplace_back(run.items().begin(), run.items().end());
   return unpacked;
 }

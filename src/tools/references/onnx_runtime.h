@@ -26,8 +26,8 @@ struct OnnxRuntimeRequest {
 };
 
 struct OnnxRuntimeAnswer {
-  std::vector<std::vector<Datum>> outputs;  // For each run, in the model's order.
-  double milliseconds = 0;                  // The median of the timed runs.
+  std::vector<std::vector<RuntimeValue>> outputs;  // For each run, in the model's order.
+  double milliseconds = 0;                         // The median of the timed runs.
 };
 
 // Throws PeerMissing if the Python or its onnxruntime is not there, and PeerError if it fails.

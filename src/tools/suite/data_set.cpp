@@ -12,7 +12,7 @@
 #include "base/support/phrases.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/raw.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 #include "tools/suite/folders.h"
 #include "tools/suite/npz_file.h"
 #include "tools/suite/pytorch_file.h"
@@ -113,7 +113,7 @@ GivenInputs read_inputs(const Files& files, const onnx::Graph& graph) {
     if (path.extension() == ".pb" || path.extension() == ".bin") {
       const InputSlot& slot = binder.next_slot(path);
       binder.bind(slot, path.extension() == ".pb"
-                            ? onnx::read_datum_file(path, slot.containers).datum
+                            ? onnx::read_value_file(path, slot.containers).value
                             : raw_input(path, find_named(graph.inputs, slot.name)->type));
       continue;
     }
@@ -145,8 +145,8 @@ std::vector<std::optional<Gold>> read_outputs(const Files& files,
     };
     size_t position = number;
     if (path.extension() == ".pb") {
-      auto [name, datum] = onnx::read_datum_file(path, declared[check(position)].type.containers);
-      place(position, name, {std::move(datum)});
+      auto [name, value] = onnx::read_value_file(path, declared[check(position)].type.containers);
+      place(position, name, {std::move(value)});
     } else if (path.extension() == ".bin") {
       place(position, "", {raw_file(path), true});
     } else {

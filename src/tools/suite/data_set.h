@@ -12,7 +12,7 @@
 namespace onnxc::suite {
 
 struct Gold {
-  Datum value;
+  RuntimeValue value;
   bool is_raw = false;       // Bytes from a file, which take the type and the shape of the result.
   bool is_random = false;    // So only its type counts.
   bool is_computed = false;  // And not stored.

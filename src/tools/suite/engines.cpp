@@ -43,12 +43,12 @@ class OnnxcRunner final : public Runner {
     session_.emplace(compile_and_load(source_, options_), options_.run);
   }
 
-  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
-    std::vector<std::string>& kept = options_.compile.define.kept_inputs;
+  std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
+    std::vector<std::string>& kept = options_.compile.import.kept_inputs;
     const size_t kept_before = kept.size();
     for (const GivenInputs& inputs : sets) keep_overridden(source_.model.graph, inputs, kept);
     if (kept.size() != kept_before) compile();
-    std::vector<std::vector<Datum>> outputs;
+    std::vector<std::vector<RuntimeValue>> outputs;
     for (const GivenInputs& inputs : sets)
       outputs.push_back(session_->run(in_plan_order(session_->plan(), inputs)));
     return outputs;
@@ -57,7 +57,8 @@ class OnnxcRunner final : public Runner {
   double milliseconds(const GivenInputs& inputs) override {
     using Clock = std::chrono::steady_clock;
     constexpr size_t kMaxRuns = 100'000;
-    const std::vector<std::optional<Datum>> ordered = in_plan_order(session_->plan(), inputs);
+    const std::vector<std::optional<RuntimeValue>> ordered =
+        in_plan_order(session_->plan(), inputs);
     std::vector<double> times;
     double total = 0;
     while (times.empty() || (total < 1000 * seconds_ && times.size() < kMaxRuns)) {
@@ -84,7 +85,7 @@ class OnnxRuntimeRunner final : public Runner {
 
   void compile() override { run_in_onnx_runtime(request_); }
 
-  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
+  std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
     request_.inputs = sets;
     return run_in_onnx_runtime(request_).outputs;
   }
@@ -110,8 +111,8 @@ class IreeRunner final : public Runner {
   void import() override { iree_.import(path_); }
   void compile() override { iree_.compile(); }
 
-  std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) override {
-    std::vector<std::vector<Datum>> outputs;
+  std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
+    std::vector<std::vector<RuntimeValue>> outputs;
     for (const GivenInputs& inputs : sets) outputs.push_back(iree_.run(inputs));
     return outputs;
   }
@@ -139,7 +140,7 @@ onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& gr
     for (const onnx::Dimension& each : type.shape.value_or(std::vector<onnx::Dimension>()))
       dimensions.insert(each.name);
   }
-  DefineOptions& define = options.compile.define;
+  ImportOptions& define = options.compile.import;
   std::erase_if(define.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
   std::erase_if(define.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
   std::erase_if(define.kept_inputs,

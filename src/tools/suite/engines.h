@@ -18,7 +18,7 @@ class Runner {
   virtual ~Runner() = default;
   virtual void import() {}
   virtual void compile() = 0;
-  virtual std::vector<std::vector<Datum>> run(const std::vector<GivenInputs>& sets) = 0;
+  virtual std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) = 0;
   virtual double milliseconds(const GivenInputs& inputs) = 0;  // For a run.
 };
 

@@ -125,7 +125,7 @@ std::optional<Difference> compare_tensors(const Tensor& actual, const Tensor& go
 
 }  // namespace
 
-std::optional<Difference> compare(const Datum& actual, const Gold& gold, const Rule& rule) {
+std::optional<Difference> compare(const RuntimeValue& actual, const Gold& gold, const Rule& rule) {
   if (rule.is == Is::Ignore || (gold.is_random && !actual.is_tensor())) return std::nullopt;
   if (!actual.is_tensor() || !gold.value.is_tensor()) {
     const Message message = mismatch(actual, gold.value, {rule.absolute, rule.relative});

@@ -32,6 +32,6 @@ struct Difference {
   std::string message;
 };
 
-std::optional<Difference> compare(const Datum& actual, const Gold& gold, const Rule& rule);
+std::optional<Difference> compare(const RuntimeValue& actual, const Gold& gold, const Rule& rule);
 
 }  // namespace onnxc::suite

@@ -9,7 +9,7 @@
 #include "api/compile/options.h"
 #include "base/support/diagnostic_groups.h"
 #include "base/support/paths.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 #include "tools/inputs/census.h"
 #include "tools/inputs/made_up_inputs.h"
 #include "tools/inputs/randomness.h"
@@ -123,12 +123,12 @@ class Trial {
     for (const std::string& folder : set_folders_)
       sets_.push_back(read_data_set(folder, source_.model.graph));
     if (!sets_.empty()) return;
-    const DefineOptions sizes = compiler_options(options_, source_.model.graph).compile.define;
+    const ImportOptions sizes = compiler_options(options_, source_.model.graph).compile.import;
     sets_.push_back({"made-up", make_up_inputs(source_.model, sizes)});
   }
 
   // None if it refuses the model, or if nobody has said where it is and it is not there.
-  std::optional<std::vector<Datum>> ask_onnx_runtime(const GivenInputs& inputs) {
+  std::optional<std::vector<RuntimeValue>> ask_onnx_runtime(const GivenInputs& inputs) {
     try {
       return run_in_onnx_runtime({.python = options_.python,
                                   .model_path = model_path_,
@@ -146,7 +146,7 @@ class Trial {
     return std::nullopt;
   }
 
-  std::vector<Datum> compute_gold(const GivenInputs& inputs) {
+  std::vector<RuntimeValue> compute_gold(const GivenInputs& inputs) {
     if (!options_.gold_from_evaluator) {
       if (result_.gold != "evaluator") result_.gold = "onnxruntime";  // The weakest of any set.
       if (auto outputs = ask_onnx_runtime(inputs)) return std::move(*outputs);
@@ -164,7 +164,7 @@ class Trial {
       if (std::all_of(set.outputs.begin(), set.outputs.end(),
                       [](const auto& gold) { return gold.has_value(); }))
         continue;
-      const std::vector<Datum> computed = compute_gold(set.inputs);
+      const std::vector<RuntimeValue> computed = compute_gold(set.inputs);
       const std::set<std::string> random = random_values(graph);
       for (size_t i = 0; i < computed.size(); ++i) {
         const bool is_random = random.contains(graph.outputs[i].name);
@@ -223,11 +223,11 @@ class Trial {
 
   // A model need not declare its containers, or may declare them wrongly.
   void write_value(const DataSet& set, const std::string& file, const onnx::ValueInfo& declared,
-                   const Datum& value) const {
+                   const RuntimeValue& value) const {
     const std::vector<Container>& containers = declared.type.containers;
     if (containers.empty() ? !value.is_tensor() : !value.is(containers.front())) return;
     make_folders(fs::path(folder_) / set.name);
-    onnx::write_datum_file(fs::path(folder_) / set.name / file, declared.name, value, containers);
+    onnx::write_value_file(fs::path(folder_) / set.name / file, declared.name, value, containers);
   }
 
   void write_outputs(size_t set) const {
@@ -265,7 +265,7 @@ class Trial {
   onnx::ModelFiles source_;
   std::unique_ptr<Runner> runner_;
   std::vector<DataSet> sets_;
-  std::vector<std::vector<Datum>> outputs_;
+  std::vector<std::vector<RuntimeValue>> outputs_;
 };
 
 }  // namespace

@@ -315,11 +315,11 @@ TEST_F(Builder, IfKeepsWhatBothBranchesAgreeOn) {
 
 TEST_F(Builder, LoopForgetsWhatItsBodyBinds) {
   const Value always = scalar(graph, DType::Bool, 1);
-  const auto grow = [&](Value go_on) {
+  const auto grow = [&](Value condition) {
     const RegionId body = graph.add_region([&] {
-      tensor("trip", {}, DType::I64);
+      tensor("iteration", {}, DType::I64);
       const Value carried = tensor("carried", {n, kUnknownExtent, 8});
-      return Values{go_on, concat(Values{carried, x}, 1), reduce_sum(carried, {1})};
+      return Values{condition, concat(Values{carried, x}, 1), reduce_sum(carried, {1})};
     });
     return while_loop(dim_value(graph, m), always, {&x, 1}, body);
   };

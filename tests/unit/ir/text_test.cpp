@@ -97,11 +97,11 @@ return v6
       // A value that grows in a loop.
       R"(symbol inner
 symbol outer
-v0 = input "trips" i64[]
+v0 = input "iterations" i64[]
 v1 = input "x" i4[3]
 v2 = constant bool[] [1]
 v3 = loop v0 v2 v1 {
-  v4 = input "trip" i64[]
+  v4 = input "iteration" i64[]
   v5 = input "sofar" i4[inner] binds [inner:0]
   v6 = concat v5 v1 0 : i4[inner+3]
   return v2, v6

@@ -35,7 +35,7 @@ TEST(RunOrder, KeepsWhatRunsAndHoistsGuards) {
       // A loop uses what its body does, and a guard on outer symbols runs at the body's start.
       {"s = input i64[]; c = input bool[]; v = value_as_dim s : i64[] binds [k:value]; o = not c;"
        "t = loop s c { i = input i64[]; j = abs i; require k >= 0; return o, j };"
-       "r = result t 0 : i64[trips]; return r",
+       "r = result t 0 : i64[iterations]; return r",
        {{0, 1, 2, 3, 7, 8}, {4, 6, 5}}},
   };
   for (const auto& [text, order] : cases) EXPECT_EQ(run_order(*parse_graph(text)), order) << text;

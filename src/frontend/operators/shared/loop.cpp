@@ -34,8 +34,8 @@ std::vector<Type> first_types(const Node& node, const Values& carried) {
 
 // The region's guard stops a run before these count.
 Values results_of_failed_body(const LoopPlan& plan, const Values& carried) {
-  Graph& graph = plan.go_on.graph();
-  Values results = {plan.go_on};
+  Graph& graph = plan.condition.graph();
+  Values results = {plan.condition};
   results.insert(results.end(), carried.begin(), carried.end());
   for (const Type& type : plan.stacked_types)
     results.push_back(full(constant(graph, Tensor::zeros(type.dtype, {})), type.shape));
@@ -43,18 +43,18 @@ Values results_of_failed_body(const LoopPlan& plan, const Values& carried) {
 }
 
 Values define_body(const LoopPlan& plan, const std::vector<Type>& types) {
-  Graph& graph = plan.go_on.graph();
-  const Value trip = input(graph, "trip", Type{DType::I64});
+  Graph& graph = plan.condition.graph();
+  const Value iteration = input(graph, "iteration", Type{DType::I64});
   Values carried;
   for (const Type& type : types) carried.push_back(input(graph, "carried", type));
   try {
-    if (std::optional<Values> results = plan.body(trip, carried)) return *std::move(results);
+    if (std::optional<Values> results = plan.body(iteration, carried)) return *std::move(results);
   } catch (const RegionFails&) {  // NOLINT(bugprone-empty-catch): the same as no results.
   }
   return results_of_failed_body(plan, carried);
 }
 
-// With no trips, a dimension that only the body could tell is the declared one.
+// With no iterations, a dimension that only the body could tell is the declared one.
 Value with_declared_dims(Value stack, const Type& item) {
   if (!stack.type().ranked || stack.rank() != std::ssize(item.shape) + 1) return stack;
   Shape shape = stack.shape();
@@ -67,7 +67,7 @@ Value with_declared_dims(Value stack, const Type& item) {
 }
 
 Values close_loop(const LoopPlan& plan, RegionId body) {
-  Values results = while_loop(plan.trip_limit, plan.go_on, plan.carried, body);
+  Values results = while_loop(plan.max_iterations, plan.condition, plan.carried, body);
   const std::span<Value> stacks = std::span(results).subspan(plan.carried.size());
   for (size_t i = 0; i < std::min(stacks.size(), plan.stacked_types.size()); ++i)
     stacks[i] = with_declared_dims(stacks[i], plan.stacked_types[i]);

@@ -1,8 +1,9 @@
-// Builds the Loop primitive of a node, with types for its carried values that hold on every trip.
+// Builds the Loop primitive of a node, with types for its carried values that hold on every
+// iteration.
 //
-// The body is defined with the types of the first trip, and again with wider ones until its results
-// fit them. What had to be widened is remembered, so that a loop inside another does not start
-// afresh for each attempt at the outer one, which would take time exponential in their depth.
+// The body is defined with the types of the first iteration, and again with wider ones until its
+// results fit them. What had to be widened is remembered, so that a loop inside another does not
+// start afresh for each attempt at the outer one, which would take time exponential in their depth.
 #pragma once
 
 #include <functional>
@@ -14,12 +15,12 @@
 namespace onnxc {
 
 struct LoopPlan {
-  Value trip_limit;  // An i64 scalar.
-  Value go_on;       // A bool scalar.
+  Value max_iterations;  // An i64 scalar.
+  Value condition;       // A bool scalar.
   Values carried;
-  // Given the trip's number and the carried values, it gives (go on, carried..., to be stacked...),
-  // or none if it is certain to fail.
-  std::function<std::optional<Values>(Value trip, const Values& carried)> body;
+  // Given the iteration's number and the carried values, it gives (go on, carried..., to be
+  // stacked...), or none if it is certain to fail.
+  std::function<std::optional<Values>(Value iteration, const Values& carried)> body;
   // Static types for what is to be stacked, in case the body never runs and cannot tell them.
   std::vector<Type> stacked_types;
 };

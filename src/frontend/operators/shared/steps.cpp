@@ -6,9 +6,9 @@
 
 namespace onnxc {
 
-LoopPlan counted_loop(const Node& node, Dim trips, Values carried) {
-  return {.trip_limit = dim_value(node.graph(), trips),
-          .go_on = scalar(node.graph(), DType::Bool, 1),
+LoopPlan counted_loop(const Node& node, Dim iterations, Values carried) {
+  return {.max_iterations = dim_value(node.graph(), iterations),
+          .condition = scalar(node.graph(), DType::Bool, 1),
           .carried = std::move(carried)};
 }
 

@@ -5,8 +5,8 @@
 
 namespace onnxc {
 
-// A plan for exactly `trips` trips. Its body gives `go_on` back unchanged.
-LoopPlan counted_loop(const Node& node, Dim trips, Values carried);
+// A plan for exactly `iterations` iterations. Its body gives `condition` back unchanged.
+LoopPlan counted_loop(const Node& node, Dim iterations, Values carried);
 
 Value backwards(Value steps);  // Along the first axis.
 

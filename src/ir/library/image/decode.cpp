@@ -32,7 +32,7 @@ std::vector<Type> infer_decode(std::span<const Type> operands, const Attributes&
   return {Type{DType::U8, {kUnknownExtent, kUnknownExtent, 3}}};
 }
 
-std::vector<Datum> run_decode(std::span<const Datum> operands, const Attributes&) {
+std::vector<RuntimeValue> run_decode(std::span<const RuntimeValue> operands, const Attributes&) {
   const Tensor& file = operands[0].tensor();
   const std::span<const char> text = file.elements<char>();
   for (const Format& format : kFormats) {

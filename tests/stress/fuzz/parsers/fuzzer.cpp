@@ -15,13 +15,13 @@ bool try_input(std::string_view input) {
   }
 }
 
-void touch(const Datum& datum) {
-  if (!datum.is_tensor()) {
-    for (const Datum& item : datum.items()) touch(item);
+void touch(const RuntimeValue& value) {
+  if (!value.is_tensor()) {
+    for (const RuntimeValue& item : value.items()) touch(item);
     return;
   }
-  const Tensor copy = datum.tensor().copy();
-  ONNXC_CHECK(copy == datum.tensor());
+  const Tensor copy = value.tensor().copy();
+  ONNXC_CHECK(copy == value.tensor());
 }
 
 }  // namespace onnxc::fuzz

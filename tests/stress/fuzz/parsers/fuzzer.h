@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc::fuzz {
 
@@ -15,7 +15,7 @@ void parse(std::string_view input);
 // Calls `parse`, and lets only findings through. Returns whether the input was taken.
 bool try_input(std::string_view input);
 
-// Reads every byte that `datum` claims to have, so that a sanitizer sees those that it lacks.
-void touch(const Datum& datum);
+// Reads every byte that `value` claims to have, so that a sanitizer sees those that it lacks.
+void touch(const RuntimeValue& value);
 
 }  // namespace onnxc::fuzz

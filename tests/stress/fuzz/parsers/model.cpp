@@ -1,7 +1,7 @@
 // An ONNX file: read, and defined as primitives that must verify.
 #include "frontend/onnx/model.h"
 
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "fuzzer.h"
 #include "ir/verify.h"
 
@@ -10,7 +10,7 @@ namespace onnxc::fuzz {
 void parse(std::string_view input) {
   const onnx::Model model = onnx::parse_model(input, nullptr);
   for (const onnx::NamedTensor& initializer : model.graph.initializers) touch(initializer.tensor);
-  verify(*define_operators(model, {}));
+  verify(*import_model(model, {}));
 }
 
 }  // namespace onnxc::fuzz

@@ -8,7 +8,7 @@
 #include "base/tensor/npy.h"
 #include "base/tensor/raw.h"
 #include "base/tensor/spec.h"
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 #include "fuzzer.h"
 #include "tools/suite/pytorch_file.h"
 
@@ -32,11 +32,11 @@ void parse_message(std::string_view input) {
   std::vector<Container> containers;
   for (int bits = take_byte(input); bits % 4 != 0; bits /= 4)
     containers.push_back(static_cast<Container>((bits % 4) - 1));
-  const onnx::NamedDatum read = onnx::parse_datum(input, containers);
-  touch(read.datum);
-  const std::string written = onnx::serialize_datum(read.name, read.datum, containers);
-  const onnx::NamedDatum again = onnx::parse_datum(written, containers);
-  ONNXC_CHECK(onnx::serialize_datum(again.name, again.datum, containers) == written);
+  const onnx::NamedValue read = onnx::parse_value(input, containers);
+  touch(read.value);
+  const std::string written = onnx::serialize_value(read.name, read.value, containers);
+  const onnx::NamedValue again = onnx::parse_value(written, containers);
+  ONNXC_CHECK(onnx::serialize_value(again.name, again.value, containers) == written);
 }
 
 // The next byte gives the element type.

@@ -52,7 +52,7 @@ void lose_term(loop::Function& function) {
 // `fault_in` gets each kernel's name, and gives a Fault or None.
 void plant(const nb::callable& fault_in, Schedule& schedule) {
   for (size_t i = 0; i < schedule.functions.size(); ++i) {
-    const nb::object fault = fault_in(schedule.image.plan.kernels[i].name);
+    const nb::object fault = fault_in(schedule.executable.plan.kernels[i].name);
     if (fault.is_none()) continue;
     (nb::cast<Fault>(fault) == Fault::LostStore ? lose_store : lose_term)(schedule.functions[i]);
   }
@@ -67,12 +67,13 @@ std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const s
                                   .verify = true};
   const CompileHooks hooks = {
       .after_schedule = [&](Schedule& schedule) { plant(fault_in, schedule); }};
-  Image image = compile_openly(source.model, options, hooks).image;
-  share_every_kernel(image.plan);
+  Executable executable = compile_openly(source.model, options, hooks).executable;
+  share_every_kernel(executable.plan);
   Names kernels;
-  for (const plan::Kernel& kernel : image.plan.kernels) kernels.push_back(kernel.name);
-  return {new Session(Program::load(std::move(image), evaluator_fallback()), {.threads = threads}),
-          kernels};
+  for (const plan::Kernel& kernel : executable.plan.kernels) kernels.push_back(kernel.name);
+  return {
+      new Session(Program::load(std::move(executable), evaluator_fallback()), {.threads = threads}),
+      kernels};
 }
 
 Session* round_at_random(const onnx::ModelFiles& source) {

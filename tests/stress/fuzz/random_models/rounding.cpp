@@ -187,10 +187,11 @@ bool is_arithmetic(const Primitive& primitive) {
          combiner_of(primitive.operation).value_or(Combiner::Replace) != Combiner::Replace;
 }
 
-std::vector<Datum> evaluate_at_random(const Graph& graph, std::span<const Datum> inputs,
-                                      std::mt19937_64& random) {
+std::vector<RuntimeValue> evaluate_at_random(const Graph& graph,
+                                             std::span<const RuntimeValue> inputs,
+                                             std::mt19937_64& random) {
   std::vector<Tensor> tensors(graph.size());
-  const auto see = [&](ValueId id, Datum& value, const Compute& compute) {
+  const auto see = [&](ValueId id, RuntimeValue& value, const Compute& compute) {
     if (!value.is_tensor()) return;
     const Primitive& primitive = graph.at(id);
     Tensor& made = tensors[id] = value.tensor();
@@ -210,7 +211,7 @@ std::vector<Datum> evaluate_at_random(const Graph& graph, std::span<const Datum>
 Fallback rounding_at_random() {
   return [](const plan::Evaluate& step) -> EvaluatedStep {
     return [graph = std::shared_ptr<const Graph>(parse_graph(step.graph)),
-            random = std::make_shared<std::mt19937_64>(1)](std::span<const Datum> inputs) {
+            random = std::make_shared<std::mt19937_64>(1)](std::span<const RuntimeValue> inputs) {
       return evaluate_at_random(*graph, inputs, *random);
     };
   };

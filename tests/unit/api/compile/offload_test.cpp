@@ -24,7 +24,8 @@ void expect_unchanged_results(const std::string& backend) {
     regions += count_regions(compiled);
     std::mt19937 random(seed);
     for (int threads = 1; threads <= 3; ++threads) {
-      const std::vector<Datum> inputs = random_inputs(*graph, random_sizes(random), random());
+      const std::vector<RuntimeValue> inputs =
+          random_inputs(*graph, random_sizes(random), random());
       ASSERT_TRUE(all_close(compiled.run(inputs, threads), Evaluator(*graph).run(inputs)));
     }
   }
@@ -50,7 +51,7 @@ TEST(Offload, BytesGiveExactSums) {
                     {}, Shapes::Static);
     CompiledGraph compiled(parse_graph(text), "avx2-vnni", 1, "onednn");
     EXPECT_EQ(count_regions(compiled), 1);
-    const std::vector<Datum> inputs = random_inputs(*parse_graph(text), {});
+    const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), {});
     EXPECT_EQ(mismatch(compiled.run(inputs).at(0), evaluate_text(text, inputs).at(0), {}),
               std::nullopt);
   }

@@ -356,13 +356,13 @@ class GraphMaker {
       return {if_else(condition, then_region, graph_->add_region(branch))[0]};
     }
     const Value yes = scalar(*graph_, DType::Bool, 1);
-    const Value trips = dim_value(*graph_, min(extent(), 3));
+    const Value iterations = dim_value(*graph_, min(extent(), 3));
     const RegionId body = graph_->add_region([&] {
-      input(*graph_, "trip", {DType::I64});
+      input(*graph_, "iteration", {DType::I64});
       const Value carried = input(*graph_, "carried", x.value.type());
       return std::vector{yes, grow_like(carried), carried};
     });
-    return {while_loop(trips, yes, {{x.value}}, body)[x.value.rank() < 4 ? between(0, 1) : 0]};
+    return {while_loop(iterations, yes, {{x.value}}, body)[x.value.rank() < 4 ? between(0, 1) : 0]};
   }
 
   std::mt19937 random_;

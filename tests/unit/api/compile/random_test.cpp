@@ -14,7 +14,7 @@ testing::AssertionResult matches_evaluator(const Graph& graph, uint32_t seed) tr
   std::mt19937 random(seed);
   for (int threads = 1; threads <= 3; ++threads) {
     const Sizes sizes = random_sizes(random);
-    const std::vector<Datum> inputs = random_inputs(graph, sizes, random());
+    const std::vector<RuntimeValue> inputs = random_inputs(graph, sizes, random());
     auto result = all_close(compiled.run(inputs, threads), Evaluator(graph).run(inputs));
     if (!result)
       return result << ", for " << target << " on " << threads << " threads, with "

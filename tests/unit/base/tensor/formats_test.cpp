@@ -177,11 +177,11 @@ TEST(Spec, PrintsWhatItReads) {
 
 TEST(Compare, GivesTheFirstDifference) {
   const auto map = [](const char* keys, const char* values) {
-    return Datum::map(value(keys), value(values));
+    return RuntimeValue::map(value(keys), value(values));
   };
   const struct {
-    Datum actual;
-    Datum expected;
+    RuntimeValue actual;
+    RuntimeValue expected;
     std::string text;
     Tolerance tolerance = {.absolute = 0.5, .relative = 0.25};
   } cases[] = {
@@ -202,9 +202,10 @@ TEST(Compare, GivesTheFirstDifference) {
       {value("cf64=000000000000803F"), value("cf64="),
        "element [1] is 1, expected 0 (1 of 2 elements differ)"},
       {value("2xf32"), value("1x2xf32"), "the value is f32[2], expected f32[1,2]"},
-      {Datum::none(), Datum::sequence({}),
+      {RuntimeValue::none(), RuntimeValue::sequence({}),
        "the value is an empty optional, expected a sequence of 0"},
-      {Datum::sequence({value("i8="), value("i8=")}), Datum::sequence({value("i8="), value("u8=")}),
+      {RuntimeValue::sequence({value("i8="), value("i8=")}),
+       RuntimeValue::sequence({value("i8="), value("u8=")}),
        "item 1: the value is i8[], expected u8[]"},
       {map("2xi64=1 2", "2xf32=10 20"), map("2xi64=2 1", "2xf32=20 10"), ""},
       {map("1xi64=1", "1xf32=10"), map("1xi64=1", "1xf32=20"),

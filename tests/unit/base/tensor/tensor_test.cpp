@@ -4,9 +4,9 @@
 #include <limits>
 #include <thread>
 
-#include "base/tensor/datum.h"
 #include "base/tensor/raw.h"
 #include "base/tensor/rows.h"
+#include "base/tensor/runtime_value.h"
 #include "base/tensor/small_float.h"
 #include "unit/base/support/fixtures.h"
 
@@ -192,35 +192,35 @@ TEST(SmallFloat, PowersOfTwoRoundAsAsked) {
   }
 }
 
-Datum scalar(int64_t value) { return Tensor::of_integers(I64, {}, {value}); }
+RuntimeValue scalar(int64_t value) { return Tensor::of_integers(I64, {}, {value}); }
 
-TEST(Datum, AppendingCopiesRarely) {
-  Datum sequence = Datum::sequence({});
+TEST(RuntimeValue, AppendingCopiesRarely) {
+  RuntimeValue sequence = RuntimeValue::sequence({});
   int copies = 0;
   for (int64_t i = 0; i < 4096; ++i) {
-    const Datum longer = sequence.appended(scalar(i));
+    const RuntimeValue longer = sequence.appended(scalar(i));
     copies += longer.items().data() != sequence.items().data() ? 1 : 0;
     ASSERT_EQ(std::ssize(sequence.items()), i);
     sequence = longer;
   }
   EXPECT_LE(copies, 12);
   EXPECT_EQ(sequence.items()[1234].tensor().to_integers(), Integers{1234});
-  EXPECT_EQ(describe(Datum::some(sequence)), "an optional holding a sequence of 4096");
+  EXPECT_EQ(describe(RuntimeValue::some(sequence)), "an optional holding a sequence of 4096");
 }
 
-TEST(Datum, ThreadsAppendToOneSequenceIndependently) {
-  std::vector<Datum> shared(20000);
-  for (Datum& sequence : shared) sequence = Datum::sequence({}).appended(scalar(0));
-  std::vector<Datum> results[2];
+TEST(RuntimeValue, ThreadsAppendToOneSequenceIndependently) {
+  std::vector<RuntimeValue> shared(20000);
+  for (RuntimeValue& sequence : shared) sequence = RuntimeValue::sequence({}).appended(scalar(0));
+  std::vector<RuntimeValue> results[2];
   const auto append = [&](int thread) {
-    for (const Datum& sequence : shared)
+    for (const RuntimeValue& sequence : shared)
       results[thread].push_back(sequence.appended(scalar(thread + 1)));
   };
   std::thread other(append, 1);
   append(0);
   other.join();
   for (const int thread : {0, 1}) {
-    for (const Datum& sequence : results[thread])
+    for (const RuntimeValue& sequence : results[thread])
       ASSERT_EQ(read_element<int64_t>(sequence.items()[1].tensor(), 0), thread + 1);
   }
 }

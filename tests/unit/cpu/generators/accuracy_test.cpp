@@ -38,7 +38,7 @@ TEST(LongSums, StayAccurate) {
   for (const auto& [extents, sum] : cases) {
     const std::string text =
         fmt::format("x = input {}; {}; return y", describe(DType::F32, extents), sum);
-    std::vector<Datum> inputs = {filled(extents, kTerm)};
+    std::vector<RuntimeValue> inputs = {filled(extents, kTerm)};
     const auto graph = parse_graph(text);
     if (graph->root().inputs.size() > 1)
       inputs.emplace_back(filled(graph->at(graph->root().inputs[1]).type.extents(), 1));
@@ -52,7 +52,7 @@ TEST(LongSums, StayAccurate) {
 TEST(LongSums, VarianceSurvivesALargeMean) {
   std::vector<double> values(4096);
   for (size_t i = 0; i < values.size(); ++i) values[i] = i % 2 == 0 ? 10'001 : 9'999;
-  const std::vector<Datum> inputs = {Tensor::of_floats(DType::F32, {4096}, values)};
+  const std::vector<RuntimeValue> inputs = {Tensor::of_floats(DType::F32, {4096}, values)};
   for (const char* target : kTargetNames) {
     CompiledGraph compiled(R"(
       x = input f32[4096]; n = constant f32[] 4096; s = reduce x add [0]; mean = divide s n
@@ -69,7 +69,7 @@ TEST(NonFiniteValues, PassThroughReductions) {
     first = arg_reduce x max 2 false; last = arg_reduce x min 2 true; running = scan x max 2
     pooled = window_reduce x max [2] [1] [1] [1] [7]
     return rows, columns, sums, first, last, running, pooled)";
-  const std::vector<Datum> inputs = literals(
+  const std::vector<RuntimeValue> inputs = literals(
       {"f32[1,4,5] [1,nan,3,nan,2, -inf,-inf,-inf,-inf,-inf, inf,0,-inf,inf,1, 5,4,3,2,nan]"});
   for (const char* target : kTargetNames)
     EXPECT_EQ(show(CompiledGraph(text, target).run(inputs)), show(evaluate_text(text, inputs)))
@@ -87,8 +87,8 @@ TEST(BadIndices, AreReportedWithTheirValue) {
         for (const int position : {0, 9, 18}) {
           std::vector<int64_t> indices(19, -5);
           indices[position] = bad;
-          const std::vector<Datum> inputs = {filled({5}, 1),
-                                             Tensor::of_integers(DType::I64, {19}, indices)};
+          const std::vector<RuntimeValue> inputs = {filled({5}, 1),
+                                                    Tensor::of_integers(DType::I64, {19}, indices)};
           EXPECT_TRUE(refuses([&] { compiled.run(inputs, 2); }, Kind::IndexOutOfRange,
                               {fmt::format("index {} ", bad)}))
               << target << ": " << use;
@@ -166,7 +166,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 // A gate that is shut must pass nothing, and GELU of a large negative number must be zero.
 TEST(Saturation, IsExact) {
-  const std::vector<Datum> inputs = literals({"f32[7] [-inf,-1e30,-200,0,20,1e30,inf]"});
+  const std::vector<RuntimeValue> inputs = literals({"f32[7] [-inf,-1e30,-200,0,20,1e30,inf]"});
   EXPECT_EQ(show(compile_function("tanh").run(inputs)), "(f32[7] -1 -1 -1 0 1 1 1)");
   EXPECT_EQ(show(compile_function("erf").run(inputs)), "(f32[7] -1 -1 -1 0 1 1 1)");
   EXPECT_EQ(show(compile_function("sigmoid").run(inputs)), "(f32[7] 0 0 0 0.5 1 1 1)");

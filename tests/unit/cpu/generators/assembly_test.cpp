@@ -8,7 +8,7 @@
 namespace onnxc {
 namespace {
 
-constexpr int kStepsPerTrip = 4;
+constexpr int kStepsPerIteration = 4;
 
 using Lines = std::vector<std::string>;
 
@@ -64,7 +64,7 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
         const Lines loop = hottest_loop(listing);
         SCOPED_TRACE(std::string(name) + ": " + graph + testing::PrintToString(loop));
         EXPECT_GE(sums, target.vector_registers / 2);
-        EXPECT_EQ(multiply_adds(loop), sums * kStepsPerTrip);
+        EXPECT_EQ(multiply_adds(loop), sums * kStepsPerIteration);
         EXPECT_EQ(count_lines(loop, {"(%rsp)", "[sp"}), 0);
       }
     }

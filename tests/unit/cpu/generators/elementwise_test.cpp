@@ -22,7 +22,7 @@ bool is_narrow_float(DType dtype) { return dtype == DType::F16 || dtype == DType
 bool keeps_its_bits(DType dtype) { return dtype != DType::Bool && !is_narrow_float(dtype); }
 
 // Every pair of special values: a column and a row.
-std::vector<Datum> special_inputs(DType dtype) {
+std::vector<RuntimeValue> special_inputs(DType dtype) {
   Tensor values;
   if (is_float(dtype)) {
     values = Tensor::of_floats(
@@ -105,9 +105,9 @@ Tolerance tolerance_of(Value result) {
   return {.absolute = op->op == UnaryOp::Sigmoid ? 2e-38 : 0x1p-146, .relative = relative};
 }
 
-void expect_like_evaluator(Graph& graph, std::span<const Datum> inputs,
-                           std::span<const Datum> actual) {
-  const std::vector<Datum> expected = Evaluator(graph).run(inputs);
+void expect_like_evaluator(Graph& graph, std::span<const RuntimeValue> inputs,
+                           std::span<const RuntimeValue> actual) {
+  const std::vector<RuntimeValue> expected = Evaluator(graph).run(inputs);
   ASSERT_EQ(actual.size(), expected.size());
   const std::vector<ValueId> results = graph.root().results;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -121,7 +121,7 @@ void expect_like_evaluator(Graph& graph, std::span<const Datum> inputs,
 class Elementwise : public testing::TestWithParam<DType> {};
 
 TEST_P(Elementwise, SpecialValues) {
-  const std::vector<Datum> inputs = special_inputs(GetParam());
+  const std::vector<RuntimeValue> inputs = special_inputs(GetParam());
   for (const char* target : kTargetNames) {
     SCOPED_TRACE(target);
     CompiledGraph compiled(all_operations(GetParam(), true), target);
@@ -132,9 +132,11 @@ TEST_P(Elementwise, SpecialValues) {
 }
 
 TEST_P(Elementwise, SpecialValuesInNeonCode) {
-  const std::vector<Datum> inputs = special_inputs(GetParam());
-  const Image image = compile(all_operations(GetParam(), false), {.target = named_target("neon")});
-  expect_like_evaluator(*all_operations(GetParam(), false), inputs, run_on_neon(image, inputs));
+  const std::vector<RuntimeValue> inputs = special_inputs(GetParam());
+  const Executable executable =
+      compile(all_operations(GetParam(), false), {.target = named_target("neon")});
+  expect_like_evaluator(*all_operations(GetParam(), false), inputs,
+                        run_on_neon(executable, inputs));
 }
 
 TEST_P(Elementwise, Avx512CodeLinks) {

@@ -15,11 +15,11 @@ constexpr std::array kOddSizes = {0,  1,  2,  3,  4,  5,  6,  7,  8,   9,   13, 
 
 void expect_like_evaluator(CompiledGraph& compiled, const std::string& text, const Sizes& sizes) {
   SCOPED_TRACE(testing::PrintToString(sizes));
-  const std::vector<Datum> inputs = random_inputs(*parse_graph(text), sizes);
-  const std::vector<Datum> results = compiled.run(inputs);
+  const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), sizes);
+  const std::vector<RuntimeValue> results = compiled.run(inputs);
   EXPECT_TRUE(all_close(results, evaluate_text(text, inputs)));
   for (const int threads : {2, 3}) {
-    const std::vector<Datum> shared = compiled.run(inputs, threads);
+    const std::vector<RuntimeValue> shared = compiled.run(inputs, threads);
     for (size_t i = 0; i < results.size(); ++i)
       EXPECT_TRUE(shared[i].tensor() == results[i].tensor()) << threads << " threads differ from 1";
   }
@@ -75,10 +75,10 @@ TEST_P(Generator, NeonCode) {
   const Sizes sizes = parse_sizes(GetParam().sizes.front());
   for (const Shapes shapes : {Shapes::Static, Shapes::Dynamic}) {
     const std::string text = instantiate(GetParam().text, sizes, shapes);
-    const Image image = compile(parse_graph(text),
-                                {.target = named_target("neon"), .weight_growth = weight_growth()});
-    const std::vector<Datum> inputs = random_inputs(*parse_graph(text), sizes);
-    EXPECT_TRUE(all_close(run_on_neon(image, inputs), evaluate_text(text, inputs)));
+    const Executable executable = compile(
+        parse_graph(text), {.target = named_target("neon"), .weight_growth = weight_growth()});
+    const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), sizes);
+    EXPECT_TRUE(all_close(run_on_neon(executable, inputs), evaluate_text(text, inputs)));
   }
 }
 
@@ -86,10 +86,10 @@ TEST_P(Generator, NeonCode) {
 TEST_P(Generator, Avx512CodeLinks) {
   const std::string text =
       instantiate(GetParam().text, parse_sizes(GetParam().sizes.front()), Shapes::Dynamic);
-  const Image image = compile(parse_graph(text),
-                              {.target = named_target("avx512"), .weight_growth = weight_growth()});
-  EXPECT_EQ(image.plan.target, "avx512");
-  EXPECT_FALSE(image.code.empty());
+  const Executable executable = compile(
+      parse_graph(text), {.target = named_target("avx512"), .weight_growth = weight_growth()});
+  EXPECT_EQ(executable.plan.target, "avx512");
+  EXPECT_FALSE(executable.code.empty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Generator, testing::ValuesIn(generator_cases()),

@@ -72,14 +72,15 @@ class Memory {
 
 }  // namespace
 
-std::vector<Datum> run_on_neon(const Image& image, std::span<const Datum> inputs) {
-  const plan::Plan& plan = image.plan;
+std::vector<RuntimeValue> run_on_neon(const Executable& executable,
+                                      std::span<const RuntimeValue> inputs) {
+  const plan::Plan& plan = executable.plan;
   const plan::Region& region = plan.regions.front();
   const ExpressionSchedule schedule(plan);
   ExpressionValues values(schedule);
-  Memory memory(image.code);
-  const int64_t weights = memory.reserve(image.weights_bytes());
-  for (const WeightRecipe& recipe : image.weights)
+  Memory memory(executable.code);
+  const int64_t weights = memory.reserve(executable.weights_bytes());
+  for (const LazyConstant& recipe : executable.weights)
     recipe.fill({memory.at(weights + recipe.offset), static_cast<size_t>(recipe.bytes)});
 
   std::map<plan::BufferId, int64_t> offsets;
@@ -114,7 +115,7 @@ std::vector<Datum> run_on_neon(const Image& image, std::span<const Datum> inputs
   }
   memory.run(std::move(calls));
 
-  std::vector<Datum> results;
+  std::vector<RuntimeValue> results;
   for (const plan::Operand& result : region.results) {
     results.emplace_back(Tensor::borrow(plan.buffers[result.buffer].dtype,
                                         values.extents(result.shape),

@@ -4,12 +4,13 @@
 #include <span>
 #include <vector>
 
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc {
 
 // For plans without control flow or evaluated steps, whose kernels import nothing. Throws
 // InternalError if a kernel fails, or writes just outside a buffer.
-std::vector<Datum> run_on_neon(const Image& image, std::span<const Datum> inputs);
+std::vector<RuntimeValue> run_on_neon(const Executable& executable,
+                                      std::span<const RuntimeValue> inputs);
 
 }  // namespace onnxc

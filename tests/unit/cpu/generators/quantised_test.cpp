@@ -36,9 +36,9 @@ Tensor extreme_codes(DType dtype, const Extents& extents, uint32_t seed) {
 Value centred(Value codes, int zero) { return cast(codes, DType::I32) - zero; }
 
 // Runs on this CPU for every schedule, and as real code for the NEON targets.
-void on_every_target(const Build& build, const std::vector<Datum>& inputs,
+void on_every_target(const Build& build, const std::vector<RuntimeValue>& inputs,
                      const std::string& kernel,
-                     const std::function<void(const std::vector<Datum>&)>& check) {
+                     const std::function<void(const std::vector<RuntimeValue>&)>& check) {
   for (const std::string& target : target_names()) {
     SCOPED_TRACE(target);
     CompiledGraph compiled(graph_of(build), target);
@@ -51,18 +51,20 @@ void on_every_target(const Build& build, const std::vector<Datum>& inputs,
   }
 }
 
-void expect_exact(const Build& build, const std::vector<Datum>& inputs, const std::string& kernel) {
+void expect_exact(const Build& build, const std::vector<RuntimeValue>& inputs,
+                  const std::string& kernel) {
   const std::unique_ptr<Graph> graph = graph_of(build);
   const Tensor expected = Evaluator(*graph).run(inputs).front().tensor();
-  on_every_target(build, inputs, kernel, [&](const std::vector<Datum>& results) {
+  on_every_target(build, inputs, kernel, [&](const std::vector<RuntimeValue>& results) {
     EXPECT_TRUE(results.front().tensor() == expected);
   });
 }
 
-void expect_close(const Build& build, const std::vector<Datum>& inputs, const std::string& kernel) {
+void expect_close(const Build& build, const std::vector<RuntimeValue>& inputs,
+                  const std::string& kernel) {
   const std::unique_ptr<Graph> graph = graph_of(build);
-  const std::vector<Datum> expected = Evaluator(*graph).run(inputs);
-  on_every_target(build, inputs, kernel, [&](const std::vector<Datum>& results) {
+  const std::vector<RuntimeValue> expected = Evaluator(*graph).run(inputs);
+  on_every_target(build, inputs, kernel, [&](const std::vector<RuntimeValue>& results) {
     EXPECT_TRUE(all_close(results, expected));
   });
 }
@@ -109,16 +111,16 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [channels, filters, groups] = kChannelsFiltersGroups[i];
-    const Tensor image = extreme_codes(a.dtype, {2, channels, 7, 9}, 3);
+    const Tensor executable = extreme_codes(a.dtype, {2, channels, 7, 9}, 3);
     expect_exact(
         [&](Graph& graph) {
-          const Value x = input(graph, "x", {a.dtype, to_shape(image.extents())});
+          const Value x = input(graph, "x", {a.dtype, to_shape(executable.extents())});
           const Value w =
               constant(graph, extreme_codes(b.dtype, {filters, channels / groups, 3, 3}, 4));
           return convolution(centred(x, a.zero), centred(w, b.zero),
                              {{3, 3}, {1, 2}, {2, 1}, {2, 1}}, groups, {7, 5});
         },
-        {image}, "int-convolution");
+        {executable}, "int-convolution");
   }
 }
 
@@ -128,17 +130,17 @@ TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
     std::vector<int64_t> codes(filters.size(), -128);
     codes.back() = 0;  // Or it would be stored as one element.
     const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), codes);
-    const Tensor image = extreme_codes(DType::U8, {1, channels, 10, 15}, 3);
-    const Tensor highest =
-        Tensor::of_integers(DType::U8, image.extents(), std::vector<int64_t>(image.size(), 255));
+    const Tensor executable = extreme_codes(DType::U8, {1, channels, 10, 15}, 3);
+    const Tensor highest = Tensor::of_integers(DType::U8, executable.extents(),
+                                               std::vector<int64_t>(executable.size(), 255));
     const bool mixed = channels == 64;
     const Build build = [&](Graph& graph) {
-      const Value x = input(graph, "x", {DType::U8, to_shape(image.extents())});
+      const Value x = input(graph, "x", {DType::U8, to_shape(executable.extents())});
       const Value w = constant(graph, mixed ? filters : lowest);
       return convolution(centred(x, mixed ? 3 : 0), centred(w, 0), {{3, 3}, {1, 1}, {1, 1}, {1, 1}},
                          1, {10, 15});
     };
-    const std::vector<Datum> inputs = {mixed ? image : highest};
+    const std::vector<RuntimeValue> inputs = {mixed ? executable : highest};
     const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
     for (const char* target : kTargetNames) {
       CompiledGraph compiled(graph_of(build), target);
@@ -233,13 +235,14 @@ TEST(NarrowWeights, RoundedBlocksSumExactly) {
 TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
   const std::string text =
       "a = input f32[5,33]; b = constant f32[33,7] 1.00390625; c = matmul a b; return c";
-  const Datum ones = Tensor::of_floats(DType::F32, {5, 33}, std::vector<double>(size_t{5} * 33, 1));
+  const RuntimeValue ones =
+      Tensor::of_floats(DType::F32, {5, 33}, std::vector<double>(size_t{5} * 33, 1));
   const auto product = [&](const char* target, Precision precision) {
-    const Image image = compile(parse_graph(text), {.target = named_target(target),
-                                                    .code_target = host_target(),
-                                                    .precision = precision,
-                                                    .verify = true});
-    return Context(Program::load(image, {}), std::make_shared<ThreadPool>(1))
+    const Executable executable = compile(parse_graph(text), {.target = named_target(target),
+                                                              .code_target = host_target(),
+                                                              .precision = precision,
+                                                              .verify = true});
+    return Context(Program::load(executable, {}), std::make_shared<ThreadPool>(1))
         .run({{ones}})
         .front()
         .tensor()

@@ -14,7 +14,7 @@ CompiledGraph checked(const std::string& graph, const std::string& sizes = "",
                       Shapes shapes = Shapes::Static) {
   const std::string text = instantiate(graph, parse_sizes(sizes), shapes);
   CompiledGraph compiled(text, "avx2");
-  const std::vector<Datum> inputs = random_inputs(*parse_graph(text), parse_sizes(sizes));
+  const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), parse_sizes(sizes));
   EXPECT_TRUE(all_close(compiled.run(inputs), evaluate_text(text, inputs))) << graph;
   return compiled;
 }
@@ -115,9 +115,9 @@ TEST(HardCases, BranchesDifferInRank) {
 
 TEST(HardCases, LoopValueGrows) {
   expect_runs(R"(
-    trips = input i64[]; x = input f32[n]; yes = constant bool[] 1
-    (y, sizes) = loop trips yes x {
-      trip = input i64[]; v = input f32[k]
+    iterations = input i64[]; x = input f32[n]; yes = constant bool[] 1
+    (y, sizes) = loop iterations yes x {
+      iteration = input i64[]; v = input f32[k]
       m = negate v; a = add v v; both = concat m a 0; size = dims_as_value [k] : i64[1]
       return yes, both, size
     }

@@ -53,9 +53,9 @@ TEST(DeferredEvaluator, DefinesForEachValueOfTheAxes) {
 TEST(DeferredEvaluator, RemembersNothingThatWasOnlyBorrowed) {
   const RunDeferred run = deferred_evaluator();
   float x = 1;
-  const Datum axes = literal("i64[1] [0]");
+  const RuntimeValue axes = literal("i64[1] [0]");
   run(unsqueeze_region(), {{Tensor::borrow(DType::F32, {}, &x, nullptr), axes}});
-  const std::vector<Datum> again = run(unsqueeze_region(), {{literal("f32[] 1"), axes}});
+  const std::vector<RuntimeValue> again = run(unsqueeze_region(), {{literal("f32[] 1"), axes}});
   x = 2;
   EXPECT_EQ(show(again), "(f32[1] 1)");
 }

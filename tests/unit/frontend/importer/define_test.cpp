@@ -1,5 +1,5 @@
 // The driver: what it makes of a model's structure, and what it says of a faulty one.
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -12,8 +12,8 @@
 namespace onnxc {
 namespace {
 
-std::unique_ptr<Graph> define(std::string_view text, const DefineOptions& options = {}) {
-  std::unique_ptr<Graph> graph = define_operators(parse_model_text(text), options);
+std::unique_ptr<Graph> define(std::string_view text, const ImportOptions& options = {}) {
+  std::unique_ptr<Graph> graph = import_model(parse_model_text(text), options);
   verify(*graph);
   return graph;
 }
@@ -135,7 +135,7 @@ struct FaultCase {
   const char* model;
   std::vector<Kind> kinds;
   std::vector<const char*> words;
-  DefineOptions options;
+  ImportOptions options;
 };
 
 const FaultCase kFaultCases[] = {
@@ -275,7 +275,7 @@ TEST(Define, SortsALongReversedChainOnAnOrdinaryStack) {
                                  .inputs = {fmt::format("v{}", i - 1)},
                                  .outputs = {fmt::format("v{}", i)}});
   }
-  EXPECT_EQ(count_live(*define_operators(model, {}), Op::Unary), kLength);
+  EXPECT_EQ(count_live(*import_model(model, {}), Op::Unary), kLength);
 }
 
 TEST(Registry, HasEachOperatorOnceInAKnownDomain) {

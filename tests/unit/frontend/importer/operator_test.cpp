@@ -1,7 +1,7 @@
 // What ONNX's own node tests leave out: old opsets, edge values, and sizes that only a run knows.
 #include <gtest/gtest.h>
 
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/verify.h"
 #include "unit/frontend/importer/model_text.h"
@@ -15,10 +15,10 @@ struct RunCase {
   std::vector<const char*> expected;  // The outputs, or the words of an error.
 };
 
-std::vector<Datum> run(const RunCase& test) {
-  const auto graph = define_operators(parse_model_text(test.model), {});
+std::vector<RuntimeValue> run(const RunCase& test) {
+  const auto graph = import_model(parse_model_text(test.model), {});
   verify(*graph);
-  std::vector<Datum> inputs;
+  std::vector<RuntimeValue> inputs;
   for (const char* input : test.inputs) inputs.emplace_back(parse_tensor_text(input));
   return Evaluator(*graph).run(inputs);
 }
@@ -94,7 +94,7 @@ const RunCase kResultCases[] = {
 TEST(Operators, GiveWhatTheSpecificationSays) {
   for (const RunCase& test : kResultCases) {
     SCOPED_TRACE(test.model);
-    const std::vector<Datum> outputs = run(test);
+    const std::vector<RuntimeValue> outputs = run(test);
     ASSERT_EQ(outputs.size(), test.expected.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor expected = parse_tensor_text(test.expected[i]);

@@ -5,8 +5,8 @@
 
 #include "base/tensor/compare.h"
 #include "base/tensor/raw.h"
-#include "frontend/onnx/datum_file.h"
 #include "frontend/onnx/model.h"
+#include "frontend/onnx/value_file.h"
 #include "unit/base/support/fixtures.h"
 #include "unit/frontend/onnx/messages.h"
 
@@ -158,7 +158,7 @@ TEST(ExternalData, RefusalsNameTheInitializerAndTheCause) {
                       {"from its file"}));
 }
 
-TEST(DatumFile, HasOnnxsEncoding) {
+TEST(ValueFile, HasOnnxsEncoding) {
   using enum Container;
   const std::string name = field(1, "w");
   const std::string item = integer(2, 2) + field(9, "\7");
@@ -166,35 +166,35 @@ TEST(DatumFile, HasOnnxsEncoding) {
   const Tensor seven = Tensor::of_integers(DType::U8, {}, {7});
   const struct {
     std::vector<Container> containers;
-    Datum datum;
+    RuntimeValue value;
     std::string bytes;
   } cases[] = {
       {{}, seven.reshaped({1}), tensor_of(2, 1) + field(9, "\7")},
-      {{Sequence}, Datum::sequence({seven, seven}), name + items + field(3, item)},
-      {{Sequence}, Datum::sequence({}), name + integer(2, 1)},
-      {{Optional}, Datum::none(), name + integer(2, 1)},
+      {{Sequence}, RuntimeValue::sequence({seven, seven}), name + items + field(3, item)},
+      {{Sequence}, RuntimeValue::sequence({}), name + integer(2, 1)},
+      {{Optional}, RuntimeValue::none(), name + integer(2, 1)},
       {{Optional, Sequence},
-       Datum::some(Datum::sequence({seven})),
+       RuntimeValue::some(RuntimeValue::sequence({seven})),
        name + integer(2, 3) + field(5, items)},
       {{Map},
-       Datum::map(Tensor::of_strings({1}, {"k"}), seven.reshaped({1})),
+       RuntimeValue::map(Tensor::of_strings({1}, {"k"}), seven.reshaped({1})),
        name + integer(2, 8) + field(4, "k") + field(5, items)},
       {{Sequence, Map},
-       Datum::sequence(
-           {Datum::map(Tensor::of_integers(DType::I64, {1}, {-1}), seven.reshaped({1}))}),
+       RuntimeValue::sequence(
+           {RuntimeValue::map(Tensor::of_integers(DType::I64, {1}, {-1}), seven.reshaped({1}))}),
        name + integer(2, 4) + field(6, integer(2, 7) + integer(3, -1) + field(5, items))},
   };
   const ScratchFolder folder;
-  for (const auto& [containers, datum, bytes] : cases) {
-    const NamedDatum read = read_datum_file(folder.write("in.pb", bytes), containers);
+  for (const auto& [containers, value, bytes] : cases) {
+    const NamedValue read = read_value_file(folder.write("in.pb", bytes), containers);
     EXPECT_EQ(read.name, "w");
-    EXPECT_EQ(mismatch(read.datum, datum, {.exact = true}), std::nullopt);
-    write_datum_file(folder / "out.pb", "w", datum, containers);
+    EXPECT_EQ(mismatch(read.value, value, {.exact = true}), std::nullopt);
+    write_value_file(folder / "out.pb", "w", value, containers);
     EXPECT_EQ(try_read_file(folder / "out.pb"), bytes);
   }
 }
 
-TEST(DatumFile, RefusesOtherContents) {
+TEST(ValueFile, RefusesOtherContents) {
   using enum Container;
   const std::string tensor = tensor_of(2, 2) + field(9, "ab");
   const struct {
@@ -214,7 +214,7 @@ TEST(DatumFile, RefusesOtherContents) {
   const ScratchFolder folder;
   for (const auto& bad : cases) {
     const std::string path = folder.write("bad.pb", bad.bytes);
-    EXPECT_TRUE(refuses([&] { read_datum_file(path, bad.containers); }, Kind::BadTensorFile,
+    EXPECT_TRUE(refuses([&] { read_value_file(path, bad.containers); }, Kind::BadTensorFile,
                         {path, bad.cause}));
   }
 }

@@ -9,7 +9,7 @@
 namespace onnxc {
 namespace {
 
-std::vector<Datum> run(const std::string& text, const Literals& inputs) {
+std::vector<RuntimeValue> run(const std::string& text, const Literals& inputs) {
   return Evaluator(*parse_graph(text)).run(literals(inputs));
 }
 
@@ -27,9 +27,9 @@ TEST(Evaluator, BranchesDifferInRank) {
 }
 
 const std::string kDoubling = R"(
-  trips = input i64[]; x = input f32[n]; yes = constant bool[] 1
-  (y, sizes) = loop trips yes x {
-    trip = input i64[]; v = input f32[k]
+  iterations = input i64[]; x = input f32[n]; yes = constant bool[] 1
+  (y, sizes) = loop iterations yes x {
+    iteration = input i64[]; v = input f32[k]
     twice = concat v v 0; size = dims_as_value [k] : i64[1]
     return yes, twice, size
   }
@@ -41,16 +41,16 @@ TEST(Evaluator, LoopValueGrows) {
              {"f32[8] [1,2,1,2,1,2,1,2]", "f32[1] [12]", "i64[2,1] [2,4]"});
 }
 
-TEST(Evaluator, LoopWithNoTrips) {
+TEST(Evaluator, LoopWithNoIterations) {
   expect_run(kDoubling, {"i64[] -1", "f32[2] [1,2]"},
              {"f32[2] [1,2]", "f32[1] [3]", "i64[0,1] []"});
 }
 
 TEST(Evaluator, StackedShapesMustAgree) {
   const std::string text = R"(
-    trips = input i64[]; x = input f32[n,m]; yes = constant bool[] 1
-    (y, all) = loop trips yes x {
-      trip = input i64[]; v = input f32[k,m]; twice = concat v v 0
+    iterations = input i64[]; x = input f32[n,m]; yes = constant bool[] 1
+    (y, all) = loop iterations yes x {
+      iteration = input i64[]; v = input f32[k,m]; twice = concat v v 0
       return yes, twice, v
     }
     return all)";
@@ -61,11 +61,11 @@ TEST(Evaluator, StackedShapesMustAgree) {
             "is f32[2,3]");
 }
 
-TEST(Evaluator, LoopStopsAndKeepsOuterValuesForEveryTrip) {
+TEST(Evaluator, LoopStopsAndKeepsOuterValuesForEveryIteration) {
   expect_run(R"(
     x = input f32[]; limit = constant i64[] 100; yes = constant bool[] 1; step = negate x
     (y) = loop limit yes x {
-      trip = input i64[]; v = input f32[]; last = constant i64[] 3; more = less trip last
+      iteration = input i64[]; v = input f32[]; last = constant i64[] 3; more = less iteration last
       (next) = if more { sum = add v step; return sum } { product = multiply v step; return product }
       return more, next
     }
@@ -85,21 +85,21 @@ TEST(Evaluator, NonZeroBindsASymbol) {
 // Builds what PyTorch exports for a list that a loop appends to.
 TEST(Evaluator, SequenceGrowsInALoop) {
   Graph graph;
-  const Value trips = input(graph, "trips", {DType::I64});
+  const Value iterations = input(graph, "iterations", {DType::I64});
   const Value yes = scalar(graph, DType::Bool, 1);
   const Value empty = call_kernel(graph, "sequence_empty", {}, {attribute("dtype", DType::I64)})[0];
   const RegionId body = graph.add_region([&] {
-    const Value trip = input(graph, "trip", {DType::I64});
+    const Value iteration = input(graph, "iteration", {DType::I64});
     const Value list =
         input(graph, "list", {.dtype = DType::I64, .containers = {Container::Sequence}});
-    return std::vector{yes, call_kernel(graph, "sequence_insert", {{list, trip}})[0]};
+    return std::vector{yes, call_kernel(graph, "sequence_insert", {{list, iteration}})[0]};
   });
   const std::vector<Value> joined =
-      call_kernel(graph, "concat_from_sequence", while_loop(trips, yes, {{empty}}, body),
+      call_kernel(graph, "concat_from_sequence", while_loop(iterations, yes, {{empty}}, body),
                   {attribute("axis", 0), attribute("new_axis", 1)});
   ASSERT_EQ(joined[0].rank(), 1);
   graph.set_results({{reduce(Combiner::Add, joined[0], {0})}});
-  // So many that copying the sequence on each trip would take minutes.
+  // So many that copying the sequence on each iteration would take minutes.
   EXPECT_EQ(show(Evaluator(graph).run(literals({"i64[] 100000"}))), "(i64[1] 4999950000)");
 }
 
@@ -113,11 +113,11 @@ TEST(Evaluator, Strings) {
 }
 
 TEST(Evaluator, FourBitIntegersStayPacked) {
-  const std::vector<Datum> results = run(R"(
+  const std::vector<RuntimeValue> results = run(R"(
     x = input i4[3,3]; t = transpose x [1,0]; row = slice t [1,0] [1,1] [1,3]
     both = concat row row 1; y = cast both f32
     return both, y)",
-                                         {"i4[3,3] [0,-8,0,0,7,0,0,-1,0]"});
+                                                {"i4[3,3] [0,-8,0,0,7,0,0,-1,0]"});
   EXPECT_EQ(show(results), "(i4[1,6] -8 7 -1 -8 7 -1)(f32[1,6] -8 7 -1 -8 7 -1)");
   EXPECT_EQ(results[0].tensor().byte_size(), 3);
 }
@@ -160,11 +160,11 @@ TEST(Evaluator, DropsAValueAfterItsLastUse) {
     return z)");
   std::weak_ptr<float> made;
   std::vector<bool> alive;
-  const Evaluator evaluator(*graph, [&](const Deferred& region, std::span<const Datum>) {
+  const Evaluator evaluator(*graph, [&](const Deferred& region, std::span<const RuntimeValue>) {
     const auto element = std::make_shared<float>();
     if (region.model == "make") made = element;
     alive.push_back(!made.expired());
-    return std::vector<Datum>{Tensor::borrow(DType::F32, {}, element.get(), element)};
+    return std::vector<RuntimeValue>{Tensor::borrow(DType::F32, {}, element.get(), element)};
   });
   evaluator.run({});
   EXPECT_EQ(alive, (std::vector{true, true, false}));

@@ -18,8 +18,8 @@ inline Tensor literal(const std::string& text) {
 
 using Literals = std::vector<std::string>;
 
-inline std::vector<Datum> literals(const Literals& texts) {
-  std::vector<Datum> data;
+inline std::vector<RuntimeValue> literals(const Literals& texts) {
+  std::vector<RuntimeValue> data;
   for (const std::string& text : texts) data.emplace_back(literal(text));
   return data;
 }
@@ -41,10 +41,10 @@ inline std::string show(const Tensor& tensor) {
   return text;
 }
 
-inline std::string show(std::span<const Datum> data) {
+inline std::string show(std::span<const RuntimeValue> data) {
   std::string text;
-  for (const Datum& datum : data)
-    text += "(" + (datum.is_tensor() ? show(datum.tensor()) : show(datum.items())) + ")";
+  for (const RuntimeValue& value : data)
+    text += "(" + (value.is_tensor() ? show(value.tensor()) : show(value.items())) + ")";
   return text;
 }
 

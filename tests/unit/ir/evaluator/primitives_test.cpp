@@ -32,7 +32,7 @@ std::unique_ptr<Graph> graph_of(const Case& test, bool constants) {
 }
 
 Tensor run(const Case& test) {
-  std::vector<Datum> inputs;
+  std::vector<RuntimeValue> inputs;
   for (const std::string& operand : test.operands) inputs.emplace_back(unaligned(literal(operand)));
   return Evaluator(*graph_of(test, false)).run(inputs).at(0).tensor();
 }

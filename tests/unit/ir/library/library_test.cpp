@@ -8,16 +8,16 @@
 namespace onnxc {
 namespace {
 
-Datum sequence(const Literals& items) { return Datum::sequence(literals(items)); }
+RuntimeValue sequence(const Literals& items) { return RuntimeValue::sequence(literals(items)); }
 
 TEST(Kernels, Results) {
   struct Case {
     LibraryCall call;
-    std::vector<Datum> operands;
-    Datum expected;
+    std::vector<RuntimeValue> operands;
+    RuntimeValue expected;
   };
   const std::string one = "f32[1] [1]", two = "f32[2] [2,2]", three = "f32[1] [3]";
-  const Datum list = sequence({one, two});
+  const RuntimeValue list = sequence({one, two});
   const Tensor matrix = literal("i8[2,3] [1,2,3,4,5,6]");
   const Case cases[] = {
       {{"nonzero"}, literals({"f32[2,2] [nan,-0.0,2,3]"}), literal("i64[2,3] [0,1,1,0,0,1]")},
@@ -53,16 +53,16 @@ TEST(Kernels, Results) {
       {{"concat_from_sequence", {attribute("axis", -1), attribute("new_axis", 1)}},
        {sequence({"f32[2] [1,2]", "f32[2] [3,4]"})},
        literal("f32[2,2] [1,3,2,4]")},
-      {{"optional_wrap"}, {list}, Datum::some(list)},
-      {{"optional_none"}, {}, Datum::none()},
-      {{"optional_has"}, {Datum::none()}, literal("bool[] 0")},
-      {{"optional_has"}, {Datum::some(matrix)}, literal("bool[] 1")},
+      {{"optional_wrap"}, {list}, RuntimeValue::some(list)},
+      {{"optional_none"}, {}, RuntimeValue::none()},
+      {{"optional_has"}, {RuntimeValue::none()}, literal("bool[] 0")},
+      {{"optional_has"}, {RuntimeValue::some(matrix)}, literal("bool[] 1")},
       {{"optional_has"}, {sequence({})}, literal("bool[] 1")},
-      {{"optional_get"}, {Datum::some(list)}, list},
+      {{"optional_get"}, {RuntimeValue::some(list)}, list},
       {{"optional_get"}, {matrix}, matrix},
   };
   for (const Case& test : cases) {
-    const std::vector<Datum> results = run_kernel(test.call, test.operands);
+    const std::vector<RuntimeValue> results = run_kernel(test.call, test.operands);
     EXPECT_EQ(show(results), show(std::vector{test.expected})) << test.call.name;
     EXPECT_EQ(describe(results[0]), describe(test.expected)) << test.call.name;
   }
@@ -71,10 +71,10 @@ TEST(Kernels, Results) {
 TEST(Kernels, RefuseBadValues) {
   struct Case {
     LibraryCall call;
-    std::vector<Datum> operands;
+    std::vector<RuntimeValue> operands;
     Kind expected;
   };
-  const Datum list = sequence({"f32[1] 0", "f32[2] 0"});
+  const RuntimeValue list = sequence({"f32[1] 0", "f32[2] 0"});
   const Tensor x = literal("f32[3] 0");
   const Case cases[] = {
       {{"sequence_at"}, {list, literal("i64[] 2")}, Kind::IndexOutOfRange},
@@ -95,7 +95,7 @@ TEST(Kernels, RefuseBadValues) {
        {list},
        Kind::ShapeMismatch},
       {{"string_concat"}, literals({R"(string[1] "")", R"(string[2] "")"}), Kind::ShapeMismatch},
-      {{"optional_get"}, {Datum::none()}, Kind::InvalidValue},
+      {{"optional_get"}, {RuntimeValue::none()}, Kind::InvalidValue},
       {{"no_such_kernel"}, {}, Kind::UnsupportedOperator},
   };
   for (const Case& test : cases) {

@@ -55,9 +55,9 @@ Tensor random_integers(DType dtype, const Extents& extents, int trial, std::mt19
   return Tensor::of_integers(dtype, extents, numbers);
 }
 
-std::vector<Datum> random_inputs(const Graph& graph, int trial, std::mt19937& random) {
+std::vector<RuntimeValue> random_inputs(const Graph& graph, int trial, std::mt19937& random) {
   const Extents symbols = symbol_values(graph.dims().symbol_count(), trial, random);
-  std::vector<Datum> inputs;
+  std::vector<RuntimeValue> inputs;
   for (const ValueId id : graph.root().inputs) {
     const Type& type = graph.at(id).type;
     Extents extents;
@@ -69,7 +69,8 @@ std::vector<Datum> random_inputs(const Graph& graph, int trial, std::mt19937& ra
 }
 
 // Nothing if the run fails.
-std::optional<std::vector<Datum>> results_of(const Graph& graph, const std::vector<Datum>& inputs) {
+std::optional<std::vector<RuntimeValue>> results_of(const Graph& graph,
+                                                    const std::vector<RuntimeValue>& inputs) {
   try {
     return Evaluator(graph).run(inputs);
   } catch (const Error&) {
@@ -105,7 +106,7 @@ void expect_same_results(const Graph& before, const Graph& after, Runs runs) {
   std::mt19937 random(1);
   int compared = 0;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const std::vector<Datum> inputs = random_inputs(before, trial, random);
+    const std::vector<RuntimeValue> inputs = random_inputs(before, trial, random);
     const auto expected = results_of(before, inputs);
     const auto actual = results_of(after, inputs);
     ASSERT_EQ(expected.has_value(), actual.has_value()) << "in trial " << trial;

@@ -9,7 +9,7 @@
 #include "runtime/exec/program.h"
 #include "runtime/format/oxc_file.h"
 #include "unit/base/support/fixtures.h"
-#include "unit/runtime/format/image_builder.h"
+#include "unit/runtime/format/executable_builder.h"
 
 namespace onnxc {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 using namespace plan;
 using Op = Expression::Op;
 using Floats = std::vector<double>;
-using Inputs = std::vector<std::optional<Datum>>;
+using Inputs = std::vector<std::optional<RuntimeValue>>;
 
 Tensor floats(const Floats& values) {
   return Tensor::of_floats(DType::F32, {std::ssize(values)}, values);
@@ -50,7 +50,7 @@ int32_t square_index(void* const* buffers, const int64_t*, void* scratch, int64_
   return 0;
 }
 
-CallKernel call(ImageBuilder& b, KernelFunction kernel, BufferId from, BufferId to,
+CallKernel call(ExecutableBuilder& b, KernelFunction kernel, BufferId from, BufferId to,
                 ExpressionId tasks, int64_t factor = 2) {
   return {.kernel = b.kernel(kernel),
           .buffers = {{from}, {to}},
@@ -61,8 +61,8 @@ CallKernel call(ImageBuilder& b, KernelFunction kernel, BufferId from, BufferId 
 }
 
 // f32[n] -> 30 times as much, through two arena buffers.
-Image chain() {
-  ImageBuilder b;
+Executable chain() {
+  ExecutableBuilder b;
   const BufferId x = b.input({.name = "x", .extents = {kNone}});
   const ExpressionId n = b.bind(x, 0);
   const BufferId low = b.arena(n), high = b.arena(n, {low}), y = b.held(DType::F32, n);
@@ -70,7 +70,7 @@ Image chain() {
   b.step({call(b, scale, low, high, n, 3)});
   b.step({call(b, scale, high, y, n, 5), {}, {y}});
   b.output({y, true, {n}});
-  return b.image;
+  return b.executable;
 }
 
 Diagnostic failure(const std::function<void()>& call) {
@@ -84,8 +84,8 @@ Diagnostic failure(const std::function<void()>& call) {
 }
 
 struct Loaded : Context {
-  explicit Loaded(const Image& image, const Fallback& fallback = {}, int threads = 1)
-      : Context(Program::load(image, fallback), std::make_shared<ThreadPool>(threads)) {}
+  explicit Loaded(const Executable& executable, const Fallback& fallback = {}, int threads = 1)
+      : Context(Program::load(executable, fallback), std::make_shared<ThreadPool>(threads)) {}
 
   Tensor first(const Inputs& inputs) { return run(inputs).front().tensor(); }
   Diagnostic refusal(const Inputs& inputs) {
@@ -117,14 +117,14 @@ int32_t shift(void* const* buffers, const int64_t* parameters, void*, int64_t be
 
 TEST(ContextDeathTest, GuardPagesCatchOneElementOnEitherSide) {
   const auto run_guarded = [](int64_t distance) {
-    ImageBuilder b;
+    ExecutableBuilder b;
     const BufferId x = b.input({.name = "x", .extents = {kNone}});
     const ExpressionId n = b.bind(x, 0);
     const BufferId y = b.held(DType::F32, n);
     b.step({call(b, shift, x, y, n, distance), {}, {y}});
     b.output({y, true, {n}});
     ::setenv("ONNXC_GUARD_PAGES", "1", 1);
-    ::_exit(Loaded(b.image).first({floats({1, 2, 3})}) == floats({1, 2, 3}) ? 0 : 2);
+    ::_exit(Loaded(b.executable).first({floats({1, 2, 3})}) == floats({1, 2, 3}) ? 0 : 2);
   };
   const auto crashed = [](int status) { return !testing::ExitedWithCode(2)(status); };
   EXPECT_EXIT(run_guarded(0), testing::ExitedWithCode(0), "");
@@ -147,7 +147,7 @@ TEST(Context, ManyShareOneProgramAndOnePool) {
 }
 
 TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const ExpressionId p = b.bind(b.input(any(DType::I64)), kNone);
   const ExpressionId q = b.bind(b.input(any(DType::I64)), kNone);
   WriteDims write{b.held(DType::I64, b.constant(6))};
@@ -155,7 +155,7 @@ TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
     write.elements.push_back(b.apply(op, p, q));
   b.step({write, {}, {write.buffer}});
   b.output({write.buffer});
-  Loaded context(b.image);
+  Loaded context(b.executable);
   constexpr int64_t kMax = std::numeric_limits<int64_t>::max();
   const std::pair<Extents, Extents> cases[] = {
       {{0, 0}, {0, 0, 0, 0, 0, 0}},
@@ -173,32 +173,32 @@ TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
 TEST(Context, WritesDimensionsAsNarrowerTypes) {
   for (const auto& [dtype, expected] :
        {std::pair{DType::Bool, Extents{1, 0, 1}}, std::pair{DType::I16, Extents{256, 0, -3}}}) {
-    ImageBuilder b;
+    ExecutableBuilder b;
     const BufferId y = b.held(dtype, b.constant(3));
     b.step({WriteDims{y, {b.constant(256), b.constant(0), b.constant(-3)}}, {}, {y}});
     b.output({y});
-    EXPECT_EQ(Loaded(b.image).first({}), Tensor::of_integers(dtype, {3}, expected));
+    EXPECT_EQ(Loaded(b.executable).first({}), Tensor::of_integers(dtype, {3}, expected));
   }
 }
 
 TEST(Context, ChecksInputsAgainstTheirPorts) {
-  const Port image{.name = "in", .declared = "f32[n,3]", .extents = {kNone, 3}};
+  const Port executable{.name = "in", .declared = "f32[n,3]", .extents = {kNone, 3}};
   const Port list{.name = "in", .containers = {Container::Sequence}, .extents = {1}};
   const Port map{.name = "in", .containers = {Container::Map}, .key = DType::String};
-  const std::tuple<Port, std::optional<Datum>, std::string> cases[] = {
-      {image, std::nullopt, "is missing"},
-      {image, Tensor::zeros(DType::F64, {2, 3}), "f64, not f32"},
-      {image, Tensor::zeros(DType::F32, {3}), "rank is 1, not 2"},
-      {image, Tensor::zeros(DType::F32, {3, 4}), "dimension 1 is 4, not 3"},
-      {image, Datum::sequence({}), "not a tensor"},
+  const std::tuple<Port, std::optional<RuntimeValue>, std::string> cases[] = {
+      {executable, std::nullopt, "is missing"},
+      {executable, Tensor::zeros(DType::F64, {2, 3}), "f64, not f32"},
+      {executable, Tensor::zeros(DType::F32, {3}), "rank is 1, not 2"},
+      {executable, Tensor::zeros(DType::F32, {3, 4}), "dimension 1 is 4, not 3"},
+      {executable, RuntimeValue::sequence({}), "not a tensor"},
       {list, floats({1}), "not a sequence"},
-      {list, Datum::sequence({floats({1}), floats({1, 2})}), "item 1, dimension 0 is 2"},
-      {map, Datum::map(Tensor::zeros(DType::I64, {1}), floats({1})), "maps i64 to f32"},
+      {list, RuntimeValue::sequence({floats({1}), floats({1, 2})}), "item 1, dimension 0 is 2"},
+      {map, RuntimeValue::map(Tensor::zeros(DType::I64, {1}), floats({1})), "maps i64 to f32"},
   };
   for (const auto& [port, given, cause] : cases) {
-    ImageBuilder b;
+    ExecutableBuilder b;
     b.output({b.input(port)});
-    Loaded context(b.image);
+    Loaded context(b.executable);
     const Diagnostic refusal = context.refusal({given});
     EXPECT_EQ(refusal.kind, Kind::BadInput);
     EXPECT_EQ(refusal.expected, port.declared);
@@ -209,11 +209,11 @@ TEST(Context, ChecksInputsAgainstTheirPorts) {
 }
 
 TEST(Context, StandsInForInputsThatMayBeLeftOut) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   b.output({b.input({.extents = {2}, .optional = true, .fallback = b.weight(floats({4, 5}))})});
   b.output({b.input({.containers = {Container::Optional}, .extents = {1}})});
-  Loaded context(b.image);
-  std::vector<Datum> outputs = context.run(Inputs(2));
+  Loaded context(b.executable);
+  std::vector<RuntimeValue> outputs = context.run(Inputs(2));
   EXPECT_EQ(outputs[0].tensor(), floats({4, 5}));
   EXPECT_TRUE(outputs[1].is(Container::Optional) && outputs[1].items().empty());
   outputs = context.run(Inputs{floats({1, 2}), floats({3})});
@@ -222,20 +222,20 @@ TEST(Context, StandsInForInputsThatMayBeLeftOut) {
 }
 
 TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const Tensor nibbles = Tensor::of_integers(DType::I4, {3, 1}, {1, -2, 3});
   b.weight(floats(Floats(400'000, 1)));
   b.output(b.weight(nibbles));
   b.output({b.input(any())});
   b.output({b.input({.containers = {Container::Sequence}, .ranked = false})});
   const std::string path = testing::TempDir() + std::to_string(getpid()) + ".oxc";
-  write_program(b.image, path);
+  write_program(b.executable, path);
   for (const bool from_file : {false, true}) {
     float value = 7;
     const Tensor borrowed = Tensor::borrow(DType::F32, {1}, &value, nullptr);
-    const std::vector<Datum> outputs =
-        Context(from_file ? Program::load(path, {}) : Program::load(b.image, {}), nullptr)
-            .run(Inputs{borrowed, Datum::sequence({borrowed})});
+    const std::vector<RuntimeValue> outputs =
+        Context(from_file ? Program::load(path, {}) : Program::load(b.executable, {}), nullptr)
+            .run(Inputs{borrowed, RuntimeValue::sequence({borrowed})});
     value = 8;
     EXPECT_EQ(outputs[0].tensor(), nibbles);
     EXPECT_EQ(outputs[1].tensor(), floats({7}));
@@ -245,7 +245,7 @@ TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
 }
 
 TEST(Context, FailuresNameTheirNodeAndLeaveItUsable) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId x = b.input(any());
   const ExpressionId n = b.bind(x, 0);
   const ExpressionId slack = b.apply(Op::Add, n, b.constant(-2));
@@ -255,7 +255,7 @@ TEST(Context, FailuresNameTheirNodeAndLeaveItUsable) {
   lookup.index_checks = {kNone, b.node("lookup")};
   b.step({lookup, {b.node("fused")}, {y}});
   b.output({y});
-  Loaded context(b.image);
+  Loaded context(b.executable);
 
   Diagnostic refusal = context.refusal({floats({1})});
   EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
@@ -274,14 +274,14 @@ TEST(Context, FailuresNameTheirNodeAndLeaveItUsable) {
 }
 
 TEST(Context, RefusesArenasThatCannotExist) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId x = b.input(any());
   const ExpressionId elements = b.apply(Op::Add, b.bind(x, 0), b.constant(-1));
   const BufferId small = b.arena(b.constant(1)), large = b.arena(elements, {small});
   b.step({call(b, scale, x, small, b.constant(0)), {b.node("modest")}});
   b.step({call(b, scale, small, large, b.constant(0)), {b.node("greedy")}});
   b.output({x});
-  Loaded context(b.image);
+  Loaded context(b.executable);
   const std::tuple<int64_t, Kind, std::string> cases[] = {
       {0, Kind::InvalidValue, "-1"},
       {(int64_t{1} << 50) + 1, Kind::OutOfMemory, "4503599627370560 bytes"},
@@ -297,7 +297,7 @@ TEST(Context, RefusesArenasThatCannotExist) {
 }
 
 TEST(Context, AnUntakenBranchReservesNothing) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId condition = b.input(any(DType::Bool)), x = b.input(any());
   const ExpressionId two = b.constant(2);
   const RegionId yes = b.region(), no = b.region();
@@ -309,7 +309,7 @@ TEST(Context, AnUntakenBranchReservesNothing) {
   b.step({Branch{{condition}, yes, no, {y}}});
   b.output({y});
   b.output({x});  // Still there after a region has given it as a result.
-  Loaded context(b.image);
+  Loaded context(b.executable);
   EXPECT_EQ(context.first({scalar(DType::Bool, 0), floats({1, 2})}), floats({1, 2}));
   EXPECT_EQ(context.arena_bytes(), 0);
   EXPECT_EQ(context.first({scalar(DType::Bool, 1), floats({1, 2})}),
@@ -319,83 +319,85 @@ TEST(Context, AnUntakenBranchReservesNothing) {
   EXPECT_EQ(constant_arena_bytes(chain().plan), std::nullopt);
 }
 
-// Doubles its carried value and stacks each result, going on while the trip is not 2.
+// Doubles its carried value and stacks each result, going on while the iteration is not 2.
 TEST(Context, RepeatsCarriesAndStacks) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
   const BufferId x = b.input(any());
   const ExpressionId one = b.constant(1), two = b.constant(2);
   const RegionId body = b.region();
-  const BufferId trip = b.held(DType::I64), carried = b.held();
+  const BufferId iteration = b.held(DType::I64), carried = b.held();
   const BufferId again = b.held(DType::Bool, one), next = b.held(DType::F32, two);
-  const ExpressionId left = b.apply(Op::Add, b.bind(trip, kNone, body), b.constant(-2));
+  const ExpressionId left = b.apply(Op::Add, b.bind(iteration, kNone, body), b.constant(-2));
   b.step({WriteDims{again, {left}}, {}, {again}}, body);
   b.step({call(b, scale, carried, next, two), {}, {next}}, body);
-  b.plan.regions[body].inputs = {trip, carried};
+  b.plan.regions[body].inputs = {iteration, carried};
   b.plan.regions[body].results = {{again, true}, {next}, {next}, {next}};
   const BufferId last = b.held(), all = b.held();
-  const Repeat::Stack stack{DType::F32, {b.constant(0), two}};
-  b.step({Repeat{{limit}, {go}, {{x}}, body, {stack, stack}, {last, kNone, all}}});
+  const Loop::Stack stack{DType::F32, {b.constant(0), two}};
+  b.step({Loop{{limit}, {go}, {{x}}, body, {stack, stack}, {last, kNone, all}}});
   b.output({last});
   b.output({all});
-  Loaded context(b.image);
+  Loaded context(b.executable);
   const std::tuple<int64_t, bool, Floats, Floats> cases[] = {
       {2, true, {4, 12}, {2, 6, 4, 12}},
       {9, true, {8, 24}, {2, 6, 4, 12, 8, 24}},
       {-1, true, {1, 3}, {}},
       {9, false, {1, 3}, {}},
   };
-  for (const auto& [trips, start, final_value, stacked] : cases) {
-    const std::vector<Datum> outputs =
-        context.run(Inputs{scalar(DType::I64, trips), scalar(DType::Bool, start), floats({1, 3})});
+  for (const auto& [iterations, start, final_value, stacked] : cases) {
+    const std::vector<RuntimeValue> outputs = context.run(
+        Inputs{scalar(DType::I64, iterations), scalar(DType::Bool, start), floats({1, 3})});
     EXPECT_EQ(outputs[0].tensor(), floats(final_value));
     EXPECT_EQ(outputs[1].tensor(), floats(stacked).reshaped({std::ssize(stacked) / 2, 2}));
   }
 }
 
-// Stacks f32[first + growth * trip], cut from a ramp, and swaps two carried values.
-Image ramps() {
-  ImageBuilder b;
+// Stacks f32[first + growth * iteration], cut from a ramp, and swaps two carried values.
+Executable ramps() {
+  ExecutableBuilder b;
   const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
   const ExpressionId first = b.bind(b.input(any(DType::I64)), kNone);
   const ExpressionId growth = b.bind(b.input(any(DType::I64)), kNone);
   const BufferId x = b.input(any()), y = b.input(any());
   const RegionId body = b.region();
-  const BufferId trip = b.held(DType::I64), p = b.held(), q = b.held();
-  const ExpressionId t = b.bind(trip, kNone, body);
+  const BufferId iteration = b.held(DType::I64), p = b.held(), q = b.held();
+  const ExpressionId t = b.bind(iteration, kNone, body);
   const ExpressionId n = b.apply(Op::Add, first, b.apply(Op::Multiply, growth, t));
   const BufferId between = b.arena(n, {}, body), item = b.held(DType::F32, n);
   b.step({call(b, scale, p, between, n, 1)}, body);
-  CallKernel times_trip = call(b, scale, between, item, n);
-  times_trip.parameters = {t};
-  b.step({times_trip, {}, {item}}, body);
-  b.plan.regions[body].inputs = {trip, p, q};
-  b.plan.regions[body].results = {{go}, {q}, {p}, {item}, {trip}};
-  const BufferId items = b.held(), trips = b.held();
-  const Repeat::Stack stack{DType::F32, {b.constant(0)}};
-  b.step({Repeat{{limit}, {go}, {{x}, {y}}, body, {stack, stack}, {kNone, kNone, items, trips}}});
+  CallKernel times_iteration = call(b, scale, between, item, n);
+  times_iteration.parameters = {t};
+  b.step({times_iteration, {}, {item}}, body);
+  b.plan.regions[body].inputs = {iteration, p, q};
+  b.plan.regions[body].results = {{go}, {q}, {p}, {item}, {iteration}};
+  const BufferId items = b.held(), iterations = b.held();
+  const Loop::Stack stack{DType::F32, {b.constant(0)}};
+  b.step(
+      {Loop{{limit}, {go}, {{x}, {y}}, body, {stack, stack}, {kNone, kNone, items, iterations}}});
   b.output({items});
-  b.output({trips});
-  return b.image;
+  b.output({iterations});
+  return b.executable;
 }
 
-Inputs ramp_inputs(int64_t trips, int64_t first, int64_t growth) {
-  return {scalar(DType::I64, trips),  scalar(DType::Bool, 1),    scalar(DType::I64, first),
-          scalar(DType::I64, growth), floats(Floats(20'000, 1)), floats(Floats(20'000, -1))};
+Inputs ramp_inputs(int64_t iterations, int64_t first, int64_t growth) {
+  return {scalar(DType::I64, iterations), scalar(DType::Bool, 1),    scalar(DType::I64, first),
+          scalar(DType::I64, growth),     floats(Floats(20'000, 1)), floats(Floats(20'000, -1))};
 }
 
 TEST(Context, StacksAnyNumberOfItemsOfAnySize) {
   Loaded context(ramps());
-  for (const auto& [trips, size] : {std::pair{1, 1}, {700, 300}, {5, 0}, {11, 20'000}, {3, 2}}) {
+  for (const auto& [iterations, size] :
+       {std::pair{1, 1}, {700, 300}, {5, 0}, {11, 20'000}, {3, 2}}) {
     Floats items;
     Extents numbers;
-    for (int trip = 0; trip < trips; ++trip) {
-      items.insert(items.end(), size, trip % 2 == 0 ? trip : -trip);
-      numbers.push_back(trip);
+    for (int iteration = 0; iteration < iterations; ++iteration) {
+      items.insert(items.end(), size, iteration % 2 == 0 ? iteration : -iteration);
+      numbers.push_back(iteration);
     }
-    const std::vector<Datum> outputs = context.run(ramp_inputs(trips, size, 0));
-    EXPECT_EQ(outputs[0].tensor(), floats(items).reshaped({trips, size})) << trips;
-    EXPECT_EQ(outputs[1].tensor(), Tensor::of_integers(DType::I64, {trips}, numbers));
+    const std::vector<RuntimeValue> outputs = context.run(ramp_inputs(iterations, size, 0));
+    EXPECT_EQ(outputs[0].tensor(), floats(items).reshaped({iterations, size})) << iterations;
+    EXPECT_EQ(outputs[1].tensor(), Tensor::of_integers(DType::I64, {iterations}, numbers));
   }
 }
 
@@ -404,7 +406,7 @@ TEST(Context, RefusesToStackItemsThatDiffer) {
   const Diagnostic refusal = context.refusal(ramp_inputs(2, 1, 5000));
   EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
   EXPECT_EQ(refusal.found, "f32[5001]");
-  EXPECT_EQ(context.arena_bytes(), 20'032);  // It followed the trip.
+  EXPECT_EQ(context.arena_bytes(), 20'032);  // It followed the iteration.
   EXPECT_EQ(context.first(ramp_inputs(2, 1, 0)), floats({0, -1}).reshaped({2, 1}));
 }
 
@@ -419,27 +421,27 @@ TEST(Context, OutputsThatAreKeptAreNeverReused) {
 }
 
 TEST(Context, HandsEvaluateStepsToTheFallback) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId x = b.input(any()), y = b.held();
   b.step({Evaluate{"text", "why", {b.bind(x, 0)}, {{x}}, {y}}, {b.node("odd")}, {}, {x}});
   b.output({y});
   const Fallback fallback = [](const Evaluate& step) -> EvaluatedStep {
     EXPECT_EQ(step.graph, "text");
-    return [](std::span<const Datum> inputs) -> std::vector<Datum> {
+    return [](std::span<const RuntimeValue> inputs) -> std::vector<RuntimeValue> {
       if (inputs[1].tensor().size() == 0) throw std::bad_alloc();
       EXPECT_EQ(inputs[0].tensor(), scalar(DType::I64, 1));
       static constexpr std::array<char, 8> kBytes alignas(4) = {0, 0, 0, '\x80', '\x3f'};
       return {Tensor::borrow(DType::F32, {1}, &kBytes[1], std::make_shared<int>())};
     };
   };
-  Loaded context(b.image, fallback);
+  Loaded context(b.executable, fallback);
   const Tensor result = context.first({floats({5})});
   EXPECT_TRUE(result.is_aligned());
   EXPECT_EQ(result, floats({1}));
   const Diagnostic refusal = context.refusal({floats({})});
   EXPECT_EQ(refusal.kind, Kind::OutOfMemory);
   EXPECT_EQ(refusal.node.name, "odd");
-  EXPECT_EQ(failure([&] { Program::load(b.image, {}); }).node.name, "odd");
+  EXPECT_EQ(failure([&] { Program::load(b.executable, {}); }).node.name, "odd");
 }
 
 TEST(Context, ProfilesOnlyWhenAsked) {
@@ -459,11 +461,11 @@ TEST(Context, ProfilesOnlyWhenAsked) {
 }
 
 TEST(PerfMap, ReplacesALinkAndKeepsEachNameOnItsLine) {
-  ImageBuilder b;
+  ExecutableBuilder b;
   const BufferId x = b.input(any());
   b.step({call(b, scale, x, x, b.constant(0)), {b.node("two\nlines")}});
   b.output({x});
-  const auto program = Program::load(b.image, {});
+  const auto program = Program::load(b.executable, {});
   const ScratchFolder folder;
   const std::string precious = folder.write("precious", "as it was");
   const std::string path = folder.link("perf.map", precious);
@@ -478,21 +480,21 @@ TEST(PerfMap, ReplacesALinkAndKeepsEachNameOnItsLine) {
 }
 
 TEST(Program, NamesTheCpuFeaturesThatAreMissing) {
-  Image image = chain();
-  image.plan.cpu_features = {"warp", "flux"};
-  const Diagnostic refusal = failure([&] { Program::load(image, {}); });
+  Executable executable = chain();
+  executable.plan.cpu_features = {"warp", "flux"};
+  const Diagnostic refusal = failure([&] { Program::load(executable, {}); });
   EXPECT_EQ(refusal.kind, Kind::UnsupportedCpu);
   EXPECT_EQ(refusal.stage, Stage::Load);
   EXPECT_NE(refusal.message.find("warp, flux"), std::string::npos);
 }
 
 TEST(Program, DropsItsRecipesAndRunsWithoutItsFile) {
-  Image image = chain();
+  Executable executable = chain();
   const auto source = std::make_shared<int>();
-  image.weights.push_back({0, 0, [source](std::span<std::byte>) {}});
+  executable.weights.push_back({0, 0, [source](std::span<std::byte>) {}});
   const std::string path = testing::TempDir() + std::to_string(getpid()) + ".oxc";
-  write_program(image, path);
-  const auto filled = Program::load(std::move(image), {});
+  write_program(executable, path);
+  const auto filled = Program::load(std::move(executable), {});
   EXPECT_EQ(source.use_count(), 1);
   Context context(Program::load(path, {}), nullptr);
   std::filesystem::remove(path);

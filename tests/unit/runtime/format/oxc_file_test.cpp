@@ -9,7 +9,7 @@
 
 #include "runtime/format/plan_codec.h"
 #include "runtime/format/validate.h"
-#include "unit/runtime/format/image_builder.h"
+#include "unit/runtime/format/executable_builder.h"
 
 namespace onnxc {
 namespace {
@@ -17,8 +17,8 @@ namespace {
 using namespace plan;
 
 // It uses every kind of step, and gives fields values that are not their defaults.
-Image sample_image() {
-  ImageBuilder b;
+Executable sample_image() {
+  ExecutableBuilder b;
   b.plan.name = "sample";
   b.plan.target = "avx2";
   b.plan.cpu_features = {"avx2", "fma"};
@@ -39,15 +39,15 @@ Image sample_image() {
   const RegionId yes = b.region(), no = b.region(), body = b.region();
   b.plan.regions[body].inputs = {b.held(), b.held()};
   b.plan.kernels = {{"map 8", 16}};
-  b.image.code.assign(40, std::byte{0xc3});
+  b.executable.code.assign(40, std::byte{0xc3});
   b.step({CallKernel{0, {{x, 0}, {high, n}}, {n, less}, n, less, {node, kNone}, n, less}, {node}});
   b.step({CheckGuard{less, Kind::InvalidValue, {"n is ", ""}, {n}}});
   b.step({WriteDims{dims, {n}}, {}, {dims}});
   b.step({Evaluate{"text", "reason", {n}, {nibbles, {dims}}, {y}}, {}, {}, {dims}});
   b.step({Branch{{y}, yes, no, {kNone}}});
-  b.step({Repeat{{y}, {y}, {{x}}, body, {{DType::U8, {0, n}}}, {y, kNone}}});
+  b.step({Loop{{y}, {y}, {{x}}, body, {{DType::U8, {0, n}}}, {y, kNone}}});
   b.output({y, true, {n}});
-  return b.image;
+  return b.executable;
 }
 
 template <class Action>
@@ -71,7 +71,7 @@ std::string refusal(const std::function<void()>& call) {
 class OxcFile : public testing::Test {
  protected:
   void SetUp() override {
-    write_program(image, path);
+    write_program(executable, path);
     bytes = contents();
   }
   void TearDown() override { std::filesystem::remove(path); }
@@ -81,22 +81,22 @@ class OxcFile : public testing::Test {
     write_file(path, file);
     return refusal([&] { read_program(path); });
   }
-  size_t code_end() const { return 88 + encode(image.plan).size() + image.code.size(); }
+  size_t code_end() const { return 88 + encode(executable.plan).size() + executable.code.size(); }
 
-  Image image = sample_image();
+  Executable executable = sample_image();
   const std::string path = testing::TempDir() + std::to_string(getpid()) + " é.oxc";
   std::string bytes;
 };
 
 TEST_F(OxcFile, RoundTrips) {
   ProgramFile file = read_program(path);
-  EXPECT_EQ(encode(file.plan), encode(image.plan));
+  EXPECT_EQ(encode(file.plan), encode(executable.plan));
   EXPECT_EQ(file.plan.inputs[0].extents, Extents{kNone});
   EXPECT_EQ(file.plan.inputs[1].containers[1], Container::Map);
   EXPECT_EQ(file.plan.nodes[0].output_types, (std::vector<std::string>{"f32[n]", ""}));
   EXPECT_EQ(action<CallKernel>(file.plan).index_checks, (std::vector<NodeId>{0, kNone}));
-  EXPECT_EQ(action<Repeat>(file.plan).stacks[0].dtype, DType::U8);
-  EXPECT_EQ(std::vector(file.code.begin(), file.code.end()), image.code);
+  EXPECT_EQ(action<Loop>(file.plan).stacks[0].dtype, DType::U8);
+  EXPECT_EQ(std::vector(file.code.begin(), file.code.end()), executable.code);
 
   EXPECT_EQ(file.weights.data() - file.contents->bytes().data(), 65536);
   ASSERT_EQ(file.weights.size(), 65U);
@@ -129,8 +129,8 @@ TEST_F(OxcFile, RefusesDamageToAnyByteOfTheWeightsUnlessMapped) {
 }
 
 TEST_F(OxcFile, RefusesTheWeightsOfAnotherProgram) {
-  image.plan.name = "sampla";
-  write_program(image, path);
+  executable.plan.name = "sampla";
+  write_program(executable, path);
   EXPECT_NE(refusal_of(contents().substr(0, 65536) + bytes.substr(65536)), "");
 }
 
@@ -140,10 +140,10 @@ TEST_F(OxcFile, EndsWithTheChecksumThatTheDocsDescribe) {
   const auto fill = [](std::span<std::byte> to) {
     for (size_t i = 0; i < to.size(); ++i) to[i] = static_cast<std::byte>(i % 251);
   };
-  image.weights.push_back({128, kBlock - 128, fill});
-  image.weights.push_back({kBlock + 64, (32 * kBlock) + 5, fill});
-  image.weights.push_back({(33 * kBlock) + 128, kBlock, fill});
-  write_program(image, path);
+  executable.weights.push_back({128, kBlock - 128, fill});
+  executable.weights.push_back({kBlock + 64, (32 * kBlock) + 5, fill});
+  executable.weights.push_back({(33 * kBlock) + 128, kBlock, fill});
+  write_program(executable, path);
   bytes = contents();
   const auto number_at = [&](size_t offset) {
     uint64_t number = 0;
@@ -174,8 +174,8 @@ TEST_F(OxcFile, RefusesANewerFormatWithAdvice) {
 }
 
 TEST_F(OxcFile, AFailedWriteLeavesTheOldFile) {
-  image.weights[1].fill = [](auto) { throw Error(Kind::OutOfMemory, "no room"); };
-  EXPECT_THROW(write_program(image, path), Error);
+  executable.weights[1].fill = [](auto) { throw Error(Kind::OutOfMemory, "no room"); };
+  EXPECT_THROW(write_program(executable, path), Error);
   EXPECT_EQ(contents(), bytes);
 }
 
@@ -202,14 +202,15 @@ TEST(PlanCodec, RefusesWhatIsMalformed) {
 
 // Checksums stop these in a file. Here any outcome will do but a crash or another exception.
 TEST(PlanCodec, SurvivesDamageThatNoChecksumCatches) {
-  const Image image = sample_image();
-  const std::string encoded = encode(image.plan);
+  const Executable executable = sample_image();
+  const std::string encoded = encode(executable.plan);
   size_t refused = 0;
   for (size_t i = 0; i < encoded.size(); ++i) {
     for (const int mask : {0x01, 0x40, 0x80}) {
       std::string damaged = encoded;
       damaged[i] ^= static_cast<char>(mask);
-      refused += !refusal([&] { validate(decode(damaged), 40, image.weights_bytes()); }).empty();
+      refused +=
+          !refusal([&] { validate(decode(damaged), 40, executable.weights_bytes()); }).empty();
     }
   }
   EXPECT_GT(refused, encoded.size());
@@ -239,12 +240,13 @@ TEST(Validate, RefusesEachInconsistency) {
       {"symbol 1", [](Plan& p) { action<BindSymbol>(p).symbol = 1; }},
       {"cannot take", [](Plan& p) { action<WriteDims>(p).buffer = 0; }},
       {"used twice", [](Plan& p) { action<Branch>(p).else_region = 0; }},
-      {"a loop", [](Plan& p) { action<Repeat>(p).stacks.clear(); }},
+      {"a loop", [](Plan& p) { action<Loop>(p).stacks.clear(); }},
   };
   for (const auto& [cause, damage] : cases) {
-    Image image = sample_image();
-    damage(image.plan);
-    const std::string message = refusal([&] { validate(image.plan, 40, image.weights_bytes()); });
+    Executable executable = sample_image();
+    damage(executable.plan);
+    const std::string message =
+        refusal([&] { validate(executable.plan, 40, executable.weights_bytes()); });
     EXPECT_NE(message.find(cause), std::string::npos) << cause << ": " << message;
   }
 }

@@ -18,11 +18,11 @@ using Verdict = Finding::Verdict;
 class Network {
  public:
   explicit Network(const Extents& shape) {
-    const Tensor image = random(shape, 1);
+    const Tensor executable = random(shape, 1);
     model().ir_version = 9;
     model().opsets = {{"", 17}};
-    model().graph.inputs = {{"x", type_of(image).value_or(onnx::ValueType())}};
-    specimen_.inputs["x"] = image;
+    model().graph.inputs = {{"x", type_of(executable).value_or(onnx::ValueType())}};
+    specimen_.inputs["x"] = executable;
   }
 
   std::string add(const std::string& name, const std::string& op, std::vector<std::string> inputs,
@@ -164,7 +164,7 @@ TEST(Bisect, TiesDoNotHideAFault) {
 
 TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
   const auto fail_at_pooling = [](Schedule& schedule) {
-    for (const plan::Node& node : schedule.image.plan.nodes)
+    for (const plan::Node& node : schedule.executable.plan.nodes)
       ONNXC_CHECK(node.source.name != "pool");
   };
   const Finding finding = bisect(resnet(), {.hooks = {.after_schedule = fail_at_pooling}});
@@ -174,7 +174,7 @@ TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
 }
 
 Computed compute(const Specimen& part) {
-  return {true, by_name(part, evaluate(*define_operators(part.model, {}), part.inputs))};
+  return {true, by_name(part, evaluate(*import_model(part.model, {}), part.inputs))};
 }
 
 TEST(Reduce, WorksOnlyAroundTheSuspects) {

@@ -16,7 +16,7 @@ inline CompileHooks fault_in_kernel(const std::vector<std::string>& names,
                                     loop::Opcode right = loop::Opcode::Max,
                                     loop::Opcode wrong = loop::Opcode::Min) {
   const auto plant = [=](Schedule& schedule) {
-    plan::Plan& plan = schedule.image.plan;
+    plan::Plan& plan = schedule.executable.plan;
     for (plan::Step& step : plan.regions.front().steps) {
       const auto is_named = [&](plan::NodeId node) {
         return std::count(names.begin(), names.end(), plan.nodes[node].source.name) != 0;

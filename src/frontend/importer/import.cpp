@@ -1,7 +1,7 @@
-#include "frontend/importer/define.h"
+#include "frontend/importer/import.h"
 
 #include "base/support/interruption.h"
-#include "frontend/importer/definer.h"
+#include "frontend/importer/importer.h"
 #include "frontend/importer/ports.h"
 #include "frontend/importer/survey.h"
 
@@ -13,7 +13,7 @@ int64_t definition_budget(int64_t expanded_size) { return (64 * expanded_size) +
 
 // `zeros` are symbols of the inputs that are taken to be 0.
 std::unique_ptr<Graph> define_once(const onnx::Model& model, const Catalog& catalog,
-                                   const DefineOptions& options, ZeroSizes& zero_sizes,
+                                   const ImportOptions& options, ZeroSizes& zero_sizes,
                                    const ZeroSizes::Symbols& zeros = {}) {
   const onnx::Graph& main = model.graph;
   Faults faults;
@@ -25,7 +25,7 @@ std::unique_ptr<Graph> define_once(const onnx::Model& model, const Catalog& cata
   for (const int symbol : zeros) graph->merge(graph->dims().symbol_dim(symbol), 0);
   DefineContext context = {catalog, definition_budget(reached.expanded_size), zero_sizes};
   const Values outputs =
-      Definer(context, *graph, faults).define_main(main, catalog.opsets(), inputs);
+      Importer(context, *graph, faults).define_main(main, catalog.opsets(), inputs);
 
   graph->set_results(outputs);
   for (size_t i = 0; i < outputs.size(); ++i)
@@ -35,7 +35,7 @@ std::unique_ptr<Graph> define_once(const onnx::Model& model, const Catalog& cata
 
 }  // namespace
 
-std::unique_ptr<Graph> define_operators(const onnx::Model& model, const DefineOptions& options) {
+std::unique_ptr<Graph> import_model(const onnx::Model& model, const ImportOptions& options) {
   const Catalog catalog(model);
   ZeroSizes zero_sizes;
   std::unique_ptr<Graph> graph = define_once(model, catalog, options, zero_sizes);

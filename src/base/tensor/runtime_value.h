@@ -15,27 +15,28 @@ namespace onnxc {
 enum class Container : uint8_t { Sequence, Optional, Map };
 
 // Immutable, and cheap to copy.
-class Datum {
+class RuntimeValue {
  public:
-  Datum() = default;
-  Datum(Tensor tensor) : tensor_(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
-  static Datum sequence(std::vector<Datum> items);
-  static Datum none();  // An optional that holds nothing.
-  static Datum some(Datum item);
-  static Datum map(Tensor keys, Tensor values);  // Both of rank 1 and one length.
+  RuntimeValue() = default;
+  RuntimeValue(Tensor tensor)
+      : tensor_(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
+  static RuntimeValue sequence(std::vector<RuntimeValue> items);
+  static RuntimeValue none();  // An optional that holds nothing.
+  static RuntimeValue some(RuntimeValue item);
+  static RuntimeValue map(Tensor keys, Tensor values);  // Both of rank 1 and one length.
 
   bool is_tensor() const { return items_ == nullptr; }
   bool is(Container container) const { return !is_tensor() && container_ == container; }
   const Tensor& tensor() const;  // Throws InternalError for a container.
   // A sequence's items; an optional's one or none; a map's keys and then its values.
-  std::span<const Datum> items() const;
+  std::span<const RuntimeValue> items() const;
   // This sequence and one more item. Appending to the result again takes amortised constant time.
-  Datum appended(Datum item) const;
+  RuntimeValue appended(RuntimeValue item) const;
 
  private:
   struct Items;
-  Datum(Container container, std::shared_ptr<Items> items, size_t item_count);
-  static Datum holding(Container container, std::vector<Datum> items);
+  RuntimeValue(Container container, std::shared_ptr<Items> items, size_t item_count);
+  static RuntimeValue holding(Container container, std::vector<RuntimeValue> items);
 
   Tensor tensor_;
   Container container_ = Container::Sequence;
@@ -43,6 +44,6 @@ class Datum {
   size_t item_count_ = 0;
 };
 
-std::string describe(const Datum& datum);  // "f32[2,3]", "a sequence of 4"
+std::string describe(const RuntimeValue& value);  // "f32[2,3]", "a sequence of 4"
 
 }  // namespace onnxc

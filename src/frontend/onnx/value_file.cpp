@@ -1,4 +1,4 @@
-#include "frontend/onnx/datum_file.h"
+#include "frontend/onnx/value_file.h"
 
 #include <fmt/core.h>
 
@@ -39,33 +39,33 @@ MessageKind kind_of(Containers containers) {
   throw Error(Kind::BadTensorFile, std::move(message));
 }
 
-NamedDatum parse_datum(std::string_view message, Containers containers,
+NamedValue parse_value(std::string_view message, Containers containers,
                        const TensorStorage& storage);
 
-NamedDatum parse_items(std::string_view message, Container container, Containers inner,
+NamedValue parse_items(std::string_view message, Container container, Containers inner,
                        const TensorStorage& storage) {
   const MessageKind wanted = kind_of(inner);
   std::string name;
-  std::vector<Datum> items;
+  std::vector<RuntimeValue> items;
   for (FieldReader field(message); field.next();) {
     const uint32_t number = field.number();
     if (number == ContainerField::kName) {
       name = field.bytes();
     } else if (number == wanted.field) {
-      items.push_back(parse_datum(field.bytes(), inner, storage).datum);
+      items.push_back(parse_value(field.bytes(), inner, storage).value);
     } else if (number == ContainerField::kSparseTensor && inner.empty()) {
       items.emplace_back(parse_sparse_tensor(field.bytes(), storage, "the tensor").tensor);
     } else if (number != ContainerField::kItemType) {
       fail(fmt::format("it holds something other than {} items", wanted.name));
     }
   }
-  if (container == Container::Sequence) return {name, Datum::sequence(std::move(items))};
+  if (container == Container::Sequence) return {name, RuntimeValue::sequence(std::move(items))};
   if (items.size() > 1) fail(fmt::format("an optional holds {} items", items.size()));
-  return {name, items.empty() ? Datum::none() : Datum::some(items.front())};
+  return {name, items.empty() ? RuntimeValue::none() : RuntimeValue::some(items.front())};
 }
 
 // A MapProto keeps each value in a tensor of its own. Without any, their type is lost.
-Tensor join_values(std::span<const Datum> values) {
+Tensor join_values(std::span<const RuntimeValue> values) {
   if (values.empty()) return {};
   Tensor joined = Tensor::uninitialized(values.front().tensor().dtype(), {std::ssize(values)});
   for (int64_t i = 0; i < joined.size(); ++i) {
@@ -78,7 +78,7 @@ Tensor join_values(std::span<const Datum> values) {
   return joined;
 }
 
-NamedDatum parse_map(std::string_view message, const TensorStorage& storage) {
+NamedValue parse_map(std::string_view message, const TensorStorage& storage) {
   std::string name;
   std::optional<DType> key_type;
   std::vector<int64_t> integers;
@@ -97,13 +97,13 @@ NamedDatum parse_map(std::string_view message, const TensorStorage& storage) {
                           ? Tensor::of_strings({std::ssize(strings)}, strings)
                           : Tensor::of_integers(*key_type, {std::ssize(integers)}, integers);
   const Tensor values =
-      join_values(parse_items(values_message, Container::Sequence, {}, storage).datum.items());
+      join_values(parse_items(values_message, Container::Sequence, {}, storage).value.items());
   if (keys.size() != values.size())
     fail(fmt::format("a map has {} keys and {} values", keys.size(), values.size()));
-  return {name, Datum::map(keys, values)};
+  return {name, RuntimeValue::map(keys, values)};
 }
 
-NamedDatum parse_datum(std::string_view message, Containers containers,
+NamedValue parse_value(std::string_view message, Containers containers,
                        const TensorStorage& storage) {
   if (containers.empty()) {
     const NamedTensor named = parse_tensor(message, storage, "the tensor");
@@ -113,12 +113,13 @@ NamedDatum parse_datum(std::string_view message, Containers containers,
   return parse_items(message, containers.front(), containers.subspan(1), storage);
 }
 
-std::string serialize_items(std::string_view name, std::span<const Datum> items, Containers inner) {
+std::string serialize_items(std::string_view name, std::span<const RuntimeValue> items,
+                            Containers inner) {
   const uint32_t field = kind_of(inner).field;
   FieldWriter message;
   message.add_unless_empty(ContainerField::kName, name);
   message.add_integer(ContainerField::kItemType, field - 2);
-  for (const Datum& item : items) message.add_bytes(field, serialize_datum("", item, inner));
+  for (const RuntimeValue& item : items) message.add_bytes(field, serialize_value("", item, inner));
   return message.finish();
 }
 
@@ -132,7 +133,7 @@ std::string serialize_map(std::string_view name, const Tensor& keys, const Tenso
   } else {
     for (const int64_t key : keys.to_integers()) message.add_integer(MapField::kKeys, key);
   }
-  std::vector<Datum> scalars;
+  std::vector<RuntimeValue> scalars;
   for (int64_t i = 0; i < values.size(); ++i) {
     Tensor scalar = Tensor::uninitialized(values.dtype(), {});
     copy_elements(scalar, 0, values, i, 1);
@@ -144,24 +145,25 @@ std::string serialize_map(std::string_view name, const Tensor& keys, const Tenso
 
 }  // namespace
 
-std::string serialize_datum(std::string_view name, const Datum& datum, Containers containers) {
-  if (containers.empty()) return serialize_tensor(name, datum.tensor());
-  ONNXC_CHECK(datum.is(containers.front()));
-  const std::span<const Datum> items = datum.items();
-  if (datum.is(Container::Map)) return serialize_map(name, items[0].tensor(), items[1].tensor());
+std::string serialize_value(std::string_view name, const RuntimeValue& value,
+                            Containers containers) {
+  if (containers.empty()) return serialize_tensor(name, value.tensor());
+  ONNXC_CHECK(value.is(containers.front()));
+  const std::span<const RuntimeValue> items = value.items();
+  if (value.is(Container::Map)) return serialize_map(name, items[0].tensor(), items[1].tensor());
   return serialize_items(name, items, containers.subspan(1));
 }
 
-NamedDatum parse_datum(std::string_view message, Containers containers) {
-  return parse_datum(message, containers, TensorStorage{});
+NamedValue parse_value(std::string_view message, Containers containers) {
+  return parse_value(message, containers, TensorStorage{});
 }
 
-NamedDatum read_datum_file(const std::string& path, std::span<const Container> containers) {
+NamedValue read_value_file(const std::string& path, std::span<const Container> containers) {
   try {
     const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
     if (file->text().empty() && containers.empty()) fail("it is empty");
     ExternalData external(path);
-    return parse_datum(file->text(), containers, {.owner = file, .external = &external});
+    return parse_value(file->text(), containers, {.owner = file, .external = &external});
   } catch (const Error& error) {
     Diagnostic diagnostic = reading_error(error, path, Kind::BadTensorFile).diagnostics().front();
     diagnostic.expected = fmt::format("an ONNX {}", kind_of(containers).name);
@@ -169,9 +171,9 @@ NamedDatum read_datum_file(const std::string& path, std::span<const Container> c
   }
 }
 
-void write_datum_file(const std::string& path, const std::string& name, const Datum& datum,
+void write_value_file(const std::string& path, const std::string& name, const RuntimeValue& value,
                       std::span<const Container> containers) {
-  write_file(path, serialize_datum(name, datum, containers));
+  write_file(path, serialize_value(name, value, containers));
 }
 
 }  // namespace onnxc::onnx

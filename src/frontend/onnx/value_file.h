@@ -7,24 +7,24 @@
 #include <string>
 #include <string_view>
 
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 namespace onnxc::onnx {
 
-struct NamedDatum {
+struct NamedValue {
   std::string name;
-  Datum datum;
+  RuntimeValue value;
 };
 
 // Tensors come aligned. Throws Kind::FileUnreadable or Kind::BadTensorFile, naming the file.
-NamedDatum read_datum_file(const std::string& path, std::span<const Container> containers);
+NamedValue read_value_file(const std::string& path, std::span<const Container> containers);
 // Names no file, and refuses external data. Tensors may refer to `message`.
-NamedDatum parse_datum(std::string_view message, std::span<const Container> containers);
+NamedValue parse_value(std::string_view message, std::span<const Container> containers);
 
-std::string serialize_datum(std::string_view name, const Datum& datum,
+std::string serialize_value(std::string_view name, const RuntimeValue& value,
                             std::span<const Container> containers);
 // Atomically.
-void write_datum_file(const std::string& path, const std::string& name, const Datum& datum,
+void write_value_file(const std::string& path, const std::string& name, const RuntimeValue& value,
                       std::span<const Container> containers);
 
 }  // namespace onnxc::onnx

@@ -60,16 +60,16 @@ struct Trial {
   }
 };
 
-// What a Definer shares with its trials.
+// What a Importer shares with its trials.
 struct DefineContext {
   const Catalog& catalog;
   int64_t definitions_left;  // Bounds the work of loops and trials inside one another.
   ZeroSizes& zero_sizes;
 };
 
-class Definer {
+class Importer {
  public:
-  Definer(DefineContext& context, Graph& graph, Faults& faults, Trial* trial = nullptr)
+  Importer(DefineContext& context, Graph& graph, Faults& faults, Trial* trial = nullptr)
       : context_(context), graph_(graph), faults_(faults), trial_(trial), constants_(graph) {}
 
   // `inputs` has a value for each input of `main`, or null where its initializer stands in.

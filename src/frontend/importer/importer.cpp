@@ -1,5 +1,5 @@
-// The Definer's walk over graphs. That of one node is in definer_node.cpp.
-#include "frontend/importer/definer.h"
+// The Importer's walk over graphs. That of one node is in definer_node.cpp.
+#include "frontend/importer/importer.h"
 
 #include <fmt/core.h>
 
@@ -40,8 +40,8 @@ const Scope::Slot* Scope::find(std::string_view name) const {
   return nullptr;
 }
 
-Values Definer::define_main(const onnx::Graph& main, const Opsets& opsets,
-                            std::span<const Value> inputs) {
+Values Importer::define_main(const onnx::Graph& main, const Opsets& opsets,
+                             std::span<const Value> inputs) {
   try {
     Values outputs = define_graph(main, {.opsets = &opsets}, inputs, {kNoOwner, ""});
     faults_.throw_if_any();
@@ -52,15 +52,15 @@ Values Definer::define_main(const onnx::Graph& main, const Opsets& opsets,
   }
 }
 
-Values Definer::define_body(const Site& owner, std::string_view name, const onnx::Graph& body,
-                            std::span<const Value> inputs) {
+Values Importer::define_body(const Site& owner, std::string_view name, const onnx::Graph& body,
+                             std::span<const Value> inputs) {
   Scope scope = {
       .parent = &owner.scope, .opsets = owner.scope.opsets, .prefix = owner.scope.prefix};
   return define_graph(body, std::move(scope), match_inputs(name, body, inputs),
                       {owner.record, std::string(name)});
 }
 
-Values Definer::call_function(const Site& site, const LocalFunction& function) {
+Values Importer::call_function(const Site& site, const LocalFunction& function) {
   const onnx::Graph body = instantiate(*function.definition, site.node);
   if (site.operands.size() > body.inputs.size()) {
     throw Error(Kind::InvalidGraph, fmt::format("the function takes {} inputs, but is given {}",
@@ -75,8 +75,8 @@ Values Definer::call_function(const Site& site, const LocalFunction& function) {
   return define_graph(body, std::move(scope), inputs, {site.record, ""});
 }
 
-Values Definer::define_graph(const onnx::Graph& graph, Scope scope, std::span<const Value> inputs,
-                             const Place& place) {
+Values Importer::define_graph(const onnx::Graph& graph, Scope scope, std::span<const Value> inputs,
+                              const Place& place) {
   const int64_t earlier_failures = failures_;
   const int32_t first = first_record(graph, scope, place);
   declare_names(graph, scope, inputs, first);
@@ -92,7 +92,7 @@ Values Definer::define_graph(const onnx::Graph& graph, Scope scope, std::span<co
 }
 
 // The records of one graph's nodes lie together, in the file's order.
-int32_t Definer::first_record(const onnx::Graph& graph, const Scope& scope, const Place& place) {
+int32_t Importer::first_record(const onnx::Graph& graph, const Scope& scope, const Place& place) {
   std::vector<NodeRecord>& records = graph_.info().nodes;
   const auto [entry, is_new] =
       first_records_.try_emplace(place, static_cast<int32_t>(records.size()));
@@ -104,8 +104,8 @@ int32_t Definer::first_record(const onnx::Graph& graph, const Scope& scope, cons
 }
 
 // The outputs of a node count as failed until it is defined, which stops those that follow a fault.
-void Definer::declare_names(const onnx::Graph& graph, Scope& scope, std::span<const Value> inputs,
-                            int32_t first) {
+void Importer::declare_names(const onnx::Graph& graph, Scope& scope, std::span<const Value> inputs,
+                             int32_t first) {
   const auto declare = [&](std::string_view name, Scope::Slot slot, const SourceNode& writer) {
     if (name.empty() || scope.slots.try_emplace(name, slot).second) return;
     fail(Kind::InvalidGraph, fmt::format("value '{}' is defined twice", printable(name)), writer);
@@ -122,7 +122,7 @@ void Definer::declare_names(const onnx::Graph& graph, Scope& scope, std::span<co
   }
 }
 
-void Definer::report_cycle(std::span<const int> cycle, int32_t first) {
+void Importer::report_cycle(std::span<const int> cycle, int32_t first) {
   std::vector<std::string> names;
   for (const int index : cycle) names.push_back(source(first + index).name);
   fail(Kind::InvalidGraph,
@@ -132,7 +132,7 @@ void Definer::report_cycle(std::span<const int> cycle, int32_t first) {
        source(first + cycle.front()));
 }
 
-Values Definer::find_outputs(const onnx::Graph& graph, const Scope& scope) {
+Values Importer::find_outputs(const onnx::Graph& graph, const Scope& scope) {
   Values outputs;
   for (const onnx::ValueInfo& output : graph.outputs) {
     const Scope::Slot* slot = scope.find(output.name);
@@ -145,7 +145,7 @@ Values Definer::find_outputs(const onnx::Graph& graph, const Scope& scope) {
   return outputs;
 }
 
-void Definer::fail(Kind kind, std::string message, const SourceNode& node) {
+void Importer::fail(Kind kind, std::string message, const SourceNode& node) {
   ++failures_;
   faults_.add(kind, std::move(message), node);
 }

@@ -9,17 +9,17 @@
 #include <vector>
 
 #include "base/support/checked.h"
-#include "runtime/format/image.h"
+#include "runtime/format/executable.h"
 #include "runtime/format/kernel_abi.h"
 
 namespace onnxc {
 
-class ImageBuilder {
+class ExecutableBuilder {
  public:
   using Op = plan::Expression::Op;
   using Place = plan::Buffer::Place;
 
-  ImageBuilder() {
+  ExecutableBuilder() {
     region();
     constant(0);  // Fields that a test leaves out name this expression.
   }
@@ -51,10 +51,10 @@ class ImageBuilder {
     return id;
   }
   plan::Operand weight(const Tensor& tensor) {
-    const int64_t offset = round_up(image.weights_bytes(), kBufferAlignment);
-    image.weights.push_back({offset, tensor.byte_size(), [tensor](std::span<std::byte> to) {
-                               std::copy_n(tensor.bytes(), to.size(), to.begin());
-                             }});
+    const int64_t offset = round_up(executable.weights_bytes(), kBufferAlignment);
+    executable.weights.push_back({offset, tensor.byte_size(), [tensor](std::span<std::byte> to) {
+                                    std::copy_n(tensor.bytes(), to.size(), to.begin());
+                                  }});
     const plan::Buffer buffer{Place::Weights, tensor.dtype(), constant(tensor.size()), offset};
     plan::Operand operand{add(plan.buffers, buffer), true};
     for (const int64_t extent : tensor.extents()) operand.shape.push_back(constant(extent));
@@ -73,7 +73,7 @@ class ImageBuilder {
 
   // Machine code that jumps to `function`, and so runs only in this process.
   int32_t kernel(KernelFunction function) {
-    const int32_t id = add(plan.kernels, {"jump", std::ssize(image.code)});
+    const int32_t id = add(plan.kernels, {"jump", std::ssize(executable.code)});
 #if defined(__x86_64__)
     emit(uint16_t{0xb848});  // movabs rax, function
     emit(function);
@@ -85,8 +85,8 @@ class ImageBuilder {
     return id;
   }
 
-  Image image;
-  plan::Plan& plan = image.plan;
+  Executable executable;
+  plan::Plan& plan = executable.plan;
 
  private:
   template <class T>
@@ -98,7 +98,7 @@ class ImageBuilder {
   template <class T>
   void emit(const T& value) {
     const auto bytes = std::as_bytes(std::span(&value, 1));
-    image.code.insert(image.code.end(), bytes.begin(), bytes.end());
+    executable.code.insert(executable.code.end(), bytes.begin(), bytes.end());
   }
 };
 

@@ -12,7 +12,7 @@
 namespace onnxc {
 
 // Weights are made one at a time, straight into their place, so that none is held twice.
-struct WeightRecipe {
+struct LazyConstant {
   int64_t offset = 0;  // A multiple of kBufferAlignment. Recipes are in order of offset.
   int64_t bytes = 0;
   // Writes every byte. It keeps alive what it reads, and recipes may run on several threads at
@@ -20,10 +20,10 @@ struct WeightRecipe {
   std::function<void(std::span<std::byte>)> fill;
 };
 
-struct Image {
+struct Executable {
   plan::Plan plan;
   std::vector<std::byte> code;  // Position-independent; to be placed at a multiple of 4096.
-  std::vector<WeightRecipe> weights;
+  std::vector<LazyConstant> weights;
 
   int64_t weights_bytes() const {
     return weights.empty() ? 0 : weights.back().offset + weights.back().bytes;

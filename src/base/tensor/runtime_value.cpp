@@ -1,4 +1,4 @@
-#include "base/tensor/datum.h"
+#include "base/tensor/runtime_value.h"
 
 #include <fmt/core.h>
 
@@ -9,52 +9,56 @@
 
 namespace onnxc {
 
-// `slots` never moves. Whoever raises `claimed` fills that slot, which no other Datum can see yet.
-struct Datum::Items {
-  Items(std::vector<Datum> slots, size_t claimed) : slots(std::move(slots)), claimed(claimed) {}
+// `slots` never moves. Whoever raises `claimed` fills that slot, which no other RuntimeValue can
+// see yet.
+struct RuntimeValue::Items {
+  Items(std::vector<RuntimeValue> slots, size_t claimed)
+      : slots(std::move(slots)), claimed(claimed) {}
 
-  std::vector<Datum> slots;
+  std::vector<RuntimeValue> slots;
   std::atomic<size_t> claimed;
 };
 
-Datum::Datum(Container container, std::shared_ptr<Items> items, size_t item_count)
+RuntimeValue::RuntimeValue(Container container, std::shared_ptr<Items> items, size_t item_count)
     : container_(container), items_(std::move(items)), item_count_(item_count) {}
 
-Datum Datum::holding(Container container, std::vector<Datum> items) {
+RuntimeValue RuntimeValue::holding(Container container, std::vector<RuntimeValue> items) {
   const size_t count = items.size();
   return {container, std::make_shared<Items>(std::move(items), count), count};
 }
 
-Datum Datum::sequence(std::vector<Datum> items) {
+RuntimeValue RuntimeValue::sequence(std::vector<RuntimeValue> items) {
   return holding(Container::Sequence, std::move(items));
 }
 
-Datum Datum::none() { return holding(Container::Optional, {}); }
+RuntimeValue RuntimeValue::none() { return holding(Container::Optional, {}); }
 
-Datum Datum::some(Datum item) { return holding(Container::Optional, {std::move(item)}); }
+RuntimeValue RuntimeValue::some(RuntimeValue item) {
+  return holding(Container::Optional, {std::move(item)});
+}
 
-Datum Datum::map(Tensor keys, Tensor values) {
+RuntimeValue RuntimeValue::map(Tensor keys, Tensor values) {
   ONNXC_CHECK(keys.rank() == 1 && keys.extents() == values.extents());
   return holding(Container::Map, {std::move(keys), std::move(values)});
 }
 
-const Tensor& Datum::tensor() const {
+const Tensor& RuntimeValue::tensor() const {
   ONNXC_CHECK(is_tensor());
   return tensor_;
 }
 
-std::span<const Datum> Datum::items() const {
+std::span<const RuntimeValue> RuntimeValue::items() const {
   ONNXC_CHECK(!is_tensor());
   return {items_->slots.data(), item_count_};
 }
 
-Datum Datum::appended(Datum item) const {
+RuntimeValue RuntimeValue::appended(RuntimeValue item) const {
   ONNXC_CHECK(is(Container::Sequence));
   const size_t count = item_count_ + 1;
   std::shared_ptr<Items> target = items_;
   size_t expected = item_count_;
   if (count > target->slots.size() || !target->claimed.compare_exchange_strong(expected, count)) {
-    std::vector<Datum> slots;
+    std::vector<RuntimeValue> slots;
     reserve_checked(slots, 2 * static_cast<int64_t>(count));
     slots.assign(items().begin(), items().end());
     slots.resize(2 * count);
@@ -64,11 +68,11 @@ Datum Datum::appended(Datum item) const {
   return {Container::Sequence, std::move(target), count};
 }
 
-std::string describe(const Datum& datum) {
-  if (datum.is_tensor()) return describe(datum.tensor());
-  const std::span<const Datum> items = datum.items();
-  if (datum.is(Container::Sequence)) return fmt::format("a sequence of {}", items.size());
-  if (datum.is(Container::Map)) return fmt::format("a map of {}", items[0].tensor().size());
+std::string describe(const RuntimeValue& value) {
+  if (value.is_tensor()) return describe(value.tensor());
+  const std::span<const RuntimeValue> items = value.items();
+  if (value.is(Container::Sequence)) return fmt::format("a sequence of {}", items.size());
+  if (value.is(Container::Map)) return fmt::format("a map of {}", items[0].tensor().size());
   return items.empty() ? "an empty optional" : "an optional holding " + describe(items[0]);
 }
 

@@ -15,7 +15,7 @@ namespace onnx {
 struct Model;
 }
 
-struct DefineOptions {
+struct ImportOptions {
   std::vector<std::pair<std::string, Extents>> shapes;  // Fixes the shape of an input.
   std::vector<std::pair<std::string, int64_t>> dims;    // Fixes every input dimension of a name.
   std::vector<std::string> kept_inputs;  // Inputs with initializers that a run may override.
@@ -26,6 +26,6 @@ struct DefineOptions {
 
 // Goes on after a fault, and throws one Error with every independent one. The graph keeps the
 // model's mapped files alive.
-std::unique_ptr<Graph> define_operators(const onnx::Model& model, const DefineOptions& options);
+std::unique_ptr<Graph> import_model(const onnx::Model& model, const ImportOptions& options);
 
 }  // namespace onnxc

@@ -1,11 +1,11 @@
-// The Definer's work on one node: its operands, its definition, and what becomes of a fault in it.
+// The Importer's work on one node: its operands, its definition, and what becomes of a fault in it.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "base/support/blame.h"
 #include "frontend/importer/deferral.h"
-#include "frontend/importer/definer.h"
+#include "frontend/importer/importer.h"
 #include "frontend/importer/node_order.h"
 
 namespace onnxc {
@@ -52,7 +52,7 @@ void check_input_count(const Operator& row, int count) {
 
 }  // namespace
 
-void Definer::define_node(const onnx::Node& node, Scope& scope, int32_t record) {
+void Importer::define_node(const onnx::Node& node, Scope& scope, int32_t record) {
   Site site = {node, scope, record, {}};
   const Callee callee = context_.catalog.find(node, *scope.opsets);
   const bool known = callee.builtin != nullptr || callee.function != nullptr;  // Else, surveyed.
@@ -80,7 +80,7 @@ void Definer::define_node(const onnx::Node& node, Scope& scope, int32_t record) 
 }
 
 // False if one has failed or does not exist.
-bool Definer::find_operands(Site& site) {
+bool Importer::find_operands(Site& site) {
   bool found = true;
   for (const std::string& name : site.node.inputs) {
     const Scope::Slot* slot = name.empty() ? nullptr : site.scope.find(name);
@@ -101,7 +101,7 @@ bool Definer::find_operands(Site& site) {
 }
 
 // None if the node, or one inside it, has a fault.
-std::optional<Values> Definer::try_node(const Site& site, const Callee& callee) {
+std::optional<Values> Importer::try_node(const Site& site, const Callee& callee) {
   const Origin origin(graph_, site.record);
   const int64_t earlier_failures = failures_;
   try {
@@ -120,7 +120,7 @@ std::optional<Values> Definer::try_node(const Site& site, const Callee& callee) 
 }
 
 // One for each output.
-Values Definer::results_of(const Site& site, const Callee& callee) {
+Values Importer::results_of(const Site& site, const Callee& callee) {
   if (--context_.definitions_left < 0)
     throw Error(Kind::LimitExceeded, "the types in the model's nested bodies do not settle");
   Values results = callee.builtin != nullptr ? call_operator(site, *callee.builtin)
@@ -139,7 +139,7 @@ Values Definer::results_of(const Site& site, const Callee& callee) {
   return results;
 }
 
-Values Definer::call_operator(const Site& site, const Operator& row) {
+Values Importer::call_operator(const Site& site, const Operator& row) {
   Node node(*this, site);
   check_input_count(row, node.input_count());
   try {
@@ -149,7 +149,7 @@ Values Definer::call_operator(const Site& site, const Operator& row) {
   }
 }
 
-void Definer::report(const Site& site, const Error& error) {
+void Importer::report(const Site& site, const Error& error) {
   for (Diagnostic diagnostic : error.diagnostics()) {
     if (graph_.current_region() != kRootRegion && depends_on_data(diagnostic.kind)) {
       const Condition never = at_least(0, 1);

@@ -31,17 +31,17 @@ function(onnxc_plugin name)
   target_include_directories(onnxc_plugin_${name} PRIVATE ${PROJECT_SOURCE_DIR}/plugins)
 endfunction()
 
-# Gives the library of FOLDER the contents of one of its files, as `const char* const onnxc::NAME`.
+# Gives the library of FOLDER the contents of one of its files, as `const char* const onnxc::tools::NAME`.
 function(onnxc_embed_text folder file name)
   set(path ${PROJECT_SOURCE_DIR}/src/${folder}/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)
   set(source ${PROJECT_BINARY_DIR}/embedded/${file}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
-namespace onnxc {
+namespace onnxc::tools {
 extern const char* const @name@;
 const char* const @name@ = R"embedded(@text@)embedded";
-}  // namespace onnxc
+}  // namespace onnxc::tools
 ]])
   onnxc_libraries_of(library ${folder})
   target_sources(${library} PRIVATE ${source})

@@ -13,7 +13,7 @@ class Factory : public OrtEpFactory {
     GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
     GetVendor = [](const OrtEpFactory*) noexcept { return "onnxc"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
-    GetVersion = [](const OrtEpFactory*) noexcept { return version(); };
+    GetVersion = [](const OrtEpFactory*) noexcept { return api::version(); };
     GetSupportedDevices = offer_the_cpu;
     CreateEp = create_provider;
     ReleaseEp = [](OrtEpFactory*, OrtEp* made) noexcept { delete static_cast<Provider*>(made); };

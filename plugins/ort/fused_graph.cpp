@@ -13,10 +13,11 @@
 namespace onnxc::ort {
 namespace {
 
-std::shared_ptr<const Program> compile_graph(onnx::Model model, const Options& options,
-                                             const std::function<void(std::string_view)>& warn) {
+std::shared_ptr<const runtime::Program> compile_graph(
+    onnx::Model model, const api::Options& options,
+    const std::function<void(std::string_view)>& warn) {
   const onnx::ModelFiles source = onnx::as_files(std::move(model));
-  std::shared_ptr<const Program> program = compile_and_load(source, options, warn);
+  std::shared_ptr<const runtime::Program> program = api::compile_and_load(source, options, warn);
 
   // ONNX Runtime sizes each output's memory by the type that it has inferred.
   for (size_t i = 0; i < program->plan().outputs.size(); ++i) {
@@ -29,7 +30,7 @@ std::shared_ptr<const Program> compile_graph(onnx::Model model, const Options& o
   return program;
 }
 
-class KernelOutputs final : public OutputMemory {
+class KernelOutputs final : public runtime::OutputMemory {
  public:
   KernelOutputs(Api api, OrtKernelContext* context) : api_(api), context_(context) {}
 
@@ -64,7 +65,7 @@ std::optional<int> rank_of(const RuntimeValue& input, int declared) {
 
 }  // namespace
 
-FusedGraph::FusedGraph(Api api, onnx::Model model, const Options& options, const Place& place,
+FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, const Place& place,
                        const std::function<void(std::string_view)>& warn)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
       api_(api),
@@ -119,7 +120,7 @@ onnx::Model FusedGraph::model_for(const Ranks& ranks, OrtKernelContext* context)
   return model;
 }
 
-const Session& FusedGraph::session_for(const Inputs& inputs, OrtKernelContext* context) const {
+const api::Session& FusedGraph::session_for(const Inputs& inputs, OrtKernelContext* context) const {
   Ranks ranks = declared_;
   for (size_t i = 0; model_ && i < ranks.size(); ++i)
     if (inputs[i] && ranks[i]) ranks[i] = rank_of(*inputs[i], *ranks[i]);
@@ -128,7 +129,8 @@ const Session& FusedGraph::session_for(const Inputs& inputs, OrtKernelContext* c
 
   const std::lock_guard lock(mutex_);
   if (const auto found = others_.find(ranks); found != others_.end()) return found->second;
-  std::shared_ptr<const Program> program = compile_graph(model_for(ranks, context), options_, {});
+  std::shared_ptr<const runtime::Program> program =
+      compile_graph(model_for(ranks, context), options_, {});
   return others_.try_emplace(ranks, std::move(program), options_.run, streams_).first->second;
 }
 
@@ -137,9 +139,9 @@ void FusedGraph::compute(OrtKernelContext* context) const {
   inputs.reserve(positions_.size());
   for (const size_t position : positions_)
     inputs.push_back(read_input(api_, operand(context, position)));
-  const Session& session = session_for(inputs, context);
+  const api::Session& session = session_for(inputs, context);
   for (size_t i = 0; i < inputs.size(); ++i)
-    let_one_element_be_a_scalar(session.plan().inputs[i], inputs[i]);
+    api::let_one_element_be_a_scalar(session.plan().inputs[i], inputs[i]);
   KernelOutputs memory(api_, context);
   const std::vector<RuntimeValue> outputs = session.run(inputs, &memory);
   for (size_t i = 0; i < outputs.size(); ++i) {

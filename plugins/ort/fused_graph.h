@@ -20,7 +20,7 @@ class FusedGraph : public OrtNodeComputeInfo {
   };
 
   // An input that has an initializer is a constant whose true value comes with the first run.
-  FusedGraph(Api api, onnx::Model model, const Options& options, const Place& place,
+  FusedGraph(Api api, onnx::Model model, const api::Options& options, const Place& place,
              const std::function<void(std::string_view)>& warn);
 
  private:
@@ -29,20 +29,20 @@ class FusedGraph : public OrtNodeComputeInfo {
 
   void compute(OrtKernelContext* context) const;
   const OrtValue* operand(OrtKernelContext* context, size_t position) const;
-  const Session& session_for(const Inputs& inputs, OrtKernelContext* context) const;
+  const api::Session& session_for(const Inputs& inputs, OrtKernelContext* context) const;
   onnx::Model model_for(const Ranks& ranks, OrtKernelContext* context) const;
 
   Api api_;
-  Options options_;
+  api::Options options_;
   std::shared_ptr<RandomStreams> streams_;
   std::vector<size_t> positions_;  // Of the program's inputs, among the node's.
   std::vector<std::pair<size_t, size_t>> late_constants_;  // An initializer, and its position.
   Ranks declared_;
-  std::optional<Session> usual_;
+  std::optional<api::Session> usual_;
   std::vector<Diagnostic> faults_;
   std::optional<onnx::Model> model_;  // Only if a run may need it.
   mutable std::mutex mutex_;
-  mutable std::map<Ranks, Session> others_;
+  mutable std::map<Ranks, api::Session> others_;
 };
 
 }  // namespace onnxc::ort

@@ -57,7 +57,7 @@ std::map<std::string, Tensor> GivenInitializers::run_probe(
   // There is one environment in a process, so this is the caller's.
   const std::shared_ptr<OrtEnv> environment(
       api_.get<OrtEnv*>(api_->CreateEnv, ORT_LOGGING_LEVEL_WARNING, "onnxc"), api_->ReleaseEnv);
-  const std::string model = probe_model({.constants = names});
+  const std::string model = api::probe_model({.constants = names});
   const std::shared_ptr<OrtSession> session(
       api_.get<OrtSession*>(api_->CreateSessionFromArray, environment.get(), model.data(),
                             model.size(), options_.get()),

@@ -20,7 +20,7 @@ void Api::check(OrtStatus* status) const {
 // Never ORT_EP_FAIL: after that, ONNX Runtime's Python module quietly runs the model on the CPU.
 OrtStatus* Api::current_status() const noexcept {
   try {
-    const Failure failure = current_failure();
+    const api::Failure failure = api::current_failure();
     const Kind kind = failure.diagnostics.front().kind;
     const bool callers =
         !failure.internal &&

@@ -35,7 +35,8 @@ class Partitioner {
     for (const auto& [name, tensor] : model.graph.initializers) constants_[name] = &tensor;
     for (const onnx::ValueInfo& output : model.graph.outputs) results_.insert(output.name);
     for (size_t node = 0; node < nodes_.size(); ++node) {
-      std::vector<std::string_view>& reads = reads_.emplace_back(captured_names(nodes_[node]));
+      std::vector<std::string_view>& reads =
+          reads_.emplace_back(frontend::captured_names(nodes_[node]));
       reads.insert(reads.end(), nodes_[node].inputs.begin(), nodes_[node].inputs.end());
       std::erase(reads, "");
       for (const std::string_view name : reads) readers_[name].push_back(node);
@@ -93,8 +94,8 @@ class Partitioner {
           if (is(reader, "QuantizeLinear")) members.push_back(reader);
       }
       for (const size_t member : members) {
-        reasons_[member] =
-            fmt::format("it is in the quantised group of '{}'", source_of(nodes_[node], {}).name);
+        reasons_[member] = fmt::format("it is in the quantised group of '{}'",
+                                       frontend::source_of(nodes_[node], {}).name);
       }
     }
   }
@@ -211,7 +212,7 @@ class Partitioner {
     bool changed = false;
     for (const Group& group : groups) {
       try {
-        import_model(model_of(group), {});
+        frontend::import_model(model_of(group), {});
       } catch (const Error& error) {
         for (const Diagnostic& fault : error.diagnostics()) {
           for (const size_t node : group) {
@@ -228,7 +229,7 @@ class Partitioner {
 
   const onnx::Model& model_;
   const std::vector<onnx::Node>& nodes_;
-  Catalog catalog_;
+  frontend::Catalog catalog_;
   PartitionRules rules_;
   std::vector<std::string> reasons_;
   std::vector<int> levels_;
@@ -247,19 +248,19 @@ Partition partition(const onnx::Model& model, std::vector<std::string> reasons,
   return Partitioner(model, std::move(reasons), rules).run();
 }
 
-std::string why_unknown(const onnx::Node& node, const Catalog& catalog) {
-  const std::string_view domain = domain_name(node.domain);
+std::string why_unknown(const onnx::Node& node, const frontend::Catalog& catalog) {
+  const std::string_view domain = frontend::domain_name(node.domain);
   if (catalog.find(node, catalog.opsets()).builtin == nullptr)
     return fmt::format("onnxc has no operator {} in domain {}", node.op_type, domain);
-  if (const int64_t opset = source_of(node, catalog.opsets()).opset;
-      opset > newest_opset(node.domain))
+  if (const int64_t opset = frontend::source_of(node, catalog.opsets()).opset;
+      opset > frontend::newest_opset(node.domain))
     return fmt::format("opset {} of {} is newer than onnxc knows", opset, domain);
   for (const onnx::Attribute& attribute : node.attributes) {
     if (attribute.type == onnx::Attribute::Type::Undefined)
       return fmt::format("ONNX Runtime does not let a provider read attribute '{}'",
                          attribute.name);
   }
-  for (const onnx::Graph* body : bodies_of(node)) {
+  for (const onnx::Graph* body : frontend::bodies_of(node)) {
     for (const onnx::Node& inner : body->nodes) {
       if (const std::string reason = why_unknown(inner, catalog); !reason.empty())
         return "in its body, " + reason;

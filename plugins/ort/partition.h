@@ -30,6 +30,6 @@ Partition partition(const onnx::Model& model, std::vector<std::string> reasons,
                     PartitionRules rules);
 
 // Why the node's operator, or one in its bodies, is none that onnxc can be given; or empty.
-std::string why_unknown(const onnx::Node& node, const Catalog& catalog);
+std::string why_unknown(const onnx::Node& node, const frontend::Catalog& catalog);
 
 }  // namespace onnxc::ort

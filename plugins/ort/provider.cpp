@@ -25,11 +25,11 @@ void refuse_own_context(const onnx::Node& node) {
         {.kind = Kind::UnsupportedOperator,
          .message = "an EPContext node holds native code, which onnxc never runs from a model",
          .advice = "Give the session the model from which this one was compiled.",
-         .node = source_of(node, {})});
+         .node = frontend::source_of(node, {})});
   }
 }
 
-Settings entries_of(Api api, const OrtSessionOptions* session_options) {
+api::Settings entries_of(Api api, const OrtSessionOptions* session_options) {
   const std::unique_ptr<OrtKeyValuePairs, void (*)(OrtKeyValuePairs*)> pairs(
       api.get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, session_options),
       api->ReleaseKeyValuePairs);
@@ -37,18 +37,18 @@ Settings entries_of(Api api, const OrtSessionOptions* session_options) {
   const char* const* values = nullptr;
   size_t count = 0;
   api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
-  Settings entries;
+  api::Settings entries;
   for (size_t i = 0; i < count; ++i) entries.push_back({keys[i], values[i]});
   return entries;
 }
 
 // ONNX Runtime lists entries only to a provider, and a failure is a provider's only way to answer.
 // python/onnxc/_foreign_options.py asks.
-void answer_request_for_keys(const Settings& entries) {
-  const std::string request = std::string(kProviderEntryPrefix) + "list_keys";
+void answer_request_for_keys(const api::Settings& entries) {
+  const std::string request = std::string(api::kProviderEntryPrefix) + "list_keys";
   std::string keys = "the keys are";
   bool is_asked = false;
-  for (const Setting& entry : entries) {
+  for (const api::Setting& entry : entries) {
     is_asked |= entry.name == request;
     if (entry.name != request) keys += "\nkey " + entry.name;
   }
@@ -56,7 +56,7 @@ void answer_request_for_keys(const Settings& entries) {
 }
 
 void add_weights_of_bodies(const onnx::Node& node, std::set<std::string>& names) {
-  for (const onnx::Graph* body : bodies_of(node)) {
+  for (const onnx::Graph* body : frontend::bodies_of(node)) {
     for (const onnx::NamedTensor& weight : body->initializers) names.insert(weight.name);
     for (const onnx::Node& inner : body->nodes) add_weights_of_bodies(inner, names);
   }
@@ -94,16 +94,16 @@ Provider::Provider(Api api, const OrtSessionOptions* session_options, const OrtL
 }
 
 void Provider::read_options(const OrtSessionOptions* session_options) {
-  const Settings all = entries_of(api_, session_options);
+  const api::Settings all = entries_of(api_, session_options);
   answer_request_for_keys(all);
-  const OrtEntries entries = read_ort_entries(all, ModelLoader::OnnxRuntime);
+  const api::OrtEntries entries = api::read_ort_entries(all, api::ModelLoader::OnnxRuntime);
   for (const std::string& warning : entries.warnings) log(ORT_LOGGING_LEVEL_WARNING, warning);
   explain_ = entries.explain;
   cpu_fallback_ = entries.cpu_fallback;
   doubts_string_lists_ = !entries.plain_strings;
-  options_ = parse_options(entries.settings);
+  options_ = api::parse_options(entries.settings);
   streams_ = std::make_shared<RandomStreams>(options_.run.seed);
-  const ImportOptions& define = options_.compile.import;
+  const frontend::ImportOptions& define = options_.compile.import;
   if (!define.shapes.empty() || !define.dims.empty() || !define.kept_inputs.empty()) {
     throw Error(
         {.kind = Kind::BadArgument,
@@ -185,7 +185,8 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
                                         .doubts_string_lists = doubts_string_lists_};
   if (in_body_ && why_not_free(parent).empty()) {
     const onnx::Node whole = read_node(api_, parent, without_weights);
-    if (why_unknown(whole, Catalog(model)).empty() && why_left_whole(whole).empty()) return {};
+    if (why_unknown(whole, frontend::Catalog(model)).empty() && why_left_whole(whole).empty())
+      return {};
   }
 
   for (const onnx::Node& node : model.graph.nodes) refuse_own_context(node);
@@ -198,7 +199,7 @@ std::vector<std::vector<size_t>> Provider::choose_groups(const OrtGraph* graph,
                 {.cpu_fallback = cpu_fallback_, .gives_captures = !api_.is_older_than(28)});
   for (size_t i = 0; i < chosen.reasons.size(); ++i) {
     if (chosen.reasons[i].empty()) continue;
-    const SourceNode node = source_of(model.graph.nodes[i], {});
+    const SourceNode node = frontend::source_of(model.graph.nodes[i], {});
     log(explain_ ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_INFO,
         fmt::format("node '{}' ({}) is left to ONNX Runtime: {}", node.name, node.op_type,
                     chosen.reasons[i]));

@@ -38,7 +38,7 @@ class Provider : public OrtEp {
 
   Api api_;
   const OrtLogger* logger_;
-  Options options_;
+  api::Options options_;
   std::shared_ptr<RandomStreams> streams_;
   bool explain_ = false;
   bool cpu_fallback_ = true;

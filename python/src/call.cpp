@@ -22,7 +22,7 @@ nb::dict copy_of(nb::handle mapping) {
   return copy;
 }
 
-std::vector<std::optional<RuntimeValue>> read_inputs(const Session& session, nb::handle given,
+std::vector<std::optional<RuntimeValue>> read_inputs(const api::Session& session, nb::handle given,
                                                      std::vector<nb::object>& kept) {
   std::vector<std::optional<RuntimeValue>> inputs(session.plan().inputs.size());
   for (const auto [name, value] : copy_of(given)) {
@@ -31,15 +31,15 @@ std::vector<std::optional<RuntimeValue>> read_inputs(const Session& session, nb:
     const plan::Port& port = session.plan().inputs[index];
     try {
       inputs[index] = to_runtime_value(value, port, kept);
-      let_one_element_be_a_scalar(port, inputs[index]);
+      api::let_one_element_be_a_scalar(port, inputs[index]);
     } catch (const Error& error) {
-      throw unusable_input(port, error);
+      throw runtime::unusable_input(port, error);
     }
   }
   return inputs;
 }
 
-std::vector<size_t> chosen_outputs(const Session& session, nb::handle names) {
+std::vector<size_t> chosen_outputs(const api::Session& session, nb::handle names) {
   std::vector<size_t> chosen;
   if (nb::isinstance<nb::str>(names)) throw nb::type_error("the outputs' names must be in a list");
   if (!names.is_none())
@@ -50,9 +50,9 @@ std::vector<size_t> chosen_outputs(const Session& session, nb::handle names) {
   return chosen;
 }
 
-class Destinations final : public OutputMemory {
+class Destinations final : public runtime::OutputMemory {
  public:
-  Destinations(const Session& session, nb::handle arrays, nb::handle if_they_fit,
+  Destinations(const api::Session& session, nb::handle arrays, nb::handle if_they_fit,
                std::vector<nb::object>& kept)
       : ports_(session.plan().outputs),
         arrays_(ports_.size()),
@@ -107,8 +107,8 @@ class Destinations final : public OutputMemory {
 
 }  // namespace
 
-nb::list call(const Session& session, nb::handle names, nb::handle inputs, nb::handle destinations,
-              nb::handle if_they_fit, nb::handle stop) {
+nb::list call(const api::Session& session, nb::handle names, nb::handle inputs,
+              nb::handle destinations, nb::handle if_they_fit, nb::handle stop) {
   std::vector<nb::object> kept;
   const std::vector<std::optional<RuntimeValue>> data = read_inputs(session, inputs, kept);
   const std::vector<size_t> chosen = chosen_outputs(session, names);

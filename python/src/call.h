@@ -9,7 +9,7 @@ namespace onnxc::python {
 // Gives a list of the outputs that `names` lists, or of all if it is None or empty. `destinations`
 // is None, or a dict of arrays to write outputs into; each stands in the list for its output. Those
 // that `if_they_fit` names are passed over if they do not. `stop` is as for `without_gil`.
-nb::list call(const Session& session, nb::handle names, nb::handle inputs, nb::handle destinations,
-              nb::handle if_they_fit, nb::handle stop);
+nb::list call(const api::Session& session, nb::handle names, nb::handle inputs,
+              nb::handle destinations, nb::handle if_they_fit, nb::handle stop);
 
 }  // namespace onnxc::python

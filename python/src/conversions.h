@@ -22,8 +22,8 @@ inline std::vector<std::string> to_texts(nb::handle items) {
   return texts;
 }
 
-inline Settings to_settings(nb::handle pairs) {
-  Settings settings;
+inline api::Settings to_settings(nb::handle pairs) {
+  api::Settings settings;
   for (const nb::handle pair : pairs) settings.push_back({to_text(pair[0]), to_text(pair[1])});
   return settings;
 }

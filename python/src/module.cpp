@@ -32,7 +32,7 @@ void raise_failure(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (...) {
-    const Failure failure = current_failure();
+    const api::Failure failure = api::current_failure();
     const auto record = [&](const Diagnostic& each) {
       return nb::make_tuple(to_str(failure.kind_of(each)), to_str(name_of(each.stage)),
                             to_str(each.message), to_str(each.found), to_str(each.expected),
@@ -121,22 +121,22 @@ onnx::ModelFiles parse(const ModelFile& file, nb::handle folder, const nb::dict&
 }
 
 // With `earlier`, the new session's random operators go on in the streams of that one's.
-Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle overwritten,
-                 const Session* earlier, nb::handle stop) {
-  Options options = parse_options(to_settings(settings));
+api::Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle overwritten,
+                      const api::Session* earlier, nb::handle stop) {
+  api::Options options = api::parse_options(to_settings(settings));
   for (const nb::handle name : overwritten)
     options.compile.import.overwritten_inputs.push_back(to_text(name));
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const runtime::Program> program;
   std::vector<std::string> warnings;
   const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };
-  without_gil([&] { program = compile_and_load(source, options, warn); }, stop);
+  without_gil([&] { program = api::compile_and_load(source, options, warn); }, stop);
   for (const std::string& warning : warnings)
     if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 2) != 0) throw nb::python_error();
-  return new Session(std::move(program), options.run,
-                     earlier == nullptr ? nullptr : earlier->streams());
+  return new api::Session(std::move(program), options.run,
+                          earlier == nullptr ? nullptr : earlier->streams());
 }
 
-nb::tuple about(const Session& session) {
+nb::tuple about(const api::Session& session) {
   const auto& [producer, domain, version, description, graph_description, metadata] =
       session.plan().about;
   nb::dict entries;
@@ -182,39 +182,40 @@ void define_model(nb::module_& module) {
       .def("fingerprint",
            [](const Source& source) {
              std::string digest;
-             without_gil([&] { digest = fingerprint(source); });
+             without_gil([&] { digest = api::fingerprint(source); });
              return digest;
            })
       .def("cache_inputs",
-           [](const Source& source) { return list_of(cache_inputs(source.model), to_str); })
+           [](const Source& source) { return list_of(api::cache_inputs(source.model), to_str); })
       .def("compile", compile, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("compile_to_file", [](const Source& source, nb::handle settings, nb::handle path) {
-        without_gil([&, options = parse_options(to_settings(settings)), name = to_path(path)] {
-          compile_to_file(source, options, name);
+        without_gil([&, options = api::parse_options(to_settings(settings)), name = to_path(path)] {
+          api::compile_to_file(source, options, name);
         });
       });
 }
 
 void define_session(nb::module_& module) {
-  nb::class_<Session>(module, "Session")
+  nb::class_<api::Session>(module, "Session")
       .def_static(
           "load",
           [](nb::handle path, nb::handle settings) {
-            const RunOptions options = parse_run_options(to_settings(settings));
-            std::shared_ptr<const Program> program;
-            without_gil([&, name = to_path(path)] { program = load_program(name, options); });
-            return new Session(std::move(program), options);
+            const api::RunOptions options = api::parse_run_options(to_settings(settings));
+            std::shared_ptr<const runtime::Program> program;
+            without_gil([&, name = to_path(path)] { program = api::load_program(name, options); });
+            return new api::Session(std::move(program), options);
           })
-      .def("inputs", [](const Session& s) { return list_of(s.plan().inputs, port_record); })
-      .def("outputs", [](const Session& s) { return list_of(s.plan().outputs, port_record); })
+      .def("inputs", [](const api::Session& s) { return list_of(s.plan().inputs, port_record); })
+      .def("outputs", [](const api::Session& s) { return list_of(s.plan().outputs, port_record); })
       .def("constant_names",
-           [](const Session& s) { return list_of(s.plan().constant_names, to_str); })
+           [](const api::Session& s) { return list_of(s.plan().constant_names, to_str); })
       .def("about", about)
       .def("save",
-           [](const Session& session, nb::handle path, nb::handle settings) {
-             without_gil([&, options = parse_options(to_settings(settings)), name = to_path(path)] {
-               save(session.program(), name, options.library);
-             });
+           [](const api::Session& session, nb::handle path, nb::handle settings) {
+             without_gil(
+                 [&, options = api::parse_options(to_settings(settings)), name = to_path(path)] {
+                   api::save(session.program(), name, options.library);
+                 });
            })
       .def("run", call, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
@@ -227,7 +228,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   import_numpy();
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
-  module.attr("version") = onnxc::version();
+  module.attr("version") = onnxc::api::version();
   module.def("set_seed", onnxc::set_seed);
   module.def("share_by_dlpack", share_by_dlpack);
   module.def("view_dlpack", view_dlpack);

@@ -17,8 +17,9 @@ namespace {
 nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 nb::tuple read_entries(nb::handle pairs) {
-  const OrtEntries entries = read_ort_entries(to_settings(pairs), ModelLoader::Onnxc);
-  const auto pair = [](const Setting& each) {
+  const api::OrtEntries entries =
+      api::read_ort_entries(to_settings(pairs), api::ModelLoader::Onnxc);
+  const auto pair = [](const api::Setting& each) {
     return nb::make_tuple(to_str(each.name), to_str(each.value));
   };
   return nb::make_tuple(list_of(entries.settings, pair), to_str(entries.data_folder),
@@ -27,9 +28,9 @@ nb::tuple read_entries(nb::handle pairs) {
 
 nb::bytes make_probe(nb::handle constants, const nb::dict& external, nb::handle dimension_names,
                      nb::handle denotations) {
-  Probe probe = {to_texts(constants), {}, to_texts(dimension_names), to_texts(denotations)};
+  api::Probe probe = {to_texts(constants), {}, to_texts(dimension_names), to_texts(denotations)};
   for (const auto [name, tensor] : external) probe.external[to_text(name)] = to_text(tensor);
-  return to_bytes(probe_model(probe));
+  return to_bytes(api::probe_model(probe));
 }
 
 bool has_custom_operator_library() {
@@ -51,15 +52,15 @@ bool has_custom_operator_library() {
 
 void define_ort_options(nb::module_& module) {
   module.def("read_entries", read_entries);
-  module.def("known_keys", [] { return list_of(known_ort_keys(), to_str); });
+  module.def("known_keys", [] { return list_of(api::known_ort_keys(), to_str); });
   module.def("probe_model", make_probe);
-  module.attr("absent_shape") = list_of(kAbsentShape, std::identity());
-  module.def("absent_data_model", [] { return to_bytes(absent_data_model()); });
-  module.def("random_model", [] { return to_bytes(random_model()); });
-  module.def("operator_model",
-             [](nb::handle domain, nb::handle op_type, int64_t opset, int inputs) {
-               return to_bytes(operator_model(to_text(domain), to_text(op_type), opset, inputs));
-             });
+  module.attr("absent_shape") = list_of(api::kAbsentShape, std::identity());
+  module.def("absent_data_model", [] { return to_bytes(api::absent_data_model()); });
+  module.def("random_model", [] { return to_bytes(api::random_model()); });
+  module.def(
+      "operator_model", [](nb::handle domain, nb::handle op_type, int64_t opset, int inputs) {
+        return to_bytes(api::operator_model(to_text(domain), to_text(op_type), opset, inputs));
+      });
   module.def("has_custom_operator_library", has_custom_operator_library);
 }
 

@@ -76,7 +76,7 @@ void without_gil(const Work& work, nb::handle stop = nb::none()) {
   std::exception_ptr failure;
   SignalWatch watch(is_polled ? stop : nb::handle());
   try {
-    std::optional<Cancellation> cancellation;
+    std::optional<api::Cancellation> cancellation;
     if (flag != nullptr) cancellation.emplace(flag->set).check();
     work();
   } catch (...) {

@@ -14,7 +14,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // ---- Guards
 
@@ -110,4 +110,4 @@ std::vector<Value> library_call(Graph& graph, LibraryCall call, std::span<const 
 std::vector<Value> deferred(Graph& graph, Deferred region, std::span<const Value> operands,
                             std::span<const Type> result_types);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

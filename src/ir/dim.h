@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct DimNode;
 
@@ -141,4 +141,4 @@ class DimTable {
 // The value for the given values of the symbols, by number. Linear in the size of the expression.
 int64_t evaluate(Dim dim, std::span<const int64_t> symbols);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

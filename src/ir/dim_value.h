@@ -9,7 +9,7 @@
 #include "base/support/tracked_size.h"
 #include "ir/dim.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // The symbols of one run. The parts of large expressions are remembered, so that a chain in which
 // each dimension builds on the last takes linear time.
@@ -29,4 +29,4 @@ class DimValues {
   int newest_known_ = -1;  // No entry of `known_` mentions a later symbol.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -4,7 +4,7 @@
 
 #include "ir/fields.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 template <class MaybeConstOperation, class Visit>
@@ -89,4 +89,4 @@ Type map_dims(Type type, const std::function<Dim(Dim)>& map) {
   return type;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Those of its operation, and then those of its type.
 std::vector<Dim> dims_of(const Primitive& primitive);
@@ -44,4 +44,4 @@ class DimSubstitution {
 Operation map_dims(Operation operation, const std::function<Dim(Dim)>& map);
 Type map_dims(Type type, const std::function<Dim(Dim)>& map);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 #include "ir/liveness.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kMaxCopiedConstantBytes = 1024;
@@ -165,4 +165,4 @@ Excerpt excerpt(const Graph& graph, std::span<const ValueId> primitives,
   return Excerpter(graph).run(primitives, results);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -10,7 +10,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 template <class Struct, class... Candidates>
 inline constexpr bool kIsOneOf = (std::is_same_v<std::remove_const_t<Struct>, Candidates> || ...);
@@ -94,4 +94,4 @@ void for_each_field(Struct& s, Visit&& visit) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

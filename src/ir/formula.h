@@ -3,7 +3,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 #define ONNXC_BINARY_FORMULA(name, op)                                                        \
   inline Value name(Value a, Value b) { return binary(BinaryOp::op, a, b); }                  \
@@ -46,4 +46,4 @@ inline Value reduce_sum(Value x, const Axes& axes) { return reduce(Combiner::Add
 inline Value reduce_max(Value x, const Axes& axes) { return reduce(Combiner::Max, x, axes); }
 inline Value reduce_min(Value x, const Axes& axes) { return reduce(Combiner::Min, x, axes); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

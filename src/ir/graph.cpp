@@ -8,7 +8,7 @@
 #include "ir/origins.h"
 #include "ir/primitive_key.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 struct RegionState {
@@ -182,4 +182,4 @@ std::span<const std::pair<Dim, Dim>> Graph::merges(RegionId id) const {
   return state_->regions.at(id).merges;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -15,7 +15,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 class Graph;
 
@@ -142,4 +142,4 @@ class Graph {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

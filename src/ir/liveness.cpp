@@ -2,7 +2,7 @@
 
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 void Liveness::add(RegionId region) {
   open(region);
@@ -76,4 +76,4 @@ std::vector<ValueId> Liveness::order(RegionId region) const {
   return order;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 #include "ir/dim_walk.h"
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Takes time linear in the size of the regions that run, however large the graph is.
 class Liveness {
@@ -37,4 +37,4 @@ class Liveness {
   DimWalker dims_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

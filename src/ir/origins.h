@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // A value that thousands of nodes share does not name them all: that would take quadratic time.
 inline void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more) {
@@ -17,4 +17,4 @@ inline void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -1,6 +1,6 @@
 #include "ir/padding.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // One past the last position that the window reads.
@@ -27,4 +27,4 @@ Shape absorb_padding(Window& window, const Shape& operand, const Shape& result, 
   return shape;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -3,7 +3,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 bool stays_inside(const Window& window, const Shape& operand, const Shape& result, size_t axis);
 
@@ -11,4 +11,4 @@ bool stays_inside(const Window& window, const Shape& operand, const Shape& resul
 // window to read that one, which it never leaves.
 Shape absorb_padding(Window& window, const Shape& operand, const Shape& result, Shape& before);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -2,7 +2,14 @@
 
 #include <iterator>
 
-namespace onnxc {
+namespace onnxc::inline ir {
+
+Operation::Operation() = default;
+Operation::Operation(const Operation& other) = default;
+Operation::Operation(Operation&& other) noexcept = default;
+Operation& Operation::operator=(const Operation& other) = default;
+Operation& Operation::operator=(Operation&& other) noexcept = default;
+Operation::~Operation() = default;
 
 bool is_elementwise(Op op) { return op >= Op::Unary && op <= Op::Bitcast; }
 
@@ -16,7 +23,7 @@ std::string_view name_of(Op op) {
       "arg_reduce",   "scan",         "window_reduce", "matmul",
       "convolution",  "guard",        "result",        "if",
       "loop",         "library_call", "deferred"};
-  static_assert(std::size(kNames) == std::variant_size_v<Operation>);
+  static_assert(std::size(kNames) == std::variant_size_v<OperationVariant>);
   return kNames[static_cast<size_t>(op)];
 }
 
@@ -36,4 +43,4 @@ BinaryOp binary_op(Combiner combiner) {
   ONNXC_UNREACHABLE();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -14,7 +14,7 @@
 #include "base/tensor/rows.h"
 #include "ir/type.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using ValueId = int32_t;
 using RegionId = int32_t;
@@ -259,10 +259,22 @@ struct Deferred {
   std::string reason;  // For `inspect`.
 };
 
-using Operation = std::variant<Input, Constant, Iota, DimsAsValue, ValueAsDim, Unary, Binary,
-                               Compare, Select, Cast, Bitcast, Reshape, Transpose, Broadcast, Slice,
-                               Pad, Concat, Gather, Scatter, Reduce, ArgReduce, Scan, WindowReduce,
-                               MatMul, Convolution, Guard, Result, If, Loop, LibraryCall, Deferred>;
+using OperationVariant =
+    std::variant<Input, Constant, Iota, DimsAsValue, ValueAsDim, Unary, Binary, Compare, Select,
+                 Cast, Bitcast, Reshape, Transpose, Broadcast, Slice, Pad, Concat, Gather, Scatter,
+                 Reduce, ArgReduce, Scan, WindowReduce, MatMul, Convolution, Guard, Result, If,
+                 Loop, LibraryCall, Deferred>;
+
+// Its special members are out of line: instantiating them takes a second in each source file.
+struct Operation : OperationVariant {
+  using OperationVariant::OperationVariant;
+  Operation();
+  Operation(const Operation& other);
+  Operation(Operation&& other) noexcept;
+  Operation& operator=(const Operation& other);
+  Operation& operator=(Operation&& other) noexcept;
+  ~Operation();
+};
 
 // In the order of Operation's alternatives, for switches.
 enum class Op : uint8_t {
@@ -323,4 +335,4 @@ bool is_elementwise(Op op);  // Unary to Bitcast.
 std::string_view name_of(Op op);
 BinaryOp binary_op(Combiner combiner);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -2,7 +2,7 @@
 
 #include "ir/fields.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kLargestComparedBytes = 512;
@@ -80,4 +80,4 @@ std::string primitive_key(const Operation& operation, std::span<const ValueId> o
   return std::move(writer.key);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -32,7 +32,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct PrintOptions {
   bool origins = true;           // The source nodes of each primitive.
@@ -45,4 +45,4 @@ std::string print_graph(const Graph& graph, PrintOptions options = {});
 // Result types may be left out where the builder can infer them. Throws Kind::BadIrText.
 std::unique_ptr<Graph> parse_graph(std::string_view text);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

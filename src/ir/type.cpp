@@ -4,7 +4,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::string opening_of(Container container, DType key) {
@@ -54,4 +54,4 @@ std::string to_string(const Type& type) {
   return text.append(type.containers.size(), '>');
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 #include "base/tensor/runtime_value.h"
 #include "ir/dim.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // An extent that is not known. It stands in the types that are handed to the builder, which puts a
 // fresh symbol in its place, and stays only in containers, whose items may differ in it.
@@ -38,4 +38,4 @@ std::string to_string(const Shape& shape);  // "[batch,3]"
 // "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>", and "sequence<f32[-]>" if it is vacant.
 std::string to_string(const Type& type);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 #include "ir/verify_types.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // Checks that each value and symbol is at hand where it is used, and hands on to `verify_types`.
@@ -148,4 +148,4 @@ class Verifier {
 
 void verify(const Graph& graph) { Verifier(graph).verify_region(kRootRegion); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

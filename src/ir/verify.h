@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Throws InternalError, naming the primitive, if the graph breaks a rule of ir/primitive.h.
 //
@@ -10,4 +10,4 @@ namespace onnxc {
 // or if a guard constrains them and they are not certain to differ.
 void verify(const Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 #include "ir/text/words.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 bool is_scalar(const Type& type, DType dtype) { return type == Type{.dtype = dtype}; }
@@ -375,4 +375,4 @@ void verify_types(const Graph& graph, ValueId id, const std::function<bool(Dim, 
   std::visit(TypeRules(graph, id, agree), graph.at(id).operation);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Throws InternalError, naming the primitive and the rule, unless `holds`.
 void check_rule(const Graph& graph, ValueId id, bool holds, std::string_view rule);
@@ -14,4 +14,4 @@ void check_rule(const Graph& graph, ValueId id, bool holds, std::string_view rul
 // `agree` says whether two dimensions may be taken as equal.
 void verify_types(const Graph& graph, ValueId id, const std::function<bool(Dim, Dim)>& agree);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

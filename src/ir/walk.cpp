@@ -2,7 +2,7 @@
 
 #include "ir/liveness.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 std::vector<std::vector<ValueId>> run_order(const Graph& graph) {
   Liveness liveness(graph);
@@ -42,4 +42,4 @@ bool gives_tuple(Op op) {
   return op == Op::If || op == Op::Loop || op == Op::LibraryCall || op == Op::Deferred;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // For each region, what has to run, in order: its inputs, what its results need, its guards (each
 // as early as its symbols are bound), and whatever binds a symbol that those mention. Dead regions
@@ -42,4 +42,4 @@ struct Excerpt {
 Excerpt excerpt(const Graph& graph, std::span<const ValueId> primitives,
                 std::span<const ValueId> results);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

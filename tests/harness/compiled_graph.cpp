@@ -144,15 +144,15 @@ testing::AssertionResult all_close(std::span<const RuntimeValue> actual,
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
                              double weight_growth, const std::string& backend) {
   const Target schedule = named_target(target).value();
-  Executable executable = compile(std::move(graph), {.target = schedule,
-                                                     .code_target = host_target(),
-                                                     .weight_growth = weight_growth,
-                                                     .offload = backend,
-                                                     .offload_threshold = 0,
-                                                     .verify = true});
+  runtime::Executable executable = api::compile(std::move(graph), {.target = schedule,
+                                                                   .code_target = host_target(),
+                                                                   .weight_growth = weight_growth,
+                                                                   .offload = backend,
+                                                                   .offload_threshold = 0,
+                                                                   .verify = true});
   share_every_kernel(executable.plan);
   weights_bytes_ = executable.weights_bytes();
-  program_ = Program::load(std::move(executable), evaluator_fallback());
+  program_ = runtime::Program::load(std::move(executable), frontend::evaluator_fallback());
 }
 
 CompiledGraph::CompiledGraph(const std::string& text, const std::string& target,
@@ -165,9 +165,9 @@ std::vector<RuntimeValue> CompiledGraph::run(std::span<const RuntimeValue> input
     const bool plain = input.is_tensor() && input.tensor().dtype() != DType::String;
     guarded.emplace_back(plain ? before_guard_page(input.tensor()) : input);
   }
-  std::unique_ptr<Context>& context = contexts_[threads];
+  std::unique_ptr<runtime::Context>& context = contexts_[threads];
   if (!context)
-    context = std::make_unique<Context>(program_, std::make_shared<ThreadPool>(threads));
+    context = std::make_unique<runtime::Context>(program_, std::make_shared<ThreadPool>(threads));
   return context->run(guarded);
 }
 

@@ -62,8 +62,8 @@ class CompiledGraph {
 
  private:
   int64_t weights_bytes_ = 0;
-  std::shared_ptr<const Program> program_;
-  std::map<int, std::unique_ptr<Context>> contexts_;  // By the number of threads.
+  std::shared_ptr<const runtime::Program> program_;
+  std::map<int, std::unique_ptr<runtime::Context>> contexts_;  // By the number of threads.
 };
 
 }  // namespace onnxc

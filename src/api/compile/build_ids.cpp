@@ -9,7 +9,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 std::string_view build_id_in(std::string_view notes, int64_t alignment) {
@@ -48,4 +48,4 @@ std::vector<std::string> build_ids() {
   return ids;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::api {
 
 // The linker's digests of the object that holds this code, and of a shared LLVM. Empty for an
 // object that has none.
 std::vector<std::string> build_ids();
 
-}  // namespace onnxc
+}  // namespace onnxc::api

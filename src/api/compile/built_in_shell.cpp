@@ -7,8 +7,8 @@ asm(".pushsection .rodata.onnxc_shell, \"a\"\n"
     ".popsection");
 extern "C" [[gnu::visibility("hidden")]] const char kOnnxcShellBegin[], kOnnxcShellEnd[];
 
-namespace onnxc {
+namespace onnxc::api {
 
 std::string_view built_in_shell() { return {kOnnxcShellBegin, kOnnxcShellEnd}; }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

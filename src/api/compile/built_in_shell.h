@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::api {
 
 std::string_view built_in_shell();
 
-}  // namespace onnxc
+}  // namespace onnxc::api

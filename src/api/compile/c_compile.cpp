@@ -3,6 +3,7 @@
 #include "api/session/handles.h"
 
 using namespace onnxc;
+using namespace onnxc::api;
 
 onnxc_status* onnxc_compile(const char* model_path, const char* const* options,
                             onnxc_program** program) {

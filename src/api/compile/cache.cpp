@@ -15,7 +15,7 @@
 #include "frontend/onnx/watched_files.h"
 #include "runtime/format/oxc_file.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -41,9 +41,10 @@ void report(const CompileOptions& options, std::string_view stage) {
   if (options.progress) options.progress(stage);
 }
 
-std::shared_ptr<const Program> load_image(Executable executable, const CompileOptions& options) {
+std::shared_ptr<const runtime::Program> load_image(runtime::Executable executable,
+                                                   const CompileOptions& options) {
   report(options, "packing weights");
-  return Program::load(std::move(executable), evaluator_fallback());
+  return runtime::Program::load(std::move(executable), frontend::evaluator_fallback());
 }
 
 // A program file, and then a digest of its checksum and the key, so that none passes for another.
@@ -53,21 +54,21 @@ class Entry {
       : folder_(folder), hasher_(hasher), key_(key), name_(to_hex(key) + ".oxc") {}
 
   // Null if it is absent or damaged.
-  std::shared_ptr<const Program> load(bool map) const {
+  std::shared_ptr<const runtime::Program> load(bool map) const {
     const std::shared_ptr<const MappedFile> file = folder_.open(name_, map);
     if (!file) return nullptr;
     try {
-      ProgramFile program = read_program(file);
+      runtime::ProgramFile program = runtime::read_program(file);
       if (!std::ranges::equal(file->bytes().last(sizeof(Digest)), bytes_of(seal(program.checksum))))
         return nullptr;
-      return Program::load(std::move(program), evaluator_fallback());
+      return runtime::Program::load(std::move(program), frontend::evaluator_fallback());
     } catch (const Error&) {
       return nullptr;  // Compiling meets the same fault, and says more about it.
     }
   }
 
   void store(Bytes head, Bytes weights) const {
-    const uint64_t checksum = program_checksum(head, weights);
+    const uint64_t checksum = runtime::program_checksum(head, weights);
     folder_.store(name_, {head, weights, bytes_of(checksum), bytes_of(seal(checksum))});
   }
 
@@ -111,12 +112,12 @@ CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptio
   };
   const Digest key = take_key();
   const Entry entry(*folder, hasher, key);
-  if (std::shared_ptr<const Program> program = entry.load(cache.map))
+  if (std::shared_ptr<const runtime::Program> program = entry.load(cache.map))
     return {std::move(program), true};
 
-  Executable executable = compile_files(source, options);
-  const std::vector<std::byte> head = program_head(executable);
-  std::shared_ptr<const Program> program = load_image(std::move(executable), options);
+  runtime::Executable executable = compile_files(source, options);
+  const std::vector<std::byte> head = runtime::program_head(executable);
+  std::shared_ptr<const runtime::Program> program = load_image(std::move(executable), options);
   report(options, "writing to the cache");
   // A file's time does not show every write, and the caller's memory has none.
   if (take_key() != key) onnx::fail_as_changed(source.path.empty() ? "the model" : source.path);
@@ -124,4 +125,4 @@ CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptio
   return {std::move(program)};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -12,7 +12,7 @@
 #include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 struct CacheOptions {
   std::string folder;  // With none, nothing is cached.
@@ -25,7 +25,7 @@ struct CacheOptions {
 CacheOptions cache_options_from_environment(std::function<void(std::string_view)> warn);
 
 struct CachedProgram {
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const runtime::Program> program;
   bool found = false;  // If not, it was compiled.
 };
 
@@ -33,4 +33,4 @@ struct CachedProgram {
 CachedProgram load_or_compile(const onnx::ModelFiles& source, const CompileOptions& options,
                               const CacheOptions& cache);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -12,7 +12,7 @@
 #include <system_error>
 #include <tuple>
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 namespace fs = std::filesystem;
@@ -160,4 +160,4 @@ void CacheFolder::shrink(int64_t max_bytes, size_t max_files) const {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

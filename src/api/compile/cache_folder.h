@@ -15,7 +15,7 @@
 #include "api/compile/cache_key.h"
 #include "base/support/file.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 class CacheFolder {
  public:
@@ -46,4 +46,4 @@ class CacheFolder {
   Secret secret_ = {};
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

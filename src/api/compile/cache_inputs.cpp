@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::api {
 
 std::vector<std::string> cache_inputs(const onnx::Model& model) {
   constexpr auto kUpdatedOperands = std::to_array<std::pair<std::string_view, size_t>>({
@@ -27,4 +27,4 @@ std::vector<std::string> cache_inputs(const onnx::Model& model) {
   return names;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -6,9 +6,9 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
-// Those that gain from being among ImportOptions::overwritten_inputs.
+// Those that gain from being among frontend::ImportOptions::overwritten_inputs.
 std::vector<std::string> cache_inputs(const onnx::Model& model);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

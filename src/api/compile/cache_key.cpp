@@ -17,7 +17,7 @@
 #include "base/support/share_out.h"
 #include "runtime/format/backend.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -70,7 +70,7 @@ class Description {
     add_all(name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes, integer_dot,
             multiplies_pairs, bf16_dot);
   }
-  void add(const ImportOptions& options) {
+  void add(const frontend::ImportOptions& options) {
     const auto& [shapes, dims, kept_inputs, overwritten_inputs] = options;
     add_all(shapes, dims, kept_inputs, overwritten_inputs);
   }
@@ -81,7 +81,7 @@ class Description {
             std::bit_cast<int64_t>(weight_growth));
     if (offload.empty()) return;
     const std::string plugin =
-        Backend::named(offload).path();  // A new build may take other things.
+        runtime::Backend::named(offload).path();  // A new build may take other things.
     add_all(plugin, std::filesystem::last_write_time(plugin).time_since_epoch().count(),
             offload_threshold);
   }
@@ -133,4 +133,4 @@ Digest cache_key(Hasher& hasher, const std::string& description, const onnx::Mod
   return hasher.digest(parts);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -13,7 +13,7 @@
 #include "base/support/thread_pool.h"
 #include "frontend/onnx/model_files.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 using Digest = std::array<uint64_t, 2>;
 using Secret = std::array<std::byte, 192>;
@@ -40,4 +40,4 @@ std::optional<std::string> describe_compile(const CompileOptions& options);
 
 Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -14,7 +14,7 @@
 #include "opt/passes/widen.h"
 #include "runtime/format/backend.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 Target schedule_target(const CompileOptions& options) {
@@ -33,23 +33,25 @@ Target code_target(const CompileOptions& options) {
   return options.code_target ? *options.code_target : schedule_target(options);
 }
 
-std::string list_kernels(const Schedule& scheduled, const Target& target, Listing listing) {
+std::string list_kernels(const cpu::Schedule& scheduled, const Target& target, Listing listing) {
   std::string text;
   for (size_t i = 0; i < scheduled.functions.size(); ++i) {
     const std::string name = fmt::format("kernel_{}", i);
     const bool llvm = listing == Listing::Llvm;
     text += fmt::format("{} {}: {}\n", llvm ? ";" : "//", name,
                         scheduled.executable.plan.kernels[i].name);
-    text += (llvm ? emit_llvm_text : emit_assembly)(scheduled.functions[i], name, target);
+    text += (llvm ? cpu::emit_llvm_text : cpu::emit_assembly)(scheduled.functions[i], name, target);
   }
   return text;
 }
 
 std::shared_ptr<Graph> define(StageRunner& run, const onnx::Model& model,
                               const CompileOptions& options) {
-  std::shared_ptr<Graph> graph = run("define", [&] { return import_model(model, options.import); });
+  std::shared_ptr<Graph> graph =
+      run("define", [&] { return frontend::import_model(model, options.import); });
   // At -O0 too: it decides where values are rounded.
-  if (has_half_floats(*graph)) graph = run("widen", [&] { return widen_intermediates(*graph); });
+  if (opt::has_half_floats(*graph))
+    graph = run("widen", [&] { return opt::widen_intermediates(*graph); });
   return graph;
 }
 
@@ -58,36 +60,38 @@ std::shared_ptr<const Graph> optimize(StageRunner& run, std::shared_ptr<Graph> g
   if (!options.optimize) return graph;
   const Target target = schedule_target(options);
   graph = run("quantise", [&] {
-    return narrow_integer_contractions(*form_integer_contractions(*graph), target.integer_dot);
+    return opt::narrow_integer_contractions(*opt::form_integer_contractions(*graph),
+                                            target.integer_dot);
   });
-  graph = run("simplify", [&] { return simplify(*graph); });
+  graph = run("simplify", [&] { return opt::simplify(*graph); });
   if (options.precision == Precision::Bf16 && target.bf16_dot)
-    graph = run("bf16", [&] { return simplify(*narrow_float_contractions(*graph)); });
+    graph = run("bf16", [&] { return opt::simplify(*opt::narrow_float_contractions(*graph)); });
   return graph;
 }
 
-Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
-                    const CompileOptions& options, bool note_places = false) {
+cpu::Schedule plan_steps(StageRunner& run, const std::shared_ptr<const Graph>& graph,
+                         const CompileOptions& options, bool note_places = false) {
   return run("schedule", [&] {
-    const std::optional<Backend> backend =
-        options.offload.empty() ? std::nullopt : std::optional(Backend::named(options.offload));
-    if (!options.optimize) return schedule_for_evaluator(graph);
-    return schedule(graph, schedule_target(options),
-                    {.weight_growth = options.weight_growth,
-                     .backend = backend ? &*backend : nullptr,
-                     .offload_threshold = options.offload_threshold,
-                     .note_places = note_places});
+    const std::optional<runtime::Backend> backend =
+        options.offload.empty() ? std::nullopt
+                                : std::optional(runtime::Backend::named(options.offload));
+    if (!options.optimize) return cpu::schedule_for_evaluator(graph);
+    return cpu::schedule(graph, schedule_target(options),
+                         {.weight_growth = options.weight_growth,
+                          .backend = backend ? &*backend : nullptr,
+                          .offload_threshold = options.offload_threshold,
+                          .note_places = note_places});
   });
 }
 
-Executable emit(StageRunner& run, Schedule scheduled, const CompileOptions& options) {
+runtime::Executable emit(StageRunner& run, cpu::Schedule scheduled, const CompileOptions& options) {
   if (scheduled.functions.empty()) return std::move(scheduled.executable);
 
   const Target target = code_target(options);
   if (run.dumps()) run.dump("kernels.ll", list_kernels(scheduled, target, Listing::Llvm));
-  MachineCode code = run("emit", [&] { return emit_code(scheduled.functions, target); });
+  cpu::MachineCode code = run("emit", [&] { return cpu::emit_code(scheduled.functions, target); });
 
-  Executable executable = std::move(scheduled.executable);
+  runtime::Executable executable = std::move(scheduled.executable);
   executable.plan.target = target.name;
   executable.plan.cpu_features = target.features;
   for (size_t i = 0; i < code.entries.size(); ++i)
@@ -96,9 +100,9 @@ Executable emit(StageRunner& run, Schedule scheduled, const CompileOptions& opti
   return executable;
 }
 
-Executable build_executable(StageRunner& run, std::shared_ptr<Graph> graph,
-                            const CompileOptions& options) {
-  Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
+runtime::Executable build_executable(StageRunner& run, std::shared_ptr<Graph> graph,
+                                     const CompileOptions& options) {
+  cpu::Schedule scheduled = plan_steps(run, optimize(run, std::move(graph), options), options);
   return emit(run, std::move(scheduled), options);
 }
 
@@ -106,21 +110,21 @@ std::string build_listing(StageRunner& run, std::shared_ptr<Graph> graph,
                           const CompileOptions& options, Listing listing) {
   const std::shared_ptr<const Graph> optimized = optimize(run, std::move(graph), options);
   if (listing == Listing::Ir) return print_graph(*optimized);
-  const Schedule scheduled = plan_steps(run, optimized, options);
+  const cpu::Schedule scheduled = plan_steps(run, optimized, options);
   if (scheduled.functions.empty()) return {};
   return run("emit", [&] { return list_kernels(scheduled, code_target(options), listing); });
 }
 
 }  // namespace
 
-Executable compile(const onnx::Model& model, const CompileOptions& options) {
+runtime::Executable compile(const onnx::Model& model, const CompileOptions& options) {
   StageRunner run(options);
-  Executable executable = build_executable(run, define(run, model, options), options);
+  runtime::Executable executable = build_executable(run, define(run, model, options), options);
   record_declarations(model, executable.plan);
   return executable;
 }
 
-Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
+runtime::Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options) {
   StageRunner run(options);
   return build_executable(run, std::move(graph), options);
 }
@@ -135,7 +139,7 @@ OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& optio
                            const CompileHooks& hooks) {
   StageRunner run(options, hooks);
   OpenProgram program = {.graph = optimize(run, define(run, model, options), options)};
-  Schedule scheduled = plan_steps(run, program.graph, options, /*note_places=*/true);
+  cpu::Schedule scheduled = plan_steps(run, program.graph, options, /*note_places=*/true);
   program.places = std::move(scheduled.places);
   program.executable = emit(run, std::move(scheduled), options);
   record_declarations(model, program.executable.plan);
@@ -154,4 +158,4 @@ std::string compile_to_listing(std::unique_ptr<Graph> graph, const CompileOption
   return build_listing(run, std::move(graph), options, listing);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -12,7 +12,7 @@
 #include "frontend/importer/import.h"
 #include "runtime/format/executable.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 enum class Precision : uint8_t {
   F32,
@@ -20,7 +20,7 @@ enum class Precision : uint8_t {
 };
 
 struct CompileOptions {
-  ImportOptions import;
+  frontend::ImportOptions import;
   bool optimize = true;          // If not, the program runs wholly in the evaluator.
   std::optional<Target> target;  // This machine's, if none.
   // The CPU to emit code for, if not the target's: tests run every schedule on any host.
@@ -37,8 +37,8 @@ struct CompileOptions {
 };
 
 // All of these throw Error for a model that is refused.
-Executable compile(const onnx::Model& model, const CompileOptions& options);
-Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
+runtime::Executable compile(const onnx::Model& model, const CompileOptions& options);
+runtime::Executable compile(std::unique_ptr<Graph> graph, const CompileOptions& options);
 
 enum class Listing : uint8_t { Ir, Llvm, Assembly };
 std::string compile_to_listing(const onnx::Model& model, const CompileOptions& options,
@@ -46,4 +46,4 @@ std::string compile_to_listing(const onnx::Model& model, const CompileOptions& o
 std::string compile_to_listing(std::unique_ptr<Graph> graph, const CompileOptions& options,
                                Listing listing);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -7,7 +7,7 @@
 
 #include "frontend/onnx/watched_files.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 struct Packing {
@@ -17,12 +17,12 @@ struct Packing {
 
 }  // namespace
 
-Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
-  Executable executable =
+runtime::Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
+  runtime::Executable executable =
       onnx::while_intact(source.files, [&] { return compile(source.model, options); });
   if (!onnx::any_is_mapped(source.files)) return executable;
   const auto packing = std::make_shared<Packing>(source.files, executable.weights.size());
-  for (LazyConstant& weight : executable.weights) {
+  for (runtime::LazyConstant& weight : executable.weights) {
     weight.fill = [packing, fill = std::move(weight.fill)](std::span<std::byte> place) {
       fill(place);
       if (--packing->weights_left == 0) onnx::require_intact(packing->files);
@@ -31,4 +31,4 @@ Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& o
   return executable;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -4,10 +4,10 @@
 #include "api/compile/compile.h"
 #include "frontend/onnx/model_files.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // As `compile`. If the files change, this throws Kind::FileUnreadable, or else the executable's
 // last weight to be made does: so no program is written or loaded that mixes two versions.
-Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options);
+runtime::Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 void record_axes(const std::vector<onnx::ValueInfo>& declared, std::vector<plan::Port>& ports) {
@@ -44,4 +44,4 @@ void record_declarations(const onnx::Model& model, plan::Plan& plan) {
   for (const auto& [key, value] : model.metadata) plan.about.metadata.push_back({key, value});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -4,8 +4,8 @@
 #include "frontend/onnx/model.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 void record_declarations(const onnx::Model& model, plan::Plan& plan);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

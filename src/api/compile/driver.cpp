@@ -15,7 +15,7 @@
 #include "runtime/exec/mapped_weights.h"
 #include "runtime/format/oxc_file.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 [[noreturn]] void refuse_path(const std::string& path, std::string_view cause) {
@@ -28,16 +28,17 @@ void check_name(const std::string& path) {
   if (lower_case(path).ends_with(".onnx")) refuse_path(path, "only ONNX models may be named .onnx");
 }
 
-void write(const Executable& executable, const std::string& path, const LibraryOptions& options) {
+void write(const runtime::Executable& executable, const std::string& path,
+           const LibraryOptions& options) {
   path.ends_with(".so") ? write_shared_library(executable, path, options)
-                        : write_program(executable, path);
+                        : runtime::write_program(executable, path);
 }
 
 }  // namespace
 
-std::shared_ptr<const Program> compile_and_load(const onnx::ModelFiles& source,
-                                                const Options& options,
-                                                std::function<void(std::string_view)> warn) {
+std::shared_ptr<const runtime::Program> compile_and_load(
+    const onnx::ModelFiles& source, const Options& options,
+    std::function<void(std::string_view)> warn) {
   const Deadline deadline(options.run.timeout);
   CacheOptions cache =
       options.cache ? cache_options_from_environment(std::move(warn)) : CacheOptions();
@@ -56,19 +57,20 @@ void compile_to_file(const onnx::ModelFiles& source, const Options& options,
   in_own_conditions([&] { write(compile_files(source, options.compile), path, options.library); });
 }
 
-void save(const std::shared_ptr<const Program>& program, const std::string& path,
+void save(const std::shared_ptr<const runtime::Program>& program, const std::string& path,
           const LibraryOptions& options) {
   check_name(path);
   in_own_conditions([&] {
-    check_mapped_weights(*program);
+    runtime::check_mapped_weights(*program);
     write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
   });
 }
 
-Executable image_of(plan::Plan plan, std::span<const std::byte> code,
-                    std::span<const std::byte> weights, const std::shared_ptr<const void>& owner) {
+runtime::Executable image_of(plan::Plan plan, std::span<const std::byte> code,
+                             std::span<const std::byte> weights,
+                             const std::shared_ptr<const void>& owner) {
   constexpr size_t kPieceBytes = size_t{16} << 20;
-  Executable executable = {std::move(plan), {code.begin(), code.end()}};
+  runtime::Executable executable = {std::move(plan), {code.begin(), code.end()}};
   for (size_t at = 0; at < weights.size(); at += kPieceBytes) {
     const auto piece = weights.subspan(at, std::min(kPieceBytes, weights.size() - at));
     executable.weights.push_back(
@@ -79,4 +81,4 @@ Executable image_of(plan::Plan plan, std::span<const std::byte> code,
   return executable;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

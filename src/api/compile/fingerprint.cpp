@@ -10,7 +10,7 @@
 #include "api/compile/cache_key.h"
 #include "frontend/onnx/watched_files.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 // The kernel answers with an error where the process would get SIGBUS.
@@ -39,4 +39,4 @@ std::string fingerprint(const onnx::ModelFiles& source) {
   return onnx::are_intact(source.files) ? to_hex(digest) : "";
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -5,10 +5,10 @@
 
 #include "frontend/onnx/model_files.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // A digest of the files as they are now. It is empty if one was cut short, and would now end the
 // process that read it.
 std::string fingerprint(const onnx::ModelFiles& source);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -9,18 +9,20 @@
 #include "api/compile/compile.h"
 #include "runtime/format/value_place.h"
 
-namespace onnxc {
-
+namespace onnxc::cpu {
 struct Schedule;
+}  // namespace onnxc::cpu
+
+namespace onnxc::api {
 
 // Each sees what a stage has made, and may change it.
 struct CompileHooks {
   std::function<void(std::string_view pass, std::shared_ptr<Graph>& graph)> after_pass;
-  std::function<void(Schedule& schedule)> after_schedule;
+  std::function<void(cpu::Schedule& schedule)> after_schedule;
 };
 
 struct OpenProgram {
-  Executable executable;               // Its steps and code are those that `compile` gives.
+  runtime::Executable executable;      // Its steps and code are those that `compile` gives.
   std::shared_ptr<const Graph> graph;  // After the last pass.
   std::vector<plan::ValuePlace> places;
 };
@@ -32,4 +34,4 @@ OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& optio
 std::shared_ptr<const Graph> run_passes(const onnx::Model& model, const CompileOptions& options,
                                         const CompileHooks& hooks = {});
 
-}  // namespace onnxc
+}  // namespace onnxc::api

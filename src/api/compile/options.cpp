@@ -7,7 +7,7 @@
 
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 template <class T>
@@ -112,4 +112,4 @@ std::optional<std::pair<std::string, int64_t>> parse_dim(std::string_view text) 
   return std::pair{shape->first, shape->second.front()};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

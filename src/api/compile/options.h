@@ -10,7 +10,7 @@
 #include "api/compile/compile.h"
 #include "api/session/settings.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 struct LibraryOptions {
   std::optional<std::string> tag;  // By default from the file's name. "NONE" gives none.
@@ -33,4 +33,4 @@ std::optional<Extents> parse_sizes(std::string_view text);
 std::optional<std::pair<std::string, Extents>> parse_shape(std::string_view text);
 std::optional<std::pair<std::string, int64_t>> parse_dim(std::string_view text);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -8,7 +8,7 @@
 
 #include "api/compile/options.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 constexpr std::string_view kOwnPrefix = "onnxc.";
@@ -200,4 +200,4 @@ std::vector<std::string> known_ort_keys() {
   return keys;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -7,7 +7,7 @@
 
 #include "api/session/settings.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 inline constexpr const char* kProviderEntryPrefix = "ep.onnxcexecutionprovider.";
 
@@ -29,4 +29,4 @@ OrtEntries read_ort_entries(const Settings& entries, ModelLoader loader);
 
 std::vector<std::string> known_ort_keys();
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -9,7 +9,7 @@
 #include "frontend/onnx/tensor_proto.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 using namespace onnx;
@@ -107,4 +107,4 @@ std::string operator_model(const std::string& domain, const std::string& op_type
        .graph = {.nodes = {node}, .inputs = {{"x", {.dtype = DType::F32}}}, .outputs = {{"y"}}}});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::api {
 
 // No weight has it, though one may well be empty.
 inline constexpr std::array<int64_t, 4> kAbsentShape = {0, 65521, 0, 65521};
@@ -38,4 +38,4 @@ std::string random_model();
 std::string operator_model(const std::string& domain, const std::string& op_type, int64_t opset,
                            int inputs);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -14,7 +14,7 @@
 #include "runtime/format/oxc_file.h"
 #include "runtime/format/shell_layout.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 constexpr std::string_view kNoTag = "NONE";
@@ -59,7 +59,7 @@ int64_t code_offset(int64_t front_bytes, int64_t program_bytes) {
 
 // All that comes before the program.
 std::string front_matter(const plan::Plan& plan, const std::string& tag, int64_t program_bytes) {
-  ShellContents contents;
+  runtime::ShellContents contents;
   std::string bytes(sizeof(contents), '\0');
   const auto add = [&bytes](uint64_t& offset, const std::string& text) {
     offset = bytes.size();
@@ -84,13 +84,13 @@ void check_library_options(const LibraryOptions& options, const std::string& tar
   open_shell(options, target_name);
 }
 
-void write_shared_library(const Executable& executable, const std::string& path,
+void write_shared_library(const runtime::Executable& executable, const std::string& path,
                           const LibraryOptions& options) {
   try {
     const std::string tag = options.tag.value_or(tag_from(path));
     check_tag(tag);
     ShellFile shell = open_shell(options, executable.plan.target);
-    const int64_t size = program_bytes(executable);
+    const int64_t size = runtime::program_bytes(executable);
     const std::string front = front_matter(executable.plan, tag, size);
     const int64_t code_start = code_offset(std::ssize(front), size);
     std::vector<std::byte> code = executable.code;
@@ -101,7 +101,7 @@ void write_shared_library(const Executable& executable, const std::string& path,
     AtomicFile file(path);
     file.write(shell.bytes());
     file.write(std::as_bytes(std::span(front)));
-    write_program(executable, file);
+    runtime::write_program(executable, file);
     file.write(std::vector<std::byte>(code_start - std::ssize(front) - size));
     file.write(code);
     file.commit();
@@ -111,4 +111,4 @@ void write_shared_library(const Executable& executable, const std::string& path,
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

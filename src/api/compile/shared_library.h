@@ -9,13 +9,13 @@
 #include "api/compile/options.h"
 #include "runtime/format/executable.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // Writes `path` whole or not at all. Throws Error, at Stage::Write.
-void write_shared_library(const Executable& executable, const std::string& path,
+void write_shared_library(const runtime::Executable& executable, const std::string& path,
                           const LibraryOptions& options);
 
 // Throws what that would for a wrong tag, or a shell of another architecture than the target's.
 void check_library_options(const LibraryOptions& options, const std::string& target_name);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -8,7 +8,7 @@
 #include "base/support/checked.h"
 #include "runtime/format/shell_layout.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 // The hash function of the System V ABI's symbol table.
@@ -112,4 +112,4 @@ void ShellFile::expect_contents(int64_t contents_bytes, int64_t code_bytes) {
   place(code, code_segment, contents_bytes, code_bytes);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -10,7 +10,7 @@
 
 #include "base/target/target.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // Its functions throw Kind::BadArgument if the file is no shell.
 class ShellFile {
@@ -41,4 +41,4 @@ class ShellFile {
   Elf64_Ehdr header_ = {};
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

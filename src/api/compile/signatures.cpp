@@ -4,7 +4,7 @@
 
 #include "api/session/version.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -40,4 +40,4 @@ std::string compilation_json(const plan::Plan& plan) {
                   {"op_stats", counts}});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

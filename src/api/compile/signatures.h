@@ -6,10 +6,10 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // [{"type": "f32", "dims": [-1, 3], "name": "x"}]. "dims" is null where the rank is unknown.
 std::string signature_json(std::span<const plan::Port> ports);
 std::string compilation_json(const plan::Plan& plan);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

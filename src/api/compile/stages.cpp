@@ -8,7 +8,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 void StageRunner::dump(std::string_view name, std::string_view text) {
   std::error_code reported_by_the_write;
@@ -24,9 +24,9 @@ std::shared_ptr<Graph> StageRunner::finish(std::string_view stage, std::unique_p
   return graph;
 }
 
-Schedule StageRunner::finish(std::string_view /*stage*/, Schedule schedule) const {
+cpu::Schedule StageRunner::finish(std::string_view /*stage*/, cpu::Schedule schedule) const {
   if (hooks_.after_schedule) hooks_.after_schedule(schedule);
   return schedule;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

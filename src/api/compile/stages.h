@@ -10,7 +10,7 @@
 #include "base/support/interruption.h"
 #include "cpu/lower/schedule.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 class StageRunner {
  public:
@@ -36,7 +36,7 @@ class StageRunner {
 
  private:
   std::shared_ptr<Graph> finish(std::string_view stage, std::unique_ptr<Graph> made);
-  Schedule finish(std::string_view stage, Schedule schedule) const;
+  cpu::Schedule finish(std::string_view stage, cpu::Schedule schedule) const;
   template <class Result>
   static Result finish(std::string_view /*stage*/, Result result) {
     return result;
@@ -47,4 +47,4 @@ class StageRunner {
   int dump_count_ = 0;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

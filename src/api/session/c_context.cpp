@@ -9,10 +9,10 @@
 #include "api/session/handles.h"
 #include "runtime/exec/ports.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
-class OutputBuffers final : public OutputMemory {
+class OutputBuffers final : public runtime::OutputMemory {
  public:
   explicit OutputBuffers(const plan::Plan& plan) : plan_(plan), buffers_(plan.outputs.size()) {}
 
@@ -47,27 +47,28 @@ RuntimeValue admitted(const plan::Port& port, const onnxc_value* value) {
     if (value == nullptr) throw Error(Kind::BadInput, "it is a null pointer");
     datum = to_runtime_value(*value);
   } catch (const Error& error) {
-    throw unusable_input(port, error);
+    throw runtime::unusable_input(port, error);
   }
-  check_input(port, datum);
+  runtime::check_input(port, datum);
   return std::move(*datum);
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::api
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's name.
 struct onnxc_context {
-  std::shared_ptr<const onnxc::Session> session;
+  std::shared_ptr<const onnxc::api::Session> session;
   decltype(onnxc_program::run) run;
   std::vector<std::optional<onnxc::RuntimeValue>> inputs;
-  onnxc::OutputBuffers buffers;
-  std::optional<onnxc::ValueViews> outputs;  // None unless the last run succeeded.
-  onnxc::ValueViews kept;                    // Outputs that a failed run may have had as inputs.
+  onnxc::api::OutputBuffers buffers;
+  std::optional<onnxc::api::ValueViews> outputs;  // None unless the last run succeeded.
+  onnxc::api::ValueViews kept;  // Outputs that a failed run may have had as inputs.
   std::atomic<bool> cancelled = false;
 };
 
 using namespace onnxc;
+using namespace onnxc::api;
 
 onnxc_status* onnxc_context_create(const onnxc_program* program, onnxc_context** context) {
   return status_of([&] {
@@ -114,7 +115,7 @@ onnxc_status* onnxc_run(onnxc_context* context) {
   return (context == nullptr ? run_context : context->run)(context);
 }
 
-onnxc_status* onnxc::run_context(onnxc_context* context) {
+onnxc_status* onnxc::api::run_context(onnxc_context* context) {
   return status_of([&] {
     require_argument(context, "context");
     if (context->outputs) context->kept = *std::exchange(context->outputs, std::nullopt);

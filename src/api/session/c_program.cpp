@@ -6,7 +6,7 @@
 #include "api/session/version.h"
 #include "base/support/random_streams.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 std::vector<onnxc_port> views_of(const std::vector<plan::Port>& ports, bool are_inputs) {
@@ -30,18 +30,20 @@ Settings settings_of(const char* const* options) {
   return settings;
 }
 
-onnxc_program* make_handle(std::shared_ptr<const Program> program, const RunOptions& options) {
+onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
+                           const RunOptions& options) {
   const plan::Plan& plan = program->plan();
   return new onnxc_program{std::make_shared<const Session>(std::move(program), options),
                            views_of(plan.inputs, true), views_of(plan.outputs, false), run_context};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api
 
-const char* onnxc_version() { return onnxc::version(); }
+const char* onnxc_version() { return onnxc::api::version(); }
 
 onnxc_status* onnxc_load(const char* path, const char* const* options, onnxc_program** program) {
   using namespace onnxc;
+  using namespace onnxc::api;
   return status_of([&] {
     prepare_result(program, "program");
     require_argument(path, "path");

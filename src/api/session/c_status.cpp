@@ -6,11 +6,11 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's name.
 struct onnxc_status {
-  onnxc::Failure failure;  // Empty in the status that stands for a lack of memory to make one.
+  onnxc::api::Failure failure;  // Empty in the status that stands for a lack of memory to make one.
   std::vector<onnxc_diagnostic> diagnostics;
 };
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 constexpr onnxc_diagnostic kNoMemory = {
@@ -44,19 +44,19 @@ void require_argument(const void* pointer, std::string_view name) {
     throw Error(Kind::BadArgument, fmt::format("the argument '{}' is a null pointer", name));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api
 
 const char* onnxc_status_text(const onnxc_status* status) {
-  if (status == onnxc::no_memory()) return "error[out-of-memory]: there is not enough memory";
+  if (status == onnxc::api::no_memory()) return "error[out-of-memory]: there is not enough memory";
   return status == nullptr ? "" : status->failure.text.c_str();
 }
 
 const onnxc_diagnostic* onnxc_status_diagnostic(const onnxc_status* status, size_t index) {
-  if (status == onnxc::no_memory() && index == 0) return &onnxc::kNoMemory;
+  if (status == onnxc::api::no_memory() && index == 0) return &onnxc::api::kNoMemory;
   return status != nullptr && index < status->diagnostics.size() ? &status->diagnostics[index]
                                                                  : nullptr;
 }
 
 void onnxc_status_destroy(onnxc_status* status) {
-  if (status != onnxc::no_memory()) delete status;
+  if (status != onnxc::api::no_memory()) delete status;
 }

@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 // Far above what a model can declare. They keep wild values from being followed.
@@ -115,4 +115,4 @@ std::vector<onnxc_value> ValueViews::views_of(std::span<const RuntimeValue> data
   return views;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -7,7 +7,7 @@
 #include "base/tensor/runtime_value.h"
 #include "onnxc/onnxc.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 onnxc_kind kind_of(std::span<const Container> containers);  // Of the outermost.
 
@@ -31,4 +31,4 @@ class ValueViews {
   std::vector<std::vector<const char*>> strings_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

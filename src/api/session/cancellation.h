@@ -5,7 +5,7 @@
 
 #include "base/support/interruption.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 class Cancellation final : public Watch {
  public:
@@ -20,4 +20,4 @@ class Cancellation final : public Watch {
   const std::atomic<bool>& flag_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -6,7 +6,7 @@
 
 #include "base/support/interruption.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 Failure refusal(const Error& error) { return {error.diagnostics(), error.what()}; }
@@ -38,4 +38,4 @@ Failure current_failure() {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

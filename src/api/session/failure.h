@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 struct Failure {
   std::vector<Diagnostic> diagnostics;  // At least one.
@@ -22,4 +22,4 @@ struct Failure {
 // Call it inside a handler. It may throw std::bad_alloc.
 Failure current_failure();
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -10,7 +10,7 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's name.
 struct onnxc_program {
-  std::shared_ptr<const onnxc::Session> session;
+  std::shared_ptr<const onnxc::api::Session> session;
   std::vector<onnxc_port> inputs;
   std::vector<onnxc_port> outputs;
   // That of the library that loaded it. Where several models' libraries are linked, one's functions
@@ -18,7 +18,7 @@ struct onnxc_program {
   onnxc_status* (*run)(onnxc_context*);
 };
 
-namespace onnxc {
+namespace onnxc::api {
 
 onnxc_status* current_status() noexcept;  // Call it inside a handler.
 
@@ -45,6 +45,7 @@ void prepare_result(T** result, std::string_view name) {
 onnxc_status* run_context(onnxc_context* context);
 
 Settings settings_of(const char* const* options);
-onnxc_program* make_handle(std::shared_ptr<const Program> program, const RunOptions& options);
+onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
+                           const RunOptions& options);
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -18,14 +18,14 @@
 #include "frontend/deferred/fallback.h"
 #endif
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 constexpr int64_t kBytesWorthReturning = int64_t{1} << 20;
 
-Fallback linked_fallback() {
+runtime::Fallback linked_fallback() {
 #ifdef ONNXC_EVALUATOR
-  return evaluator_fallback();
+  return frontend::evaluator_fallback();
 #else
   return {};
 #endif
@@ -43,7 +43,8 @@ Fallback linked_fallback() {
 
 }  // namespace
 
-std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options) {
+std::shared_ptr<const runtime::Program> load_program(const std::string& path,
+                                                     const RunOptions& options) {
   if (lower_case(path).ends_with(".onnx")) {
     throw Error({.kind = Kind::BadArgument,
                  .message = fmt::format("'{}' is named as a model, and so is never loaded as a "
@@ -52,21 +53,25 @@ std::shared_ptr<const Program> load_program(const std::string& path, const RunOp
                  .advice = "Compile it.",
                  .stage = Stage::Load});
   }
-  const Loading loading = options.map ? Loading::Mapped : Loading::Checked;
-  return in_own_conditions(
-      [&] { return Program::load(read_program(path, loading), linked_fallback()); });
+  const runtime::Loading loading =
+      options.map ? runtime::Loading::Mapped : runtime::Loading::Checked;
+  return in_own_conditions([&] {
+    return runtime::Program::load(runtime::read_program(path, loading), linked_fallback());
+  });
 }
 
-std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
-                                            const std::byte* code, const RunOptions& options) {
+std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
+                                                     const std::byte* code,
+                                                     const RunOptions& options) {
   return in_own_conditions([&] {
-    ProgramFile file = read_program(MappedFile::borrow(lasting_bytes, nullptr),
-                                    options.map ? Loading::Mapped : Loading::CheckedInPlace);
+    runtime::ProgramFile file = runtime::read_program(
+        MappedFile::borrow(lasting_bytes, nullptr),
+        options.map ? runtime::Loading::Mapped : runtime::Loading::CheckedInPlace);
     if (!std::equal(file.code.begin(), file.code.end(), code))
       throw Error(Kind::DamagedProgram, "its code is damaged (its two copies differ)");
     file.code = {code, file.code.size()};
     file.code_is_executable = true;
-    return Program::load(std::move(file), linked_fallback());
+    return runtime::Program::load(std::move(file), linked_fallback());
   });
 }
 
@@ -80,12 +85,12 @@ struct Session::Seat {
   explicit Seat(const Session& session)
       : context(session.program_, session.pool_, session.streams_) {}
 
-  Context context;
+  runtime::Context context;
   uint64_t runs = 0;
   bool was_idle = false;  // At the last review, and ever since.
 };
 
-Session::Session(std::shared_ptr<const Program> program, const RunOptions& options,
+Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptions& options,
                  std::shared_ptr<RandomStreams> streams)
     : program_(std::move(program)),
       plan_(program_->plan()),
@@ -123,7 +128,7 @@ size_t Session::output_index(std::string_view name) const {
 }
 
 std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValue>> inputs,
-                                       OutputMemory* memory) const {
+                                       runtime::OutputMemory* memory) const {
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
@@ -133,7 +138,7 @@ std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValu
     return seat->context.run(inputs, memory);
   });
   seat->was_idle = false;
-  if (++seat->runs % kRunsBetweenReviews == 0) drop_unused_seats();
+  if (++seat->runs % runtime::kRunsBetweenReviews == 0) drop_unused_seats();
   put_back(std::move(seat));
   return outputs;
 }
@@ -176,4 +181,4 @@ void Session::drop_unused_seats() const {
   if (held_much) return_free_memory();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

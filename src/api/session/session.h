@@ -14,13 +14,15 @@
 #include "api/session/settings.h"
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 // Both give the program the evaluator, in a build that has one.
-std::shared_ptr<const Program> load_program(const std::string& path, const RunOptions& options);
+std::shared_ptr<const runtime::Program> load_program(const std::string& path,
+                                                     const RunOptions& options);
 // For a program that the system's loader has mapped, with an executable copy of its code.
-std::shared_ptr<const Program> load_program(std::span<const std::byte> lasting_bytes,
-                                            const std::byte* code, const RunOptions& options);
+std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
+                                                     const std::byte* code,
+                                                     const RunOptions& options);
 
 // ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
 // on that.
@@ -30,13 +32,13 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeVa
 class Session {
  public:
   // With the `streams` of another session, its random operators go on where that one's are.
-  Session(std::shared_ptr<const Program> program, const RunOptions& options,
+  Session(std::shared_ptr<const runtime::Program> program, const RunOptions& options,
           std::shared_ptr<RandomStreams> streams = nullptr);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  const std::shared_ptr<const Program>& program() const { return program_; }
+  const std::shared_ptr<const runtime::Program>& program() const { return program_; }
   const plan::Plan& plan() const { return plan_; }
   const std::shared_ptr<RandomStreams>& streams() const { return streams_; }
 
@@ -46,7 +48,7 @@ class Session {
 
   // As Context::run.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
-                                OutputMemory* memory = nullptr) const;
+                                runtime::OutputMemory* memory = nullptr) const;
 
  private:
   struct Seat;  // A context, and how it has been used.
@@ -55,7 +57,7 @@ class Session {
   void put_back(std::unique_ptr<Seat> seat) const;
   void drop_unused_seats() const;
 
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<const runtime::Program> program_;
   const plan::Plan& plan_;
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<RandomStreams> streams_;
@@ -66,4 +68,4 @@ class Session {
   mutable std::array<std::atomic<Seat*>, 256> idle_ = {};  // Owned, or null.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -9,7 +9,7 @@
 #include "base/support/limits.h"
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 Setting Setting::parse(std::string_view text) {
   const size_t equals = text.find('=');
@@ -74,4 +74,4 @@ RunOptions parse_run_options(const Settings& settings) {
   return options;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

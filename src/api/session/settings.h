@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::api {
 
 // All of its functions throw Kind::BadArgument, naming the option.
 struct Setting {
@@ -35,4 +35,4 @@ struct RunOptions {
 
 RunOptions parse_run_options(const Settings& settings);  // Refuses all others.
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -1,7 +1,7 @@
 #include "api/session/version.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 const char* version() { return ONNXC_VERSION; }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -1,7 +1,7 @@
 #pragma once
 
-namespace onnxc {
+namespace onnxc::api {
 
 const char* version();  // "0.1.0"
 
-}  // namespace onnxc
+}  // namespace onnxc::api

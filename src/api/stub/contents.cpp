@@ -19,34 +19,37 @@ asm(".pushsection " ONNXC_SHELL_SECTION
     ".popsection");
 extern "C" [[gnu::visibility("hidden")]] const std::byte kOnnxcContents[];
 
-namespace onnxc::shell {
+namespace onnxc::api::shell {
 namespace {
 
-static_assert(sizeof(ShellContents) <= 64);
+static_assert(sizeof(runtime::ShellContents) <= 64);
 
-const ShellContents& contents() { return *reinterpret_cast<const ShellContents*>(kOnnxcContents); }
+const runtime::ShellContents& contents() {
+  return *reinterpret_cast<const runtime::ShellContents*>(kOnnxcContents);
+}
 
 }  // namespace
 
-const char* text(uint64_t ShellContents::* which) {
+const char* text(uint64_t runtime::ShellContents::* which) {
   return reinterpret_cast<const char*>(kOnnxcContents + contents().*which);
 }
 
-std::shared_ptr<const Program> load_own_program(const RunOptions& options) {
+std::shared_ptr<const runtime::Program> load_own_program(const RunOptions& options) {
   try {
     return load_program({kOnnxcContents + contents().program, contents().program_bytes},
                         kOnnxcContents + contents().code, options);
   } catch (const Error& error) {
     Dl_info library = {};
     if (::dladdr(kOnnxcContents, &library) == 0) throw;
-    throw loading_error(error, library.dli_fname);
+    throw runtime::loading_error(error, library.dli_fname);
   }
 }
 
-}  // namespace onnxc::shell
+}  // namespace onnxc::api::shell
 
 onnxc_status* onnxc_load_embedded(const char* const* options, onnxc_program** program) {
   using namespace onnxc;
+  using namespace onnxc::api;
   return status_of([&] {
     prepare_result(program, "program");
     const RunOptions parsed = parse_run_options(settings_of(options));

@@ -8,12 +8,12 @@
 #include "runtime/exec/program.h"
 #include "runtime/format/shell_layout.h"
 
-namespace onnxc::shell {
+namespace onnxc::api::shell {
 
-const char* text(uint64_t ShellContents::* which);
-std::shared_ptr<const Program> load_own_program(const RunOptions& options);
+const char* text(uint64_t runtime::ShellContents::* which);
+std::shared_ptr<const runtime::Program> load_own_program(const RunOptions& options);
 
-}  // namespace onnxc::shell
+}  // namespace onnxc::api::shell
 
 // Exports `function` a second time, under the name that will hold the tag.
 #define ONNXC_TAGGED_TWIN(function)                                                \

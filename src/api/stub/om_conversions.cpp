@@ -10,7 +10,7 @@
 #include "api/stub/om_tensor.h"
 #include "base/support/diagnostic.h"
 
-namespace onnxc::shell {
+namespace onnxc::api::shell {
 namespace {
 
 DType dtype_of(OM_DATA_TYPE type) {
@@ -119,4 +119,4 @@ OwnedTensor copy_of(const Tensor& tensor) {
   return copy;
 }
 
-}  // namespace onnxc::shell
+}  // namespace onnxc::api::shell

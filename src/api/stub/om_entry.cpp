@@ -13,7 +13,7 @@
 #include "base/support/text.h"
 #include "runtime/exec/ports.h"
 
-namespace onnxc::shell {
+namespace onnxc::api::shell {
 namespace {
 
 constexpr const char* kEntry = "run_main_graph";
@@ -56,13 +56,13 @@ std::vector<std::optional<RuntimeValue>> inputs_of(const OMTensorList& list,
     try {
       if (all || !plan.inputs[i].optional) inputs[i] = to_tensor(*next++);
     } catch (const Error& error) {
-      throw unusable_input(plan.inputs[i], error);
+      throw runtime::unusable_input(plan.inputs[i], error);
     }
   }
   return inputs;
 }
 
-class Results final : public OutputMemory {
+class Results final : public runtime::OutputMemory {
  public:
   explicit Results(size_t count) : tensors_(count) {}
 
@@ -99,16 +99,18 @@ OMTensorList* run(const OMTensorList* inputs) {
   return results.release(session().run(inputs_of(*inputs, plan), &results));
 }
 
-const char* signature(const char* entry, uint64_t ShellContents::* which) {
+const char* signature(const char* entry, uint64_t runtime::ShellContents::* which) {
   if (entry == nullptr || *entry == '\0') return nullptr;
   const std::string_view name = entry;
-  return name == kEntry || name == text(&ShellContents::tagged_entry) ? text(which) : nullptr;
+  return name == kEntry || name == text(&runtime::ShellContents::tagged_entry) ? text(which)
+                                                                               : nullptr;
 }
 
 }  // namespace
-}  // namespace onnxc::shell
+}  // namespace onnxc::api::shell
 
 using namespace onnxc;
+using namespace onnxc::api;
 
 extern "C" OMTensorList* run_main_graph(OMTensorList* inputs) {
   OMTensorList* outputs = nullptr;
@@ -123,7 +125,7 @@ extern "C" OMTensorList* run_main_graph(OMTensorList* inputs) {
 ONNXC_TAGGED_TWIN(run_main_graph);
 
 const char* const* omQueryEntryPoints(int64_t* count) {
-  const char* tagged = shell::text(&ShellContents::tagged_entry);
+  const char* tagged = shell::text(&runtime::ShellContents::tagged_entry);
   static const std::array<const char*, 3> kEntries = {shell::kEntry,
                                                       *tagged == '\0' ? nullptr : tagged};
   if (count != nullptr) *count = kEntries[1] == nullptr ? 1 : 2;
@@ -132,14 +134,14 @@ const char* const* omQueryEntryPoints(int64_t* count) {
 ONNXC_TAGGED_TWIN(omQueryEntryPoints);
 
 const char* omInputSignature(const char* entry_point) {
-  return shell::signature(entry_point, &ShellContents::input_signature);
+  return shell::signature(entry_point, &runtime::ShellContents::input_signature);
 }
 ONNXC_TAGGED_TWIN(omInputSignature);
 
 const char* omOutputSignature(const char* entry_point) {
-  return shell::signature(entry_point, &ShellContents::output_signature);
+  return shell::signature(entry_point, &runtime::ShellContents::output_signature);
 }
 ONNXC_TAGGED_TWIN(omOutputSignature);
 
-const char* omCompilationInfo() { return shell::text(&ShellContents::compilation_info); }
+const char* omCompilationInfo() { return shell::text(&runtime::ShellContents::compilation_info); }
 ONNXC_TAGGED_TWIN(omCompilationInfo);

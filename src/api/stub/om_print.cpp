@@ -8,7 +8,7 @@
 #include "base/support/diagnostic.h"
 #include "base/tensor/spec.h"
 
-namespace onnxc::shell {
+namespace onnxc::api::shell {
 namespace {
 
 std::string expanded(std::string_view message, const OMTensor* tensor) {
@@ -29,11 +29,12 @@ std::string expanded(std::string_view message, const OMTensor* tensor) {
 }
 
 }  // namespace
-}  // namespace onnxc::shell
+}  // namespace onnxc::api::shell
 
 void omTensorPrint(const char* message, const OMTensor* tensor) {
   try {
-    if (message != nullptr) std::fputs(onnxc::shell::expanded(message, tensor).c_str(), stdout);
+    if (message != nullptr)
+      std::fputs(onnxc::api::shell::expanded(message, tensor).c_str(), stdout);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "omTensorPrint: %s\n", error.what());
   }

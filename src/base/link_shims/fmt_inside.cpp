@@ -3,10 +3,10 @@
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 using Format = std::string (*)(fmt::string_view, fmt::format_args);
 extern const Format kKeptFormat;
 const Format kKeptFormat = fmt::vformat;
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -15,7 +15,7 @@
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 const OnDemandLibrary& library() {
@@ -36,4 +36,4 @@ ONNXC_FORWARD(bool, match_re2, "_ZNK3re23RE25MatchERKNS_11StringPieceEmmNS0_6Anc
                RE2::Anchor anchor, StringPiece* groups, int group_count),
               (self, text, begin, end, anchor, groups, group_count))
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

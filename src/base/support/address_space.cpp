@@ -6,7 +6,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
@@ -54,4 +54,4 @@ int64_t thread_stack_bytes() {
   return static_cast<int64_t>(stack_bytes);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // At least `bytes` of zeros, to be freed with `munmap`; empty if there is no room. Large blocks are
 // aligned to huge pages, and ask for them.
@@ -17,4 +17,4 @@ bool has_room_for(int64_t bytes);
 
 int64_t thread_stack_bytes();  // Of a new thread.
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,11 +5,11 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 inline InternalError at_node(const InternalError& error, const SourceNode& node) {
   return InternalError{fmt::format("{}, at node '{}' ({}, opset {})", error.what(),
                                    printable(node.name), printable(node.op_type), node.opset)};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

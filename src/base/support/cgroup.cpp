@@ -8,7 +8,7 @@
 #include "base/support/file.h"
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 struct Mount {
@@ -129,4 +129,4 @@ std::optional<int64_t> number_after(std::string_view text, std::string_view name
   return words.end() - found < 2 ? std::nullopt : parse_number<int64_t>(found[1]);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

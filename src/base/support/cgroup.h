@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // The tightest quota on this process's cgroups, v1 or v2, and their ancestors: in whole CPUs,
 // rounded up. `root` is the folder that holds proc and sys.
@@ -19,4 +19,4 @@ std::optional<int64_t> cgroup_memory_left(int64_t free_swap, const std::string& 
 // In a file of the kernel's whose lines are a name and a number.
 std::optional<int64_t> number_after(std::string_view text, std::string_view name);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

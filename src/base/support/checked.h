@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 inline int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -46,4 +46,4 @@ inline int64_t floor_divide(int64_t a, int64_t b) {
 constexpr int64_t ceil_divide(int64_t a, int64_t b) { return (a / b) + (a % b != 0 ? 1 : 0); }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_divide(a, b) * b; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

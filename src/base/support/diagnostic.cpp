@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic_groups.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 // The length of the printable UTF-8 character that `text` starts with, or 0.
@@ -196,4 +196,4 @@ void fail_check(const char* condition, const char* file, int line) {
   throw InternalError(fmt::format("check failed at {}:{}: {}", path, line, condition));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

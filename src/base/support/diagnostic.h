@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 enum class Stage : uint8_t { Unknown, Read, Define, Compile, Write, Load, Run };
 
@@ -95,7 +95,7 @@ class InternalError : public std::logic_error {
 
 [[noreturn]] void fail_check(const char* condition, const char* file, int line);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base
 
 // Throws InternalError, in release builds too.
 #define ONNXC_CHECK(condition) \

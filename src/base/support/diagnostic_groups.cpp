@@ -7,7 +7,7 @@
 #include <string_view>
 #include <tuple>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 std::vector<DiagnosticGroup> group_alike(std::span<const Diagnostic> diagnostics) {
   std::vector<DiagnosticGroup> groups;
@@ -39,4 +39,4 @@ std::string name_list(const std::vector<std::string>& names) {
   return text;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

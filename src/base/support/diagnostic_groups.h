@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 struct DiagnosticGroup {
   Diagnostic first;
@@ -23,4 +23,4 @@ std::string render(const DiagnosticGroup& group);
 // "'a', 'b', 'c' and 12 more", or "none".
 std::string name_list(const std::vector<std::string>& names);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

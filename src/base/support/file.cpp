@@ -21,7 +21,7 @@
 #include "base/support/memory.h"
 #include "base/support/share_out.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -361,4 +361,4 @@ void write_file(const std::string& path, std::string_view contents) {
   file.commit();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

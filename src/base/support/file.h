@@ -12,7 +12,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // A read-only file in memory. It holds no descriptor, so thousands may be open at once.
 class MappedFile {
@@ -89,4 +89,4 @@ class AtomicFile {
 
 void write_file(const std::string& path, std::string_view contents);  // Atomically.
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

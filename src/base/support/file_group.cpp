@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 // A file that is still open has no name, and so vanishes if the process is killed. But a process
@@ -31,4 +31,4 @@ void FileGroup::commit() {
   files_.clear();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

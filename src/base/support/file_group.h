@@ -7,7 +7,7 @@
 
 #include "base/support/file.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Without a commit that succeeds, every path stays as it was, but for devices and pipes.
 // All members throw Kind::WriteFailed.
@@ -22,4 +22,4 @@ class FileGroup {
   std::list<AtomicFile> files_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

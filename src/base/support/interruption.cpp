@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 thread_local Watch* innermost_watch = nullptr;
@@ -31,4 +31,4 @@ Interrupted time_is_up(double seconds) {
   return {Kind::TimedOut, fmt::format("the time limit of {:g} s has passed", seconds)};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Not an Error, so that it passes whatever collects or forgives the faults of a model.
 class Interrupted : public std::exception {
@@ -65,4 +65,4 @@ class Deadline final : public Watch {
   double end_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 thread_local ThreadPool* lent = nullptr;
@@ -15,4 +15,4 @@ LentPool::~LentPool() { lent = outer_; }
 
 ThreadPool* LentPool::current() { return lent; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

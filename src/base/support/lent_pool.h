@@ -3,7 +3,7 @@
 
 #include "base/support/thread_pool.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // While it lives, `current` gives the pool on this thread. The pool may be null.
 class LentPool {
@@ -19,4 +19,4 @@ class LentPool {
   ThreadPool* outer_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

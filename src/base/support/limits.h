@@ -1,9 +1,9 @@
 // The limits of docs/limits.md that more than one folder enforces.
 #pragma once
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxThreads = 1024;
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

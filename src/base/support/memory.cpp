@@ -15,7 +15,7 @@
 #include "base/support/file.h"
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr int64_t kMiB = int64_t{1} << 20;
@@ -109,4 +109,4 @@ void return_free_memory() {
 #endif
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -8,7 +8,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // What the machine and the process's cgroups have left, counting caches that can be dropped.
 // `root` is the folder that holds proc and sys.
@@ -49,4 +49,4 @@ void append_checked(std::vector<T>& items, T item) {
 // Has the C library give its free memory back to the system.
 void return_free_memory();
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,7 +5,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 OnDemandLibrary::OnDemandLibrary(const char* file, std::string_view package, std::string_view use)
     : package_(package), use_(use), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
@@ -24,4 +24,4 @@ void OnDemandLibrary::report_missing(std::string_view what) const {
                .advice = fmt::format("install it: on Debian, the package is {}", package_)});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

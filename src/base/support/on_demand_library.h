@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Never unloads the library. Both functions throw an Error that names the Debian package.
 class OnDemandLibrary {
@@ -20,7 +20,7 @@ class OnDemandLibrary {
   void* handle_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base
 
 // A function of an OnDemandLibrary, with the type that its header declares.
 #define ONNXC_IMPORT(library, name) reinterpret_cast<decltype(&(name))>((library).symbol(#name))

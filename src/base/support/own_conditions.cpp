@@ -11,7 +11,7 @@
 #include <memory>
 #include <new>
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr size_t kNeededStackBytes = size_t{2} << 20;
@@ -140,4 +140,4 @@ void call_in_own_conditions(void (*call)(void*), void* argument) {
   call_on_spare_stack({call, argument});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

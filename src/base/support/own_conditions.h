@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 void call_in_own_conditions(void (*call)(void*), void* argument);
 
@@ -26,4 +26,4 @@ auto in_own_conditions(Work work) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

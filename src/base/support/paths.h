@@ -5,7 +5,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Under any names, and through any links. False if either is absent.
 inline bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
@@ -22,4 +22,4 @@ inline void make_folders(const std::filesystem::path& path) {
               "cannot make the folder '" + path.native() + "': " + error.message());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

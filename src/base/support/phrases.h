@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 inline std::string join(std::span<const std::string> items, std::string_view separator) {
   std::string text;
@@ -18,4 +18,4 @@ inline std::string count_of(size_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

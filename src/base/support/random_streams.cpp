@@ -5,7 +5,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 struct {
@@ -89,4 +89,4 @@ RandomStreams& LentStreams::current() {
   return *innermost->streams_;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -10,7 +10,7 @@
 #include <memory>
 #include <optional>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // The seed of nodes that have none, in sessions made from now on. It also starts the process's
 // shared stream again. Until it is called, such nodes draw from the system's entropy.
@@ -71,4 +71,4 @@ class LentStreams {
   std::unique_ptr<RandomStreams> own_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

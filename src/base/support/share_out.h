@@ -8,7 +8,7 @@
 #include "base/support/interruption.h"
 #include "base/support/thread_pool.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Calls `work(item)` once for each item. A thread that is free takes the next one.
 template <class Items, class Work>
@@ -27,4 +27,4 @@ void share_out(ThreadPool& pool, Items& items, const Work& work) {
   });
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

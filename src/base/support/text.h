@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // The pieces between runs of any of `separators`; none of them is empty.
 inline std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
@@ -38,4 +38,4 @@ std::optional<Number> parse_number(std::string_view text, How... how) {
   return value;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -22,7 +22,7 @@
 #include "base/support/limits.h"
 #include "base/support/own_conditions.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -312,4 +312,4 @@ void ThreadPool::run(int64_t tasks, const void* work, Call call) {
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <memory>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // What the affinity mask and the cgroup's CPU quota allow; at least 1.
 int available_threads();
@@ -61,4 +61,4 @@ class ThreadPool {
   std::atomic<State*> state_;  // Owned.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

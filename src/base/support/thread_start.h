@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // `what` goes on from "cannot start ", and `instead` from "or ".
 inline Error cannot_start(std::string_view what, const std::system_error& error,
@@ -19,4 +19,4 @@ inline Error cannot_start(std::string_view what, const std::system_error& error,
                           std::string(instead) + "."});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -10,7 +10,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 class TrackedSize {
  public:
@@ -65,4 +65,4 @@ class TrackedSize {
   Trust trust_ = Trust::Exact;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -13,7 +13,7 @@
 #error "onnxc runs on x86-64 and AArch64"
 #endif
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 #if defined(__x86_64__)
 
@@ -99,4 +99,4 @@ std::vector<std::string_view> host_features() {
 
 #endif
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

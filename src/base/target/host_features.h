@@ -4,9 +4,9 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Those that some target uses, in LLVM's spelling.
 std::vector<std::string_view> host_features();
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

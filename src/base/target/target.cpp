@@ -9,7 +9,7 @@
 #include "base/support/file.h"
 #include "base/target/host_features.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr int64_t kKiB = 1024;
@@ -120,4 +120,4 @@ std::vector<std::string> missing_features(const std::vector<std::string>& featur
   return missing;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

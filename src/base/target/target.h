@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 enum class Architecture : uint8_t { X86, Arm };
 
@@ -41,4 +41,4 @@ Architecture host_architecture();
 // Those of `features` that this CPU or its operating system lacks, or that are unknown here.
 std::vector<std::string> missing_features(const std::vector<std::string>& features);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 static_assert(std::endian::native == std::endian::little, "tensors are used as files store them");
 
@@ -43,4 +43,4 @@ inline void store_code(std::byte* data, int bits, int64_t index, uint32_t code) 
         (first[1] & static_cast<std::byte>(~mask >> 8)) | static_cast<std::byte>(window >> 8);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -10,7 +10,7 @@
 #include "base/tensor/rows.h"
 #include "base/tensor/spec_element.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 struct Differences {
@@ -157,4 +157,4 @@ bool is_finite(const Tensor& tensor) {
   return true;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -6,7 +6,7 @@
 
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Floats match if |actual - expected| <= absolute + relative * |expected|. NaN matches only NaN,
 // and an infinity only itself. Everything else must be equal, and a map's order does not count.
@@ -24,4 +24,4 @@ std::optional<std::string> mismatch(const RuntimeValue& actual, const RuntimeVal
 // Whether it holds no infinity and no NaN.
 bool is_finite(const Tensor& tensor);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

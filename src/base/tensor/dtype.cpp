@@ -5,7 +5,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 enum class Family : uint8_t { Float, Signed, Unsigned, Other };
@@ -72,4 +72,4 @@ int64_t byte_size(DType dtype, int64_t count) {
   return checked_add(checked_multiply(count / 8, bits), ceil_divide(count % 8 * bits, 8));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 enum class DType : uint8_t {
   F32 = 1,
@@ -50,4 +50,4 @@ bool is_signed_integer(DType dtype);
 // Bytes that `count` elements take; those under 8 bits are packed. Throws on overflow.
 int64_t byte_size(DType dtype, int64_t count);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -14,7 +14,7 @@
 #include "base/tensor/raw.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -233,4 +233,4 @@ std::string to_npy(const Tensor& tensor) {
                .advice = "write raw bytes or a .pb file"});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

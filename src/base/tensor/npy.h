@@ -7,7 +7,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Takes either byte order and either axis order. Throws Kind::FileUnreadable or
 // Kind::BadTensorFile, naming the file.
@@ -17,4 +17,4 @@ std::vector<Tensor> parse_npy(std::string_view contents);  // Names no file.
 // Strings are written as bytes. Throws Kind::UnsupportedType for a type that NumPy lacks.
 std::string to_npy(const Tensor& tensor);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

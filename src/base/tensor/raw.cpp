@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 std::string_view raw_bytes(const Tensor& tensor) {
   ONNXC_CHECK(tensor.dtype() != DType::String);
@@ -29,4 +29,4 @@ Tensor from_raw_bytes(DType dtype, Extents extents, std::string_view bytes) {
   return with_clean_bools(borrowed.copy());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,7 +5,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 std::string_view raw_bytes(const Tensor& tensor);
 
@@ -15,4 +15,4 @@ Tensor with_clean_bools(Tensor tensor);
 // An aligned copy of `bytes`, which are as many as the tensor takes, with clean bools.
 Tensor from_raw_bytes(DType dtype, Extents extents, std::string_view bytes);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

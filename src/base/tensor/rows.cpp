@@ -12,7 +12,7 @@
 #include "base/tensor/bits.h"
 #include "base/tensor/small_float.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 template <class To>
@@ -192,4 +192,4 @@ void copy_elements(Tensor& to, int64_t to_first, const Tensor& from, int64_t fro
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -11,7 +11,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // How a value becomes an 8-bit float.
 struct Narrowing {
@@ -42,4 +42,4 @@ void write_row(Tensor& tensor, int64_t first, std::span<const uint64_t> row, Nar
 void copy_elements(Tensor& to, int64_t to_first, const Tensor& from, int64_t from_first,
                    int64_t count, int64_t from_step = 1);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

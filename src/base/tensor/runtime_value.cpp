@@ -7,7 +7,7 @@
 #include "base/support/diagnostic.h"
 #include "base/support/memory.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // `slots` never moves. Whoever raises `claimed` fills that slot, which no other RuntimeValue can
 // see yet.
@@ -76,4 +76,4 @@ std::string describe(const RuntimeValue& value) {
   return items.empty() ? "an empty optional" : "an optional holding " + describe(items[0]);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -10,7 +10,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 enum class Container : uint8_t { Sequence, Optional, Map };
 
@@ -46,4 +46,4 @@ class RuntimeValue {
 
 std::string describe(const RuntimeValue& value);  // "f32[2,3]", "a sequence of 4"
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -8,7 +8,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr int kDoubleMantissaBits = 52;
@@ -141,4 +141,4 @@ uint32_t encode_small_float(DType dtype, double value, Narrowing how) {
   return sign | magnitude;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

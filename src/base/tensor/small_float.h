@@ -6,7 +6,7 @@
 #include "base/tensor/dtype.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 double decode_small_float(DType dtype, uint32_t code);  // Exact.
 
@@ -14,4 +14,4 @@ double decode_small_float(DType dtype, uint32_t code);  // Exact.
 // they always saturate, and NaN becomes a zero.
 uint32_t encode_small_float(DType dtype, double value, Narrowing how);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

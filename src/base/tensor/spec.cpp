@@ -11,7 +11,7 @@
 #include "base/tensor/rows.h"
 #include "base/tensor/spec_element.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
@@ -184,4 +184,4 @@ std::string to_spec(const Tensor& tensor, int64_t max_elements) {
   return text.append(open, ']');
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

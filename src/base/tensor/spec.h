@@ -19,7 +19,7 @@
 #include "base/support/file.h"
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Remembers how far each file has been read. Throws Kind::BadInput, or an error about a file.
 class SpecReader {
@@ -52,4 +52,4 @@ class SpecReader {
 // "2x2xf32=[1 2][3 4]", with "..." in place of the elements after `max_elements`.
 std::string to_spec(const Tensor& tensor, int64_t max_elements);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

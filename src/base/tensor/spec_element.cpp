@@ -10,7 +10,7 @@
 #include "base/tensor/raw.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 // Where IREE's name is not onnxc's, apart from the unsigned integers.
@@ -123,4 +123,4 @@ std::string format_spec_element(const Tensor& tensor, int64_t index) {
   return format_bytes(tensor, index);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

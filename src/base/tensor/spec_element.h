@@ -8,7 +8,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 struct SpecType {
   DType dtype = DType::F32;
@@ -23,4 +23,4 @@ std::string spec_type_name(DType dtype);
 bool parse_spec_element(std::string_view text, const SpecType& type, Tensor& tensor, int64_t index);
 std::string format_spec_element(const Tensor& tensor, int64_t index);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -5,7 +5,7 @@
 #include "base/support/checked.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 [[noreturn]] void fail_to_fit(std::string_view verb, std::span<const Tensor> tensors, size_t odd) {
@@ -61,4 +61,4 @@ Tensor concatenate(std::span<const Tensor> tensors, int axis) {
   return interleave(tensors, axis, extents);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -6,7 +6,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // Along a new axis, which is `axis` of the result. The tensors must have one shape.
 Tensor stack(std::span<const Tensor> tensors, int axis = 0);
@@ -14,4 +14,4 @@ Tensor stack(std::span<const Tensor> tensors, int axis = 0);
 // Along an axis that the tensors have. They must agree on the others.
 Tensor concatenate(std::span<const Tensor> tensors, int axis);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -14,7 +14,7 @@
 #include "base/tensor/bits.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 constexpr size_t kAlignment = 64;
@@ -176,4 +176,4 @@ std::string describe(DType dtype, std::span<const int64_t> extents) {
 
 std::string describe(const Tensor& tensor) { return describe(tensor.dtype(), tensor.extents()); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -14,7 +14,7 @@
 
 #include "base/tensor/dtype.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 using Extents = std::vector<int64_t>;
 
@@ -84,4 +84,4 @@ class Tensor {
 std::string describe(DType dtype, std::span<const int64_t> extents);  // "f32[1,3,224,224]"
 std::string describe(const Tensor& tensor);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

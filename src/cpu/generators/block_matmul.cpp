@@ -8,7 +8,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -196,4 +196,4 @@ GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer) {
   return b.finish("round-blocks", extent_of(fusion, rows), product(fusion.extents) * 4);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

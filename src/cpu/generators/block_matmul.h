@@ -8,7 +8,7 @@
 #include "cpu/generators/coding.h"
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 inline constexpr int64_t kRoundedBlock = 32;
 // Its codes, its scale, and minus the sum of its rounded values.
@@ -31,4 +31,4 @@ struct BlockMatmul {
 GeneratedKernel generate_block_matmul(const Fusion& fusion, const BlockMatmul& op,
                                       const Target& target);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

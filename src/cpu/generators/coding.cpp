@@ -6,7 +6,7 @@
 #include "cpu/generators/elementwise.h"
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -113,4 +113,4 @@ void encode_panels(const Coding& coding, int64_t width, const CodeMatrix& matrix
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -17,7 +17,7 @@
 #include "base/tensor/tensor.h"
 #include "cpu/loop/builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct Coding {
   DType codes = DType::F16;  // F16, BF16, I8, U8, U4 or U2.
@@ -77,4 +77,4 @@ inline int64_t code_bias(DType dtype) {
 void encode_panels(const Coding& coding, int64_t width, const CodeMatrix& matrix,
                    std::span<std::byte> panels);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -11,7 +11,7 @@
 #include "cpu/generators/micro_kernel.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -397,4 +397,4 @@ GeneratedKernel generate_contraction(const Fusion& fusion, const Contraction& op
   return ContractionGenerator(fusion, op, tiling).generate();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -16,7 +16,7 @@
 #include "cpu/generators/coding.h"
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // A row at `p` along `axis` reads zeros unless 0 <= p * stride + tap * dilation - before < limit.
 struct TapBound {
@@ -105,4 +105,4 @@ struct PanelSource {
 // Writes what comes from `source`. Once each element has been in one, every byte is written.
 void pack_panels(const PanelLayout& layout, const PanelSource& source, std::span<std::byte> panels);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 #include "cpu/loop/arithmetic.h"
 #include "cpu/loop/math.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -23,7 +23,7 @@ Expr emit_sign(Expr x, DType dtype) {
 }
 
 Expr emit_unary(UnaryOp op, Expr x, DType dtype) {
-  const auto imported = [&](Import function) { return call_import(function, x, x); };
+  const auto imported = [&](runtime::Import function) { return call_import(function, x, x); };
   const bool single = x.scalar() == Scalar::F32;
   switch (op) {
     case UnaryOp::Negate:
@@ -43,41 +43,41 @@ Expr emit_unary(UnaryOp op, Expr x, DType dtype) {
     case UnaryOp::Sqrt:
       return apply(Opcode::Sqrt, x);
     case UnaryOp::Exp:
-      return single ? exp(x) : imported(Import::Exp);
+      return single ? exp(x) : imported(runtime::Import::Exp);
     case UnaryOp::Expm1:
-      return single ? expm1(x) : imported(Import::Expm1);
+      return single ? expm1(x) : imported(runtime::Import::Expm1);
     case UnaryOp::Log:
-      return single ? log(x) : imported(Import::Log);
+      return single ? log(x) : imported(runtime::Import::Log);
     case UnaryOp::Log1p:
-      return single ? log1p(x) : imported(Import::Log1p);
+      return single ? log1p(x) : imported(runtime::Import::Log1p);
     case UnaryOp::Sigmoid:
-      return single ? sigmoid(x) : 1 / (1 + call_import(Import::Exp, -x, x));
+      return single ? sigmoid(x) : 1 / (1 + call_import(runtime::Import::Exp, -x, x));
     case UnaryOp::Tanh:
-      return single ? tanh(x) : imported(Import::Tanh);
+      return single ? tanh(x) : imported(runtime::Import::Tanh);
     case UnaryOp::Erf:
-      return single ? erf(x) : imported(Import::Erf);
+      return single ? erf(x) : imported(runtime::Import::Erf);
     case UnaryOp::Sin:
-      return single ? sin(x) : imported(Import::Sin);
+      return single ? sin(x) : imported(runtime::Import::Sin);
     case UnaryOp::Cos:
-      return single ? cos(x) : imported(Import::Cos);
+      return single ? cos(x) : imported(runtime::Import::Cos);
     case UnaryOp::Tan:
-      return imported(Import::Tan);
+      return imported(runtime::Import::Tan);
     case UnaryOp::Asin:
-      return imported(Import::Asin);
+      return imported(runtime::Import::Asin);
     case UnaryOp::Acos:
-      return imported(Import::Acos);
+      return imported(runtime::Import::Acos);
     case UnaryOp::Atan:
-      return imported(Import::Atan);
+      return imported(runtime::Import::Atan);
     case UnaryOp::Sinh:
-      return imported(Import::Sinh);
+      return imported(runtime::Import::Sinh);
     case UnaryOp::Cosh:
-      return imported(Import::Cosh);
+      return imported(runtime::Import::Cosh);
     case UnaryOp::Asinh:
-      return imported(Import::Asinh);
+      return imported(runtime::Import::Asinh);
     case UnaryOp::Acosh:
-      return imported(Import::Acosh);
+      return imported(runtime::Import::Acosh);
     case UnaryOp::Atanh:
-      return imported(Import::Atanh);
+      return imported(runtime::Import::Atanh);
   }
   ONNXC_UNREACHABLE();
 }
@@ -131,10 +131,10 @@ Expr emit_binary(BinaryOp op, Expr a, Expr b, DType dtype) {
     case BinaryOp::Divide:
       return real ? a / b : divide_integers(a, b, dtype);
     case BinaryOp::Remainder:
-      if (real) return call_import(Import::Fmod, a, b);
+      if (real) return call_import(runtime::Import::Fmod, a, b);
       return select(is_equal(b, 0), like(a, 0), a - (divide_integers(a, b, dtype) * b));
     case BinaryOp::Power:
-      return real ? call_import(Import::Pow, a, b) : power_of_integers(a, b, dtype);
+      return real ? call_import(runtime::Import::Pow, a, b) : power_of_integers(a, b, dtype);
     case BinaryOp::Min:
       return dtype == DType::Bool
                  ? a & b
@@ -263,4 +263,4 @@ Expr emit_combine(Combiner combiner, Expr a, Expr b, DType dtype) {
   return combiner == Combiner::Replace ? b : emit_binary(binary_op(combiner), a, b, dtype);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "cpu/loop/builder.h"
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 loop::Scalar memory_scalar(DType dtype);
 loop::Scalar register_scalar(DType dtype);
@@ -25,4 +25,4 @@ loop::Expr emit_elementwise(const Operation& operation, std::span<const loop::Ex
 loop::Expr emit_identity(loop::Builder& b, Combiner combiner, DType dtype);
 loop::Expr emit_combine(Combiner combiner, loop::Expr a, loop::Expr b, DType dtype);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

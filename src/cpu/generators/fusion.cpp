@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int kApproximationCost = 20;
@@ -78,4 +78,4 @@ bool has_long_chain(const Fusion& fusion) {
          std::none_of(fusion.terms.begin(), fusion.terms.end(), gathers);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -15,7 +15,7 @@
 #include "cpu/loop/function.h"
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using TermId = int;
 
@@ -96,4 +96,4 @@ int cost_of(const Fusion& fusion);
 // Whether one vector at a time would leave the CPU waiting for results, as in an exponential.
 bool has_long_chain(const Fusion& fusion);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

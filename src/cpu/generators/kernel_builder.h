@@ -9,20 +9,21 @@
 #include "cpu/loop/arithmetic.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class KernelBuilder : public loop::Builder {
  public:
   // Aligned, private to the thread, and not kept from step to step.
   loop::Expr reserve_scratch(Dim bytes) {
     const loop::Expr start = advance(scratch(), index(scratch_bytes_), 1);
-    scratch_bytes_ = scratch_bytes_ + ceil_divide(bytes, Dim(kBufferAlignment)) * kBufferAlignment;
+    scratch_bytes_ = scratch_bytes_ +
+                     ceil_divide(bytes, Dim(runtime::kBufferAlignment)) * runtime::kBufferAlignment;
     return start;
   }
 
   // Calls `prepare` unless scratch memory still holds what it made for this key, from 0 up.
   void unless_prepared(loop::Expr key, const std::function<void()>& prepare) {
-    const loop::Expr note = advance(scratch(), kScratchNoteOffset);
+    const loop::Expr note = advance(scratch(), runtime::kScratchNoteOffset);
     when(is_not_equal(load({loop::Scalar::I64}, note), key + 1), [&] {
       prepare();
       store(note, key + 1);
@@ -51,7 +52,7 @@ class KernelBuilder : public loop::Builder {
   }
 
  private:
-  Dim scratch_bytes_ = kScratchHeaderBytes;
+  Dim scratch_bytes_ = runtime::kScratchHeaderBytes;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

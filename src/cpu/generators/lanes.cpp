@@ -5,7 +5,7 @@
 
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using loop::Expr;
 using loop::Scalar;
@@ -110,4 +110,4 @@ void copy_transposed(const Transposition& copy, loop::Type vector) {
   });
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

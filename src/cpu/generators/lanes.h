@@ -6,7 +6,7 @@
 #include "cpu/loop/builder.h"
 #include "ir/dim.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct Lanes {
   int count = 1;
@@ -44,4 +44,4 @@ struct Transposition {
 // Works in squares of `vector`, and fills up the last of each row with copies.
 void copy_transposed(const Transposition& copy, loop::Type vector);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

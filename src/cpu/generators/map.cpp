@@ -5,7 +5,7 @@
 #include "cpu/generators/kernel_builder.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -78,4 +78,4 @@ GeneratedKernel generate_map(const Fusion& fusion, const Target& target) {
   return b.finish("map", rows * pieces, operations);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -6,7 +6,7 @@
 #include "base/target/target.h"
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Element-wise work, copies, gathers and scatters. A fusion that scatters runs as one task, in
 // order.
@@ -31,4 +31,4 @@ int native_lanes(const Fusion& fusion, const Target& target);
 // The axes that are not reduced.
 Axes kept_axes(const Fusion& fusion);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

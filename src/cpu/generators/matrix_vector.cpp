@@ -6,7 +6,7 @@
 #include "cpu/generators/elementwise.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -40,7 +40,7 @@ class MatrixVectorGenerator {
         totals_(b.reserve_scratch(streams_ * tiling.width() * size_)) {}
 
   void emit() {
-    const Expr hint = advance(b_.scratch(), kScratchHintOffset);
+    const Expr hint = advance(b_.scratch(), runtime::kScratchHintOffset);
     if (tiling_.alternates)
       b_.unless_prepared(b_.index(0), [&] { b_.store(hint, ~b_.load({loop::Scalar::I64}, hint)); });
     backwards_ = (tiling_.alternates ? b_.load({loop::Scalar::I64}, hint) : b_.index(0)) < 0;
@@ -109,7 +109,8 @@ class MatrixVectorGenerator {
         }
         // The columns further on, in order where they follow one another.
         const Expr ahead = advance(matrix.right, (column + kPrefetchedDots) * stride, 1);
-        for (int64_t at = 0; at < size_ * tiling_.lanes * tiling_.lanes; at += kBufferAlignment)
+        for (int64_t at = 0; at < size_ * tiling_.lanes * tiling_.lanes;
+             at += runtime::kBufferAlignment)
           b_.prefetch(advance(advance(ahead, k, size_ * tiling_.lanes), at));
       });
       std::vector<Expr> parts;
@@ -200,4 +201,4 @@ void emit_matrix_vector(KernelBuilder& b, const Fusion& fusion, const Contractio
   MatrixVectorGenerator(b, fusion, op, tiling).emit();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/generators/kernel_builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Whether the contraction may have one row, and `emit_matrix_vector` can take it then.
 bool suits_matrix_vector(const Fusion& fusion, const Contraction& op, const Tiling& tiling);
@@ -14,4 +14,4 @@ bool suits_matrix_vector(const Fusion& fusion, const Contraction& op, const Tili
 void emit_matrix_vector(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
                         const Tiling& tiling);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -6,7 +6,7 @@
 #include "cpu/generators/point.h"
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -83,10 +83,10 @@ bool skips_padding(const Contraction& op) {
 // So many that no line is left out. It divides `steps`.
 int64_t prefetches_in(int64_t steps, const TileOperands& tile, const Contraction& op) {
   // Images of unknown size have many tiles to share the work, and texts may have few.
-  const int64_t unknown = op.taps.size() > 1 ? 1 : kBufferAlignment;
+  const int64_t unknown = op.taps.size() > 1 ? 1 : runtime::kBufferAlignment;
   const int64_t bytes = steps * tile.prefetch_step.constant().value_or(unknown);
   int64_t count = 1;
-  while (count * kBufferAlignment < bytes && steps % (2 * count) == 0) count *= 2;
+  while (count * runtime::kBufferAlignment < bytes && steps % (2 * count) == 0) count *= 2;
   return count;
 }
 
@@ -187,4 +187,4 @@ std::vector<Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
   return values_of(sums, scalar);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

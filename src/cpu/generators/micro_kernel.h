@@ -7,7 +7,7 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/loop/builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct TileOperands {
   loop::Expr left;  // At the block's first depth, for row 0 of the contraction.
@@ -32,4 +32,4 @@ std::vector<loop::Expr> emit_decoded_sums(const Fusion& fusion, const Contractio
 void for_each_tap(loop::Builder& b, const Contraction& op,
                   const std::function<void(const std::vector<loop::Expr>&)>& body);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/generators/elementwise.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Axis = PanelLayout::Axis;
@@ -125,4 +125,4 @@ void pack_panels(const PanelLayout& layout, const PanelSource& source,
   ONNXC_CHECK(to == panels.data() + panels.size());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

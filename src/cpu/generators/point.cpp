@@ -7,7 +7,7 @@
 #include "cpu/generators/elementwise.h"
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using loop::Expr;
 using loop::Scalar;
@@ -116,8 +116,8 @@ Expr Point::address(const Access& access, DType dtype, int lane) {
     const Expr extent = b.index(axis.extent);
     const Expr index = given + ((given >> 63) & extent);
     b.when(~is_within(index, extent), [&] {
-      b.store(advance(b.scratch(), offsetof(KernelFault, index)), given);
-      b.store(advance(b.scratch(), offsetof(KernelFault, extent)), extent);
+      b.store(advance(b.scratch(), offsetof(runtime::KernelFault, index)), given);
+      b.store(advance(b.scratch(), offsetof(runtime::KernelFault, extent)), extent);
       b.fail(access.check + 1);
     });
     pointer = advance(pointer, index * b.index(axis.stride), element_bytes(dtype));
@@ -174,7 +174,7 @@ void Point::prefetch(const Axes& rows) {
     if (!access.indexed.empty() || lane_stride(access.strides) != 1 ||
         std::none_of(rows.begin(), rows.end(), moves))
       return;
-    for (int64_t at = 0; at < lanes_.count * element_bytes(dtype); at += kBufferAlignment)
+    for (int64_t at = 0; at < lanes_.count * element_bytes(dtype); at += runtime::kBufferAlignment)
       builder().prefetch(advance(address(access, dtype, 0), at));
   };
   for (const Term& term : fusion_.terms)
@@ -182,4 +182,4 @@ void Point::prefetch(const Axes& rows) {
   for (const Store& each : fusion_.stores) ask(each.access, fusion_.terms[each.term].dtype);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "cpu/generators/lanes.h"
 #include "cpu/loop/builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // A row-major position within some of the axes.
 struct Coordinate {
@@ -53,4 +53,4 @@ class Point {
   std::vector<loop::Expr> values_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -218,4 +218,4 @@ GeneratedKernel generate_reduce(const Fusion& fusion, const Target& target) {
   return ReduceGenerator(fusion, target).generate();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -6,7 +6,7 @@
 #include "cpu/generators/kernel_builder.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -56,4 +56,4 @@ GeneratedKernel generate_row_pipeline(std::string name, const RowSlices& slices,
   return b.finish(std::move(name), tasks, tasks * operations);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // The stages share a space of [batch..., rows, columns], but for the extent of the columns.
 struct RowSlices {
@@ -32,4 +32,4 @@ struct RowStage {
 GeneratedKernel generate_row_pipeline(std::string name, const RowSlices& slices,
                                       const std::vector<RowStage>& stages, Dim handed_on_bytes);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

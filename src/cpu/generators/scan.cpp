@@ -7,7 +7,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -86,4 +86,4 @@ GeneratedKernel generate_arg_reduce(const Fusion& fusion, const ArgReduce& arg,
   });
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

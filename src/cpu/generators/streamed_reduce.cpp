@@ -9,7 +9,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -252,4 +252,4 @@ std::vector<GeneratedKernel> generate_streamed_reduce(const Fusion& fusion, int 
   return kernels;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -10,7 +10,7 @@
 #include "base/target/target.h"
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 bool suits_streaming(const Fusion& fusion);
 
@@ -21,4 +21,4 @@ Dim partial_count(const Fusion& fusion, const Target& target);
 std::vector<GeneratedKernel> generate_streamed_reduce(const Fusion& fusion, int partials_buffer,
                                                       const Target& target);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

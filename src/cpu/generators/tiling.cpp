@@ -6,7 +6,7 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/generators/elementwise.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run knows.
@@ -113,4 +113,4 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   return tiling;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -106,4 +106,4 @@ std::optional<GeneratedKernel> generate_transposing_map(const Fusion& fusion,
                   product(fusion.extents) * cost_of(fusion));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

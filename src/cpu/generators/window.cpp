@@ -12,7 +12,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -275,7 +275,8 @@ class WindowGenerator {
     const Expr next =
         step(first_pixel, op_.input, last_, b_.index(op_.window.sizes[last_] + (pixels - 1)));
     const Expr share = advance(next, quotient(tile.channel, op_.multiplier) * (pixels - 1), size_);
-    for (int64_t at = 0; at < pixels * lanes_ * size_ / op_.multiplier; at += kBufferAlignment)
+    for (int64_t at = 0; at < pixels * lanes_ * size_ / op_.multiplier;
+         at += runtime::kBufferAlignment)
       b_.prefetch(advance(share, at));
   }
 
@@ -329,4 +330,4 @@ GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
   return WindowGenerator(fusion, op, target).generate();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

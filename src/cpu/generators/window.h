@@ -10,7 +10,7 @@
 #include "base/target/target.h"
 #include "cpu/generators/fusion.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct WindowOperation {
   DType dtype = DType::F32;
@@ -34,4 +34,4 @@ int window_lanes(const Fusion& fusion, const Target& target);
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
                                 const Target& target);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

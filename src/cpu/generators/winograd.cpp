@@ -14,14 +14,14 @@
 #include "cpu/generators/winograd_range.h"
 #include "cpu/generators/winograd_transforms.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
 using Counters = std::vector<Expr>;  // One for each spatial axis.
 
 constexpr int64_t kSize = sizeof(float);
-constexpr int64_t kLine = kBufferAlignment / kSize;
+constexpr int64_t kLine = runtime::kBufferAlignment / kSize;
 // In a block. With fewer tiles the filters stream too fast, and with more the planes leave the
 // cache.
 constexpr int64_t kFewestTiles = 24;
@@ -544,4 +544,4 @@ GeneratedKernel generate_winograd(const Fusion& fusion, const WinogradConvolutio
   return WinogradGenerator(fusion, op, tiling).generate();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

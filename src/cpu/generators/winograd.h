@@ -15,7 +15,7 @@
 
 #include "cpu/generators/contraction.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // A filter that is longer than `taps` is cut into pieces, which count as further channels.
 struct WinogradAxis {
@@ -78,4 +78,4 @@ struct WinogradFilters {
 void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
                        std::span<std::byte> to);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

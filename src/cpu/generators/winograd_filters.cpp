@@ -9,7 +9,7 @@
 #include "cpu/generators/winograd.h"
 #include "cpu/generators/winograd_transforms.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Matrix = std::vector<std::vector<double>>;
@@ -250,4 +250,4 @@ void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

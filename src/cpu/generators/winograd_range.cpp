@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -137,4 +137,4 @@ Expr TileRange::smallest_window(const std::vector<Expr>& outputs) const {
   return fold_lanes(select(is_output, smallest, none), [](Expr x, Expr y) { return min(x, y); });
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

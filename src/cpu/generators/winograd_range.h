@@ -12,7 +12,7 @@
 #include "cpu/generators/kernel_builder.h"
 #include "cpu/generators/winograd.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class TileRange {
  public:
@@ -38,4 +38,4 @@ class TileRange {
   loop::Expr magnitudes_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

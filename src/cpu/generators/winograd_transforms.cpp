@@ -7,7 +7,7 @@
 #include "base/support/diagnostic.h"
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Expr;
@@ -95,4 +95,4 @@ std::vector<Expr> emit_output_transform(const std::vector<Expr>& products, int o
   return results;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

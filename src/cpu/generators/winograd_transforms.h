@@ -9,7 +9,7 @@
 
 #include "cpu/loop/builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // `points` is 1, 4, 6 or 8. The result has a row of `taps` factors for each.
 std::vector<std::vector<double>> filter_transform(int points, int taps);
@@ -19,4 +19,4 @@ std::vector<loop::Expr> emit_input_transform(const std::vector<loop::Expr>& inpu
 // From a product for each point.
 std::vector<loop::Expr> emit_output_transform(const std::vector<loop::Expr>& products, int outputs);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

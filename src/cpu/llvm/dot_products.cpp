@@ -5,7 +5,7 @@
 #include "base/support/diagnostic.h"
 #include "cpu/llvm/instructions.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using loop::Opcode;
 using loop::Scalar;
@@ -88,4 +88,4 @@ LLVMValueRef InstructionLowering::dot(const loop::Instruction& instruction,
   return portable_dot(instruction, operands);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

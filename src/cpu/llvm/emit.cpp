@@ -22,7 +22,7 @@
 #include "cpu/llvm/lower.h"
 #include "cpu/llvm/room.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 template <class T>
@@ -190,4 +190,4 @@ std::string emit_assembly(const loop::Function& function, const std::string& nam
   return Backend(target).compile(function, name, LLVMAssemblyFile);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

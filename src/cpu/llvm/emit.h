@@ -10,7 +10,7 @@
 #include "base/target/target.h"
 #include "cpu/loop/function.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct MachineCode {
   std::vector<std::byte> bytes;  // Position-independent, and linked to nothing.
@@ -25,4 +25,4 @@ std::string emit_llvm_text(const loop::Function& function, const std::string& na
 std::string emit_assembly(const loop::Function& function, const std::string& name,
                           const Target& target);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Opcode;
@@ -360,4 +360,4 @@ LLVMValueRef InstructionLowering::call_import(int64_t number, const Operands& op
                         table_entry(kImports, number, Scalar::Pointer), arguments.data(), 2, "");
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -11,7 +11,7 @@
 #include "base/target/target.h"
 #include "cpu/loop/function.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class InstructionLowering {
  public:
@@ -63,4 +63,4 @@ class InstructionLowering {
   LLVMContextRef context_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

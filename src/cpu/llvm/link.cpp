@@ -8,7 +8,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kNotLoaded = -1;
@@ -95,4 +95,4 @@ int64_t link_object(std::string_view object, std::vector<std::byte>& blob) {
   return entry;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Appends the object's code and constants to `blob`, and returns where its function starts.
 // Writable data, a symbol from outside or an unknown relocation is an InternalError.
 int64_t link_object(std::string_view object, std::vector<std::byte>& blob);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 
 #include "cpu/llvm/instructions.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Instruction;
@@ -224,4 +224,4 @@ void lower_to_llvm(const loop::Function& function, const std::string& name, cons
   FunctionLowering(function, kernel, target).lower();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

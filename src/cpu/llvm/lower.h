@@ -8,10 +8,10 @@
 #include "base/target/target.h"
 #include "cpu/loop/function.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Adds `function` to the module, with the signature of a KernelFunction.
 void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
                    LLVMModuleRef module);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "base/support/address_space.h"
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // Three times what LLVM 22 was seen to take for any kernel, its own start included.
@@ -60,4 +60,4 @@ int threads_with_room(std::span<const loop::Function> functions, int wanted) {
 
 void retire_llvm() noexcept { retired = true; }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -11,7 +11,7 @@
 #include "base/support/memory.h"
 #include "cpu/loop/function.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Lives while LLVM works on a function.
 class RoomForLlvm {
@@ -33,4 +33,4 @@ int threads_with_room(std::span<const loop::Function> functions, int wanted);
 // every RoomForLlvm is refused.
 void retire_llvm() noexcept;
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

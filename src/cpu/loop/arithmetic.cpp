@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 namespace {
 
 bool is_comparison(Opcode opcode) {
@@ -199,7 +199,7 @@ Expr advance(Expr pointer, int64_t bytes) {
   return b.pure(Opcode::Advance, pointer.type(), {pointer, b.index(bytes)}, 1);
 }
 
-Expr call_import(Import function, Expr a, Expr b) {
+Expr call_import(runtime::Import function, Expr a, Expr b) {
   const int lanes = std::max(a.lanes(), b.lanes());
   Expr result = splat(like(a, 0), lanes);
   for (int lane = 0; lane < lanes; ++lane) {
@@ -212,4 +212,4 @@ Expr call_import(Import function, Expr a, Expr b) {
   return result;
 }
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

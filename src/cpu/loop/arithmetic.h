@@ -7,7 +7,7 @@
 #include "cpu/loop/builder.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 
 // A constant of the same type as `other`.
 inline Expr like(Expr other, std::integral auto value) {
@@ -69,6 +69,6 @@ Expr splat_in_groups(Expr vector, int group, int member);
 std::vector<Expr> transposed(std::vector<Expr> vectors);
 Expr advance(Expr pointer, Expr count, int64_t bytes_each);
 Expr advance(Expr pointer, int64_t bytes);
-Expr call_import(Import function, Expr a, Expr b);  // In double, a lane at a time.
+Expr call_import(runtime::Import function, Expr a, Expr b);  // In double, a lane at a time.
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

@@ -9,7 +9,7 @@
 #include "base/support/diagnostic.h"
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 namespace {
 
 Instruction make(Opcode opcode, Type type, std::initializer_list<Expr> operands,
@@ -227,4 +227,4 @@ void Builder::append(InstructionId id, int depth) {
   function_.blocks[scopes_.at(depth).block].push_back(id);
 }
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

@@ -15,7 +15,7 @@
 #include "cpu/loop/function.h"
 #include "ir/dim.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 
 class Builder;
 
@@ -124,4 +124,4 @@ class Builder {
   std::unordered_map<Instruction, InstructionId, InstructionHash> shared_;
 };
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

@@ -1,7 +1,7 @@
 // Writes one function into another.
 #include "cpu/loop/builder.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 
 void Builder::call(const Function& function, const Arguments& arguments) {
   std::vector<Expr> values(function.instructions.size());
@@ -40,4 +40,4 @@ void Builder::call(const Function& function, const Arguments& arguments) {
   copy_block(0);
 }
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

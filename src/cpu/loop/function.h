@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 
 // Integers have no sign: the opcodes do. A Bit lives in registers only.
 enum class Scalar : uint8_t { Void, Bit, I8, I16, I32, I64, F16, F32, F64, Pointer };
@@ -148,4 +148,4 @@ struct Function {
   auto operator<=>(const Function&) const = default;
 };
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

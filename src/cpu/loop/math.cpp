@@ -8,7 +8,7 @@
 
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 namespace {
 
 constexpr int kMantissaBits = 23;
@@ -63,9 +63,9 @@ Expr saturating_odd(Expr x, double limit, Coefficients numerator, Coefficients d
 
 // The sine or cosine of x from its distance to the nearest zero. Far out, three parts of pi are too
 // few, and the C library takes over.
-Expr wave(Expr x, Import function) {
+Expr wave(Expr x, runtime::Import function) {
   constexpr double kFarthest = 65536;
-  const bool is_sine = function == Import::Sin;
+  const bool is_sine = function == runtime::Import::Sin;
   const Expr size = abs(x);
   const Expr shifted =
       multiply_add(size, like(x, std::numbers::inv_pi), like(x, is_sine ? 0 : 0.5)) + kRounder;
@@ -90,8 +90,8 @@ Expr wave(Expr x, Import function) {
 
 }  // namespace
 
-Expr sin(Expr x) { return wave(x, Import::Sin); }
-Expr cos(Expr x) { return wave(x, Import::Cos); }
+Expr sin(Expr x) { return wave(x, runtime::Import::Sin); }
+Expr cos(Expr x) { return wave(x, runtime::Import::Cos); }
 
 Expr expm1(Expr x) {
   const auto [rest, exponent] = split_powers_of_two(clamp(x, -20, 89), kExponentBias - 1);
@@ -152,4 +152,4 @@ Expr erf(Expr x) {
       {1, 0.502076667, 0.114109389, 0.0149692752, 0.0011625429, 3.80917233e-05});
 }
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

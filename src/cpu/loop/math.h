@@ -5,7 +5,7 @@
 
 #include "cpu/loop/builder.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 
 Expr exp(Expr x);
 Expr expm1(Expr x);
@@ -17,4 +17,4 @@ Expr erf(Expr x);
 Expr sin(Expr x);
 Expr cos(Expr x);
 
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

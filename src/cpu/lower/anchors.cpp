@@ -8,7 +8,7 @@
 #include "cpu/generators/elementwise.h"
 #include "cpu/generators/window.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kNarrowGroup = 8;  // Channels; more where a vector holds more.
@@ -130,4 +130,4 @@ GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, Kernel
              : generate_convolution(context, anchor, call);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -3,7 +3,7 @@
 
 #include "cpu/lower/kernels.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Whether the view is a constant whose strides, and extents from `first_axis` on, are known.
 bool can_pack(const View& view, int first_axis);
@@ -19,4 +19,4 @@ GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& m
 GeneratedKernel generate_convolution(const KernelContext& context, const Primitive& primitive,
                                      KernelCall& call);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

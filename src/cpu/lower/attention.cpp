@@ -5,7 +5,7 @@
 #include "cpu/generators/map.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kFewestTasks = 4;  // Threads share fewer better in separate kernels.
@@ -91,7 +91,7 @@ void schedule_attention(const KernelContext& context, const Attention& attention
   const Axes order = row_major(shape.size());
   const RowSlices slices = slice_rows(without_columns(shape));
   // An odd number of cache lines keeps the rows of a tile in different sets.
-  constexpr int64_t kLine = kBufferAlignment / kSize;
+  constexpr int64_t kLine = runtime::kBufferAlignment / kSize;
   const Dim row_stride = ((shape.back() / (2 * kLine)) * 2 + 3) * kLine;
   View scores = {.id = KernelCall::kHandedOn, .shape = shape, .strides = Shape(shape.size())};
   scores.strides[shape.size() - 2] = row_stride;
@@ -115,4 +115,4 @@ void schedule_attention(const KernelContext& context, const Attention& attention
       generate_row_pipeline("attention", slices, stages, slices.rows * row_stride * kSize), nodes);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

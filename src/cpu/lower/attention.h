@@ -11,7 +11,7 @@
 
 #include "cpu/lower/kernels.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using Attention = std::array<const Group*, 3>;
 
@@ -24,4 +24,4 @@ struct Attentions {
 
 void schedule_attention(const KernelContext& context, const Attention& attention);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 #include "base/tensor/rows.h"
 #include "ir/evaluator/evaluate.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kLongestGroup = 32;
@@ -124,4 +124,4 @@ void CodedMatrix::encode(const Graph& graph, int64_t width, std::span<std::byte>
                 panels);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 #include "cpu/lower/view.h"
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Whether the value is f32 cast from 16-bit floats, or i16 cast from i8.
 bool is_widened(const Graph& graph, ValueId id);
@@ -29,4 +29,4 @@ struct CodedMatrix {
 // `weights` is a constant of static shape and strides.
 std::optional<CodedMatrix> coded_matrix_under(const Graph& graph, const View& weights);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

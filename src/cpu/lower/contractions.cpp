@@ -8,7 +8,7 @@
 #include "cpu/lower/coded_weights.h"
 #include "ir/padding.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 loop::Opcode multiply_add_for(DType operand) {
@@ -203,4 +203,4 @@ GeneratedKernel generate_convolution(const KernelContext& context, const Primiti
                             channels_last(result.size()));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr size_t kMaxMembers = 64;
@@ -124,4 +124,4 @@ Groups::Groups(const Graph& graph, const Roles& roles) : group_of(graph.size(), 
   Grouping(graph, roles, *this).run();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -12,7 +12,7 @@
 
 #include "cpu/lower/roles.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct Group {
   ValueId root;                  // The kernel runs where this stands.
@@ -32,4 +32,4 @@ struct Groups {
   std::vector<int> group_of;  // For each value.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 
 #include "ir/evaluator/evaluate.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 KernelCall::KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape, Axes order,
                        const Axes& reduced)
@@ -118,4 +118,4 @@ void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes node
   plan_.add_step(call_, std::move(nodes));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -10,7 +10,7 @@
 #include "cpu/generators/row_pipeline.h"
 #include "cpu/lower/plan_builder.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class KernelCall {
  public:
@@ -55,4 +55,4 @@ class KernelCall {
   Dim elements_written_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

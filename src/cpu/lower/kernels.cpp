@@ -8,7 +8,7 @@
 #include "cpu/generators/streamed_reduce.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // Finding each part's place in a concatenation takes time linear in their number.
@@ -136,7 +136,8 @@ Shape shape_with_gaps(const KernelContext& context, ValueId id, const Axes& orde
   Shape shape = type.shape;
   if (!is_slid_over(context, id) || order.back() != 1) return shape;
   const int64_t size = element_bytes(type.dtype);
-  if (shape[1] * size % kCrowdingPixelBytes == 0) shape[1] = shape[1] + (kBufferAlignment / size);
+  if (shape[1] * size % kCrowdingPixelBytes == 0)
+    shape[1] = shape[1] + (runtime::kBufferAlignment / size);
   return shape;
 }
 
@@ -218,4 +219,4 @@ void schedule_group(const KernelContext& context, const Group& group) {
   call.add_step(generate(), nodes);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "cpu/lower/storage.h"
 #include "cpu/lower/winograd_choice.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct KernelContext {
   const Graph& graph;
@@ -31,4 +31,4 @@ void schedule_standalone(const KernelContext& context, ValueId id);
 // epilogue.
 GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, KernelCall& call);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

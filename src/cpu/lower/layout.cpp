@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kUsualSymbol = 96;
@@ -130,4 +130,4 @@ Axes choose_order(const Graph& graph, const Roles& roles, ValueId id, const Axes
   return costs_a_copy(chain, type, demanded) ? natural : demanded;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

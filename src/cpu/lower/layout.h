@@ -15,7 +15,7 @@
 #include "cpu/lower/view.h"
 #include "ir/dim_walk.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // Sizes for choices that must be made before a run knows them. They only ever affect speed.
 class UsualSizes {
@@ -36,4 +36,4 @@ Axes dominant_order(std::span<const View> views, size_t rank, const UsualSizes& 
 // `natural`, unless the value's one user would copy that and not another order.
 Axes choose_order(const Graph& graph, const Roles& roles, ValueId id, const Axes& natural);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using plan::BufferId;
@@ -158,4 +158,4 @@ void plan_memory(plan::Plan& plan, std::span<const BufferFacts> facts) {
   MemoryPlanner(plan, facts).plan_region(0);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -12,7 +12,7 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct BufferFacts {
   plan::RegionId region = 0;
@@ -23,4 +23,4 @@ struct BufferFacts {
 // Fills in Region::arena, Buffer::above, and each step's `allocates` and `releases`.
 void plan_memory(plan::Plan& plan, std::span<const BufferFacts> facts);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

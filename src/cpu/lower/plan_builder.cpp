@@ -5,7 +5,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Place = plan::Buffer::Place;
@@ -221,4 +221,4 @@ Schedule PlanBuilder::finish() {
   return result;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -15,7 +15,7 @@
 #include "cpu/lower/weights.h"
 #include "ir/dim_walk.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class PlanBuilder {
  public:
@@ -74,4 +74,4 @@ class PlanBuilder {
   std::map<loop::Function, int32_t> kernels_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -9,7 +9,7 @@
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // A constant may be this much larger than what it is made of: 2-bit weights as f32. Beyond that it
@@ -129,4 +129,4 @@ Roles::Roles(const Graph& graph)
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

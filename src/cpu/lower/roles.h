@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 enum class Role : uint8_t {
   Dead,
@@ -33,4 +33,4 @@ struct Roles {
   std::vector<bool> ready;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -14,7 +14,7 @@
 #include "ir/text.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using OperandOf = std::function<plan::Operand(ValueId)>;
@@ -308,4 +308,4 @@ Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph) {
   return plan.finish();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

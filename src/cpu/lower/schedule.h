@@ -10,20 +10,22 @@
 #include "runtime/format/executable.h"
 #include "runtime/format/value_place.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
+class Backend;
+}  // namespace onnxc::runtime
+
+namespace onnxc::cpu {
 
 struct Schedule {
-  Executable executable;                  // Without its code.
+  runtime::Executable executable;         // Without its code.
   std::vector<loop::Function> functions;  // One for each of the plan's kernels.
   std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
 };
 
-class Backend;
-
 struct ScheduleOptions {
   // Weights are transformed to save arithmetic up to this many times the size of the constants.
   double weight_growth = 1;
-  const Backend* backend = nullptr;
+  const runtime::Backend* backend = nullptr;
   double offload_threshold = 0;  // As `partition` takes it.
   bool note_places = false;
 };
@@ -35,4 +37,4 @@ Schedule schedule(const std::shared_ptr<const Graph>& graph, const Target& targe
 // One step, in which the evaluator runs the whole graph.
 Schedule schedule_for_evaluator(const std::shared_ptr<const Graph>& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

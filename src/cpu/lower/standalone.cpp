@@ -5,7 +5,7 @@
 #include "cpu/lower/kernels.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 Axes order_like_operands(const KernelContext& context, ValueId id, size_t operand_count) {
@@ -119,4 +119,4 @@ void schedule_standalone(const KernelContext& context, ValueId id) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

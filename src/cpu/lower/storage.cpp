@@ -5,7 +5,7 @@
 #include "cpu/generators/map.h"
 #include "cpu/lower/kernel_call.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 Storage::Storage(const Graph& graph, const Roles& roles, PlanBuilder& plan, const Target& target)
     : graph_(graph),
@@ -114,4 +114,4 @@ void Storage::within_region(const std::function<void()>& build) {
   copies_.pop_back();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -9,7 +9,7 @@
 #include "cpu/lower/plan_builder.h"
 #include "cpu/lower/roles.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class Storage {
  public:
@@ -52,4 +52,4 @@ class Storage {
   std::vector<std::map<std::pair<ValueId, Axes>, View>> copies_;  // For each open region.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 View with_shape(View view, const Shape& shape) {
@@ -117,4 +117,4 @@ Shape permuted(const Shape& dims, const Axes& order) {
   return result;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

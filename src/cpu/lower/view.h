@@ -6,7 +6,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct View {
   enum class Source : uint8_t {
@@ -40,4 +40,4 @@ View part_of(View view, const Shape& starts, const Shape& shape);
 // Axis i of the result is axis order[i] of `dims`.
 Shape permuted(const Shape& dims, const Axes& order);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "ir/evaluator/evaluate.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 void copy_bytes(const Tensor& tensor, std::span<std::byte> to) {
@@ -66,7 +66,7 @@ int64_t Weights::add_coded(const CodedMatrix& matrix, int64_t width) {
 int64_t Weights::append(int64_t bytes, Fill fill) {
   const int64_t end =
       recipes_.empty() ? 0 : checked_add(recipes_.back().offset, recipes_.back().bytes);
-  recipes_.push_back({round_up(end, kBufferAlignment), bytes, std::move(fill)});
+  recipes_.push_back({round_up(end, runtime::kBufferAlignment), bytes, std::move(fill)});
   return recipes_.back().offset;
 }
 
@@ -80,4 +80,4 @@ int64_t Weights::find_or_append(ValueId constant, std::vector<int64_t> form, int
   return entry->second;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -14,7 +14,7 @@
 #include "ir/graph.h"
 #include "runtime/format/executable.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class Weights {
  public:
@@ -27,7 +27,7 @@ class Weights {
   int64_t add_transformed(ValueId constant, const WinogradFilters& layout);
   int64_t add_coded(const CodedMatrix& matrix, int64_t width);
 
-  std::vector<LazyConstant> take() { return std::move(recipes_); }
+  std::vector<runtime::LazyConstant> take() { return std::move(recipes_); }
 
  private:
   using Fill = std::function<void(std::span<std::byte>)>;
@@ -35,9 +35,9 @@ class Weights {
   int64_t find_or_append(ValueId constant, std::vector<int64_t> form, int64_t bytes, Fill fill);
 
   std::shared_ptr<const Graph> graph_;
-  std::vector<LazyConstant> recipes_;
+  std::vector<runtime::LazyConstant> recipes_;
   // By the elements of a stored constant, which its reshapes share, or else by value; and by form.
   std::map<std::tuple<const std::byte*, int64_t, std::vector<int64_t>>, int64_t> offsets_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "cpu/lower/coded_weights.h"
 #include "ir/evaluator/evaluate.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kFewestChannels = 8;
@@ -213,4 +213,4 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
   return choices;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

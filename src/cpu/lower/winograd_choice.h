@@ -9,7 +9,7 @@
 #include "cpu/generators/winograd.h"
 #include "cpu/lower/layout.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 using WinogradChoices = std::map<ValueId, WinogradTile>;
 
@@ -18,4 +18,4 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
                                       const UsualSizes& usual, const Target& target,
                                       double weight_growth);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

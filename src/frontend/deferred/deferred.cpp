@@ -9,7 +9,7 @@
 #include "frontend/onnx/model.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr size_t kRememberedDefinitions = 256;
@@ -172,4 +172,4 @@ RunDeferred deferred_evaluator() {
   };
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

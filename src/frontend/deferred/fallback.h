@@ -4,12 +4,12 @@
 #include "ir/evaluator/evaluate.h"
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Defines a deferred region with the real shapes and evaluates it, remembering recent definitions.
 RunDeferred deferred_evaluator();
 
 // Parses the step's IR and runs it in the evaluator.
-Fallback evaluator_fallback();
+runtime::Fallback evaluator_fallback();
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using AttributeType = onnx::Attribute::Type;
@@ -162,4 +162,4 @@ const onnx::Graph& AttributeReader::body(std::string_view name) const {
   return *single(name, get(name, AttributeType::Graph).graphs);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

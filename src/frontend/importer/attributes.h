@@ -13,7 +13,7 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 using Integers = std::vector<int64_t>;
 
@@ -53,4 +53,4 @@ class AttributeReader {
   const onnx::Node& node_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

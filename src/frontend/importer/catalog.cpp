@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using Arguments = std::unordered_map<std::string_view, const onnx::Attribute*>;
@@ -90,4 +90,4 @@ onnx::Graph instantiate(const onnx::Function& function, const onnx::Node& call) 
   return graph;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

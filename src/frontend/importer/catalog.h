@@ -11,7 +11,7 @@
 #include "frontend/importer/registry.h"
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 using Opsets = std::map<std::string, int64_t, std::less<>>;  // Versions, by domain.
 
@@ -48,4 +48,4 @@ class Catalog {
 // default, or is gone if there is neither.
 onnx::Graph instantiate(const onnx::Function& function, const onnx::Node& call);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

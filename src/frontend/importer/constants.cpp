@@ -6,7 +6,7 @@
 #include "ir/dim_walk.h"
 #include "ir/evaluator/constant_parts.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 bool depends_on_operands_only(const Primitive& primitive) {
@@ -50,4 +50,4 @@ Value Constants::fold_shape_part(Value value) {
   return known ? constant(value.graph(), *known) : value;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

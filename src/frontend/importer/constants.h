@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class Constants {
  public:
@@ -25,4 +25,4 @@ class Constants {
   std::vector<bool> constant_;  // For the primitives that have been looked at.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 #include "frontend/importer/node_order.h"
 #include "frontend/importer/survey.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Guesses of ranks and lengths go this far past the largest rank that is known.
@@ -193,4 +193,4 @@ Values defer_node(Importer& importer, const Site& site, const std::string& reaso
   return results;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -10,8 +10,8 @@
 
 #include "frontend/importer/importer.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Values defer_node(Importer& importer, const Site& site, const std::string& reason);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

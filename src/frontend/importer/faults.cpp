@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 void Faults::add(Diagnostic diagnostic) {
   diagnostic.stage = Stage::Define;
@@ -17,4 +17,4 @@ void Faults::throw_if_any() const {
   if (!diagnostics_.empty()) throw Error(diagnostics_);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic_groups.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class Faults {
  public:
@@ -19,4 +19,4 @@ class Faults {
   std::vector<Diagnostic> diagnostics_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

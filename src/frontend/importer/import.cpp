@@ -5,7 +5,7 @@
 #include "frontend/importer/ports.h"
 #include "frontend/importer/survey.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Far more than the loops and the trials of any real model take, yet linear in its size.
@@ -51,4 +51,4 @@ std::unique_ptr<Graph> import_model(const onnx::Model& model, const ImportOption
   return graph;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,13 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/onnx/model.h"
 #include "ir/graph.h"
 
-namespace onnxc {
-
-namespace onnx {
-struct Model;
-}
+namespace onnxc::frontend {
 
 struct ImportOptions {
   std::vector<std::pair<std::string, Extents>> shapes;  // Fixes the shape of an input.
@@ -28,4 +25,4 @@ struct ImportOptions {
 // model's mapped files alive.
 std::unique_ptr<Graph> import_model(const onnx::Model& model, const ImportOptions& options);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 #include "frontend/importer/importer.h"
 #include "frontend/importer/node_order.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Blames a node for the primitives that are added in its lifetime.
@@ -161,4 +161,4 @@ void Importer::report(const Site& site, const Error& error) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

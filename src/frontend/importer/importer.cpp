@@ -8,7 +8,7 @@
 #include "base/support/interruption.h"
 #include "frontend/importer/node_order.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr int32_t kNoOwner = -1;
@@ -150,4 +150,4 @@ void Importer::fail(Kind kind, std::string message, const SourceNode& node) {
   faults_.add(kind, std::move(message), node);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

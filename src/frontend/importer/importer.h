@@ -15,7 +15,7 @@
 #include "frontend/importer/node.h"
 #include "frontend/importer/zero_sizes.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Abandons a definition for a deferred region.
 struct NeedsRunTime {
@@ -115,4 +115,4 @@ class Importer {
   std::unordered_map<int32_t, std::vector<Type>> remembered_types_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

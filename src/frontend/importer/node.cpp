@@ -9,7 +9,7 @@
 #include "frontend/importer/importer.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value with_rank(Value unranked, int rank) {
@@ -240,4 +240,4 @@ std::vector<Type>& Node::remembered_types() const {
   return importer_.remembered_types(site_.record);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -25,7 +25,7 @@
 #include "ir/formula.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class Importer;
 struct Site;
@@ -131,4 +131,4 @@ class Node : public AttributeReader {
   const Site& site_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 std::vector<std::string_view> names_read(const onnx::Node& node) {
@@ -129,4 +129,4 @@ std::vector<std::string_view> captured_names(const onnx::Node& node) {
 
 NodeOrder order_nodes(const onnx::Graph& graph) { return Search(graph).run(); }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 std::vector<const onnx::Graph*> bodies_of(const onnx::Node& node);
 
@@ -23,4 +23,4 @@ struct NodeOrder {
 // Takes time linear in the size of the graph with its bodies.
 NodeOrder order_nodes(const onnx::Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

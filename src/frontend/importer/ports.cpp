@@ -8,7 +8,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -181,4 +181,4 @@ Port output_port(const onnx::ValueInfo& output, const Type& inferred) {
   return {output.name, declared ? describe(output.type) : to_string(inferred)};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -10,7 +10,7 @@
 #include "frontend/importer/import.h"
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Adds the graph's inputs and their ports. Gives a value for each input of `main`, which is null
 // where an initializer stands in. If an input has no type or an option is wrong, it throws all
@@ -20,4 +20,4 @@ std::vector<Value> define_inputs(Graph& graph, const onnx::Graph& main,
 
 Port output_port(const onnx::ValueInfo& output, const Type& inferred);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

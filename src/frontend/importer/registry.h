@@ -12,10 +12,13 @@
 #include <variant>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::inline ir {
+class Value;
+}  // namespace onnxc::inline ir
+
+namespace onnxc::frontend {
 
 class Node;
-class Value;
 
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
@@ -37,4 +40,4 @@ const Operator* find_operator(std::string_view domain, std::string_view name);  
 std::optional<int64_t> newest_opset(std::string_view domain);
 std::string_view domain_name(std::string_view domain);  // "ai.onnx" for the empty one.
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

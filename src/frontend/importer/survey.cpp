@@ -10,7 +10,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // What a graph comes to once all calls in it are inlined.
@@ -172,4 +172,4 @@ Survey survey(const Catalog& catalog, std::span<const onnx::Node> nodes, const O
   return Surveyor(catalog, faults).run(nodes, opsets);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

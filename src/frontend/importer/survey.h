@@ -10,7 +10,7 @@
 #include "frontend/importer/catalog.h"
 #include "frontend/importer/faults.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 inline constexpr int kMaxNesting = 100;                     // Of bodies and calls together.
 inline constexpr int64_t kMaxExpansion = int64_t{1} << 20;  // Nodes that calls may add to a model.
@@ -25,4 +25,4 @@ struct Survey {
 Survey survey(const Catalog& catalog, std::span<const onnx::Node> nodes, const Opsets& opsets,
               Faults& faults);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 
 #include "base/tensor/dtype.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class TypeSet {
  public:
@@ -52,4 +52,4 @@ inline constexpr TypeSet kNumbers("floats of 16 to 64 bits or integers of 8 to 6
                                   kIntegers);
 inline constexpr TypeSet kNumbersAndBools("numbers or bools", kNumbers, kBools);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

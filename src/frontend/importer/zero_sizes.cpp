@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr size_t kMaxTrials = 32;  // Each costs a definition of the model.
@@ -82,4 +82,4 @@ bool ZeroSizes::end_trials() {
   return has_valid_copy_;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -16,7 +16,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class ZeroSizes {
  public:
@@ -43,4 +43,4 @@ class ZeroSizes {
   bool has_valid_copy_ = false;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -11,7 +11,7 @@
 #include "frontend/onnx/identify.h"
 #include "frontend/onnx/watched_files.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -106,4 +106,4 @@ std::vector<std::string> ExternalData::real_paths() const {
   return paths;
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

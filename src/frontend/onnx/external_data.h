@@ -16,7 +16,7 @@
 
 #include "base/support/file.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // Bytes, and what keeps them alive.
 struct OwnedBytes {
@@ -52,4 +52,4 @@ class ExternalData {
   int64_t copied_bytes_ = 0;
 };
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

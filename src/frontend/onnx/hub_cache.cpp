@@ -5,7 +5,7 @@
 #include <system_error>
 #include <vector>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 namespace fs = std::filesystem;
@@ -65,4 +65,4 @@ bool is_blob_of_same_repository(const fs::path& file, const fs::path& other) {
   });
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -8,11 +8,11 @@
 
 #include <filesystem>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // Whether `file` leads to a blob of a cached repository in which `other`, or a link on the way to
 // it, lies too. Both must exist.
 bool is_blob_of_same_repository(const std::filesystem::path& file,
                                 const std::filesystem::path& other);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

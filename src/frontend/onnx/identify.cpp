@@ -10,7 +10,7 @@
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 struct Lookalike {
@@ -79,4 +79,4 @@ void require_model(std::string_view bytes) {
                            fault == WireFault::CutShort ? "inside a field" : "before the graph"));
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 constexpr std::string_view kLfsPointerStart = "version https://git-lfs";
 constexpr std::string_view kLfsAdvice = "fetch the file itself with 'git lfs pull'";
@@ -12,4 +12,4 @@ constexpr std::string_view kLfsAdvice = "fetch the file itself with 'git lfs pul
 // as a model does, with a message that says what "it" is.
 void require_model(std::string_view bytes);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

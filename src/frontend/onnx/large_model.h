@@ -7,11 +7,11 @@
 #include "base/support/file_group.h"
 #include "frontend/onnx/model.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // If the main graph's initializers have over `most_inside` bytes, the large ones become external
 // data, at `path` with ".data" added. Throws Kind::WriteFailed.
 void write_model_file(FileGroup& files, const Model& model, const std::string& path,
                       int64_t most_inside = 1'900'000'000);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

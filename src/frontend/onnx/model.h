@@ -11,7 +11,7 @@
 
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 struct Dimension {
   std::optional<int64_t> value;  // None where the file has none, or a negative one.
@@ -121,4 +121,8 @@ Model read_model(const std::string& path);
 Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner);
 std::string serialize_model(const Model& model);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx
+
+namespace onnxc {
+namespace onnx = frontend::onnx;
+}  // namespace onnxc

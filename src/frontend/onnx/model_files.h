@@ -12,7 +12,7 @@
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/model.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 struct ModelFiles {
   Model model;
@@ -39,4 +39,4 @@ ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file,
 // For a model that was built in memory. Its tensors stand as files of their own.
 ModelFiles as_files(Model model);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

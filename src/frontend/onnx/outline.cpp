@@ -6,7 +6,7 @@
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 using Messages = std::vector<std::string_view>;
@@ -133,4 +133,4 @@ Outline read_outline(std::string_view model) {
   }
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 struct Outline {
   struct Axis {
@@ -33,4 +33,4 @@ struct Outline {
 // Empty if `model` is damaged, which is for the reader to report.
 Outline read_outline(std::string_view model);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -18,7 +18,7 @@
 #include "frontend/onnx/watched_files.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 // Protobuf's own limit on nesting stops other tools at about half of this.
@@ -380,4 +380,4 @@ Model parse_model(std::string_view bytes, std::shared_ptr<const void> owner) {
   }
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

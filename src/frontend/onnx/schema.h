@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 struct ModelField {
   static constexpr uint32_t kIrVersion = 1, kProducer = 2, kDomain = 4, kVersion = 5,
@@ -92,4 +92,4 @@ struct MapField {
   static constexpr uint32_t kName = 1, kKeyType = 2, kKeys = 3, kStringKeys = 4, kValues = 5;
 };
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -14,7 +14,7 @@
 #include "base/support/interruption.h"
 #include "frontend/onnx/weights.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 constexpr uint64_t kLeastBytesForFile = uint64_t{1} << 20;
@@ -67,4 +67,4 @@ Model set_aside(Model model) {
   return model;
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

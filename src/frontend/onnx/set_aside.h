@@ -3,11 +3,11 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // The same model, with a copy of its weights. A large copy lies in a file with no name, in $TMPDIR
 // or /var/tmp, which costs no memory that the system cannot take back. With no room there, it lies
 // in memory.
 Model set_aside(Model model);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

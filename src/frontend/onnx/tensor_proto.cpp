@@ -16,7 +16,7 @@
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 // A few bytes of a file can ask for any dense size. This much would also fit in a model.
@@ -250,4 +250,4 @@ std::string serialize_tensor(std::string_view name, const Tensor& tensor) {
   return message.finish();
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -9,7 +9,7 @@
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/model.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // Where the elements of a file's tensors lie.
 struct TensorStorage {
@@ -25,4 +25,4 @@ NamedTensor parse_sparse_tensor(std::string_view message, const TensorStorage& s
 
 std::string serialize_tensor(std::string_view name, const Tensor& tensor);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -8,7 +8,7 @@
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 constexpr size_t kMaxContainerDepth = 16;
@@ -134,4 +134,4 @@ std::string serialize_type(const ValueType& type) {
   return message;
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

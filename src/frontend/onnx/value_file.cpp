@@ -12,7 +12,7 @@
 #include "frontend/onnx/tensor_proto.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 using Containers = std::span<const Container>;
@@ -176,4 +176,4 @@ void write_value_file(const std::string& path, const std::string& name, const Ru
   write_file(path, serialize_value(name, value, containers));
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -9,7 +9,7 @@
 
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 struct NamedValue {
   std::string name;
@@ -27,4 +27,4 @@ std::string serialize_value(std::string_view name, const RuntimeValue& value,
 void write_value_file(const std::string& path, const std::string& name, const RuntimeValue& value,
                       std::span<const Container> containers);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -12,7 +12,7 @@
 #include "base/support/address_space.h"
 #include "base/support/memory.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 constexpr int64_t kMaxCopiedBytes = int64_t{256} << 20;  // Copying so much takes some 40 ms.
@@ -98,4 +98,4 @@ void require_one_version(Files files) {
   if (const Origin* changed = first_that(files, differs)) fail_as_changed(changed->path);
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -11,7 +11,7 @@
 
 #include "base/support/file.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 using Files = std::span<const std::shared_ptr<const MappedFile>>;
 
@@ -45,4 +45,4 @@ auto while_intact(Files files, const Work& work) {
   return result;
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 using Change = std::function<void(Tensor&)>;
@@ -38,4 +38,4 @@ void change_weights(Model& model, const Change& change) {
   }
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

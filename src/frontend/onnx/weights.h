@@ -5,10 +5,10 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 // Calls `change` on each tensor but those of strings, in an order that depends only on the model's
 // structure. Bodies are copied first, so other copies of the model stay as they are.
 void change_weights(Model& model, const std::function<void(Tensor&)>& change);
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -10,7 +10,7 @@
 #include "base/support/diagnostic.h"
 #include "frontend/onnx/schema.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 [[noreturn]] void fail_damaged(std::string_view cause) {
@@ -122,4 +122,4 @@ void FieldWriter::add_unless_empty(uint32_t number, std::string_view bytes) {
   if (!bytes.empty()) add_bytes(number, bytes);
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

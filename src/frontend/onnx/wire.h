@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 enum class Encoding : uint8_t { Varint = 0, Fixed64 = 1, Bytes = 2, Fixed32 = 5 };
 
@@ -56,4 +56,4 @@ class FieldWriter {
   std::string message_;
 };
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -9,7 +9,7 @@
 #include "frontend/onnx/weights.h"
 #include "frontend/onnx/wire.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 std::string serialize(const Graph& graph);
@@ -188,4 +188,4 @@ ModelFiles as_files(Model model) {
   return source;
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -5,7 +5,7 @@
 #include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using Formula = Value (*)(const Node& node, Value x);
@@ -36,20 +36,20 @@ Value gelu(const Node& node, Value x) {
 }
 
 Value hard_sigmoid(const Node& node, Value x) {
-  return hard_sigmoid(x, parameter(node, "alpha", 0.2F), parameter(node, "beta", 0.5F));
+  return frontend::hard_sigmoid(x, parameter(node, "alpha", 0.2F), parameter(node, "beta", 0.5F));
 }
 
-Value hard_swish(const Node&, Value x) { return hard_swish(x); }
+Value hard_swish(const Node&, Value x) { return frontend::hard_swish(x); }
 Value leaky_relu(const Node& node, Value x) {
-  return leaky_relu(x, parameter(node, "alpha", 0.01F));
+  return frontend::leaky_relu(x, parameter(node, "alpha", 0.01F));
 }
-Value softplus(const Node&, Value x) { return softplus(x); }
-Value softsign(const Node&, Value x) { return softsign(x); }
-Value mish(const Node&, Value x) { return x * tanh(softplus(x)); }
-Value swish(const Node& node, Value x) { return swish(x, parameter(node, "alpha", 1)); }
+Value softplus(const Node&, Value x) { return frontend::softplus(x); }
+Value softsign(const Node&, Value x) { return frontend::softsign(x); }
+Value mish(const Node&, Value x) { return x * tanh(frontend::softplus(x)); }
+Value swish(const Node& node, Value x) { return frontend::swish(x, parameter(node, "alpha", 1)); }
 
 Value thresholded_relu(const Node& node, Value x) {
-  return thresholded_relu(x, parameter(node, "alpha", 1));
+  return frontend::thresholded_relu(x, parameter(node, "alpha", 1));
 }
 
 template <Formula F>
@@ -144,4 +144,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> activation_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/log_softmax.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 template <UnaryOp Op>
@@ -122,4 +122,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> arithmetic_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -11,7 +11,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // ---- Softmax attention
@@ -312,4 +312,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> attention_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/quantized.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kPacked("u8", {DType::U8});
@@ -216,4 +216,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> block_weight_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

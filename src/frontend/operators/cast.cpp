@@ -2,7 +2,7 @@
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value convert(const Node& node, DType dtype) {
@@ -27,4 +27,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> cast_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

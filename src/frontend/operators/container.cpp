@@ -4,7 +4,7 @@
 #include "ir/library/library.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // On the operands that are given: those that are optional all come last.
@@ -80,4 +80,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> container_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/positions.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value matrix_product(Node& node) {
@@ -55,4 +55,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> contraction_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

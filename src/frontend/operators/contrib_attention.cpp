@@ -10,7 +10,7 @@
 #include "frontend/operators/shared/quantized.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // ---- Attention and MultiHeadAttention
@@ -280,4 +280,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> contrib_attention_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

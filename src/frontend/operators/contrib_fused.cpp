@@ -9,7 +9,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr std::string_view kDomain = "com.microsoft";
@@ -183,4 +183,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> contrib_fused_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -10,7 +10,7 @@
 #include "ir/library/library.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value call(Graph& graph, std::string_view kernel, const Values& operands) {
@@ -273,4 +273,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> control_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

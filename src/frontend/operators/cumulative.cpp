@@ -4,7 +4,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Moves the elements one place on, and drops the last.
@@ -48,4 +48,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> cumulative_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

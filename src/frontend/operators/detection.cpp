@@ -3,7 +3,7 @@
 #include "frontend/operators/families.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value non_max_suppression(Node& node) {
@@ -34,4 +34,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> detection_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

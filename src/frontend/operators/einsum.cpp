@@ -8,7 +8,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Names of axes: a letter's code, or for those of an ellipsis their distance from its end.
@@ -266,4 +266,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> einsum_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

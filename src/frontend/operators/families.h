@@ -5,7 +5,7 @@
 
 #include "frontend/importer/registry.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
@@ -48,4 +48,4 @@ std::span<const Operator> source_operators();
 std::span<const Operator> text_operators();
 std::span<const Operator> transposed_operators();
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 #include "frontend/operators/families.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The luma of BT.601, in 16-bit fixed point.
@@ -29,4 +29,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> image_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

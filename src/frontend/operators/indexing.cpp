@@ -3,7 +3,7 @@
 #include "frontend/operators/families.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value gather_along_axis(Node& node) {
@@ -22,4 +22,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> indexing_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

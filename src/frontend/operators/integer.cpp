@@ -5,7 +5,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/quantized.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kF32("f32", {DType::F32});
@@ -113,4 +113,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> integer_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value comparison(Node& node, CompareOp op, TypeSet types, bool swapped) {
@@ -93,4 +93,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> logic_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 #include "frontend/operators/shared/log_softmax.h"
 #include "frontend/operators/shared/positions.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value scores_of(const Node& node) {
@@ -75,4 +75,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> loss_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

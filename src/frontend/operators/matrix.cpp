@@ -3,7 +3,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // For each place of a matrix, how far it is above the main diagonal.
@@ -46,4 +46,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> matrix_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -11,7 +11,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kKeys("numbers or strings", kNumbers, kStrings);
@@ -225,4 +225,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> ml_features_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -13,7 +13,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value float_samples(const Node& node) { return cast(sample_rows(node), DType::F32); }
@@ -273,4 +273,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> ml_models_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -9,7 +9,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/softmax.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr float kUsualEpsilon = 1e-5F;
@@ -266,4 +266,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> normalization_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

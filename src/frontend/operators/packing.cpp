@@ -10,7 +10,7 @@
 #include "ir/library/block_formats.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kCodes("u8", {DType::U8});
@@ -141,4 +141,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> packing_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

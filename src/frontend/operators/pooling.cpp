@@ -4,7 +4,7 @@
 #include "frontend/operators/shared/quantized.h"
 #include "frontend/operators/shared/window.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 struct Pool {
@@ -179,4 +179,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> pooling_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

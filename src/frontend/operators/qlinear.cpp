@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/quantized.h"
 #include "frontend/operators/shared/softmax.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // For the operators with one operand.
@@ -77,4 +77,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> qlinear_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/quantized.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kQuantized("integers of up to 32 bits or floats of up to 8", kTinyFloats,
@@ -90,4 +90,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> quantization_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

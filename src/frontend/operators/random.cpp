@@ -8,7 +8,7 @@
 #include "ir/library/library.h"
 #include "ir/library/size_operand.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // From the node's name, which stays the same when a deferred region is defined again.
@@ -133,4 +133,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> random_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -2,7 +2,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/lists.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Dim block_side(const Node& node) {
@@ -71,4 +71,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> rearrangement_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

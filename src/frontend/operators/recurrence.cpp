@@ -8,7 +8,7 @@
 #include "frontend/operators/shared/quantized.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 enum Operand : uint8_t {
@@ -324,4 +324,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> recurrence_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

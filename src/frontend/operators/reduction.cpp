@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/moments.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using Formula = Value (*)(Value x, const Axes& axes);
@@ -82,4 +82,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> reduction_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 
 #include "frontend/operators/families.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr std::span<const Operator> (*kFamilies[])() = {
@@ -100,4 +100,4 @@ std::string_view domain_name(std::string_view domain) {
   return domain.empty() ? "ai.onnx" : domain;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 #include "frontend/operators/shared/lists.h"
 #include "frontend/operators/shared/resize_axes.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Before this, coordinates are asymmetric and nearest neighbours have a rule of their own.
@@ -241,4 +241,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> resize_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -10,7 +10,7 @@
 #include "frontend/operators/shared/window.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // One spatial axis of a GridSample's image.
@@ -219,4 +219,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> sampling_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/positions.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Where a gather reads, or a scatter writes.
@@ -195,4 +195,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> scatter_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 #include "ir/library/library.h"
 #include "ir/library/size_operand.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The results are always sorted, which `sorted` = 0 allows too.
@@ -77,4 +77,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> selection_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value identity(Node& node) { return node.operand(0); }
@@ -156,4 +156,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> shape_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -9,7 +9,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Dim positive_size(const Node& node, Dim size, std::string_view what) {
@@ -166,4 +166,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> signal_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

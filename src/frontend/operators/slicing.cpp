@@ -5,7 +5,7 @@
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // A position that may count from the end, brought into [least, most].
@@ -186,4 +186,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> slicing_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Tensor constant_attribute(const Node& node) {
@@ -108,4 +108,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> source_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 #include "frontend/operators/shared/ngrams.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Attributes::value_type text_attribute(std::string name, std::string_view text) {
@@ -109,4 +109,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> text_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 #include "frontend/operators/shared/transposed_convolution.h"
 #include "frontend/operators/shared/window.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Some exporters write the batch and the channels too.
@@ -129,4 +129,4 @@ constexpr Operator kOperators[] = {
 
 std::span<const Operator> transposed_operators() { return kOperators; }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

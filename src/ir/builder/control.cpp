@@ -6,7 +6,7 @@
 
 #include "ir/builder/emit.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using namespace builder;
 
@@ -186,4 +186,4 @@ std::vector<Value> deferred(Graph& graph, Deferred region, std::span<const Value
   return add_with_results(graph, std::move(region), operands, result_types);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

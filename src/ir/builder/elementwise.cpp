@@ -2,7 +2,7 @@
 
 #include "ir/builder/emit.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using namespace builder;
 
@@ -107,4 +107,4 @@ Value bitcast(Value x, DType dtype) {
   return elementwise(Bitcast{}, {x}, dtype);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

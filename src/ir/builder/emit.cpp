@@ -7,7 +7,7 @@
 #include "base/support/limits.h"
 #include "ir/dim/node.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 namespace {
 
 static_assert(kMaxExtent == int64_t{1} << 48);
@@ -170,4 +170,4 @@ Shape broadcast_pair(Graph& graph, const Shape& a, const Shape& b, std::string_v
   return graph.resolve(std::move(result));
 }
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

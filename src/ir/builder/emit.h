@@ -9,7 +9,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 
 // The most elements that are computed while building.
 inline constexpr int64_t kMaxFoldedElements = 64;
@@ -57,4 +57,4 @@ Value stretched(Value x, const Shape& shape);
 Shape broadcast_pair(Graph& graph, const Shape& a, const Shape& b, std::string_view format,
                      const std::vector<MessagePart>& parts);
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

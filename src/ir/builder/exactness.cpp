@@ -5,7 +5,7 @@
 
 #include "ir/dim/node.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 namespace {
 
 constexpr int64_t kSmallSize = 32;
@@ -70,4 +70,4 @@ bool secure_significand(Graph& graph, Dim dim, DType dtype) {
   return is_within(capped.range(), most) && guard_within(graph, dim, most, dtype);
 }
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

@@ -5,7 +5,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 
 // Whether `dim` may stand for an integer of this type. ONNX leaves overflow undefined, but a hash
 // relies on it: so not if a single input of 2^25 elements, or sizes of 32, make it overflow.
@@ -15,4 +15,4 @@ bool secure_integer(Graph& graph, Dim dim, DType dtype);
 // over 2^38 elements to make it round.
 bool secure_significand(Graph& graph, Dim dim, DType dtype);
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

@@ -7,7 +7,7 @@
 #include "ir/builder/emit.h"
 #include "ir/formula.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 namespace {
 
 constexpr int64_t kFewestHugeElements = int64_t{1} << 20;
@@ -93,4 +93,4 @@ std::optional<Value> slice_of_expansion(Value x, const Slice& cut, const Shape& 
   return cut_out(x, cut, sizes);
 }
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

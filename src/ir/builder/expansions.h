@@ -9,9 +9,9 @@
 
 #include "ir/graph.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 
 // Nothing unless `x` is such a tensor, and the slice may be smaller.
 std::optional<Value> slice_of_expansion(Value x, const Slice& cut, const Shape& sizes);
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

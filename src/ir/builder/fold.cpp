@@ -5,7 +5,7 @@
 #include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
-namespace onnxc::builder {
+namespace onnxc::inline ir::builder {
 namespace {
 
 using Position = std::vector<int64_t>;
@@ -268,4 +268,4 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
   return result;
 }
 
-}  // namespace onnxc::builder
+}  // namespace onnxc::inline ir::builder

@@ -3,7 +3,7 @@
 #include "ir/builder/emit.h"
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // Writes the message of a guard with the given slack.
@@ -124,4 +124,4 @@ void require(Graph& graph, const Condition& condition, Kind kind, std::string_vi
   guard(graph, {graph.resolve(condition.slack)}, kind, format, parts);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -3,7 +3,7 @@
 
 #include "ir/builder/emit.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using namespace builder;
 
@@ -81,4 +81,4 @@ Value take(Value data, Value indices, int axis) {
   return gather(data, follows, {&aligned, 1}, shape);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

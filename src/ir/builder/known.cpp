@@ -10,7 +10,7 @@
 #include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kMaxDims = 1 << 16;
@@ -234,4 +234,4 @@ std::optional<double> uniform_number(Value value) {
   return std::nullopt;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 
 #include "ir/builder/emit.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using namespace builder;
 
@@ -176,4 +176,4 @@ Value convolution(Value x, Value weights, const Window& window, int64_t groups,
   return cast(result, x.dtype());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 #include "ir/builder/emit.h"
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 Value input(Graph& graph, std::string name, Type type) {
   builder::check_rank(type.shape.size());
@@ -64,4 +64,4 @@ Value dims_value(Graph& graph, const Shape& dims) {
   return builder::from_dims(graph, {.dtype = DType::I64, .shape = {std::ssize(dims)}}, dims);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

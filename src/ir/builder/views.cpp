@@ -4,7 +4,7 @@
 #include "ir/builder/expansions.h"
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 using namespace builder;
 
@@ -216,4 +216,4 @@ Value squeeze(Value x, const Axes& axes) {
   return retyped(x, shape);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

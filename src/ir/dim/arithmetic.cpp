@@ -7,7 +7,7 @@
 #include "ir/dim/bounds.h"
 #include "ir/dim/polynomial.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 using Op = DimParts::Op;
@@ -231,4 +231,4 @@ Dim product(std::span<const Dim> dims) {
 
 Dim combine(Op op, Dim a, Dim b) { return operate(op, a, b); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -6,7 +6,7 @@
 #include "base/support/checked.h"
 #include "ir/dim/polynomial.h"
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 namespace {
 
 using Op = DimParts::Op;
@@ -136,4 +136,4 @@ bool provably_at_most(Dim a, Dim b) {
   return difference && SumBounder().bound(std::move(*difference)).min >= 0;
 }
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

@@ -6,9 +6,9 @@
 
 #include "ir/dim/node.h"
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 
 Range range_of(const DimNode& node);  // From its operation and its operands.
 bool provably_at_most(Dim a, Dim b);
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

@@ -2,7 +2,7 @@
 
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // 1 where the condition holds, else 0.
@@ -56,4 +56,4 @@ Dim choose(const Condition& condition, Dim if_true, Dim if_false) {
   return indicator(condition) * if_true + indicator(!condition) * if_false;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -2,7 +2,7 @@
 
 #include "ir/dim/node.h"
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 namespace {
 
 // Wherever the atom has a value, the other side must have one too, and be no harder to reason on.
@@ -45,4 +45,4 @@ void Equalities::merge(Dim a, Dim b) {
   resolved_ = decltype(resolved_)();  // `clear` would keep, and go through, all of the buckets.
 }
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

@@ -5,7 +5,7 @@
 
 #include "ir/dim.h"
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 
 class Equalities {
  public:
@@ -19,4 +19,4 @@ class Equalities {
   mutable std::unordered_map<Dim, Dim, DimHash> resolved_;  // Answers since the last merge.
 };
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

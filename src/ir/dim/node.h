@@ -7,7 +7,7 @@
 #include "base/support/tracked_size.h"
 #include "ir/dim.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // In normal form a Multiply is a coefficient, unless that is 1, and atoms; an Add is such terms.
 struct DimNode {
@@ -45,4 +45,4 @@ inline int64_t compute(DimParts::Op op, int64_t a, int64_t b) {
 }
 
 }  // namespace dims
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

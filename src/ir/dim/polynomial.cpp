@@ -4,7 +4,7 @@
 #include <iterator>
 #include <limits>
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 namespace {
 
 constexpr size_t kMaxTerms = 32;
@@ -140,4 +140,4 @@ std::optional<Polynomial> divide_exactly(Polynomial dividend, const Polynomial& 
   return quotient;
 }
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

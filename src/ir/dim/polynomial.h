@@ -9,7 +9,7 @@
 
 #include "ir/dim/node.h"
 
-namespace onnxc::dims {
+namespace onnxc::inline ir::dims {
 
 struct Term {
   int64_t coefficient = 1;            // Never 0.
@@ -29,4 +29,4 @@ std::optional<Polynomial> multiply(const Polynomial& a, const Polynomial& b);
 // Nothing, too, unless `divisor` is a factor.
 std::optional<Polynomial> divide_exactly(Polynomial dividend, const Polynomial& divisor);
 
-}  // namespace onnxc::dims
+}  // namespace onnxc::inline ir::dims

@@ -6,7 +6,7 @@
 #include "ir/dim/bounds.h"
 #include "ir/dim/node.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct DimTable::State {
   std::deque<DimNode> nodes;
@@ -148,4 +148,4 @@ Dim DimTable::symbol_dim(int number) const { return state_->symbol_dims.at(numbe
 const Symbol& DimTable::symbol(int number) const { return state_->symbols.at(number); }
 int DimTable::symbol_count() const { return static_cast<int>(state_->symbols.size()); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 #include "ir/dim/node.h"
 #include "ir/dim_value.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 using Op = DimParts::Op;
@@ -203,4 +203,4 @@ int64_t DimValues::checked(Dim dim) {
 
 std::string to_string(Dim dim) { return Printer().text_of(dim); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/wide.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 template <class T>
@@ -92,4 +92,4 @@ Tensor bitcast(const Tensor& x, DType dtype) {
   return Tensor::borrow(dtype, x.extents(), x.bytes(), std::make_shared<Tensor>(x));
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -4,7 +4,7 @@
 #include "base/tensor/stack.h"
 #include "ir/dim_value.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 std::vector<WindowAxis> window_axes(const Window& window, const Tensor& x, const Extents& extents,
@@ -126,4 +126,4 @@ Tensor compute(const Primitive& primitive, std::span<const Tensor> operands, con
   return result;
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

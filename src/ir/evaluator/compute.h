@@ -15,7 +15,7 @@
 #include "ir/dim_value.h"
 #include "ir/graph.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 
 std::vector<int64_t> evaluate_all(std::span<const Dim> dims, DimValues& symbols);
 
@@ -99,4 +99,4 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& exte
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
                    int64_t groups, DType dtype, const Extents& extents);
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -15,7 +15,7 @@
 #include "ir/evaluator/evaluate.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kElementsInAPart = int64_t{1} << 24;
@@ -267,4 +267,4 @@ void for_each_constant_part(const Graph& graph, ValueId id,
     take(first * row_elements * width, rows_from(first).run());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Gives `take` consecutive runs of the elements of `evaluate_constant(graph, id)`, each with the
 // position of its first byte. There is only one if more would save no memory.
@@ -17,4 +17,4 @@ void for_each_constant_part(const Graph& graph, ValueId id,
 // As `evaluate_constant`, unless that takes far more work than reading the model's own constants.
 std::optional<Tensor> fold_within_limit(const Graph& graph, ValueId id);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -9,7 +9,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/wide.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 // The sums of a tile fill half of the sixteen narrowest vector registers that a CPU may have.
@@ -182,4 +182,4 @@ Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const Windo
   return result;
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

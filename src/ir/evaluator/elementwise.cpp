@@ -4,7 +4,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/wide.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 template <class T, class Function>
@@ -254,4 +254,4 @@ Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_f
   return result;
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

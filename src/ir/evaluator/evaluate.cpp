@@ -10,7 +10,7 @@
 #include "ir/evaluator/schedule.h"
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 int64_t scalar_of(const RuntimeValue& value) {
@@ -221,4 +221,4 @@ std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDefe
   return Run(schedule, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

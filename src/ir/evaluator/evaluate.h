@@ -8,7 +8,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Runs a deferred region. The evaluator cannot, since that takes the operators' definitions.
 using RunDeferred =
@@ -34,4 +34,4 @@ class Evaluator {
 // work on broadcasts is computed without building the whole.
 Tensor evaluate_constant(const Graph& graph, ValueId id);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

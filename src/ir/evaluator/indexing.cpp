@@ -1,7 +1,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/wide.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 [[noreturn]] void fail_index(int64_t index, int64_t extent) {
@@ -102,4 +102,4 @@ Tensor scatter(const Scatter& how, const Tensor& data, const Tensor& updates,
       data.dtype(), [&]<class T>(T) { return accumulate<T>(how.combiner, data, updates, places); });
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -7,7 +7,7 @@
 
 #include "ir/evaluator/evaluate.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // A primitive from Constant to Convolution, on any operands, with the sizes that the run has now.
 using Compute = std::function<Tensor(const Primitive& primitive, std::span<const Tensor> operands)>;
@@ -19,4 +19,4 @@ std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDefe
                                                std::span<const RuntimeValue> inputs,
                                                const Intercept& intercept);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

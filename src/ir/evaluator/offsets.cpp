@@ -5,7 +5,7 @@
 #include "base/support/diagnostic.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 template <size_t kBytes, class Place>
@@ -112,4 +112,4 @@ Tensor copy_view(const Tensor& from, const Extents& extents, const Strides& stri
   return result;
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -11,7 +11,7 @@
 #include "base/support/interruption.h"
 #include "base/tensor/tensor.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 
 // Calls `work(first, count)` on pieces of [0, size), in order. A few wide rows of a piece fit in
 // L1.
@@ -62,4 +62,4 @@ void transfer_elements(Tensor& to, std::span<const int64_t> to_offsets, const Te
 Tensor copy_view(const Tensor& from, const Extents& extents, const Strides& strides,
                  int64_t start = 0);
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -6,7 +6,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/wide.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 // It is filled at once, so the claim need not outlive the call.
@@ -69,11 +69,12 @@ Taps taps_inside(const WindowAxis& axis, int64_t result_position) {
   int64_t position = axis.start(result_position);
   int64_t count = axis.size;
   if (position < 0) {
-    count -= ceil_divide(-position, axis.dilation);
+    count -= base::ceil_divide(-position, axis.dilation);
     position = position % axis.dilation == 0 ? 0 : (position % axis.dilation) + axis.dilation;
   }
   if (position >= axis.operand_extent) return {0, 0};
-  return {position, std::min(count, ceil_divide(axis.operand_extent - position, axis.dilation))};
+  return {position,
+          std::min(count, base::ceil_divide(axis.operand_extent - position, axis.dilation))};
 }
 
 // Slides the window along one axis of a plane that is not empty, and updates `extents`.
@@ -197,4 +198,4 @@ Tensor window_reduce(Combiner combiner, const Tensor& x, std::span<const WindowA
   });
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

@@ -2,7 +2,7 @@
 
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // For each value, the position in its own region of the last step that reads it. What an inner
@@ -52,4 +52,4 @@ Evaluator::Schedule::Schedule(const Graph& graph, RunDeferred run_deferred)
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

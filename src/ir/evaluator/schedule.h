@@ -5,7 +5,7 @@
 
 #include "ir/evaluator/evaluate.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct Evaluator::Schedule {
   struct Step {
@@ -24,4 +24,4 @@ struct Evaluator::Schedule {
   std::vector<Steps> regions;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

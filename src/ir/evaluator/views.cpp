@@ -2,7 +2,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/offsets.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 namespace {
 
 constexpr int64_t kBandWidth = 32;
@@ -83,4 +83,4 @@ Tensor pad(const Tensor& x, const Tensor& fill, const Extents& before, const Ext
   return result;
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

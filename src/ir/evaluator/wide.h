@@ -11,7 +11,7 @@
 #include "ir/evaluator/offsets.h"
 #include "ir/primitive.h"
 
-namespace onnxc::eval {
+namespace onnxc::inline ir::eval {
 
 // Gives `work(T{})` for the wide type T that holds every value of `dtype`.
 template <class Work>
@@ -108,4 +108,4 @@ void combine_at(Combiner combiner, std::vector<T>& totals, std::span<const int64
     totals[offsets[i]] = combine(combiner, totals[offsets[i]], row[i]);
 }
 
-}  // namespace onnxc::eval
+}  // namespace onnxc::inline ir::eval

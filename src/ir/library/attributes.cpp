@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 Attributes::value_type attribute(std::string name, int64_t value) {
   return {std::move(name), Tensor::of_integers(DType::I64, {}, {value})};
@@ -35,4 +35,4 @@ DType dtype_attribute(const Attributes& attributes, std::string_view name) {
               fmt::format("attribute '{}' is {}, which is no element type", name, number));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -10,7 +10,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 Attributes::value_type attribute(std::string name, int64_t value);
 Attributes::value_type attribute(std::string name, DType dtype);  // As its ONNX number.
@@ -22,4 +22,4 @@ int64_t integer_attribute(const Attributes& attributes, std::string_view name,
                           std::optional<int64_t> if_missing = std::nullopt);
 DType dtype_attribute(const Attributes& attributes, std::string_view name);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

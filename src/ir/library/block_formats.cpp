@@ -10,7 +10,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // The fields of one block, by their offsets in bytes.
@@ -195,4 +195,4 @@ const BlockFormat& block_format(std::string_view name) {
 
 std::span<const LibraryKernel> block_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct BlockFormat {
   std::string_view name;
@@ -17,4 +17,4 @@ struct BlockFormat {
 // Throws Kind::UnsupportedType, with the names that there are.
 const BlockFormat& block_format(std::string_view name);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

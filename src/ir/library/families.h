@@ -9,7 +9,7 @@
 
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // nonzero(x) -> i64[rank, ?]. A scalar counts as a vector of one, and an empty string as zero.
 std::span<const LibraryKernel> search_kernels();
@@ -110,4 +110,4 @@ std::span<const LibraryKernel> sequence_kernels();
 // The last two take what is no optional as one that holds it.
 std::span<const LibraryKernel> optional_kernels();
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

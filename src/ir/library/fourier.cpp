@@ -10,7 +10,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // Unlike std::complex, this multiplies without a call that looks for infinities.
@@ -223,4 +223,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> fourier_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 #include "ir/builder.h"
 #include "ir/library/families.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 const LibraryKernel& kernel_for(std::string_view name, size_t operand_count) {
@@ -51,4 +51,4 @@ std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
   return kernel_for(call.name, operands.size()).run(operands, call.attributes);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -10,7 +10,7 @@
 #include "ir/graph.h"
 #include "ir/library/attributes.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 struct LibraryKernel {
   std::string_view name;
@@ -33,4 +33,4 @@ std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<co
 std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
                                      std::span<const RuntimeValue> operands);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -10,7 +10,7 @@
 #include "ir/library/operands.h"
 #include "ir/library/tables.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // The size of `keys` if `key` is not among them.
@@ -136,4 +136,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> lookup_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // The order of sorted keys. All NaNs are one key, which comes last.
 struct KeyOrder {
@@ -22,4 +22,4 @@ inline int64_t trie_edge(int64_t state, int64_t token) {
 
 inline constexpr int64_t kNoColumn = -1;  // Of an edge that only leads to longer n-grams.
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

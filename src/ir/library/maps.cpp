@@ -7,7 +7,7 @@
 #include "ir/library/operands.h"
 #include "ir/library/tables.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<Type> infer_items(std::span<const Type> operands, const Attributes&) {
@@ -65,4 +65,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> map_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

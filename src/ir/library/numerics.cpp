@@ -9,7 +9,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 void expect_floats(const Type& x, size_t least_rank, std::string_view expected) {
@@ -100,4 +100,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> numeric_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -4,7 +4,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 void expect_operand(const Type& type, bool fits, std::string_view expected) {
   if (fits) return;
@@ -42,4 +42,4 @@ int checked_axis(int64_t axis, size_t rank) {
   return static_cast<int>(axis < 0 ? axis + axes : axis);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

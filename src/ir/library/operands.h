@@ -6,7 +6,7 @@
 
 #include "ir/type.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Throws Kind::TypeMismatch unless the operand `fits`. `expected` reads like "a tensor of strings".
 void expect_operand(const Type& type, bool fits, std::string_view expected);
@@ -19,4 +19,4 @@ Type vacant_container(std::vector<Container> containers, DType dtype);
 // `axis`, which may count from the end, from the start. Throws Kind::ShapeMismatch.
 int checked_axis(int64_t axis, size_t rank);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -2,7 +2,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<Type> infer_wrap(std::span<const Type> operands, const Attributes&) {
@@ -55,4 +55,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> optional_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

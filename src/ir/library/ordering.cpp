@@ -11,7 +11,7 @@
 #include "ir/library/operands.h"
 #include "ir/library/size_operand.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // Keys compare as the elements that they stand for. The two zeros are equal, and so are all NaNs,
@@ -207,4 +207,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> ordering_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

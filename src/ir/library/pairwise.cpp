@@ -7,7 +7,7 @@
 #include "ir/library/families.h"
 #include "ir/library/tables.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 int64_t pair_count(int64_t classes) {
@@ -157,4 +157,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> pairwise_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

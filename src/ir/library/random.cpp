@@ -6,7 +6,7 @@
 #include "ir/library/operands.h"
 #include "ir/library/size_operand.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 RandomStreams::Drawer drawer_of(const Attributes& attributes) {
@@ -61,4 +61,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> random_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

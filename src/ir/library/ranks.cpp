@@ -6,7 +6,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<Type> infer_with_rank(std::span<const Type> operands, const Attributes& attributes) {
@@ -34,4 +34,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> rank_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

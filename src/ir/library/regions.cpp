@@ -9,7 +9,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // NaN in either gives NaN, as in MaxPool.
@@ -239,4 +239,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> region_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

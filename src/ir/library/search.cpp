@@ -5,7 +5,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<Type> infer_nonzero(std::span<const Type> operands, const Attributes&) {
@@ -60,4 +60,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> search_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

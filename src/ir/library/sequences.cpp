@@ -10,7 +10,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 void expect_sequence(const Type& type) {
@@ -244,4 +244,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> sequence_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

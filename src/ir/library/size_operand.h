@@ -5,7 +5,7 @@
 #include "ir/builder.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 inline Value size_operand(Graph& graph, Dim size) {
   return full(scalar(graph, DType::U8, 0), {size, 0});
@@ -18,4 +18,4 @@ inline Dim size_in(const Type& type) {
 
 inline int64_t size_in(const RuntimeValue& operand) { return operand.tensor().extents().at(0); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

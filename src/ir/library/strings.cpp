@@ -5,7 +5,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes&) {
@@ -42,4 +42,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> string_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -9,7 +9,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 struct Box {
@@ -200,4 +200,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> suppression_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 #include "base/support/diagnostic.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 void expect_tensor(const Type& type, DType dtype, int rank) {
   if (type.is_ranked_tensor() && type.dtype == dtype && std::ssize(type.shape) == rank) return;
@@ -21,4 +21,4 @@ Tensor checked_tensor(const RuntimeValue& operand, DType dtype, int rank) {
 
 void reject_tables() { throw Error(Kind::InvalidValue, "the kernel's tables do not fit together"); }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -5,7 +5,7 @@
 
 #include "ir/type.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // Throws Kind::TypeMismatch unless the operand is a tensor of that element type and rank.
 void expect_tensor(const Type& type, DType dtype, int rank);
@@ -19,4 +19,4 @@ inline void check_tables(bool sound) {
   if (!sound) reject_tables();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -12,7 +12,7 @@
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 using Pieces = std::vector<std::string_view>;
@@ -307,4 +307,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> text_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

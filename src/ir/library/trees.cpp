@@ -12,7 +12,7 @@
 #include "ir/library/operands.h"
 #include "ir/library/tables.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // This many walks, of rows through trees, go down a level at a time. No step then waits for the
@@ -237,4 +237,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> tree_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

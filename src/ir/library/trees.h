@@ -16,7 +16,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 // How a feature may compare with a threshold.
 inline constexpr int32_t kBelow = 1;
@@ -39,4 +39,4 @@ struct TreeBranch {
 template <class Real>
 inline constexpr int64_t kTreeBranchWords = sizeof(TreeBranch<Real>) / sizeof(int64_t);
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 #include "ir/text/literals.h"
 #include "ir/text/words.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 constexpr size_t kMaxInlineLength = 48;
@@ -236,4 +236,4 @@ void DimParser::dim_statement() {
   definitions_[label] = value;
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

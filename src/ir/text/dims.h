@@ -9,7 +9,7 @@
 #include "ir/text/scanner.h"
 #include "ir/type.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 
 // A long expression is defined once, in a `dim` statement, and then goes by its name. So the text
 // is linear in the number of distinct expressions, however often they repeat within one another.
@@ -73,4 +73,4 @@ class DimParser {
   int depth_ = 0;
 };
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

@@ -7,7 +7,7 @@
 #include "ir/builder.h"
 #include "ir/text/literals.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 // A visitor of operations.
@@ -105,4 +105,4 @@ std::vector<Value> infer(Graph& graph, const Operation& operation,
   return Inference(graph, operands, hint).run(operation);
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

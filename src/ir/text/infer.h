@@ -6,7 +6,7 @@
 #include "ir/graph.h"
 #include "ir/text/dims.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 
 // What the builder needs to know besides an operation's fields.
 struct Hint {
@@ -20,4 +20,4 @@ Hint parse_hint(Op op, Scanner& in, DimParser& dims);
 std::vector<Value> infer(Graph& graph, const Operation& operation,
                          const std::vector<Value>& operands, const Hint& hint);
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

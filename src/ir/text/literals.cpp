@@ -7,7 +7,7 @@
 #include "base/tensor/raw.h"
 #include "ir/text/words.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 constexpr int64_t kMaxListedElements = 64;
@@ -151,4 +151,4 @@ Tensor parse_tensor(Scanner& in) {
   return repeated;
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

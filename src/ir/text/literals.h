@@ -7,7 +7,7 @@
 #include "base/tensor/tensor.h"
 #include "ir/text/scanner.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 
 inline constexpr std::string_view kElided = "...";
 
@@ -32,4 +32,4 @@ std::string print_list(const Items& items, const Print& print) {
   return text + ']';
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

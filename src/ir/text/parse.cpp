@@ -14,7 +14,7 @@
 #include "ir/verify_types.h"
 #include "ir/walk.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 constexpr size_t kMaxRegionDepth = 256;
@@ -310,9 +310,9 @@ class Parser {
 };
 
 }  // namespace
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text
 
-std::unique_ptr<onnxc::Graph> onnxc::parse_graph(std::string_view source) {
+std::unique_ptr<onnxc::Graph> onnxc::ir::parse_graph(std::string_view source) {
   auto graph = std::make_unique<Graph>();
   text::Scanner in(source);
   try {

@@ -11,7 +11,7 @@
 #include "ir/text/words.h"
 #include "ir/walk.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 class Printer {
@@ -164,8 +164,8 @@ class Printer {
 };
 
 }  // namespace
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text
 
-std::string onnxc::print_graph(const Graph& graph, PrintOptions options) {
+std::string onnxc::ir::print_graph(const Graph& graph, PrintOptions options) {
   return text::Printer(graph, options).run();
 }

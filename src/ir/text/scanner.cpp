@@ -8,7 +8,7 @@
 #include "base/support/diagnostic.h"
 #include "ir/text/words.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -128,4 +128,4 @@ void Scanner::fail_expecting(std::string_view expected) {
                    found.empty() ? "the end of the statement" : fmt::format("'{}'", found)));
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 
 class Scanner {
  public:
@@ -62,4 +62,4 @@ class Scanner {
   size_t position_ = 0;
 };
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 namespace {
 
 constexpr std::string_view kUnaryWords[] = {
@@ -70,7 +70,7 @@ std::optional<Operation> operation_named(std::string_view keyword) {
   if (const auto op = enumerator_named<BinaryOp>(keyword)) return Binary{*op};
   if (const auto op = enumerator_named<UnaryOp>(keyword)) return Unary{*op};
   if (const auto op = enumerator_named<CompareOp>(keyword)) return Compare{*op};
-  constexpr size_t kCount = std::variant_size_v<Operation>;
+  constexpr size_t kCount = std::variant_size_v<OperationVariant>;
   for (size_t index = 0; index < kCount; ++index) {
     const auto op = static_cast<Op>(index);
     if (!is_named_by_its_field(op) && name_of(op) == keyword)
@@ -121,4 +121,4 @@ std::optional<std::string> from_base64(std::string_view digits) {
   return bytes;
 }
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

@@ -8,7 +8,7 @@
 
 #include "ir/primitive.h"
 
-namespace onnxc::text {
+namespace onnxc::inline ir::text {
 
 // In the order of the enumerators. The argument only picks the enum.
 using Words = std::span<const std::string_view>;
@@ -47,4 +47,4 @@ std::optional<double> parse_float(std::string_view word);
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view digits);
 
-}  // namespace onnxc::text
+}  // namespace onnxc::inline ir::text

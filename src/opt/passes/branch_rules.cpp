@@ -9,7 +9,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 // A rule looks this far at most, which keeps a round linear.
@@ -191,4 +191,4 @@ std::optional<Value> merge_parallel_convolutions(Value value, const RewriteConte
   return add(Select{}, {cancels, nan, sum}, sum.dtype(), sum.shape());
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

@@ -6,7 +6,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 // Up to this size a folded constant may be larger than what it was computed from.
@@ -68,4 +68,4 @@ std::optional<Value> view_uniform_value(Value value, const RewriteContext&) {
   return stretched(reshaped(x.operand(0), Shape(value.rank(), 1)), value.shape());
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

@@ -6,7 +6,7 @@
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 bool is_computable_from_operands(const Primitive& primitive) {
@@ -89,4 +89,4 @@ std::vector<bool> find_last_bits_that_matter(const Graph& graph,
   return matters;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 // Facts about the graph that a rewrite is building. Its driver keeps them up to date.
 class RewriteContext {
@@ -45,4 +45,4 @@ class RewriteContext {
 std::vector<bool> find_last_bits_that_matter(const Graph& graph,
                                              const std::vector<std::vector<ValueId>>& order);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -6,7 +6,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 int channel_axis(Value contraction) {
@@ -101,4 +101,4 @@ std::optional<Value> fold_pad_into_window(Value value, const RewriteContext&) {
   return make(value, std::move(convolution), {x, value.operand(1)}, value.shape());
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

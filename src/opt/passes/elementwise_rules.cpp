@@ -7,7 +7,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -210,4 +210,4 @@ std::optional<Value> decide_select(Value value, const RewriteContext&) {
   return stretched(value.operand(condition == 0 ? 2 : 1), value.shape());
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

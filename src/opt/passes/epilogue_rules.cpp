@@ -7,7 +7,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 // A rule looks this far at most, which keeps a round linear.
@@ -133,4 +133,4 @@ std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteConte
   return moved.at(value.operand(0).id());
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

@@ -4,7 +4,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 // A scatter may overwrite its data, which beats a copy where it changes less than this part of it.
@@ -136,4 +136,4 @@ std::optional<Value> scatter_to_concat(Value value, const RewriteContext& contex
   return overlay(data, block, starts);
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

@@ -8,7 +8,7 @@
 #include "opt/passes/quantise.h"
 #include "opt/passes/rewrite.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 constexpr size_t kMaxViews = 8;
@@ -160,4 +160,4 @@ std::unique_ptr<Graph> narrow_float_contractions(const Graph& graph) {
   return apply(graph, narrow_floats);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -8,7 +8,7 @@
 #include "ir/evaluator/constant_parts.h"
 #include "ir/origins.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 bool is_binary(Value value, BinaryOp op) {
   const auto* binary = value.as<Binary>();
@@ -135,4 +135,4 @@ Value stretched(Value x, const Shape& shape) {
   return x.shape() == shape ? x : x.graph().add(Broadcast{}, {&x, 1}, {x.dtype(), shape});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

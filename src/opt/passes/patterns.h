@@ -10,7 +10,7 @@
 #include "ir/graph.h"
 #include "opt/passes/context.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 // No larger constant is computed, or read by a rule, before the program is written.
 inline constexpr int64_t kMaxSmallElements = 16384;
@@ -62,4 +62,4 @@ Shape spanned_shape(const std::vector<Value>& operands);
 Value reshaped(Value x, const Shape& shape);
 Value stretched(Value x, const Shape& shape);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -6,7 +6,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rewrite.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 // No sum of this many products of centred bytes leaves 32 bits.
@@ -172,4 +172,4 @@ std::unique_ptr<Graph> form_integer_contractions(const Graph& graph) {
   return rewrite(graph, kRules);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

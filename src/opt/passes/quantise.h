@@ -12,7 +12,7 @@
 #include "base/target/target.h"
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 std::unique_ptr<Graph> form_integer_contractions(const Graph& graph);
 std::unique_ptr<Graph> narrow_integer_contractions(const Graph& graph, IntegerDot dot);
@@ -21,4 +21,4 @@ std::unique_ptr<Graph> narrow_integer_contractions(const Graph& graph, IntegerDo
 // them.
 std::unique_ptr<Graph> narrow_float_contractions(const Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -11,7 +11,7 @@
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 constexpr int kMaxRounds = 10;
@@ -228,4 +228,4 @@ std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules) 
   return result;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -12,7 +12,7 @@
 #include "ir/graph.h"
 #include "opt/passes/context.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 // Returns a value of the same type, or nothing. It must add no guard and bind no symbol. It is
 // given only primitives that compute a tensor: no input, guard, tuple, Result or ValueAsDim.
@@ -24,4 +24,4 @@ using Rule = std::optional<Value> (*)(Value value, const RewriteContext& context
 // down to that guard; if it is the root region, the guard's Error is thrown.
 std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -5,7 +5,7 @@
 
 #include "opt/passes/rewrite.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 
 // constant_rules.cpp
 std::optional<Value> fold_constant(Value value, const RewriteContext& context);
@@ -46,4 +46,4 @@ std::optional<Value> fold_pad_into_window(Value value, const RewriteContext& con
 // branch_rules.cpp
 std::optional<Value> merge_parallel_convolutions(Value value, const RewriteContext& context);
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

@@ -2,7 +2,7 @@
 
 #include "opt/passes/rules.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 constexpr Rule kRules[] = {
@@ -42,4 +42,4 @@ constexpr Rule kRules[] = {
 
 std::unique_ptr<Graph> simplify(Graph& graph) { return rewrite(graph, kRules); }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

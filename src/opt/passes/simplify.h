@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 // Brings a graph to its normal form: no dead or repeated work, small constants folded, views
 // merged, and dimensions resolved by every guarded equality.
@@ -15,4 +15,4 @@ namespace onnxc {
 // once, while the program is written.
 std::unique_ptr<Graph> simplify(Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -4,7 +4,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
 
-namespace onnxc::rules {
+namespace onnxc::opt::rules {
 namespace {
 
 bool is_whole_slice(const Slice& slice, const Shape& shape) {
@@ -148,4 +148,4 @@ std::optional<Value> slice_one_part(Value value, const RewriteContext&) {
   return std::nullopt;
 }
 
-}  // namespace onnxc::rules
+}  // namespace onnxc::opt::rules

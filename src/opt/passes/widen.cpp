@@ -5,7 +5,7 @@
 #include "opt/passes/patterns.h"
 #include "opt/passes/rewrite.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
@@ -80,4 +80,4 @@ std::unique_ptr<Graph> widen_intermediates(const Graph& graph) {
   return rewrite(graph, kRules);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -12,11 +12,11 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 bool has_half_floats(const Graph& graph);
 
 // For a graph as it was defined: it tells a Cast node by its primitive's origins.
 std::unique_ptr<Graph> widen_intermediates(const Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -9,7 +9,7 @@
 #include "runtime/format/kernel_abi.h"
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 SourceNode first_user(const plan::Plan& plan, const plan::Region& region, plan::BufferId buffer) {
@@ -77,4 +77,4 @@ std::optional<int64_t> constant_arena_bytes(const plan::Plan& plan) {
   return total;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

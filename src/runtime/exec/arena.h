@@ -8,7 +8,7 @@
 #include "runtime/exec/expressions.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 struct Placement {
   int64_t offset = 0;  // A multiple of kBufferAlignment, as `bytes` is.
@@ -27,4 +27,4 @@ Error blame_largest_buffer(const Error& error, const plan::Plan& plan, const pla
 // The size of all arenas together; none if it depends on a run's inputs.
 std::optional<int64_t> constant_arena_bytes(const plan::Plan& plan);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

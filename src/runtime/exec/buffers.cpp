@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using Place = plan::Buffer::Place;
@@ -143,4 +143,4 @@ int64_t Buffers::arena_bytes() const {
   return total;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

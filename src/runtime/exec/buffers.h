@@ -13,7 +13,7 @@
 #include "runtime/exec/program_state.h"
 #include "runtime/exec/recycler.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Buffers {
  public:
@@ -86,4 +86,4 @@ class Buffers {
   Recycler recycler_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

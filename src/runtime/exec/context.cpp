@@ -3,7 +3,7 @@
 #include "runtime/exec/executor.h"
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 struct Context::State : Executor {
   using Executor::Executor;
@@ -32,4 +32,4 @@ int64_t Context::activation_bytes() const { return state_->activation_bytes(); }
 
 int64_t Context::arena_bytes() const { return state_->arena_bytes(); }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -16,7 +16,7 @@
 #include "runtime/exec/stacker.h"
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -320,4 +320,4 @@ void Executor::perform(const plan::Loop& repeat) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

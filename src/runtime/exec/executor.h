@@ -14,7 +14,7 @@
 #include "runtime/exec/offload_caller.h"
 #include "runtime/exec/output_placer.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Executor {
  public:
@@ -89,4 +89,4 @@ class Executor {
   uint64_t runs_ = 0;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

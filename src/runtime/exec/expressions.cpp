@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 using Op = plan::Expression::Op;
 
@@ -82,4 +82,4 @@ void ExpressionValues::compute(plan::ExpressionId id) {
   }();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

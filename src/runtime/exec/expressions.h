@@ -9,7 +9,7 @@
 #include "base/support/tracked_size.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // When each expression is computed. Shared between threads; the plan must outlive it.
 class ExpressionSchedule {
@@ -61,4 +61,4 @@ class ExpressionValues {
   uint64_t version_ = 1;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

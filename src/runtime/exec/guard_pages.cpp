@@ -11,7 +11,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr int64_t kGuardBytes = int64_t{64} << 10;  // Whole pages of any size.
@@ -66,4 +66,4 @@ void GuardPages::call(const plan::CallKernel& call, const Buffers& buffers,
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -13,7 +13,7 @@
 
 #include "runtime/exec/buffers.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class GuardPages {
  public:
@@ -30,4 +30,4 @@ class GuardPages {
   std::deque<Pages> blocks_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

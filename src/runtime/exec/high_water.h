@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // A context reviews its memory after this many runs.
 inline constexpr int kRunsBetweenReviews = 32;
@@ -28,4 +28,4 @@ class HighWater {
   int64_t highest_ = 0;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

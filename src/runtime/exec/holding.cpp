@@ -1,6 +1,6 @@
 #include "runtime/exec/holding.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 bool is_misaligned(const RuntimeValue& value) {
@@ -50,4 +50,4 @@ RuntimeValue Holding::value() const {
   return Tensor::borrow(form_.dtype, extents_, form_.data, owner_);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -11,7 +11,7 @@
 #include "base/tensor/runtime_value.h"
 #include "runtime/exec/expressions.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Holding {
  public:
@@ -71,4 +71,4 @@ class Holding {
   std::shared_ptr<const void> owner_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr ImportFunction function_of(Import which) {
@@ -60,4 +60,4 @@ constexpr auto kImports = [] {
 
 const ImportFunction* import_table() { return kImports.data(); }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -3,8 +3,8 @@
 
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 const ImportFunction* import_table();  // Indexed by Import.
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

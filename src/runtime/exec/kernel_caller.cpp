@@ -11,7 +11,7 @@
 #include "base/support/interruption.h"
 #include "runtime/exec/imports.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 // Below both, a kernel takes under about 3 µs, and other threads would cost more than they save.
@@ -155,4 +155,4 @@ void KernelCaller::report_fault(const plan::CallKernel& call, int32_t status,
                .node = node == plan::kNone ? SourceNode{} : program_.plan.nodes[node].source});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

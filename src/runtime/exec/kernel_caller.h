@@ -10,7 +10,7 @@
 #include "runtime/exec/guard_pages.h"
 #include "runtime/exec/trace.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class KernelCaller {
  public:
@@ -55,4 +55,4 @@ class KernelCaller {
   int64_t scratch_stride_ = 0;  // The share of each thread.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -3,7 +3,7 @@
 #include "runtime/exec/program_state.h"
 #include "runtime/format/oxc_file.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 void check_mapped_weights(const Program& program) {
   const Program::State::Unchecked& unchecked = program.state().unchecked;
@@ -14,4 +14,4 @@ void check_mapped_weights(const Program& program) {
                .advice = "Compile the model again."});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -3,9 +3,9 @@
 
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // For whoever is about to give the weights a new checksum. Throws Kind::DamagedProgram.
 void check_mapped_weights(const Program& program);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -7,7 +7,7 @@
 #include "runtime/exec/executor.h"
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 Tensor copy_out(const plan::ValuePlace& place, const Buffers& buffers,
@@ -56,4 +56,4 @@ std::vector<RuntimeValue> run_observed(const std::shared_ptr<const Program>& pro
   return executor.run(inputs, nullptr);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

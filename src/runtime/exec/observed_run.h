@@ -10,11 +10,11 @@
 #include "runtime/exec/program.h"
 #include "runtime/format/value_place.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 struct StepResult {
-  int32_t value = plan::kNone;  // As in its ValuePlace, if a kernel made it.
-  RuntimeValue value;           // A kernel's is a row-major copy.
+  int32_t id = plan::kNone;  // As in its ValuePlace, if a kernel made it.
+  RuntimeValue value;        // A kernel's is a row-major copy.
 };
 
 // A branch or a loop comes after the steps that it ran, and its time includes their observation.
@@ -28,4 +28,4 @@ std::vector<RuntimeValue> run_observed(const std::shared_ptr<const Program>& pro
                                        std::span<const plan::ValuePlace> places,
                                        const ObserveStep& observe);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

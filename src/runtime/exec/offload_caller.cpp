@@ -6,7 +6,7 @@
 #include "base/support/interruption.h"
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 BackendValues describe(const Program::State& program, const plan::Offload& region) {
@@ -128,4 +128,4 @@ void OffloadCaller::call(const plan::Offload& region, const ExpressionValues& va
   if (failure) throw backend.blame(*failure, program_.plan, region);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

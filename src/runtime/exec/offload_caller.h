@@ -7,7 +7,7 @@
 #include "runtime/exec/buffers.h"
 #include "runtime/format/backend.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Fills in `program.offloaded`, once the program has its back end and its weights.
 void prepare_offloaded_regions(Program::State& program);
@@ -38,4 +38,4 @@ class OffloadCaller : private onnxc_backend_host {
   std::exception_ptr waiting_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

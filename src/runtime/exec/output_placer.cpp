@@ -6,7 +6,7 @@
 #include "base/support/checked.h"
 #include "runtime/exec/ports.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 bool overlaps(const RuntimeValue& value, std::span<const std::byte> memory) {
@@ -92,4 +92,4 @@ void OutputPlacer::finish(std::span<RuntimeValue> outputs) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -10,7 +10,7 @@
 
 #include "runtime/exec/program_state.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class OutputPlacer {
  public:
@@ -37,4 +37,4 @@ class OutputPlacer {
   Extents extents_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

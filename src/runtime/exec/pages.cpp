@@ -10,7 +10,7 @@
 
 #include "base/support/address_space.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr int64_t kAddressSpaceBytes = int64_t{1} << 57;
@@ -49,4 +49,4 @@ void Pages::make_executable() {
   __builtin___clear_cache(begin, begin + size_);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

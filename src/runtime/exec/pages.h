@@ -7,7 +7,7 @@
 #include "base/support/memory.h"
 #include "runtime/exec/high_water.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Pages {
  public:
@@ -46,4 +46,4 @@ class Pages {
   HighWater need_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -10,7 +10,7 @@
 
 #include "runtime/format/steps.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 // By offset in the code. Alike steps share a kernel, which is named after the first.
@@ -63,4 +63,4 @@ void write_perf_map(const Program& program, const std::string& path) {
                .stage = Stage::Write});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -5,7 +5,7 @@
 
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Where `perf` looks: /tmp/perf-PID.map.
 std::string perf_map_path();
@@ -14,4 +14,4 @@ std::string perf_map_path();
 // followed or written to, since anyone can put things in /tmp. Throws Kind::WriteFailed.
 void write_perf_map(const Program& program, const std::string& path);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 // Each of these says how a value differs from the port's type, or gives an empty text.
@@ -133,4 +133,4 @@ void take_ownership(RuntimeValue& output) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

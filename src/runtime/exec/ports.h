@@ -6,7 +6,7 @@
 #include "runtime/exec/holding.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Makes `admitted` what the plan expects of `given`, which it may borrow, or throws Kind::BadInput.
 // An input of an optional type may be given bare, or left out to hold nothing.
@@ -22,4 +22,4 @@ Error unusable_input(const plan::Port& port, const Error& cause);
 // Copies what merely borrows from the caller, as an output that is one of the inputs may.
 void take_ownership(RuntimeValue& output);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -14,7 +14,7 @@
 #include "runtime/format/steps.h"
 #include "runtime/format/validate.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -169,4 +169,4 @@ Bytes Program::weights() const {
   return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -12,9 +12,12 @@
 #include "base/support/thread_pool.h"
 #include "runtime/format/executable.h"
 
-namespace onnxc {
-
+namespace onnxc::inline base {
 class RandomStreams;
+}  // namespace onnxc::inline base
+
+namespace onnxc::runtime {
+
 struct ProgramFile;
 
 // The runtime links no evaluator. Whoever loads a program that needs one passes a Fallback, which
@@ -102,4 +105,4 @@ class Context {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -14,9 +14,11 @@
 #include "runtime/format/backend.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
-
+namespace onnxc::inline base {
 class MappedFile;
+}  // namespace onnxc::inline base
+
+namespace onnxc::runtime {
 
 struct Program::State {
   struct Region {
@@ -46,4 +48,4 @@ struct Program::State {
   std::map<const plan::Offload*, Backend::Region> offloaded;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

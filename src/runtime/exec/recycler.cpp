@@ -7,7 +7,7 @@
 
 #include "base/support/checked.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr int64_t kSmallestRecycled = int64_t{64}
@@ -77,4 +77,4 @@ void Recycler::trim() {
   for (auto& [size, block] : idle_->blocks) block.stale = true;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -7,7 +7,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Recycler {
  public:
@@ -25,4 +25,4 @@ class Recycler {
   std::shared_ptr<Idle> idle_;  // Tensors may outlive it, on any thread.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -11,7 +11,7 @@
 #include "base/support/memory.h"
 #include "base/tensor/stack.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 // A loop may stop long before its limit, so room is made as it goes.
@@ -65,4 +65,4 @@ Tensor Stacker::finish() const {
   return 2 * count_ < capacity_ ? stacked.copy() : stacked;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -7,7 +7,7 @@
 #include "runtime/exec/holding.h"
 #include "runtime/exec/recycler.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Stacker {
  public:
@@ -35,4 +35,4 @@ class Stacker {
   std::vector<Tensor> others_;  // Strings, packed elements, or none at all.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -6,7 +6,7 @@
 
 #include "runtime/exec/program.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class Trace {
  public:
@@ -54,4 +54,4 @@ class Trace {
   const plan::Step* current_ = nullptr;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -13,7 +13,7 @@
 
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
@@ -195,4 +195,4 @@ Error Backend::blame(const BackendFailure& failure, const plan::Plan& plan,
   return Error(std::move(diagnostic));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -11,7 +11,7 @@
 #include "onnxc/backend.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Values as a back end sees them, and the lists that they point at.
 class BackendValues {
@@ -69,4 +69,4 @@ class Backend {
   const onnxc_backend* table_ = nullptr;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -9,7 +9,7 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Weights are made one at a time, straight into their place, so that none is held twice.
 struct LazyConstant {
@@ -30,4 +30,4 @@ struct Executable {
   }
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Functions of the C library that kernels call through a table, since they link to nothing.
 enum class Import : uint8_t {
@@ -51,4 +51,4 @@ inline constexpr int64_t kBufferAlignment = 64;
 using KernelFunction = int32_t (*)(void* const* buffers, const int64_t* parameters, void* scratch,
                                    int64_t begin, int64_t end, const ImportFunction* imports);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

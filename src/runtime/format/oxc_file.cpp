@@ -15,7 +15,7 @@
 #include "runtime/format/validate.h"
 #include "runtime/format/weights_writer.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using Bytes = std::span<const std::byte>;
@@ -200,4 +200,4 @@ ProgramFile read_program(const std::string& path, Loading loading) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

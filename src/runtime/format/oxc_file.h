@@ -13,7 +13,7 @@
 #include "base/support/file.h"
 #include "runtime/format/executable.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 inline constexpr uint64_t kProgramFormatVersion = 2;
 
@@ -56,4 +56,4 @@ ProgramFile read_program(std::shared_ptr<const MappedFile> contents,
 // `error`, met in the program in `path`, as "cannot load 'PATH': ..." with advice.
 Error loading_error(const Error& error, const std::string& path);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

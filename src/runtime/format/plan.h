@@ -12,7 +12,7 @@
 #include "base/support/diagnostic.h"
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 using ExpressionId = int32_t;
 using BufferId = int32_t;
@@ -223,4 +223,8 @@ struct Plan {
   BackendRecord backend;
 };
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan
+
+namespace onnxc {
+namespace plan = runtime::plan;
+}  // namespace onnxc

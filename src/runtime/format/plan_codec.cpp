@@ -9,7 +9,7 @@
 
 #include "runtime/format/plan_fields.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 namespace {
 
 using FieldNumber = protozero::pbf_tag_type;
@@ -157,4 +157,4 @@ Plan decode(std::string_view bytes) {
   return plan;
 }
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

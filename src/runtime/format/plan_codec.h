@@ -8,11 +8,11 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 std::string encode(const Plan& plan);  // Equal plans give equal bytes.
 
 // Throws Kind::DamagedProgram. Call `validate` before trusting the result's indices.
 Plan decode(std::string_view bytes);
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

@@ -8,7 +8,7 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 // The struct T, const for the writer and mutable for the reader.
 template <class Given, class T>
@@ -206,4 +206,4 @@ void visit_fields(Either<Plan> auto& plan, auto& field) {
   field(15, plan.constant_names);
 }
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

@@ -14,7 +14,7 @@
   "TAG_ROOM________________________________________________________" \
   "________________________________________________________________"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Offsets count from the start of this. Those of texts lead to strings that end with a zero.
 struct ShellContents {
@@ -27,4 +27,4 @@ struct ShellContents {
   uint64_t compilation_info = 0;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -6,7 +6,7 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 // The node to blame for the step; one with no `op_type` if there is none.
 inline SourceNode source_of(const Plan& plan, const Step& step) {
@@ -36,4 +36,4 @@ inline std::span<const BufferId> results_of(const Step& step) {
   return {};
 }
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

@@ -8,7 +8,7 @@
 
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 namespace {
 
 using Place = Buffer::Place;
@@ -250,4 +250,4 @@ void validate(const Plan& plan, int64_t code_bytes, int64_t weights_bytes) {
   Validator(plan).check_plan(code_bytes, weights_bytes);
 }
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

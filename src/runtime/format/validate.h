@@ -7,9 +7,9 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 // Throws Kind::DamagedProgram.
 void validate(const Plan& plan, int64_t code_bytes, int64_t weights_bytes);
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

@@ -6,7 +6,7 @@
 
 #include "runtime/format/plan.h"
 
-namespace onnxc::plan {
+namespace onnxc::runtime::plan {
 
 struct ValuePlace {
   int32_t value = 0;  // In the graph that was scheduled.
@@ -18,4 +18,4 @@ struct ValuePlace {
   std::vector<ExpressionId> strides;  // In elements.
 };
 
-}  // namespace onnxc::plan
+}  // namespace onnxc::runtime::plan

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr size_t kBlockBytes = size_t{1} << 20;
@@ -40,4 +40,4 @@ uint64_t WeightsChecksum::finish() && {
   return checksum(std::as_bytes(std::span(sums_)));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

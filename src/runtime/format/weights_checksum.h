@@ -9,7 +9,7 @@
 
 #include "base/support/thread_pool.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 uint64_t checksum(std::span<const std::byte> bytes);  // XXH3-64.
 
@@ -26,4 +26,4 @@ class WeightsChecksum {
   std::vector<std::byte> begun_;  // The start of a block.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -5,7 +5,7 @@
 
 #include "base/support/share_out.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using Recipes = std::span<const LazyConstant>;
@@ -76,4 +76,4 @@ void write_weights(AtomicFile& file, Recipes recipes, WeightsChecksum& checksum)
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -7,10 +7,10 @@
 #include "runtime/format/executable.h"
 #include "runtime/format/weights_checksum.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 // Appends them to `file`, with zeros between them, and adds all of that to `checksum`.
 void write_weights(AtomicFile& file, std::span<const LazyConstant> recipes,
                    WeightsChecksum& checksum);
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

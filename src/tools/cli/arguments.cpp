@@ -15,7 +15,7 @@
 #include "tools/cli/suite_flags.h"
 #include "tools/cli/words.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -84,13 +84,13 @@ class Flags {
 
   Flags& compiling() {
     group_ = kCompileGroup;
-    CompileOptions& options = arguments_.compile;
+    api::CompileOptions& options = arguments_.compile;
     std::vector<std::string> targets = target_names();
     targets.insert(targets.begin(), "host");
     choice("--precision", {"f32", "bf16"},
            "Let matmuls and convolutions round to bf16, where the CPU gains by it (f32)",
            [&options](const std::string& name) {
-             options.precision = name == "bf16" ? Precision::Bf16 : Precision::F32;
+             options.precision = name == "bf16" ? api::Precision::Bf16 : api::Precision::F32;
            });
     value("--weight-growth", options.weight_growth, "X",
           "Let weights grow to X times the model's size, to save arithmetic (3)")
@@ -104,12 +104,13 @@ class Flags {
     repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
              [&options](const std::string& text) {
                options.import.shapes.push_back(
-                   required(parse_shape(text), "--shape", "NAME=1x3x224x224", text));
+                   required(api::parse_shape(text), "--shape", "NAME=1x3x224x224", text));
              });
-    repeated("--dim", "NAME=8", "Fix every input dimension of a name",
-             [&options](const std::string& text) {
-               options.import.dims.push_back(required(parse_dim(text), "--dim", "NAME=8", text));
-             });
+    repeated(
+        "--dim", "NAME=8", "Fix every input dimension of a name",
+        [&options](const std::string& text) {
+          options.import.dims.push_back(required(api::parse_dim(text), "--dim", "NAME=8", text));
+        });
     repeated("--keep-input", "NAME", "Let a run override this input's initializer",
              append_to(options.import.kept_inputs));
     choice("-O", {"0", "1", "2", "3"}, "-O0 generates no code, and runs all in the evaluator",
@@ -126,9 +127,9 @@ class Flags {
     choice("--emit", {"oxc", "so", "ir", "llvm", "asm"},
            "A program (oxc), a shared library (so), or a listing", [&a](const std::string& form) {
              a.writes_library = form == "so";
-             if (form == "ir") a.listing = Listing::Ir;
-             if (form == "llvm") a.listing = Listing::Llvm;
-             if (form == "asm") a.listing = Listing::Assembly;
+             if (form == "ir") a.listing = api::Listing::Ir;
+             if (form == "llvm") a.listing = api::Listing::Llvm;
+             if (form == "asm") a.listing = api::Listing::Assembly;
            });
     value("--tag", a.library.tag, "TAG", "Ends the second names of a library's functions");
     value("--shell", a.library.shell_path, "FILE",
@@ -304,7 +305,7 @@ class Flags {
 std::optional<Arguments> parse_arguments(const Words& words) {
   Arguments arguments;
   CLI::App app("Compiles ONNX models to machine code, and runs them.", "onnxc");
-  app.set_version_flag("--version", std::string("onnxc ") + version());
+  app.set_version_flag("--version", std::string("onnxc ") + api::version());
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
@@ -361,4 +362,4 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   return arguments;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -11,7 +11,7 @@
 #include "api/compile/options.h"
 #include "tools/cli/reporter.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 enum class ExitStatus : uint8_t { Done = 0, Refused = 1, Usage = 2, Fault = 3 };
 
@@ -59,15 +59,15 @@ struct Arguments {
   Command command = Command::Run;
   DiagnosticsForm diagnostics = DiagnosticsForm::Text;
   std::string model;
-  CompileOptions compile;
+  api::CompileOptions compile;
   std::vector<std::string> compile_flags;  // Those that were given, by name.
   double timeout = 0;
 
-  std::string output_path;             // "-" is standard output.
-  std::optional<Listing> listing;      // To be written in place of a program.
-  std::optional<bool> writes_library;  // By default, if the path ends in ".so".
-  bool as_onnx_mlir = false;           // --EmitLib
-  LibraryOptions library;
+  std::string output_path;              // "-" is standard output.
+  std::optional<api::Listing> listing;  // To be written in place of a program.
+  std::optional<bool> writes_library;   // By default, if the path ends in ".so".
+  bool as_onnx_mlir = false;            // --EmitLib
+  api::LibraryOptions library;
   std::vector<std::pair<int64_t, Extents>> numbered_shapes;  // --shapeInformation
 
   std::string function;
@@ -101,4 +101,4 @@ struct Arguments {
 // Throws UsageError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

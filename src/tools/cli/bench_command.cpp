@@ -14,7 +14,7 @@
 #include "tools/cli/stopwatch.h"
 #include "tools/inputs/made_up_inputs.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 // Parts of --seconds that are spent before and after the timed runs.
@@ -30,8 +30,8 @@ Invocation prepare_with_inputs(Arguments arguments) {
   Invocation invocation = prepare_invocation(arguments);
   const std::span<const plan::Port> ports = invocation.program->plan().inputs;
   // A model that was compiled with them has them in its ports.
-  invocation.input_sets = {
-      make_up_inputs(ports, invocation.compiled ? ImportOptions{} : arguments.compile.import)};
+  invocation.input_sets = {make_up_inputs(
+      ports, invocation.compiled ? frontend::ImportOptions{} : arguments.compile.import)};
   return invocation;
 }
 
@@ -45,7 +45,7 @@ std::vector<std::pair<std::string, std::string>> describe_inputs(const Invocatio
   return described;
 }
 
-StepTiming timing_of(const plan::Plan& plan, const StepProfile& step, int64_t runs,
+StepTiming timing_of(const plan::Plan& plan, const runtime::StepProfile& step, int64_t runs,
                      double all_seconds) {
   // The fastest call is the least disturbed, but in a loop it may have had less to do.
   const double busy_seconds =
@@ -60,18 +60,18 @@ StepTiming timing_of(const plan::Plan& plan, const StepProfile& step, int64_t ru
           .gb_per_s = ratio(step.bytes_moved / 1e9, busy_seconds)};
 }
 
-std::vector<StepTiming> profile_runs(Context& context, const Invocation& invocation,
+std::vector<StepTiming> profile_runs(runtime::Context& context, const Invocation& invocation,
                                      double seconds) {
   context.start_profile();
   int64_t runs = 0;
   for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
     run_each_set(context, invocation);
-  const std::vector<StepProfile> steps = context.stop_profile();
+  const std::vector<runtime::StepProfile> steps = context.stop_profile();
   double all_seconds = 0;
-  for (const StepProfile& step : steps) all_seconds += step.seconds;
+  for (const runtime::StepProfile& step : steps) all_seconds += step.seconds;
   std::vector<StepTiming> timings;
   timings.reserve(steps.size());
-  for (const StepProfile& step : steps)
+  for (const runtime::StepProfile& step : steps)
     timings.push_back(timing_of(invocation.program->plan(), step, runs, all_seconds));
   return timings;
 }
@@ -85,7 +85,7 @@ void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
   }
 }
 
-std::string trace_a_run(Context& context, const Invocation& invocation) {
+std::string trace_a_run(runtime::Context& context, const Invocation& invocation) {
   run_each_set(context, invocation);  // Wakes the workers.
   context.start_trace();
   run_each_set(context, invocation);
@@ -133,7 +133,7 @@ ExitStatus bench_command(const Arguments& arguments) {
       Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
   }
 
-  Context context(invocation.program, invocation.pool);
+  runtime::Context context(invocation.program, invocation.pool);
   const Stopwatch first_run;
   std::vector<RuntimeValue> outputs = context.run(invocation.input_sets.front());
   for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
@@ -169,4 +169,4 @@ ExitStatus bench_command(const Arguments& arguments) {
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -6,7 +6,7 @@
 #include "tools/cli/formatting.h"
 #include "tools/debug/records.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 using Verdict = debug::Finding::Verdict;
@@ -63,4 +63,4 @@ ExitStatus bisect_command(const Arguments& arguments) {
                                                                   : ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -3,7 +3,7 @@
 
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
@@ -15,4 +15,4 @@ ExitStatus suite_command(const Arguments& arguments);
 ExitStatus operators_command();
 ExitStatus peak_command(const Arguments& arguments);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -14,7 +14,7 @@
 #include "tools/cli/progress.h"
 #include "tools/cli/words.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 bool goes_to_standard_output(const Arguments& arguments) {
@@ -48,7 +48,7 @@ void check_request(const Arguments& arguments) {
 
 // onnx-mlir numbers the inputs that have no initializer.
 void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
-                          ImportOptions& options) {
+                          frontend::ImportOptions& options) {
   std::set<std::string_view> initialized;
   for (const onnx::NamedTensor& initializer : graph.initializers)
     initialized.insert(initializer.name);
@@ -66,30 +66,30 @@ void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
   }
 }
 
-void write_executable(const Executable& executable, const Arguments& arguments) {
+void write_executable(const runtime::Executable& executable, const Arguments& arguments) {
   *arguments.writes_library
-      ? write_shared_library(executable, arguments.output_path, arguments.library)
-      : write_program(executable, arguments.output_path);
+      ? api::write_shared_library(executable, arguments.output_path, arguments.library)
+      : runtime::write_program(executable, arguments.output_path);
 }
 
 void compile_model(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
-  CompileOptions options = progress.watching(arguments.compile);
+  api::CompileOptions options = progress.watching(arguments.compile);
   if (*arguments.writes_library)
-    check_library_options(arguments.library,
-                          options.optimize && options.target ? options.target->name : "");
+    api::check_library_options(arguments.library,
+                               options.optimize && options.target ? options.target->name : "");
   progress.begin("reading the model");
   const onnx::ModelFiles source = read_model_to_keep(arguments);
   const onnx::Model& model = source.model;
   name_numbered_shapes(arguments, model.graph, options.import);
   if (!arguments.listing) {
-    const Executable executable = compile_files(source, options);
+    const runtime::Executable executable = api::compile_files(source, options);
     progress.begin("writing weights");
     write_executable(executable, arguments);
   } else if (goes_to_standard_output(arguments)) {
-    print(compile_to_listing(model, options, *arguments.listing));
+    print(api::compile_to_listing(model, options, *arguments.listing));
   } else {
-    write_file(arguments.output_path, compile_to_listing(model, options, *arguments.listing));
+    write_file(arguments.output_path, api::compile_to_listing(model, options, *arguments.listing));
   }
 }
 
@@ -100,8 +100,8 @@ ExitStatus compile_command(const Arguments& given) {
   check_request(arguments);
   if (names_program(arguments)) {
     // Checked, or damaged weights would get a good checksum.
-    ProgramFile file = read_program(arguments.model);
-    write_executable(image_of(std::move(file.plan), file.code, file.weights, file.contents),
+    runtime::ProgramFile file = runtime::read_program(arguments.model);
+    write_executable(api::image_of(std::move(file.plan), file.code, file.weights, file.contents),
                      arguments);
   } else {
     compile_model(arguments);
@@ -109,4 +109,4 @@ ExitStatus compile_command(const Arguments& given) {
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
@@ -17,4 +17,4 @@ void print(std::string_view text) {
 
 void note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

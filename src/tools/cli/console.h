@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 void print(std::string_view text);  // Throws Kind::WriteFailed, as for a closed pipe.
 void note(std::string_view text);   // A failure is ignored: there is nowhere left to report it.
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -8,13 +8,13 @@
 #include "tools/cli/model_file.h"
 #include "tools/inputs/made_up_inputs.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 debug::Specimen read_specimen(const Arguments& arguments) {
   if (names_program(arguments))
     throw UsageError(fmt::format("'{}' is a program: give its .onnx model", arguments.model));
   onnx::Model model = read_model_to_keep(arguments).model;
-  const ImportOptions& define = arguments.compile.import;
+  const frontend::ImportOptions& define = arguments.compile.import;
   GivenInputs inputs =
       arguments.gives_inputs()
           ? read_inputs(arguments, slots_of(model.graph, define.kept_inputs)).front()
@@ -29,4 +29,4 @@ debug::BisectOptions bisect_options(const Arguments& arguments) {
           .threads = arguments.threads};
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -4,11 +4,11 @@
 #include "tools/cli/arguments.h"
 #include "tools/debug/bisect.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // Makes up inputs if none are given. Throws UsageError for a program.
 debug::Specimen read_specimen(const Arguments& arguments);
 
 debug::BisectOptions bisect_options(const Arguments& arguments);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -6,7 +6,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 size_t count_characters(std::string_view utf8) {
@@ -40,4 +40,4 @@ std::string format_table(const Table& rows, std::string_view alignment) {
   return text;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

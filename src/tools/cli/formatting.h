@@ -8,7 +8,7 @@
 
 #include "base/support/phrases.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 std::string format_bytes(int64_t bytes);  // "97.4 MB"
 
@@ -17,4 +17,4 @@ using Table = std::vector<std::vector<std::string>>;
 // Indented lines of padded, printable cells. `alignment` has '<' or '>' for each column.
 std::string format_table(const Table& rows, std::string_view alignment);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

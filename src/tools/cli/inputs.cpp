@@ -7,7 +7,7 @@
 #include "tools/suite/folders.h"
 #include "tools/suite/npz_file.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 void read_specs(InputBinder& binder, std::span<const InputSlot> slots,
@@ -44,4 +44,4 @@ std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const
   return sets;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

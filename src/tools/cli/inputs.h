@@ -7,10 +7,10 @@
 #include "tools/cli/arguments.h"
 #include "tools/inputs/inputs.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // The folder's files come first, and then the specs. Gives a set for each folder, or one if there
 // is none.
 std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const InputSlot> slots);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -12,7 +12,7 @@
 #include "tools/cli/progress.h"
 #include "tools/cli/reports.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 std::vector<std::pair<std::string, int64_t>> count_operators(const plan::Plan& plan) {
@@ -29,7 +29,7 @@ Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
   Inspection inspection{.operators = count_operators(plan),
                         .weights_bytes = weights_bytes,
                         .code_bytes = code_bytes,
-                        .arena_bytes = constant_arena_bytes(plan)};
+                        .arena_bytes = runtime::constant_arena_bytes(plan)};
   for (const plan::Region& region : plan.regions) {
     for (const plan::Step& step : region.steps) {
       const StepSummary summary = summarize(plan, step);
@@ -46,13 +46,14 @@ Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
 Inspection inspect(const Arguments& arguments) {
   if (names_program(arguments)) {
     // Checked where it lies, so that it may be larger than this machine's memory.
-    ProgramFile file = read_program(arguments.model, Loading::CheckedInPlace);
+    runtime::ProgramFile file =
+        runtime::read_program(arguments.model, runtime::Loading::CheckedInPlace);
     return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
   }
   Progress progress(arguments.diagnostics);
   progress.begin("reading the model");
-  Executable executable =
-      compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
+  runtime::Executable executable =
+      api::compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
   return inspect(std::move(executable.plan), std::ssize(executable.code),
                  executable.weights_bytes());
 }
@@ -65,4 +66,4 @@ ExitStatus inspect_command(const Arguments& arguments) {
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -16,7 +16,7 @@
 #include "tools/cli/model_file.h"
 #include "tools/cli/progress.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {
@@ -34,9 +34,10 @@ void check_function(const std::string& asked, const std::string& graph) {
 
 Invocation load_program(const Arguments& arguments) {
   const Stopwatch loading;
-  ProgramFile file =
-      read_program(arguments.model, arguments.map ? Loading::Mapped : Loading::Checked);
-  Invocation invocation{.program = Program::load(std::move(file), evaluator_fallback())};
+  runtime::ProgramFile file = runtime::read_program(
+      arguments.model, arguments.map ? runtime::Loading::Mapped : runtime::Loading::Checked);
+  Invocation invocation{
+      .program = runtime::Program::load(std::move(file), frontend::evaluator_fallback())};
   invocation.seconds = loading.seconds();
   const plan::Plan& plan = invocation.program->plan();
   check_function(arguments.function, plan.name);
@@ -44,18 +45,18 @@ Invocation load_program(const Arguments& arguments) {
   return invocation;
 }
 
-CacheOptions cache_for(const Arguments& arguments) {
+api::CacheOptions cache_for(const Arguments& arguments) {
   if (arguments.no_cache) return {};
-  CacheOptions cache =
-      cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
-                                         std::string_view text) { reporter.remark(text); });
+  api::CacheOptions cache =
+      api::cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
+                                              std::string_view text) { reporter.remark(text); });
   cache.map = arguments.map;
   return cache;
 }
 
 Invocation compile_model(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
-  CompileOptions options = progress.watching(arguments.compile);
+  api::CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
   const Stopwatch reading;
   const onnx::ModelFiles source = read_model_to_keep(arguments);
@@ -69,8 +70,9 @@ Invocation compile_model(const Arguments& arguments) {
   for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
 
   if (arguments.trace_steps) {
-    OpenProgram open = compile_openly(model, options);
-    const auto program = Program::load(std::move(open.executable), evaluator_fallback());
+    api::OpenProgram open = api::compile_openly(model, options);
+    const auto program =
+        runtime::Program::load(std::move(open.executable), frontend::evaluator_fallback());
     onnx::require_intact(source.files);
     return {.program = program,
             .input_sets = sets_for(program->plan(), given),
@@ -78,7 +80,7 @@ Invocation compile_model(const Arguments& arguments) {
             .places = std::move(open.places)};
   }
   const Stopwatch compiling;
-  const auto [program, found] = load_or_compile(source, options, cache_for(arguments));
+  const auto [program, found] = api::load_or_compile(source, options, cache_for(arguments));
   return {.program = program,
           .input_sets = sets_for(program->plan(), given),
           .compiled = true,
@@ -94,8 +96,8 @@ Invocation prepare_invocation(const Arguments& arguments) {
   invocation.pool =
       std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
   if (arguments.seed) set_seed(*arguments.seed);
-  if (arguments.perf_map) write_perf_map(*invocation.program, perf_map_path());
+  if (arguments.perf_map) runtime::write_perf_map(*invocation.program, runtime::perf_map_path());
   return invocation;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -9,13 +9,13 @@
 #include "runtime/format/value_place.h"
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 using InputSet =
     std::vector<std::optional<RuntimeValue>>;  // In the plan's order; none if not given.
 
 struct Invocation {
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const runtime::Program> program;
   std::vector<InputSet> input_sets;  // At least one.
   std::shared_ptr<ThreadPool> pool;
   bool compiled = false;                 // If not, MODEL was a program.
@@ -27,4 +27,4 @@ struct Invocation {
 // Reads the inputs first: those that override an initializer change what is compiled.
 Invocation prepare_invocation(const Arguments& arguments);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -10,7 +10,7 @@
 
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 std::string message;  // Made beforehand, since a handler may not allocate.
@@ -40,4 +40,4 @@ void report_lost_pages(const Reporter& reporter) {
   ::sigaction(SIGBUS, &action, nullptr);
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

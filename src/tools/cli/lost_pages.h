@@ -3,9 +3,9 @@
 
 #include "tools/cli/reporter.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // For the rest of the process. The libraries cannot do this, since they install no signal handler.
 void report_lost_pages(const Reporter& reporter);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -7,7 +7,7 @@
 #include "tools/cli/time_limit.h"
 #include "tools/cli/words.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 ExitStatus dispatch(const Arguments& arguments) {
@@ -62,11 +62,11 @@ ExitStatus execute(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli
 
 int main(int argc, char** argv) {
   // A closed pipe or a limit on file size then fails the write, which is reported.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  return static_cast<int>(onnxc::cli::execute({argv + 1, argv + argc}));
+  return static_cast<int>(onnxc::tools::cli::execute({argv + 1, argv + argc}));
 }

@@ -7,7 +7,7 @@
 #include "runtime/format/oxc_file.h"
 #include "tools/cli/formatting.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 bool is_program(const std::string& path) {
@@ -15,7 +15,7 @@ bool is_program(const std::string& path) {
   if (lower_case(path).ends_with(".oxc")) return true;  // Without the magic, a damaged one.
   // Reading it as a model reports any error.
   const std::string start = try_read_start(path, sizeof(uint64_t)).value_or("");
-  return has_program_magic(std::as_bytes(std::span(start)));
+  return runtime::has_program_magic(std::as_bytes(std::span(start)));
 }
 
 }  // namespace
@@ -42,4 +42,4 @@ onnx::ModelFiles read_model_to_keep(const Arguments& arguments) {
   return source;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -8,7 +8,7 @@
 #include "frontend/onnx/model_files.h"
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 bool is_named_onnx(const std::string& path);
 
@@ -18,4 +18,4 @@ bool names_program(const Arguments& arguments);
 // Throws UsageError if -o or --trace names a file of its external data.
 onnx::ModelFiles read_model_to_keep(const Arguments& arguments);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

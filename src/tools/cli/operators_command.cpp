@@ -4,12 +4,12 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 ExitStatus operators_command() {
-  for (const Operator& row : supported_operators())
-    print(fmt::format("{} {} {}\n", domain_name(row.domain), row.name, row.first_opset));
+  for (const frontend::Operator& row : frontend::supported_operators())
+    print(fmt::format("{} {} {}\n", frontend::domain_name(row.domain), row.name, row.first_opset));
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

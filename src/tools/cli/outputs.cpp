@@ -15,7 +15,7 @@
 #include "tools/cli/formatting.h"
 #include "tools/cli/value_reader.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 // A container is a line that describes it, and then its items, indented.
@@ -195,4 +195,4 @@ bool OutputRequests::compare(std::span<const RuntimeValue> results, Print print)
   return all_match;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

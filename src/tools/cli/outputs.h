@@ -12,7 +12,7 @@
 #include "runtime/format/plan.h"
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // For each result, a line "result[0]: hal.buffer_view" and a line that is a spec.
 std::string format_results(std::span<const RuntimeValue> results, int64_t max_elements);
@@ -40,4 +40,4 @@ class OutputRequests {
   std::vector<std::optional<RuntimeValue>> expected_;  // None where a result is ignored.
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

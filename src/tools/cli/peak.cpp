@@ -12,7 +12,7 @@
 #include "runtime/exec/pages.h"
 #include "tools/cli/stopwatch.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 constexpr double kSecondsEach = 0.05;
@@ -99,7 +99,7 @@ Peak measure_peak(ThreadPool& pool) {
   const int64_t beyond_caches =
       std::clamp<int64_t>(4 * ::sysconf(_SC_LEVEL3_CACHE_SIZE), 192 * kMiB, 512 * kMiB);
   const int64_t pairs = ceil_divide(beyond_caches, 2 * kBlockBytes);
-  Pages memory;
+  runtime::Pages memory;
   memory.reserve(2 * pairs * kBlockBytes);
   const auto block = [&](int64_t i) { return memory.data() + (i * kBlockBytes); };
   // Pages that were never written are all one page of zeros.
@@ -114,4 +114,4 @@ Peak measure_peak(ThreadPool& pool) {
           .copy_gb_per_s = best_rate(pool, pairs, 2 * kBlockBytes, copy)};
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

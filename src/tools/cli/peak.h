@@ -3,7 +3,7 @@
 
 #include "base/support/thread_pool.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 struct Peak {
   int threads = 0;
@@ -15,4 +15,4 @@ struct Peak {
 // Each figure is the best of several short trials. Takes about a third of a second.
 Peak measure_peak(ThreadPool& pool);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

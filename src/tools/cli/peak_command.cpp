@@ -3,7 +3,7 @@
 #include "tools/cli/peak.h"
 #include "tools/cli/reports.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 ExitStatus peak_command(const Arguments& arguments) {
   ThreadPool pool(arguments.threads > 0 ? arguments.threads : available_threads());
@@ -12,4 +12,4 @@ ExitStatus peak_command(const Arguments& arguments) {
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -6,7 +6,7 @@
 #include <condition_variable>
 #include <system_error>
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 constexpr std::chrono::seconds kQuietTime{2};
@@ -28,7 +28,7 @@ void Progress::begin(std::string_view stage) {
   show();
 }
 
-CompileOptions Progress::watching(CompileOptions options) {
+api::CompileOptions Progress::watching(api::CompileOptions options) {
   options.progress = [this](std::string_view stage) { begin(stage); };
   return options;
 }
@@ -45,4 +45,4 @@ void Progress::show() const {
     reporter_.remark(fmt::format("compiling [{:5.1f} s] {}", stopwatch_.seconds(), stage_));
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

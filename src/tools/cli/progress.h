@@ -11,7 +11,7 @@
 #include "tools/cli/reporter.h"
 #include "tools/cli/stopwatch.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 class Progress {
  public:
@@ -20,7 +20,7 @@ class Progress {
   void begin(std::string_view stage);
 
   // `options`, with the compiler's stages reported here. This object must outlive the result.
-  CompileOptions watching(CompileOptions options);
+  api::CompileOptions watching(api::CompileOptions options);
 
  private:
   void wait_then_show(const std::stop_token& stop);
@@ -35,4 +35,4 @@ class Progress {
   std::jthread timer_;  // Last, so that it stops before the rest is destroyed.
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

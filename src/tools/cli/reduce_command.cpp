@@ -12,7 +12,7 @@
 #include "tools/debug/trials.h"
 #include "tools/references/stop_signals.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -107,4 +107,4 @@ ExitStatus reduce_command(const Arguments& arguments) {
   return ExitStatus::Done;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -5,7 +5,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/reports.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 void Reporter::error(const Error& error) const { note(text_of(error)); }
 
@@ -40,4 +40,4 @@ void Reporter::failure(std::string_view kind, std::string_view message,
            : fmt::format("error[{}]: {}\n  {}\n", kind, printable(message), advice));
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 enum class DiagnosticsForm : uint8_t { Text, Json };
 
@@ -28,4 +28,4 @@ class Reporter {
   DiagnosticsForm form_;
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

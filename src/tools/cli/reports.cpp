@@ -9,7 +9,7 @@
 
 #include "tools/cli/formatting.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 using Work = StepSummary::Work;
@@ -207,4 +207,4 @@ std::string to_text(const Inspection& inspection, bool list_nodes) {
          section("Evaluated, not compiled", step_rows(inspection.evaluated), "<<");
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

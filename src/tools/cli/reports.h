@@ -14,7 +14,7 @@
 #include "tools/cli/peak.h"
 #include "tools/cli/timed_runs.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // What the user is told of a step.
 struct StepSummary {
@@ -76,10 +76,10 @@ std::string to_json(const BenchReport& report);
 std::string to_json(const Inspection& inspection);
 
 // In the Trace Event format, which Perfetto and Chrome open.
-std::string to_trace(const plan::Plan& plan, std::span<const TraceEvent> events);
+std::string to_trace(const plan::Plan& plan, std::span<const runtime::TraceEvent> events);
 
 // One line of JSON each, for --diagnostics.
 std::string error_record(std::string_view kind, const DiagnosticGroup& group);
 std::string note_record(std::string_view text);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -7,7 +7,7 @@
 #include "runtime/format/steps.h"
 #include "tools/cli/reports.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -97,10 +97,10 @@ Json peak_json(const Peak& peak) {
 }
 
 // Viewers take track 0 for the idle task.
-int track_of(int thread) { return thread - TraceEvent::kWholeStep + 1; }
+int track_of(int thread) { return thread - runtime::TraceEvent::kWholeStep + 1; }
 
 Json track_json(int thread) {
-  const bool steps = thread == TraceEvent::kWholeStep;
+  const bool steps = thread == runtime::TraceEvent::kWholeStep;
   return {{"name", "thread_name"},
           {"ph", "M"},
           {"pid", 1},
@@ -108,7 +108,7 @@ Json track_json(int thread) {
           {"args", {{"name", steps ? "steps" : fmt::format("thread {}", thread)}}}};
 }
 
-Json event_json(const plan::Plan& plan, const TraceEvent& event) {
+Json event_json(const plan::Plan& plan, const runtime::TraceEvent& event) {
   const StepSummary step = summarize(plan, *event.step);
   Json json = {{"name", plan::runs_regions(*event.step) ? plan::source_of(plan, *event.step).op_type
                                                         : step.name},
@@ -117,7 +117,7 @@ Json event_json(const plan::Plan& plan, const TraceEvent& event) {
                {"tid", track_of(event.thread)},
                {"ts", event.begin_seconds * 1e6},
                {"dur", (event.end_seconds - event.begin_seconds) * 1e6}};
-  if (event.thread == TraceEvent::kWholeStep)
+  if (event.thread == runtime::TraceEvent::kWholeStep)
     json["args"] = {{"nodes", array_of(step.nodes, source_json)}};
   return json;
 }
@@ -126,13 +126,13 @@ Json event_json(const plan::Plan& plan, const TraceEvent& event) {
 
 std::string to_json(const Peak& peak) { return dump(peak_json(peak)); }
 
-std::string to_trace(const plan::Plan& plan, std::span<const TraceEvent> events) {
+std::string to_trace(const plan::Plan& plan, std::span<const runtime::TraceEvent> events) {
   std::string lines;
   std::set<int> threads;
   const auto add = [&](const Json& json) {
     lines += (lines.empty() ? "" : ",") + dump(json, kOneLine);
   };
-  for (const TraceEvent& event : events) {
+  for (const runtime::TraceEvent& event : events) {
     if (threads.insert(event.thread).second) add(track_json(event.thread));
     add(event_json(plan, event));
   }
@@ -206,4 +206,4 @@ std::string note_record(std::string_view text) {
   return dump({{"severity", "note"}, {"message", text}}, kOneLine);
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

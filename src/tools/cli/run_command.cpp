@@ -6,7 +6,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/step_trace.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 ExitStatus run_command(const Arguments& arguments) {
   const Invocation invocation = prepare_invocation(arguments);
@@ -18,9 +18,9 @@ ExitStatus run_command(const Arguments& arguments) {
             "a program does not say where its kernels' values lie: trace its model to see them");
   }
   const std::vector<RuntimeValue> outputs =
-      arguments.trace_steps
-          ? run_traced(invocation)
-          : Context(invocation.program, invocation.pool).run(invocation.input_sets.front());
+      arguments.trace_steps ? run_traced(invocation)
+                            : runtime::Context(invocation.program, invocation.pool)
+                                  .run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
   FileGroup files;
@@ -29,4 +29,4 @@ ExitStatus run_command(const Arguments& arguments) {
   return as_expected ? ExitStatus::Done : ExitStatus::Refused;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -12,7 +12,7 @@
 #include "tools/cli/formatting.h"
 #include "tools/cli/reports.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 struct Range {
@@ -66,12 +66,12 @@ class Tracer {
     print(fmt::format("{:19}{}\n{}", "", name, value_line(value, name)));
   }
 
-  void step(const plan::Step& step, double seconds, std::span<const StepResult> results) {
+  void step(const plan::Step& step, double seconds, std::span<const runtime::StepResult> results) {
     const std::string name = describe_step(plan_, step);
     const std::string time =
         plan::runs_regions(step) ? "" : fmt::format("{:.3f} ms", seconds * 1e3);
     std::string text = fmt::format("{:>4} {:>12}  {}\n", ++steps_, time, name);
-    for (const StepResult& result : results)
+    for (const runtime::StepResult& result : results)
       text += value_line(result.value, fmt::format("step {}, {}", steps_, name));
     print(text);
   }
@@ -107,9 +107,9 @@ std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
   for (size_t i = 0; i < inputs.size(); ++i)
     if (const std::optional<RuntimeValue>& input = inputs[i])
       tracer.port("input", plan.inputs[i], *input);
-  std::vector<RuntimeValue> outputs = run_observed(
+  std::vector<RuntimeValue> outputs = runtime::run_observed(
       invocation.program, invocation.pool, inputs, invocation.places,
-      [&](const plan::Step& step, double seconds, std::span<const StepResult> results) {
+      [&](const plan::Step& step, double seconds, std::span<const runtime::StepResult> results) {
         tracer.step(step, seconds, results);
       });
   for (size_t i = 0; i < outputs.size(); ++i) tracer.port("output", plan.outputs[i], outputs[i]);
@@ -117,4 +117,4 @@ std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
   return outputs;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -5,8 +5,8 @@
 
 #include "tools/cli/invocation.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 std::vector<RuntimeValue> run_traced(const Invocation& invocation);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 class Stopwatch {
  public:
@@ -14,4 +14,4 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

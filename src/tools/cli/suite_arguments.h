@@ -5,7 +5,7 @@
 
 #include "tools/suite/options.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 struct SuiteArguments {
   suite::Options options;
@@ -14,4 +14,4 @@ struct SuiteArguments {
   std::string work_folder;  // Given to the process that tries one model.
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

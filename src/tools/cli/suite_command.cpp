@@ -18,7 +18,7 @@
 #include "tools/suite/records.h"
 #include "tools/suite/report_files.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 constexpr size_t kMaxPrintedGroups = 15;
@@ -179,4 +179,4 @@ ExitStatus suite_command(const Arguments& arguments) {
   }
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

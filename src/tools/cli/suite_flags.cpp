@@ -10,7 +10,7 @@
 #include "tools/cli/suite_arguments.h"
 #include "tools/suite/report_files.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 double amount(std::string_view flag, const std::string& text) {
@@ -225,4 +225,4 @@ void add_suite_command(CLI::App& app, Arguments& arguments) {
   SuiteFlags(command, *arguments.suite);
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -7,8 +7,8 @@ namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 }
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 void add_suite_command(CLI::App& app, Arguments& arguments);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

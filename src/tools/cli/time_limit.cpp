@@ -8,7 +8,7 @@
 #include "base/support/thread_start.h"
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 constexpr double kGraceSeconds = 0.5;
@@ -34,4 +34,4 @@ TimeLimit::TimeLimit(double seconds, const Reporter& reporter) : deadline_(secon
   }
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

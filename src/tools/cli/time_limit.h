@@ -7,7 +7,7 @@
 #include "base/support/interruption.h"
 #include "tools/cli/reporter.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // The work stops at its next check, which knows the node. If none comes within half a second more,
 // as in one long kernel or on a pipe that is never written, the process ends with the same status.
@@ -21,4 +21,4 @@ class TimeLimit {
   std::jthread watchdog_;
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

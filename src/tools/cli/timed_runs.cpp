@@ -13,7 +13,7 @@
 #include "base/support/thread_start.h"
 #include "tools/cli/stopwatch.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 // Only the latest times are kept, or those of a tiny model would swell the peak memory.
@@ -39,10 +39,10 @@ class Callers {
         unfinished_(count) {}
 
   // With no context that has run already, it makes one.
-  CallerTimes call(Context* used) {
+  CallerTimes call(runtime::Context* used) {
     try {
-      std::optional<Context> own;
-      Context& context =
+      std::optional<runtime::Context> own;
+      runtime::Context& context =
           used != nullptr ? *used : own.emplace(invocation_.program, invocation_.pool);
       if (own) run_each_set(context, invocation_);
       while (started_.seconds() < warm_up_seconds_) run_each_set(context, invocation_);
@@ -59,11 +59,11 @@ class Callers {
   void give_up() { failed_ = true; }
 
  private:
-  void run_until_all_arrive(Context& context, std::atomic<int>& missing) {
+  void run_until_all_arrive(runtime::Context& context, std::atomic<int>& missing) {
     for (--missing; missing > 0 && !failed_;) run_each_set(context, invocation_);
   }
 
-  CallerTimes time(Context& context) const {
+  CallerTimes time(runtime::Context& context) const {
     CallerTimes times;
     times.samples_ms.reserve(max_samples_);
     const Stopwatch stopwatch;
@@ -106,11 +106,11 @@ RunTimes summarize(const std::vector<CallerTimes>& callers) {
 
 }  // namespace
 
-void run_each_set(Context& context, const Invocation& invocation) {
+void run_each_set(runtime::Context& context, const Invocation& invocation) {
   for (const InputSet& inputs : invocation.input_sets) context.run(inputs);
 }
 
-RunTimes time_runs(Context& context, const Invocation& invocation, int callers,
+RunTimes time_runs(runtime::Context& context, const Invocation& invocation, int callers,
                    double warm_up_seconds, double seconds) {
   Callers all(invocation, callers, warm_up_seconds, seconds);
   const auto call_anew = [&] { return all.call(nullptr); };
@@ -129,4 +129,4 @@ RunTimes time_runs(Context& context, const Invocation& invocation, int callers,
   return summarize(times);
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

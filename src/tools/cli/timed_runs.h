@@ -5,7 +5,7 @@
 
 #include "tools/cli/invocation.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 struct RunTimes {
   double min_ms = 0;
@@ -16,10 +16,10 @@ struct RunTimes {
 };
 
 // What `bench` calls a run: one call for each set of inputs.
-void run_each_set(Context& context, const Invocation& invocation);
+void run_each_set(runtime::Context& context, const Invocation& invocation);
 
 // `context` is the first caller's. Each other one gets a thread and a context of its own.
-RunTimes time_runs(Context& context, const Invocation& invocation, int callers,
+RunTimes time_runs(runtime::Context& context, const Invocation& invocation, int callers,
                    double warm_up_seconds, double seconds);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -9,7 +9,7 @@
 #include "base/tensor/spec.h"
 #include "frontend/onnx/value_file.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 class ValueReader {
  public:
@@ -29,4 +29,4 @@ class ValueReader {
   SpecReader specs_;
 };
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

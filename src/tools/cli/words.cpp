@@ -12,7 +12,7 @@
 #include "base/support/text.h"
 #include "tools/cli/arguments.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -116,7 +116,7 @@ std::vector<std::pair<int64_t, Extents>> parse_shape_information(const std::stri
     const size_t colon = entry.find(':');
     const int64_t input = parse_number<int64_t>(entry.substr(0, colon)).value_or(kEveryInput - 1);
     const auto sizes =
-        colon == std::string_view::npos ? std::nullopt : parse_sizes(entry.substr(colon + 1));
+        colon == std::string_view::npos ? std::nullopt : api::parse_sizes(entry.substr(colon + 1));
     if (input < kEveryInput || !sizes) {
       throw UsageError(
           fmt::format("--shapeInformation takes the form 0:1x3x224x224,1:1x-1, not '{}'", text));
@@ -126,4 +126,4 @@ std::vector<std::pair<int64_t, Extents>> parse_shape_information(const std::stri
   return shapes;
 }
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -9,7 +9,7 @@
 #include "base/tensor/tensor.h"
 #include "tools/cli/reporter.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 
 // Replaces each --flagfile by its lines, spells flags with hyphens, and gives `--flag=` its empty
 // value as a word of its own. With --EmitLib, the command is `compile`.
@@ -22,4 +22,4 @@ DiagnosticsForm diagnostics_form_in(const std::vector<std::string>& words);
 inline constexpr int64_t kEveryInput = -1;
 std::vector<std::pair<int64_t, Extents>> parse_shape_information(const std::string& text);
 
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli

@@ -14,7 +14,7 @@
 #include "tools/inputs/census.h"
 #include "tools/inputs/randomness.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 using Verdict = Finding::Verdict;
@@ -33,7 +33,8 @@ Specimen with_fixed_draws(Specimen specimen) {
     return true;
   });
   if (drawing.graph.outputs.empty()) return specimen;
-  const std::vector<RuntimeValue> drawn = evaluate(*import_model(drawing, {}), specimen.inputs);
+  const std::vector<RuntimeValue> drawn =
+      evaluate(*frontend::import_model(drawing, {}), specimen.inputs);
   for (size_t i = 0; i < drawn.size(); ++i) {
     const std::string& name = drawing.graph.outputs[i].name;
     graph.inputs.push_back({name, type_of(drawn[i]).value_or(onnx::ValueType())});
@@ -56,7 +57,7 @@ class Bisector {
   Finding run() {
     std::optional<KernelCheck> kernels;
     const Outcome program = attempt([&] {
-      return kernels.emplace(compile_openly(whole_.model, options_.compile, options_.hooks))
+      return kernels.emplace(api::compile_openly(whole_.model, options_.compile, options_.hooks))
           .run(whole_.inputs, options_.threads);
     });
     options_.compile.dump_folder.clear();
@@ -100,14 +101,14 @@ class Bisector {
   // After all passes, but with no kernels.
   Outcome run_rewritten(const Specimen& specimen) const {
     return attempt([&] {
-      return evaluate(*run_passes(specimen.model, options_.compile, options_.hooks),
+      return evaluate(*api::run_passes(specimen.model, options_.compile, options_.hooks),
                       specimen.inputs);
     });
   }
 
   Outcome run_compiled(const Specimen& specimen) const {
     return attempt([&] {
-      return run_program(compile_openly(specimen.model, options_.compile, options_.hooks),
+      return run_program(api::compile_openly(specimen.model, options_.compile, options_.hooks),
                          specimen.inputs, options_.threads);
     });
   }
@@ -124,7 +125,7 @@ class Bisector {
                          const std::function<bool(const Outcome&)>& shows) const {
     std::string current;
     std::string found;
-    CompileOptions compile = options_.compile;
+    api::CompileOptions compile = options_.compile;
     compile.progress = [&](std::string_view pass) { current = pass; };
     const auto examine = [&](std::string_view pass, std::shared_ptr<Graph>& graph) {
       if (options_.hooks.after_pass) options_.hooks.after_pass(pass, graph);
@@ -132,7 +133,7 @@ class Bisector {
         found = pass;
     };
     const Outcome passes = attempt([&] {
-      run_passes(specimen.model, compile, {.after_pass = examine});
+      api::run_passes(specimen.model, compile, {.after_pass = examine});
       return std::vector<RuntimeValue>();
     });
     if (!found.empty()) return found;
@@ -218,4 +219,4 @@ Finding bisect(const Specimen& specimen, const BisectOptions& options) {
   return Bisector(fixed, options).run();
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

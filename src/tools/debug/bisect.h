@@ -9,7 +9,7 @@
 #include "api/compile/open_compile.h"
 #include "tools/debug/specimen.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 struct Reference {
   bool onnx_runtime = false;  // If not, the evaluator on the graph that -O0 runs.
@@ -17,8 +17,8 @@ struct Reference {
 };
 
 struct BisectOptions {
-  CompileOptions compile;  // `define` is not used.
-  CompileHooks hooks;      // For all but the reference.
+  api::CompileOptions compile;  // `define` is not used.
+  api::CompileHooks hooks;      // For all but the reference.
   Reference reference;
   std::optional<double> tolerance;
   int threads = 0;  // 0: as many as are available.
@@ -47,4 +47,4 @@ struct Finding {
 // If both sides fail, throws what the program did. Throws too if the reference runs out of memory.
 Finding bisect(const Specimen& specimen, const BisectOptions& options);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

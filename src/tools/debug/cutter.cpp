@@ -7,7 +7,7 @@
 #include "frontend/importer/catalog.h"
 #include "frontend/importer/node_order.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 constexpr int64_t kFirstIrWithFreeInitializers = 4;  // Before it, each must also be an input.
@@ -17,12 +17,12 @@ bool contains(const NodeSet& nodes, int number) {
 }
 
 bool is_named(const onnx::Node& node, const std::set<std::string>& names) {
-  const std::string name = source_of(node, {}).name;
+  const std::string name = frontend::source_of(node, {}).name;
   const auto inside = names.lower_bound(name + '/');
   if (names.contains(name) ||
       (!node.domain.empty() && inside != names.end() && inside->starts_with(name + '/')))
     return true;
-  for (const onnx::Graph* body : bodies_of(node)) {
+  for (const onnx::Graph* body : frontend::bodies_of(node)) {
     for (const onnx::Node& inner : body->nodes)
       if (is_named(inner, names)) return true;
   }
@@ -36,7 +36,7 @@ std::vector<onnx::Function> functions_used(const onnx::Model& model, const onnx:
     const std::vector<onnx::Node>& nodes = *pending.back();
     pending.pop_back();
     for (const onnx::Node& node : nodes) {
-      for (const onnx::Graph* body : bodies_of(node)) pending.push_back(&body->nodes);
+      for (const onnx::Graph* body : frontend::bodies_of(node)) pending.push_back(&body->nodes);
       for (size_t i = 0; i < used.size(); ++i) {
         const onnx::Function& function = model.functions[i];
         if (used[i] || function.name != node.op_type || function.domain != node.domain) continue;
@@ -67,10 +67,10 @@ Cutter::Cutter(const Specimen& whole) : whole_(whole) {
     declared_.emplace(name, &type);
   }
   for (const auto& [name, type] : graph.value_info) declared_.emplace(name, &type);
-  for (const int index : order_nodes(graph).nodes) {
+  for (const int index : frontend::order_nodes(graph).nodes) {
     const int number = size();
     const onnx::Node& node = *nodes_.emplace_back(&graph.nodes[index]);
-    std::vector<std::string_view>& reads = reads_.emplace_back(captured_names(node));
+    std::vector<std::string_view>& reads = reads_.emplace_back(frontend::captured_names(node));
     reads.insert(reads.begin(), node.inputs.begin(), node.inputs.end());
     std::erase(reads, "");
     for (const std::string_view name : reads) readers_[name].push_back(number);
@@ -80,9 +80,9 @@ Cutter::Cutter(const Specimen& whole) : whole_(whole) {
 }
 
 SourceNode Cutter::source(int number) const {
-  Opsets opsets;
+  frontend::Opsets opsets;
   for (const auto& [domain, version] : whole_.model.opsets) opsets.emplace(domain, version);
-  return source_of(node(number), opsets);
+  return frontend::source_of(node(number), opsets);
 }
 
 NodeSet Cutter::nodes_named(const std::vector<std::string>& names) const {
@@ -246,4 +246,4 @@ onnx::ValueType Cutter::output_type(const std::string& name, const Values& value
   return *type;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

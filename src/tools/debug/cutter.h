@@ -14,7 +14,7 @@
 
 #include "tools/debug/specimen.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 using NodeSet = std::vector<int>;  // In rising order.
 
@@ -72,4 +72,4 @@ class Cutter {
   std::set<std::string_view> outputs_;
 };
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

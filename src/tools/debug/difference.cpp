@@ -8,7 +8,7 @@
 
 #include "base/tensor/compare.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -102,8 +102,8 @@ Difference compare(const Values& actual, const Values& expected, double toleranc
   return worst;
 }
 
-double usual_tolerance(const onnx::Model& model, Precision precision) {
-  double tolerance = precision == Precision::Bf16 ? kBf16Tolerance : kF32Tolerance;
+double usual_tolerance(const onnx::Model& model, api::Precision precision) {
+  double tolerance = precision == api::Precision::Bf16 ? kBf16Tolerance : kF32Tolerance;
   const auto allow_for = [&](std::optional<DType> dtype) {
     if (dtype == DType::F16) tolerance = std::max(tolerance, kF16Tolerance);
     if (dtype == DType::BF16) tolerance = kBf16Tolerance;
@@ -119,4 +119,4 @@ double usual_tolerance(const onnx::Model& model, Precision precision) {
   return tolerance;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

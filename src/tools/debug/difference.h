@@ -11,7 +11,7 @@
 #include "api/compile/compile.h"
 #include "tools/debug/specimen.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 inline constexpr double kF32Tolerance = 1e-3;
 
@@ -29,6 +29,6 @@ Difference compare(const Values& actual, const Values& expected, double toleranc
 double typical_magnitude(const std::vector<double>& elements);
 
 // What the coarsest floats in the model need.
-double usual_tolerance(const onnx::Model& model, Precision precision);
+double usual_tolerance(const onnx::Model& model, api::Precision precision);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -9,7 +9,7 @@
 #include "tools/references/stop_signals.h"
 #include "tools/references/temporary_folder.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 Outcome attempt(const std::function<std::vector<RuntimeValue>()>& run) {
   try {
@@ -37,12 +37,14 @@ void throw_if_starved(const Outcome& outcome) {
 }
 
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
-  return run_passes(model, {.optimize = false});
+  return api::run_passes(model, {.optimize = false});
 }
 
-std::vector<RuntimeValue> run_program(OpenProgram program, const GivenInputs& inputs, int threads) {
-  const Session session(Program::load(std::move(program.executable), evaluator_fallback()),
-                        {.threads = threads});
+std::vector<RuntimeValue> run_program(api::OpenProgram program, const GivenInputs& inputs,
+                                      int threads) {
+  const api::Session session(
+      runtime::Program::load(std::move(program.executable), frontend::evaluator_fallback()),
+      {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));
 }
 
@@ -59,7 +61,7 @@ std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs
     const bool bare = value && optional && !value->is(Container::Optional);
     values.push_back(bare ? RuntimeValue::some(*value) : value.value_or(RuntimeValue::none()));
   }
-  return evaluate_intercepted(graph, deferred_evaluator(), values, intercept);
+  return evaluate_intercepted(graph, frontend::deferred_evaluator(), values, intercept);
 }
 
 std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
@@ -69,7 +71,7 @@ std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const st
   FileGroup files;
   onnx::write_model_file(files, specimen.model, path);
   files.commit();
-  return onnxc::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
+  return tools::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -10,7 +10,7 @@
 #include "ir/evaluator/intercept.h"
 #include "tools/debug/specimen.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // How a run ended.
 struct Outcome {
@@ -32,11 +32,12 @@ void throw_if_starved(const Outcome& outcome);
 // The graph that -O0 runs.
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
 
-std::vector<RuntimeValue> run_program(OpenProgram program, const GivenInputs& inputs, int threads);
+std::vector<RuntimeValue> run_program(api::OpenProgram program, const GivenInputs& inputs,
+                                      int threads);
 
 std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,
                                    const Intercept& intercept = {});
 
 std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

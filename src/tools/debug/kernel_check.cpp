@@ -9,7 +9,7 @@
 #include "tools/debug/evaluation.h"
 #include "tools/debug/rounding.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 using Tensors = std::map<ValueId, Tensor>;
@@ -69,19 +69,21 @@ bool can_give(Replay replay, const RuntimeValue& result, double tolerance) {
 
 }  // namespace
 
-KernelCheck::KernelCheck(OpenProgram program)
+KernelCheck::KernelCheck(api::OpenProgram program)
     : graph_(std::move(program.graph)),
       places_(std::move(program.places)),
-      program_(Program::load(std::move(program.executable), evaluator_fallback())) {}
+      program_(
+          runtime::Program::load(std::move(program.executable), frontend::evaluator_fallback())) {}
 
 std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int threads) {
-  const auto keep = [&](const plan::Step& step, double, std::span<const StepResult> results) {
+  const auto keep = [&](const plan::Step& step, double,
+                        std::span<const runtime::StepResult> results) {
     for (const auto& [value, datum] : results)
       if (value != plan::kNone) results_[value].push_back({&step, datum});
   };
-  outputs_ = run_observed(program_,
-                          std::make_shared<ThreadPool>(threads > 0 ? threads : available_threads()),
-                          in_plan_order(program_->plan(), inputs), places_, keep);
+  outputs_ = runtime::run_observed(
+      program_, std::make_shared<ThreadPool>(threads > 0 ? threads : available_threads()),
+      in_plan_order(program_->plan(), inputs), places_, keep);
   return outputs_;
 }
 
@@ -131,4 +133,4 @@ KernelFinding KernelCheck::blame(std::span<const plan::NodeId> nodes, std::strin
   return finding;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -17,7 +17,7 @@
 #include "runtime/exec/program.h"
 #include "tools/inputs/inputs.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 struct KernelFinding {
   std::string kernel;  // Empty if an output went wrong after the last kernel that computed it.
@@ -27,7 +27,7 @@ struct KernelFinding {
 
 class KernelCheck {
  public:
-  explicit KernelCheck(OpenProgram program);
+  explicit KernelCheck(api::OpenProgram program);
 
   std::vector<RuntimeValue> run(const GivenInputs& inputs, int threads);
   // Of that run, as far as it came.
@@ -43,9 +43,9 @@ class KernelCheck {
 
   std::shared_ptr<const Graph> graph_;
   std::vector<plan::ValuePlace> places_;
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<const runtime::Program> program_;
   std::map<ValueId, std::deque<Result>> results_;  // One for each iteration of a loop.
   std::vector<RuntimeValue> outputs_;
 };
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

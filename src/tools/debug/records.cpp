@@ -7,7 +7,7 @@
 
 #include "base/support/text.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -103,4 +103,4 @@ bool found_only_nan(std::string_view output) {
   });
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

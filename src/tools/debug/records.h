@@ -7,7 +7,7 @@
 
 #include "tools/debug/bisect.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // One way in which a try has failed.
 struct Failure {
@@ -22,4 +22,4 @@ std::string to_json(const Finding& finding, const Reference& reference);  // On 
 std::vector<Failure> failures_in(std::string_view output);
 bool found_only_nan(std::string_view output);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -7,7 +7,7 @@
 
 #include "tools/debug/search.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 NodeSet common(const NodeSet& a, const NodeSet& b) {
@@ -193,4 +193,4 @@ Specimen reduce(const Specimen& whole, const Reduction& reduction) {
   return Reducer(whole, reduction).run();
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -7,7 +7,7 @@
 
 #include "tools/debug/cutter.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // A specimen's outputs by name, or else the nodes that stand in the way, if those are known.
 struct Computed {
@@ -26,4 +26,4 @@ struct Reduction {
 // `whole` must fail. No single node can be taken out of the result.
 Specimen reduce(const Specimen& whole, const Reduction& reduction);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

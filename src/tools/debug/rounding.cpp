@@ -8,7 +8,7 @@
 
 #include "tools/debug/difference.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 // In units of the last place. Vector functions are good to a few, and Winograd's sums to some tens.
@@ -242,4 +242,4 @@ bool rounding_explains(std::span<const RuntimeValue> results, const Sample& samp
   return false;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -14,7 +14,7 @@
 
 #include "ir/evaluator/intercept.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // How far rounding may move each element of a tensor. Empty if it is exact.
 using Leeway = std::vector<float>;
@@ -56,4 +56,4 @@ using Sample = std::function<std::optional<std::vector<RuntimeValue>>(Jitter& ji
 bool rounding_explains(std::span<const RuntimeValue> results, const Sample& sample,
                        double tolerance);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

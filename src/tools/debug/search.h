@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // A number in (low, high] for which `holds` does, and for the one before it does not. It is taken
 // to hold for `high` and not for `low`.
@@ -27,4 +27,4 @@ inline std::optional<int> early_boundary(int low, int high, const std::function<
   return std::nullopt;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -10,7 +10,7 @@
 #include "frontend/onnx/large_model.h"
 #include "frontend/onnx/value_file.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 namespace fs = std::filesystem;
@@ -55,7 +55,8 @@ Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs) 
   return values;
 }
 
-Specimen make_specimen(onnx::Model model, GivenInputs inputs, const ImportOptions& define) {
+Specimen make_specimen(onnx::Model model, GivenInputs inputs,
+                       const frontend::ImportOptions& define) {
   onnx::Graph& graph = model.graph;
   for (const auto& [name, size] : define.dims) fix_dimension(graph, name, size);
   for (const auto& [name, extents] : define.shapes)
@@ -110,4 +111,4 @@ std::optional<onnx::ValueType> type_of(const RuntimeValue& value) {
                          .dtype = value.items().front().tensor().dtype()};
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

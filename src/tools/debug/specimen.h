@@ -9,9 +9,10 @@
 #include "frontend/importer/import.h"
 #include "tools/inputs/inputs.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
-// It needs no ImportOptions: fixed sizes stand in the model, and no given input has an initializer.
+// It needs no frontend::ImportOptions: fixed sizes stand in the model, and no given input has an
+// initializer.
 struct Specimen {
   onnx::Model model;
   GivenInputs inputs;
@@ -22,7 +23,8 @@ using Values = std::map<std::string, RuntimeValue>;
 Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs);
 
 // Throws Kind::BadInput for a name in `define` that the model lacks.
-Specimen make_specimen(onnx::Model model, GivenInputs inputs, const ImportOptions& define);
+Specimen make_specimen(onnx::Model model, GivenInputs inputs,
+                       const frontend::ImportOptions& define);
 
 // The inputs become input_0.pb, input_1.pb, ... in the folder, and any earlier ones go. If it
 // fails, the earlier model and its inputs stay.
@@ -32,4 +34,4 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
 // Known for a tensor, and for a sequence that holds some.
 std::optional<onnx::ValueType> type_of(const RuntimeValue& value);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

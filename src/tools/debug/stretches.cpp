@@ -8,7 +8,7 @@
 #include "tools/debug/rounding.h"
 #include "tools/debug/search.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 // Whether the model, as it is defined, can give `results`. The inputs in `inexact` are jittered
@@ -127,4 +127,4 @@ std::optional<WrongStretch> find_wrong_stretch(const Cutter& cutter, const Stret
   return Searcher(cutter, search).run();
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

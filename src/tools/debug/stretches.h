@@ -12,7 +12,7 @@
 #include "tools/debug/cutter.h"
 #include "tools/debug/evaluation.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 using Runner = std::function<Outcome(const Specimen&)>;
 
@@ -30,4 +30,4 @@ struct WrongStretch {
 
 std::optional<WrongStretch> find_wrong_stretch(const Cutter& cutter, const StretchSearch& search);
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

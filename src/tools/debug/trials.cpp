@@ -10,7 +10,7 @@
 #include "frontend/onnx/value_file.h"
 #include "tools/debug/evaluation.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 using End = ProcessResult::End;
@@ -148,7 +148,7 @@ std::string Trials::repeat_command(const std::string& model, const std::string& 
 std::vector<std::string> Trials::onnxc_words(const std::string& model,
                                              const std::string& inputs) const {
   const BisectOptions& options = options_.onnxc;
-  const CompileOptions& compile = options.compile;
+  const api::CompileOptions& compile = options.compile;
   std::vector<std::string> words = {"onnxc", tool_ == Tool::Run ? "run" : "bisect", model,
                                     "--inputs", inputs};
   const auto add = [&](std::string_view flag, const auto& value) {
@@ -157,11 +157,11 @@ std::vector<std::string> Trials::onnxc_words(const std::string& model,
   if (!compile.optimize) words.emplace_back("-O0");
   if (compile.verify) words.emplace_back("--verify-ir");
   if (compile.target) add("target", compile.target->name);
-  if (compile.precision == Precision::Bf16) add("precision", "bf16");
-  if (compile.weight_growth != CompileOptions().weight_growth)
+  if (compile.precision == api::Precision::Bf16) add("precision", "bf16");
+  if (compile.weight_growth != api::CompileOptions().weight_growth)
     add("weight-growth", compile.weight_growth);
   if (!compile.offload.empty()) add("offload", compile.offload);
-  if (compile.offload_threshold != CompileOptions().offload_threshold)
+  if (compile.offload_threshold != api::CompileOptions().offload_threshold)
     add("offload-threshold", compile.offload_threshold);
   if (options.threads > 0) add("threads", options.threads);
   if (tool_ == Tool::Run) return words;
@@ -213,4 +213,4 @@ std::vector<Failure> Trials::failures_of(const ProcessResult& result) const {
   return failures;
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -12,7 +12,7 @@
 #include "tools/references/process.h"
 #include "tools/references/temporary_folder.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 struct TrialOptions {
   BisectOptions onnxc;  // Without hooks: those cannot reach a child.
@@ -54,4 +54,4 @@ class Trials {
   int count_ = 0;
 };
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

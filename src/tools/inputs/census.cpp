@@ -6,7 +6,7 @@
 
 #include "base/tensor/rows.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 void count(const RuntimeValue& value, Census& census) {
@@ -37,4 +37,4 @@ Census census_of(const RuntimeValue& value) {
   return census;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

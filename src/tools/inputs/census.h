@@ -5,7 +5,7 @@
 
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 struct Census {
   int64_t elements = 0;
@@ -18,4 +18,4 @@ struct Census {
 
 Census census_of(const RuntimeValue& value);  // Of all the tensors in it.
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -7,7 +7,7 @@
 
 #include "frontend/importer/node_order.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 // The values of their first operand come out unchanged.
@@ -32,7 +32,7 @@ std::map<std::string, int64_t> index_bounds(const onnx::Graph& graph) {
   for (const onnx::ValueInfo& input : graph.inputs) sources[input.name] = input.name;
 
   std::map<std::string, int64_t> bounds;
-  for (const int index : order_nodes(graph).nodes) {
+  for (const int index : frontend::order_nodes(graph).nodes) {
     const onnx::Node& node = graph.nodes[index];
     if (node.inputs.empty() || node.outputs.empty()) continue;
     const auto table = tables.find(node.inputs[0]);
@@ -56,4 +56,4 @@ std::map<std::string, int64_t> index_bounds(const onnx::Graph& graph) {
   return bounds;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -7,9 +7,9 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // For each such input, the rows of the shortest table.
 std::map<std::string, int64_t> index_bounds(const onnx::Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

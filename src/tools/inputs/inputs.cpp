@@ -11,7 +11,7 @@
 #include "base/support/text.h"
 #include "frontend/onnx/value_file.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 using Need = InputSlot::Need;
@@ -142,4 +142,4 @@ void InputBinder::bind(const InputSlot& slot, std::optional<RuntimeValue> value)
   given_[slot.name] = std::move(value);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -12,7 +12,7 @@
 #include "frontend/onnx/model.h"
 #include "runtime/format/plan.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // An input of a model or a program.
 struct InputSlot {
@@ -66,4 +66,4 @@ class InputBinder {
   GivenInputs given_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

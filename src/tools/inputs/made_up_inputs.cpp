@@ -16,7 +16,7 @@
 #include "tools/inputs/index_bounds.h"
 #include "tools/inputs/masks.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 bool mentions(std::string_view name, std::string_view word) {
@@ -41,7 +41,7 @@ int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name)
 
 class InputMaker {
  public:
-  InputMaker(const ImportOptions& sizes, const onnx::Graph& graph)
+  InputMaker(const frontend::ImportOptions& sizes, const onnx::Graph& graph)
       : graph_(graph), bounds_(index_bounds(graph)) {
     for (const auto& [name, shape] : sizes.shapes) shapes_[name] = shape;
     for (const auto& [name, extent] : sizes.dims) dims_[name] = extent;
@@ -133,7 +133,7 @@ class InputMaker {
   std::mt19937 random_;
 };
 
-void check_names(std::span<const plan::Port> ports, const ImportOptions& sizes) {
+void check_names(std::span<const plan::Port> ports, const frontend::ImportOptions& sizes) {
   std::set<std::string> inputs;
   std::set<std::string> dimensions;
   for (const plan::Port& port : ports) {
@@ -173,7 +173,7 @@ std::vector<plan::Port> required_ports(const onnx::Graph& graph) {
 
 }  // namespace
 
-GivenInputs make_up_inputs(const onnx::Model& model, const ImportOptions& sizes) {
+GivenInputs make_up_inputs(const onnx::Model& model, const frontend::ImportOptions& sizes) {
   const std::vector<plan::Port> ports = required_ports(model.graph);
   check_names(ports, sizes);
   InputMaker maker(sizes, model.graph);
@@ -183,7 +183,7 @@ GivenInputs make_up_inputs(const onnx::Model& model, const ImportOptions& sizes)
 }
 
 std::vector<std::optional<RuntimeValue>> make_up_inputs(std::span<const plan::Port> ports,
-                                                        const ImportOptions& sizes) {
+                                                        const frontend::ImportOptions& sizes) {
   check_names(ports, sizes);
   const onnx::Graph unknown;
   InputMaker maker(sizes, unknown);
@@ -192,4 +192,4 @@ std::vector<std::optional<RuntimeValue>> make_up_inputs(std::span<const plan::Po
   return inputs;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

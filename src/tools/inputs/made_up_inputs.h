@@ -13,11 +13,11 @@
 #include "frontend/importer/import.h"
 #include "tools/inputs/inputs.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // Both throw Kind::BadInput for an unknown rank, or an unused name in `sizes`.
-GivenInputs make_up_inputs(const onnx::Model& model, const ImportOptions& sizes);
+GivenInputs make_up_inputs(const onnx::Model& model, const frontend::ImportOptions& sizes);
 std::vector<std::optional<RuntimeValue>> make_up_inputs(std::span<const plan::Port> ports,
-                                                        const ImportOptions& sizes);
+                                                        const frontend::ImportOptions& sizes);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

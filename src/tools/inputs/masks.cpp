@@ -8,7 +8,7 @@
 #include "base/tensor/rows.h"
 #include "frontend/importer/node_order.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 constexpr double kHiddenScore = -1e3;  // Softmax gives nothing to a score that is lowered so far.
@@ -67,7 +67,7 @@ class Filling {
   Filling(const onnx::Graph& graph, const std::string& input, double value) {
     for (const auto& [name, tensor] : graph.initializers) known_[name] = uniform_of(tensor);
     known_[input] = Uniform{value, true};
-    for (const int index : order_nodes(graph).nodes) {
+    for (const int index : frontend::order_nodes(graph).nodes) {
       const onnx::Node& node = graph.nodes[index];
       if (node.outputs.empty()) continue;
       const Known result = known_[node.outputs.front()] = follow(node);
@@ -131,4 +131,4 @@ std::optional<double> value_that_hides_nothing(const onnx::Graph& graph, const s
   return with_zeros < with_ones ? 0 : 1;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

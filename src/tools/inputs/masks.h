@@ -7,9 +7,9 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // 0 or 1: what to fill the input with so that it hides the least. None if the graph does not tell.
 std::optional<double> value_that_hides_nothing(const onnx::Graph& graph, const std::string& input);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -5,7 +5,7 @@
 
 #include "frontend/importer/node_order.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 // Exporters leave a Dropout in, with its training mode a constant false.
@@ -32,7 +32,7 @@ bool draws(const onnx::Node& node, const onnx::Graph& graph) {
   if (op == "Dropout")
     return node.inputs.size() > 2 && !node.inputs[2].empty() &&
            !is_constant_false(node.inputs[2], graph);
-  for (const onnx::Graph* body : bodies_of(node)) {
+  for (const onnx::Graph* body : frontend::bodies_of(node)) {
     for (const onnx::Node& inner : body->nodes)
       if (draws(inner, *body) && draws(inner, graph)) return true;
   }
@@ -44,9 +44,9 @@ std::set<std::string> random_values(const onnx::Graph& graph) {
   const auto is_random = [&](std::string_view name) {
     return !name.empty() && random.contains(std::string(name));
   };
-  for (const int index : order_nodes(graph).nodes) {
+  for (const int index : frontend::order_nodes(graph).nodes) {
     const onnx::Node& node = graph.nodes[index];
-    const std::vector<std::string_view> captured = captured_names(node);
+    const std::vector<std::string_view> captured = frontend::captured_names(node);
     if (draws(node, graph) || std::any_of(node.inputs.begin(), node.inputs.end(), is_random) ||
         std::any_of(captured.begin(), captured.end(), is_random))
       random.insert(node.outputs.begin(), node.outputs.end());
@@ -54,4 +54,4 @@ std::set<std::string> random_values(const onnx::Graph& graph) {
   return random;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -6,7 +6,7 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // Whether the node of `graph`, or one in its bodies, draws random numbers.
 bool draws(const onnx::Node& node, const onnx::Graph& graph);
@@ -14,4 +14,4 @@ bool draws(const onnx::Node& node, const onnx::Graph& graph);
 // The names of all values that depend on such a node.
 std::set<std::string> random_values(const onnx::Graph& graph);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

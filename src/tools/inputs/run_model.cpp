@@ -3,14 +3,15 @@
 #include "api/session/session.h"
 #include "frontend/deferred/fallback.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
-std::vector<RuntimeValue> run_model(const onnx::Model& model, CompileOptions options,
+std::vector<RuntimeValue> run_model(const onnx::Model& model, api::CompileOptions options,
                                     const GivenInputs& inputs, int threads) {
   keep_overridden(model.graph, inputs, options.import.kept_inputs);
-  const Session session(Program::load(compile(model, options), evaluator_fallback()),
-                        {.threads = threads});
+  const api::Session session(
+      runtime::Program::load(api::compile(model, options), frontend::evaluator_fallback()),
+      {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -6,10 +6,10 @@
 #include "api/compile/compile.h"
 #include "tools/inputs/inputs.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // With `options.optimize` off, this is the evaluator. Throws what compiling and running do.
-std::vector<RuntimeValue> run_model(const onnx::Model& model, CompileOptions options,
+std::vector<RuntimeValue> run_model(const onnx::Model& model, api::CompileOptions options,
                                     const GivenInputs& inputs, int threads = 1);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -8,7 +8,7 @@
 #include "base/support/file.h"
 #include "base/tensor/raw.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 constexpr std::array kContainers = {Container::Sequence, Container::Optional, Container::Map};
@@ -91,4 +91,4 @@ RuntimeValue read_exchange_file(const std::string& path) {
   return Reader(MappedFile::open(path)->text()).value();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -9,9 +9,9 @@
 
 #include "base/tensor/runtime_value.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 void write_exchange_file(const std::string& path, const RuntimeValue& value);
 RuntimeValue read_exchange_file(const std::string& path);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

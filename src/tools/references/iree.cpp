@@ -13,7 +13,7 @@
 #include "tools/references/onnx_runtime.h"
 #include "tools/references/process.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 namespace fs = std::filesystem;
@@ -153,4 +153,4 @@ double Iree::milliseconds(const GivenInputs& inputs, double seconds) const {
   return time;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

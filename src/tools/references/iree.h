@@ -7,7 +7,7 @@
 #include "tools/inputs/inputs.h"
 #include "tools/references/peer_error.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 struct IreeOptions {
   std::string python;  // The tools are looked for beside it, and then in PATH.
@@ -40,4 +40,4 @@ class Iree {
   std::string folder_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -11,7 +11,7 @@
 #include "tools/references/exchange.h"
 #include "tools/references/process.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 extern const char* const kRunOnnxRuntimePy;  // The build embeds it.
 
@@ -121,4 +121,4 @@ OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
   return unpacked;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -7,7 +7,7 @@
 #include "tools/inputs/inputs.h"
 #include "tools/references/peer_error.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 inline constexpr const char* kUsualPython = "python3";
 
@@ -33,4 +33,4 @@ struct OnnxRuntimeAnswer {
 // Throws PeerMissing if the Python or its onnxruntime is not there, and PeerError if it fails.
 OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 class PeerError : public Error {
  public:
@@ -39,4 +39,4 @@ class PeerMissing : public Error {
                .advice = std::move(advice)}) {}
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

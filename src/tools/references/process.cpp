@@ -21,7 +21,7 @@
 #include "base/support/interruption.h"
 #include "base/support/text.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 #ifdef __SANITIZE_ADDRESS__
@@ -211,4 +211,4 @@ std::string shell_command(std::span<const std::string> words) {
   return command;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

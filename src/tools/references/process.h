@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // For a child that must lead a group all the same.
 inline constexpr double kNoTimeLimit = 1e9;
@@ -43,4 +43,4 @@ std::string own_executable();  // To run, and not to show.
 std::string shell_quoted(std::string_view word);
 std::string shell_command(std::span<const std::string> words);
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

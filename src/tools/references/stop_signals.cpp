@@ -3,7 +3,7 @@
 #include <atomic>
 #include <tuple>
 
-namespace onnxc {
+namespace onnxc::tools {
 namespace {
 
 std::atomic<int> caught = 0;
@@ -29,4 +29,4 @@ void StopSignals::look() {
   if (caught != 0) throw Interrupted(Kind::Cancelled, "it was stopped by a signal");
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -6,7 +6,7 @@
 
 #include "base/support/interruption.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 // While it lives, SIGINT, SIGTERM and SIGHUP only interrupt its thread's work. As it ends, such a
 // signal has its usual effect. So make it before whatever must be cleaned up.
@@ -23,4 +23,4 @@ class StopSignals final : public Watch {
   std::array<struct sigaction, kSignals.size()> before_ = {};
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -8,7 +8,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 
 TemporaryFolder::TemporaryFolder() {
   const char* given = std::getenv("TMPDIR");
@@ -24,4 +24,4 @@ TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -3,7 +3,7 @@
 
 #include <string>
 
-namespace onnxc {
+namespace onnxc::tools {
 
 class TemporaryFolder {
  public:
@@ -18,4 +18,4 @@ class TemporaryFolder {
   std::string path_;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::tools

@@ -18,7 +18,7 @@
 #include "base/support/paths.h"
 #include "tools/suite/folders.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -141,4 +141,4 @@ std::map<std::string, std::string> read_archive(const std::string& path, Growth 
   return files;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 // Writes its regular files below `folder`, none of them executable, and skips links and devices.
 // Throws Error for a path that leads outside, and before the files outgrow 200 times the archive
@@ -19,4 +19,4 @@ enum class Growth : uint8_t { Modest, AnyThatFits };
 std::map<std::string, std::string> read_archive(const std::string& path,
                                                 Growth growth = Growth::Modest);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

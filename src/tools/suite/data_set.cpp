@@ -17,7 +17,7 @@
 #include "tools/suite/npz_file.h"
 #include "tools/suite/pytorch_file.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -182,4 +182,4 @@ DataSet read_data_set(const std::string& folder, const onnx::Graph& graph) {
           read_outputs(listing.outputs, graph.outputs)};
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

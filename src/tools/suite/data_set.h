@@ -9,7 +9,7 @@
 
 #include "tools/inputs/inputs.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Gold {
   RuntimeValue value;
@@ -30,4 +30,4 @@ std::vector<std::string> data_sets_in(const std::string& folder);
 // Throws Error, naming the file.
 DataSet read_data_set(const std::string& folder, const onnx::Graph& graph);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

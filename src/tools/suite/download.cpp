@@ -16,7 +16,7 @@
 #include "base/support/text.h"
 #include "tools/suite/http.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -66,7 +66,7 @@ struct File {
 };
 
 std::vector<File> files_of(const RemoteFiles& remote) {
-  const std::string own_cache = cache_options_from_environment({}).folder;
+  const std::string own_cache = api::cache_options_from_environment({}).folder;
   const fs::path cache = variable("CACHE_DIR", own_cache.empty() ? "" : own_cache + "/downloads");
   if (cache.empty()) throw Error(Kind::BadArgument, "downloads need a folder: set CACHE_DIR");
   const std::string revision = escaped(remote.revision, false);
@@ -212,4 +212,4 @@ bool has_moved(const RemoteFiles& remote, const std::vector<std::string>& versio
   return false;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

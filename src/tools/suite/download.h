@@ -7,7 +7,7 @@
 
 #include "tools/suite/entries.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct ProvidedFiles {
   std::string path;                   // Of the first, under $CACHE_DIR.
@@ -21,4 +21,4 @@ ProvidedFiles provide_files(const RemoteFiles& remote);
 // Whether the Hub now has other versions than these.
 bool has_moved(const RemoteFiles& remote, const std::vector<std::string>& versions);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

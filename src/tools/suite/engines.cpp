@@ -10,7 +10,7 @@
 #include "tools/references/onnx_runtime.h"
 #include "tools/references/process.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 IreeOptions iree_options(const TrialOptions& trial) {
@@ -40,7 +40,7 @@ class OnnxcRunner final : public Runner {
 
   void compile() override {
     session_.reset();
-    session_.emplace(compile_and_load(source_, options_), options_.run);
+    session_.emplace(api::compile_and_load(source_, options_), options_.run);
   }
 
   std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
@@ -73,9 +73,9 @@ class OnnxcRunner final : public Runner {
 
  private:
   const onnx::ModelFiles& source_;
-  onnxc::Options options_;
+  onnxc::api::Options options_;
   double seconds_;
-  std::optional<Session> session_;
+  std::optional<api::Session> session_;
 };
 
 class OnnxRuntimeRunner final : public Runner {
@@ -129,10 +129,11 @@ class IreeRunner final : public Runner {
 
 }  // namespace
 
-onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph) {
-  Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
-  for (const std::string& setting : trial.settings) settings.push_back(Setting::parse(setting));
-  onnxc::Options options = parse_options(settings);
+onnxc::api::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph) {
+  api::Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
+  for (const std::string& setting : trial.settings)
+    settings.push_back(api::Setting::parse(setting));
+  onnxc::api::Options options = api::parse_options(settings);
   std::set<std::string> inputs;
   std::set<std::string> dimensions;
   for (const auto& [name, type] : graph.inputs) {
@@ -140,7 +141,7 @@ onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& gr
     for (const onnx::Dimension& each : type.shape.value_or(std::vector<onnx::Dimension>()))
       dimensions.insert(each.name);
   }
-  ImportOptions& define = options.compile.import;
+  frontend::ImportOptions& define = options.compile.import;
   std::erase_if(define.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
   std::erase_if(define.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
   std::erase_if(define.kept_inputs,
@@ -171,4 +172,4 @@ void check_engine(const TrialOptions& options, const std::string& folder) {
   }
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -10,7 +10,7 @@
 #include "tools/inputs/inputs.h"
 #include "tools/suite/options.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 // Its functions are called in this order, and throw Error.
 class Runner {
@@ -23,7 +23,7 @@ class Runner {
 };
 
 // Without the settings for inputs and dimensions that this model lacks.
-onnxc::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph);
+onnxc::api::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph);
 
 // It refers to its arguments, and keeps its files in `folder`.
 std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
@@ -32,4 +32,4 @@ std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::Mod
 // Throws, before any model is tried, what every one would: for a missing peer, or a wrong option.
 void check_engine(const TrialOptions& options, const std::string& folder);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

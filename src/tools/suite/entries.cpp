@@ -14,7 +14,7 @@
 #include "tools/suite/json_files.h"
 #include "tools/suite/text_file.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -163,4 +163,4 @@ std::string state_of(const Entry& entry) {
   return state;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

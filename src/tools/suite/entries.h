@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 // Nothing below a folder of this name is searched: it holds a run's own files.
 inline constexpr const char* kWorkFolderName = "onnxc-work";
@@ -39,4 +39,4 @@ std::vector<std::string> data_sets_of(const Entry& entry);  // Of a folder or a 
 // Changes when the entry's files do.
 std::string state_of(const Entry& entry);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -10,7 +10,7 @@
 #include "api/session/failure.h"
 #include "tools/references/peer_error.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr size_t kLongestCause = 200;
@@ -62,7 +62,7 @@ Fault fault_with(std::string cause, const std::string& op_type, std::string node
 }
 
 std::vector<Fault> own_faults() {
-  const Failure failure = current_failure();
+  const api::Failure failure = api::current_failure();
   std::vector<Fault> faults;
   for (const Diagnostic& each : failure.diagnostics) {
     // Which node happened to ask last says nothing about the cause.
@@ -108,4 +108,4 @@ Fault fault_of(const ProcessResult& ended, double timeout) {
           .message = message};
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 namespace fs = std::filesystem;
 
@@ -29,4 +29,4 @@ bool stays_inside(const fs::path& relative) {
          std::find(relative.begin(), relative.end(), "..") == relative.end();
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 bool is_folder(const std::filesystem::path& path);
 
@@ -15,4 +15,4 @@ std::vector<std::filesystem::path> visible_in(const std::filesystem::path& folde
 // Whether a path that comes from a file stays below the folder that it is joined to.
 bool stays_inside(const std::filesystem::path& relative);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -13,7 +13,7 @@
 #include "base/support/on_demand_library.h"
 #include "base/support/text.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr int kMostRedirects = 10;
@@ -157,4 +157,4 @@ Reply request(const std::string& url, AtomicFile* body, int64_t silent_seconds) 
   return reply;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

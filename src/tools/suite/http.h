@@ -7,7 +7,7 @@
 
 #include "base/support/file.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Reply {
   enum class Break : uint8_t {
@@ -34,4 +34,4 @@ struct Reply {
 // only what writing `body` does, or if libcurl is missing.
 Reply request(const std::string& url, AtomicFile* body, int64_t silent_seconds);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

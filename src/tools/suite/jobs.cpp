@@ -14,7 +14,7 @@
 #include "tools/suite/records.h"
 #include "tools/suite/trial.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 std::string progress_path(const std::string& work_folder) { return work_folder + "/result.json"; }
@@ -99,4 +99,4 @@ void do_job(const Options& options, const std::string& work_folder) {
   note(try_model(*entry, options.trial, work_folder, keep_outputs, note));
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

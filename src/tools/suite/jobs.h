@@ -8,7 +8,7 @@
 
 #include "tools/suite/run_folder.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 // Called for one model at a time, also for those whose results were stored.
 using OnResult = std::function<void(const Entry&, const Result&)>;
@@ -20,4 +20,4 @@ std::vector<Result> run_jobs(const Options& options, std::span<const Entry> entr
 // What such a process does: `onnxc suite DIR --test NAME --work-folder FOLDER`.
 void do_job(const Options& options, const std::string& work_folder);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -9,7 +9,7 @@
 #include "base/support/diagnostic.h"
 #include "tools/suite/text_file.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 using Json = nlohmann::ordered_json;
 
@@ -30,4 +30,4 @@ auto read_json_file(const std::string& path, const Read& read) {
   }
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

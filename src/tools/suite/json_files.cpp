@@ -7,7 +7,7 @@
 #include "tools/suite/folders.h"
 #include "tools/suite/json.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -105,4 +105,4 @@ Tolerances read_tolerances(const std::string& folder, const Rule& usual) {
   });
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

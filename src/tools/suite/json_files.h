@@ -7,11 +7,11 @@
 #include "tools/suite/entries.h"
 #include "tools/suite/tolerance.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 std::vector<Entry> read_manifest(const std::string& path);
 
 // `usual`, overridden by the config.txt, data.json and tolerance.json in `folder`, in that order.
 Tolerances read_tolerances(const std::string& folder, const Rule& usual);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -6,7 +6,7 @@
 #include "base/support/text.h"
 #include "tools/suite/report_files.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 std::string escaped(std::string_view raw) {
@@ -57,4 +57,4 @@ std::string to_junit(const Report& report) {
                      report.rows.size(), failures, skipped, cases);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -9,7 +9,7 @@
 #include "base/support/text.h"
 #include "tools/suite/report_files.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr size_t kMaxListedModels = 20;
@@ -129,4 +129,4 @@ std::string to_markdown(const Report& report) {
   return text + rows_part(report);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

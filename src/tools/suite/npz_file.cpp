@@ -11,7 +11,7 @@
 #include "base/tensor/npy.h"
 #include "tools/suite/archive.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
@@ -87,4 +87,4 @@ void bind_npz(const std::string& path, std::span<const InputSlot> slots, InputBi
   for (const Tensor& tensor : unnamed) binder.bind(binder.next_slot(path), tensor);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 struct StageRow {
@@ -118,4 +118,4 @@ std::vector<std::string> arguments_for(const Options& options, const std::string
   return words;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -11,7 +11,7 @@
 
 #include "tools/references/iree.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 enum class Stage : uint8_t { Setup, Import, Compilation, Gold, Inference, Comparison, Benchmark };
 inline constexpr std::array kStages = {Stage::Setup,    Stage::Import,    Stage::Compilation,
@@ -79,4 +79,4 @@ struct Options {
 // The arguments of the command that runs one model as `options` would.
 std::vector<std::string> arguments_for(const Options& options, const std::string& name);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

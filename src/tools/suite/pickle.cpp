@@ -8,7 +8,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 using Is = Pickle::Object::Is;
@@ -213,4 +213,4 @@ class Machine {
 
 Pickle read_pickle(std::string_view bytes) { return Machine(bytes).run(); }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

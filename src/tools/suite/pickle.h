@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Pickle {
   struct Object {
@@ -34,4 +34,4 @@ struct Pickle {
 // Takes those opcodes of protocol 2 that PyTorch writes. Throws Kind::BadTensorFile.
 Pickle read_pickle(std::string_view bytes);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -14,7 +14,7 @@
 #include "tools/suite/archive.h"
 #include "tools/suite/pickle.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 using Object = Pickle::Object;
@@ -167,4 +167,4 @@ std::vector<onnx::NamedTensor> read_pytorch_file(const std::string& path) {
   }
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

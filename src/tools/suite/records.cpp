@@ -3,7 +3,7 @@
 #include "base/support/file.h"
 #include "tools/suite/json.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr int kFormatVersion = 1;  // Of a stored result and of the report. Fields may be added.
@@ -166,4 +166,4 @@ std::string job_line(const std::vector<std::string>& arguments, const std::strin
                  kOneLine);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

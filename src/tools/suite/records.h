@@ -7,7 +7,7 @@
 
 #include "tools/suite/report.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 void write_result(const std::string& path, const Result& result);
 std::optional<Result> try_to_read_result(const std::string& path);
@@ -22,4 +22,4 @@ Baseline read_baseline(const std::string& path);
 std::string job_line(const std::vector<std::string>& arguments, const std::string& result_path,
                      const std::string& fingerprint);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

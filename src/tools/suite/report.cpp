@@ -8,7 +8,7 @@
 
 #include "tools/references/process.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 // Below this, timers and neighbours make more difference than any change does.
@@ -113,4 +113,4 @@ std::string percentage(int64_t part, int64_t whole) {
                      whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -11,7 +11,7 @@
 #include "tools/suite/result.h"
 #include "tools/suite/selection.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Row {
   std::string name;
@@ -73,4 +73,4 @@ Report make_report(const Options& options, const Selection& selection, std::vect
 
 std::string percentage(int64_t part, int64_t whole);  // "96.7%"
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -8,11 +8,11 @@
 #include "base/support/text.h"
 #include "tools/suite/records.h"
 
-namespace onnxc {
+namespace onnxc::tools {
 extern const char* const kReportHtml;  // The build embeds it.
 }
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 using Format = std::string (*)(const Report&);
@@ -49,4 +49,4 @@ void write_reports(const Report& report, std::span<const std::string> paths) {
   files.commit();
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -10,7 +10,7 @@
 
 #include "tools/suite/options.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Fault {
   std::string cause;  // Without what differs from model to model: names, sizes and paths.
@@ -34,4 +34,4 @@ struct Result {
   std::string fingerprint;  // Of the files and the options.
 };
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -12,7 +12,7 @@
 #include "tools/suite/download.h"
 #include "tools/suite/records.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -98,4 +98,4 @@ void clean_up(const std::string& work_folder, Cleanup level) {
   for (const fs::path& path : dropped) fs::remove_all(path, ignored);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -11,7 +11,7 @@
 #include "tools/suite/entries.h"
 #include "tools/suite/result.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 class RunFolder {
  public:
@@ -35,4 +35,4 @@ class RunFolder {
 
 void clean_up(const std::string& work_folder, Cleanup level);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -10,7 +10,7 @@
 #include "base/support/text.h"
 #include "tools/suite/text_file.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 using Names = std::set<std::string>;
@@ -116,4 +116,4 @@ Selection select_entries(const Options& options) {
   return selection;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

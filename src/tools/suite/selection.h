@@ -8,7 +8,7 @@
 #include "tools/suite/entries.h"
 #include "tools/suite/options.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Selection {
   std::vector<Entry> entries;
@@ -20,4 +20,4 @@ struct Selection {
 // Throws Error if a file cannot be read, or if no model is left before sharding.
 Selection select_entries(const Options& options);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

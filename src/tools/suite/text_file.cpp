@@ -8,7 +8,7 @@
 #include "base/support/file.h"
 #include "base/support/text.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -55,4 +55,4 @@ std::vector<std::string> lines_of(const std::string& text) {
   return lines;
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 // As UTF-8 with no byte-order mark, from that or from UTF-16. Throws Kind::FileUnreadable.
 std::string read_text_file(const std::string& path);
@@ -12,4 +12,4 @@ std::string read_text_file(const std::string& path);
 // Those that are not blank, without the spaces around them.
 std::vector<std::string> lines_of(const std::string& text);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

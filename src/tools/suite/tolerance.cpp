@@ -11,7 +11,7 @@
 #include "base/tensor/raw.h"
 #include "base/tensor/rows.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 using Is = Rule::Is;
@@ -147,4 +147,4 @@ std::optional<Difference> compare(const RuntimeValue& actual, const Gold& gold, 
       fmt::format("it is {}, and the gold file has {} bytes", describe(found), stored.size())};
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

@@ -8,7 +8,7 @@
 
 #include "tools/suite/data_set.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 
 struct Rule {
   enum class Is : uint8_t { Elementwise, Close, Rms, Mostly, Finite, Ignore };
@@ -34,4 +34,4 @@ struct Difference {
 
 std::optional<Difference> compare(const RuntimeValue& actual, const Gold& gold, const Rule& rule);
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

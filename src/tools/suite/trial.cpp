@@ -21,7 +21,7 @@
 #include "tools/suite/faults.h"
 #include "tools/suite/json_files.h"
 
-namespace onnxc::suite {
+namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
@@ -123,7 +123,8 @@ class Trial {
     for (const std::string& folder : set_folders_)
       sets_.push_back(read_data_set(folder, source_.model.graph));
     if (!sets_.empty()) return;
-    const ImportOptions sizes = compiler_options(options_, source_.model.graph).compile.import;
+    const frontend::ImportOptions sizes =
+        compiler_options(options_, source_.model.graph).compile.import;
     sets_.push_back({"made-up", make_up_inputs(source_.model, sizes)});
   }
 
@@ -275,4 +276,4 @@ Result try_model(const Entry& entry, const TrialOptions& options, const std::str
   return Trial(entry, options, folder, keep_outputs).run(note);
 }
 
-}  // namespace onnxc::suite
+}  // namespace onnxc::tools::suite

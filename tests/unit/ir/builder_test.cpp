@@ -2,7 +2,7 @@
 
 #include "ir/formula.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
@@ -339,4 +339,4 @@ TEST_F(Builder, InputBindsEachNamedSymbolOnce) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -8,7 +8,7 @@
 
 #include "ir/dim_value.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
@@ -251,4 +251,4 @@ TEST(DimValues, ALargeExpressionFollowsASymbolThatIsBoundAgain) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

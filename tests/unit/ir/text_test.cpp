@@ -8,7 +8,7 @@
 #include "ir/builder.h"
 #include "ir/verify.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::string print_all(const Graph& graph) { return print_graph(graph, {.large_constants = true}); }
@@ -276,4 +276,4 @@ TEST(Text, RefusesEveryTruncation) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

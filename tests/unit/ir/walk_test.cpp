@@ -5,7 +5,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 // Each statement below but `return`, `symbol` and `node` is one primitive, numbered from 0. An If
@@ -149,4 +149,4 @@ TEST(Verify, TrustsGuards) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -9,7 +9,7 @@
 
 #include "base/support/interruption.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // Keeps the clusters in topological order, so that the search for a second path between two of
@@ -130,4 +130,4 @@ std::vector<std::vector<int>> form_clusters(const std::vector<Task>& tasks) {
   return clusters.in_order();
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct Task {
   std::vector<int> needs;  // Earlier tasks.
@@ -16,4 +16,4 @@ struct Task {
 // that is not marked stands alone, and no two marked neighbours could still be merged.
 std::vector<std::vector<int>> form_clusters(const std::vector<Task>& tasks);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

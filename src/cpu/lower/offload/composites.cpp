@@ -8,7 +8,7 @@
 
 #include "ir/text/words.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int kDeepestArgument = 3;  // On the shortest way from the root of any composite.
@@ -158,4 +158,4 @@ std::optional<Offer> CompositeFinder::find(ValueId root) {
   return std::nullopt;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

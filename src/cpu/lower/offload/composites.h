@@ -10,7 +10,7 @@
 
 #include "cpu/lower/offload/offer.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 class CompositeFinder {
  public:
@@ -46,4 +46,4 @@ class CompositeFinder {
   ValueId scale_ = 0;
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 #include "cpu/lower/offload/composites.h"
 #include "ir/text/words.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kWorkOfARowFunction = 8;  // For each element of a softmax or a normalisation.
@@ -97,4 +97,4 @@ Dim work_of(const Graph& graph, ValueId id, const Offer& offer) {
   return 0;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

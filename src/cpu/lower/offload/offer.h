@@ -7,7 +7,7 @@
 
 #include "cpu/lower/roles.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct Offer {
   std::string kind;
@@ -23,4 +23,4 @@ std::vector<std::optional<Offer>> make_offers(const Graph& graph, const Roles& r
 // The arithmetic that onnxc would not fuse into a neighbouring kernel for free.
 Dim work_of(const Graph& graph, ValueId id, const Offer& offer);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

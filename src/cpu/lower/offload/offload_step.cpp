@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 class StepBuilder {
@@ -111,8 +111,8 @@ class StepBuilder {
 }  // namespace
 
 void schedule_offloaded(const KernelContext& context, const OffloadedRegion& region,
-                        const Backend& backend) {
+                        const runtime::Backend& backend) {
   StepBuilder(context, backend.takes_any_order()).build(region);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

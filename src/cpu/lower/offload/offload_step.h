@@ -4,9 +4,9 @@
 #include "cpu/lower/kernels.h"
 #include "cpu/lower/offload/partition.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 void schedule_offloaded(const KernelContext& context, const OffloadedRegion& region,
-                        const Backend& backend);
+                        const runtime::Backend& backend);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

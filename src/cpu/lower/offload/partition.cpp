@@ -12,7 +12,7 @@
 #include "ir/evaluator/evaluate.h"
 #include "ir/text/words.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // What follows it may rely on its symbols or its guard, and an If or a Loop uses values that are
@@ -41,7 +41,7 @@ class Partitioner {
         is_inside_[part] = true;
   }
 
-  Partition run(const Backend& backend) {
+  Partition run(const runtime::Backend& backend) {
     mark(backend);
     for (std::vector<ValueId>& order : roles_.order) order = merge_between_barriers(order);
     return std::move(result_);
@@ -54,10 +54,10 @@ class Partitioner {
     return sizes;
   }
 
-  void mark(const Backend& backend) {
+  void mark(const runtime::Backend& backend) {
     static const std::string kConstant = "constant";
     static const std::string kInput = "input";
-    BackendValues values;
+    runtime::BackendValues values;
     for (ValueId id = 0; id < graph_.size(); ++id) {
       check_interruption();
       const Type& type = graph_.at(id).type;
@@ -85,7 +85,7 @@ class Partitioner {
            (roles_.role[id] != Role::Planned || op == Op::If || op == Op::Loop);
   }
 
-  bool is_taken(const Backend& backend, BackendValues& values, ValueId id) {
+  bool is_taken(const runtime::Backend& backend, runtime::BackendValues& values, ValueId id) {
     std::vector<Tensor> shown;
     for (const ValueId operand : offers_[id]->operands) {
       const Type& type = graph_.at(operand).type;
@@ -195,7 +195,7 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const Graph& graph, Roles& roles, const UsualSizes& usual,
-                    const Backend& backend, double threshold) {
+                    const runtime::Backend& backend, double threshold) {
   return Partitioner(graph, roles, usual, threshold).run(backend);
 }
 
@@ -210,4 +210,4 @@ std::vector<int32_t> nodes_of(const Graph& graph, ValueId id, const Offer& offer
   return nodes;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

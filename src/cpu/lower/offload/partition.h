@@ -14,7 +14,7 @@
 #include "cpu/lower/offload/offer.h"
 #include "runtime/format/backend.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct OffloadedRegion {
   std::vector<std::pair<ValueId, Offer>> members;  // In order.
@@ -30,9 +30,9 @@ struct Partition {
 // Gives the regions' primitives Role::Offloaded, and moves each region together in `roles.order`.
 // A region is kept if it has `threshold` operations for each element that crosses its border.
 Partition partition(const Graph& graph, Roles& roles, const UsualSizes& usual,
-                    const Backend& backend, double threshold);
+                    const runtime::Backend& backend, double threshold);
 
 // The nodes that the offer comes from. The first is the one to blame.
 std::vector<int32_t> nodes_of(const Graph& graph, ValueId id, const Offer& offer);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

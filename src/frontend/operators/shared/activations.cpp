@@ -10,7 +10,7 @@
 
 #include "frontend/importer/attributes.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using Parameters = NamedActivation::Parameters;
@@ -83,4 +83,4 @@ const NamedActivation& find_activation(std::string_view name, std::string_view a
                           fmt::format("names '{}', which is no activation", printable(name)));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 
 #include "ir/formula.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Value clamp(Value x, double least, double most);
 Value exponential_below_zero(Value x, Value exponent, double alpha);  // Elu and its relatives.
@@ -34,4 +34,4 @@ struct NamedActivation {
 // In any case of letters. Throws Kind::InvalidAttribute, which blames `attribute`.
 const NamedActivation& find_activation(std::string_view name, std::string_view attribute);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

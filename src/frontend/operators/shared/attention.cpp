@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/steps.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Query heads that share a key head become the rows of one matrix, so that no key is repeated.
@@ -155,4 +155,4 @@ Value rotate(const Node& node, Value heads, const Angles& angles, bool interleav
   return transpose(cast(concat(parts, 3), heads.dtype()), {0, 2, 1, 3});
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Value split_heads(const Node& node, Value tokens,
                   Dim heads);  // From [batch, length, heads * width].
@@ -79,4 +79,4 @@ Angles angles_at(const Node& node, int index, Value positions);
 // Rotates the first pairs of each head: neighbours if interleaved, and otherwise two halves.
 Value rotate(const Node& node, Value heads, const Angles& angles, bool interleaved);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

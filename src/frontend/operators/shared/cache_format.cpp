@@ -2,7 +2,7 @@
 
 #include "frontend/operators/shared/quantized.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr TypeSet kCodes("i8, u8 or f8e4m3fn", {DType::I8, DType::U8, DType::F8E4M3FN});
@@ -59,4 +59,4 @@ Value CacheFormat::decode(Value stored) const {
   return cast(steps * scale_, real_);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

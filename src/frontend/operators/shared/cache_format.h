@@ -8,7 +8,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 class CacheFormat {
  public:
@@ -24,4 +24,4 @@ class CacheFormat {
   Value scale_;  // None if the cache is not quantised.
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

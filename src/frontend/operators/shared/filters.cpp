@@ -3,7 +3,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/window.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The weights tell the rank of an unranked image.
@@ -52,4 +52,4 @@ Value bias_input(const Node& node, int index, Value x, Dim filters) {
   return widen(bias);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 struct ImageAndFilters {
   Value x;
@@ -19,4 +19,4 @@ Value apply_filters(const Node& node, Value x, Value weights);
 // Input `index`, widened: a bias of the type of `x` for each of `filters`.
 Value bias_input(const Node& node, int index, Value x, Dim filters);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -7,7 +7,7 @@
 
 #include "ir/library/library.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The branches that can be reached, each before those that it links to, and a subtree together.
@@ -142,4 +142,4 @@ Votes walk_forest(const Node& node, const Forest& forest, Value samples, Combine
   return {results[0], results[1]};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 #include "frontend/importer/node.h"
 #include "ir/library/trees.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Links are those of ir/library/trees.h. They are in range, but may form cycles.
 struct Forest {
@@ -50,4 +50,4 @@ struct Votes {
 // `combiner` is Add, Min or Max.
 Votes walk_forest(const Node& node, const Forest& forest, Value samples, Combiner combiner);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

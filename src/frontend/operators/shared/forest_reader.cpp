@@ -10,7 +10,7 @@
 #include "frontend/operators/shared/forest.h"
 #include "frontend/operators/shared/lookup.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
@@ -224,4 +224,4 @@ Forest read_forest_by_positions(const Node& node) {
   return forest;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -1,6 +1,6 @@
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Value widen(Value x) {
   return is_float(x.dtype()) && bit_width(x.dtype()) < 32 ? cast(x, DType::F32) : x;
@@ -53,4 +53,4 @@ Value second_operand(const Node& node, TypeSet types) {
   return reshape(b, shape);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

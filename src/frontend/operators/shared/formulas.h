@@ -3,7 +3,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Floats under 32 bits become f32, so that a formula of several steps rounds only at its end.
 Value widen(Value x);
@@ -21,4 +21,4 @@ Value fit_to(const Node& node, Value x, const Shape& shape);
 // The second operand of a binary operator, which before opset 7 may line up with any `axis`.
 Value second_operand(const Node& node, TypeSet types = kAnyType);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

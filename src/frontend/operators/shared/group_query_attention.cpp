@@ -9,7 +9,7 @@
 #include "frontend/operators/shared/steps.h"
 #include "ir/walk.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 enum GroupedInput : uint8_t {
@@ -233,4 +233,4 @@ class GroupQueryAttention {
 
 Values group_query_attention(Node& node) { return GroupQueryAttention(node).outputs(); }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,8 +4,8 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Values group_query_attention(Node& node);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 constexpr int64_t kMaxUnrolledTaps = 8;
@@ -106,4 +106,4 @@ Value interpolate_along(Value data, int axis, const Taps& taps) {
   return reshape(reduce_sum(terms, {axis}), shape);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // The elements along one axis that contribute to each position. Both tables have an axis of taps,
 // and then the axes of the positions.
@@ -41,4 +41,4 @@ Value interpolate(Value data, const Axes& follows, std::span<const Taps> taps, c
 // The same along one axis, with any number of taps. The positions are a vector.
 Value interpolate_along(Value data, int axis, const Taps& taps);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

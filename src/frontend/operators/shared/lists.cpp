@@ -1,6 +1,6 @@
 #include "frontend/operators/shared/lists.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Value list_input(const Node& node, int index, std::string_view name, Dim length, TypeSet types) {
   const Value list = node.input_of_rank(index, 1, types);
@@ -23,4 +23,4 @@ Axes listed_axes(const Node& node, int rank) {
   return axes.empty() ? axis_range(0, rank) : checked_axes(axes, rank);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Input `index`, which must be a vector of `length`. Messages call it `name`.
 Value list_input(const Node& node, int index, std::string_view name, Dim length, TypeSet types);
@@ -16,4 +16,4 @@ Shape sizes_input(const Node& node, int index, std::string_view name, int length
 // The axes in attribute "axes", or else all of them.
 Axes listed_axes(const Node& node, int rank);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "ir/formula.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The reduction that `value` is, if it combines in this way.
@@ -51,4 +51,4 @@ std::optional<Value> log_of_spelled_out_sum(Value sum) {
   return cast(log_sum_of_shifted(widen(terms.operand(0)), addition->axes), sum.dtype());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,11 +6,11 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Value log_softmax_over(Value x, const Axes& axes);
 
 // log(sum), if `sum` is spelled sum(exp(x - max(x))).
 std::optional<Value> log_of_spelled_out_sum(Value sum);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -8,7 +8,7 @@
 #include "ir/library/library.h"
 #include "ir/library/lookup.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The positions of the keys in sorted order. Of equal keys, a search finds the first.
@@ -95,4 +95,4 @@ Value find_in(Value x, const Tensor& keys, IfUnknown if_unknown) {
               0);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

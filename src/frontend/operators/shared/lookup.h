@@ -6,7 +6,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Vectors of f32, i64 and strings. They are empty if the attribute is missing.
 Tensor float_list(const Node& node, std::string_view name);
@@ -25,4 +25,4 @@ enum class IfUnknown : uint8_t { PastTheEnd, Fail };
 // Numbers of any type find the keys that they convert to, and NaN finds NaN.
 Value find_in(Value x, const Tensor& keys, IfUnknown if_unknown = IfUnknown::PastTheEnd);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // Only the pattern of `earlier` counts: its symbols belong to an attempt that was given up.
@@ -93,4 +93,4 @@ Values build_loop(const Node& node, const LoopPlan& plan) {
   }
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

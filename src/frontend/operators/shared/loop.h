@@ -12,7 +12,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 struct LoopPlan {
   Value max_iterations;  // An i64 scalar.
@@ -28,4 +28,4 @@ struct LoopPlan {
 // Gives (carried..., stacked...).
 Values build_loop(const Node& node, const LoopPlan& plan);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 
 #include "frontend/operators/shared/lookup.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // By Winitzki's approximation of the inverse of erf, which ONNX's reference and ONNX Runtime use.
@@ -69,4 +69,4 @@ Value two_class_scores(PostTransform transform, Value score, ScoreKind kind) {
   return transform_scores(transform, both);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

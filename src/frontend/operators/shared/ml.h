@@ -5,7 +5,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
@@ -29,4 +29,4 @@ enum class ScoreKind : uint8_t { Probability, Margin };
 // takes any score for a margin, and the softmaxes do nothing.
 Value two_class_scores(PostTransform transform, Value score, ScoreKind kind);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 struct Moments {
   Value mean;
@@ -29,4 +29,4 @@ inline Value inverse_root_mean_square(Value x, const Axes& axes, double epsilon)
   return 1 / sqrt(mean_over(x * x, axes) + epsilon);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

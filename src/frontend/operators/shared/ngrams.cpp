@@ -9,7 +9,7 @@
 #include "ir/library/library.h"
 #include "ir/library/lookup.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // The distinct tokens of a pool, and the pool as positions among them.
@@ -132,4 +132,4 @@ Value count_ngrams(const Node& node, Value tokens) {
                       attribute("add", mode == "IDF" ? 0 : 1)})[0];
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,9 +3,9 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // For each row of the matrix `tokens`, the weighted counts that the node's attributes ask for.
 Value count_ngrams(const Node& node, Value tokens);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -1,6 +1,6 @@
 #include "frontend/operators/shared/positions.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 int axis_input(const Node& node, int index, int rank) {
   const Value axis = node.scalar_input(index, kIndices);
@@ -39,4 +39,4 @@ void require_between(const Node& node, Value integers, Dim least, Dim most, std:
   node.require(at_most(highest, most), Kind::IndexOutOfRange, kMessage, what, least, most, highest);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

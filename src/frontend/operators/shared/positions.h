@@ -5,7 +5,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // The axis that a one-element operand names. With no choice of axis, the node is not deferred.
 int axis_input(const Node& node, int index, int rank);
@@ -18,4 +18,4 @@ Value with_length(Value x, int axis, Dim length);
 // Guards that each element of an integer tensor is from `least` to `most`. `what` names one.
 void require_between(const Node& node, Value integers, Dim least, Dim most, std::string_view what);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

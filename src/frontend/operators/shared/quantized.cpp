@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/positions.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // A scale or a zero point, in a shape that broadcasts to that of the codes.
@@ -153,4 +153,4 @@ Value dequantized_blocks(const Node& node, Value codes, Value zero, Value scale,
   return reshape(dequantized(reshape(codes, split), zero, scale), codes.shape());
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

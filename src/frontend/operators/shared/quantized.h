@@ -6,7 +6,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 inline constexpr std::string_view kContribDomain = "com.microsoft";
 inline constexpr TypeSet kBytes("i8 or u8", {DType::I8, DType::U8});
@@ -71,4 +71,4 @@ Value spread_blocks(const Node& node, Value parameter, Value x, Blocks blocks);
 Value dequantized(Value codes, Value zero, Value scale);
 Value dequantized_blocks(const Node& node, Value codes, Value zero, Value scale, Blocks blocks);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

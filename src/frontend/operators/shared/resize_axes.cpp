@@ -6,7 +6,7 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/lists.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 Value as_float(Graph& graph, Dim dim) { return dim_like(scalar(graph, DType::F32, 0), dim); }
@@ -109,4 +109,4 @@ Values float_elements(const Node& node, int index, std::string_view name, int le
   return elements;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

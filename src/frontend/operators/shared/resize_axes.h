@@ -7,7 +7,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 struct ResizedAxis {
   int axis;
@@ -26,4 +26,4 @@ std::vector<ResizedAxis> axes_by_sizes(const Node& node, Value x, int input);
 // The elements of input `index`, a list of `length` floats, as f32 scalars.
 Values float_elements(const Node& node, int index, std::string_view name, int length);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,11 +3,11 @@
 
 #include "ir/formula.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 inline Value softmax_over(Value x, const Axes& axes) {
   const Value e = exp(x - reduce_max(x, axes));
   return e * (1 / reduce_sum(e, axes));
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 
 #include "frontend/operators/shared/formulas.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 LoopPlan counted_loop(const Node& node, Dim iterations, Values carried) {
   return {.max_iterations = dim_value(node.graph(), iterations),
@@ -46,4 +46,4 @@ Value parameter_of_shape(const Node& node, int index, const Shape& shape) {
   return widen(x);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -3,7 +3,7 @@
 
 #include "frontend/operators/shared/loop.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // A plan for exactly `iterations` iterations. Its body gives `condition` back unchanged.
 LoopPlan counted_loop(const Node& node, Dim iterations, Values carried);
@@ -20,4 +20,4 @@ Value input_of_shape(const Node& node, int index, const Shape& shape, TypeSet ty
 // The same for weights and states: it has the element type of input 0, and is widened.
 Value parameter_of_shape(const Node& node, int index, const Shape& shape);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

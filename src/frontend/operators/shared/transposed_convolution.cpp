@@ -9,7 +9,7 @@
 #include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/window.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // All channels of `x`, `count` times over.
@@ -239,4 +239,4 @@ Value transposed_convolution(Value x, Value filters, Value bias, int64_t groups,
   return move_axis(if_else(condition, usual, rare)[0], last, 1);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

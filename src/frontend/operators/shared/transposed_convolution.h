@@ -6,7 +6,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 // Input position i and tap k meet at i * stride + k * dilation - before.
 struct SpreadAxis {
@@ -21,4 +21,4 @@ struct SpreadAxis {
 Value transposed_convolution(Value x, Value filters, Value bias, int64_t groups,
                              const std::vector<SpreadAxis>& axes);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

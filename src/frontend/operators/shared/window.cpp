@@ -4,7 +4,7 @@
 
 #include <limits>
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 Integers window_attribute(const Node& node, std::string_view name, size_t count, int64_t least) {
   // Generated code multiplies these by one another.
@@ -78,4 +78,4 @@ SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplu
   return sliding;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

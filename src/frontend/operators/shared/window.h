@@ -5,7 +5,7 @@
 
 #include "frontend/importer/node.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 struct SlidingWindow {
   Window window;
@@ -27,4 +27,4 @@ enum class Surplus : uint8_t { AtEnd, AtBothEnds };
 // For a window of `sizes` over the spatial axes of `x`.
 SlidingWindow slide_window(const Node& node, Value x, const Shape& sizes, Surplus surplus);
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -5,7 +5,7 @@
 
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 namespace {
 
 // The header's field "compression".
@@ -129,4 +129,4 @@ class Bitmap {
 
 Tensor decode_bmp(Bytes file) { return Bitmap(file).decode(); }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

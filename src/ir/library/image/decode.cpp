@@ -4,7 +4,7 @@
 #include "ir/library/image/formats.h"
 #include "ir/library/operands.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 using namespace std::string_view_literals;
@@ -52,4 +52,4 @@ constexpr LibraryKernel kKernels[] = {
 
 std::span<const LibraryKernel> image_kernels() { return kKernels; }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -7,7 +7,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 
 void check_size(int64_t height, int64_t width) {
   if (height < 1 || width < 1) {
@@ -43,4 +43,4 @@ size_t Cursor::read(void* to, size_t count) {
   return count;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

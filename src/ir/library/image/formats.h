@@ -8,7 +8,7 @@
 
 #include "base/tensor/tensor.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 
 using Bytes = std::span<const uint8_t>;
 
@@ -37,4 +37,4 @@ struct Cursor {
   size_t read(void* to, size_t count);  // Gives the number of bytes that there were.
 };
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -6,7 +6,7 @@
 #include "base/support/on_demand_library.h"
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 
 Tensor decode_jpeg(Bytes file) {
   static const OnDemandLibrary kLibrary("libturbojpeg.so.0", "libturbojpeg0",
@@ -31,4 +31,4 @@ Tensor decode_jpeg(Bytes file) {
   return image;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -8,7 +8,7 @@
 #include "base/support/on_demand_library.h"
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 namespace {
 
 constexpr std::string_view kFormat = "JPEG 2000";
@@ -105,4 +105,4 @@ Tensor decode_jpeg2000(Bytes file) {
   return to_rgb(*decoded, height, width);
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

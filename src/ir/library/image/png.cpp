@@ -7,7 +7,7 @@
 #include "base/support/on_demand_library.h"
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 namespace {
 
 // libpng expects a jump out of its frames here, so it holds nothing that unwinding would lose.
@@ -58,4 +58,4 @@ Tensor decode_png(Bytes file) {
   return image;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -1,7 +1,7 @@
 // Netpbm's bitmaps, grey maps and pixel maps: P1 to P3 as text, P4 to P6 as bytes.
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 namespace {
 
 class Reader {
@@ -75,4 +75,4 @@ Tensor decode_pnm(Bytes file) {
   return image;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -8,7 +8,7 @@
 #include "base/support/on_demand_library.h"
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 namespace {
 
 using Message = std::array<char, 256>;
@@ -78,4 +78,4 @@ Tensor decode_tiff(Bytes file) {
   return image;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -4,7 +4,7 @@
 #include "base/support/on_demand_library.h"
 #include "ir/library/image/formats.h"
 
-namespace onnxc::image {
+namespace onnxc::inline ir::image {
 
 Tensor decode_webp(Bytes file) {
   static const OnDemandLibrary kLibrary("libwebp.so.7", "libwebp7", "decoding this image");
@@ -20,4 +20,4 @@ Tensor decode_webp(Bytes file) {
   return image;
 }
 
-}  // namespace onnxc::image
+}  // namespace onnxc::inline ir::image

@@ -10,7 +10,7 @@ namespace onnxc::fuzz {
 void parse(std::string_view input) {
   const onnx::Model model = onnx::parse_model(input, nullptr);
   for (const onnx::NamedTensor& initializer : model.graph.initializers) touch(initializer.tensor);
-  verify(*import_model(model, {}));
+  verify(*frontend::import_model(model, {}));
 }
 
 }  // namespace onnxc::fuzz

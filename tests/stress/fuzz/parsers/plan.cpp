@@ -37,8 +37,8 @@ std::string with_checksums(std::string_view file) {
 }  // namespace
 
 void parse(std::string_view input) {
-  if (has_program_magic(std::as_bytes(std::span(input)))) {
-    read_program(MappedFile::holding(with_checksums(input)), Loading::Mapped);
+  if (runtime::has_program_magic(std::as_bytes(std::span(input)))) {
+    runtime::read_program(MappedFile::holding(with_checksums(input)), runtime::Loading::Mapped);
     return;
   }
   constexpr int64_t kSectionBytes = int64_t{1} << 20;

@@ -52,7 +52,7 @@ void parse_raw(std::string_view input) {
 void parse_pickle(std::string_view input) {
   std::map<std::string, std::string> files = {{"data.pkl", std::string(input)}};
   for (int i = 0; i < 8; ++i) files["data/" + std::to_string(i)] = std::string(256 >> i, '\2');
-  for (const onnx::NamedTensor& named : suite::pytorch_tensors(std::move(files)))
+  for (const onnx::NamedTensor& named : tools::suite::pytorch_tensors(std::move(files)))
     touch(named.tensor);
 }
 

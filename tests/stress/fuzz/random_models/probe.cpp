@@ -22,7 +22,7 @@ namespace onnxc::fuzz {
 namespace {
 
 namespace nb = nanobind;
-using loop::Opcode;
+using cpu::loop::Opcode;
 using Names = std::vector<std::string>;
 
 enum class Fault : uint8_t {
@@ -30,16 +30,16 @@ enum class Fault : uint8_t {
   LostTerm,   // Its last sum or maximum of floats takes one operand twice.
 };
 
-void lose_store(loop::Function& function) {
-  for (auto id = static_cast<loop::InstructionId>(function.instructions.size()); id-- > 0;) {
+void lose_store(cpu::loop::Function& function) {
+  for (auto id = static_cast<cpu::loop::InstructionId>(function.instructions.size()); id-- > 0;) {
     if (function.instructions[id].opcode != Opcode::Store) continue;
-    for (std::vector<loop::InstructionId>& block : function.blocks) std::erase(block, id);
+    for (std::vector<cpu::loop::InstructionId>& block : function.blocks) std::erase(block, id);
     return;
   }
 }
 
-void lose_term(loop::Function& function) {
-  const auto combines = [](const loop::Instruction& each) {
+void lose_term(cpu::loop::Function& function) {
+  const auto combines = [](const cpu::loop::Instruction& each) {
     return is_float(each.type.scalar) &&
            (each.opcode == Opcode::Add || each.opcode == Opcode::Max ||
             each.opcode == Opcode::MultiplyAdd);
@@ -50,7 +50,7 @@ void lose_term(loop::Function& function) {
 }
 
 // `fault_in` gets each kernel's name, and gives a Fault or None.
-void plant(const nb::callable& fault_in, Schedule& schedule) {
+void plant(const nb::callable& fault_in, cpu::Schedule& schedule) {
   for (size_t i = 0; i < schedule.functions.size(); ++i) {
     const nb::object fault = fault_in(schedule.executable.plan.kernels[i].name);
     if (fault.is_none()) continue;
@@ -58,27 +58,28 @@ void plant(const nb::callable& fault_in, Schedule& schedule) {
   }
 }
 
-std::pair<Session*, Names> compile_model(const onnx::ModelFiles& source, const std::string& target,
-                                         int threads, double weight_growth,
-                                         const nb::callable& fault_in) {
-  const CompileOptions options = {.target = named_target(target),
-                                  .code_target = host_target(),
-                                  .weight_growth = weight_growth,
-                                  .verify = true};
-  const CompileHooks hooks = {
-      .after_schedule = [&](Schedule& schedule) { plant(fault_in, schedule); }};
-  Executable executable = compile_openly(source.model, options, hooks).executable;
+std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
+                                              const std::string& target, int threads,
+                                              double weight_growth, const nb::callable& fault_in) {
+  const api::CompileOptions options = {.target = named_target(target),
+                                       .code_target = host_target(),
+                                       .weight_growth = weight_growth,
+                                       .verify = true};
+  const api::CompileHooks hooks = {
+      .after_schedule = [&](cpu::Schedule& schedule) { plant(fault_in, schedule); }};
+  runtime::Executable executable = api::compile_openly(source.model, options, hooks).executable;
   share_every_kernel(executable.plan);
   Names kernels;
   for (const plan::Kernel& kernel : executable.plan.kernels) kernels.push_back(kernel.name);
-  return {
-      new Session(Program::load(std::move(executable), evaluator_fallback()), {.threads = threads}),
-      kernels};
+  return {new api::Session(
+              runtime::Program::load(std::move(executable), frontend::evaluator_fallback()),
+              {.threads = threads}),
+          kernels};
 }
 
-Session* round_at_random(const onnx::ModelFiles& source) {
-  return new Session(
-      Program::load(compile(source.model, {.optimize = false}), rounding_at_random()),
+api::Session* round_at_random(const onnx::ModelFiles& source) {
+  return new api::Session(
+      runtime::Program::load(api::compile(source.model, {.optimize = false}), rounding_at_random()),
       {.threads = 1});
 }
 

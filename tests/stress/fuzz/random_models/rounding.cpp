@@ -203,13 +203,13 @@ std::vector<RuntimeValue> evaluate_at_random(const Graph& graph,
     Rounder(primitive, std::move(operands), compute, random).round(results);
     value = made = Tensor::of_floats(made.dtype(), made.extents(), results);
   };
-  return evaluate_intercepted(graph, deferred_evaluator(), inputs, see);
+  return evaluate_intercepted(graph, frontend::deferred_evaluator(), inputs, see);
 }
 
 }  // namespace
 
-Fallback rounding_at_random() {
-  return [](const plan::Evaluate& step) -> EvaluatedStep {
+runtime::Fallback rounding_at_random() {
+  return [](const plan::Evaluate& step) -> runtime::EvaluatedStep {
     return [graph = std::shared_ptr<const Graph>(parse_graph(step.graph)),
             random = std::make_shared<std::mt19937_64>(1)](std::span<const RuntimeValue> inputs) {
       return evaluate_at_random(*graph, inputs, *random);

@@ -10,6 +10,6 @@
 namespace onnxc::fuzz {
 
 // For a program that was compiled with -O0, and is called by one thread.
-Fallback rounding_at_random();
+runtime::Fallback rounding_at_random();
 
 }  // namespace onnxc::fuzz

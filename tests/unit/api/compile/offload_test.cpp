@@ -5,7 +5,7 @@
 #include "ir/text.h"
 #include "unit/api/compile/random_graph.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 int64_t count_regions(const CompiledGraph& compiled) {
@@ -59,4 +59,4 @@ TEST(Offload, BytesGiveExactSums) {
 #endif
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::api

@@ -6,7 +6,7 @@
 
 #include "ir/builder.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 constexpr int64_t kLargestSymbol = 19;
@@ -384,4 +384,4 @@ Sizes random_sizes(std::mt19937& random) {
   return {{"A", a}, {"B", size()}, {"U", random() % 2 == 0 ? 1 : a}};
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

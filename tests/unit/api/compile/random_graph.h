@@ -8,7 +8,7 @@
 
 #include "harness/compiled_graph.h"
 
-namespace onnxc {
+namespace onnxc::api {
 
 std::unique_ptr<Graph> random_graph(uint32_t seed);
 
@@ -21,4 +21,4 @@ inline uint32_t setting(const char* name, uint32_t usual) {
   return text == nullptr ? usual : std::stoul(text);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::api

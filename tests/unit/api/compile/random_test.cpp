@@ -5,7 +5,7 @@
 #include "ir/text.h"
 #include "unit/api/compile/random_graph.h"
 
-namespace onnxc {
+namespace onnxc::api {
 namespace {
 
 testing::AssertionResult matches_evaluator(const Graph& graph, uint32_t seed) try {
@@ -41,4 +41,4 @@ auto seeds() {
 INSTANTIATE_TEST_SUITE_P(Seed, RandomGraph, seeds(), testing::PrintToStringParamName());
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::api

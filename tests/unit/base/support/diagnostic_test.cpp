@@ -3,7 +3,7 @@
 #include "base/support/checked.h"
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 TEST(Diagnostic, RendersEveryPart) {
@@ -57,4 +57,4 @@ TEST(Checked, ArithmeticNeverWraps) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

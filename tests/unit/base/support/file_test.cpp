@@ -10,7 +10,7 @@
 
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 namespace fs = std::filesystem;
@@ -138,4 +138,4 @@ TEST(AtomicFile, RefusesImpossiblePaths) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

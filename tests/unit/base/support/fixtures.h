@@ -13,7 +13,7 @@
 #include "base/support/diagnostic.h"
 #include "base/support/file.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 
 // A new folder that is removed with all it holds. Its name has a space and a non-ASCII letter.
 class ScratchFolder {
@@ -66,4 +66,4 @@ inline testing::AssertionResult refuses(const std::function<void()>& action, Kin
   return testing::AssertionFailure() << "it was accepted";
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline base

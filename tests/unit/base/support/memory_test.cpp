@@ -2,7 +2,7 @@
 
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 TEST(AvailableMemory, IsTheLeastThatTheMachineAndTheCgroupsHaveLeft) {
@@ -79,4 +79,4 @@ TEST(MemoryClaim, CountsWhatIsClaimedAndNotYetTouched) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -14,7 +14,7 @@
 #include "base/support/cgroup.h"
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 using namespace std::chrono_literals;
@@ -209,4 +209,4 @@ TEST(AvailableThreads, ReadsCgroupQuotas) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -48,4 +48,4 @@ TEST(Target, TheHostIsTheBestThatRuns) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

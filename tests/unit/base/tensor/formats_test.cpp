@@ -7,7 +7,7 @@
 #include "base/tensor/spec.h"
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 using enum DType;
@@ -216,4 +216,4 @@ TEST(Compare, GivesTheFirstDifference) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

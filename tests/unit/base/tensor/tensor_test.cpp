@@ -10,7 +10,7 @@
 #include "base/tensor/small_float.h"
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::inline base {
 namespace {
 
 using enum DType;
@@ -226,4 +226,4 @@ TEST(RuntimeValue, ThreadsAppendToOneSequenceIndependently) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline base

@@ -11,7 +11,7 @@
 #include "unit/base/support/fixtures.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 Tensor filled(const Extents& extents, float value) {
@@ -173,4 +173,4 @@ TEST(Saturation, IsExact) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -5,7 +5,7 @@
 #include "harness/compiled_graph.h"
 #include "ir/text.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int kStepsPerIteration = 4;
@@ -51,8 +51,8 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
       for (const char* name : kTargetNames) {
         const Target target = named_target(name).value();
         const std::string listing =
-            compile_to_listing(parse_graph(instantiate(graph, {{"M", 840}}, shapes)),
-                               {.target = target, .weight_growth = 1}, Listing::Assembly);
+            api::compile_to_listing(parse_graph(instantiate(graph, {{"M", 840}}, shapes)),
+                                    {.target = target, .weight_growth = 1}, api::Listing::Assembly);
         const size_t title = std::min(listing.find(": matmul "), listing.find(": convolution "));
         int rows = 0;
         int columns = 0;
@@ -72,11 +72,11 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
 }
 
 TEST(Assembly, TailsOfKnownLengthNeedNoMask) {
-  const std::string listing = compile_to_listing(
+  const std::string listing = api::compile_to_listing(
       parse_graph("x = input f32[5,15]; b = input f32[1,15]; y = add x b; return y"),
-      {.target = named_target("avx2")}, Listing::Assembly);
+      {.target = named_target("avx2")}, api::Listing::Assembly);
   EXPECT_EQ(listing.find("maskmov"), std::string::npos) << listing;
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

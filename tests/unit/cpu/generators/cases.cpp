@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Cases = std::vector<GeneratorCase>;
@@ -432,4 +432,4 @@ std::vector<GeneratorCase> generator_cases() {
   return all;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

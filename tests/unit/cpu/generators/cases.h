@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 struct GeneratorCase {
   std::string name;
@@ -21,4 +21,4 @@ struct GeneratorCase {
 
 std::vector<GeneratorCase> generator_cases();
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -9,7 +9,7 @@
 #include "ir/text.h"
 #include "unit/cpu/generators/neon_machine.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr std::array kTypes = {DType::F32, DType::F64, DType::F16, DType::BF16, DType::Bool,
@@ -133,19 +133,19 @@ TEST_P(Elementwise, SpecialValues) {
 
 TEST_P(Elementwise, SpecialValuesInNeonCode) {
   const std::vector<RuntimeValue> inputs = special_inputs(GetParam());
-  const Executable executable =
-      compile(all_operations(GetParam(), false), {.target = named_target("neon")});
+  const runtime::Executable executable =
+      api::compile(all_operations(GetParam(), false), {.target = named_target("neon")});
   expect_like_evaluator(*all_operations(GetParam(), false), inputs,
                         run_on_neon(executable, inputs));
 }
 
 TEST_P(Elementwise, Avx512CodeLinks) {
-  EXPECT_FALSE(
-      compile(all_operations(GetParam(), true), {.target = named_target("avx512")}).code.empty());
+  EXPECT_FALSE(api::compile(all_operations(GetParam(), true), {.target = named_target("avx512")})
+                   .code.empty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(kTypes),
                          [](const auto& test) { return std::string(name_of(test.param)); });
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

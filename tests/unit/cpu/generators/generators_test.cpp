@@ -6,7 +6,7 @@
 #include "unit/cpu/generators/cases.h"
 #include "unit/cpu/generators/neon_machine.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 // Around the sizes of vectors, tiles, blocks of depth and tasks.
@@ -75,7 +75,7 @@ TEST_P(Generator, NeonCode) {
   const Sizes sizes = parse_sizes(GetParam().sizes.front());
   for (const Shapes shapes : {Shapes::Static, Shapes::Dynamic}) {
     const std::string text = instantiate(GetParam().text, sizes, shapes);
-    const Executable executable = compile(
+    const runtime::Executable executable = api::compile(
         parse_graph(text), {.target = named_target("neon"), .weight_growth = weight_growth()});
     const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), sizes);
     EXPECT_TRUE(all_close(run_on_neon(executable, inputs), evaluate_text(text, inputs)));
@@ -86,7 +86,7 @@ TEST_P(Generator, NeonCode) {
 TEST_P(Generator, Avx512CodeLinks) {
   const std::string text =
       instantiate(GetParam().text, parse_sizes(GetParam().sizes.front()), Shapes::Dynamic);
-  const Executable executable = compile(
+  const runtime::Executable executable = api::compile(
       parse_graph(text), {.target = named_target("avx512"), .weight_growth = weight_growth()});
   EXPECT_EQ(executable.plan.target, "avx512");
   EXPECT_FALSE(executable.code.empty());
@@ -96,4 +96,4 @@ INSTANTIATE_TEST_SUITE_P(, Generator, testing::ValuesIn(generator_cases()),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -12,7 +12,7 @@
 #include "runtime/format/kernel_abi.h"
 #include "unit/base/support/fixtures.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kLargestPage = 65536;
@@ -33,7 +33,7 @@ class Memory {
 
   int64_t reserve(int64_t bytes) {
     const int64_t before = std::ssize(bytes_);
-    const int64_t start = round_up(before, kBufferAlignment) + kBufferAlignment;
+    const int64_t start = round_up(before, runtime::kBufferAlignment) + runtime::kBufferAlignment;
     margins_.emplace_back(before, start - before);
     bytes_.resize(start + bytes, kUntouched);
     return start;
@@ -72,15 +72,15 @@ class Memory {
 
 }  // namespace
 
-std::vector<RuntimeValue> run_on_neon(const Executable& executable,
+std::vector<RuntimeValue> run_on_neon(const runtime::Executable& executable,
                                       std::span<const RuntimeValue> inputs) {
   const plan::Plan& plan = executable.plan;
   const plan::Region& region = plan.regions.front();
-  const ExpressionSchedule schedule(plan);
-  ExpressionValues values(schedule);
+  const runtime::ExpressionSchedule schedule(plan);
+  runtime::ExpressionValues values(schedule);
   Memory memory(executable.code);
   const int64_t weights = memory.reserve(executable.weights_bytes());
-  for (const LazyConstant& recipe : executable.weights)
+  for (const runtime::LazyConstant& recipe : executable.weights)
     recipe.fill({memory.at(weights + recipe.offset), static_cast<size_t>(recipe.bytes)});
 
   std::map<plan::BufferId, int64_t> offsets;
@@ -125,4 +125,4 @@ std::vector<RuntimeValue> run_on_neon(const Executable& executable,
   return results;
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

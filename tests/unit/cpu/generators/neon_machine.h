@@ -6,11 +6,11 @@
 
 #include "runtime/format/executable.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 
 // For plans without control flow or evaluated steps, whose kernels import nothing. Throws
 // InternalError if a kernel fails, or writes just outside a buffer.
-std::vector<RuntimeValue> run_on_neon(const Executable& executable,
+std::vector<RuntimeValue> run_on_neon(const runtime::Executable& executable,
                                       std::span<const RuntimeValue> inputs);
 
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include "ir/text.h"
 #include "unit/cpu/generators/neon_machine.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Build = std::function<Value(Graph&)>;
@@ -47,7 +47,7 @@ void on_every_target(const Build& build, const std::vector<RuntimeValue>& inputs
     EXPECT_EQ(std::count(steps.begin(), steps.end(), "evaluate"), 0);
     check(compiled.run(inputs, 2));
     if (target.starts_with("neon"))
-      check(run_on_neon(compile(graph_of(build), {.target = named_target(target)}), inputs));
+      check(run_on_neon(api::compile(graph_of(build), {.target = named_target(target)}), inputs));
   }
 }
 
@@ -149,10 +149,11 @@ TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
           << target << channels;
       EXPECT_TRUE(compiled.run(inputs, 2).front().tensor() == expected) << target << channels;
     }
-    const CompileOptions neon = {.target = named_target("neon"),
-                                 .weight_growth = kAmpleWeightGrowth};
+    const api::CompileOptions neon = {.target = named_target("neon"),
+                                      .weight_growth = kAmpleWeightGrowth};
     EXPECT_TRUE(!mixed ||
-                run_on_neon(compile(graph_of(build), neon), inputs).front().tensor() == expected);
+                run_on_neon(api::compile(graph_of(build), neon), inputs).front().tensor() ==
+                    expected);
   }
 }
 
@@ -237,21 +238,23 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
       "a = input f32[5,33]; b = constant f32[33,7] 1.00390625; c = matmul a b; return c";
   const RuntimeValue ones =
       Tensor::of_floats(DType::F32, {5, 33}, std::vector<double>(size_t{5} * 33, 1));
-  const auto product = [&](const char* target, Precision precision) {
-    const Executable executable = compile(parse_graph(text), {.target = named_target(target),
-                                                              .code_target = host_target(),
-                                                              .precision = precision,
-                                                              .verify = true});
-    return Context(Program::load(executable, {}), std::make_shared<ThreadPool>(1))
+  const auto product = [&](const char* target, api::Precision precision) {
+    const runtime::Executable executable =
+        api::compile(parse_graph(text), {.target = named_target(target),
+                                         .code_target = host_target(),
+                                         .precision = precision,
+                                         .verify = true});
+    return runtime::Context(runtime::Program::load(executable, {}), std::make_shared<ThreadPool>(1))
         .run({{ones}})
         .front()
         .tensor()
         .to_floats()
         .back();
   };
-  EXPECT_EQ(product("avx512-bf16", Precision::Bf16), 33);  // The weights are a tie, and round to 1.
-  EXPECT_EQ(product("avx512-bf16", Precision::F32), 33 * 1.00390625);
-  EXPECT_EQ(product("avx2", Precision::Bf16), 33 * 1.00390625);
+  EXPECT_EQ(product("avx512-bf16", api::Precision::Bf16),
+            33);  // The weights are a tie, and round to 1.
+  EXPECT_EQ(product("avx512-bf16", api::Precision::F32), 33 * 1.00390625);
+  EXPECT_EQ(product("avx2", api::Precision::Bf16), 33 * 1.00390625);
 }
 
 TEST(Assembly, EachTargetUsesItsDotProduct) {
@@ -265,16 +268,17 @@ TEST(Assembly, EachTargetUsesItsDotProduct) {
                                             {"avx512-vnni", "vpdpbusd"},
                                             {"neon", "smlal"},
                                             {"neon-dot", "sdot"}}) {
-    const std::string listing =
-        compile_to_listing(graph_of(integers), {.target = named_target(target)}, Listing::Assembly);
+    const std::string listing = api::compile_to_listing(
+        graph_of(integers), {.target = named_target(target)}, api::Listing::Assembly);
     EXPECT_NE(listing.find(instruction), std::string::npos) << target;
     EXPECT_EQ(listing.find("vpmaddubsw"), std::string::npos) << target;  // It saturates.
   }
-  const std::string listing = compile_to_listing(
+  const std::string listing = api::compile_to_listing(
       parse_graph("a = input f32[8,64]; b = input f32[64,64]; c = matmul a b; return c"),
-      {.target = named_target("avx512-bf16"), .precision = Precision::Bf16}, Listing::Assembly);
+      {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16},
+      api::Listing::Assembly);
   EXPECT_NE(listing.find("vdpbf16ps"), std::string::npos);
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

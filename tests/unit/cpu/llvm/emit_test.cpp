@@ -4,7 +4,7 @@
 
 #include "base/support/diagnostic.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 TEST(Emit, AFatalErrorInLlvmIsAnExceptionAndLlvmStillWorks) {
@@ -21,7 +21,7 @@ TEST(Emit, AFatalErrorInLlvmIsAnExceptionAndLlvmStillWorks) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu
 
 // LLVM is built without exceptions, so what it holds at a fatal error is not freed.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)

@@ -11,7 +11,7 @@
 #include "runtime/exec/pages.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using loop::Scalar;
@@ -43,7 +43,7 @@ std::vector<Narrowing> narrowings() {
 
 // UBSan would look for a signature in front of the code.
 [[clang::no_sanitize("function")]] void call(std::byte* code, std::array<void*, 2> buffers) {
-  reinterpret_cast<KernelFunction>(code)(buffers.data(), nullptr, nullptr, 0, 1, nullptr);
+  reinterpret_cast<runtime::KernelFunction>(code)(buffers.data(), nullptr, nullptr, 0, 1, nullptr);
 }
 
 TEST(MaskedStore, WritesOnlyItsLanes) {
@@ -51,7 +51,7 @@ TEST(MaskedStore, WritesOnlyItsLanes) {
   std::vector<loop::Function> functions(cases.size());
   std::ranges::transform(cases, functions.begin(), function_for);
   const MachineCode code = emit_code(functions, host_target().value());
-  Pages pages;
+  runtime::Pages pages;
   pages.reserve(std::ssize(code.bytes));
   std::memcpy(pages.data(), code.bytes.data(), code.bytes.size());
   pages.make_executable();
@@ -78,4 +78,4 @@ TEST(MaskedStore, OneLaneIsNotStoredAtItsOldWidth) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

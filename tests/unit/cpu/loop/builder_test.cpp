@@ -4,7 +4,7 @@
 
 #include "cpu/loop/arithmetic.h"
 
-namespace onnxc::loop {
+namespace onnxc::cpu::loop {
 namespace {
 
 bool is_in_block(Expr x, int32_t block) {
@@ -75,4 +75,4 @@ TEST(LoopBuilder, ConstantStepsBecomeDisplacements) {
 }
 
 }  // namespace
-}  // namespace onnxc::loop
+}  // namespace onnxc::cpu::loop

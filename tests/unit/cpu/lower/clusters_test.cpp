@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 std::vector<Task> random_tasks(uint32_t seed) {
@@ -52,4 +52,4 @@ TEST(Clusters, MakeNoCycleAndCannotGrow) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -4,7 +4,7 @@
 #include "harness/compiled_graph.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::cpu {
 namespace {
 
 using Steps = std::vector<std::string>;
@@ -163,4 +163,4 @@ TEST(HardCases, FourBitIntegers) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::cpu

@@ -7,7 +7,7 @@
 #include "frontend/onnx/model.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 // A region of nodes whose inputs have no known shape, and whose output is the last node's.
@@ -96,10 +96,10 @@ TEST(DeferredEvaluator, ServesThreadsWithMoreShapesThanItRemembers) {
 }
 
 TEST(EvaluatorFallback, RunsTheTextOfAStep) {
-  const EvaluatedStep step =
+  const runtime::EvaluatedStep step =
       evaluator_fallback()({.graph = "x = input f32[n]; y = concat x x 0; return y"});
   EXPECT_EQ(show(step(literals({"f32[2] [1,2]"}))), "(f32[4] 1 2 1 2)");
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::frontend

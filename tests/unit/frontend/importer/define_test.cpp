@@ -9,7 +9,7 @@
 #include "ir/walk.h"
 #include "unit/frontend/importer/model_text.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 std::unique_ptr<Graph> define(std::string_view text, const ImportOptions& options = {}) {
@@ -286,4 +286,4 @@ TEST(Registry, HasEachOperatorOnceInAKnownDomain) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 using AttributeType = onnx::Attribute::Type;
@@ -155,4 +155,4 @@ class Parser {
 onnx::Model parse_model_text(std::string_view text) { return Parser(text).model(); }
 Tensor parse_tensor_text(std::string_view text) { return Parser(text).tensor(); }
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

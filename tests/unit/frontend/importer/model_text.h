@@ -13,9 +13,9 @@
 
 #include "frontend/onnx/model.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 
 onnx::Model parse_model_text(std::string_view text);
 Tensor parse_tensor_text(std::string_view text);  // "f32[2] {1,2.5}"
 
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -6,7 +6,7 @@
 #include "ir/verify.h"
 #include "unit/frontend/importer/model_text.h"
 
-namespace onnxc {
+namespace onnxc::frontend {
 namespace {
 
 struct RunCase {
@@ -139,4 +139,4 @@ TEST(Operators, NameWhatIsWrong) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::frontend

@@ -10,7 +10,7 @@
 #include "unit/base/support/fixtures.h"
 #include "unit/frontend/onnx/messages.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 using namespace std::string_literals;
@@ -220,4 +220,4 @@ TEST(ValueFile, RefusesOtherContents) {
 }
 
 }  // namespace
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

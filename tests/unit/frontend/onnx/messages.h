@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 
 inline std::string varint(uint64_t value) {
   std::string bytes;
@@ -29,4 +29,4 @@ inline std::string model_of(const std::string& graph) {
   return integer(1, 8) + field(7, graph) + field(8, field(1, "ai.onnx") + integer(2, 17));
 }
 
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -6,7 +6,7 @@
 #include "unit/base/support/fixtures.h"
 #include "unit/frontend/onnx/messages.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 using enum DType;
@@ -231,4 +231,4 @@ TEST(Model, ChangedBytesGiveAModelOrAnError) {
 }
 
 }  // namespace
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -6,7 +6,7 @@
 #include "ir/library/library.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 std::vector<RuntimeValue> run(const std::string& text, const Literals& inputs) {
@@ -194,4 +194,4 @@ TEST(EvaluateConstant, RunsLibraryCalls) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

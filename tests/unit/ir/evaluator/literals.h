@@ -9,7 +9,7 @@
 
 #include "ir/text.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 
 inline Tensor literal(const std::string& text) {
   const auto graph = parse_graph("c = constant " + text + "; return c");
@@ -63,4 +63,4 @@ inline std::string show(const Diagnostic& diagnostic) {
   return fmt::format("{}: {}", name_of(diagnostic.kind), diagnostic.message);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

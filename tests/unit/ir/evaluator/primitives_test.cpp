@@ -6,7 +6,7 @@
 #include "ir/evaluator/evaluate.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 struct Case {
@@ -287,4 +287,4 @@ TEST(Primitives, RefuseBadValues) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

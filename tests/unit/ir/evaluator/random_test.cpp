@@ -7,7 +7,7 @@
 #include "ir/formula.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 class RandomProblems : public testing::Test {
@@ -167,4 +167,4 @@ TEST_F(RandomProblems, PartsOfConstantsMatchTheWhole) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

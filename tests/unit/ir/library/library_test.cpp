@@ -5,7 +5,7 @@
 #include "ir/builder.h"
 #include "unit/ir/evaluator/literals.h"
 
-namespace onnxc {
+namespace onnxc::inline ir {
 namespace {
 
 RuntimeValue sequence(const Literals& items) { return RuntimeValue::sequence(literals(items)); }
@@ -169,4 +169,4 @@ TEST(Kernels, AVacantTypeGivesWayOnEitherSide) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::inline ir

@@ -13,7 +13,7 @@
 #include "ir/walk.h"
 #include "opt/passes/simplify.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -128,4 +128,4 @@ void expect_simplified(const std::string& before, const std::string& after, Runs
   expect_same_results(*graph, *simplified, runs);
 }
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

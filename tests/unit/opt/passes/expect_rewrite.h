@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 
 // Never is for a graph that every input makes fail, as a constant index out of range does.
 enum class Runs : uint8_t { OnSomeInputs, Never };
@@ -19,4 +19,4 @@ void expect_same_results(const Graph& before, const Graph& after, Runs runs = Ru
 void expect_simplified(const std::string& before, const std::string& after,
                        Runs runs = Runs::OnSomeInputs);
 
-}  // namespace onnxc
+}  // namespace onnxc::opt

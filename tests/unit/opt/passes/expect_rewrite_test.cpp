@@ -6,7 +6,7 @@
 
 #include "ir/text.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 bool is_noticed(const std::string& inputs, const std::string& before, const std::string& after) {
@@ -34,4 +34,4 @@ TEST(ExpectRewrite, NoticesThatNothingWasCompared) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::opt

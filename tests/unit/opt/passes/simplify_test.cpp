@@ -9,7 +9,7 @@
 #include "ir/text.h"
 #include "unit/opt/passes/expect_rewrite.h"
 
-namespace onnxc {
+namespace onnxc::opt {
 namespace {
 
 // Statements that compute `y`. Where they have types, it is to keep the builder from simplifying.
@@ -484,4 +484,4 @@ TEST(Simplify, KeepsTheResultsOfRandomGraphsAndSettles) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::opt

@@ -11,7 +11,7 @@
 #include "unit/base/support/fixtures.h"
 #include "unit/runtime/format/executable_builder.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using namespace plan;
@@ -502,4 +502,4 @@ TEST(Program, DropsItsRecipesAndRunsWithoutItsFile) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 constexpr int64_t kLarge = 100000;
@@ -38,4 +38,4 @@ TEST(Recycler, TensorsOutliveIt) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -12,7 +12,7 @@
 #include "runtime/format/executable.h"
 #include "runtime/format/kernel_abi.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 
 class ExecutableBuilder {
  public:
@@ -102,4 +102,4 @@ class ExecutableBuilder {
   }
 };
 
-}  // namespace onnxc
+}  // namespace onnxc::runtime

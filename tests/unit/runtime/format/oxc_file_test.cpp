@@ -11,7 +11,7 @@
 #include "runtime/format/validate.h"
 #include "unit/runtime/format/executable_builder.h"
 
-namespace onnxc {
+namespace onnxc::runtime {
 namespace {
 
 using namespace plan;
@@ -252,4 +252,4 @@ TEST(Validate, RefusesEachInconsistency) {
 }
 
 }  // namespace
-}  // namespace onnxc
+}  // namespace onnxc::runtime

@@ -10,7 +10,7 @@
 #include "tools/debug/reduce.h"
 #include "unit/tools/debug/planted_fault.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 using Verdict = Finding::Verdict;
@@ -153,7 +153,8 @@ TEST(Bisect, AKernelIsNotBlamedForATie) {
 
 TEST(Bisect, TiesDoNotHideAFault) {
   const BisectOptions in_kernel = {
-      .hooks = fault_in_kernel({"step"}, loop::Opcode::Floor, loop::Opcode::Ceil), .threads = 1};
+      .hooks = fault_in_kernel({"step"}, cpu::loop::Opcode::Floor, cpu::loop::Opcode::Ceil),
+      .threads = 1};
   Finding finding = bisect(with_ties("Floor"), in_kernel);
   EXPECT_EQ(finding.verdict, Verdict::WrongValues);
   EXPECT_EQ(finding.pass, "schedule");
@@ -163,7 +164,7 @@ TEST(Bisect, TiesDoNotHideAFault) {
 }
 
 TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
-  const auto fail_at_pooling = [](Schedule& schedule) {
+  const auto fail_at_pooling = [](cpu::Schedule& schedule) {
     for (const plan::Node& node : schedule.executable.plan.nodes)
       ONNXC_CHECK(node.source.name != "pool");
   };
@@ -174,7 +175,7 @@ TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
 }
 
 Computed compute(const Specimen& part) {
-  return {true, by_name(part, evaluate(*import_model(part.model, {}), part.inputs))};
+  return {true, by_name(part, evaluate(*frontend::import_model(part.model, {}), part.inputs))};
 }
 
 TEST(Reduce, WorksOnlyAroundTheSuspects) {
@@ -212,4 +213,4 @@ TEST(Reduce, KeepsAllTheNodesOfAFaultThatNeedsFusion) {
 }
 
 }  // namespace
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

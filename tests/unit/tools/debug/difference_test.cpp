@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 TEST(Difference, TellsWrongValuesFromRoundedOnes) {
@@ -38,4 +38,4 @@ TEST(Difference, TellsWrongValuesFromRoundedOnes) {
 }
 
 }  // namespace
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -6,7 +6,7 @@
 
 #include "tools/references/temporary_folder.h"
 
-namespace onnxc::onnx {
+namespace onnxc::frontend::onnx {
 namespace {
 
 TEST(LargeModel, LargeWeightsLieBesideTheFile) {
@@ -16,7 +16,7 @@ TEST(LargeModel, LargeWeightsLieBesideTheFile) {
     model.graph.initializers.push_back(
         {std::to_string(size), Tensor::of_floats(DType::F32, {size}, values)});
   }
-  const TemporaryFolder folder;
+  const tools::TemporaryFolder folder;
   const std::string path = folder.path() + "/m.onnx";
   FileGroup files;
   write_model_file(files, model, path, 10'000);
@@ -27,4 +27,4 @@ TEST(LargeModel, LargeWeightsLieBesideTheFile) {
 }
 
 }  // namespace
-}  // namespace onnxc::onnx
+}  // namespace onnxc::frontend::onnx

@@ -8,14 +8,14 @@
 #include "api/compile/open_compile.h"
 #include "cpu/lower/schedule.h"
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 
 // Changes an instruction on floats in the kernel that has all of these nodes. Any other kernel
 // stays right, so the fault is gone as soon as a value between them becomes an output.
-inline CompileHooks fault_in_kernel(const std::vector<std::string>& names,
-                                    loop::Opcode right = loop::Opcode::Max,
-                                    loop::Opcode wrong = loop::Opcode::Min) {
-  const auto plant = [=](Schedule& schedule) {
+inline api::CompileHooks fault_in_kernel(const std::vector<std::string>& names,
+                                         cpu::loop::Opcode right = cpu::loop::Opcode::Max,
+                                         cpu::loop::Opcode wrong = cpu::loop::Opcode::Min) {
+  const auto plant = [=](cpu::Schedule& schedule) {
     plan::Plan& plan = schedule.executable.plan;
     for (plan::Step& step : plan.regions.front().steps) {
       const auto is_named = [&](plan::NodeId node) {
@@ -25,8 +25,8 @@ inline CompileHooks fault_in_kernel(const std::vector<std::string>& names,
       if (call == nullptr ||
           std::count_if(step.nodes.begin(), step.nodes.end(), is_named) != std::ssize(names))
         continue;
-      loop::Function function = schedule.functions[call->kernel];
-      for (loop::Instruction& instruction : function.instructions)
+      cpu::loop::Function function = schedule.functions[call->kernel];
+      for (cpu::loop::Instruction& instruction : function.instructions)
         if (instruction.opcode == right && is_float(instruction.type.scalar))
           instruction.opcode = wrong;
       plan.kernels.push_back(plan.kernels[call->kernel]);
@@ -37,4 +37,4 @@ inline CompileHooks fault_in_kernel(const std::vector<std::string>& names,
   return {.after_schedule = plant};
 }
 
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace onnxc::debug {
+namespace onnxc::tools::debug {
 namespace {
 
 std::string signature_of_fault(const std::string& message) {
@@ -18,4 +18,4 @@ TEST(Records, InternalErrorsAreAlikeIfTheSameCheckFails) {
 }
 
 }  // namespace
-}  // namespace onnxc::debug
+}  // namespace onnxc::tools::debug

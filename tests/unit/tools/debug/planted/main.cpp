@@ -9,7 +9,7 @@
 #include "tools/debug/records.h"
 #include "unit/tools/debug/planted_fault.h"
 
-namespace onnxc::cli {
+namespace onnxc::tools::cli {
 namespace {
 
 ExitStatus execute(const Arguments& arguments) {
@@ -26,10 +26,10 @@ ExitStatus execute(const Arguments& arguments) {
 }
 
 }  // namespace
-}  // namespace onnxc::cli
+}  // namespace onnxc::tools::cli
 
 int main(int argc, char** argv) {
-  namespace cli = onnxc::cli;
+  namespace cli = onnxc::tools::cli;
   try {
     const auto arguments = cli::parse_arguments({argv + 1, argv + argc});
     return arguments ? static_cast<int>(cli::execute(*arguments)) : 0;

@@ -140,24 +140,22 @@ std::optional<Value> narrow_floats(Value value, const RewriteContext&) {
                         make_cast(value.operand(1), DType::BF16));
 }
 
-std::unique_ptr<Graph> apply(const Graph& graph, Rule rule) { return rewrite(graph, {&rule, 1}); }
-
 }  // namespace
 
 std::unique_ptr<Graph> narrow_integer_contractions(const Graph& graph, IntegerDot dot) {
   switch (dot) {
     case IntegerDot::Pairs:
-      return apply(graph, narrow_integers<IntegerDot::Pairs>);
+      return rewrite(graph, {narrow_integers<IntegerDot::Pairs>});
     case IntegerDot::MixedBytes:
-      return apply(graph, narrow_integers<IntegerDot::MixedBytes>);
+      return rewrite(graph, {narrow_integers<IntegerDot::MixedBytes>});
     case IntegerDot::SignedBytes:
-      return apply(graph, narrow_integers<IntegerDot::SignedBytes>);
+      return rewrite(graph, {narrow_integers<IntegerDot::SignedBytes>});
   }
   ONNXC_UNREACHABLE();
 }
 
 std::unique_ptr<Graph> narrow_float_contractions(const Graph& graph) {
-  return apply(graph, narrow_floats);
+  return rewrite(graph, {narrow_floats});
 }
 
 }  // namespace onnxc::opt

@@ -163,13 +163,11 @@ std::optional<Value> fold_output_scale(Value value, const RewriteContext& contex
   return x;
 }
 
-constexpr Rule kRules[] = {delay_dequantising, quantise_before_concat, contract_integers,
-                           fold_output_scale};
-
 }  // namespace
 
 std::unique_ptr<Graph> form_integer_contractions(const Graph& graph) {
-  return rewrite(graph, kRules);
+  return rewrite(
+      graph, {delay_dequantising, quantise_before_concat, contract_integers, fold_output_scale});
 }
 
 }  // namespace onnxc::opt

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "base/support/blame.h"
@@ -187,7 +188,7 @@ class Round {
   }
 
   Value first_replacement(Value value) const {
-    for (const Rule rule : rules_) {
+    for (const Rule& rule : rules_) {
       const std::optional<Value> replacement = rule(value, context_);
       if (replacement && *replacement != value) return *replacement;
     }
@@ -217,7 +218,7 @@ class Round {
 
 }  // namespace
 
-std::unique_ptr<Graph> rewrite(const Graph& graph, std::span<const Rule> rules) {
+std::unique_ptr<Graph> rewrite(const Graph& graph, const std::vector<Rule>& rules) {
   std::unique_ptr<Graph> result;
   for (int round = 0; round < kMaxRounds; ++round) {
     std::unique_ptr<Graph> next = Graph::empty_like(graph);

@@ -76,8 +76,7 @@ bool has_half_floats(const Graph& graph) {
 }
 
 std::unique_ptr<Graph> widen_intermediates(const Graph& graph) {
-  constexpr Rule kRules[] = {compute_wide};
-  return rewrite(graph, kRules);
+  return rewrite(graph, {compute_wide});
 }
 
 }  // namespace onnxc::opt

@@ -93,11 +93,6 @@ void expect_close(const Tensor& expected, const Tensor& actual) {
   }
 }
 
-// An excerpt puts each constant before its first use.
-std::string canonical_text(const Graph& graph) {
-  return print_graph(*excerpt(graph, run_order(graph)[0], graph.root().results).graph);
-}
-
 }  // namespace
 
 void expect_same_results(const Graph& before, const Graph& after, Runs runs) {
@@ -119,13 +114,22 @@ void expect_same_results(const Graph& before, const Graph& after, Runs runs) {
   EXPECT_EQ(compared == 0, runs == Runs::Never) << compared << " trials gave results to compare";
 }
 
-void expect_simplified(const std::string& before, const std::string& after, Runs runs) {
+std::string canonical_text(const Graph& graph) {
+  return print_graph(*excerpt(graph, run_order(graph)[0], graph.root().results).graph);
+}
+
+void expect_rewrite(const std::function<std::shared_ptr<Graph>(std::shared_ptr<Graph>)>& pass,
+                    const std::string& before, const std::string& after, Runs runs) {
   SCOPED_TRACE(before);
-  const auto graph = parse_graph(before);
-  const auto simplified = simplify(*graph);
-  const std::string text = canonical_text(*simplified);
+  const std::shared_ptr<Graph> graph = parse_graph(before);
+  const std::shared_ptr<Graph> rewritten = pass(graph);
+  const std::string text = canonical_text(*rewritten);
   EXPECT_TRUE(text == canonical_text(*parse_graph(after))) << "It became:\n" << text;
-  expect_same_results(*graph, *simplified, runs);
+  expect_same_results(*graph, *rewritten, runs);
+}
+
+void expect_simplified(const std::string& before, const std::string& after, Runs runs) {
+  expect_rewrite([](const auto& graph) { return simplify(*graph); }, before, after, runs);
 }
 
 }  // namespace onnxc::opt

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 
 #include "ir/graph.h"
@@ -15,7 +17,13 @@ enum class Runs : uint8_t { OnSomeInputs, Never };
 // The inputs have equal and unequal sizes, NaNs, infinities, and integers of every magnitude.
 void expect_same_results(const Graph& before, const Graph& after, Runs runs = Runs::OnSomeInputs);
 
-// Simplifying `before` gives `after`, wherever their constants stand, and the same results.
+// The text of a graph with each constant before its first use.
+std::string canonical_text(const Graph& graph);
+
+// The pass turns `before` into `after`, wherever their constants stand, and keeps the results.
+void expect_rewrite(const std::function<std::shared_ptr<Graph>(std::shared_ptr<Graph>)>& pass,
+                    const std::string& before, const std::string& after,
+                    Runs runs = Runs::OnSomeInputs);
 void expect_simplified(const std::string& before, const std::string& after,
                        Runs runs = Runs::OnSomeInputs);
 

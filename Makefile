@@ -28,9 +28,9 @@ export MODEL
 JOBS ?= $(shell nproc)
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
 PYTHON := "$(CACHE)/venv/bin/python"
-BENCHMARK := "$(CACHE)/bench-venv/bin/python" bench/benchmark.py build/bin/onnxc
+BENCH := PYTHONPATH=build/python "$(CACHE)/bench-venv/bin/python" -m bench
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
-FUZZ := PYTHONPATH=build/python:tests/stress/fuzz:bench $(PYTHON)
+FUZZ := PYTHONPATH=build/python:tests/stress/fuzz:. $(PYTHON)
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
@@ -111,20 +111,15 @@ fuzz-damaged: all
 
 bench: all
 	@scripts/setup.sh bench
-	@$(BENCHMARK) zoo $(MODELS) $(BENCH_FLAGS)
+	@$(BENCH) zoo $(MODELS) $(BENCH_FLAGS)
 
 $(BENCHMARKS): bench-%: all
 	@scripts/setup.sh bench
-	@$(BENCHMARK) $* $(MODELS) $(BENCH_FLAGS)
+	@$(BENCH) $* $(MODELS) $(BENCH_FLAGS)
 
-bench-interfaces: all
-	@PYTHONPATH=build/python $(PYTHON) bench/interfaces.py $(BENCH_FLAGS)
-
-bench-breadth: all
-	@PYTHONPATH=build/python $(PYTHON) bench/breadth.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
-
-bench-offload: all
-	@$(PYTHON) bench/offload.py build/bin/onnxc $(MODELS) $(BENCH_FLAGS)
+# These need no OpenVINO, so the tests' Python will do.
+bench-interfaces bench-breadth bench-offload: bench-%: all
+	@PYTHONPATH=build/python $(PYTHON) -m bench $* $(MODELS) $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

@@ -1,18 +1,20 @@
-"""Provides models of the zoo in the user's cache folder, and checks onnxc's outputs on them."""
+"""Provides the zoo, and the Pythons that export models, in the user's cache folder.
+
+A model counts as built once its folder exists. Delete the folder to export it again.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from zoo.build import FULL_SIZE
-from zoo.compare import mismatch
+from models.zoo.build import FULL_SIZE
 
-RECIPES = Path(__file__).resolve().parent / "zoo"
-CONDA = RECIPES.parents[1] / "scripts/conda.py"
+ROOT = Path(__file__).resolve().parents[1]
+ZOO = ROOT / "models/zoo"
+CONDA = ROOT / "scripts/conda.py"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnxc")
 
 
@@ -21,14 +23,14 @@ def provide_environment() -> Path:
     prefix = CACHE / "zoo-env"
     python = prefix / "bin/python"
     if not python.exists():
-        lines = (RECIPES / "conda-packages.txt").read_text().splitlines()
+        lines = (ZOO / "conda-packages.txt").read_text().splitlines()
         packages = [line for line in lines if not line.startswith("#")]
         print(f"Installing PyTorch into {prefix}", file=sys.stderr)
         subprocess.run([sys.executable, CONDA, f"--environment={prefix}", *packages], check=True)
     pip_options = [
         "--quiet",
         "--root-user-action=ignore",
-        f"--requirement={RECIPES / 'pip-packages.txt'}",
+        f"--requirement={ZOO / 'pip-packages.txt'}",
     ]
     subprocess.run([python, "-m", "pip", "install", *pip_options], stdout=sys.stderr, check=True)
     return python
@@ -71,21 +73,6 @@ def provide_models(names: Sequence[str], *, full_size: bool = False) -> list[Pat
 
     if missing := [name for name in names if not is_built(zoo / name)]:
         flags = ["--full"] if full_size else []
-        command = [str(provide_environment()), "-m", "zoo.build", *flags, str(zoo), *missing]
-        subprocess.run(command, cwd=RECIPES.parent, stdout=sys.stderr, check=True)
+        command = [str(provide_environment()), "-m", "models.zoo.build", *flags, str(zoo), *missing]
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return [zoo / name for name in names]
-
-
-def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
-    """Describes each data set in `folder`, but the full-size one, on which `program` goes wrong."""
-    data_sets = sorted(set(folder.glob("test_data_set_*")) - {full_size_data_set(folder)})
-    if not data_sets:
-        yield f"{folder} has no data sets"
-    for data_set in data_sets:
-        with tempfile.TemporaryDirectory() as outputs:
-            command = [onnxc, "run", program, f"--inputs={data_set}", f"--outputs={outputs}"]
-            run = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-            if run.returncode != 0:
-                yield f"{program.name}, {data_set.name}: status {run.returncode}: {run.stderr}"
-            elif problem := mismatch(folder, data_set, outputs):
-                yield f"{program.name}, {data_set.name}: {problem}"

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-from ratios import TITLES, peers_in, ratio, runs_with, thread_counts, threads_title
-from results import Result
+from bench.reports.ratios import TITLES, peers_in, ratio, runs_with, thread_counts, threads_title
+from bench.reports.results import Result
 
 COLOURS = {"onnxruntime": "#1f6feb", "openvino": "#e08a1e"}
 LABELS_WIDTH, PANEL_WIDTH, VALUE_WIDTH = 170, 320, 50

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from results import ONNXC, STATIC_ONNXC, Result
+from bench.reports.results import ONNXC, STATIC_ONNXC, Result
 
 TITLES = {ONNXC: "onnxc", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 

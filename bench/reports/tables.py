@@ -6,9 +6,18 @@ import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from chart import chart
-from ratios import TITLES, distinct, peers_in, ratio, runs_with, thread_counts, threads_title, timed
-from results import ONNXC, STATIC_ONNXC, Result, read_results, write_atomically
+from bench.reports.chart import chart
+from bench.reports.ratios import (
+    TITLES,
+    distinct,
+    peers_in,
+    ratio,
+    runs_with,
+    thread_counts,
+    threads_title,
+    timed,
+)
+from bench.reports.results import ONNXC, STATIC_ONNXC, Result, read_results, write_atomically
 
 Row = dict[str, str]
 Results = dict[str, Result]
@@ -207,11 +216,10 @@ def markdown(all_results: Results) -> str:
     return "\n\n".join(parts)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="a file that benchmark.py wrote")
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.add_argument("results", type=Path, help="a JSON file of results")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw this instead of printing")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     try:
         results = read_results(args.results)
         if args.chart:
@@ -220,7 +228,4 @@ def main() -> None:
             print(markdown(results))
     except (OSError, ValueError) as error:
         parser.error(f"{args.results}: {error}")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -15,7 +15,7 @@ from typing import Any
 Answer = dict[str, Any]
 """What must be equal, as "exact", and what may differ by rounding, as "numbers"."""
 Task = Callable[[], Answer]
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 LINES = [
     "A model goes in, and machine code comes out.",
     "Every valid model runs, with the right numbers.",

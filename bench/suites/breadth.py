@@ -1,4 +1,4 @@
-"""Builds each architecture of `zoo/families.py`, checks onnxc on it, times it, and deletes it."""
+"""Builds each architecture of models/zoo/families.py, checks and times onnxc, and deletes it."""
 
 import argparse
 import json
@@ -18,11 +18,12 @@ from pathlib import Path
 import onnxruntime
 
 import onnxc
-from models import RECIPES, provide_environment
-from report import as_code, figure, markdown_table
-from results import write_atomically
-from tensor_files import read_feed
-from zoo.families import ARCHITECTURES, Architecture
+from bench import BUILT_COMMAND
+from bench.reports.results import write_atomically
+from bench.reports.tables import as_code, figure, markdown_table
+from models.cache import ROOT, provide_environment
+from models.tensor_files import read_feed
+from models.zoo.families import ARCHITECTURES, Architecture
 
 FEWEST_RUNS = 4
 WORST_SHOWN = 10
@@ -58,10 +59,10 @@ class Exporter:
         return folder if folder.exists() else None
 
     def start(self) -> subprocess.Popen[str]:
-        command = [str(provide_environment()), "-m", "zoo.exporter", str(self.parent)]
+        command = [str(provide_environment()), "-m", "models.zoo.export_server", str(self.parent)]
         pipe = subprocess.PIPE
         return self.stack.enter_context(
-            subprocess.Popen(command, cwd=RECIPES.parent, stdin=pipe, stdout=pipe, text=True)
+            subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, text=True)
         )
 
 
@@ -139,22 +140,23 @@ def speed_row(name: str, outcome: Outcome) -> dict[str, str]:
     return {"Model": name, **times, "Times ORT": f"{outcome.ratio:.2f}"}
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("onnxc", type=Path, help="the onnxc command")
+def parse_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    parser.add_argument(
+        "--onnxc", type=Path, default=BUILT_COMMAND, help="default: build/bin/onnxc"
+    )
     parser.add_argument("names", nargs="*", help="such as timm-levit_128s or hf-t5; default: all")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse the models there")
     parser.add_argument("--results", type=Path, default=Path("build/bench/breadth.json"))
     parser.add_argument("--resume", action="store_true", help="skip the models that have passed")
     parser.add_argument("--seconds", type=float, default=1, help="of timing, for each model")
-    arguments = parser.parse_intermixed_args()
+    arguments = parser.parse_intermixed_args(argv)
     if unknown := set(arguments.names) - {each.folder_name for each in ARCHITECTURES}:
-        parser.error(f"not in zoo/families.py: {', '.join(sorted(unknown))}")
+        parser.error(f"not in models/zoo/families.py: {', '.join(sorted(unknown))}")
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    arguments = parse_arguments(parser, argv)
     chosen = [each for each in ARCHITECTURES if each.folder_name in arguments.names]
     chosen = chosen or ARCHITECTURES
     stored = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
@@ -178,7 +180,3 @@ def main() -> int:
             write_atomically(arguments.results, json.dumps(stored, indent=1) + "\n")
     print("\n\n".join(summary(chosen, outcomes)))
     return int(any(outcomes[each.folder_name].failure for each in chosen))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

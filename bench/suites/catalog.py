@@ -1,4 +1,4 @@
-"""The suites of cases that benchmark.py measures."""
+"""The suites of cases that timed.py measures."""
 
 import re
 import subprocess
@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import onnx
 
-import kernel_cases
-import workloads
-from cases import Case
-from models import CACHE, RECIPES, provide_environment, provide_models
-from zoo.build import MODELS
+from bench.suites import kernel_cases, workloads
+from bench.timing.cases import Case
+from models.cache import CACHE, ROOT, provide_environment, provide_models
+from models.zoo.build import MODELS
 
 TRANSFORMERS = {
     "vit-base": "vit",
@@ -59,12 +58,12 @@ def from_library(name: str) -> Case:
         command = [
             str(provide_environment()),
             "-m",
-            "zoo.unseen",
+            "models.zoo.unseen",
             library,
             architecture,
             str(folder),
         ]
-        subprocess.run(command, cwd=RECIPES.parent, stdout=sys.stderr, check=True)
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     model = folder / "model.onnx"
     attends = any(node.op_type == "Softmax" for node in onnx.load(model).graph.node)
     transformer = (architecture if library == "hf" else "vit") if attends else None

@@ -17,10 +17,10 @@ import onnxruntime
 
 import onnxc
 import onnxc.ort
-from applications import APPLICATIONS, best_time
-from models import CACHE, provide_folder, provide_models
-from smollm import made_up_feed, provide_smollm
-from tensor_files import read_feed
+from bench.suites.applications import APPLICATIONS, best_time
+from models.cache import CACHE, provide_folder, provide_models
+from models.published.smollm import made_up_feed, provide_smollm
+from models.tensor_files import read_feed
 
 HERE = Path(__file__).resolve().parent
 PROVIDER_MODELS = ["deeplabv3-resnet50-int8", "bert-base", "ssd-mobilenet-300"]
@@ -165,18 +165,14 @@ TABLES = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"default: {' '.join(TABLES)}")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     if not set(args.tables) <= set(TABLES) or args.rounds < 1:
         parser.error(f"the tables are {', '.join(TABLES)}, and --rounds must be positive")
     for name in args.tables or TABLES:
         for line in TABLES[name](args.rounds):
             print(line, flush=True)
         print()
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -7,8 +7,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from cases import PLAIN, Case, data_sets_in, provide_data_sets, sentences, write_data_sets
-from models import CACHE, provide_folder, provide_models
+from bench.timing.cases import (
+    PLAIN,
+    Case,
+    data_sets_in,
+    provide_data_sets,
+    sentences,
+    write_data_sets,
+)
+from models.cache import CACHE, provide_folder, provide_models
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import onnx
 
-from models import provide_models
+from bench import BUILT_COMMAND
+from models.cache import provide_models
 
 Layer = tuple[int, ...]
 """Channels in and out, height in and out, and the kernel's height."""
@@ -62,17 +63,18 @@ def library_runs(log: str) -> list[list[tuple[str, str, float]]]:
     return runs[1:-1]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("onnxc")
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    parser.add_argument(
+        "--onnxc", type=Path, default=BUILT_COMMAND, help="default: build/bin/onnxc"
+    )
     parser.add_argument("model", nargs="?", default="resnet50-v1.5", help="a model of the zoo")
     parser.add_argument("--threads", default="1")
     parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     [folder] = provide_models([args.model])
     layers = layers_of(folder)
-    command = [args.onnxc, "bench", f"{folder}/model.onnx", f"--inputs={folder}/test_data_set_0"]
-    command += [f"--threads={args.threads}", "--seconds=1.5"]
+    command = [str(args.onnxc), "bench", f"{folder}/model.onnx", "--seconds=1.5"]
+    command += [f"--inputs={folder}/test_data_set_0", f"--threads={args.threads}"]
 
     generated: list[dict[str, float]] = []
     runs: list[list[tuple[str, str, float]]] = []
@@ -102,7 +104,4 @@ def main() -> None:
     own, offloaded = min(totals[""]), min(totals["onednn"])
     print(f"\nA run takes {own:.1f} ms, and {offloaded:.1f} ms offloaded. ", end="")
     print(f"At least {min(shares):.1%} of that is in oneDNN's compute primitives.")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -7,21 +7,20 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from engines import EngineFailed
-from measure import Settings, measure
-from report import markdown
-from results import Result, read_results, write_results
-from runners import RUNNERS
-from suites import SUITES
-from variants import provide_trials
+from bench import BUILT_COMMAND
+from bench.reports.results import Result, read_results, write_results
+from bench.reports.tables import markdown
+from bench.suites.catalog import SUITES
+from bench.timing.engines import EngineFailed
+from bench.timing.measure import Settings, measure
+from bench.timing.runners import RUNNERS
+from bench.timing.variants import provide_trials
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("onnxc", type=Path, help="the onnxc program")
-    add("suite", choices=SUITES)
     add("names", nargs="*", metavar="NAME", help="default: all of the suite's cases")
+    add("--onnxc", type=Path, default=BUILT_COMMAND, help="default: build/bin/onnxc")
     add("--peers", nargs="*", choices=RUNNERS, help="default: the suite's")
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     add("--seconds", type=float, default=0.4, help="for each turn; default: %(default)s")
@@ -36,7 +35,6 @@ def make_parser() -> argparse.ArgumentParser:
     add("--results", type=Path, help="the JSON file to update; default: build/bench/SUITE.json")
     add("--resume", action="store_true", help="skip the cases that the file has times for")
     add("--prepare", action="store_true", help="only build the cases and try the peers' variants")
-    return parser
 
 
 def run_case(args: argparse.Namespace, name: str, peers: Sequence[str]) -> Result:
@@ -56,9 +54,9 @@ def run_case(args: argparse.Namespace, name: str, peers: Sequence[str]) -> Resul
     return result
 
 
-def main() -> int:
-    parser = make_parser()
-    args = parser.parse_intermixed_args()
+def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    add_arguments(parser)
+    args = parser.parse_intermixed_args(argv)
     suite = SUITES[args.suite]
     names = args.names or suite.names
     path = args.results or Path("build/bench", f"{args.suite}.json")
@@ -85,7 +83,3 @@ def main() -> int:
     if not args.prepare:
         print(markdown({name: results[name] for name in names}))
     return 1 if failed else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

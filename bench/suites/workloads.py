@@ -6,11 +6,20 @@ from functools import partial
 import numpy as np
 import onnx
 
-from cases import CONVOLUTIONAL, FINITE, PLAIN, Case, noise, provide_data_sets, sentences, tokens
-from models import provide_models
-from publications import provide
-from smollm import made_up_feed, provide_smollm
-from tensor_files import Feed
+from bench.timing.cases import (
+    CONVOLUTIONAL,
+    FINITE,
+    PLAIN,
+    Case,
+    noise,
+    provide_data_sets,
+    sentences,
+    tokens,
+)
+from models.cache import provide_models
+from models.published.provide import provide
+from models.published.smollm import made_up_feed, provide_smollm
+from models.tensor_files import Feed
 
 
 def minilm(name: str, batch: int, lengths: list[int], callers: int = 1) -> Case:

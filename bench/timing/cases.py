@@ -11,9 +11,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import.
 import numpy as np
 import onnxruntime as ort
 
-from models import CACHE, provide_folder
-from tensor_files import Feed, write_tensors
-from zoo.compare import Rule
+from models.cache import CACHE, provide_folder
+from models.tensor_files import Feed, write_tensors
+from models.zoo.compare import Rule
 
 # The zoo's tolerances.
 PLAIN: Rule = {"rule": "close", "relative_to_max": 2e-4}

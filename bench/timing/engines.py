@@ -10,12 +10,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from cases import Case
-from runners import Variant
-from zoo.compare import mismatch
+from bench.timing.cases import Case
+from bench.timing.runners import Variant
+from models.cache import ROOT
+from models.zoo.compare import mismatch
 
-PEER = Path(__file__).resolve().with_name("peer.py")
-COST = PEER.with_name("cost.py")
+COST = Path(__file__).resolve().with_name("cost.py")
 
 Report = dict[str, float]
 """Fields of `onnxc bench --json`."""
@@ -113,11 +113,11 @@ class Peer:
         self.log = home / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, PEER],
+                [sys.executable, "-m", "bench.timing.peer"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | settings,
+                env=os.environ | settings | {"PYTHONPATH": str(ROOT)},
                 bufsize=0,
             )
         self.send(

@@ -12,12 +12,22 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cases import Case
-from engines import Engine, EngineFailed, Final, Onnxc, Peer, Report, cost_of, output_of, report_of
-from results import ONNXC, STATIC_ONNXC, Result, cpu_name
-from runners import Variant
-from tensor_files import read_feed
-from variants import Trials
+from bench.reports.results import ONNXC, STATIC_ONNXC, Result, cpu_name
+from bench.timing.cases import Case
+from bench.timing.engines import (
+    Engine,
+    EngineFailed,
+    Final,
+    Onnxc,
+    Peer,
+    Report,
+    cost_of,
+    output_of,
+    report_of,
+)
+from bench.timing.runners import Variant
+from bench.timing.variants import Trials
+from models.tensor_files import read_feed
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from runners import RUNNERS, Call, Variant
-from tensor_files import read_feed, write_tensors
+from bench.timing.runners import RUNNERS, Call, Variant
+from models.tensor_files import read_feed, write_tensors
 
 Answer = dict[str, float]
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import onnx
 
-from cases import Case
-from engines import EngineFailed, Peer, output_of
-from models import CACHE
-from results import cpu_name, write_atomically
-from runners import Variant
-from tensor_files import read_feed
+from bench.reports.results import cpu_name, write_atomically
+from bench.timing.cases import Case
+from bench.timing.engines import EngineFailed, Peer, output_of
+from bench.timing.runners import Variant
+from models.cache import CACHE
+from models.tensor_files import read_feed
 
 OPTIMISER = Path(__file__).resolve().with_name("optimise_transformer.py")
 CLOSE = 1.1

@@ -1,1 +1,1 @@
-"""Fetchers of published models. They run in the environment that publications.py makes."""
+"""Models as others publish them: provide.py is the way in, and fetch.py lists them."""

@@ -5,23 +5,21 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from models import CACHE, provide_folder, provide_layered_environment
-
-HERE = Path(__file__).resolve().parent
+from models.cache import CACHE, ROOT, provide_folder, provide_layered_environment
 
 
 @cache
 def provide_exporters() -> Path:
     """The Python that fetches models. Optimum needs an older Transformers than the zoo has."""
-    requirements = HERE / "published/requirements.txt"
+    requirements = Path(__file__).with_name("requirements.txt")
     return provide_layered_environment("published-env", f"--requirement={requirements}")
 
 
 def provide(name: str) -> Path:
-    """The folder of one of the publications in published/fetch.py."""
+    """The folder of one of the publications in fetch.py."""
 
     def fetch(folder: Path) -> None:
-        command = [str(provide_exporters()), "-m", "published.fetch", name, str(folder)]
-        subprocess.run(command, cwd=HERE, stdout=sys.stderr, check=True)
+        command = [str(provide_exporters()), "-m", "models.published.fetch", name, str(folder)]
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
 
     return provide_folder(CACHE / "published" / name, fetch)

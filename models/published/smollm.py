@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from models import CACHE, provide_folder, provide_layered_environment
-from tensor_files import Feed
+from models.cache import CACHE, provide_folder, provide_layered_environment
+from models.tensor_files import Feed
 
 
 def build(folder: Path) -> None:

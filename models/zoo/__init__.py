@@ -1,1 +1,1 @@
-"""Recipes for the test and benchmark models: see README.md."""
+"""The exporters of the zoo. Most run only in the environment that models/cache.py makes."""

@@ -10,9 +10,9 @@ import time
 import warnings
 from pathlib import Path
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The recipes' processes inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The exporters' processes inherit it.
 
-# Name -> "module.recipe". Recipes are imported only when they run, so --list needs no PyTorch.
+# Name -> "module.exporter". Exporters are imported only when they run, so --list needs no PyTorch.
 MODELS = {
     "resnet50-v1.5": "classifiers.resnet50",
     "resnet50-v2-opset7": "resnet_v2.resnet50_v2_opset7",
@@ -40,7 +40,9 @@ FULL_SIZE = {"3d-unet": ("test_data_set_2", "unet3d.full_size")}
 def work(maker: str, source: str, folder: Path) -> None:
     start = time.monotonic()
     warnings.simplefilter("ignore")  # The exporters warn hundreds of times per model.
-    pkgutil.resolve_name(f"zoo.{maker}")(pkgutil.resolve_name(f"zoo.{source}"), folder)
+    pkgutil.resolve_name(f"models.zoo.{maker}")(
+        pkgutil.resolve_name(f"models.zoo.{source}"), folder
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{folder}: built in {time.monotonic() - start:.0f} s, peak {peak:.1f} GiB")
 
@@ -73,10 +75,10 @@ def main(models: dict[str, str]) -> int:
 
     failed = []
     for name in args.names or models:
-        built = build("recipe.make_model", models[name], args.out / name)
+        built = build("exporter.make_model", models[name], args.out / name)
         if built and args.full and name in FULL_SIZE:
             data_set, source = FULL_SIZE[name]
-            built = build("recipe.add_data_set", source, args.out / name / data_set)
+            built = build("exporter.add_data_set", source, args.out / name / data_set)
         if not built:
             failed.append(name)
     if failed:

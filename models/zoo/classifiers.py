@@ -6,8 +6,8 @@ import timm
 import torchvision
 import transformers
 
-from zoo.recipe import CONVOLUTIONAL, PLAIN, Tests
-from zoo.torch_tools import export, feed, image_model, pictures, seeded
+from models.zoo.exporter import CONVOLUTIONAL, PLAIN, Tests
+from models.zoo.torch_tools import export, feed, image_model, pictures, seeded
 
 
 def resnet50(path: Path) -> Tests:

@@ -1,14 +1,17 @@
 """Checks a folder of output_N.pb files against a data set's gold, by the model's tolerances."""
 
-import argparse
 import json
-import sys
+import subprocess
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+
+from models.cache import full_size_data_set
 
 Rule = dict[str, Any]
 
@@ -101,17 +104,16 @@ def mismatch(
     return None
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("model_dir", "data_set_dir", "outputs_dir"):
-        parser.add_argument(name, type=Path)
-    args = parser.parse_args()
-    if not (args.model_dir / "tolerance.json").is_file():
-        parser.error(f"{args.model_dir} has no tolerance.json")
-    problem = mismatch(args.model_dir, args.data_set_dir, args.outputs_dir)
-    print(problem or "match")
-    return 1 if problem else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
+    """Describes each data set in `folder`, but the full-size one, on which `program` goes wrong."""
+    data_sets = sorted(set(folder.glob("test_data_set_*")) - {full_size_data_set(folder)})
+    if not data_sets:
+        yield f"{folder} has no data sets"
+    for data_set in data_sets:
+        with tempfile.TemporaryDirectory() as outputs:
+            command = [onnxc, "run", program, f"--inputs={data_set}", f"--outputs={outputs}"]
+            run = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+            if run.returncode != 0:
+                yield f"{program.name}, {data_set.name}: status {run.returncode}: {run.stderr}"
+            elif problem := mismatch(folder, data_set, outputs):
+                yield f"{program.name}, {data_set.name}: {problem}"

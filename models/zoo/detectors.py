@@ -8,8 +8,8 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from zoo.recipe import Tests, close, mostly
-from zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
+from models.zoo.exporter import Tests, close, mostly
+from models.zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
 
 RULES = {"*": mostly(1e-3), "all_boxes": close(1e-3), "all_scores": close(1e-3)}
 

@@ -1,4 +1,4 @@
-"""Usage: python -m zoo.exporter FOLDER. Builds the architectures that arrive on standard input.
+"""Usage: python -m models.zoo.export_server FOLDER. Builds the architectures that it is sent.
 
 Each line in is an `Architecture` as JSON. Each line out is the exit status of the process that
 built it. That process is forked, because importing PyTorch takes longer than most exports do.
@@ -22,10 +22,10 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 import torch
 from torch import nn
 
-from zoo.families import Architecture
-from zoo.recipe import make_model, seed
-from zoo.small_variants import small_variant
-from zoo.torch_tools import export, feed
+from models.zoo.exporter import make_model, seed
+from models.zoo.families import Architecture
+from models.zoo.small_variants import small_variant
+from models.zoo.torch_tools import export, feed
 
 MOST_CPU_SECONDS = 50
 

@@ -1,4 +1,4 @@
-"""Usage: python -m zoo.faster_rcnn SIDE FOLDER. Exports torchvision's detector with seeded weights.
+"""Usage: python -m models.zoo.faster_rcnn SIDE FOLDER. Exports torchvision's detector, seeded.
 
 It sorts, thresholds and suppresses thousands of boxes, so rounding flips many ties. torchvision's
 default side is 800.
@@ -14,8 +14,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read on import.
 
 from torchvision.models import detection
 
-from zoo.recipe import Tests, make_model
-from zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
+from models.zoo.exporter import Tests, make_model
+from models.zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
 
 
 def faster_rcnn(side: int, path: Path) -> Tests:

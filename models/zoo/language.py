@@ -8,8 +8,9 @@ import transformers
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
-from zoo.recipe import PLAIN, Feed, Tests
-from zoo.torch_tools import export, feed, seed_weights
+from models.tensor_files import Feed
+from models.zoo.exporter import PLAIN, Tests
+from models.zoo.torch_tools import export, feed, seed_weights
 
 TOKEN_AXES = {0: "batch", 1: "length"}
 BERT_SHAPES = ((1, 128), (3, 7), (1, 1), (1, 384))

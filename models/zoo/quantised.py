@@ -11,10 +11,11 @@ import transformers
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from zoo.classifiers import resnet50
-from zoo.language import ByKeyword, bert_feed
-from zoo.recipe import Feed, Tests, reference_session, rms
-from zoo.torch_tools import BATCH_NORMS, calibrate, export, feed, pictures, seed_weights
+from models.tensor_files import Feed
+from models.zoo.classifiers import resnet50
+from models.zoo.exporter import Tests, reference_session, rms
+from models.zoo.language import ByKeyword, bert_feed
+from models.zoo.torch_tools import BATCH_NORMS, calibrate, export, feed, pictures, seed_weights
 
 
 class Samples(quantization.CalibrationDataReader):

@@ -9,8 +9,8 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
-from zoo.recipe import CONVOLUTIONAL, Tests
-from zoo.torch_tools import feed, pictures
+from models.zoo.exporter import CONVOLUTIONAL, Tests
+from models.zoo.torch_tools import feed, pictures
 
 Value = tuple[str, Tensor]
 """A tensor's name in the graph, and what it holds for the calibration batch."""

@@ -1,4 +1,4 @@
-"""The recipe for the architectures of `families.py`."""
+"""The exporter for the architectures of `families.py`."""
 
 import inspect
 from pathlib import Path
@@ -8,10 +8,10 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from zoo.families import Architecture
-from zoo.language import ByKeyword, padding_mask
-from zoo.recipe import CONVOLUTIONAL, PLAIN, Tests
-from zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
+from models.zoo.exporter import CONVOLUTIONAL, PLAIN, Tests
+from models.zoo.families import Architecture
+from models.zoo.language import ByKeyword, padding_mask
+from models.zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
 
 LAYERS = 2
 VOCABULARY = 2000

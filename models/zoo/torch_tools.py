@@ -1,4 +1,4 @@
-"""Seeded inputs, seeded weights and export, for the recipes that start from PyTorch."""
+"""Seeded inputs, seeded weights and export, for the exporters that start from PyTorch."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.recipe import CONVOLUTIONAL, Feed, Rule, Tests
+from models.tensor_files import Feed
+from models.zoo.exporter import CONVOLUTIONAL, Rule, Tests
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 NORMS = (*BATCH_NORMS, nn.InstanceNorm3d, nn.GroupNorm, nn.LayerNorm)

@@ -6,8 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from zoo.recipe import Feed, Tests, close
-from zoo.torch_tools import export, feed, pictures, seed_weights
+from models.tensor_files import Feed
+from models.zoo.exporter import Tests, close
+from models.zoo.torch_tools import export, feed, pictures, seed_weights
 
 WIDTHS = (32, 64, 128, 256, 320, 320)
 

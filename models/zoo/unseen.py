@@ -1,4 +1,4 @@
-"""Usage: python -m zoo.unseen timm|hf ARCHITECTURE FOLDER. Exports it with seeded weights.
+"""Usage: python -m models.zoo.unseen timm|hf ARCHITECTURE FOLDER. Exports it with seeded weights.
 
 The sizes are the library's defaults, at batch 1. Text has 128 tokens, and sound lasts two seconds.
 """
@@ -17,9 +17,10 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from zoo.language import ByKeyword, padding_mask
-from zoo.recipe import CONVOLUTIONAL, PLAIN, Feed, Tests, make_model
-from zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
+from models.tensor_files import Feed
+from models.zoo.exporter import CONVOLUTIONAL, PLAIN, Tests, make_model
+from models.zoo.language import ByKeyword, padding_mask
+from models.zoo.torch_tools import calibrate, export, feed, pictures, seed_weights
 
 LENGTH = 128
 SOUND_SAMPLES = 32000

@@ -11,17 +11,17 @@ import numpy as np
 import onnx
 import pytest
 
-from cases import Case
-from chart import chart
-from engines import EngineFailed, Final, Peer, cost_of
+from bench.reports.chart import chart
+from bench.reports.tables import markdown, mean_rows, roofline_rows, scaling_rows, speed_rows
+from bench.timing.cases import Case
+from bench.timing.engines import EngineFailed, Final, Peer, cost_of
+from bench.timing.measure import summarise
+from bench.timing.peer import repeat
+from bench.timing.runners import Variant
+from bench.timing.variants import Trials, named_sizes
 from harness.command import ONNXC, ROOT
 from harness.values import write_values
-from measure import summarise
-from peer import repeat
-from report import markdown, mean_rows, roofline_rows, scaling_rows, speed_rows
-from runners import Variant
-from variants import Trials, named_sizes
-from zoo.compare import tensor_mismatch
+from models.zoo.compare import tensor_mismatch
 
 NAME = "mobilenet-v2"
 X = np.float32([1, 4, 9])
@@ -51,21 +51,22 @@ def zoo(tmp_path, monkeypatch):
     return tmp_path / "onnxc/zoo"
 
 
+def bench(*arguments, checkout=ROOT):
+    command = [sys.executable, "-m", "bench", *arguments, f"--onnxc={ONNXC}"]
+    environment = os.environ | {"PYTHONPATH": f"{checkout}:{ONNXC.parents[1] / 'python'}"}
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=120)
+
+
 def benchmark(*arguments):
     quickly = ["--seconds=0.01", "--rounds=1", "--peers=onnxruntime", "--results=results.json"]
-    command = [sys.executable, ROOT / "bench/benchmark.py", ONNXC, *arguments, *quickly]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+    return bench(*arguments, *quickly)
 
 
 def test_breadth_checks_times_and_resumes(tmp_path):
     write_case(tmp_path / "hf-t5", [X], [np.sqrt(X)])
     write_case(tmp_path / "hf-opt", [X], [np.sqrt(X) * np.float32(1 + 1e-5)])
-    command = [sys.executable, ROOT / "bench/breadth.py", ONNXC, "hf-t5", "hf-opt", "--resume"]
-    command += [f"--keep={tmp_path}", f"--results={tmp_path / 'results.json'}", "--seconds=0"]
-    environment = os.environ | {"PYTHONPATH": str(ONNXC.parents[1] / "python")}
-    first, again = (
-        subprocess.run(command, capture_output=True, text=True, env=environment) for _ in range(2)
-    )
+    flags = [f"--keep={tmp_path}", f"--results={tmp_path / 'results.json'}", "--seconds=0"]
+    first, again = (bench("breadth", "hf-t5", "hf-opt", "--resume", *flags) for _ in range(2))
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["hf-t5"]["failure"] is None
     assert results["hf-t5"]["onnxc_ms"] > 0

@@ -13,10 +13,10 @@ import pytest
 from harness.command import ONNXC, ROOT, onnxc
 from harness.oracle import check_model, type_of
 from harness.values import read_outputs, write_values
-from models import provide_environment
-from publications import provide
-from smollm import made_up_feed, provide_smollm
-from zoo.compare import tensor_mismatch
+from models.cache import provide_environment
+from models.published.provide import provide
+from models.published.smollm import made_up_feed, provide_smollm
+from models.zoo.compare import tensor_mismatch
 
 # The zoo's tolerances, as shares of an output's largest value.
 PLAIN, CONVOLUTIONAL = 2e-4, 1e-3

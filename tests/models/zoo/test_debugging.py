@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from harness.command import ONNXC, ROOT, onnxc
-from models import CACHE, provide_environment
+from models.cache import CACHE, provide_environment
 
 SIDE = os.environ.get("ONNXC_DETECTOR_SIDE", "800")
 ONNX_RUNTIME = ["--reference=onnxruntime", f"--python={sys.executable}"]
@@ -20,8 +20,8 @@ KERNEL = [f"/backbone/body/layer4/layer4.1/{name}" for name in ("conv3/Conv", "A
 def detector():
     folder = CACHE / f"faster-rcnn-{SIDE}"
     if not folder.exists():
-        command = [provide_environment(), "-m", "zoo.faster_rcnn", SIDE, folder]
-        subprocess.run(command, cwd=ROOT / "bench", check=True)
+        command = [provide_environment(), "-m", "models.zoo.faster_rcnn", SIDE, folder]
+        subprocess.run(command, cwd=ROOT, check=True)
     return [folder / "model.onnx", "--inputs", folder / "test_data_set_0"]
 
 

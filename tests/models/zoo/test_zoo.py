@@ -1,17 +1,17 @@
-"""Real models against ONNX Runtime's outputs. The first run builds them: see bench/zoo."""
+"""Real models against ONNX Runtime's outputs. The first run builds them: see models/README.md."""
 
 import json
 from contextlib import closing
 
 import pytest
 
-from cases import Case
-from engines import Peer, cost_of
+from bench.timing.cases import Case
+from bench.timing.engines import Peer, cost_of
+from bench.timing.runners import Variant
 from harness.command import ONNXC, onnxc
-from models import full_size_data_set, mismatches, provide_models
-from runners import Variant
-from zoo.build import MODELS
-from zoo.compare import mismatch
+from models.cache import full_size_data_set, provide_models
+from models.zoo.build import MODELS
+from models.zoo.compare import mismatch, mismatches
 
 # NonMaxSuppression and TopK are library kernels.
 DETECTORS = {"ssd-mobilenet-300", "ssd-resnet34-1200"}

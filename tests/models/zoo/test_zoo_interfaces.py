@@ -7,14 +7,14 @@ import onnxruntime
 import pytest
 
 import onnxc.ort
-from applications import APPLICATIONS
+from bench.suites.applications import APPLICATIONS
+from bench.suites.interfaces import PROVIDER_MODELS, Application, difference, provide_applications
 from harness import command
 from harness.native import assert_classifies, build_classifier, build_for_onnx_mlir, install, run
 from harness.values import write_values
-from interfaces import PROVIDER_MODELS, Application, difference, provide_applications
-from models import provide_models
-from tensor_files import read_feed
-from zoo.compare import mismatch
+from models.cache import provide_models
+from models.tensor_files import read_feed
+from models.zoo.compare import mismatch
 
 
 @pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])

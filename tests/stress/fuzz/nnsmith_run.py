@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from models import provide_layered_environment
+from models.cache import provide_layered_environment
 from random_models.case import Case
 from random_models.engines import Setup
 from random_models.tally import Tally

@@ -1,0 +1,1 @@
+"""Stores results, and turns them into tables and a chart."""

@@ -1,0 +1,1 @@
+"""How onnxc and its peers take turns on one case."""

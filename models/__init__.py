@@ -1,0 +1,1 @@
+"""The real models of the tests and the benchmarks: see README.md."""

@@ -1,33 +1,35 @@
-"""Writes the tables of docs/operators.md from what `onnxc operators` lists.
+"""Writes the lists of docs/operators.md from what `onnxc operators` lists.
 
 Usage: operator_docs.py ONNXC
 """
 
 import subprocess
 import sys
+import textwrap
 from itertools import groupby
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/operators.md"
 MARK = "<!-- scripts/operator_docs.py writes all that follows. -->\n"
-COLUMNS = 4
+COLUMNS = 110
 
 
-def table(cells: list[str]) -> str:
-    """Filled row by row."""
-    cells = cells + [""] * (-len(cells) % COLUMNS)
-    rows = [[""] * COLUMNS, ["---"] * COLUMNS]
-    rows += [cells[start : start + COLUMNS] for start in range(0, len(cells), COLUMNS)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def by_opset(operators: list[list[str]]) -> str:
+    """A bullet for each first opset."""
+    names: dict[int, list[str]] = {}
+    for _, name, first_opset in operators:
+        names.setdefault(int(first_opset), []).append(name)
+    bullets = (f"- **{opset}:** {', '.join(names[opset])}" for opset in sorted(names))
+    return "".join(textwrap.fill(each, COLUMNS, subsequent_indent="  ") + "\n" for each in bullets)
 
 
 def current_page(listing: str) -> str:
-    """The page, with its tables made from the output of `onnxc operators`."""
+    """The page, with its lists made from the output of `onnxc operators`."""
     text = PAGE.read_text().partition(MARK)[0] + MARK
     operators = [line.split() for line in listing.splitlines()]
-    for domain, members in groupby(operators, key=lambda operator: operator[0]):
-        cells = [f"{name} ({first_opset})" for _, name, first_opset in members]
-        text += f"\n### {domain} ({len(cells)})\n\n{table(cells)}"
+    for domain, group in groupby(operators, key=lambda operator: operator[0]):
+        members = list(group)
+        text += f"\n### {domain} ({len(members)})\n\n{by_opset(members)}"
     return text
 
 

@@ -19,7 +19,7 @@ import onnxruntime
 
 import onnxc
 from bench import BUILT_COMMAND
-from bench.reports.results import write_atomically
+from bench.reports.results import result_file, write_atomically, write_page
 from bench.reports.tables import as_code, figure, markdown_table
 from models.cache import ROOT, provide_environment
 from models.tensor_files import read_feed
@@ -146,7 +146,7 @@ def parse_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argpars
     )
     parser.add_argument("names", nargs="*", help="such as timm-levit_128s or hf-t5; default: all")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse the models there")
-    parser.add_argument("--results", type=Path, default=Path("build/bench/breadth.json"))
+    parser.add_argument("--results", type=Path, help="update this JSON file, and no other")
     parser.add_argument("--resume", action="store_true", help="skip the models that have passed")
     parser.add_argument("--seconds", type=float, default=1, help="of timing, for each model")
     arguments = parser.parse_intermixed_args(argv)
@@ -159,7 +159,8 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     arguments = parse_arguments(parser, argv)
     chosen = [each for each in ARCHITECTURES if each.folder_name in arguments.names]
     chosen = chosen or ARCHITECTURES
-    stored = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
+    path = arguments.results or result_file("breadth.json")
+    stored = json.loads(path.read_text()) if path.exists() else {}
     outcomes = {name: Outcome(**fields) for name, fields in stored.items()}
     onnxruntime.set_default_logger_severity(3)
     with ExitStack() as stack:
@@ -177,6 +178,9 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             else:
                 outcomes[name] = Outcome("it did not export, or ONNX Runtime did not run it")
             stored[name] = asdict(outcomes[name])
-            write_atomically(arguments.results, json.dumps(stored, indent=1) + "\n")
+            write_atomically(path, json.dumps(stored, indent=1) + "\n")
     print("\n\n".join(summary(chosen, outcomes)))
+    if not arguments.results:
+        tried = [each for each in ARCHITECTURES if each.folder_name in outcomes]
+        write_page("breadth", "\n\n".join(summary(tried, outcomes)))
     return int(any(outcomes[each.folder_name].failure for each in chosen))

@@ -1,4 +1,4 @@
-"""Times onnxc's Python module and its provider against ONNX Runtime, and prints the tables."""
+"""Times onnxc's Python module and its provider against ONNX Runtime, and stores the tables."""
 
 import argparse
 import json
@@ -17,6 +17,7 @@ import onnxruntime
 
 import onnxc
 import onnxc.ort
+from bench.reports.results import write_page
 from bench.suites.applications import APPLICATIONS, best_time
 from models.cache import CACHE, provide_folder, provide_models
 from models.published.smollm import made_up_feed, provide_smollm
@@ -172,7 +173,7 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     if not set(args.tables) <= set(TABLES) or args.rounds < 1:
         parser.error(f"the tables are {', '.join(TABLES)}, and --rounds must be positive")
     for name in args.tables or TABLES:
-        for line in TABLES[name](args.rounds):
-            print(line, flush=True)
-        print()
+        table = "\n".join(TABLES[name](args.rounds))
+        print(table, end="\n\n", flush=True)
+        write_page(f"interfaces-{name}", f"ONNX Runtime is {onnxruntime.__version__}.\n\n{table}")
     return 0

@@ -1,4 +1,4 @@
-"""Compares oneDNN's convolutions with the generated ones, layer by layer, and prints the table."""
+"""Compares oneDNN's convolutions with the generated ones, layer by layer, and stores the table."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from pathlib import Path
 import onnx
 
 from bench import BUILT_COMMAND
+from bench.reports.results import write_page
 from models.cache import provide_models
 
 Layer = tuple[int, ...]
@@ -96,12 +97,14 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     for calls in zip(*runs, strict=True):
         if calls[0][0] == "convolution" and (sizes := VERBOSE_LAYER.search(calls[0][1])):
             theirs[tuple(map(int, sizes.groups()))] += min(ms for _, _, ms in calls)
-    print("| Channels | Size | Kernel | onnxc, ms | oneDNN, ms | oneDNN over onnxc |")
-    print("|---|---|--:|--:|--:|--:|")
+    lines = ["| Channels | Size | Kernel | onnxc, ms | oneDNN, ms | oneDNN over onnxc |"]
+    lines += ["|---|---|--:|--:|--:|--:|"]
     for layer, ms in ours.items():
         sizes_text = "| {} to {} | {} to {} | {}".format(*layer)
-        print(f"{sizes_text} | {ms:.2f} | {theirs[layer]:.2f} | {theirs[layer] / ms:.2f} |")
+        lines += [f"{sizes_text} | {ms:.2f} | {theirs[layer]:.2f} | {theirs[layer] / ms:.2f} |"]
     own, offloaded = min(totals[""]), min(totals["onednn"])
-    print(f"\nA run takes {own:.1f} ms, and {offloaded:.1f} ms offloaded. ", end="")
-    print(f"At least {min(shares):.1%} of that is in oneDNN's compute primitives.")
+    lines += [f"\nA run takes {own:.1f} ms, and {offloaded:.1f} ms offloaded."]
+    lines += [f"At least {min(shares):.1%} of that is in oneDNN's compute primitives."]
+    print(text := "\n".join(lines))
+    write_page(f"offload-{args.model}-threads-{args.threads}", text)
     return 0

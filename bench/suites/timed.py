@@ -1,4 +1,4 @@
-"""Checks and times onnxc and its peers on a suite of models, and prints the tables."""
+"""Checks and times onnxc and its peers on a suite of models, and stores the tables."""
 
 import argparse
 import subprocess
@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench import BUILT_COMMAND
-from bench.reports.results import Result, read_results, write_results
+from bench.reports.manual import refresh_manual
+from bench.reports.ratios import timed
+from bench.reports.results import Result, read_results, result_file, write_page, write_results
 from bench.reports.tables import markdown
 from bench.suites.catalog import SUITES
 from bench.timing.engines import EngineFailed
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="seconds after which no further round starts; default: %(default)s",
     )
     add("--finalists", type=int, default=2, help="a peer's variants in the first round; default: 2")
-    add("--results", type=Path, help="the JSON file to update; default: build/bench/SUITE.json")
+    add("--results", type=Path, help="update this JSON file, and nothing in the checkout")
     add("--resume", action="store_true", help="skip the cases that the file has times for")
     add("--prepare", action="store_true", help="only build the cases and try the peers' variants")
 
@@ -54,12 +56,24 @@ def run_case(args: argparse.Namespace, name: str, peers: Sequence[str]) -> Resul
     return result
 
 
+def update_manual(results: dict[str, Result], page: Path) -> None:
+    names = SUITES["zoo"].names
+    if missing := [name for name in names if name not in timed(results)]:
+        print(f"the manual stays as it is: {', '.join(missing)} not timed", file=sys.stderr)
+    else:
+        refresh_manual({name: results[name] for name in names}, page)
+        print("wrote docs/speed.svg, docs/performance.md and README.md", file=sys.stderr)
+
+
 def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     add_arguments(parser)
     args = parser.parse_intermixed_args(argv)
     suite = SUITES[args.suite]
     names = args.names or suite.names
-    path = args.results or Path("build/bench", f"{args.suite}.json")
+    peers = suite.peers if args.peers is None else args.peers
+    # Runs with other peers or threads have other files, so that none replaces another's results.
+    title = "-".join([args.suite, *sorted(peers), "threads", *map(str, sorted(args.threads))])
+    path = args.results or result_file(f"{title}.json")
     if not all(value > 0 for value in (args.rounds, args.finalists, args.seconds, *args.threads)):
         parser.error("--threads, --seconds, --rounds and --finalists must be positive")
     if not names or not all(map(suite.has, names)):
@@ -75,11 +89,15 @@ def main(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     for name in names:
         if args.resume and "threads" in results.get(name, {}):
             continue
-        result = run_case(args, name, suite.peers if args.peers is None else args.peers)
+        result = run_case(args, name, peers)
         failed |= "failure" in result
         if not args.prepare:
             results[name] = result
             write_results(path, results)
     if not args.prepare:
         print(markdown({name: results[name] for name in names}))
+        if not args.results:
+            page = write_page(title, markdown(results))
+            if args.suite == "zoo" and peers:
+                update_manual(results, page)
     return 1 if failed else 0

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from bench.reports.results import ONNXC, STATIC_ONNXC, Result, cpu_name
+from bench.reports.machine import commit_of, cpu_description
+from bench.reports.results import ONNXC, STATIC_ONNXC, Result
 from bench.timing.cases import Case
 from bench.timing.engines import (
     Engine,
@@ -43,7 +44,8 @@ class Settings:
 @cache
 def build_of(onnxc: Path) -> str:
     digest = hashlib.sha256(onnxc.read_bytes()).hexdigest()[:8]
-    return f"{output_of(onnxc, '--version').splitlines()[0]} ({digest})"
+    version = output_of(onnxc, "--version").splitlines()[0]
+    return f"{version} (commit {commit_of(onnxc.parent)}, build {digest})"
 
 
 def summarise(turns: Sequence[Report], callers: int) -> Result:
@@ -171,7 +173,7 @@ def measure(settings: Settings, case: Case, trials: dict[str, Trials]) -> Result
             programs[STATIC_ONNXC] = Path(scratch, "static.oxc")
             cost_of(*compile_to, programs[STATIC_ONNXC], *shape_flags(case))
         return {
-            "machine": f"{cpu_name()}, {len(os.sched_getaffinity(0))} CPUs",
+            "machine": f"{cpu_description()}, {len(os.sched_getaffinity(0))} CPUs",
             "versions": {ONNXC: build_of(settings.onnxc)}
             | {peer: importlib.metadata.version(peer) for peer in trials},
             "turns": f"up to {settings.rounds} rounds of {settings.seconds:g} s",

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import onnx
 
-from bench.reports.results import cpu_name, write_atomically
+from bench.reports.machine import cpu_name
+from bench.reports.results import write_atomically
 from bench.timing.cases import Case
 from bench.timing.engines import EngineFailed, Peer, output_of
 from bench.timing.runners import Variant

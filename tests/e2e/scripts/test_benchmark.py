@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -21,6 +22,7 @@ from bench.timing.runners import Variant
 from bench.timing.variants import Trials, named_sizes
 from harness.command import ONNXC, ROOT
 from harness.values import write_values
+from models.zoo.build import MODELS
 from models.zoo.compare import tensor_mismatch
 
 NAME = "mobilenet-v2"
@@ -97,6 +99,41 @@ def test_results_are_stored_printed_and_resumed(zoo, tmp_path):
     updated = json.loads((tmp_path / "results.json").read_text())
     assert updated[NAME] == stored[NAME]
     assert list(updated["vit-base"]) == ["failure"]
+
+
+def test_the_whole_zoo_refreshes_the_manual_and_keeps_other_results(zoo, tmp_path):
+    checkout = tmp_path / "checkout"
+    for folder in ("bench", "models", "docs"):
+        shutil.copytree(ROOT / folder, checkout / folder, ignore=shutil.ignore_patterns("results"))
+    shutil.copy(ROOT / "README.md", checkout)
+    manual = [checkout / name for name in ("README.md", "docs/performance.md", "docs/speed.svg")]
+    before = [page.read_text() for page in manual]
+    write_case(zoo / NAME, [X], [np.sqrt(X)])
+
+    def run(*arguments):
+        quickly = ["--threads=1", "--seconds=0.01", "--rounds=1"]
+        result = bench("zoo", *quickly, *arguments, checkout=checkout)
+        assert result.returncode == 0, result.stderr
+
+    run(NAME, "--peers")
+    alone = {path: path.read_text() for path in checkout.glob("bench/results/*/*")}
+    assert sorted(path.name for path in alone) == ["zoo-threads-1.json", "zoo-threads-1.md"]
+    run(NAME, "--peers=onnxruntime")
+    assert [page.read_text() for page in manual] == before
+
+    [data] = checkout.glob("bench/results/*/zoo-onnxruntime-threads-1.json")
+    result = json.loads(data.read_text())[NAME]
+    engines = result["threads"]["1"]["engines"]
+    engines["onnxc"]["min_ms"], engines["onnxruntime"]["min_ms"] = 4, 7
+    data.write_text(json.dumps(dict.fromkeys(MODELS, result)))
+    run("--resume", "--peers=onnxruntime")
+    readme, performance, svg = (" ".join(page.read_text().split()) for page in manual)
+    assert "1.75 times ONNX Runtime's speed" in readme
+    assert "| 3d-unet | 4.00 | 7.00 |" in performance
+    assert f"(../bench/results/{data.parent.name}/{data.stem}.md)" in performance
+    assert svg.count(">1.75<") == len(MODELS)
+    assert result["machine"] in data.with_suffix(".md").read_text()
+    assert {path: path.read_text() for path in alone} == alone
 
 
 @pytest.mark.parametrize(

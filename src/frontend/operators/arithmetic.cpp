@@ -1,7 +1,8 @@
-// Element-wise arithmetic and the functions of a maths library.
+// Element-wise arithmetic, the functions of a maths library, and casts.
+#include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/log_softmax.h"
+#include "frontend/operators/shared/normalization.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -79,6 +80,18 @@ Value modulo(Node& node) {
   return select(is_equal(rest, zero), select(b < 0, scalar_like(a, -0.0), zero), floored);
 }
 
+Value convert(const Node& node, DType dtype) {
+  using Round = Narrowing::Round;
+  const std::string_view mode = node.choice("round_mode", {"up", "down", "nearest"});
+  Narrowing narrowing = {.saturate = node.flag("saturate", true)};
+  if (mode != "up") narrowing.exponent = mode == "down" ? Round::Down : Round::Nearest;
+  return cast(node.input(0), dtype, narrowing);
+}
+
+Value cast_to(Node& node) { return convert(node, node.dtype("to")); }
+Value cast_like(Node& node) { return convert(node, node.operand(1).dtype()); }
+Value cast_bits(Node& node) { return bitcast(node.input(0), node.dtype("to")); }
+
 constexpr Operator kOperators[] = {
     {"Abs", 1, 1, 1, of_numbers<UnaryOp::Abs>},
     {"Acos", 7, 1, 1, of_floats<UnaryOp::Acos>},
@@ -88,6 +101,9 @@ constexpr Operator kOperators[] = {
     {"Asinh", 9, 1, 1, of_floats<UnaryOp::Asinh>},
     {"Atan", 7, 1, 1, of_floats<UnaryOp::Atan>},
     {"Atanh", 9, 1, 1, of_floats<UnaryOp::Atanh>},
+    {"BitCast", 26, 1, 1, cast_bits},
+    {"Cast", 1, 1, 1, cast_to},
+    {"CastLike", 15, 2, 2, cast_like},
     {"Ceil", 1, 1, 1, of_floats<UnaryOp::Ceil>},
     {"Cos", 7, 1, 1, of_floats<UnaryOp::Cos>},
     {"Cosh", 9, 1, 1, of_floats<UnaryOp::Cosh>},

@@ -8,8 +8,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/positions.h"
-#include "frontend/operators/shared/steps.h"
+#include "frontend/operators/shared/loop.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -4,7 +4,6 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/quantized.h"
-#include "frontend/operators/shared/steps.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -5,10 +5,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/attention.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/group_query_attention.h"
-#include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/quantized.h"
-#include "frontend/operators/shared/steps.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -270,7 +267,6 @@ Value rotary_embedding(Node& node) {
 
 constexpr Operator kOperators[] = {
     {"Attention", 1, 2, 7, projecting_attention, kContribDomain},
-    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kContribDomain},
     {"MultiHeadAttention", 1, 1, 10, multi_head_attention, kContribDomain},
     {"QAttention", 1, 5, 9, quantized_attention, kContribDomain},
     {"RotaryEmbedding", 1, 4, 4, rotary_embedding, kContribDomain},

@@ -4,9 +4,8 @@
 #include <limits>
 
 #include "frontend/operators/families.h"
+#include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/loop.h"
-#include "frontend/operators/shared/positions.h"
-#include "frontend/operators/shared/steps.h"
 #include "ir/library/library.h"
 #include "ir/library/operands.h"
 

@@ -1,9 +1,8 @@
 // Matrix products and convolutions of quantized tensors. Their sums are exact in i32.
 #include "frontend/operators/families.h"
-#include "frontend/operators/shared/filters.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/positions.h"
 #include "frontend/operators/shared/quantized.h"
+#include "frontend/operators/shared/window.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -1,8 +1,7 @@
 // The losses of classifiers.
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/log_softmax.h"
-#include "frontend/operators/shared/positions.h"
+#include "frontend/operators/shared/normalization.h"
 
 namespace onnxc::frontend {
 namespace {

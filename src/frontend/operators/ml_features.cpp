@@ -8,7 +8,6 @@
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/lookup.h"
 #include "frontend/operators/shared/ml.h"
-#include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
 namespace onnxc::frontend {

@@ -8,9 +8,9 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/forest.h"
+#include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/lookup.h"
 #include "frontend/operators/shared/ml.h"
-#include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
 namespace onnxc::frontend {

@@ -3,11 +3,7 @@
 
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/lists.h"
-#include "frontend/operators/shared/log_softmax.h"
-#include "frontend/operators/shared/moments.h"
-#include "frontend/operators/shared/positions.h"
-#include "frontend/operators/shared/softmax.h"
+#include "frontend/operators/shared/normalization.h"
 
 namespace onnxc::frontend {
 namespace {

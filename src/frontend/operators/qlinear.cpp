@@ -2,9 +2,8 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/lists.h"
+#include "frontend/operators/shared/normalization.h"
 #include "frontend/operators/shared/quantized.h"
-#include "frontend/operators/shared/softmax.h"
 
 namespace onnxc::frontend {
 namespace {

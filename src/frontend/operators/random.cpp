@@ -11,7 +11,7 @@
 namespace onnxc::frontend {
 namespace {
 
-// From the node's name, which stays the same when a deferred region is defined again.
+// From the node's name, which stays the same when a deferred subgraph is defined again.
 int64_t number_of(const Node& node) {
   const Graph& graph = node.graph();
   uint64_t number = 0;

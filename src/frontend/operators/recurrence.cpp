@@ -5,8 +5,8 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/formulas.h"
+#include "frontend/operators/shared/loop.h"
 #include "frontend/operators/shared/quantized.h"
-#include "frontend/operators/shared/steps.h"
 
 namespace onnxc::frontend {
 namespace {

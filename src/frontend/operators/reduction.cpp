@@ -1,10 +1,11 @@
-// Reductions along axes.
+// Reductions and running totals along axes.
 #include <algorithm>
 #include <limits>
 
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/moments.h"
+#include "frontend/operators/shared/normalization.h"
+#include "ir/library/library.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -63,9 +64,43 @@ Value position_of(Node& node) {
   return node.flag("keepdims", true) ? position : squeeze(position, {axis});
 }
 
+// Moves the elements one place on, and drops the last.
+Value delayed(Value x, int axis, double first) {
+  const Shape after(x.rank(), 0);
+  Shape before = after;
+  before[axis] = 1;
+  return slice(pad(x, scalar_like(x, first), before, after), axis, 0, x.dim(axis));
+}
+
+Value running_total(const Node& node, Combiner combiner, double identity) {
+  const Value x = node.input(0, kNumbers);
+  const int axis = axis_input(node, 1, x.rank());
+  const auto directed = [&](Value value) {
+    return node.flag("reverse") ? slice(value, axis, x.dim(axis) - 1, x.dim(axis), -1) : value;
+  };
+  Value terms = directed(widen(x));
+  if (node.flag("exclusive")) terms = delayed(terms, axis, identity);
+  return cast(directed(scan(combiner, terms, axis)), x.dtype());
+}
+
+Value cumulative_sum(Node& node) { return running_total(node, Combiner::Add, 0); }
+Value cumulative_product(Node& node) { return running_total(node, Combiner::Multiply, 1); }
+
+Value cumulative_log_sum_exp(Node& node) {
+  const Value x = node.input(0, kFloats);
+  const int axis = node.axis("axis", 0, x.rank());
+  const int last = x.rank() - 1;
+  const Value rows = move_axis(widen(x), axis, last);
+  const Value totals = call_kernel(node.graph(), "running_log_sum_exp", {&rows, 1})[0];
+  return cast(move_axis(totals, last, axis), x.dtype());
+}
+
 constexpr Operator kOperators[] = {
     {"ArgMax", 1, 1, 1, position_of<Combiner::Max>},
     {"ArgMin", 1, 1, 1, position_of<Combiner::Min>},
+    {"CumProd", 26, 2, 2, cumulative_product},
+    {"CumSum", 11, 2, 2, cumulative_sum},
+    {"LogCumSumExp", 29, 1, 1, cumulative_log_sum_exp},
     {"ReduceL1", 1, 1, 2, reduction<l1_norm>},
     {"ReduceL2", 1, 1, 2, reduction<l2_norm>},
     {"ReduceLogSum", 1, 1, 2, reduction<log_sum>},

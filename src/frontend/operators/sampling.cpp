@@ -2,11 +2,8 @@
 #include <fmt/core.h>
 
 #include "frontend/operators/families.h"
-#include "frontend/operators/shared/filters.h"
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/interpolation.h"
-#include "frontend/operators/shared/lists.h"
-#include "frontend/operators/shared/steps.h"
 #include "frontend/operators/shared/window.h"
 #include "ir/library/library.h"
 
@@ -172,18 +169,18 @@ Value deform_conv(Node& node) {
   return cast(y, x.dtype());
 }
 
-// Input 1, widened: a row of `columns` for each region of `x`.
-Value regions_input(const Node& node, Value x, int columns) {
-  const Value regions = node.input_of_rank(1, 2);
-  node.expect_same_dtype(x, regions);
-  node.require(equal(regions.dim(1), columns), Kind::ShapeMismatch,
-               "each region must have {} values, but they are {}", columns, regions);
-  return widen(regions);
+// Input 1, widened: a row of `columns` for each ROI of `x`.
+Value rois_input(const Node& node, Value x, int columns) {
+  const Value rois = node.input_of_rank(1, 2);
+  node.expect_same_dtype(x, rois);
+  node.require(equal(rois.dim(1), columns), Kind::ShapeMismatch,
+               "each ROI must have {} values, but they are {}", columns, rois);
+  return widen(rois);
 }
 
 Value roi_align(Node& node) {
   const Value x = node.input_of_rank(0, 4, kFloats);
-  const Value boxes = regions_input(node, x, 4) * node.number("spatial_scale", 1);
+  const Value boxes = rois_input(node, x, 4) * node.number("spatial_scale", 1);
   const Value images = list_input(node, 2, "batch_indices", boxes.dim(0), kIndices);
   const bool half_pixel =
       node.opset() >= 16 && node.choice("coordinate_transformation_mode",
@@ -200,11 +197,11 @@ Value roi_align(Node& node) {
 
 Value max_roi_pool(Node& node) {
   const Value x = node.input_of_rank(0, 4, kFloats);
-  const Value regions = regions_input(node, x, 5);
+  const Value rois = rois_input(node, x, 5);
   if (node.integers("pooled_shape").empty()) Node::reject("pooled_shape", "must not be empty");
   const Integers pooled = window_attribute(node, "pooled_shape", 2, 1);
-  const Values operands = {widen(x), slice(regions, 1, 1, 4) * node.number("spatial_scale", 1),
-                           cast(squeeze(slice(regions, 1, 0, 1), {1}), DType::I64)};
+  const Values operands = {widen(x), slice(rois, 1, 1, 4) * node.number("spatial_scale", 1),
+                           cast(squeeze(slice(rois, 1, 0, 1), {1}), DType::I64)};
   const Attributes attributes = {attribute("height", pooled[0]), attribute("width", pooled[1])};
   return cast(call_kernel(node.graph(), "roi_max", operands, attributes)[0], x.dtype());
 }

@@ -1,7 +1,6 @@
 // Operators that choose elements by their values.
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 #include "ir/library/size_operand.h"
 

@@ -6,7 +6,6 @@
 
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/positions.h"
 #include "ir/library/library.h"
 
 namespace onnxc::frontend {

@@ -161,7 +161,7 @@ std::optional<Value> merge_scalars(Value value, const RewriteContext& context) {
 //   x - (sum x) / n   ->   x - f32 ((sum (f64 x)) / n)
 //
 // A norm that is spelled with a sum or a pool needs as accurate a mean as any: see
-// frontend/operators/shared/moments.h.
+// frontend/operators/shared/normalization.h.
 std::optional<Value> centre_accurately(Value value, const RewriteContext&) {
   if (!is_binary(value, BinaryOp::Subtract) || value.dtype() != DType::F32) return std::nullopt;
   const Value x = value.operand(0);

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/steps.h"
 
 namespace onnxc::frontend {
 namespace {

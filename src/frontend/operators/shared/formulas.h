@@ -1,6 +1,8 @@
 // Pieces of formulas that several families of operators share.
 #pragma once
 
+#include <string_view>
+
 #include "frontend/importer/node.h"
 
 namespace onnxc::frontend {
@@ -20,5 +22,34 @@ Value fit_to(const Node& node, Value x, const Shape& shape);
 
 // The second operand of a binary operator, which before opset 7 may line up with any `axis`.
 Value second_operand(const Node& node, TypeSet types = kAnyType);
+
+// ---- Axes and positions
+
+// The axis that a one-element operand names. With no choice of axis, the node is not deferred.
+int axis_input(const Node& node, int index, int rank);
+
+Value move_axis(Value x, int from, int to);  // The other axes keep their order.
+Value flatten_all(Value x);
+// `x` cut or filled up with zeros at the end of an axis.
+Value with_length(Value x, int axis, Dim length);
+
+// Guards that each element of an integer tensor is from `least` to `most`. `what` names one.
+void require_between(const Node& node, Value integers, Dim least, Dim most, std::string_view what);
+
+// ---- Operands whose shape the operator knows, so that they never defer their node
+
+// Input `index`, which must be a vector of `length`. Messages call it `name`.
+Value list_input(const Node& node, int index, std::string_view name, Dim length, TypeSet types);
+
+// Input `index`, which must have exactly `shape`.
+Value input_of_shape(const Node& node, int index, const Shape& shape, TypeSet types);
+// The same for weights and states: it has the element type of input 0, and is widened.
+Value parameter_of_shape(const Node& node, int index, const Shape& shape);
+
+// As `list_input` for sizes, none of which may be negative.
+Shape sizes_input(const Node& node, int index, std::string_view name, int length);
+
+// The axes in attribute "axes", or else all of them.
+Axes listed_axes(const Node& node, int rank);
 
 }  // namespace onnxc::frontend

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/operators/shared/formulas.h"
+
 namespace onnxc::frontend {
 namespace {
 
@@ -91,6 +93,31 @@ Values build_loop(const Node& node, const LoopPlan& plan) {
     types = wider;
     node.remembered_types() = std::move(wider);
   }
+}
+
+LoopPlan counted_loop(const Node& node, Dim iterations, Values carried) {
+  return {.max_iterations = dim_value(node.graph(), iterations),
+          .condition = scalar(node.graph(), DType::Bool, 1),
+          .carried = std::move(carried)};
+}
+
+Value backwards(Value steps) { return slice(steps, 0, steps.dim(0) - 1, steps.dim(0), -1); }
+
+void require_lengths(const Node& node, Value lengths, Dim most) {
+  const Axes all = axis_range(0, lengths.rank());
+  // The identities of an empty batch must not pass for lengths.
+  const Dim longest = node.dim_of(reshape(maximum(reduce_max(lengths, all), 0), {}));
+  const Dim shortest = node.dim_of(reshape(minimum(reduce_min(lengths, all), 0), {}));
+  node.require(at_most(longest, most), Kind::InvalidValue,
+               "a sequence length of {} is past the end of {} steps", longest, most);
+  node.require(at_least(shortest, 0), Kind::InvalidValue, "a sequence length of {} is negative",
+               shortest);
+}
+
+Value sequence_lengths(const Node& node, int index, Dim batch, Dim steps) {
+  const Value lengths = cast(input_of_shape(node, index, {batch}, kIndices), DType::I64);
+  require_lengths(node, lengths, steps);
+  return lengths;
 }
 
 }  // namespace onnxc::frontend

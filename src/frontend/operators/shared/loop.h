@@ -28,4 +28,16 @@ struct LoopPlan {
 // Gives (carried..., stacked...).
 Values build_loop(const Node& node, const LoopPlan& plan);
 
+// ---- For operators that go through a batch of sequences, step by step or all at once
+
+// A plan for exactly `iterations` iterations. Its body gives `condition` back unchanged.
+LoopPlan counted_loop(const Node& node, Dim iterations, Values carried);
+
+Value backwards(Value steps);  // Along the first axis.
+
+// Guards that all of `lengths` are from 0 to `most`. The message names the one that is not.
+void require_lengths(const Node& node, Value lengths, Dim most);
+// The i64 lengths in input `index`, one for each row of the batch and none beyond `steps`.
+Value sequence_lengths(const Node& node, int index, Dim batch, Dim steps);
+
 }  // namespace onnxc::frontend

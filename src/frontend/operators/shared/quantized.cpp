@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/positions.h"
 
 namespace onnxc::frontend {
 namespace {

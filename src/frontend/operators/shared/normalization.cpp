@@ -1,7 +1,4 @@
-#include "frontend/operators/shared/log_softmax.h"
-
-#include "frontend/operators/shared/formulas.h"
-#include "ir/formula.h"
+#include "frontend/operators/shared/normalization.h"
 
 namespace onnxc::frontend {
 namespace {

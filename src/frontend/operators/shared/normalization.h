@@ -1,5 +1,8 @@
-// The statistics by which the normalizations divide. Reduced axes stay, with size 1.
+// The formulas of softmax, and the statistics by which the normalizations divide. Reduced axes
+// stay, with size 1.
 #pragma once
+
+#include <optional>
 
 #include "frontend/operators/shared/formulas.h"
 
@@ -28,5 +31,17 @@ inline Moments moments_of(Value x, const Axes& axes) {
 inline Value inverse_root_mean_square(Value x, const Axes& axes, double epsilon) {
   return 1 / sqrt(mean_over(x * x, axes) + epsilon);
 }
+
+inline Value softmax_over(Value x, const Axes& axes) {
+  const Value e = exp(x - reduce_max(x, axes));
+  return e * (1 / reduce_sum(e, axes));
+}
+
+// The sum in a log-softmax is 1 and often only a little more. Written as it stands it loses that
+// little, which is the whole of the largest result. These formulas keep it.
+Value log_softmax_over(Value x, const Axes& axes);
+
+// log(sum), if `sum` is spelled sum(exp(x - max(x))).
+std::optional<Value> log_of_spelled_out_sum(Value sum);
 
 }  // namespace onnxc::frontend

@@ -1,16 +1,88 @@
-#include "frontend/operators/shared/group_query_attention.h"
-
+// ONNX Runtime's GroupQueryAttention: causal attention over a cache in which each row of the batch
+// has its own length. The cache may grow with each run, have a fixed size, or hold only a window.
 #include <limits>
+#include <string_view>
 
+#include "frontend/operators/families.h"
 #include "frontend/operators/shared/attention.h"
-#include "frontend/operators/shared/cache_format.h"
 #include "frontend/operators/shared/formulas.h"
-#include "frontend/operators/shared/moments.h"
-#include "frontend/operators/shared/steps.h"
+#include "frontend/operators/shared/loop.h"
+#include "frontend/operators/shared/normalization.h"
+#include "frontend/operators/shared/quantized.h"
 #include "ir/walk.h"
 
 namespace onnxc::frontend {
 namespace {
+
+constexpr TypeSet kCodes("i8, u8 or f8e4m3fn", {DType::I8, DType::U8, DType::F8E4M3FN});
+constexpr int kNibbleOffset = 8;
+
+Value packed(Value steps) {
+  const Value shifted = unary(UnaryOp::Round, steps) + kNibbleOffset;
+  const Value nibbles = minimum(maximum(shifted, 0), 15);
+  const Dim bytes = steps.dim(3) / 2;
+  return cast(slice(nibbles, 3, 0, bytes, 2) + slice(nibbles, 3, 1, bytes, 2) * 16, DType::U8);
+}
+
+Value unpacked(Value bytes) {
+  const Value both = unsqueeze(cast(bytes, DType::F32), {4});
+  const Value high = floor(both / 16);
+  const Value nibbles = concat(Values{both - high * 16, high}, 4);
+  return reshape(nibbles, {bytes.dim(0), bytes.dim(1), bytes.dim(2), bytes.dim(3) * 2}) -
+         kNibbleOffset;
+}
+
+// How keys or values are stored: as they are, or as codes that a scale multiplies.
+//
+// Codes are i8, 8-bit floats, or nibbles in u8: two to a byte, the first in the low half, each
+// offset by 8.
+class CacheFormat {
+ public:
+  // For `heads`, from the attribute `mode` and the inputs that hold the past and the scale.
+  CacheFormat(const Node& node, Value heads, std::string_view mode, int past, int scale);
+
+  Value encode(Value heads) const;
+  Value decode(Value stored) const;
+
+ private:
+  DType real_;
+  DType stored_ = DType::F32;
+  Value scale_;  // None if the cache is not quantised.
+};
+
+CacheFormat::CacheFormat(const Node& node, Value heads, std::string_view mode, int past, int scale)
+    : real_(heads.dtype()) {
+  const std::string_view kind = node.choice(mode, {"NONE", "PER_TENSOR", "PER_CHANNEL"});
+  if (kind == "NONE") return;
+  if (!node.has_input(past) || !node.has_input(scale))
+    Node::reject(mode, "asks for a quantised cache, which needs a past and a scale");
+  stored_ = node.input_of_rank(past, 4, kCodes).dtype();
+  const bool nibbles = stored_ == DType::U8;
+  if ((node.integer("kv_cache_bit_width", 8) == 4) != nibbles)
+    Node::reject("kv_cache_bit_width", "must be 4 for a cache of u8, and 8 for any other");
+  node.require(divides(nibbles ? 2 : 1, heads.dim(3)), Kind::ShapeMismatch,
+               "heads of width {} do not fill whole bytes", heads.dim(3));
+
+  const Value given = cast(node.input(scale, kFloats), DType::F32);
+  const Shape shape = kind == "PER_TENSOR" ? Shape() : Shape{heads.dim(1), 1, heads.dim(3)};
+  node.require(equal(product(given.shape()), product(shape)), Kind::ShapeMismatch,
+               "the {} scale {} does not fit the heads {}", kind, given, heads);
+  scale_ = reshape(given, shape);
+}
+
+Value CacheFormat::encode(Value heads) const {
+  if (!scale_) return heads;
+  const Value steps = cast(heads, DType::F32) / scale_;
+  if (stored_ == DType::U8) return packed(steps);
+  if (stored_ == DType::I8) return saturate_to(unary(UnaryOp::Round, steps), stored_);
+  return cast(steps, stored_, {.saturate = true});
+}
+
+Value CacheFormat::decode(Value stored) const {
+  if (!scale_) return stored;
+  const Value steps = stored_ == DType::U8 ? unpacked(stored) : cast(stored, DType::F32);
+  return cast(steps * scale_, real_);
+}
 
 enum GroupedInput : uint8_t {
   kPastKeys = 3,
@@ -229,8 +301,14 @@ class GroupQueryAttention {
   Value first_query_;  // Its position in each row.
 };
 
+Values group_query_attention(Node& node) { return GroupQueryAttention(node).outputs(); }
+
+constexpr Operator kOperators[] = {
+    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kContribDomain},
+};
+
 }  // namespace
 
-Values group_query_attention(Node& node) { return GroupQueryAttention(node).outputs(); }
+std::span<const Operator> group_query_attention_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -65,16 +65,16 @@ static void compute(void* argument, int64_t begin, int64_t end) {
 }
 
 /* A real back end would make its kernels and pack its weights here. */
-static int32_t prepare(const onnxc_backend_value* values, size_t count, void** region,
+static int32_t prepare(const onnxc_backend_value* values, size_t count, void** subgraph,
                        onnxc_backend_failure* failure) {
   (void)values, (void)count, (void)failure;
-  *region = NULL;
+  *subgraph = NULL;
   return 0;
 }
 
-static int32_t run(void* region, const onnxc_backend_value* values, size_t count,
+static int32_t run(void* subgraph, const onnxc_backend_value* values, size_t count,
                    onnxc_backend_host* host, onnxc_backend_failure* failure) {
-  (void)region;
+  (void)subgraph;
   /* Scratch memory holds the address of each value, and then the values that have no memory. */
   int64_t bytes = (int64_t)(count * sizeof(float*));
   for (size_t i = 0; i < count; ++i)

@@ -26,7 +26,7 @@ typedef struct onnxc_backend_value {
   const int32_t* operands; /* Indices of values. */
   size_t parameter_count;
   const int64_t* parameters;
-  /* Inputs, constants and the results that the region must write are in memory, with no gaps and
+  /* Inputs, constants and the results that the subgraph must write are in memory, with no gaps and
    * no overlap. `strides` is in elements, and NULL for all other values. */
   const int64_t* strides;
   void* data;
@@ -52,7 +52,7 @@ typedef struct onnxc_backend_host {
 
 typedef struct onnxc_backend {
   int32_t interface_version; /* ONNXC_BACKEND_INTERFACE */
-  int32_t revision;          /* Raise it if it can no longer run the regions that it once took. */
+  int32_t revision;          /* Raise it if it can no longer run the subgraphs that it once took. */
   int32_t takes_any_order;   /* If 0, all that is in memory is row-major. Constants always are. */
 
   /* Each of these three returns 0, or fills in `failure`.
@@ -62,14 +62,14 @@ typedef struct onnxc_backend {
    * of bytes and those of one element have `data`. */
   int32_t (*decline)(const onnxc_backend_value* values, size_t index,
                      onnxc_backend_failure* failure);
-  /* Called once for each region, as its program is loaded. Dynamic sizes are -1. Constants have
+  /* Called once for each subgraph, as its program is loaded. Dynamic sizes are -1. Constants have
    * `data`, which lasts until `release`. */
-  int32_t (*prepare)(const onnxc_backend_value* values, size_t count, void** region,
+  int32_t (*prepare)(const onnxc_backend_value* values, size_t count, void** subgraph,
                      onnxc_backend_failure* failure);
   /* Takes the same values, with this run's sizes and memory. Threads may call it at once. */
-  int32_t (*run)(void* region, const onnxc_backend_value* values, size_t count,
+  int32_t (*run)(void* subgraph, const onnxc_backend_value* values, size_t count,
                  onnxc_backend_host* host, onnxc_backend_failure* failure);
-  void (*release)(void* region);
+  void (*release)(void* subgraph);
 } onnxc_backend;
 
 const onnxc_backend* onnxc_get_backend(void);

@@ -1,4 +1,4 @@
-// Turns a region into a script. Element-wise work becomes post-ops where oneDNN stays fast.
+// Turns a subgraph into a script. Element-wise work becomes post-ops where oneDNN stays fast.
 //
 //   c = convolution x w; a = add c b; s = add a y; r = max s 0   ->   one convolution with a bias
 //

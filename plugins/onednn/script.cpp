@@ -1,6 +1,7 @@
 #include "onednn/script.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace onnxc::onednn {
@@ -16,6 +17,9 @@ Tensor part_of(const Tensor& tensor, const Dims& starts, const Dims& dims) {
   const auto bytes = static_cast<int64_t>(dnnl::memory::data_type_size(type));
   return {tensor.buffer, Layout(dims, type, strides), tensor.byte_offset + (offset * bytes)};
 }
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kUnplaced = -1;
 
 }  // namespace
 
@@ -92,10 +96,10 @@ Tensor ScriptWriter::padded(const Tensor& tensor, const Window& window, float fi
 }
 
 void ScriptWriter::add(const dnnl::primitive_desc_base& primitive, std::map<int, Tensor> arguments,
-                       Mend mend) {
+                       Fixup fixup) {
   if (const Layout scratchpad = primitive.scratchpad_desc(); scratchpad.get_size() > 0)
     arguments[DNNL_ARG_SCRATCHPAD] = scratch(scratchpad);
-  script_.instructions.push_back({primitive, std::move(arguments), 0, current_, std::move(mend)});
+  script_.instructions.push_back({primitive, std::move(arguments), 0, current_, std::move(fixup)});
 }
 
 void ScriptWriter::add_fill(const Tensor& tensor, float fill) {
@@ -105,6 +109,32 @@ void ScriptWriter::add_fill(const Tensor& tensor, float fill) {
 void ScriptWriter::add_copy(const Tensor& from, const Tensor& to) {
   add(dnnl::reorder::primitive_desc(cpu(), from.layout, cpu(), to.layout, attributes_with({})),
       {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+}
+
+ScratchLayout lay_out_scratch(const Script& script) {
+  std::vector<const Script::Instruction*> last_user(script.buffers.size());
+  for (const Script::Instruction& instruction : script.instructions)
+    for (const auto& [argument, tensor] : instruction.arguments)
+      last_user[tensor.buffer] = &instruction;
+
+  ScratchLayout layout = {.offsets = std::vector<int64_t>(script.buffers.size(), kUnplaced)};
+  std::map<int64_t, int64_t> live;  // From start to end.
+  for (const Script::Instruction& instruction : script.instructions) {
+    for (const auto& [argument, tensor] : instruction.arguments) {
+      const Script::Buffer& buffer = script.buffers[tensor.buffer];
+      int64_t& offset = layout.offsets[tensor.buffer];
+      if (buffer.place != Script::Buffer::Place::Scratch || offset != kUnplaced) continue;
+      const auto bytes =
+          ((static_cast<int64_t>(buffer.layout.get_size()) / kAlignment) + 1) * kAlignment;
+      offset = 0;
+      for (auto block = live.begin(); block != live.end() && block->first < offset + bytes; ++block)
+        offset = block->second;
+      layout.bytes = std::max(layout.bytes, live[offset] = offset + bytes);
+    }
+    for (const auto& [argument, tensor] : instruction.arguments)
+      if (last_user[tensor.buffer] == &instruction) live.erase(layout.offsets[tensor.buffer]);
+  }
+  return layout;
 }
 
 }  // namespace onnxc::onednn

@@ -1,4 +1,4 @@
-// What oneDNN does for one region with one set of sizes: primitives in order, over buffers.
+// What oneDNN does for one subgraph with one set of sizes: primitives in order, over buffers.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "onednn/mending.h"
+#include "onednn/fixups.h"
 
 namespace onnxc::onednn {
 
@@ -34,7 +34,7 @@ struct Script {
     std::map<int, Tensor> arguments;
     float fill = 0;
     int32_t value = -1;  // The one to blame.
-    Mend mend;           // May be empty.
+    Fixup fixup;         // May be empty.
   };
 
   std::vector<Buffer> buffers;
@@ -62,7 +62,7 @@ class ScriptWriter {
   Tensor padded(const Tensor& tensor, const Window& window, float fill);
 
   void add(const dnnl::primitive_desc_base& primitive, std::map<int, Tensor> arguments,
-           Mend mend = {});
+           Fixup fixup = {});
   void add_copy(const Tensor& from, const Tensor& to);
   void add_fill(const Tensor& tensor, float fill);
 
@@ -77,5 +77,13 @@ class ScriptWriter {
   std::multimap<int, Tensor> conversions_;  // By the buffer that they are of.
   Script script_;
 };
+
+// A script's scratch buffers in one block. Those that are live together never overlap.
+struct ScratchLayout {
+  std::vector<int64_t> offsets;  // For each buffer.
+  int64_t bytes = 0;
+};
+
+ScratchLayout lay_out_scratch(const Script& script);
 
 }  // namespace onnxc::onednn

@@ -148,7 +148,7 @@ std::optional<Elementwise> as_elementwise(Values values, int32_t index, int32_t 
     // As a post-op. oneDNN's Relu makes 0 of a NaN. An ELU that is 0 below zero does not.
     result.algorithm = Algorithm::eltwise_elu;
   } else {
-    result.needs_mending = is(value, "max") || is(value, "min");
+    result.needs_fixup = is(value, "max") || is(value, "min");
     result.second = second;
   }
   return result;

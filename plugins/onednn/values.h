@@ -61,7 +61,7 @@ struct Elementwise {
   dnnl::algorithm algorithm = dnnl::algorithm::undef;
   float alpha = 0;
   float beta = 0;
-  bool needs_mending = false;  // And so cannot be a post-op.
+  bool needs_fixup = false;  // And so cannot be a post-op.
   int32_t first = 0;  // Where the operands commute, `preferred`, or else one of the result's shape.
   std::optional<int32_t> second;
 };

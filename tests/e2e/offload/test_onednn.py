@@ -303,7 +303,7 @@ def test_an_error_inside_onednn_names_the_node(tmp_path):
     assert_refused("run", *flags, saying=saying, under=["env", preload])
 
 
-def test_a_library_keeps_its_regions(digit, tmp_path):
+def test_a_library_keeps_its_subgraphs(digit, tmp_path):
     model, image, scores = digit
     onnxc("compile", model, *ONEDNN, "--emit=so", "-o", tmp_path / "digits.so")
     program = build_for_onnx_mlir(tmp_path / "digits.so", tmp_path / "classify")

@@ -43,9 +43,9 @@ def program(build, model, tmp_path):
     return tmp_path / "dense.oxc"
 
 
-def regions_of(*arguments):
+def subgraphs_of(*arguments):
     report = json.loads(onnxc("inspect", *arguments, "--json").stdout)
-    return [[node["name"] for node in region["nodes"]] for region in report["offloaded"]]
+    return [[node["name"] for node in subgraph["nodes"]] for subgraph in report["offloaded"]]
 
 
 def test_the_example_gives_the_right_numbers(build):
@@ -53,35 +53,35 @@ def test_the_example_gives_the_right_numbers(build):
     check_model(dense(), {"features": random(5, 37)}, modes={"plain": PLAIN})
 
 
-def test_inspect_shows_regions_and_reasons(program):
-    assert regions_of(program) == [["projection", "offset"]]
+def test_inspect_shows_subgraphs_and_reasons(program):
+    assert subgraphs_of(program) == [["projection", "offset"]]
     text = onnxc("inspect", program).stdout
     assert "Offloaded to plain\n  region 1  projection  MatMul" in text
     assert "activation  Relu  max: it is not one of the four" in text
 
 
-def test_a_region_that_would_wait_for_itself_is_two(build, tmp_path):
+def test_a_subgraph_that_would_wait_for_itself_is_two(build, tmp_path):
     build()
     graph = """g (float[20, 20] x) => (float[20, 20] y) {
         [first] a = MatMul(x, x)  [outside] b = Tanh(a)  [second] c = MatMul(b, x)
         [side] d = MatMul(x, w)  [join] e = Add(c, d)  [last] y = Add(e, a)
     }"""
     model = parse(graph, w=random(20, 20))
-    regions = regions_of(save(model, tmp_path / "model.onnx"), *PLAIN)
-    assert regions == [["first"], ["second", "side", "join", "last"]]
+    subgraphs = subgraphs_of(save(model, tmp_path / "model.onnx"), *PLAIN)
+    assert subgraphs == [["first"], ["second", "side", "join", "last"]]
     check_model(model, {"x": random(20, 20)}, atol=1e-4, modes={"plain": PLAIN})
 
 
-def test_a_region_with_little_work_is_dropped(build, tmp_path):
+def test_a_subgraph_with_little_work_is_dropped(build, tmp_path):
     build()
     graph = "g (float[99] x) => (float[99] y) { [twice] y = Add(x, x) }"
     path = save(parse(graph), tmp_path / "model.onnx")
-    assert regions_of(path, *PLAIN) == []
+    assert subgraphs_of(path, *PLAIN) == []
     assert "too little work" in onnxc("inspect", path, *PLAIN).stdout
-    assert regions_of(path, *PLAIN, "--offload-threshold=0") == [["twice"]]
+    assert subgraphs_of(path, *PLAIN, "--offload-threshold=0") == [["twice"]]
 
 
-def test_regions_in_loops_and_after_sizes_from_data(build):
+def test_subgraphs_in_loops_and_after_sizes_from_data(build):
     build()
     graph = """g (float[n, 4] x, int64 trips) => (float[?, 4] y) {
         a = MatMul(x, w)
@@ -109,7 +109,7 @@ def test_a_missing_plugin_is_refused_at_load(program, tmp_path, monkeypatch):
     onnxc("run", program, *INPUT)  # It is found where it lay.
     shutil.move(tmp_path / "lib", tmp_path / "moved")
     assert_refused("run", program, *INPUT, saying=["load", "'plain'", "ONNXC_BACKEND_PATH"])
-    assert regions_of(program) == [["projection", "offset"]]
+    assert subgraphs_of(program) == [["projection", "offset"]]
     monkeypatch.setenv("ONNXC_BACKEND_PATH", str(tmp_path / "moved"))
     onnxc("run", program, *INPUT)
 
@@ -121,7 +121,7 @@ def test_a_missing_plugin_is_refused_at_load(program, tmp_path, monkeypatch):
         ("ONNXC_BACKEND_INTERFACE, 1,", "99, 1,", "version 99 of the interface"),
         ("* onnxc_get_backend", "* other_name", "onnxc_get_backend"),
         ("return &kBackend", "return NULL", "does not support this machine"),
-        ("*region = NULL;", '*region = NULL; return fail(failure, "no device");', "no device"),
+        ("*subgraph = NULL;", '*subgraph = NULL; return fail(failure, "no device");', "no device"),
     ],
 )
 def test_a_wrong_plugin_is_refused_at_load(program, build, old, new, saying):

@@ -1,4 +1,4 @@
-#include "onednn/heads.h"
+#include "onednn/base_ops.h"
 
 #include <bit>
 #include <limits>
@@ -14,12 +14,12 @@ constexpr auto kInference = dnnl::prop_kind::forward_inference;
 constexpr bool kMayRefuse = true;
 constexpr size_t kMaxSpatialAxes = 3;
 
-class HeadBuilder {
+class BaseOpBuilder {
  public:
-  HeadBuilder(Values values, int32_t index, bool plainly, ScriptWriter& writer)
+  BaseOpBuilder(Values values, int32_t index, bool plainly, ScriptWriter& writer)
       : values_(values), value_(values[index]), plainly_(plainly), writer_(writer) {}
 
-  Head convolution(std::optional<int32_t> bias) {
+  BaseOp convolution(std::optional<int32_t> bias) {
     Window window = window_over_operand();
     const Tensor source = padded_if_irregular(window, 0);
     Tensor filters = operand(1);
@@ -29,57 +29,57 @@ class HeadBuilder {
       dims.insert(dims.begin(), groups);
       filters = writer_.reshaped(filters, dims);
     }
-    Head head = {.result = any_layout(dims_of(value_), type_of(value_)),
-                 .operands = {{DNNL_ARG_SRC, source}, {DNNL_ARG_WEIGHTS, filters}}};
-    const Layout biases = add_bias(head, bias, {value_.shape[1]});
-    head.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
+    BaseOp base = {.result = any_layout(dims_of(value_), type_of(value_)),
+                   .operands = {{DNNL_ARG_SRC, source}, {DNNL_ARG_WEIGHTS, filters}}};
+    const Layout biases = add_bias(base, bias, {value_.shape[1]});
+    base.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
       return dnnl::convolution_forward::primitive_desc(
           cpu(), kInference, dnnl::algorithm::convolution_direct, any_like(source),
           any_like(filters), biases, result, window.strides, window.gaps, window.before,
           window.after, attributes, kMayRefuse);
     };
-    return head;
+    return base;
   }
 
-  Head matmul(std::optional<int32_t> bias) {
+  BaseOp matmul(std::optional<int32_t> bias) {
     const Tensor left = strided(operand(0));
     const Tensor right = strided(operand(1));
     const Layout weights =
         is(values_[value_.operands[1]], "constant") ? any_like(right) : right.layout;
-    Head head = {.result = row_major(dims_of(value_), type_of(value_)),
-                 .operands = {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}}};
-    const Layout biases = add_bias(head, bias, bias ? dims_of(values_[*bias]) : Dims());
-    head.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
+    BaseOp base = {.result = row_major(dims_of(value_), type_of(value_)),
+                   .operands = {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}}};
+    const Layout biases = add_bias(base, bias, bias ? dims_of(values_[*bias]) : Dims());
+    base.describe = [=](const Layout& result, const Attributes& attributes) -> Descriptor {
       return dnnl::matmul::primitive_desc(cpu(), left.layout, weights, biases, result, attributes,
                                           kMayRefuse);
     };
-    return head;
+    return base;
   }
 
-  Head window_maxima() {
+  BaseOp window_maxima() {
     Window window = window_over_operand();
-    Head head = pooling(dnnl::algorithm::pooling_max, window,
-                        padded_if_irregular(window, -std::numeric_limits<float>::infinity()));
-    head.mend = mend_window_maxima(window);
-    return head;
+    BaseOp base = pooling(dnnl::algorithm::pooling_max, window,
+                          padded_if_irregular(window, -std::numeric_limits<float>::infinity()));
+    base.fixup = fix_window_maxima(window);
+    return base;
   }
 
   // oneDNN pools by means, and a mean times its count is not the sum unless that count is a power
   // of two. Padding makes it one.
-  Head global_sums() {
+  BaseOp global_sums() {
     Window window = window_over_operand();
     for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
       const auto size =
           static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(window.sizes[axis])));
       window.after[axis] = size - std::exchange(window.sizes[axis], size);
     }
-    Head head = pooling(dnnl::algorithm::pooling_avg_include_padding, window, operand(0));
-    head.factor = static_cast<float>(element_count(window.sizes));
-    return head;
+    BaseOp base = pooling(dnnl::algorithm::pooling_avg_include_padding, window, operand(0));
+    base.factor = static_cast<float>(element_count(window.sizes));
+    return base;
   }
 
   // As a depthwise convolution with ones, which divides by nothing.
-  Head window_sums() {
+  BaseOp window_sums() {
     Window window = window_over_operand();
     const Tensor source = padded_if_irregular(window, 0);
     Dims filters = window.sizes;
@@ -96,7 +96,7 @@ class HeadBuilder {
             .weights_are_ones = true};
   }
 
-  Head softmax() {
+  BaseOp softmax() {
     if (value_.parameter_count != 1) throw Refusal("oneDNN takes it along one axis only");
     const Tensor source = operand(0);
     const auto axis = static_cast<int>(value_.parameters[0]);
@@ -107,11 +107,11 @@ class HeadBuilder {
             },
             .result = source.layout,
             .operands = {{DNNL_ARG_SRC, source}},
-            .mend = mend_softmax(axis)};
+            .fixup = fix_softmax(axis)};
   }
 
   // As a layer normalisation of rows, which serves for an instance normalisation too.
-  Head normalize() {
+  BaseOp normalize() {
     if (!reduces_from(value_.rank - value_.parameter_count))
       throw Refusal("oneDNN takes it over the last axes only");
     const Dims dims = dims_of(value_);
@@ -119,19 +119,19 @@ class HeadBuilder {
     const Tensor rows =
         less_first_column(writer_.reshaped(operand(0), {element_count(dims) / length, length}));
     const float epsilon = number_in(values_[value_.operands[1]]).value();
-    Head head = {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
-                   return dnnl::layer_normalization_forward::primitive_desc(
-                       cpu(), kInference, rows.layout, result, epsilon,
-                       dnnl::normalization_flags::none, attributes, kMayRefuse);
-                 },
-                 rows.layout,
-                 {{DNNL_ARG_SRC, rows}}};
+    BaseOp base = {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
+                     return dnnl::layer_normalization_forward::primitive_desc(
+                         cpu(), kInference, rows.layout, result, epsilon,
+                         dnnl::normalization_flags::none, attributes, kMayRefuse);
+                   },
+                   rows.layout,
+                   {{DNNL_ARG_SRC, rows}}};
     if (value_.operand_count > 2 && number_in(values_[value_.operands[2]]) != 1.0F)
-      head.scale = operand(2);
-    return head;
+      base.scale = operand(2);
+    return base;
   }
 
-  Head elementwise(const Elementwise& function) {
+  BaseOp elementwise(const Elementwise& function) {
     const Tensor first = tensor_of(function.first);
     const Dims dims = dims_of(value_);
     if (!function.second) {
@@ -143,7 +143,7 @@ class HeadBuilder {
               },
               .result = first.layout,
               .operands = {{DNNL_ARG_SRC, first}},
-              .mend = function.needs_mending ? mend_gelu() : Mend()};
+              .fixup = function.needs_fixup ? fix_gelu() : Fixup()};
     }
     const Tensor second = tensor_of(*function.second);
     const Layout full =
@@ -156,7 +156,7 @@ class HeadBuilder {
             },
             .result = full,
             .operands = {{DNNL_ARG_SRC_0, first}, {DNNL_ARG_SRC_1, second}},
-            .mend = function.needs_mending ? mend_extremes() : Mend()};
+            .fixup = function.needs_fixup ? fix_extremes() : Fixup()};
   }
 
   bool reduces_from(size_t first_axis) const {
@@ -178,7 +178,7 @@ class HeadBuilder {
   }
   Tensor operand(size_t number) { return tensor_of(value_.operands[number]); }
 
-  Head pooling(dnnl::algorithm algorithm, const Window& window, const Tensor& source) const {
+  BaseOp pooling(dnnl::algorithm algorithm, const Window& window, const Tensor& source) const {
     return {[=](const Layout& result, const Attributes& attributes) -> Descriptor {
               return dnnl::pooling_forward::primitive_desc(
                   cpu(), kInference, algorithm, source.layout, result, window.strides, window.sizes,
@@ -215,9 +215,9 @@ class HeadBuilder {
     return result;
   }
 
-  Layout add_bias(Head& head, std::optional<int32_t> bias, const Dims& dims) {
+  Layout add_bias(BaseOp& base, std::optional<int32_t> bias, const Dims& dims) {
     if (!bias) return {};
-    return (head.operands[DNNL_ARG_BIAS] = writer_.reshaped(writer_.tensor_of(*bias), dims)).layout;
+    return (base.operands[DNNL_ARG_BIAS] = writer_.reshaped(writer_.tensor_of(*bias), dims)).layout;
   }
 
   Values values_;
@@ -232,10 +232,10 @@ size_t channel_axis(const Value& value) {
   return is(value, "matmul") || value.rank < 2 ? dims_of(value).size() - 1 : 1;
 }
 
-Head head_of(Values values, int32_t index, std::optional<int32_t> bias, bool plainly,
-             ScriptWriter& writer) {
+BaseOp base_op_of(Values values, int32_t index, std::optional<int32_t> bias, bool plainly,
+                  ScriptWriter& writer) {
   const Value& value = values[index];
-  HeadBuilder build(values, index, plainly, writer);
+  BaseOpBuilder build(values, index, plainly, writer);
   if (is(value, "convolution")) return build.convolution(bias);
   if (is(value, "matmul")) return build.matmul(bias);
   if (is(value, "window_reduce_add")) return build.window_sums();

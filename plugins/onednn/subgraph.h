@@ -1,4 +1,4 @@
-// An offloaded region: its reordered weights, and its primitives for the latest sizes.
+// An offloaded subgraph: its reordered weights, and its primitives for the latest sizes.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,10 @@
 
 namespace onnxc::onednn {
 
-class Region {
+class Subgraph {
  public:
-  Region();
-  ~Region();
+  Subgraph();
+  ~Subgraph();
 
   // Threads may call it at once. Throws Refusal.
   void run(Values values, onnxc_backend_host& host);

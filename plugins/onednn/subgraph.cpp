@@ -1,4 +1,4 @@
-#include "onednn/region.h"
+#include "onednn/subgraph.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "onednn/lower.h"
-#include "onednn/scratch_layout.h"
+#include "onednn/script.h"
 
 namespace onnxc::onednn {
 namespace {
@@ -65,7 +65,7 @@ void fill(const dnnl::memory& memory, float number) {
 
 }  // namespace
 
-struct Region::Instance {
+struct Subgraph::Instance {
   struct Call {
     dnnl::primitive primitive;
     Arguments arguments;
@@ -99,7 +99,7 @@ struct Region::Instance {
     if (!instruction.primitive) return fill(call.arguments.at(DNNL_ARG_DST), instruction.fill);
     if (!call.primitive) call.primitive = dnnl::primitive(instruction.primitive.get());
     call.primitive.execute(stream, call.arguments);
-    if (instruction.mend) instruction.mend(call.arguments, stream);
+    if (instruction.fixup) instruction.fixup(call.arguments, stream);
   }
 
   Dims key;
@@ -109,10 +109,10 @@ struct Region::Instance {
   std::vector<Call> calls;       // For each instruction; filled in on its first run.
 };
 
-Region::Region() = default;
-Region::~Region() = default;
+Subgraph::Subgraph() = default;
+Subgraph::~Subgraph() = default;
 
-void Region::run(Values values, onnxc_backend_host& host) {
+void Subgraph::run(Values values, onnxc_backend_host& host) {
   HostThreads threads(host);
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(cpu(), &threads);
   dnnl_threadpool_interop_set_max_concurrency(host.threads);  // It holds for this thread.
@@ -127,7 +127,7 @@ void Region::run(Values values, onnxc_backend_host& host) {
   if (idle_.size() > kMaxIdleInstances) idle_.pop_back();
 }
 
-std::unique_ptr<Region::Instance> Region::take_idle(const Dims& key) {
+std::unique_ptr<Subgraph::Instance> Subgraph::take_idle(const Dims& key) {
   const std::scoped_lock lock(idle_mutex_);
   const auto found = std::find_if(idle_.begin(), idle_.end(),
                                   [&](const auto& instance) { return instance->key == key; });
@@ -137,7 +137,7 @@ std::unique_ptr<Region::Instance> Region::take_idle(const Dims& key) {
   return instance;
 }
 
-std::unique_ptr<Region::Instance> Region::instantiate(Values values, dnnl::stream& stream) {
+std::unique_ptr<Subgraph::Instance> Subgraph::instantiate(Values values, dnnl::stream& stream) {
   auto instance = std::make_unique<Instance>();
   const Script& script = instance->script = lower(values);
   instance->scratch = lay_out_scratch(script);
@@ -148,7 +148,7 @@ std::unique_ptr<Region::Instance> Region::instantiate(Values values, dnnl::strea
   return instance;
 }
 
-void* Region::weights_for(const Script::Buffer& buffer, Values values, dnnl::stream& stream) {
+void* Subgraph::weights_for(const Script::Buffer& buffer, Values values, dnnl::stream& stream) {
   const std::scoped_lock lock(weights_mutex_);
   for (auto [made, end] = weights_.equal_range(buffer.value); made != end; ++made)
     if (made->second.get_desc() == buffer.layout) return made->second.get_data_handle();

@@ -2,7 +2,7 @@
 // pooling starts from the lowest finite float, its softmax keeps a NaN from the rest of the row,
 // and with AVX-512 its GELU of infinity is NaN.
 //
-// A mend runs after its primitive, on the same arguments. If the operands are finite, it only
+// A fixup runs after its primitive, on the same arguments. If the operands are finite, it only
 // reads.
 #pragma once
 
@@ -14,11 +14,11 @@
 namespace onnxc::onednn {
 
 using Arguments = std::unordered_map<int, dnnl::memory>;
-using Mend = std::function<void(const Arguments&, const dnnl::stream&)>;
+using Fixup = std::function<void(const Arguments&, const dnnl::stream&)>;
 
-Mend mend_extremes();  // Of the element-wise min and max.
-Mend mend_gelu();
-Mend mend_window_maxima(const Window& window);
-Mend mend_softmax(int axis);
+Fixup fix_extremes();  // Of the element-wise min and max.
+Fixup fix_gelu();
+Fixup fix_window_maxima(const Window& window);
+Fixup fix_softmax(int axis);
 
 }  // namespace onnxc::onednn

@@ -1,4 +1,4 @@
-#include "onednn/mending.h"
+#include "onednn/fixups.h"
 
 #include <algorithm>
 #include <array>
@@ -106,7 +106,7 @@ float window_maximum(const Elements& source, const Window& window, const Positio
 
 }  // namespace
 
-Mend mend_extremes() {
+Fixup fix_extremes() {
   return [](const Arguments& arguments, const dnnl::stream& stream) {
     const Elements result(arguments.at(DNNL_ARG_DST));
     for (const int argument : {DNNL_ARG_SRC_0, DNNL_ARG_SRC_1}) {
@@ -119,7 +119,7 @@ Mend mend_extremes() {
   };
 }
 
-Mend mend_gelu() {
+Fixup fix_gelu() {
   return [](const Arguments& arguments, const dnnl::stream& stream) {
     if (is_finite(arguments.at(DNNL_ARG_SRC), stream)) return;
     const Elements source(arguments.at(DNNL_ARG_SRC));
@@ -130,7 +130,7 @@ Mend mend_gelu() {
   };
 }
 
-Mend mend_window_maxima(const Window& window) {
+Fixup fix_window_maxima(const Window& window) {
   return [window](const Arguments& arguments, const dnnl::stream& stream) {
     if (is_finite(arguments.at(DNNL_ARG_SRC), stream)) return;
     const Elements source(arguments.at(DNNL_ARG_SRC));
@@ -140,7 +140,7 @@ Mend mend_window_maxima(const Window& window) {
   };
 }
 
-Mend mend_softmax(int axis) {
+Fixup fix_softmax(int axis) {
   return [axis](const Arguments& arguments, const dnnl::stream& stream) {
     if (is_finite(arguments.at(DNNL_ARG_SRC), stream)) return;
     const Elements source(arguments.at(DNNL_ARG_SRC));

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from bench.suites.catalog import add_model, add_passing, add_wrong, rows_of, run_suite, stages_of
 from harness.command import ROOT
 from harness.native import run
 from harness.small_models import identity
 from models.cache import CACHE
+from suites import add_model, add_passing, add_wrong, rows_of, run_suite, stages_of
 
 
 @pytest.mark.slow

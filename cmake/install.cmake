@@ -24,7 +24,7 @@ if(ONNXC_COMPILER)
   set_target_properties(onnxc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS onnxc DESTINATION bin)
 else()
-  install(TARGETS onnxc_shell_library DESTINATION lib)
+  install(TARGETS onnxc_stub_library DESTINATION lib)
 endif()
 
 if(ONNXC_PROVIDER)

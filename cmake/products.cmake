@@ -20,9 +20,9 @@ endfunction()
 # These two depend on the C and C++ runtimes alone, and are stripped.
 add_library(onnxc_runtime_library SHARED)
 onnxc_fill_library(onnxc_runtime_library runtime api/session)
-add_library(onnxc_shell_library MODULE)
-onnxc_fill_library(onnxc_shell_library shell api/session api/stub)
-foreach(target IN ITEMS onnxc_runtime_library onnxc_shell_library)
+add_library(onnxc_stub_library MODULE)
+onnxc_fill_library(onnxc_stub_library stub api/session api/stub)
+foreach(target IN ITEMS onnxc_runtime_library onnxc_stub_library)
   target_link_libraries(${target} PRIVATE onnxc_api_session)
   target_link_options(${target} PRIVATE $<$<CONFIG:Release>:LINKER:--strip-all>)
 endforeach()
@@ -32,25 +32,25 @@ if(ONNXC_EVALUATOR)
     add_library(onnxc_re2_on_demand OBJECT src/base/link_shims/re2_on_demand.cpp)
     target_link_libraries(onnxc_re2_on_demand PRIVATE onnxc_base_support)
     target_sources(onnxc_runtime_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
-    target_sources(onnxc_shell_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
+    target_sources(onnxc_stub_library PRIVATE $<TARGET_OBJECTS:onnxc_re2_on_demand>)
   endif()
 endif()
 set_target_properties(onnxc_runtime_library PROPERTIES OUTPUT_NAME onnxc_runtime EXPORT_NAME runtime)
 
-# src/api/compile/shell_file.cpp counts on this kind of hash table, and on the place of the section.
-set_target_properties(onnxc_shell_library PROPERTIES
+# src/api/compile/stub_file.cpp counts on this kind of hash table, and on the place of the section.
+set_target_properties(onnxc_stub_library PROPERTIES
   OUTPUT_NAME onnxc_shell PREFIX "" SKIP_BUILD_RPATH ON)
-target_link_options(onnxc_shell_library PRIVATE
-  LINKER:--hash-style=sysv,-T,${PROJECT_SOURCE_DIR}/cmake/shell.ld)
+target_link_options(onnxc_stub_library PRIVATE
+  LINKER:--hash-style=sysv,-T,${PROJECT_SOURCE_DIR}/cmake/stub.ld)
 set(c_libraries onnxc_runtime_library)
 
 if(NOT ONNXC_COMPILER)
   return()
 endif()
 
-set(shell_file ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/onnxc_shell.so)
-set_source_files_properties(src/api/compile/built_in_shell.cpp PROPERTIES
-  COMPILE_DEFINITIONS ONNXC_SHELL_FILE="${shell_file}" OBJECT_DEPENDS ${shell_file})
+set(stub_file ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/onnxc_shell.so)
+set_source_files_properties(src/api/compile/stub_file.cpp PROPERTIES
+  COMPILE_DEFINITIONS ONNXC_STUB_FILE="${stub_file}" OBJECT_DEPENDS ${stub_file})
 
 add_library(onnxc_library SHARED)
 get_property(folders GLOBAL PROPERTY ONNXC_FOLDERS)

@@ -1,7 +1,7 @@
 // The two functions that ONNX Runtime looks for in a plugin, and the factory that they make.
 #include <span>
 
-#include "api/session/version.h"
+#include "onnxc/onnxc.h"
 #include "ort/provider.h"
 
 namespace onnxc::ort {
@@ -13,7 +13,7 @@ class Factory : public OrtEpFactory {
     GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
     GetVendor = [](const OrtEpFactory*) noexcept { return "onnxc"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
-    GetVersion = [](const OrtEpFactory*) noexcept { return api::version(); };
+    GetVersion = [](const OrtEpFactory*) noexcept { return onnxc_version(); };
     GetSupportedDevices = offer_the_cpu;
     CreateEp = create_provider;
     ReleaseEp = [](OrtEpFactory*, OrtEp* made) noexcept { delete static_cast<Provider*>(made); };

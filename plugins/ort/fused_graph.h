@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "api/session/session.h"
 #include "frontend/onnx/model.h"
 #include "ort/ort_api.h"

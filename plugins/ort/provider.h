@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "base/support/random_streams.h"
 #include "frontend/onnx/model.h"
 #include "ort/given_initializers.h"

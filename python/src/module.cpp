@@ -4,10 +4,9 @@
 #include <unordered_map>
 
 #include "api/compile/cache_inputs.h"
+#include "api/compile/cache_key.h"
 #include "api/compile/driver.h"
-#include "api/compile/fingerprint.h"
 #include "api/session/failure.h"
-#include "api/session/version.h"
 #include "base/support/random_streams.h"
 #include "call.h"
 #include "conversions.h"
@@ -15,6 +14,7 @@
 #include "frontend/onnx/outline.h"
 #include "frontend/onnx/set_aside.h"
 #include "frontend/onnx/watched_files.h"
+#include "onnxc/onnxc.h"
 #include "ort_options.h"
 #include "values.h"
 #include "without_gil.h"
@@ -228,7 +228,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   import_numpy();
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
-  module.attr("version") = onnxc::api::version();
+  module.attr("version") = onnxc_version();
   module.def("set_seed", onnxc::set_seed);
   module.def("share_by_dlpack", share_by_dlpack);
   module.def("view_dlpack", view_dlpack);

@@ -7,7 +7,7 @@
 #include <exception>
 #include <optional>
 
-#include "api/session/cancellation.h"
+#include "api/session/session.h"
 #include "base/support/interruption.h"
 #include "texts.h"
 

@@ -1,6 +1,6 @@
 // The functions of onnxc.h that need the compiler.
 #include "api/compile/driver.h"
-#include "api/session/handles.h"
+#include "api/session/c_api.h"
 
 using namespace onnxc;
 using namespace onnxc::api;

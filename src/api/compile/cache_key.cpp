@@ -1,24 +1,70 @@
 #include "api/compile/cache_key.h"
 
 #include <fmt/core.h>
+#include <link.h>
 #include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <string_view>
+
+#include "base/support/checked.h"
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // The same hashes, on the CPU's widest vectors.
 #endif
+#include <fcntl.h>
+#include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <bit>
 #include <filesystem>
-#include <string_view>
+#include <random>
 #include <type_traits>
 #include <utility>
 
-#include "api/compile/build_ids.h"
 #include "base/support/share_out.h"
+#include "frontend/onnx/watched_files.h"
 #include "runtime/format/backend.h"
 
 namespace onnxc::api {
 namespace {
+
+std::string_view build_id_in(std::string_view notes, int64_t alignment) {
+  ElfW(Nhdr) note;
+  while (notes.size() >= sizeof(note)) {
+    std::memcpy(&note, notes.data(), sizeof(note));
+    const size_t value = round_up(sizeof(note) + note.n_namesz, alignment);
+    if (value + note.n_descsz > notes.size()) break;
+    if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof(note)).starts_with(ELF_NOTE_GNU))
+      return notes.substr(value, note.n_descsz);
+    notes.remove_prefix(std::min<size_t>(round_up(value + note.n_descsz, alignment), notes.size()));
+  }
+  return {};
+}
+
+// The linker's digests of the object that holds this code, and of a shared LLVM. Empty for an
+// object that has none.
+std::vector<std::string> build_ids() {
+  const auto visit = [](dl_phdr_info* object, size_t, void* ids) {
+    const auto here = reinterpret_cast<uintptr_t>(&build_id_in);
+    bool counts = std::string_view(object->dlpi_name).find("libLLVM") != std::string_view::npos;
+    std::string_view id;
+    for (const ElfW(Phdr) & segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      const uintptr_t start = object->dlpi_addr + segment.p_vaddr;
+      if (segment.p_type == PT_LOAD && here - start < segment.p_memsz) counts = true;
+      if (segment.p_type != PT_NOTE || !id.empty()) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+      const std::string_view notes(reinterpret_cast<const char*>(start), segment.p_memsz);
+      id = build_id_in(notes, segment.p_align == 8 ? 8 : 4);
+    }
+    if (counts) static_cast<std::vector<std::string>*>(ids)->emplace_back(id);
+    return 0;
+  };
+  std::vector<std::string> ids;
+  dl_iterate_phdr(visit, &ids);
+  return ids;
+}
 
 using Bytes = std::span<const std::byte>;
 
@@ -89,6 +135,19 @@ class Description {
   std::string text_;
 };
 
+// The kernel answers with an error where the process would get SIGBUS.
+bool ends_are_readable(const std::vector<std::span<const std::byte>>& parts) {
+  std::array<int, 2> pipe = {};
+  if (::pipe2(pipe.data(), O_CLOEXEC) != 0) return false;
+  const bool readable = std::all_of(parts.begin(), parts.end(), [&](const auto& part) {
+    std::byte last = {};
+    return part.empty() ||
+           (::write(pipe[1], &part.back(), 1) == 1 && ::read(pipe[0], &last, 1) == 1);
+  });
+  for (const int end : pipe) ::close(end);
+  return readable;
+}
+
 }  // namespace
 
 std::string to_hex(const Digest& digest) {
@@ -131,6 +190,17 @@ Digest cache_key(Hasher& hasher, const std::string& description, const onnx::Mod
                               std::as_bytes(std::span(source.file_of_location))};
   for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
   return hasher.digest(parts);
+}
+
+std::string fingerprint(const onnx::ModelFiles& source) {
+  std::vector<std::span<const std::byte>> parts;
+  for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
+  if (!onnx::are_intact(source.files) || !ends_are_readable(parts)) return {};
+  Secret secret;
+  std::mt19937 bits;  // NOLINT(bugprone-random-generator-seed): the same each time.
+  for (std::byte& each : secret) each = static_cast<std::byte>(bits());
+  const Digest digest = Hasher(secret).digest(parts);
+  return onnx::are_intact(source.files) ? to_hex(digest) : "";
 }
 
 }  // namespace onnxc::api

@@ -40,4 +40,8 @@ std::optional<std::string> describe_compile(const CompileOptions& options);
 
 Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source);
 
+// A digest of the files as they are now. It is empty if one was cut short, and would now end the
+// process that read it.
+std::string fingerprint(const onnx::ModelFiles& source);
+
 }  // namespace onnxc::api

@@ -6,9 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc::api {
 

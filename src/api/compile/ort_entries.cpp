@@ -6,7 +6,7 @@
 #include <array>
 #include <string_view>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 
 namespace onnxc::api {
 namespace {

@@ -4,9 +4,8 @@
 #include <atomic>
 #include <utility>
 
-#include "api/session/c_values.h"
-#include "api/session/cancellation.h"
-#include "api/session/handles.h"
+#include "api/session/c_api.h"
+#include "api/session/session.h"
 #include "runtime/exec/ports.h"
 
 namespace onnxc::api {

@@ -1,10 +1,9 @@
 // The functions of onnxc.h that load and describe programs.
 #include <utility>
 
-#include "api/session/c_values.h"
-#include "api/session/handles.h"
-#include "api/session/version.h"
+#include "api/session/c_api.h"
 #include "base/support/random_streams.h"
+#include "onnxc/onnxc.h"
 
 namespace onnxc::api {
 namespace {
@@ -39,7 +38,7 @@ onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
 
 }  // namespace onnxc::api
 
-const char* onnxc_version() { return onnxc::api::version(); }
+const char* onnxc_version() { return ONNXC_VERSION; }
 
 onnxc_status* onnxc_load(const char* path, const char* const* options, onnxc_program** program) {
   using namespace onnxc;

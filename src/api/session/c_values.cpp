@@ -1,9 +1,8 @@
-#include "api/session/c_values.h"
-
 #include <fmt/core.h>
 
 #include <utility>
 
+#include "api/session/c_api.h"
 #include "base/support/diagnostic.h"
 
 namespace onnxc::api {

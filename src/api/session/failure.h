@@ -12,7 +12,7 @@ namespace onnxc::api {
 struct Failure {
   std::vector<Diagnostic> diagnostics;  // At least one.
   std::string text;
-  bool internal = false;  // A fault in onnxc itself. The diagnostic's own kind then means nothing.
+  bool internal = false;  // A bug in onnxc. The diagnostic's own kind then means nothing.
 
   std::string_view kind_of(const Diagnostic& diagnostic) const {
     return internal ? "internal" : name_of(diagnostic.kind);

@@ -81,8 +81,8 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeVa
     input = input->tensor().reshaped({});
 }
 
-struct Session::Seat {
-  explicit Seat(const Session& session)
+struct Session::PooledContext {
+  explicit PooledContext(const Session& session)
       : context(session.program_, session.pool_, session.streams_) {}
 
   runtime::Context context;
@@ -105,7 +105,7 @@ Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptio
 }
 
 Session::~Session() {
-  for (std::atomic<Seat*>& slot : idle_) delete slot.load();
+  for (std::atomic<PooledContext*>& slot : idle_) delete slot.load();
 }
 
 size_t Session::input_index(std::string_view name) const {
@@ -132,52 +132,53 @@ std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValu
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
-  std::unique_ptr<Seat> seat = take_seat();
+  std::unique_ptr<PooledContext> pooled = take_context();
   std::vector<RuntimeValue> outputs = in_own_conditions([&] {
     if (flushes_denormals_) flush_denormals();
-    return seat->context.run(inputs, memory);
+    return pooled->context.run(inputs, memory);
   });
-  seat->was_idle = false;
-  if (++seat->runs % runtime::kRunsBetweenReviews == 0) drop_unused_seats();
-  put_back(std::move(seat));
+  pooled->was_idle = false;
+  if (++pooled->runs % runtime::kRunsBetweenReviews == 0) drop_unused_contexts();
+  put_back(std::move(pooled));
   return outputs;
 }
 
-std::unique_ptr<Session::Seat> Session::take_seat() const {
-  for (std::atomic<Seat*>& slot : idle_) {
+std::unique_ptr<Session::PooledContext> Session::take_context() const {
+  for (std::atomic<PooledContext*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Seat* seat = slot.exchange(nullptr)) return std::unique_ptr<Seat>(seat);
+    if (PooledContext* pooled = slot.exchange(nullptr))
+      return std::unique_ptr<PooledContext>(pooled);
   }
-  return std::make_unique<Seat>(*this);
+  return std::make_unique<PooledContext>(*this);
 }
 
-void Session::put_back(std::unique_ptr<Seat> seat) const {
-  for (std::atomic<Seat*>& slot : idle_) {
-    Seat* empty = nullptr;
+void Session::put_back(std::unique_ptr<PooledContext> pooled) const {
+  for (std::atomic<PooledContext*>& slot : idle_) {
+    PooledContext* empty = nullptr;
     if (slot.load(std::memory_order_relaxed) == nullptr &&
-        slot.compare_exchange_strong(empty, seat.get())) {
-      std::ignore = seat.release();
+        slot.compare_exchange_strong(empty, pooled.get())) {
+      std::ignore = pooled.release();
       return;
     }
   }
 }
 
 // After a burst of callers, the first slots serve all runs, and the others would keep their memory.
-void Session::drop_unused_seats() const {
-  std::vector<std::unique_ptr<Seat>> seats;
-  for (std::atomic<Seat*>& slot : idle_) {
+void Session::drop_unused_contexts() const {
+  std::vector<std::unique_ptr<PooledContext>> contexts;
+  for (std::atomic<PooledContext*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Seat* seat = slot.exchange(nullptr)) seats.emplace_back(seat);
+    if (PooledContext* pooled = slot.exchange(nullptr)) contexts.emplace_back(pooled);
   }
   bool held_much = false;
-  for (std::unique_ptr<Seat>& seat : seats) {
-    if (std::exchange(seat->was_idle, true)) {
-      held_much |= seat->context.activation_bytes() > kBytesWorthReturning;
+  for (std::unique_ptr<PooledContext>& pooled : contexts) {
+    if (std::exchange(pooled->was_idle, true)) {
+      held_much |= pooled->context.activation_bytes() > kBytesWorthReturning;
     } else {
-      put_back(std::move(seat));
+      put_back(std::move(pooled));
     }
   }
-  seats.clear();
+  contexts.clear();
   if (held_much) return_free_memory();
 }
 

@@ -1,4 +1,4 @@
-// The runtime's one entry point for the C API, Python and the provider: a program with its threads.
+// A session is a loaded program with its threads. Every client runs programs through one.
 #pragma once
 
 #include <array>
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "api/session/settings.h"
+#include "base/support/interruption.h"
 #include "runtime/exec/program.h"
 
 namespace onnxc::api {
@@ -51,11 +52,11 @@ class Session {
                                 runtime::OutputMemory* memory = nullptr) const;
 
  private:
-  struct Seat;  // A context, and how it has been used.
+  struct PooledContext;  // A context, and how it has been used.
 
-  std::unique_ptr<Seat> take_seat() const;
-  void put_back(std::unique_ptr<Seat> seat) const;
-  void drop_unused_seats() const;
+  std::unique_ptr<PooledContext> take_context() const;
+  void put_back(std::unique_ptr<PooledContext> pooled) const;
+  void drop_unused_contexts() const;
 
   std::shared_ptr<const runtime::Program> program_;
   const plan::Plan& plan_;
@@ -65,7 +66,21 @@ class Session {
   bool flushes_denormals_;
   std::unordered_map<std::string_view, size_t> input_indices_;
   std::unordered_map<std::string_view, size_t> output_indices_;
-  mutable std::array<std::atomic<Seat*>, 256> idle_ = {};  // Owned, or null.
+  mutable std::array<std::atomic<PooledContext*>, 256> idle_ = {};  // Owned, or null.
+};
+
+// Stops this thread's work once another thread sets a flag.
+class Cancellation final : public Watch {
+ public:
+  explicit Cancellation(const std::atomic<bool>& flag) : flag_(flag) {}
+
+ private:
+  void look() override {
+    if (flag_.load(std::memory_order_relaxed))
+      throw Interrupted(Kind::Cancelled, "the caller cancelled the run");
+  }
+
+  const std::atomic<bool>& flag_;
 };
 
 }  // namespace onnxc::api

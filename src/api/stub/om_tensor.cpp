@@ -46,7 +46,7 @@ OMTensor* omTensorCreate(void* data, const int64_t* shape, int64_t rank, OM_DATA
 }
 
 OMTensor* omTensorCreateEmpty(const int64_t* shape, int64_t rank, OM_DATA_TYPE type) {
-  onnxc::api::shell::OwnedTensor tensor(omTensorCreateWithOwnership(nullptr, shape, rank, type, 1));
+  onnxc::api::stub::OwnedTensor tensor(omTensorCreateWithOwnership(nullptr, shape, rank, type, 1));
   const int64_t bytes = std::max<int64_t>(omTensorGetBufferSize(tensor.get()), 1);
   return tensor && ::posix_memalign(&tensor->data, kAlignment, bytes) == 0 ? tensor.release()
                                                                            : nullptr;

@@ -21,7 +21,7 @@ struct OMTensorList {
   std::vector<OMTensor*> tensors;
 };
 
-namespace onnxc::api::shell {
+namespace onnxc::api::stub {
 
 struct DestroyTensor {
   void operator()(OMTensor* tensor) const { omTensorDestroy(tensor); }
@@ -34,4 +34,4 @@ Tensor to_tensor(const OMTensor* tensor);
 OwnedTensor allocate_tensor(DType dtype, std::span<const int64_t> extents);
 OwnedTensor copy_of(const Tensor& tensor);
 
-}  // namespace onnxc::api::shell
+}  // namespace onnxc::api::stub

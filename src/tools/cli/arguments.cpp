@@ -7,11 +7,10 @@
 #include <cmath>
 #include <string_view>
 
-#include "api/session/version.h"
 #include "base/support/limits.h"
 #include "base/support/text.h"
+#include "onnxc/onnxc.h"
 #include "tools/cli/console.h"
-#include "tools/cli/formatting.h"
 #include "tools/cli/suite_flags.h"
 #include "tools/cli/words.h"
 
@@ -132,7 +131,7 @@ class Flags {
              if (form == "asm") a.listing = api::Listing::Assembly;
            });
     value("--tag", a.library.tag, "TAG", "Ends the second names of a library's functions");
-    value("--shell", a.library.shell_path, "FILE",
+    value("--shell", a.library.stub_path, "FILE",
           "The runtime for a library of another architecture");
     app_.add_flag("--EmitLib", a.as_onnx_mlir,
                   "As onnx-mlir: write OUT.so, by default beside MODEL")
@@ -305,7 +304,7 @@ class Flags {
 std::optional<Arguments> parse_arguments(const Words& words) {
   Arguments arguments;
   CLI::App app("Compiles ONNX models to machine code, and runs them.", "onnxc");
-  app.set_version_flag("--version", std::string("onnxc ") + api::version());
+  app.set_version_flag("--version", std::string("onnxc ") + onnxc_version());
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   Flags(app, arguments, Command::Compile, "compile", "Write a model's program")

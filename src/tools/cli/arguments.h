@@ -1,4 +1,4 @@
-// What the command line asks for.
+// What the command line asks for, and the commands that do it.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/options.h"
-#include "tools/cli/reporter.h"
+#include "api/compile/compile.h"
+#include "api/session/options.h"
+#include "tools/cli/console.h"
+#include "tools/suite/options.h"
 
 namespace onnxc::tools::cli {
 
-enum class ExitStatus : uint8_t { Done = 0, Refused = 1, Usage = 2, Fault = 3 };
+enum class ExitStatus : uint8_t { Done = 0, Refused = 1, Usage = 2, Bug = 3 };
 
 // The command line is wrong, whatever the files that it names hold.
 class UsageError : public std::runtime_error {
@@ -53,7 +55,12 @@ struct DebugArguments {
   double time_limit = 60;
 };
 
-struct SuiteArguments;
+struct SuiteArguments {
+  suite::Options options;
+  bool verbose = false;
+  bool list_jobs = false;
+  std::string work_folder;  // Given to the process that tries one model.
+};
 
 struct Arguments {
   Command command = Command::Run;
@@ -100,5 +107,16 @@ struct Arguments {
 // `words` follow the program's name. Returns none once it has answered --help or --version.
 // Throws UsageError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
+// The commands. They throw Error and UsageError.
+ExitStatus compile_command(const Arguments& arguments);
+ExitStatus run_command(const Arguments& arguments);
+ExitStatus bench_command(const Arguments& arguments);
+ExitStatus inspect_command(const Arguments& arguments);
+ExitStatus bisect_command(const Arguments& arguments);
+ExitStatus reduce_command(const Arguments& arguments);
+ExitStatus suite_command(const Arguments& arguments);
+ExitStatus operators_command();
+ExitStatus peak_command(const Arguments& arguments);
 
 }  // namespace onnxc::tools::cli

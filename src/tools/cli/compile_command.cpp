@@ -8,10 +8,9 @@
 #include "api/compile/shared_library.h"
 #include "base/support/paths.h"
 #include "runtime/format/oxc_file.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
-#include "tools/cli/model_file.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/words.h"
 
 namespace onnxc::tools::cli {
@@ -41,8 +40,7 @@ void check_request(const Arguments& arguments) {
     throw UsageError(fmt::format("-o '{}' would overwrite the model", output));
   if (is_named_onnx(output))
     throw UsageError(fmt::format("-o '{}': only ONNX models may be named .onnx", output));
-  if (!*arguments.writes_library &&
-      (arguments.library.tag || !arguments.library.shell_path.empty()))
+  if (!*arguments.writes_library && (arguments.library.tag || !arguments.library.stub_path.empty()))
     throw UsageError("--tag and --shell go with --emit so");
 }
 

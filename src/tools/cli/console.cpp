@@ -1,12 +1,27 @@
 #include "tools/cli/console.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <condition_variable>
 #include <cstdio>
 #include <system_error>
 
 #include "base/support/diagnostic.h"
+#include "tools/cli/reports.h"
 
 namespace onnxc::tools::cli {
+namespace {
+
+size_t count_characters(std::string_view utf8) {
+  return std::count_if(utf8.begin(), utf8.end(), [](char c) { return (c & 0xc0) != 0x80; });
+}
+
+constexpr std::chrono::seconds kQuietTime{2};
+
+}  // namespace
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
@@ -16,5 +31,95 @@ void print(std::string_view text) {
 }
 
 void note(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+std::string format_bytes(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  if (bytes < (1 << 20)) return fmt::format("{:.1f} KB", size / 1024);
+  return fmt::format("{:.1f} MB", size / (1 << 20));
+}
+
+std::string format_table(const Table& rows, std::string_view alignment) {
+  std::vector<size_t> widths(alignment.size());
+  for (const std::vector<std::string>& row : rows)
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], count_characters(printable(row[i])));
+  std::string text;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = printable(row[i]);
+      const std::string padding(widths[i] - count_characters(cell), ' ');
+      line += "  " + (alignment[i] == '>' ? padding + cell : cell + padding);
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+void Reporter::error(const Error& error) const { note(text_of(error)); }
+
+std::string Reporter::text_of(const Error& error) const {
+  std::string text;
+  for (const DiagnosticGroup& group : group_alike(error.diagnostics())) {
+    text += form_ == DiagnosticsForm::Json ? error_record(name_of(group.first.kind), group)
+                                           : render(group) + '\n';
+  }
+  return text;
+}
+
+void Reporter::usage_error(std::string_view message) const {
+  failure("usage", message, "See `onnxc --help` and `onnxc COMMAND --help`.");
+}
+
+void Reporter::internal_error(std::string_view message) const {
+  failure("internal", message,
+          "This is a bug in onnxc. Please report it to the project's issue tracker, with "
+          "this message, the command line, `onnxc --version` and, if you can, the model.");
+}
+
+void Reporter::remark(std::string_view text) const {
+  note(form_ == DiagnosticsForm::Json ? note_record(text) : printable(text) + '\n');
+}
+
+void Reporter::failure(std::string_view kind, std::string_view message,
+                       std::string_view advice) const {
+  const DiagnosticGroup group = {{.message = std::string(message), .advice = std::string(advice)}};
+  note(form_ == DiagnosticsForm::Json
+           ? error_record(kind, group)
+           : fmt::format("error[{}]: {}\n  {}\n", kind, printable(message), advice));
+}
+
+Progress::Progress(DiagnosticsForm form) : reporter_(form) {
+  try {
+    timer_ = std::jthread([this](const std::stop_token& stop) { wait_then_show(stop); });
+  } catch (const std::system_error&) {
+    return;  // Without the timer, the first stage to begin late is the first to be shown.
+  }
+}
+
+void Progress::begin(std::string_view stage) {
+  const std::lock_guard lock(mutex_);
+  stage_ = stage;
+  shown_ |= std::chrono::duration<double>(stopwatch_.seconds()) > kQuietTime;
+  show();
+}
+
+api::CompileOptions Progress::watching(api::CompileOptions options) {
+  options.progress = [this](std::string_view stage) { begin(stage); };
+  return options;
+}
+
+void Progress::wait_then_show(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  waiting_.wait_for(lock, stop, kQuietTime, [] { return false; });
+  shown_ = !stop.stop_requested();
+  show();
+}
+
+void Progress::show() const {
+  if (shown_ && !stage_.empty())
+    reporter_.remark(fmt::format("compiling [{:5.1f} s] {}", stopwatch_.seconds(), stage_));
+}
 
 }  // namespace onnxc::tools::cli

@@ -1,11 +1,82 @@
-// Results go to standard output; diagnostics and progress to standard error.
+// What commands print with. Results go to standard output; errors and progress to standard error.
 #pragma once
 
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <string>
 #include <string_view>
+#include <thread>
+#include <vector>
+
+#include "api/session/options.h"
+#include "base/support/diagnostic.h"
+#include "base/support/phrases.h"
 
 namespace onnxc::tools::cli {
 
 void print(std::string_view text);  // Throws Kind::WriteFailed, as for a closed pipe.
 void note(std::string_view text);   // A failure is ignored: there is nowhere left to report it.
+
+std::string format_bytes(int64_t bytes);  // "97.4 MB"
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Indented lines of padded, printable cells. `alignment` has '<' or '>' for each column.
+std::string format_table(const Table& rows, std::string_view alignment);
+
+// Wall-clock time since construction.
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+enum class DiagnosticsForm : uint8_t { Text, Json };
+
+// Writes errors and notes to standard error: as text, or each as one line of JSON.
+class Reporter {
+ public:
+  explicit Reporter(DiagnosticsForm form) : form_(form) {}
+
+  void error(const Error& error) const;
+  std::string text_of(const Error& error) const;  // What `error` writes.
+  void usage_error(std::string_view message) const;
+  void internal_error(std::string_view message) const;
+  void remark(std::string_view text) const;
+
+ private:
+  // For a failure that is no fault of a model or an input, and so has no Kind.
+  void failure(std::string_view kind, std::string_view message, std::string_view advice) const;
+
+  DiagnosticsForm form_;
+};
+
+// Tells the user what a long compile is doing. A short one prints nothing.
+class Progress {
+ public:
+  explicit Progress(DiagnosticsForm form);
+
+  void begin(std::string_view stage);
+
+  // `options`, with the compiler's stages reported here. This object must outlive the result.
+  api::CompileOptions watching(api::CompileOptions options);
+
+ private:
+  void wait_then_show(const std::stop_token& stop);
+  void show() const;
+
+  Reporter reporter_;
+  Stopwatch stopwatch_;
+  std::mutex mutex_;
+  std::condition_variable_any waiting_;  // It allocates, which the timer could not report.
+  std::string stage_;
+  bool shown_ = false;
+  std::jthread timer_;  // Last, so that it stops before the rest is destroyed.
+};
 
 }  // namespace onnxc::tools::cli

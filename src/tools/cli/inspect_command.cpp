@@ -1,15 +1,18 @@
+// `onnxc inspect` and `onnxc operators`.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
 #include <utility>
 
+#include "frontend/importer/registry.h"
 #include "frontend/onnx/model.h"
 #include "runtime/exec/arena.h"
 #include "runtime/format/oxc_file.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
-#include "tools/cli/model_file.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/reports.h"
 
 namespace onnxc::tools::cli {
@@ -63,6 +66,12 @@ Inspection inspect(const Arguments& arguments) {
 ExitStatus inspect_command(const Arguments& arguments) {
   const Inspection inspection = inspect(arguments);
   print(arguments.json ? to_json(inspection) : to_text(inspection, arguments.nodes));
+  return ExitStatus::Done;
+}
+
+ExitStatus operators_command() {
+  for (const frontend::Operator& row : frontend::supported_operators())
+    print(fmt::format("{} {} {}\n", frontend::domain_name(row.domain), row.name, row.first_opset));
   return ExitStatus::Done;
 }
 

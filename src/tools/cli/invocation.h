@@ -1,15 +1,25 @@
-// All that `run` and `bench` need for a call: the program, its inputs and its threads.
+// Opens MODEL, which is an ONNX model or a program, and prepares all that a run of it needs.
 #pragma once
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
 #include "runtime/format/value_place.h"
 #include "tools/cli/arguments.h"
 
 namespace onnxc::tools::cli {
+
+bool is_named_onnx(const std::string& path);
+
+// Whether MODEL is to be read as a program. If so, throws UsageError for any compile flag.
+bool names_program(const Arguments& arguments);
+
+// Throws UsageError if -o or --trace names a file of its external data.
+onnx::ModelFiles read_model_to_keep(const Arguments& arguments);
 
 using InputSet =
     std::vector<std::optional<RuntimeValue>>;  // In the plan's order; none if not given.

@@ -1,14 +1,88 @@
-#include <csignal>
-#include <new>
+// The `onnxc` command: runs one of its commands, and turns every failure into an exit status.
+#include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <string>
+#include <thread>
+#include <tuple>
+
+#include "base/support/interruption.h"
 #include "base/support/own_conditions.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/lost_pages.h"
-#include "tools/cli/time_limit.h"
+#include "base/support/thread_start.h"
+#include "tools/cli/arguments.h"
+#include "tools/cli/console.h"
 #include "tools/cli/words.h"
 
 namespace onnxc::tools::cli {
 namespace {
+
+std::string message;  // Made beforehand, since a handler may not allocate.
+std::atomic_flag is_ending;
+
+void on_bus_error(int signal, siginfo_t* cause, void*) {
+  if (cause->si_code != BUS_ADRERR) {
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+    return;
+  }
+  while (is_ending.test_and_set()) ::pause();  // Another thread has met the same file.
+  std::ignore = ::write(STDERR_FILENO, message.data(), message.size());
+  std::_Exit(static_cast<int>(ExitStatus::Refused));  // No file has its name until it is whole.
+}
+
+// From now on, a mapped file that is cut short ends the command with an error, and not with a
+// signal. The libraries cannot do this, since they install no signal handler.
+void report_lost_pages(const Reporter& reporter) {
+  message = reporter.text_of(
+      Error({.kind = Kind::FileUnreadable,
+             .message = "a file changed while it was being read, or its device failed",
+             .advice = "Try again once it is whole."}));
+  struct sigaction action = {};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  ::sigaction(SIGBUS, &action, nullptr);
+}
+
+// `--timeout`, a limit on the whole command. The work stops at its next check, which knows the
+// node. If none comes within half a second more, as in one long kernel or on a pipe that is never
+// written, the process ends with the same status.
+class TimeLimit {
+ public:
+  TimeLimit(double seconds, const Reporter& reporter);  // 0 sets none.
+
+ private:
+  Deadline deadline_;
+  std::condition_variable_any waiting_;
+  std::jthread watchdog_;
+};
+
+constexpr double kGraceSeconds = 0.5;
+constexpr double kLongestWait = 1e9;  // The clock counts nanoseconds in 64 bits.
+
+TimeLimit::TimeLimit(double seconds, const Reporter& reporter) : deadline_(seconds) {
+  if (seconds <= 0) return;
+  const auto watch = [this, seconds, reporter](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    const std::chrono::duration<double> wait(std::min(seconds + kGraceSeconds, kLongestWait));
+    waiting_.wait_for(lock, stop, wait, [] { return false; });
+    if (stop.stop_requested()) return;
+    reporter.error(Error(time_is_up(seconds).diagnostic()));
+    std::_Exit(static_cast<int>(ExitStatus::Refused));  // No file has its name until it is whole.
+  };
+  try {
+    watchdog_ = std::jthread(watch);
+  } catch (const std::system_error& error) {
+    throw cannot_start("the thread that enforces --timeout", error, "leave out --timeout");
+  }
+}
 
 ExitStatus dispatch(const Arguments& arguments) {
   switch (arguments.command) {
@@ -57,7 +131,7 @@ ExitStatus execute(const std::vector<std::string>& words) {
     return ExitStatus::Usage;
   } catch (const std::exception& fault) {
     reporter.internal_error(fault.what());
-    return ExitStatus::Fault;
+    return ExitStatus::Bug;
   }
 }
 

@@ -10,7 +10,9 @@
 #include "base/support/checked.h"
 #include "base/target/target.h"
 #include "runtime/exec/pages.h"
-#include "tools/cli/stopwatch.h"
+#include "tools/cli/arguments.h"
+#include "tools/cli/console.h"
+#include "tools/cli/reports.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -112,6 +114,13 @@ Peak measure_peak(ThreadPool& pool) {
           .fma_gflops = fma_gflops(pool),
           .read_gb_per_s = best_rate(pool, 2 * pairs, kBlockBytes, read),
           .copy_gb_per_s = best_rate(pool, pairs, 2 * kBlockBytes, copy)};
+}
+
+ExitStatus peak_command(const Arguments& arguments) {
+  ThreadPool pool(arguments.threads > 0 ? arguments.threads : available_threads());
+  const Peak peak = measure_peak(pool);
+  print(arguments.json ? to_json(peak) : to_text(peak));
+  return ExitStatus::Done;
 }
 
 }  // namespace onnxc::tools::cli

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "tools/cli/formatting.h"
+#include "tools/cli/console.h"
 
 namespace onnxc::tools::cli {
 namespace {

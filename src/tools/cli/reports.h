@@ -11,8 +11,8 @@
 
 #include "base/support/diagnostic_groups.h"
 #include "runtime/format/plan.h"
+#include "tools/cli/invocation.h"
 #include "tools/cli/peak.h"
-#include "tools/cli/timed_runs.h"
 
 namespace onnxc::tools::cli {
 
@@ -36,6 +36,14 @@ struct StepTiming {
   double gb_per_s = 0;
   double roofline_share = 0;  // Of the peak that it comes closer to.
   bool memory_bound = false;  // That peak is the memory's.
+};
+
+struct RunTimes {
+  double min_ms = 0;
+  double median_ms = 0;
+  double p99_ms = 0;
+  int64_t runs = 0;  // Of all callers together, as is the rate.
+  double runs_per_second = 0;
 };
 
 struct BenchReport {

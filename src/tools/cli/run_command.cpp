@@ -1,12 +1,123 @@
+// `onnxc run`.
 #include <fmt/core.h>
 
-#include "tools/cli/commands.h"
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "runtime/exec/observed_run.h"
+#include "runtime/format/steps.h"
+#include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
-#include "tools/cli/outputs.h"
-#include "tools/cli/step_trace.h"
+#include "tools/cli/reports.h"
+#include "tools/cli/values.h"
 
 namespace onnxc::tools::cli {
+namespace {
+
+struct Range {
+  double least = std::numeric_limits<double>::infinity();  // Of the finite elements.
+  double most = -std::numeric_limits<double>::infinity();
+  int64_t nans = 0;
+  int64_t infinities = 0;
+
+  void add(const RuntimeValue& value) {
+    if (!value.is_tensor()) {
+      for (const RuntimeValue& item : value.items()) add(item);
+      return;
+    }
+    const DType dtype = value.tensor().dtype();
+    if (!is_float(dtype) && !is_integer(dtype) && dtype != DType::Bool) return;
+    for (const double element : value.tensor().to_floats()) {
+      if (std::isfinite(element)) {
+        least = std::min(least, element);
+        most = std::max(most, element);
+      } else {
+        ++(std::isnan(element) ? nans : infinities);
+      }
+    }
+  }
+
+  std::string text() const {
+    std::string text = least <= most ? fmt::format("  {:.6g} to {:.6g}", least, most) : "";
+    if (infinities != 0) text += fmt::format("  {} infinite", infinities);
+    if (nans != 0) text += fmt::format("  {} NaN", nans);
+    return text;
+  }
+};
+
+std::string describe_step(const plan::Plan& plan, const plan::Step& step) {
+  StepSummary summary = summarize(plan, step);
+  if (plan::runs_regions(step))
+    summary.name = std::holds_alternative<plan::Branch>(step.action) ? "end of if" : "end of loop";
+  std::vector<std::string> nodes;
+  nodes.reserve(summary.nodes.size());
+  for (const SourceNode& node : summary.nodes)
+    nodes.push_back(fmt::format("'{}' ({})", node.name, node.op_type));
+  return printable(nodes.empty() ? summary.name : summary.name + ": " + join(nodes, ", "));
+}
+
+class Tracer {
+ public:
+  explicit Tracer(const plan::Plan& plan) : plan_(plan) {}
+
+  void port(std::string_view kind, const plan::Port& port, const RuntimeValue& value) {
+    const std::string name = fmt::format("{} '{}'", kind, printable(port.name));
+    print(fmt::format("{:19}{}\n{}", "", name, value_line(value, name)));
+  }
+
+  void step(const plan::Step& step, double seconds, std::span<const runtime::StepResult> results) {
+    const std::string name = describe_step(plan_, step);
+    const std::string time =
+        plan::runs_regions(step) ? "" : fmt::format("{:.3f} ms", seconds * 1e3);
+    std::string text = fmt::format("{:>4} {:>12}  {}\n", ++steps_, time, name);
+    for (const runtime::StepResult& result : results)
+      text += value_line(result.value, fmt::format("step {}, {}", steps_, name));
+    print(text);
+  }
+
+  void finish() const {
+    if (!first_infinity_.empty()) print(fmt::format("First infinity: {}\n", first_infinity_));
+    if (!first_nan_.empty()) print(fmt::format("First NaN: {}\n", first_nan_));
+  }
+
+ private:
+  std::string value_line(const RuntimeValue& value, const std::string& place) {
+    Range range;
+    range.add(value);
+    const bool first_nan = range.nans != 0 && first_nan_.empty();
+    if (first_nan) first_nan_ = place;
+    if (range.infinities != 0 && first_infinity_.empty()) first_infinity_ = place;
+    return fmt::format("{:21}{}{}{}\n", "", describe(value), range.text(),
+                       first_nan ? "  <- first NaN" : "");
+  }
+
+  const plan::Plan& plan_;
+  int64_t steps_ = 0;
+  std::string first_nan_;
+  std::string first_infinity_;
+};
+
+// `run --trace`: prints each step as it ends, so that a run which fails shows how far it came.
+std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
+  const plan::Plan& plan = invocation.program->plan();
+  const InputSet& inputs = invocation.input_sets.front();
+  Tracer tracer(plan);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (const std::optional<RuntimeValue>& input = inputs[i])
+      tracer.port("input", plan.inputs[i], *input);
+  std::vector<RuntimeValue> outputs = runtime::run_observed(
+      invocation.program, invocation.pool, inputs, invocation.places,
+      [&](const plan::Step& step, double seconds, std::span<const runtime::StepResult> results) {
+        tracer.step(step, seconds, results);
+      });
+  for (size_t i = 0; i < outputs.size(); ++i) tracer.port("output", plan.outputs[i], outputs[i]);
+  tracer.finish();
+  return outputs;
+}
+
+}  // namespace
 
 ExitStatus run_command(const Arguments& arguments) {
   const Invocation invocation = prepare_invocation(arguments);

@@ -7,7 +7,7 @@
 
 #include "base/support/limits.h"
 #include "base/support/text.h"
-#include "tools/cli/suite_arguments.h"
+#include "tools/cli/arguments.h"
 #include "tools/suite/report_files.h"
 
 namespace onnxc::tools::cli {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "base/support/file.h"
 #include "base/support/text.h"
 #include "tools/cli/arguments.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/tensor/tensor.h"
-#include "tools/cli/reporter.h"
+#include "tools/cli/console.h"
 
 namespace onnxc::tools::cli {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "frontend/onnx/model_files.h"
 #include "tools/inputs/inputs.h"
 #include "tools/suite/options.h"

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "api/compile/options.h"
+#include "api/session/options.h"
 #include "base/support/diagnostic_groups.h"
 #include "base/support/paths.h"
 #include "frontend/onnx/value_file.h"

@@ -247,8 +247,8 @@ def test_refusals_leave_no_file(dense_so, tmp_path):
     for flag, saying in [
         ("--tag=Bad Tag", "cannot be a tag"),
         (f"--target={other}", "--shell"),
-        (f"--shell={path}", "not an empty shell"),
-        (f"--shell={dense_so}", "not an empty shell"),
+        (f"--shell={path}", "not an empty runtime stub"),
+        (f"--shell={dense_so}", "not an empty runtime stub"),
         ("--shapeInformation=1:2x2", "names input 1"),
     ]:
         assert_refused("--EmitLib", path, flag, saying=[saying])

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "base/support/text.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
-#include "tools/cli/debugging.h"
+#include "tools/cli/debug_commands.h"
 #include "tools/debug/records.h"
 #include "unit/tools/debug/planted_fault.h"
 
@@ -35,6 +35,6 @@ int main(int argc, char** argv) {
     return arguments ? static_cast<int>(cli::execute(*arguments)) : 0;
   } catch (const std::exception& error) {
     cli::note(error.what());
-    return static_cast<int>(cli::ExitStatus::Fault);
+    return static_cast<int>(cli::ExitStatus::Bug);
   }
 }

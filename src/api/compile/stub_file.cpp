@@ -1,12 +1,19 @@
-#include "api/compile/shell_file.h"
+#include "api/compile/stub_file.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "api/stub/stub_layout.h"
 #include "base/support/checked.h"
-#include "runtime/format/shell_layout.h"
+
+asm(".pushsection .rodata.onnxc_stub, \"a\"\n"
+    "kOnnxcStubBegin: .incbin \"" ONNXC_STUB_FILE
+    "\"\n"
+    "kOnnxcStubEnd:\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const char kOnnxcStubBegin[], kOnnxcStubEnd[];
 
 namespace onnxc::api {
 namespace {
@@ -23,40 +30,42 @@ uint32_t symbol_hash(std::string_view name) {
 
 }  // namespace
 
-void ShellFile::require(bool holds) const {
+std::string_view built_in_stub() { return {kOnnxcStubBegin, kOnnxcStubEnd}; }
+
+void StubFile::require(bool holds) const {
   if (holds) return;
   throw Error({.kind = Kind::BadArgument,
-               .message = fmt::format("'{}' is not an empty shell of onnxc", name_),
+               .message = fmt::format("'{}' is not an empty runtime stub of onnxc", name_),
                .expected = "the onnxc_shell.so that a build of this version's runtime makes"});
 }
 
 template <class T>
-std::span<T> ShellFile::table(uint64_t offset, uint64_t count) {
+std::span<T> StubFile::table(uint64_t offset, uint64_t count) {
   require(offset % alignof(T) == 0 && offset <= bytes_.size() &&
           count <= (bytes_.size() - offset) / sizeof(T));
   return {reinterpret_cast<T*>(bytes_.data() + offset), count};
 }
 
-ShellFile::ShellFile(std::string_view bytes, std::string name)
+StubFile::StubFile(std::string_view bytes, std::string name)
     : bytes_(bytes), name_(std::move(name)) {
   header_ = table<Elf64_Ehdr>(0, 1).front();
   require(bytes.starts_with(ELFMAG) && header_.e_ident[EI_CLASS] == ELFCLASS64 &&
           header_.e_shstrndx < header_.e_shnum &&
           (header_.e_machine == EM_X86_64 || header_.e_machine == EM_AARCH64));
-  require(section(ONNXC_SHELL_SECTION).sh_size < kPageBytes);
+  require(section(ONNXC_STUB_SECTION).sh_size < kPageBytes);
 }
 
-Architecture ShellFile::architecture() const {
+Architecture StubFile::architecture() const {
   return header_.e_machine == EM_AARCH64 ? Architecture::Arm : Architecture::X86;
 }
 
 // It ends with a zero at the latest where `bytes_` does.
-char* ShellFile::text(const Elf64_Shdr& strings, uint64_t offset) {
+char* StubFile::text(const Elf64_Shdr& strings, uint64_t offset) {
   require(offset < strings.sh_size);
   return &table<char>(strings.sh_offset, strings.sh_size)[offset];
 }
 
-Elf64_Shdr& ShellFile::section(std::string_view name) {
+Elf64_Shdr& StubFile::section(std::string_view name) {
   const auto sections = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
   const auto found = std::find_if(sections.begin(), sections.end(), [&](const Elf64_Shdr& each) {
     return text(sections[header_.e_shstrndx], each.sh_name) == name;
@@ -65,7 +74,7 @@ Elf64_Shdr& ShellFile::section(std::string_view name) {
   return *found;
 }
 
-Elf64_Phdr& ShellFile::segment_of(const Elf64_Shdr& held) {
+Elf64_Phdr& StubFile::segment_of(const Elf64_Shdr& held) {
   const auto segments = table<Elf64_Phdr>(header_.e_phoff, header_.e_phnum);
   const auto found = std::find_if(segments.begin(), segments.end(), [&](const Elf64_Phdr& each) {
     return each.p_type == PT_LOAD && each.p_vaddr == held.sh_addr;
@@ -74,8 +83,8 @@ Elf64_Phdr& ShellFile::segment_of(const Elf64_Shdr& held) {
   return *found;
 }
 
-void ShellFile::set_tag(std::string_view tag) {
-  constexpr std::string_view kRoom = ONNXC_SHELL_TAG;
+void StubFile::set_tag(std::string_view tag) {
+  constexpr std::string_view kRoom = ONNXC_STUB_TAG;
   ONNXC_CHECK(tag.size() <= kRoom.size());
   const Elf64_Shdr& names = section(".dynstr");
   const Elf64_Shdr& listed = section(".dynsym");
@@ -97,10 +106,10 @@ void ShellFile::set_tag(std::string_view tag) {
   }
 }
 
-void ShellFile::expect_contents(int64_t contents_bytes, int64_t code_bytes) {
+void StubFile::expect_contents(int64_t contents_bytes, int64_t code_bytes) {
   bytes_.resize(round_up(std::ssize(bytes_), kPageBytes));
-  Elf64_Shdr& contents = section(ONNXC_SHELL_SECTION);
-  Elf64_Shdr& code = section(ONNXC_SHELL_CODE_SECTION);
+  Elf64_Shdr& contents = section(ONNXC_STUB_SECTION);
+  Elf64_Shdr& code = section(ONNXC_STUB_CODE_SECTION);
   Elf64_Phdr& contents_segment = segment_of(contents);
   Elf64_Phdr& code_segment = segment_of(code);
   const auto place = [&](Elf64_Shdr& held, Elf64_Phdr& segment, int64_t start, int64_t count) {

@@ -1,10 +1,15 @@
-#include "tools/cli/outputs.h"
+#include "tools/cli/values.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "base/support/file.h"
 #include "base/support/paths.h"
@@ -12,11 +17,46 @@
 #include "base/tensor/npy.h"
 #include "base/tensor/spec.h"
 #include "frontend/onnx/value_file.h"
-#include "tools/cli/formatting.h"
-#include "tools/cli/value_reader.h"
+#include "tools/cli/console.h"
+#include "tools/suite/folders.h"
+#include "tools/suite/npz_file.h"
 
 namespace onnxc::tools::cli {
 namespace {
+
+// Reads the specs of --input and --expected-output: those of base/tensor/spec.h, and `@x.pb`.
+class ValueReader {
+ public:
+  // `containers` and `dtype` are what the model has in this place. Gives what SpecReader does.
+  std::vector<std::optional<RuntimeValue>> read(const std::string& spec,
+                                                std::span<const Container> containers,
+                                                std::optional<DType> dtype) {
+    if (spec.starts_with('@') && spec.ends_with(".pb"))
+      return {onnx::read_value_file(spec.substr(1), containers).value};
+    const std::vector<std::optional<Tensor>> tensors = specs_.read(spec, dtype);
+    return {tensors.begin(), tensors.end()};
+  }
+
+  void finish() const { specs_.finish(); }
+
+ private:
+  SpecReader specs_;
+};
+
+void read_specs(InputBinder& binder, std::span<const InputSlot> slots,
+                std::span<const std::string> specs) {
+  ValueReader reader;
+  for (const std::string& spec : specs) {
+    if (spec.find_first_of("@*") == 0 && spec.ends_with(".npz")) {
+      suite::bind_npz(spec.substr(1), slots, binder);
+      continue;
+    }
+    const InputSlot& slot = binder.next_slot(spec);
+    for (std::optional<RuntimeValue>& value : reader.read(spec, slot.containers, slot.dtype))
+      binder.bind(binder.next_slot(spec), std::move(value));
+  }
+  reader.finish();
+}
 
 // A container is a line that describes it, and then its items, indented.
 std::string format_value(const RuntimeValue& value, int64_t max_elements,
@@ -119,6 +159,23 @@ Tolerance tolerance_for(DType dtype, const Thresholds& thresholds) {
 }
 
 }  // namespace
+
+std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const InputSlot> slots) {
+  const std::vector<std::string>& folders = arguments.inputs_folders;
+  std::vector<GivenInputs> sets;
+  for (size_t i = 0; i < std::max<size_t>(folders.size(), 1); ++i) {
+    InputBinder binder(slots);
+    const std::string source = folders.empty() ? "" : folders[i];
+    if (source.ends_with(".npz") && !suite::is_folder(source)) {
+      suite::bind_npz(source, slots, binder);
+    } else if (!source.empty()) {
+      binder.read_folder(source);
+    }
+    read_specs(binder, slots, arguments.input_specs);
+    sets.push_back(binder.given());
+  }
+  return sets;
+}
 
 std::string format_results(std::span<const RuntimeValue> results, int64_t max_elements) {
   std::string text;

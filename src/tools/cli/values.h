@@ -1,4 +1,4 @@
-// Prints, writes and compares the results of a run, in iree-run-module's forms.
+// Reads a run's inputs, and prints, writes and compares its outputs, in iree-run-module's forms.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,13 @@
 #include "base/support/file_group.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/arguments.h"
+#include "tools/inputs/inputs.h"
 
 namespace onnxc::tools::cli {
+
+// The values of --inputs and --input: the folder's files come first, and then the specs. Gives a
+// set for each folder, or one if there is none.
+std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const InputSlot> slots);
 
 // For each result, a line "result[0]: hal.buffer_view" and a line that is a spec.
 std::string format_results(std::span<const RuntimeValue> results, int64_t max_elements);

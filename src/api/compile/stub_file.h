@@ -1,4 +1,4 @@
-// A copy of the shell, and the two changes to its ELF tables that make it one program's library.
+// A copy of the runtime stub, and the two changes to its ELF tables that make it a model's library.
 #pragma once
 
 #include <elf.h>
@@ -12,12 +12,15 @@
 
 namespace onnxc::api {
 
-// Its functions throw Kind::BadArgument if the file is no shell.
-class ShellFile {
+// The stub for this architecture lies inside onnxc, so that no file can be missing or mismatched.
+std::string_view built_in_stub();
+
+// Its functions throw Kind::BadArgument if the file is no stub.
+class StubFile {
  public:
   static constexpr int64_t kPageBytes = int64_t{64} << 10;  // The largest that Linux uses.
 
-  ShellFile(std::string_view bytes, std::string name);
+  StubFile(std::string_view bytes, std::string name);
 
   Architecture architecture() const;
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span(bytes_)); }

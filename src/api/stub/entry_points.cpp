@@ -1,4 +1,5 @@
-// onnx-mlir's entry point, and the functions that describe it.
+// The entry points of a model's shared library: onnxc_load_embedded, and those of onnx-mlir.
+#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <array>
@@ -6,15 +7,55 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "api/session/handles.h"
-#include "api/stub/contents.h"
+#include "api/session/c_api.h"
 #include "api/stub/om_tensor.h"
+#include "api/stub/stub_layout.h"
 #include "base/support/diagnostic_groups.h"
 #include "base/support/text.h"
 #include "runtime/exec/ports.h"
+#include "runtime/format/oxc_file.h"
 
-namespace onnxc::api::shell {
+// Exports `function` a second time, under the name that will hold the tag.
+#define ONNXC_TAGGED_TWIN(function)                                               \
+  extern "C" decltype(function) function##_twin asm(#function "_" ONNXC_STUB_TAG) \
+      __attribute__((alias(#function)))
+
+// In assembly, so that the compiler knows neither its size nor its values.
+asm(".pushsection " ONNXC_STUB_SECTION
+    ", \"a\"\n"
+    ".balign 64\n"
+    ".globl kOnnxcContents\n"
+    ".hidden kOnnxcContents\n"
+    "kOnnxcContents: .zero 64\n"
+    ".popsection\n"
+    ".pushsection " ONNXC_STUB_CODE_SECTION
+    ", \"ax\"\n"
+    ".zero 64\n"
+    ".popsection");
+extern "C" [[gnu::visibility("hidden")]] const std::byte kOnnxcContents[];
+
+namespace onnxc::api::stub {
 namespace {
+
+static_assert(sizeof(StubContents) <= 64);
+
+// What `onnxc compile --emit so` has put into this library.
+const StubContents& contents() { return *reinterpret_cast<const StubContents*>(kOnnxcContents); }
+
+const char* text(uint64_t StubContents::* which) {
+  return reinterpret_cast<const char*>(kOnnxcContents + contents().*which);
+}
+
+std::shared_ptr<const runtime::Program> load_own_program(const RunOptions& options) {
+  try {
+    return load_program({kOnnxcContents + contents().program, contents().program_bytes},
+                        kOnnxcContents + contents().code, options);
+  } catch (const Error& error) {
+    Dl_info library = {};
+    if (::dladdr(kOnnxcContents, &library) == 0) throw;
+    throw runtime::loading_error(error, library.dli_fname);
+  }
+}
 
 constexpr const char* kEntry = "run_main_graph";
 
@@ -99,22 +140,32 @@ OMTensorList* run(const OMTensorList* inputs) {
   return results.release(session().run(inputs_of(*inputs, plan), &results));
 }
 
-const char* signature(const char* entry, uint64_t runtime::ShellContents::* which) {
+const char* signature(const char* entry, uint64_t StubContents::* which) {
   if (entry == nullptr || *entry == '\0') return nullptr;
   const std::string_view name = entry;
-  return name == kEntry || name == text(&runtime::ShellContents::tagged_entry) ? text(which)
-                                                                               : nullptr;
+  return name == kEntry || name == text(&StubContents::tagged_entry) ? text(which) : nullptr;
 }
 
 }  // namespace
-}  // namespace onnxc::api::shell
+}  // namespace onnxc::api::stub
+
+onnxc_status* onnxc_load_embedded(const char* const* options, onnxc_program** program) {
+  using namespace onnxc;
+  using namespace onnxc::api;
+  return status_of([&] {
+    prepare_result(program, "program");
+    const RunOptions parsed = parse_run_options(settings_of(options));
+    *program = make_handle(stub::load_own_program(parsed), parsed);
+  });
+}
+ONNXC_TAGGED_TWIN(onnxc_load_embedded);
 
 using namespace onnxc;
 using namespace onnxc::api;
 
 extern "C" OMTensorList* run_main_graph(OMTensorList* inputs) {
   OMTensorList* outputs = nullptr;
-  onnxc_status* status = status_of([&] { outputs = shell::run(inputs); });
+  onnxc_status* status = status_of([&] { outputs = stub::run(inputs); });
   if (status == nullptr) return outputs;
   std::fprintf(stderr, "%s\n", onnxc_status_text(status));
   const bool memory = onnxc_status_diagnostic(status, 0)->kind == name_of(Kind::OutOfMemory);
@@ -125,8 +176,8 @@ extern "C" OMTensorList* run_main_graph(OMTensorList* inputs) {
 ONNXC_TAGGED_TWIN(run_main_graph);
 
 const char* const* omQueryEntryPoints(int64_t* count) {
-  const char* tagged = shell::text(&runtime::ShellContents::tagged_entry);
-  static const std::array<const char*, 3> kEntries = {shell::kEntry,
+  const char* tagged = stub::text(&StubContents::tagged_entry);
+  static const std::array<const char*, 3> kEntries = {stub::kEntry,
                                                       *tagged == '\0' ? nullptr : tagged};
   if (count != nullptr) *count = kEntries[1] == nullptr ? 1 : 2;
   return kEntries.data();
@@ -134,14 +185,14 @@ const char* const* omQueryEntryPoints(int64_t* count) {
 ONNXC_TAGGED_TWIN(omQueryEntryPoints);
 
 const char* omInputSignature(const char* entry_point) {
-  return shell::signature(entry_point, &runtime::ShellContents::input_signature);
+  return stub::signature(entry_point, &StubContents::input_signature);
 }
 ONNXC_TAGGED_TWIN(omInputSignature);
 
 const char* omOutputSignature(const char* entry_point) {
-  return shell::signature(entry_point, &runtime::ShellContents::output_signature);
+  return stub::signature(entry_point, &StubContents::output_signature);
 }
 ONNXC_TAGGED_TWIN(omOutputSignature);
 
-const char* omCompilationInfo() { return shell::text(&runtime::ShellContents::compilation_info); }
+const char* omCompilationInfo() { return stub::text(&StubContents::compilation_info); }
 ONNXC_TAGGED_TWIN(omCompilationInfo);

@@ -1,4 +1,4 @@
-#include "api/compile/options.h"
+#include "api/session/options.h"
 
 #include <fmt/core.h>
 
@@ -55,7 +55,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"dump_ir", [](const Setting& s, Options& o) { o.compile.dump_folder = s.value; }},
     {"cache", [](const Setting& s, Options& o) { o.cache = s.flag(); }},
     {"tag", [](const Setting& s, Options& o) { o.library.tag = s.value; }},
-    {"shell", [](const Setting& s, Options& o) { o.library.shell_path = s.value; }},
+    {"shell", [](const Setting& s, Options& o) { o.library.stub_path = s.value; }},
 });
 
 [[noreturn]] void refuse_unknown(const Setting& setting) {

@@ -1,11 +1,13 @@
-// What stands behind the handles of onnxc.h, for the files that define its functions.
+// What the files that define the functions of onnxc.h share: handles, statuses and values.
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "api/session/session.h"
+#include "base/tensor/runtime_value.h"
 #include "onnxc/onnxc.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): C's name.
@@ -47,5 +49,27 @@ onnxc_status* run_context(onnxc_context* context);
 Settings settings_of(const char* const* options);
 onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
                            const RunOptions& options);
+
+onnxc_kind kind_of(std::span<const Container> containers);  // Of the outermost.
+
+// Borrows the elements, unless they are strings. Throws Error, saying what is wrong with "it".
+RuntimeValue to_runtime_value(const onnxc_value& value);
+
+// Data, and views of them for C.
+class ValueViews {
+ public:
+  ValueViews() = default;
+  explicit ValueViews(std::vector<RuntimeValue> data);
+
+  std::span<const onnxc_value> values() const { return values_; }
+
+ private:
+  std::vector<onnxc_value> views_of(std::span<const RuntimeValue> data);
+
+  std::vector<RuntimeValue> data_;
+  std::vector<onnxc_value> values_;
+  std::vector<std::vector<onnxc_value>> items_;
+  std::vector<std::vector<const char*>> strings_;
+};
 
 }  // namespace onnxc::api

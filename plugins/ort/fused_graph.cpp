@@ -84,7 +84,7 @@ FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, 
     positions_.push_back(position);
     declared_.push_back(type.shape ? std::optional<int>(type.shape->size()) : std::nullopt);
   }
-  if (!late_constants_.empty() || !place.ranks_are_checked) model_ = onnx::set_aside(model);
+  if (!late_constants_.empty() || !place.ranks_are_checked) model_ = onnx::with_own_weights(model);
   try {
     if (late_constants_.empty())
       usual_.emplace(compile_graph(std::move(model), options, warn), options.run, streams_);

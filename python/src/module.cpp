@@ -174,7 +174,7 @@ void define_model(nb::module_& module) {
       .def("set_aside",
            [](const Source& source) {
              Source copy;
-             const auto work = [&] { return onnx::as_files(onnx::set_aside(source.model)); };
+             const auto work = [&] { return onnx::as_files(onnx::with_own_weights(source.model)); };
              without_gil([&] { copy = onnx::while_intact(source.files, work); });
              return copy;
            })

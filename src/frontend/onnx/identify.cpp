@@ -63,20 +63,20 @@ void require_model(std::string_view bytes) {
   refuse_lookalikes(bytes);
 
   bool has_graph = false;
-  WireFault fault = WireFault::None;
+  WireError error = WireError::None;
   for (FieldReader field(bytes); !field.at_end();) {
-    fault = field.try_next();
-    if (fault != WireFault::None) break;
+    error = field.try_next();
+    if (error != WireError::None) break;
     if (!fits_model(field)) fail_not_onnx();
     has_graph = has_graph || field.number() == ModelField::kGraph;
   }
-  if (fault == WireFault::None && has_graph) return;
+  if (error == WireError::None && has_graph) return;
 
   constexpr char kIrVersionKey = ModelField::kIrVersion << 3;  // Exporters write it first.
   if (bytes.front() != kIrVersionKey) fail_not_onnx();
-  if (fault == WireFault::Malformed) fail_damaged("it is damaged: a field is not valid protobuf");
+  if (error == WireError::Malformed) fail_damaged("it is damaged: a field is not valid protobuf");
   fail_damaged(fmt::format("it is truncated: it ends after {} bytes, {}", bytes.size(),
-                           fault == WireFault::CutShort ? "inside a field" : "before the graph"));
+                           error == WireError::CutShort ? "inside a field" : "before the graph"));
 }
 
 }  // namespace onnxc::frontend::onnx

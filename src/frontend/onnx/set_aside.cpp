@@ -47,7 +47,7 @@ std::shared_ptr<const void> try_to_store(const char* folder, const std::vector<T
 
 }  // namespace
 
-Model set_aside(Model model) {
+Model with_own_weights(Model model) {
   std::vector<Tensor> tensors;
   uint64_t bytes = 0;
   change_weights(model, [&](Tensor& tensor) { bytes += tensors.emplace_back(tensor).byte_size(); });

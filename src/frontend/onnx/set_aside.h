@@ -8,6 +8,6 @@ namespace onnxc::frontend::onnx {
 // The same model, with a copy of its weights. A large copy lies in a file with no name, in $TMPDIR
 // or /var/tmp, which costs no memory that the system cannot take back. With no room there, it lies
 // in memory.
-Model set_aside(Model model);
+Model with_own_weights(Model model);
 
 }  // namespace onnxc::frontend::onnx

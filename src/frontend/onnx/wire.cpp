@@ -19,10 +19,10 @@ namespace {
 
 }  // namespace
 
-WireFault FieldReader::try_next() {
+WireError FieldReader::try_next() {
   try {
     protozero::pbf_reader reader(rest_.data(), rest_.size());
-    if (!reader.next()) return WireFault::CutShort;
+    if (!reader.next()) return WireError::CutShort;
     number_ = reader.tag();
     encoding_ = static_cast<Encoding>(reader.wire_type());
     const char* start = reader.data().data();
@@ -33,19 +33,19 @@ WireFault FieldReader::try_next() {
     }
     rest_.remove_prefix(rest_.size() - reader.length());
     payload_ = {start, rest_.data()};
-    return WireFault::None;
+    return WireError::None;
   } catch (const protozero::end_of_buffer_exception&) {
-    return WireFault::CutShort;
+    return WireError::CutShort;
   } catch (const protozero::exception&) {
-    return WireFault::Malformed;
+    return WireError::Malformed;
   }
 }
 
 bool FieldReader::next() {
   if (at_end()) return false;
-  const WireFault fault = try_next();
-  if (fault == WireFault::CutShort) fail_damaged("a field runs past the end of its message");
-  if (fault == WireFault::Malformed) fail_damaged("a field is not valid protobuf");
+  const WireError error = try_next();
+  if (error == WireError::CutShort) fail_damaged("a field runs past the end of its message");
+  if (error == WireError::Malformed) fail_damaged("a field is not valid protobuf");
   return true;
 }
 

@@ -11,7 +11,7 @@ namespace onnxc::frontend::onnx {
 
 enum class Encoding : uint8_t { Varint = 0, Fixed64 = 1, Bytes = 2, Fixed32 = 5 };
 
-enum class WireFault : uint8_t { None, CutShort, Malformed };
+enum class WireError : uint8_t { None, CutShort, Malformed };
 
 // Walks over the fields of one message. The accessors check the current field's encoding.
 class FieldReader {
@@ -20,7 +20,7 @@ class FieldReader {
 
   bool next();  // False at the end.
   bool at_end() const { return rest_.empty(); }
-  WireFault try_next();
+  WireError try_next();
 
   uint32_t number() const { return number_; }
   Encoding encoding() const { return encoding_; }

@@ -10,8 +10,8 @@
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/values.h"
+#include "tools/debug/attempts.h"
 #include "tools/debug/records.h"
-#include "tools/debug/trials.h"
 #include "tools/inputs/made_up_inputs.h"
 #include "tools/references/stop_signals.h"
 
@@ -56,8 +56,9 @@ std::string to_text(const debug::Finding& finding, const debug::Reference& refer
   add("outputs", wrong && finding.outputs.empty() ? "agree all the same" : finding.outputs);
   add("tolerance", fmt::format("{:g}", finding.tolerance));
   // Only the evaluator can compute one kernel's results anew.
-  const bool by_peer = reference.onnx_runtime && finding.kernel.empty();
-  return fmt::format("{}\n{}", headline(finding, by_peer ? "ONNX Runtime" : "the evaluator"),
+  const bool by_onnx_runtime = reference.onnx_runtime && finding.kernel.empty();
+  return fmt::format("{}\n{}",
+                     headline(finding, by_onnx_runtime ? "ONNX Runtime" : "the evaluator"),
                      format_table(rows, "<<"));
 }
 
@@ -109,7 +110,7 @@ std::string as_word(const std::string& path) { return path.starts_with('-') ? ".
 
 }  // namespace
 
-debug::Specimen read_specimen(const Arguments& arguments) {
+debug::TestCase read_test_case(const Arguments& arguments) {
   if (names_program(arguments))
     throw UsageError(fmt::format("'{}' is a program: give its .onnx model", arguments.model));
   onnx::Model model = read_model_to_keep(arguments).model;
@@ -118,7 +119,7 @@ debug::Specimen read_specimen(const Arguments& arguments) {
       arguments.gives_inputs()
           ? read_inputs(arguments, slots_of(model.graph, define.kept_inputs)).front()
           : make_up_inputs(model, define);
-  return debug::make_specimen(std::move(model), std::move(inputs), define);
+  return debug::make_test_case(std::move(model), std::move(inputs), define);
 }
 
 debug::BisectOptions bisect_options(const Arguments& arguments) {
@@ -130,7 +131,7 @@ debug::BisectOptions bisect_options(const Arguments& arguments) {
 
 ExitStatus bisect_command(const Arguments& arguments) {
   const debug::BisectOptions options = bisect_options(arguments);
-  const debug::Finding finding = debug::bisect(read_specimen(arguments), options);
+  const debug::Finding finding = debug::bisect(read_test_case(arguments), options);
   print(arguments.json ? debug::to_json(finding, options.reference)
                        : to_text(finding, options.reference));
   return finding.differs() || finding.verdict == Verdict::OnlyNan ? ExitStatus::Refused
@@ -141,11 +142,12 @@ ExitStatus reduce_command(const Arguments& arguments) {
   const std::string out = as_word(arguments.output_path);
   const std::string inputs_folder = fs::path(out).replace_extension(".inputs");
   check_request(arguments, inputs_folder);
-  const debug::Specimen whole = read_specimen(arguments);
+  const debug::TestCase whole = read_test_case(arguments);
   const DebugArguments& flags = arguments.debug;
   const StopSignals stop;
-  debug::Trials trials({bisect_options(arguments), flags.command, flags.match, flags.time_limit});
-  const std::optional<debug::Failure> failure = trials.find_failure(whole);
+  debug::Attempts attempts(
+      {bisect_options(arguments), flags.command, flags.match, flags.time_limit});
+  const std::optional<debug::Failure> failure = attempts.find_failure(whole);
   if (!failure) throw no_failure(flags);
   print(fmt::format("Failure: {}\n", printable(failure->description)));
 
@@ -154,8 +156,8 @@ ExitStatus reduce_command(const Arguments& arguments) {
   size_t size = whole_size;
   std::string operators;  // Of what has been saved.
   // At once, so that not even SIGKILL loses it.
-  const auto save = [&](const debug::Specimen& part) {
-    debug::write_specimen(part, out, inputs_folder);
+  const auto save = [&](const debug::TestCase& part) {
+    debug::write_test_case(part, out, inputs_folder);
     operators = operators_of(part.model.graph);
     const size_t before = std::exchange(size, part.model.graph.nodes.size());
     if (size < before) reporter.remark("fails with " + count_of(size, "node"));
@@ -163,13 +165,14 @@ ExitStatus reduce_command(const Arguments& arguments) {
   const auto report = [&](std::string_view how) {
     print(fmt::format("{} {} to {} ({}) in {}. To repeat the failure:\n  {}\n", how,
                       count_of(whole_size, "node"), size, printable(operators),
-                      count_of(trials.count(), "run"), trials.repeat_command(out, inputs_folder)));
+                      count_of(attempts.count(), "run"),
+                      attempts.repeat_command(out, inputs_folder)));
   };
   try {
-    const debug::Specimen small = debug::reduce(
+    const debug::TestCase small = debug::reduce(
         whole,
-        {.fails_alike = [&](const debug::Specimen& part) { return trials.fails_alike(part); },
-         .compute = [&](const debug::Specimen& part) { return trials.compute(part); },
+        {.fails_alike = [&](const debug::TestCase& part) { return attempts.fails_alike(part); },
+         .compute = [&](const debug::TestCase& part) { return attempts.compute(part); },
          .suspects = failure->nodes,
          .keep = save});
     if (operators.empty()) save(small);

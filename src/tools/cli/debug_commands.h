@@ -7,7 +7,7 @@
 namespace onnxc::tools::cli {
 
 // Makes up inputs if none are given. Throws UsageError for a program.
-debug::Specimen read_specimen(const Arguments& arguments);
+debug::TestCase read_test_case(const Arguments& arguments);
 
 debug::BisectOptions bisect_options(const Arguments& arguments);
 

@@ -11,7 +11,7 @@
 #include "tools/cli/console.h"
 #include "tools/references/temporary_folder.h"
 #include "tools/suite/engines.h"
-#include "tools/suite/jobs.h"
+#include "tools/suite/job_pool.h"
 #include "tools/suite/records.h"
 #include "tools/suite/report_files.h"
 
@@ -77,11 +77,11 @@ std::string summary_of(const suite::Report& report) {
         {std::string(name_of(stage)), std::to_string(attempted - failed), std::to_string(failed)});
   std::string text = format_table(stages, "<>>") + '\n';
   for (size_t i = 0; i < std::min(report.groups.size(), kMaxPrintedGroups); ++i) {
-    const suite::Group& group = report.groups[i];
-    const std::string& message = group.fault.message;
+    const suite::ErrorGroup& group = report.groups[i];
+    const std::string& message = group.error.message;
     text += fmt::format("{} at {}: {}\n  {}\n  {}\n  {}\n\n",
                         count_of(group.models.size(), "model"), name_of(group.stage),
-                        printable(group.fault.cause), printable(name_list(group.models)),
+                        printable(group.error.cause), printable(name_list(group.models)),
                         printable(message.substr(0, message.find('\n'))), group.command);
   }
   if (report.groups.size() > kMaxPrintedGroups)
@@ -133,7 +133,7 @@ void list_jobs(const suite::Options& options, const suite::Selection& selection,
 
 ExitStatus run_suite(const Arguments& arguments) {
   const suite::Options& options = arguments.suite->options;
-  if (options.trial.stages().empty()) throw UsageError("--stages and --skip-stages leave no stage");
+  if (options.job.stages().empty()) throw UsageError("--stages and --skip-stages leave no stage");
   const suite::Selection selection = suite::select_entries(options);
   for (const std::string& name : selection.unmatched)
     Reporter(arguments.diagnostics)
@@ -141,7 +141,7 @@ ExitStatus run_suite(const Arguments& arguments) {
   std::optional<suite::Baseline> baseline;
   if (!options.baseline_file.empty()) baseline = suite::read_baseline(options.baseline_file);
   check_reports(options);
-  suite::check_engine(options.trial, TemporaryFolder().path());
+  suite::check_engine(options.job, TemporaryFolder().path());
 
   const suite::RunFolder folder(options, selection.entries);
   if (arguments.suite->list_jobs) {

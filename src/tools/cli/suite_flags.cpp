@@ -57,7 +57,7 @@ int64_t megabytes(const std::string& text) {
 class SuiteFlags {
  public:
   SuiteFlags(CLI::App& app, SuiteArguments& arguments)
-      : app_(app), arguments_(arguments), options_(arguments.options), trial_(options_.trial) {
+      : app_(app), arguments_(arguments), options_(arguments.options), job_(options_.job) {
     app_.add_option("DIR", options_.folder, "A folder of models, or a manifest")->required();
     app_.add_option("--flagfile", "Read more flags from FILE, one on each line")->type_name("FILE");
     choosing();
@@ -83,7 +83,7 @@ class SuiteFlags {
 
   void trying() {
     group_ = "Trying them";
-    suite::TrialOptions& t = trial_;
+    suite::JobOptions& t = job_;
     each("-m,--engine,--mode", "NAME", "onnxc (the default), provider, onnxruntime or iree",
          [&t](const std::string& name) {
            const std::optional<suite::Engine> engine = suite::engine_named(name);
@@ -122,8 +122,8 @@ class SuiteFlags {
 
   void peers() {
     group_ = "Peers";
-    IreeOptions& iree = trial_.iree;
-    value("--python", trial_.python, "FILE", "A Python that has them ($ONNXC_PYTHON, or python3)");
+    IreeOptions& iree = job_.iree;
+    value("--python", job_.python, "FILE", "A Python that has them ($ONNXC_PYTHON, or python3)");
     value("-d,--device", iree.device, "NAME", "IREE's device (local-task)");
     value("-b,--backend", iree.backend, "NAME", "IREE's target back end (llvm-cpu)");
     value("-c,--target-chip", iree.target_cpu, "NAME", "IREE's target CPU (host)");
@@ -211,7 +211,7 @@ class SuiteFlags {
   CLI::App& app_;
   SuiteArguments& arguments_;
   suite::Options& options_;
-  suite::TrialOptions& trial_;
+  suite::JobOptions& job_;
   const char* group_ = "";
 };
 

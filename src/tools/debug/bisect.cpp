@@ -9,8 +9,8 @@
 #include "tools/debug/difference.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/kernel_check.h"
+#include "tools/debug/range_search.h"
 #include "tools/debug/search.h"
-#include "tools/debug/stretches.h"
 #include "tools/inputs/census.h"
 #include "tools/inputs/randomness.h"
 
@@ -22,9 +22,9 @@ using Verdict = Finding::Verdict;
 constexpr const char* kKernelPass = "schedule";  // It fuses, lays out and generates.
 
 // The evaluator draws once, and both sides get those numbers as inputs.
-Specimen with_fixed_draws(Specimen specimen) {
-  onnx::Graph& graph = specimen.model.graph;
-  onnx::Model drawing = specimen.model;
+TestCase with_fixed_draws(TestCase test_case) {
+  onnx::Graph& graph = test_case.model.graph;
+  onnx::Model drawing = test_case.model;
   drawing.graph.outputs.clear();
   std::erase_if(graph.nodes, [&](const onnx::Node& node) {
     if (!draws(node, drawing.graph)) return false;
@@ -32,31 +32,31 @@ Specimen with_fixed_draws(Specimen specimen) {
       if (!name.empty()) drawing.graph.outputs.push_back({name});
     return true;
   });
-  if (drawing.graph.outputs.empty()) return specimen;
+  if (drawing.graph.outputs.empty()) return test_case;
   const std::vector<RuntimeValue> drawn =
-      evaluate(*frontend::import_model(drawing, {}), specimen.inputs);
+      evaluate(*frontend::import_model(drawing, {}), test_case.inputs);
   for (size_t i = 0; i < drawn.size(); ++i) {
     const std::string& name = drawing.graph.outputs[i].name;
     graph.inputs.push_back({name, type_of(drawn[i]).value_or(onnx::ValueType())});
-    specimen.inputs[name] = drawn[i];
+    test_case.inputs[name] = drawn[i];
   }
-  return specimen;
+  return test_case;
 }
 
 class Bisector {
  public:
-  Bisector(const Specimen& whole, BisectOptions options)
+  Bisector(const TestCase& whole, BisectOptions options)
       : whole_(whole),
         cutter_(whole),
         options_(std::move(options)),
-        tolerance_(
-            options_.tolerance.value_or(usual_tolerance(whole.model, options_.compile.precision))) {
+        tolerance_(options_.tolerance.value_or(
+            default_tolerance(whole.model, options_.compile.precision))) {
     options_.compile.import = {};
   }
 
   Finding run() {
     std::optional<KernelCheck> kernels;
-    const Outcome program = attempt([&] {
+    const Outcome program = try_run([&] {
       return kernels.emplace(api::compile_openly(whole_.model, options_.compile, options_.hooks))
           .run(whole_.inputs, options_.threads);
     });
@@ -88,40 +88,40 @@ class Bisector {
   }
 
  private:
-  Outcome run_reference(const Specimen& specimen) const {
-    const Outcome outcome = attempt([&] {
+  Outcome run_reference(const TestCase& test_case) const {
+    const Outcome outcome = try_run([&] {
       const Reference& reference = options_.reference;
-      if (reference.onnx_runtime) return run_in_onnx_runtime(specimen, reference.python);
-      return evaluate(*as_defined(specimen.model), specimen.inputs);
+      if (reference.onnx_runtime) return run_in_onnx_runtime(test_case, reference.python);
+      return evaluate(*as_defined(test_case.model), test_case.inputs);
     });
     throw_if_starved(outcome);
     return outcome;
   }
 
   // After all passes, but with no kernels.
-  Outcome run_rewritten(const Specimen& specimen) const {
-    return attempt([&] {
-      return evaluate(*api::run_passes(specimen.model, options_.compile, options_.hooks),
-                      specimen.inputs);
+  Outcome run_rewritten(const TestCase& test_case) const {
+    return try_run([&] {
+      return evaluate(*api::run_passes(test_case.model, options_.compile, options_.hooks),
+                      test_case.inputs);
     });
   }
 
-  Outcome run_compiled(const Specimen& specimen) const {
-    return attempt([&] {
-      return run_program(api::compile_openly(specimen.model, options_.compile, options_.hooks),
-                         specimen.inputs, options_.threads);
+  Outcome run_compiled(const TestCase& test_case) const {
+    return try_run([&] {
+      return run_program(api::compile_openly(test_case.model, options_.compile, options_.hooks),
+                         test_case.inputs, options_.threads);
     });
   }
 
   // Empty if there are none.
-  std::string differences(const Specimen& specimen, const Outcome& outcome,
+  std::string differences(const TestCase& test_case, const Outcome& outcome,
                           const Values& expected) const {
     if (outcome.failed()) return outcome.message;
-    return compare(by_name(specimen, outcome.outputs), expected, tolerance_).text;
+    return compare(by_name(test_case, outcome.outputs), expected, tolerance_).text;
   }
 
   // The first pass that fails, or whose graph gives such an outcome.
-  std::string first_pass(const Specimen& specimen,
+  std::string first_pass(const TestCase& test_case,
                          const std::function<bool(const Outcome&)>& shows) const {
     std::string current;
     std::string found;
@@ -129,11 +129,11 @@ class Bisector {
     compile.progress = [&](std::string_view pass) { current = pass; };
     const auto examine = [&](std::string_view pass, std::shared_ptr<Graph>& graph) {
       if (options_.hooks.after_pass) options_.hooks.after_pass(pass, graph);
-      if (found.empty() && shows(attempt([&] { return evaluate(*graph, specimen.inputs); })))
+      if (found.empty() && shows(try_run([&] { return evaluate(*graph, test_case.inputs); })))
         found = pass;
     };
-    const Outcome passes = attempt([&] {
-      api::run_passes(specimen.model, compile, {.after_pass = examine});
+    const Outcome passes = try_run([&] {
+      api::run_passes(test_case.model, compile, {.after_pass = examine});
       return std::vector<RuntimeValue>();
     });
     if (!found.empty()) return found;
@@ -146,7 +146,7 @@ class Bisector {
     if (!failure.node.op_type.empty()) return {failure.node};
     if (cutter_.size() == 0) return {};
     const int end = boundary(0, cutter_.size(), [&](int count) {
-      return run(cutter_.cut(node_range(0, count), {}).specimen).failed();
+      return run(cutter_.cut(node_range(0, count), {}).test_case).failed();
     });
     return {cutter_.source(end - 1)};
   }
@@ -154,7 +154,7 @@ class Bisector {
   Finding explain_reference_failure(const Outcome& reference) const {
     return {
         .verdict = Verdict::ReferenceFails,
-        .nodes = failing_node(reference, [&](const Specimen& part) { return run_reference(part); }),
+        .nodes = failing_node(reference, [&](const TestCase& part) { return run_reference(part); }),
         .pass = first_pass(whole_, [](const Outcome& outcome) { return !outcome.failed(); }),
         .detail = reference.message,
         .tolerance = tolerance_};
@@ -163,24 +163,24 @@ class Bisector {
   Finding explain_program_failure(const Outcome& program) const {
     return {
         .verdict = Verdict::ProgramFails,
-        .nodes = failing_node(program, [&](const Specimen& part) { return run_compiled(part); }),
+        .nodes = failing_node(program, [&](const TestCase& part) { return run_compiled(part); }),
         .pass = first_pass(whole_, [](const Outcome& outcome) { return outcome.failed(); }),
         .detail = program.message,
         .tolerance = tolerance_};
   }
 
   Finding find_wrong_rewrite() const {
-    const Specimen exposed = cutter_.exposed(node_range(0, cutter_.size())).specimen;
+    const TestCase exposed = cutter_.exposed(node_range(0, cutter_.size())).test_case;
     const Outcome reference = run_reference(exposed);
     if (reference.failed()) std::rethrow_exception(reference.failure);
-    const StretchSearch search = {
+    const RangeSearch search = {
         .expected = by_name(exposed, reference.outputs),
-        .compiled = [&](const Specimen& part) { return run_compiled(part); },
-        .rewritten = [&](const Specimen& part) { return run_rewritten(part); },
+        .compiled = [&](const TestCase& part) { return run_compiled(part); },
+        .rewritten = [&](const TestCase& part) { return run_rewritten(part); },
         .tolerance = tolerance_};
-    const std::optional<WrongStretch> wrong = find_wrong_stretch(cutter_, search);
+    const std::optional<WrongRange> wrong = find_wrong_range(cutter_, search);
     if (!wrong) return {.verdict = Verdict::Rounding};
-    const Specimen& part = wrong->specimen;
+    const TestCase& part = wrong->test_case;
     const auto shows = [&](const Outcome& outcome) {
       return !differences(part, outcome, search.expected).empty();
     };
@@ -206,7 +206,7 @@ class Bisector {
     }
   }
 
-  const Specimen& whole_;
+  const TestCase& whole_;
   Cutter cutter_;
   BisectOptions options_;
   double tolerance_;
@@ -214,8 +214,8 @@ class Bisector {
 
 }  // namespace
 
-Finding bisect(const Specimen& specimen, const BisectOptions& options) {
-  const Specimen fixed = with_fixed_draws(specimen);
+Finding bisect(const TestCase& test_case, const BisectOptions& options) {
+  const TestCase fixed = with_fixed_draws(test_case);
   return Bisector(fixed, options).run();
 }
 

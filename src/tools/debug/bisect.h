@@ -1,4 +1,4 @@
-// Finds the first node at which a compiled model departs from a reference, and the pass at fault.
+// Finds the first node at which a compiled model departs from a reference, and the pass to blame.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/compile/open_compile.h"
-#include "tools/debug/specimen.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 
@@ -45,6 +45,6 @@ struct Finding {
 };
 
 // If both sides fail, throws what the program did. Throws too if the reference runs out of memory.
-Finding bisect(const Specimen& specimen, const BisectOptions& options);
+Finding bisect(const TestCase& test_case, const BisectOptions& options);
 
 }  // namespace onnxc::tools::debug

@@ -59,7 +59,7 @@ NodeSet node_range(int begin, int end) {
   return nodes;
 }
 
-Cutter::Cutter(const Specimen& whole) : whole_(whole) {
+Cutter::Cutter(const TestCase& whole) : whole_(whole) {
   const onnx::Graph& graph = whole.model.graph;
   for (const onnx::NamedTensor& initializer : graph.initializers) weights_.insert(initializer.name);
   for (const auto& [name, type] : graph.outputs) {
@@ -181,7 +181,7 @@ Piece Cutter::assemble(const NodeSet& wanted, const Values& values, bool expose)
                    .opsets = model.opsets,
                    .graph = {.name = model.graph.name}}},
                  with_missing_makers(wanted, values)};
-  onnx::Graph& graph = piece.specimen.model.graph;
+  onnx::Graph& graph = piece.test_case.model.graph;
   for (const int number : piece.nodes) graph.nodes.push_back(node(number));
 
   const auto is_used = [&](const std::string& name) {
@@ -202,19 +202,19 @@ Piece Cutter::assemble(const NodeSet& wanted, const Values& values, bool expose)
     }
   }
   add_sources(piece, values);
-  piece.specimen.model.functions = functions_used(model, graph);
+  piece.test_case.model.functions = functions_used(model, graph);
   return piece;
 }
 
 void Cutter::add_sources(Piece& piece, const Values& values) const {
-  onnx::Graph& graph = piece.specimen.model.graph;
+  onnx::Graph& graph = piece.test_case.model.graph;
   std::set<std::string_view> read;
   for (const int number : piece.nodes) read.insert(reads_[number].begin(), reads_[number].end());
   for (const onnx::ValueInfo& input : whole_.model.graph.inputs) {
     if (!read.contains(input.name)) continue;
     graph.inputs.push_back(input);
     if (const auto given = whole_.inputs.find(input.name); given != whole_.inputs.end())
-      piece.specimen.inputs.insert(*given);
+      piece.test_case.inputs.insert(*given);
   }
   for (const onnx::NamedTensor& initializer : whole_.model.graph.initializers)
     if (read.contains(initializer.name)) graph.initializers.push_back(initializer);
@@ -228,7 +228,7 @@ void Cutter::add_sources(Piece& piece, const Values& values) const {
     if (fixed) {
       graph.initializers.push_back({name, value.tensor()});
     } else {
-      piece.specimen.inputs[name] = value;
+      piece.test_case.inputs[name] = value;
     }
     if (!fixed || whole_.model.ir_version < kFirstIrWithFreeInitializers)
       graph.inputs.push_back({name, type_of(value).value_or(onnx::ValueType())});

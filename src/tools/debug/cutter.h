@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tools/debug/specimen.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 
@@ -21,13 +21,13 @@ using NodeSet = std::vector<int>;  // In rising order.
 NodeSet node_range(int begin, int end);
 
 struct Piece {
-  Specimen specimen;
+  TestCase test_case;
   NodeSet nodes;
 };
 
 class Cutter {
  public:
-  explicit Cutter(const Specimen& whole);  // It must outlive this.
+  explicit Cutter(const TestCase& whole);  // It must outlive this.
 
   int size() const { return static_cast<int>(nodes_.size()); }
   const onnx::Node& node(int number) const { return *nodes_[number]; }
@@ -61,7 +61,7 @@ class Cutter {
   void add_sources(Piece& piece, const Values& values) const;
   onnx::ValueType output_type(const std::string& name, const Values& values) const;
 
-  const Specimen& whole_;
+  const TestCase& whole_;
   std::vector<const onnx::Node*> nodes_;
   std::vector<std::vector<std::string_view>> reads_;
   std::vector<Origin> origins_;

@@ -102,7 +102,7 @@ Difference compare(const Values& actual, const Values& expected, double toleranc
   return worst;
 }
 
-double usual_tolerance(const onnx::Model& model, api::Precision precision) {
+double default_tolerance(const onnx::Model& model, api::Precision precision) {
   double tolerance = precision == api::Precision::Bf16 ? kBf16Tolerance : kF32Tolerance;
   const auto allow_for = [&](std::optional<DType> dtype) {
     if (dtype == DType::F16) tolerance = std::max(tolerance, kF16Tolerance);

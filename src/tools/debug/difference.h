@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "api/compile/compile.h"
-#include "tools/debug/specimen.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 
@@ -29,6 +29,6 @@ Difference compare(const Values& actual, const Values& expected, double toleranc
 double typical_magnitude(const std::vector<double>& elements);
 
 // What the coarsest floats in the model need.
-double usual_tolerance(const onnx::Model& model, api::Precision precision);
+double default_tolerance(const onnx::Model& model, api::Precision precision);
 
 }  // namespace onnxc::tools::debug

@@ -11,21 +11,21 @@
 
 namespace onnxc::tools::debug {
 
-Outcome attempt(const std::function<std::vector<RuntimeValue>()>& run) {
+Outcome try_run(const std::function<std::vector<RuntimeValue>()>& run) {
   try {
     return {.outputs = run()};
-  } catch (const PeerMissing&) {
+  } catch (const EngineMissing&) {
     throw;
   } catch (const Error& error) {
     const Diagnostic& first = error.diagnostics().front();
     if (first.kind == Kind::WriteFailed) throw;
-    const auto* peer = dynamic_cast<const PeerError*>(&error);
+    const auto* engine = dynamic_cast<const EngineError*>(&error);
     return {.failure = std::current_exception(),
             .message = fmt::format("error[{}]: {}", name_of(first.kind),
                                    first.message.substr(0, first.message.find('\n'))),
             .node = first.node,
             .starved = first.kind == Kind::OutOfMemory ||
-                       (peer != nullptr && peer->cause() == PeerError::Cause::Starved)};
+                       (engine != nullptr && engine->cause() == EngineError::Cause::Starved)};
   } catch (const InternalError& error) {
     return {.failure = std::current_exception(),
             .message = fmt::format("error[internal]: {}", error.what())};
@@ -64,14 +64,16 @@ std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs
   return evaluate_intercepted(graph, frontend::deferred_evaluator(), values, intercept);
 }
 
-std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python) {
+std::vector<RuntimeValue> run_in_onnx_runtime(const TestCase& test_case,
+                                              const std::string& python) {
   const StopSignals stop;
   const TemporaryFolder folder;
   const std::string path = folder.path() + "/model.onnx";
   FileGroup files;
-  onnx::write_model_file(files, specimen.model, path);
+  onnx::write_model_file(files, test_case.model, path);
   files.commit();
-  return tools::run_in_onnx_runtime({python, path, folder.path(), {specimen.inputs}}).outputs.at(0);
+  return tools::run_in_onnx_runtime({python, path, folder.path(), {test_case.inputs}})
+      .outputs.at(0);
 }
 
 }  // namespace onnxc::tools::debug

@@ -1,4 +1,4 @@
-// The ways in which `bisect` runs a specimen.
+// The ways in which `bisect` runs a test case.
 #pragma once
 
 #include <exception>
@@ -8,7 +8,7 @@
 
 #include "api/compile/open_compile.h"
 #include "ir/evaluator/intercept.h"
-#include "tools/debug/specimen.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 
@@ -18,13 +18,13 @@ struct Outcome {
   std::exception_ptr failure;
   std::string message;   // One line.
   SourceNode node;       // Where it failed, if that is known.
-  bool starved = false;  // It failed for lack of memory or the like, and not for a fault.
+  bool starved = false;  // It failed for lack of memory or the like, and not for a bug.
 
   bool failed() const { return failure != nullptr; }
 };
 
-// Keeps an Error or an InternalError as the outcome, unless a peer is missing or a write failed.
-Outcome attempt(const std::function<std::vector<RuntimeValue>()>& run);
+// Keeps an Error or an InternalError as the outcome, unless an engine is missing or a write failed.
+Outcome try_run(const std::function<std::vector<RuntimeValue>()>& run);
 
 // For a run that a verdict rests on.
 void throw_if_starved(const Outcome& outcome);
@@ -38,6 +38,6 @@ std::vector<RuntimeValue> run_program(api::OpenProgram program, const GivenInput
 std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,
                                    const Intercept& intercept = {});
 
-std::vector<RuntimeValue> run_in_onnx_runtime(const Specimen& specimen, const std::string& python);
+std::vector<RuntimeValue> run_in_onnx_runtime(const TestCase& test_case, const std::string& python);
 
 }  // namespace onnxc::tools::debug

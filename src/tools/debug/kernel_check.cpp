@@ -61,7 +61,7 @@ class Replay {
 
 bool can_give(Replay replay, const RuntimeValue& result, double tolerance) {
   const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<RuntimeValue>> {
-    Outcome outcome = attempt([&] { return std::vector<RuntimeValue>{replay.run(jitter)}; });
+    Outcome outcome = try_run([&] { return std::vector<RuntimeValue>{replay.run(jitter)}; });
     return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
   };
   return rounding_explains({&result, 1}, sample, tolerance);
@@ -111,7 +111,7 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
     value = datum;
     given[id] = datum.tensor();
   };
-  const Outcome expected = attempt([&] { return evaluate(*graph_, inputs, check); });
+  const Outcome expected = try_run([&] { return evaluate(*graph_, inputs, check); });
   if (finding || outputs_.empty()) return finding;
   throw_if_starved(expected);
   if (expected.failed()) {

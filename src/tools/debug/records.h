@@ -9,7 +9,7 @@
 
 namespace onnxc::tools::debug {
 
-// One way in which a try has failed.
+// One way in which an attempt has failed.
 struct Failure {
   std::string signature;  // Equal for failures that are alike.
   std::string description;

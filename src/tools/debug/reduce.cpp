@@ -19,12 +19,12 @@ NodeSet common(const NodeSet& a, const NodeSet& b) {
 // The results of those that do not depend on a node which cannot be computed.
 Values compute_values(const Cutter& cutter, const Reduction& reduction, const NodeSet& wanted) {
   const auto computes = [&](const NodeSet& nodes) {
-    return reduction.compute(cutter.cut(nodes, {}).specimen).succeeded;
+    return reduction.compute(cutter.cut(nodes, {}).test_case).succeeded;
   };
   int searches = 0;
   for (NodeSet nodes = cutter.with_missing_makers(wanted, {}); !common(nodes, wanted).empty();) {
     const Piece exposed = cutter.exposed(common(nodes, wanted));
-    Computed computed = reduction.compute(exposed.specimen);
+    Computed computed = reduction.compute(exposed.test_case);
     // Each search may wait for several hangs, so the second is the last.
     if (computed.succeeded || searches == 2) return std::move(computed.values);
     nodes = exposed.nodes;
@@ -55,10 +55,10 @@ onnx::ValueType likely_type(const onnx::Graph& graph) {
 
 class Reducer {
  public:
-  Reducer(const Specimen& whole, const Reduction& reduction)
+  Reducer(const TestCase& whole, const Reduction& reduction)
       : reduction_(reduction), cutter_(whole), best_{whole, node_range(0, cutter_.size())} {}
 
-  Specimen run() && {
+  TestCase run() && {
     try_suspects();
     prepare_cuts_in(best_.nodes);
     try_first_without_value();
@@ -67,7 +67,7 @@ class Reducer {
     if (!is_cut_) try_nodes(best_.nodes);  // For the unused weights and functions.
     drop_outputs();
     declare_outputs();
-    return std::move(best_.specimen);
+    return std::move(best_.test_case);
   }
 
  private:
@@ -80,9 +80,9 @@ class Reducer {
     prepared_ = nodes;
   }
 
-  void adopt(Specimen specimen) {
-    best_.specimen = std::move(specimen);
-    if (reduction_.keep) reduction_.keep(best_.specimen);
+  void adopt(TestCase test_case) {
+    best_.test_case = std::move(test_case);
+    if (reduction_.keep) reduction_.keep(best_.test_case);
   }
 
   // Adopts them if they fail.
@@ -90,13 +90,13 @@ class Reducer {
     if (nodes.empty()) return false;
     Piece piece = cutter_.cut(nodes, values_);
     if (is_cut_ && piece.nodes.size() >= best_.nodes.size()) return piece.nodes == best_.nodes;
-    if (has_open_sizes_) open_sizes(piece.specimen.model.graph, values_);
+    if (has_open_sizes_) open_sizes(piece.test_case.model.graph, values_);
     if (!tried_.emplace(piece.nodes, has_open_sizes_).second ||
-        !reduction_.fails_alike(piece.specimen))
+        !reduction_.fails_alike(piece.test_case))
       return false;
     best_.nodes = std::move(piece.nodes);
     is_cut_ = true;
-    adopt(std::move(piece.specimen));
+    adopt(std::move(piece.test_case));
     return true;
   }
 
@@ -150,22 +150,22 @@ class Reducer {
     return size() < before;
   }
 
-  void try_specimen(Specimen specimen) {
-    if (reduction_.fails_alike(specimen)) adopt(std::move(specimen));
+  void try_test_case(TestCase test_case) {
+    if (reduction_.fails_alike(test_case)) adopt(std::move(test_case));
   }
 
   void drop_outputs() {
-    const std::vector<onnx::ValueInfo>& outputs = best_.specimen.model.graph.outputs;
+    const std::vector<onnx::ValueInfo>& outputs = best_.test_case.model.graph.outputs;
     for (auto i = std::ssize(outputs); i-- > 0 && outputs.size() > 1;) {
-      Specimen fewer = best_.specimen;
+      TestCase fewer = best_.test_case;
       fewer.model.graph.outputs.erase(fewer.model.graph.outputs.begin() + i);
-      try_specimen(std::move(fewer));
+      try_test_case(std::move(fewer));
     }
   }
 
   // ONNX's checker wants a type for each output, even of a node that nothing can compute.
   void declare_outputs() {
-    Specimen declared = best_.specimen;
+    TestCase declared = best_.test_case;
     const onnx::ValueType guess = likely_type(declared.model.graph);
     bool guessed = false;
     for (auto& [name, type] : declared.model.graph.outputs) {
@@ -174,7 +174,7 @@ class Reducer {
       if (!type.shape) type.shape = guess.shape;
       guessed = true;
     }
-    if (guessed) try_specimen(std::move(declared));
+    if (guessed) try_test_case(std::move(declared));
   }
 
   const Reduction& reduction_;
@@ -189,7 +189,7 @@ class Reducer {
 
 }  // namespace
 
-Specimen reduce(const Specimen& whole, const Reduction& reduction) {
+TestCase reduce(const TestCase& whole, const Reduction& reduction) {
   return Reducer(whole, reduction).run();
 }
 

@@ -9,7 +9,7 @@
 
 namespace onnxc::tools::debug {
 
-// A specimen's outputs by name, or else the nodes that stand in the way, if those are known.
+// A test case's outputs by name, or else the nodes that stand in the way, if those are known.
 struct Computed {
   bool succeeded = false;
   Values values;
@@ -17,13 +17,13 @@ struct Computed {
 };
 
 struct Reduction {
-  std::function<bool(const Specimen&)> fails_alike;
-  std::function<Computed(const Specimen&)> compute;  // Gives the values at the cuts.
+  std::function<bool(const TestCase&)> fails_alike;
+  std::function<Computed(const TestCase&)> compute;  // Gives the values at the cuts.
   std::vector<std::string> suspects;                 // The names of nodes to try first.
-  std::function<void(const Specimen&)> keep;         // Gets each smaller model that fails.
+  std::function<void(const TestCase&)> keep;         // Gets each smaller model that fails.
 };
 
 // `whole` must fail. No single node can be taken out of the result.
-Specimen reduce(const Specimen& whole, const Reduction& reduction);
+TestCase reduce(const TestCase& whole, const Reduction& reduction);
 
 }  // namespace onnxc::tools::debug

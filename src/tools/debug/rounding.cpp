@@ -206,7 +206,7 @@ Tensor Jitter::operator()(const Tensor& value, const Leeway& leeway) {
   std::vector<double> elements = value.to_floats();
   for (size_t i = 0; i < elements.size(); ++i) {
     const double share =
-        trial_ <= 2 ? 3 - (2 * trial_) : (static_cast<double>(random_()) / 0x1p30) - 1;
+        number_ <= 2 ? 3 - (2 * number_) : (static_cast<double>(random_()) / 0x1p30) - 1;
     elements[i] += share * leeway[i];
   }
   return Tensor::of_floats(value.dtype(), value.extents(), elements);
@@ -214,30 +214,30 @@ Tensor Jitter::operator()(const Tensor& value, const Leeway& leeway) {
 
 bool rounding_explains(std::span<const RuntimeValue> results, const Sample& sample,
                        double tolerance) {
-  // A trial flips a tie about every other time. So among many ties the first trials reach most, and
-  // one tie is not missed for long.
-  constexpr int kFirstTrials = 6;
+  // A sample flips a tie about every other time. So among many ties the first samples reach most,
+  // and one tie is not missed for long.
+  constexpr int kFirstSamples = 6;
   constexpr int64_t kMany = 32;
   constexpr int kPatience = 32;
-  constexpr int kMostTrials = 200;
+  constexpr int kMostSamples = 200;
   std::vector<Unreached> unreached;
   for (const RuntimeValue& result : results) unreached.emplace_back(result, tolerance);
   int64_t at_first = 0;
   int64_t before = 0;
-  for (int trial = 0, last_gain = 0; trial < std::min(last_gain + kPatience, kMostTrials);
-       ++trial) {
-    Jitter jitter(trial);
+  for (int number = 0, last_gain = 0; number < std::min(last_gain + kPatience, kMostSamples);
+       ++number) {
+    Jitter jitter(number);
     const std::optional<std::vector<RuntimeValue>> values = sample(jitter);
-    if (!values && trial == 0) return false;
+    if (!values && number == 0) return false;
     int64_t left = 0;
     for (size_t i = 0; i < unreached.size(); ++i) {
       if (values) unreached[i].add(values->at(i));
       left += unreached[i].count();
     }
     if (left == 0) return true;
-    if (trial == 0) at_first = left;
-    if (trial == kFirstTrials && left > std::max(kMany, at_first / 4 * 3)) return false;
-    if (left < std::exchange(before, left)) last_gain = trial;
+    if (number == 0) at_first = left;
+    if (number == kFirstSamples && left > std::max(kMany, at_first / 4 * 3)) return false;
+    if (left < std::exchange(before, left)) last_gain = number;
   }
   return false;
 }

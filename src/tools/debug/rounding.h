@@ -21,7 +21,7 @@ using Leeway = std::vector<float>;
 
 class LeewayRule {
  public:
-  // A tolerance below the usual one narrows every leeway in proportion.
+  // A tolerance below the default narrows every leeway in proportion.
   LeewayRule(const Graph& graph, double tolerance);
 
   // For a sum it follows from the magnitudes of its own terms. What comes from weights and shapes
@@ -36,17 +36,17 @@ class LeewayRule {
   std::vector<bool> from_data_;
 };
 
-// One way in which rounding might go. Trial 0 moves nothing, 1 all up, 2 all down, and the others
+// One way in which rounding might go. Sample 0 moves nothing, 1 all up, 2 all down, and the others
 // each element at random.
 class Jitter {
  public:
-  explicit Jitter(int trial) : trial_(trial), random_(trial) {}
+  explicit Jitter(int number) : number_(number), random_(number) {}
 
-  bool moves() const { return trial_ != 0; }
+  bool moves() const { return number_ != 0; }
   Tensor operator()(const Tensor& value, const Leeway& leeway);
 
  private:
-  int trial_;
+  int number_;
   std::minstd_rand random_;
 };
 

@@ -30,7 +30,7 @@ std::vector<std::string> dimension_names(const plan::Port& port) {
   return names;
 }
 
-int64_t usual_extent(const Extents& extents, size_t axis, std::string_view name) {
+int64_t default_extent(const Extents& extents, size_t axis, std::string_view name) {
   if (mentions(name, "batch") || (axis == 0 && extents.size() > 1)) return 1;
   if (mentions(name, "past") && !mentions(name, "+")) return 0;
   const auto colours = [&](size_t at) { return extents[at] == 1 || extents[at] == 3; };
@@ -76,8 +76,8 @@ class InputMaker {
     names.resize(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] != plan::kNone) continue;
-      const int64_t usual = usual_extent(shape, axis, names[axis]);
-      shape[axis] = names[axis].empty() ? usual : dims_.emplace(names[axis], usual).first->second;
+      const int64_t guess = default_extent(shape, axis, names[axis]);
+      shape[axis] = names[axis].empty() ? guess : dims_.emplace(names[axis], guess).first->second;
     }
     return shape;
   }

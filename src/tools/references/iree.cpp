@@ -21,11 +21,11 @@ namespace fs = std::filesystem;
 constexpr int64_t kOldestOpset = 17;  // IREE's guide says to convert older models.
 
 std::string tool_path(const IreeOptions& options, const std::string& tool) {
-  const fs::path python = find_program(python_for_peers(options.python)).value_or("/");
+  const fs::path python = find_program(python_for_engines(options.python)).value_or("/");
   for (const std::string& name : {(python.parent_path() / tool).native(), tool})
     if (const std::optional<std::string> found = find_program(name)) return *found;
-  throw PeerMissing(fmt::format("there is no program {}", tool),
-                    "Install iree-base-compiler, iree-base-runtime and onnx with pip.");
+  throw EngineMissing(fmt::format("there is no program {}", tool),
+                      "Install iree-base-compiler, iree-base-runtime and onnx with pip.");
 }
 
 // The line that says most: the compiler's first error, a failed assertion, a status of the runtime,
@@ -78,8 +78,8 @@ std::string Iree::call(const std::string& tool, std::vector<std::string> flags) 
                                       .log_path = fmt::format("{}/{}.log", folder_, tool),
                                       .environment = {"OPENBLAS_NUM_THREADS=1"}});
   if (!result.succeeded())
-    throw PeerError(fmt::format("{}: {}", tool, first_error(result)),
-                    blamed_operator(result.output));
+    throw EngineError(fmt::format("{}: {}", tool, first_error(result)),
+                      blamed_operator(result.output));
   return std::move(result.output);
 }
 
@@ -116,7 +116,7 @@ std::vector<std::string> Iree::run_flags(const GivenInputs& inputs) const {
     const auto given = inputs.find(slot.name);
     if (given == inputs.end() || !given->second) continue;
     if (!given->second->is_tensor() || slot.dtype == DType::String)
-      throw PeerError("iree-run-module takes no strings, sequences, maps or optionals", "");
+      throw EngineError("iree-run-module takes no strings, sequences, maps or optionals", "");
     const Tensor& tensor = given->second->tensor();
     const std::string path = fmt::format("{}/input.{}.bin", folder_, flags.size());
     write_file(path, raw_bytes(tensor));
@@ -149,7 +149,7 @@ double Iree::milliseconds(const GivenInputs& inputs, double seconds) const {
                 fmt::format("--benchmark_min_time={}s", seconds)});
   double time = 0;
   if (!RE2::PartialMatch(call("iree-benchmark-module", flags), R"(real_time",\d+,([^,]+),)", &time))
-    throw PeerError("iree-benchmark-module printed no time", "");
+    throw EngineError("iree-benchmark-module printed no time", "");
   return time;
 }
 

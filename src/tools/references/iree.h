@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tools/inputs/inputs.h"
-#include "tools/references/peer_error.h"
+#include "tools/references/engine_error.h"
 
 namespace onnxc::tools {
 
@@ -18,7 +18,7 @@ struct IreeOptions {
   int threads = 0;
 };
 
-// Its functions throw PeerMissing and PeerError.
+// Its functions throw EngineMissing and EngineError.
 class Iree {
  public:
   // It keeps its files in `folder`, and refers to `model`.

@@ -24,15 +24,15 @@ constexpr int kMissing = 70;
 constexpr int kRefused = 71;
 
 [[noreturn]] void report_missing(const std::string& python) {
-  throw PeerMissing(fmt::format("'{}' is no Python that has onnxruntime", python),
-                    "Install it with pip, or name another Python with --python or ONNXC_PYTHON.");
+  throw EngineMissing(fmt::format("'{}' is no Python that has onnxruntime", python),
+                      "Install it with pip, or name another Python with --python or ONNXC_PYTHON.");
 }
 
 std::string plugin_path() {
   const fs::path path =
       fs::read_symlink(own_executable()).parent_path().parent_path() / "lib/libonnxc_ort.so";
   if (!fs::exists(path))
-    throw PeerMissing("this onnxc was built without the provider", "Run `make`.");
+    throw EngineMissing("this onnxc was built without the provider", "Run `make`.");
   return path;
 }
 
@@ -53,13 +53,13 @@ RuntimeValue as_one_value(const std::vector<GivenInputs>& sets) {
 }
 
 // Short of memory, Python and the libraries that it loads end in many ways. Only a refusal is sure.
-PeerError::Cause cause_of(const ProcessResult& result) {
-  using Cause = PeerError::Cause;
+EngineError::Cause cause_of(const ProcessResult& result) {
+  using Cause = EngineError::Cause;
   if (result.end == ProcessResult::End::Exited)
     return result.code == kRefused ? Cause::Refused : Cause::Starved;
-  const bool is_own_fault = result.code == SIGSEGV || result.code == SIGFPE ||
-                            (result.code == SIGABRT && !RE2::PartialMatch(result.output, "alloc"));
-  return is_own_fault ? Cause::Crashed : Cause::Starved;
+  const bool is_own_bug = result.code == SIGSEGV || result.code == SIGFPE ||
+                          (result.code == SIGABRT && !RE2::PartialMatch(result.output, "alloc"));
+  return is_own_bug ? Cause::Crashed : Cause::Starved;
 }
 
 [[noreturn]] void report_failure(const ProcessResult& result) {
@@ -67,9 +67,9 @@ PeerError::Cause cause_of(const ProcessResult& result) {
   const size_t start = result.output.find(kMark);
   if (start == std::string::npos) {
     const std::vector<std::string_view> lines = split(result.output, "\n");
-    throw PeerError(fmt::format("ONNX Runtime ended with {}{}{}", result.ending(),
-                                lines.empty() ? "" : "\n", lines.empty() ? "" : lines.back()),
-                    "", cause_of(result));
+    throw EngineError(fmt::format("ONNX Runtime ended with {}{}{}", result.ending(),
+                                  lines.empty() ? "" : "\n", lines.empty() ? "" : lines.back()),
+                      "", cause_of(result));
   }
   std::string message = result.output.substr(start + kMark.size());
   message.erase(message.find_last_not_of('\n') + 1);
@@ -83,19 +83,19 @@ PeerError::Cause cause_of(const ProcessResult& result) {
                               R"((\w+)\(-?\d+\) is not a registered)", R"(\((\w+), opset \d+\))"}) {
     if (op_type.empty()) RE2::PartialMatch(message, pattern, &op_type);
   }
-  throw PeerError("ONNX Runtime: " + message, op_type, cause_of(result));
+  throw EngineError("ONNX Runtime: " + message, op_type, cause_of(result));
 }
 
 }  // namespace
 
-std::string python_for_peers(const std::string& given) {
+std::string python_for_engines(const std::string& given) {
   if (!given.empty()) return given;
   const char* variable = std::getenv("ONNXC_PYTHON");
-  return variable == nullptr || *variable == '\0' ? kUsualPython : variable;
+  return variable == nullptr || *variable == '\0' ? kDefaultPython : variable;
 }
 
 OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
-  const std::string python = python_for_peers(request.python);
+  const std::string python = python_for_engines(request.python);
   if (!find_program(python)) report_missing(python);
   const std::string inputs = request.folder + "/onnxruntime.inputs";
   const std::string outputs = request.folder + "/onnxruntime.outputs";

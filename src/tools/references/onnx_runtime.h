@@ -5,17 +5,17 @@
 #include <vector>
 
 #include "tools/inputs/inputs.h"
-#include "tools/references/peer_error.h"
+#include "tools/references/engine_error.h"
 
 namespace onnxc::tools {
 
-inline constexpr const char* kUsualPython = "python3";
+inline constexpr const char* kDefaultPython = "python3";
 
-// `given` if it is not empty, else $ONNXC_PYTHON, else the usual one.
-std::string python_for_peers(const std::string& given = {});
+// `given` if it is not empty, else $ONNXC_PYTHON, else the default.
+std::string python_for_engines(const std::string& given = {});
 
 struct OnnxRuntimeRequest {
-  std::string python;  // As `python_for_peers` takes it.
+  std::string python;  // As `python_for_engines` takes it.
   std::string model_path;
   std::string folder;               // For the files that pass between the processes.
   std::vector<GivenInputs> inputs;  // A run for each. With none, the model is only loaded.
@@ -30,7 +30,7 @@ struct OnnxRuntimeAnswer {
   double milliseconds = 0;                         // The median of the timed runs.
 };
 
-// Throws PeerMissing if the Python or its onnxruntime is not there, and PeerError if it fails.
+// Throws EngineMissing if the Python or its onnxruntime is not there, and EngineError if it fails.
 OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request);
 
 }  // namespace onnxc::tools

@@ -27,7 +27,7 @@ NUMPY_TYPES = dict(enumerate(["f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?"
 NUMPY_TYPES |= {12: "u4", 13: "u8", 14: "c8", 15: "c16"}
 NUMBERS = {np.dtype(name): number for number, name in NUMPY_TYPES.items()}
 NARROW_TYPES = ("bfloat", "float8", "float6", "float4", "int4)", "int2)")
-# ONNX Runtime reports these with the same classes as the faults of a model.
+# ONNX Runtime reports these with the same classes as the errors of a model.
 SHORTAGE = re.compile(
     r"bad_alloc|bad allocation|(failed to|cannot|unable to) allocate|out of memory|pthread_create"
     r"|available memory of|temporarily unavailable|failed to map|too many open files",

@@ -9,7 +9,7 @@
 namespace onnxc::tools {
 
 // While it lives, SIGINT, SIGTERM and SIGHUP only interrupt its thread's work. As it ends, such a
-// signal has its usual effect. So make it before whatever must be cleaned up.
+// signal has its normal effect. So make it before whatever must be cleaned up.
 class StopSignals final : public Watch {
  public:
   StopSignals();

@@ -13,30 +13,30 @@
 namespace onnxc::tools::suite {
 namespace {
 
-IreeOptions iree_options(const TrialOptions& trial) {
-  IreeOptions options = trial.iree;
-  options.python = trial.python;
-  options.threads = trial.threads;
+IreeOptions iree_options(const JobOptions& job) {
+  IreeOptions options = job.iree;
+  options.python = job.python;
+  options.threads = job.threads;
   return options;
 }
 
-OnnxRuntimeRequest request_for(const TrialOptions& trial, const std::string& model_path,
+OnnxRuntimeRequest request_for(const JobOptions& job, const std::string& model_path,
                                const std::string& folder) {
-  const bool provider = trial.engine == Engine::Provider;
-  return {.python = trial.python,
+  const bool provider = job.engine == Engine::Provider;
+  return {.python = job.python,
           .model_path = model_path,
           .folder = folder,
           .optimize = !provider,
           .through_provider = provider,
-          .threads = trial.threads};
+          .threads = job.threads};
 }
 
 class OnnxcRunner final : public Runner {
  public:
-  OnnxcRunner(const TrialOptions& trial, const onnx::ModelFiles& source)
+  OnnxcRunner(const JobOptions& job, const onnx::ModelFiles& source)
       : source_(source),
-        options_(compiler_options(trial, source.model.graph)),
-        seconds_(trial.benchmark_seconds) {}
+        options_(compiler_options(job, source.model.graph)),
+        seconds_(job.benchmark_seconds) {}
 
   void compile() override {
     session_.reset();
@@ -103,10 +103,10 @@ class OnnxRuntimeRunner final : public Runner {
 
 class IreeRunner final : public Runner {
  public:
-  IreeRunner(const TrialOptions& trial, const onnx::ModelFiles& source, const std::string& folder)
-      : iree_(iree_options(trial), source.model, folder),
+  IreeRunner(const JobOptions& job, const onnx::ModelFiles& source, const std::string& folder)
+      : iree_(iree_options(job), source.model, folder),
         path_(source.path),
-        seconds_(trial.benchmark_seconds) {}
+        seconds_(job.benchmark_seconds) {}
 
   void import() override { iree_.import(path_); }
   void compile() override { iree_.compile(); }
@@ -129,10 +129,9 @@ class IreeRunner final : public Runner {
 
 }  // namespace
 
-onnxc::api::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph) {
-  api::Settings settings = {{"cache", "0"}, {"threads", std::to_string(trial.threads)}};
-  for (const std::string& setting : trial.settings)
-    settings.push_back(api::Setting::parse(setting));
+onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph) {
+  api::Settings settings = {{"cache", "0"}, {"threads", std::to_string(job.threads)}};
+  for (const std::string& setting : job.settings) settings.push_back(api::Setting::parse(setting));
   onnxc::api::Options options = api::parse_options(settings);
   std::set<std::string> inputs;
   std::set<std::string> dimensions;
@@ -149,7 +148,7 @@ onnxc::api::Options compiler_options(const TrialOptions& trial, const onnx::Grap
   return options;
 }
 
-std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
+std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder) {
   if (options.engine == Engine::Onnxc) return std::make_unique<OnnxcRunner>(options, source);
   if (options.engine == Engine::Iree) return std::make_unique<IreeRunner>(options, source, folder);
@@ -157,7 +156,7 @@ std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::Mod
                                              options.benchmark_seconds);
 }
 
-void check_engine(const TrialOptions& options, const std::string& folder) {
+void check_engine(const JobOptions& options, const std::string& folder) {
   compiler_options(options, {});
   if (!options.python.empty() && !find_program(options.python))
     throw Error(Kind::BadArgument, "--python: there is no program '" + options.python + "'");
@@ -167,7 +166,7 @@ void check_engine(const TrialOptions& options, const std::string& folder) {
   if (options.engine == Engine::Iree) return Iree::check_tools(iree_options(options));
   try {
     run_in_onnx_runtime(request_for(options, "", folder));
-  } catch (const PeerError&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const EngineError&) {  // NOLINT(bugprone-empty-catch)
     // It is there, and has only failed for lack of a model.
   }
 }

@@ -1,4 +1,4 @@
-// What a model is tried on: onnxc, or a peer.
+// What a model is tried on: onnxc, or another engine.
 #pragma once
 
 #include <memory>
@@ -23,13 +23,13 @@ class Runner {
 };
 
 // Without the settings for inputs and dimensions that this model lacks.
-onnxc::api::Options compiler_options(const TrialOptions& trial, const onnx::Graph& graph);
+onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph);
 
 // It refers to its arguments, and keeps its files in `folder`.
-std::unique_ptr<Runner> make_runner(const TrialOptions& options, const onnx::ModelFiles& source,
+std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder);
 
-// Throws, before any model is tried, what every one would: for a missing peer, or a wrong option.
-void check_engine(const TrialOptions& options, const std::string& folder);
+// Throws, before any model is tried, what every one would: for a missing engine, or a wrong option.
+void check_engine(const JobOptions& options, const std::string& folder);
 
 }  // namespace onnxc::tools::suite

@@ -49,10 +49,10 @@ Rule with_elementwise(Rule rule, const Json& json) {
   return rule;
 }
 
-Rule rule_of(const Json& json, const Rule& usual) {
+Rule rule_of(const Json& json, const Rule& defaults) {
   refuse_other_keys(json, {"rule", "atol", "rtol", "relative_to_max", "relative", "share"});
   const std::string name = json.value("rule", "elementwise");
-  if (name == "elementwise") return with_elementwise(usual, json);
+  if (name == "elementwise") return with_elementwise(defaults, json);
   if (name == "close") return {Is::Close, 0, amount(json.at("relative_to_max"))};
   if (name == "rms") return {Is::Rms, 0, amount(json.at("relative"))};
   if (name == "mostly")
@@ -86,9 +86,9 @@ std::vector<Entry> read_manifest(const std::string& path) {
   });
 }
 
-Tolerances read_tolerances(const std::string& folder, const Rule& usual) {
-  Tolerances tolerances = {usual};
-  Rule& rule = tolerances.usual;
+Tolerances read_tolerances(const std::string& folder, const Rule& defaults) {
+  Tolerances tolerances = {defaults};
+  Rule& rule = tolerances.defaults;
   const auto path_of = [&](const char* name) { return (fs::path(folder) / name).native(); };
   if (fs::exists(path_of("config.txt"))) rule = with_config(rule, path_of("config.txt"));
   if (fs::exists(path_of("data.json")))

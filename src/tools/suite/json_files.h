@@ -11,7 +11,8 @@ namespace onnxc::tools::suite {
 
 std::vector<Entry> read_manifest(const std::string& path);
 
-// `usual`, overridden by the config.txt, data.json and tolerance.json in `folder`, in that order.
-Tolerances read_tolerances(const std::string& folder, const Rule& usual);
+// `defaults`, overridden by the config.txt, data.json and tolerance.json in `folder`, in that
+// order.
+Tolerances read_tolerances(const std::string& folder, const Rule& defaults);
 
 }  // namespace onnxc::tools::suite

@@ -28,11 +28,11 @@ std::string escaped(std::string_view raw) {
 
 std::string outcome(const Row& row) {
   std::string details;
-  for (const Fault& fault : row.result.faults)
-    for (const std::string_view line : split(fault.message, "\n")) details += escaped(line) + '\n';
+  for (const JobError& error : row.result.errors)
+    for (const std::string_view line : split(error.message, "\n")) details += escaped(line) + '\n';
   return fmt::format(R"(<{0} type="{1}" message="{2}">{3}{4}</{0}>)",
                      row.expected_to_fail ? "skipped" : "failure", name_of(*row.result.stage),
-                     escaped(row.result.faults.front().cause), details, escaped(row.command));
+                     escaped(row.result.errors.front().cause), details, escaped(row.command));
 }
 
 }  // namespace

@@ -81,15 +81,15 @@ std::string changes_part(const Changes& changes) {
   return text;
 }
 
-std::string groups_part(const std::vector<Group>& groups) {
+std::string groups_part(const std::vector<ErrorGroup>& groups) {
   std::string text = "\n## Failures by Cause\n\n";
-  for (const Group& group : groups) {
-    const Fault& fault = group.fault;
+  for (const ErrorGroup& group : groups) {
+    const JobError& error = group.error;
     text += fmt::format(
         "### {}: {}\n\nStage: {}. {}Models: {}\n\n{}To repeat it:\n\n{}",
-        count_of(group.models.size(), "model"), escaped(fault.cause), name_of(group.stage),
-        fault.op_type.empty() ? "" : fmt::format("Operator: {}. ", escaped(fault.op_type)),
-        listed(group.models, kMaxListedModels), code_block(fault.message),
+        count_of(group.models.size(), "model"), escaped(error.cause), name_of(group.stage),
+        error.op_type.empty() ? "" : fmt::format("Operator: {}. ", escaped(error.op_type)),
+        listed(group.models, kMaxListedModels), code_block(error.message),
         code_block(group.command));
   }
   text.pop_back();
@@ -99,7 +99,7 @@ std::string groups_part(const std::vector<Group>& groups) {
 std::string notes_on(const Row& row) {
   const std::vector<std::string_view> doubts = row.doubts();
   return row.passed() ? join(std::vector<std::string>(doubts.begin(), doubts.end()), "; ")
-                      : row.result.faults.front().cause;
+                      : row.result.errors.front().cause;
 }
 
 std::string rows_part(const Report& report) {

@@ -23,9 +23,9 @@ Tensor array_in(const std::string& name, std::string_view contents) {
     if (arrays.size() > 1) throw Error(Kind::BadTensorFile, "it holds several arrays");
     return std::move(arrays.front());
   } catch (const Error& error) {
-    Diagnostic fault = error.diagnostics().front();
-    fault.message = fmt::format("in its entry '{}': {}", printable(name), fault.message);
-    throw Error(std::move(fault));
+    Diagnostic diagnostic = error.diagnostics().front();
+    diagnostic.message = fmt::format("in its entry '{}': {}", printable(name), diagnostic.message);
+    throw Error(std::move(diagnostic));
   }
 }
 
@@ -35,10 +35,10 @@ std::map<std::string, std::string> entries_of(const std::string& path) {
   try {
     return read_archive(path, Growth::AnyThatFits);
   } catch (const Error& error) {
-    Diagnostic fault = error.diagnostics().front();
-    if (fault.kind == Kind::DamagedModel || fault.kind == Kind::NotOnnx)
-      fault.kind = Kind::BadTensorFile;
-    throw Error(std::move(fault));
+    Diagnostic diagnostic = error.diagnostics().front();
+    if (diagnostic.kind == Kind::DamagedModel || diagnostic.kind == Kind::NotOnnx)
+      diagnostic.kind = Kind::BadTensorFile;
+    throw Error(std::move(diagnostic));
   }
 }
 

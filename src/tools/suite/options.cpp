@@ -68,7 +68,7 @@ std::optional<Engine> engine_named(std::string_view name) {
   return std::nullopt;
 }
 
-Stages TrialOptions::stages() const {
+Stages JobOptions::stages() const {
   Stages chosen = asked.empty() ? Stages{Stage::Comparison} : asked;
   if (benchmark) chosen.insert(Stage::Benchmark);
   for (auto stage = kStages.rbegin(); stage != kStages.rend(); ++stage)
@@ -83,29 +83,29 @@ Stages TrialOptions::stages() const {
   return chosen;
 }
 
-std::vector<std::string> TrialOptions::as_flags() const {
-  const TrialOptions usual;
+std::vector<std::string> JobOptions::as_flags() const {
+  const JobOptions defaults;
   std::vector<std::string> flags;
   const auto add = [&flags](std::string_view flag, const auto& value, const auto& by_default) {
     if (value != by_default) flags.push_back(fmt::format("--{}={}", flag, value));
   };
-  add("engine", name_of(engine), name_of(usual.engine));
+  add("engine", name_of(engine), name_of(defaults.engine));
   add("stages", listed(asked), "");
   add("skip-stages", listed(skipped), "");
   if (benchmark) flags.emplace_back("--benchmark");
-  add("seconds", benchmark_seconds, usual.benchmark_seconds);
-  add("atol", absolute_tolerance, usual.absolute_tolerance);
-  add("rtol", relative_tolerance, usual.relative_tolerance);
-  add("timeout", timeout, usual.timeout);
-  add("memory-limit", memory_mb, usual.memory_mb);
-  add("threads", threads, usual.threads);
+  add("seconds", benchmark_seconds, defaults.benchmark_seconds);
+  add("atol", absolute_tolerance, defaults.absolute_tolerance);
+  add("rtol", relative_tolerance, defaults.relative_tolerance);
+  add("timeout", timeout, defaults.timeout);
+  add("memory-limit", memory_mb, defaults.memory_mb);
+  add("threads", threads, defaults.threads);
   if (gold_from_evaluator) flags.emplace_back("--reference=evaluator");
   if (count_operators) flags.emplace_back("--get-metadata");
   for (const std::string& setting : settings) add("option", setting, "");
   add("python", python, "");
-  add("device", iree.device, usual.iree.device);
-  add("backend", iree.backend, usual.iree.backend);
-  add("target-chip", iree.target_cpu, usual.iree.target_cpu);
+  add("device", iree.device, defaults.iree.device);
+  add("backend", iree.backend, defaults.iree.backend);
+  add("target-chip", iree.target_cpu, defaults.iree.target_cpu);
   for (const std::string& flag : iree.compile_flags) add("iree-compile-args", flag, "");
   return flags;
 }
@@ -113,7 +113,7 @@ std::vector<std::string> TrialOptions::as_flags() const {
 std::vector<std::string> arguments_for(const Options& options, const std::string& name) {
   std::vector<std::string> words = {
       "suite", (options.folder.starts_with('-') ? "./" : "") + options.folder, "--test=" + name};
-  const std::vector<std::string> flags = options.trial.as_flags();
+  const std::vector<std::string> flags = options.job.as_flags();
   words.insert(words.end(), flags.begin(), flags.end());
   return words;
 }

@@ -28,7 +28,7 @@ std::string_view name_of(Engine engine);
 std::optional<Engine> engine_named(std::string_view name);  // Takes the SHARK suite's modes too.
 
 // All that one model's result depends on.
-struct TrialOptions {
+struct JobOptions {
   Engine engine = Engine::Onnxc;
   Stages asked;  // With none, all but the benchmark.
   Stages skipped;
@@ -55,7 +55,7 @@ enum class Cleanup : uint8_t { Nothing, LargeFiles, CompiledFiles, AllButLogs, E
 
 struct Options {
   std::string folder;  // Or a manifest.
-  TrialOptions trial;
+  JobOptions job;
 
   std::vector<std::string> names;
   std::string filter;

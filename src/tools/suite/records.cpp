@@ -36,11 +36,11 @@ Json names_json(const std::vector<std::string>& names) {
   return list;
 }
 
-Json fault_json(const Fault& fault) {
-  return {{"cause", unless_empty(fault.cause)},
-          {"operator", unless_empty(fault.op_type)},
-          {"node", unless_empty(fault.node)},
-          {"message", unless_empty(fault.message)}};
+Json error_json(const JobError& error) {
+  return {{"cause", unless_empty(error.cause)},
+          {"operator", unless_empty(error.op_type)},
+          {"node", unless_empty(error.node)},
+          {"message", unless_empty(error.message)}};
 }
 
 Json result_json(const Result& result) {
@@ -60,13 +60,13 @@ Json result_json(const Result& result) {
 Json row_json(const Row& row) {
   Json json = {{"name", name_json(row.name)}};
   json.update(result_json(row.result));
-  json.update(fault_json(row.passed() ? Fault() : row.result.faults.front()));
+  json.update(error_json(row.passed() ? JobError() : row.result.errors.front()));
   json.update({{"expected_to_fail", row.expected_to_fail}, {"command", row.command}});
   return json;
 }
 
-Json group_json(const Group& group) {
-  Json json = fault_json(group.fault);
+Json group_json(const ErrorGroup& group) {
+  Json json = error_json(group.error);
   json.update({{"stage", name_of(group.stage)},
                {"command", group.command},
                {"models", names_json(group.models)}});
@@ -91,7 +91,7 @@ void write_result(const std::string& path, const Result& result) {
                {"fingerprint", result.fingerprint},
                {"file_versions", result.file_versions},
                {"faults", Json::array()}});
-  for (const Fault& fault : result.faults) json["faults"].push_back(fault_json(fault));
+  for (const JobError& error : result.errors) json["faults"].push_back(error_json(error));
   write_file(path, text_of(json, 2));
 }
 
@@ -110,9 +110,9 @@ std::optional<Result> try_to_read_result(const std::string& path) {
           .time_ms = number_at(json, "time_ms"),
           .operators = json.value("operators", std::map<std::string, int64_t>()),
           .fingerprint = text_at(json, "fingerprint")};
-      for (const Json& fault : json.at("faults"))
-        result.faults.push_back({text_at(fault, "cause"), text_at(fault, "operator"),
-                                 text_at(fault, "node"), text_at(fault, "message")});
+      for (const Json& error : json.at("faults"))
+        result.errors.push_back({text_at(error, "cause"), text_at(error, "operator"),
+                                 text_at(error, "node"), text_at(error, "message")});
       const bool known = json.at("format") <= kFormatVersion && json.at("passed") == !result.stage;
       return known ? std::optional(result) : std::nullopt;
     });
@@ -135,7 +135,7 @@ std::string to_json(const Report& report, bool indented) {
                       {"title", title_of(stage)},
                       {"attempted", attempted},
                       {"failed", failed}});
-  for (const Group& group : report.groups) groups.push_back(group_json(group));
+  for (const ErrorGroup& group : report.groups) groups.push_back(group_json(group));
   for (const Row& row : report.rows) models.push_back(row_json(row));
   json["stages"] = std::move(stages);
   json["changes"] = report.changes ? changes_json(*report.changes) : Json();

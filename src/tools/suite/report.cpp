@@ -25,20 +25,20 @@ std::vector<StageCount> count_stages(const Stages& stages, const std::vector<Row
   return counts;
 }
 
-std::vector<Group> group_by_cause(const std::vector<Row>& rows) {
-  std::map<std::pair<Stage, std::string>, Group> by_cause;
+std::vector<ErrorGroup> group_by_cause(const std::vector<Row>& rows) {
+  std::map<std::pair<Stage, std::string>, ErrorGroup> by_cause;
   for (const Row& row : rows) {
-    for (const Fault& fault : row.result.faults) {
+    for (const JobError& error : row.result.errors) {
       const Stage stage = *row.result.stage;
-      by_cause.try_emplace({stage, fault.cause}, Group{stage, fault, row.command})
+      by_cause.try_emplace({stage, error.cause}, ErrorGroup{stage, error, row.command})
           .first->second.models.push_back(row.name);
     }
   }
-  std::vector<Group> groups;
+  std::vector<ErrorGroup> groups;
   for (auto& [key, group] : by_cause) groups.push_back(std::move(group));
-  std::sort(groups.begin(), groups.end(), [](const Group& a, const Group& b) {
-    return std::tuple(b.models.size(), a.stage, a.fault.cause) <
-           std::tuple(a.models.size(), b.stage, b.fault.cause);
+  std::sort(groups.begin(), groups.end(), [](const ErrorGroup& a, const ErrorGroup& b) {
+    return std::tuple(b.models.size(), a.stage, a.error.cause) <
+           std::tuple(a.models.size(), b.stage, b.error.cause);
   });
   return groups;
 }
@@ -88,7 +88,7 @@ int64_t Report::passed() const {
 
 Report make_report(const Options& options, const Selection& selection, std::vector<Result> results,
                    const std::optional<Baseline>& baseline) {
-  Report report = {.engine = options.trial.engine, .unmatched_names = selection.unmatched};
+  Report report = {.engine = options.job.engine, .unmatched_names = selection.unmatched};
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = selection.entries[i].name;
     const Row& row = report.rows.emplace_back(
@@ -96,7 +96,7 @@ Report make_report(const Options& options, const Selection& selection, std::vect
             selection.expected_failures.contains(name)});
     report.succeeded = report.succeeded && (row.passed() || row.expected_to_fail);
   }
-  report.stages = count_stages(options.trial.stages(), report.rows);
+  report.stages = count_stages(options.job.stages(), report.rows);
   report.groups = group_by_cause(report.rows);
   if (baseline) {
     report.changes = changes_since(*baseline, report.rows, options.slowdown);

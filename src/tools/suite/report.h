@@ -25,9 +25,9 @@ struct Row {
 };
 
 // The models that fail for one cause. A model with several causes is in several groups.
-struct Group {
+struct ErrorGroup {
   Stage stage = Stage::Setup;
-  Fault fault;  // As the first model has it.
+  JobError error;  // As the first model has it.
   std::string command;
   std::vector<std::string> models;
 };
@@ -60,7 +60,7 @@ struct Report {
   Engine engine = Engine::Onnxc;
   std::vector<Row> rows;
   std::vector<StageCount> stages;  // Those that ran.
-  std::vector<Group> groups;       // The largest first.
+  std::vector<ErrorGroup> groups;  // The largest first.
   std::optional<Changes> changes;  // Since the baseline.
   std::vector<std::string> unmatched_names;
   bool succeeded = true;  // For the exit status.

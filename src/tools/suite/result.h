@@ -12,7 +12,7 @@
 
 namespace onnxc::tools::suite {
 
-struct Fault {
+struct JobError {
   std::string cause;  // Without what differs from model to model: names, sizes and paths.
   std::string op_type;
   std::string node;
@@ -20,10 +20,10 @@ struct Fault {
 };
 
 struct Result {
-  std::optional<Stage> stage;  // Where it failed. None for a pass.
-  std::vector<Fault> faults;   // One for each cause.
-  std::string gold;            // "stored", "onnxruntime" or "evaluator"; empty if there was none.
-  std::string gold_reason;     // Why ONNX Runtime gave none, if it was asked.
+  std::optional<Stage> stage;    // Where it failed. None for a pass.
+  std::vector<JobError> errors;  // One for each cause.
+  std::string gold;              // "stored", "onnxruntime" or "evaluator"; empty if there was none.
+  std::string gold_reason;       // Why ONNX Runtime gave none, if it was asked.
   std::set<std::string> random_outputs;    // Checked only for their types, and for being finite.
   std::set<std::string> nan_outputs;       // Mostly NaN, as their gold is.
   std::set<std::string> empty_outputs;     // In every data set.

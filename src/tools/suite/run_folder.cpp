@@ -36,7 +36,7 @@ std::string file_name_for(const std::string& name) {
 RunFolder::RunFolder(const Options& options, std::span<const Entry> entries)
     : path_(options.run_folder),
       settings_(
-          shell_command(options.trial.as_flags()) +
+          shell_command(options.job.as_flags()) +
           fmt::format(" {}", fs::last_write_time(own_executable()).time_since_epoch().count())) {
   // Models may come and go meanwhile, and onnxc may be rebuilt: the fingerprints see to that.
   const std::string run = shell_command(arguments_for(options, shell_command(options.names))) +
@@ -63,7 +63,7 @@ std::optional<Result> RunFolder::stored(const Entry& entry) const {
   std::optional<Result> result = try_to_read_result(result_path(entry));
   if (!result || result->fingerprint != fingerprint(entry)) return std::nullopt;
   // A download or a data file that was missing may be there now, and no fingerprint would show it.
-  const std::string cause = result->faults.empty() ? "" : result->faults.front().cause;
+  const std::string cause = result->errors.empty() ? "" : result->errors.front().cause;
   const bool lacked_a_file = cause.starts_with(onnxc::name_of(Kind::ExternalData)) ||
                              cause.starts_with(onnxc::name_of(Kind::FileUnreadable));
   if (lacked_a_file) return std::nullopt;

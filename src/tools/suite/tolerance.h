@@ -19,11 +19,11 @@ struct Rule {
 };
 
 struct Tolerances {
-  Rule usual;
+  Rule defaults;
   std::map<std::string, Rule> by_output;
 
   const Rule& of(const std::string& output) const {
-    return by_output.contains(output) ? by_output.at(output) : usual;
+    return by_output.contains(output) ? by_output.at(output) : defaults;
   }
 };
 

@@ -22,7 +22,7 @@ class Network {
     model().ir_version = 9;
     model().opsets = {{"", 17}};
     model().graph.inputs = {{"x", type_of(executable).value_or(onnx::ValueType())}};
-    specimen_.inputs["x"] = executable;
+    test_case_.inputs["x"] = executable;
   }
 
   std::string add(const std::string& name, const std::string& op, std::vector<std::string> inputs,
@@ -46,13 +46,13 @@ class Network {
                {{.name = "pads", .type = onnx::Attribute::Type::Ints, .ints = {1, 1, 1, 1}}});
   }
 
-  Specimen finish(const std::string& output) {
+  TestCase finish(const std::string& output) {
     model().graph.outputs = {{output}};
-    return specimen_;
+    return test_case_;
   }
 
  private:
-  onnx::Model& model() { return specimen_.model; }
+  onnx::Model& model() { return test_case_.model; }
 
   Tensor random(const Extents& shape, double scale) {
     std::vector<double> values(element_count(shape));
@@ -60,11 +60,11 @@ class Network {
     return Tensor::of_floats(DType::F32, shape, values);
   }
 
-  Specimen specimen_;
+  TestCase test_case_;
   std::mt19937 engine_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
-Specimen resnet() {
+TestCase resnet() {
   constexpr int64_t kWidth = 16;
   Network net({1, 3, 12, 12});
   std::string x = net.add("stem/relu", "Relu", {net.convolve("stem/conv", "x", 3, kWidth)});
@@ -126,9 +126,9 @@ TEST(Bisect, NamesThePassThatRewritesANodeWrongly) {
   Network net({4, 8});
   std::string x = "x";
   for (int i = 0; i < 20; ++i) x = net.add("n" + std::to_string(i), i == 13 ? "Cos" : "Tanh", {x});
-  const Specimen specimen = net.finish(x);
+  const TestCase test_case = net.finish(x);
   for (const std::string pass : {"quantise", "simplify"}) {
-    const Finding finding = bisect(specimen, with_fault_in_pass(pass, "= cos ", "= sin "));
+    const Finding finding = bisect(test_case, with_fault_in_pass(pass, "= cos ", "= sin "));
     EXPECT_EQ(finding.verdict, Verdict::WrongValues);
     EXPECT_EQ(names_in(finding), std::vector<std::string>{"n13"});
     EXPECT_EQ(finding.pass, pass);
@@ -136,7 +136,7 @@ TEST(Bisect, NamesThePassThatRewritesANodeWrongly) {
 }
 
 // Two sums that differ only in rounding, and a step that tells them apart.
-Specimen with_ties(const std::string& step) {
+TestCase with_ties(const std::string& step) {
   Network net({16, 64});
   const std::string weight = net.weight({64, 64}, 1);
   const std::string scale = net.weight({1}, 1);
@@ -174,7 +174,7 @@ TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
   EXPECT_EQ(finding.pass, "schedule");
 }
 
-Computed compute(const Specimen& part) {
+Computed compute(const TestCase& part) {
   return {true, by_name(part, evaluate(*frontend::import_model(part.model, {}), part.inputs))};
 }
 
@@ -185,16 +185,16 @@ TEST(Reduce, WorksOnlyAroundTheSuspects) {
   int tries = 0;
   size_t values = 0;
   // It takes a neighbour, and an input of any size.
-  const auto fails = [&](const Specimen& part) {
+  const auto fails = [&](const TestCase& part) {
     ++tries;
     return Cutter(part).nodes_named({"n998", "n1000"}).size() == 2 &&
            !part.model.graph.inputs.front().type.shape.value().front().value;
   };
-  const auto count = [&](const Specimen& part) {
+  const auto count = [&](const TestCase& part) {
     values += part.model.graph.outputs.size();
     return compute(part);
   };
-  const Specimen small =
+  const TestCase small =
       reduce(net.finish(x), {.fails_alike = fails, .compute = count, .suspects = {"n1000"}});
   EXPECT_EQ(small.model.graph.nodes.size(), 2);
   EXPECT_LT(tries, 30);
@@ -203,9 +203,9 @@ TEST(Reduce, WorksOnlyAroundTheSuspects) {
 
 TEST(Reduce, KeepsAllTheNodesOfAFaultThatNeedsFusion) {
   const BisectOptions faulty = with_fault_in_kernel({"block2/conv2", "block2/add", "block2/relu2"});
-  const Specimen small =
+  const TestCase small =
       reduce(resnet(),
-             {.fails_alike = [&](const Specimen& part) { return bisect(part, faulty).differs(); },
+             {.fails_alike = [&](const TestCase& part) { return bisect(part, faulty).differs(); },
               .compute = compute});
   EXPECT_EQ(small.model.graph.nodes.size(), 3);
   EXPECT_EQ(small.model.graph.initializers.size(), 2);

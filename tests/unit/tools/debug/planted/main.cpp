@@ -20,7 +20,7 @@ ExitStatus execute(const Arguments& arguments) {
   const std::vector<std::string_view> names = split(planted, " ");
   debug::BisectOptions options = bisect_options(arguments);
   options.hooks = debug::fault_in_kernel({names.begin(), names.end()});
-  const debug::Finding finding = debug::bisect(read_specimen(arguments), options);
+  const debug::Finding finding = debug::bisect(read_test_case(arguments), options);
   print(debug::to_json(finding, options.reference));
   return finding.differs() ? ExitStatus::Refused : ExitStatus::Done;
 }

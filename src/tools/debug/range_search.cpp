@@ -1,4 +1,4 @@
-#include "tools/debug/stretches.h"
+#include "tools/debug/range_search.h"
 
 #include <algorithm>
 #include <map>
@@ -13,17 +13,17 @@ namespace {
 
 // Whether the model, as it is defined, can give `results`. The inputs in `inexact` are jittered
 // too.
-bool can_give(const Specimen& specimen, const Values& results, const Values& inexact,
+bool can_give(const TestCase& test_case, const Values& results, const Values& inexact,
               double tolerance) {
   std::shared_ptr<const Graph> graph;
-  const Outcome defined = attempt([&] {
-    graph = as_defined(specimen.model);
+  const Outcome defined = try_run([&] {
+    graph = as_defined(test_case.model);
     return std::vector<RuntimeValue>();
   });
   if (defined.failed()) return false;
   const LeewayRule rule(*graph, tolerance);
   const auto sample = [&](Jitter& jitter) -> std::optional<std::vector<RuntimeValue>> {
-    GivenInputs inputs = specimen.inputs;
+    GivenInputs inputs = test_case.inputs;
     for (auto& [name, value] : inputs) {
       if (jitter.moves() && inexact.contains(name) && value && value->is_tensor())
         value = jitter(value->tensor(), rule.of_input(value->tensor()));
@@ -36,30 +36,30 @@ bool can_give(const Specimen& specimen, const Values& results, const Values& ine
       value = made[id] =
           jitter(value.tensor(), rule.of_result(id, value.tensor(), operands, compute));
     };
-    Outcome outcome = attempt([&] { return evaluate(*graph, inputs, move); });
+    Outcome outcome = try_run([&] { return evaluate(*graph, inputs, move); });
     return outcome.failed() ? std::nullopt : std::optional(std::move(outcome.outputs));
   };
   std::vector<RuntimeValue> wanted;
-  for (const onnx::ValueInfo& output : specimen.model.graph.outputs)
+  for (const onnx::ValueInfo& output : test_case.model.graph.outputs)
     wanted.push_back(results.at(output.name));
   return rounding_explains(wanted, sample, tolerance);
 }
 
 class Searcher {
  public:
-  Searcher(const Cutter& cutter, const StretchSearch& search)
+  Searcher(const Cutter& cutter, const RangeSearch& search)
       : cutter_(cutter), search_(search), cuts_(search.expected) {
     // What works on weights stays, since passes look for that too.
     std::erase_if(cuts_, [&](const auto& value) { return cutter.is_constant(value.first); });
   }
 
-  std::optional<WrongStretch> run() const {
+  std::optional<WrongRange> run() const {
     int begin = 0;
     const auto differs_up_to = [&](int end) { return differs(begin, end, search_.compiled); };
     while (const std::optional<int> end = early_boundary(begin, cutter_.size(), differs_up_to)) {
       if (last_node_is_wrong(begin, *end, search_.compiled)) {
         if (const std::optional<int> from = shortest_start(begin, *end))
-          return WrongStretch{stretch(*from, *end), *end - 1};
+          return WrongRange{cut_range(*from, *end), *end - 1};
       }
       begin = *end;
     }
@@ -67,18 +67,18 @@ class Searcher {
   }
 
  private:
-  Specimen stretch(int begin, int end) const {
-    return cutter_.cut(node_range(begin, end), cuts_).specimen;
+  TestCase cut_range(int begin, int end) const {
+    return cutter_.cut(node_range(begin, end), cuts_).test_case;
   }
 
   bool differs(const Values& values) const {
     return static_cast<bool>(compare(values, search_.expected, search_.tolerance));
   }
 
-  // What leaves the stretch. None if it fails.
+  // What leaves the range. None if it fails.
   std::optional<Values> values_of(int begin, int end, const Runner& runner) const {
     if (begin == end) return Values();
-    const Specimen part = stretch(begin, end);
+    const TestCase part = cut_range(begin, end);
     const Outcome outcome = runner(part);
     throw_if_starved(outcome);
     return outcome.failed() ? std::nullopt : std::optional(by_name(part, outcome.outputs));
@@ -95,7 +95,7 @@ class Searcher {
     const std::optional<Values> before = values_of(begin, end - 1, runner);
     if (!after || !before) return true;
 
-    const Specimen as_in_reference = stretch(end - 1, end);
+    const TestCase as_in_reference = cut_range(end - 1, end);
     Values of_others = *after;
     for (const onnx::ValueInfo& output : as_in_reference.model.graph.outputs)
       of_others.erase(output.name);
@@ -104,7 +104,7 @@ class Searcher {
     Values given = *before;
     given.insert(cuts_.begin(), cuts_.end());
     return !can_give(as_in_reference, search_.expected, {}, search_.tolerance) ||
-           !can_give(cutter_.cut({end - 1}, given).specimen, *after, *before, search_.tolerance);
+           !can_give(cutter_.cut({end - 1}, given).test_case, *after, *before, search_.tolerance);
   }
 
   std::optional<int> shortest_start(int begin, int end) const {
@@ -117,13 +117,13 @@ class Searcher {
   }
 
   const Cutter& cutter_;
-  const StretchSearch& search_;
+  const RangeSearch& search_;
   Values cuts_;
 };
 
 }  // namespace
 
-std::optional<WrongStretch> find_wrong_stretch(const Cutter& cutter, const StretchSearch& search) {
+std::optional<WrongRange> find_wrong_range(const Cutter& cutter, const RangeSearch& search) {
   return Searcher(cutter, search).run();
 }
 

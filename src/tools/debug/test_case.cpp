@@ -1,4 +1,4 @@
-#include "tools/debug/specimen.h"
+#include "tools/debug/test_case.h"
 
 #include <fmt/core.h>
 
@@ -48,15 +48,15 @@ void fix_dimension(onnx::Graph& graph, const std::string& name, int64_t size) {
 
 }  // namespace
 
-Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs) {
+Values by_name(const TestCase& test_case, std::span<const RuntimeValue> outputs) {
   Values values;
   for (size_t i = 0; i < outputs.size(); ++i)
-    values[specimen.model.graph.outputs.at(i).name] = outputs[i];
+    values[test_case.model.graph.outputs.at(i).name] = outputs[i];
   return values;
 }
 
-Specimen make_specimen(onnx::Model model, GivenInputs inputs,
-                       const frontend::ImportOptions& define) {
+TestCase make_test_case(onnx::Model model, GivenInputs inputs,
+                        const frontend::ImportOptions& define) {
   onnx::Graph& graph = model.graph;
   for (const auto& [name, size] : define.dims) fix_dimension(graph, name, size);
   for (const auto& [name, extents] : define.shapes)
@@ -73,18 +73,18 @@ Specimen make_specimen(onnx::Model model, GivenInputs inputs,
   return {std::move(model), std::move(inputs)};
 }
 
-void write_specimen(const Specimen& specimen, const std::string& model_path,
-                    const std::string& inputs_folder) {
+void write_test_case(const TestCase& test_case, const std::string& model_path,
+                     const std::string& inputs_folder) {
   make_folders(inputs_folder);
   const auto path_of = [&](int number) {
     return fmt::format("{}/input_{}.pb", inputs_folder, number);
   };
   FileGroup files;
   int count = 0;
-  for (const auto& [name, type] : specimen.model.graph.inputs) {
-    const auto given = specimen.inputs.find(name);
+  for (const auto& [name, type] : test_case.model.graph.inputs) {
+    const auto given = test_case.inputs.find(name);
     const std::optional<RuntimeValue> value =
-        given == specimen.inputs.end() ? std::nullopt : given->second;
+        given == test_case.inputs.end() ? std::nullopt : given->second;
     if (!value) continue;
     // An optional may be given bare.
     const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
@@ -93,7 +93,7 @@ void write_specimen(const Specimen& specimen, const std::string& model_path,
         path_of(count++),
         onnx::serialize_value(name, bare ? RuntimeValue::some(*value) : *value, type.containers));
   }
-  onnx::write_model_file(files, specimen.model, model_path);
+  onnx::write_model_file(files, test_case.model, model_path);
   files.commit();
   std::error_code ignored;
   while (fs::remove(path_of(count), ignored)) ++count;

@@ -1,4 +1,4 @@
-#include "tools/suite/trial.h"
+#include "tools/suite/job.h"
 
 #include <fmt/core.h>
 
@@ -18,7 +18,7 @@
 #include "tools/suite/archive.h"
 #include "tools/suite/download.h"
 #include "tools/suite/engines.h"
-#include "tools/suite/faults.h"
+#include "tools/suite/errors.h"
 #include "tools/suite/json_files.h"
 
 namespace onnxc::tools::suite {
@@ -42,9 +42,9 @@ Entry only_model_of_archive(const std::string& archive, const std::string& folde
                .advice = inside.empty() ? "" : "Unpack it, to have a row for each."});
 }
 
-class Trial {
+class Job {
  public:
-  Trial(Entry entry, const TrialOptions& options, std::string folder, bool keep_outputs)
+  Job(Entry entry, const JobOptions& options, std::string folder, bool keep_outputs)
       : entry_(std::move(entry)),
         options_(options),
         folder_(std::move(folder)),
@@ -57,9 +57,9 @@ class Trial {
       try {
         perform(stage);
       } catch (...) {
-        result_.faults = current_faults();
+        result_.errors = current_errors();
       }
-      if (result_.faults.empty()) continue;
+      if (result_.errors.empty()) continue;
       keep_evidence();
       return std::move(result_);
     }
@@ -137,11 +137,11 @@ class Trial {
                                   .inputs = {inputs},
                                   .threads = options_.threads})
           .outputs.front();
-    } catch (const PeerMissing& missing) {
-      if (!options_.python.empty() || python_for_peers() != kUsualPython) throw;
+    } catch (const EngineMissing& missing) {
+      if (!options_.python.empty() || python_for_engines() != kDefaultPython) throw;
       result_.gold_reason = missing.diagnostics().front().message;
-    } catch (const PeerError& error) {
-      if (error.cause() != PeerError::Cause::Refused) throw;
+    } catch (const EngineError& error) {
+      if (error.cause() != EngineError::Cause::Refused) throw;
       result_.gold_reason = error.diagnostics().front().message;
     }
     return std::nullopt;
@@ -192,7 +192,7 @@ class Trial {
         const std::string& name = declared[i].name;
         const auto difference = compare(outputs_[set].at(i), gold, tolerances_.of(name));
         if (!difference) continue;
-        result_.faults = {{.cause = difference->cause,
+        result_.errors = {{.cause = difference->cause,
                            .message = printable(fmt::format("{}, output '{}': {}", sets_[set].name,
                                                             name, difference->message))}};
         return write_outputs(set);
@@ -214,8 +214,8 @@ class Trial {
       is_vacuous = is_vacuous && census.has_no_number() && sets_[set].outputs[output]->is_computed;
     }
     if (is_empty) result_.empty_outputs.insert(name);
-    if (!is_vacuous || !result_.faults.empty()) return;
-    result_.faults = {
+    if (!is_vacuous || !result_.errors.empty()) return;
+    result_.errors = {
         {.cause = "an output is all NaN, as its gold is",
          .message = printable(fmt::format(
              "{}, output '{}': both sides give NaN and no number, so nothing was compared",
@@ -240,7 +240,7 @@ class Trial {
   // The inputs, in the form that `run`, `bisect` and `reduce` read.
   void keep_evidence() {
     if (!sets_.empty() && set_folders_.empty())
-      for (Fault& fault : result_.faults) fault.message += "\n  the inputs were made up";
+      for (JobError& error : result_.errors) error.message += "\n  the inputs were made up";
     for (const DataSet& set : sets_) {
       int number = 0;
       for (const onnx::ValueInfo& input : source_.model.graph.inputs) {
@@ -256,7 +256,7 @@ class Trial {
   }
 
   Entry entry_;
-  const TrialOptions& options_;
+  const JobOptions& options_;
   std::string folder_;
   bool keep_outputs_;
   Result result_;
@@ -271,9 +271,9 @@ class Trial {
 
 }  // namespace
 
-Result try_model(const Entry& entry, const TrialOptions& options, const std::string& folder,
+Result try_model(const Entry& entry, const JobOptions& options, const std::string& folder,
                  bool keep_outputs, const std::function<void(const Result&)>& note) {
-  return Trial(entry, options, folder, keep_outputs).run(note);
+  return Job(entry, options, folder, keep_outputs).run(note);
 }
 
 }  // namespace onnxc::tools::suite

@@ -8,9 +8,9 @@
 
 namespace onnxc::tools::suite {
 
-std::vector<Fault> current_faults();  // Call it inside a handler.
+std::vector<JobError> current_errors();  // Call it inside a handler.
 
 // For a model's process that did not come to its end.
-Fault fault_of(const ProcessResult& ended, double timeout);
+JobError error_of(const ProcessResult& ended, double timeout);
 
 }  // namespace onnxc::tools::suite

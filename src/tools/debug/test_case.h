@@ -13,23 +13,23 @@ namespace onnxc::tools::debug {
 
 // It needs no frontend::ImportOptions: fixed sizes stand in the model, and no given input has an
 // initializer.
-struct Specimen {
+struct TestCase {
   onnx::Model model;
   GivenInputs inputs;
 };
 
 using Values = std::map<std::string, RuntimeValue>;
 
-Values by_name(const Specimen& specimen, std::span<const RuntimeValue> outputs);
+Values by_name(const TestCase& test_case, std::span<const RuntimeValue> outputs);
 
 // Throws Kind::BadInput for a name in `define` that the model lacks.
-Specimen make_specimen(onnx::Model model, GivenInputs inputs,
-                       const frontend::ImportOptions& define);
+TestCase make_test_case(onnx::Model model, GivenInputs inputs,
+                        const frontend::ImportOptions& define);
 
 // The inputs become input_0.pb, input_1.pb, ... in the folder, and any earlier ones go. If it
 // fails, the earlier model and its inputs stay.
-void write_specimen(const Specimen& specimen, const std::string& model_path,
-                    const std::string& inputs_folder);
+void write_test_case(const TestCase& test_case, const std::string& model_path,
+                     const std::string& inputs_folder);
 
 // Known for a tensor, and for a sequence that holds some.
 std::optional<onnx::ValueType> type_of(const RuntimeValue& value);

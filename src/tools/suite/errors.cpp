@@ -1,4 +1,4 @@
-#include "tools/suite/faults.h"
+#include "tools/suite/errors.h"
 
 #include <fmt/core.h>
 #include <re2/re2.h>
@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "api/session/failure.h"
-#include "tools/references/peer_error.h"
+#include "tools/references/engine_error.h"
 
 namespace onnxc::tools::suite {
 namespace {
@@ -53,46 +53,46 @@ std::string cause_of(const Diagnostic& diagnostic) {
   return cause;
 }
 
-Fault fault_with(std::string cause, const std::string& op_type, std::string node,
-                 std::string message) {
+JobError error_with(std::string cause, const std::string& op_type, std::string node,
+                    std::string message) {
   if (cause.find(printable(op_type)) == std::string::npos)
     cause += fmt::format(" ({})", printable(op_type));
   return {std::move(cause), op_type, std::move(node),
           shortened(std::move(message), kLongestMessage)};
 }
 
-std::vector<Fault> own_faults() {
+std::vector<JobError> own_errors() {
   const api::Failure failure = api::current_failure();
-  std::vector<Fault> faults;
+  std::vector<JobError> errors;
   for (const Diagnostic& each : failure.diagnostics) {
     // Which node happened to ask last says nothing about the cause.
     const bool is_memory = !failure.internal && each.kind == Kind::OutOfMemory;
-    Fault fault = fault_with(
+    JobError error = error_with(
         is_memory ? "out-of-memory" : fmt::format("{}: {}", failure.kind_of(each), cause_of(each)),
         is_memory ? "" : each.node.op_type, each.node.name,
         failure.internal ? failure.text : render(each));
-    fault.op_type = each.node.op_type;
-    if (std::none_of(faults.begin(), faults.end(),
-                     [&](const Fault& other) { return other.cause == fault.cause; }))
-      faults.push_back(std::move(fault));
+    error.op_type = each.node.op_type;
+    if (std::none_of(errors.begin(), errors.end(),
+                     [&](const JobError& other) { return other.cause == error.cause; }))
+      errors.push_back(std::move(error));
   }
-  return faults;
+  return errors;
 }
 
 }  // namespace
 
-std::vector<Fault> current_faults() {
+std::vector<JobError> current_errors() {
   try {
     throw;
-  } catch (const PeerError& error) {
+  } catch (const EngineError& error) {
     const std::string& message = error.diagnostics().front().message;
-    return {fault_with(generalised(message), error.op_type(), "", message)};
+    return {error_with(generalised(message), error.op_type(), "", message)};
   } catch (...) {
-    return own_faults();
+    return own_errors();
   }
 }
 
-Fault fault_of(const ProcessResult& ended, double timeout) {
+JobError error_of(const ProcessResult& ended, double timeout) {
   if (ended.end == ProcessResult::End::TimedOut)
     return {.cause = "timed-out",
             .message = fmt::format("it was stopped at the time limit of {:g} s", timeout)};

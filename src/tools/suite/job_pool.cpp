@@ -1,4 +1,4 @@
-#include "tools/suite/jobs.h"
+#include "tools/suite/job_pool.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -10,9 +10,9 @@
 #include "base/support/file.h"
 #include "base/support/share_out.h"
 #include "tools/references/process.h"
-#include "tools/suite/faults.h"
+#include "tools/suite/errors.h"
+#include "tools/suite/job.h"
 #include "tools/suite/records.h"
-#include "tools/suite/trial.h"
 
 namespace onnxc::tools::suite {
 namespace {
@@ -34,28 +34,28 @@ void hide_folder(const std::string& folder, std::string& text) {
 
 Result run_job(const Options& options, const Entry& entry, const RunFolder& folder, int jobs,
                int64_t shared_bytes) {
-  const TrialOptions& trial = options.trial;
+  const JobOptions& job = options.job;
   const std::string fingerprint = folder.fingerprint(entry);
   const std::string work = folder.fresh_work_folder(entry);
   std::vector<std::string> argv = arguments_for(options, entry.name);
   argv.insert(argv.begin(), own_executable());
   argv.push_back("--work-folder=" + work);
-  if (trial.threads == 0)
+  if (job.threads == 0)
     argv.push_back(fmt::format("--threads={}", std::max(available_threads() / jobs, 1)));
   if (options.cleanup)
     argv.push_back(fmt::format("--cleanup={}", static_cast<int>(*options.cleanup)));
-  const ProcessResult ended = run_process(
-      {.argv = argv,
-       .log_path = work + "/process.log",
-       .seconds = trial.timeout > 0 ? trial.timeout : kNoTimeLimit,
-       .memory_bytes = trial.memory_mb > 0 ? trial.memory_mb << 20 : shared_bytes / jobs});
+  const ProcessResult ended =
+      run_process({.argv = argv,
+                   .log_path = work + "/process.log",
+                   .seconds = job.timeout > 0 ? job.timeout : kNoTimeLimit,
+                   .memory_bytes = job.memory_mb > 0 ? job.memory_mb << 20 : shared_bytes / jobs});
 
   Result result = try_to_read_result(progress_path(work)).value_or(Result{.stage = Stage::Setup});
-  if (result.stage && result.faults.empty()) result.faults = {fault_of(ended, trial.timeout)};
-  for (Fault& fault : result.faults) hide_folder(work, fault.message);
+  if (result.stage && result.errors.empty()) result.errors = {error_of(ended, job.timeout)};
+  for (JobError& error : result.errors) hide_folder(work, error.message);
   if (result.stage)
     write_file(fmt::format("{}/{}.log", work, name_of(*result.stage)),
-               result.faults.front().message + '\n');
+               result.errors.front().message + '\n');
   result.fingerprint = fingerprint;
   folder.store(entry, result);
   clean_up(work,
@@ -77,10 +77,10 @@ std::vector<Result> run_jobs(const Options& options, std::span<const Entry> entr
     }
   }
   // Models that are timed must not share the machine.
-  const int usual_jobs =
-      options.trial.stages().contains(Stage::Benchmark) ? 1 : available_threads();
+  const int default_jobs =
+      options.job.stages().contains(Stage::Benchmark) ? 1 : available_threads();
   ThreadPool pool(static_cast<int>(
-      std::min<int64_t>(options.jobs > 0 ? options.jobs : usual_jobs, std::ssize(pending))));
+      std::min<int64_t>(options.jobs > 0 ? options.jobs : default_jobs, std::ssize(pending))));
   const int64_t shared_bytes = memory_bytes() / 10 * 9;  // Before any job has taken some.
   std::mutex mutex;
   share_out(pool, pending, [&](size_t i) {
@@ -96,7 +96,7 @@ void do_job(const Options& options, const std::string& work_folder) {
   if (!entry) throw Error(Kind::FileUnreadable, fmt::format("'{}' is gone", options.names[0]));
   const auto note = [&](const Result& result) { write_result(progress_path(work_folder), result); };
   const bool keep_outputs = options.cleanup && *options.cleanup < Cleanup::AllButLogs;
-  note(try_model(*entry, options.trial, work_folder, keep_outputs, note));
+  note(try_model(*entry, options.job, work_folder, keep_outputs, note));
 }
 
 }  // namespace onnxc::tools::suite

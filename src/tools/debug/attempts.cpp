@@ -1,4 +1,4 @@
-#include "tools/debug/trials.h"
+#include "tools/debug/attempts.h"
 
 #include <fmt/core.h>
 
@@ -41,7 +41,7 @@ std::string fill_in(std::string_view command, const std::string& model, const st
 // The file does not say whether it holds a sequence, but only the right reading finds the name.
 std::optional<RuntimeValue> read_output(const std::string& path, const std::string& name) {
   for (const std::vector<Container>& form : {std::vector<Container>(), {Container::Sequence}}) {
-    const Outcome read = attempt([&] {
+    const Outcome read = try_run([&] {
       const onnx::NamedValue file = onnx::read_value_file(path, form);
       return file.name == name ? std::vector{file.value} : std::vector<RuntimeValue>();
     });
@@ -52,22 +52,22 @@ std::optional<RuntimeValue> read_output(const std::string& path, const std::stri
 
 }  // namespace
 
-Trials::Trials(TrialOptions options)
+Attempts::Attempts(AttemptOptions options)
     : options_(std::move(options)),
       model_path_(folder_.path() + "/model.onnx"),
       inputs_folder_(folder_.path() + "/inputs"),
       tool_(options_.command.empty() ? Tool::Run : Tool::Command) {}
 
-std::optional<Failure> Trials::find_failure(const Specimen& specimen) {
-  ProcessResult result = try_tool(specimen);
+std::optional<Failure> Attempts::find_failure(const TestCase& test_case) {
+  ProcessResult result = try_tool(test_case);
   if (tool_ == Tool::Command && result.end == End::Exited &&
       (result.code == kShellCannotRun || result.code == kShellCannotFind))
     throw Error(Kind::BadArgument, "the shell cannot run the command\n" + result.output);
   if (tool_ == Tool::Run && result.succeeded()) {
     tool_ = Tool::Bisect;
     if (const Reference& reference = options_.onnxc.reference; reference.onnx_runtime)
-      attempt([&] { return run_in_onnx_runtime({}, reference.python); });  // Is it there at all?
-    result = compare_at_leisure(specimen);
+      try_run([&] { return run_in_onnx_runtime({}, reference.python); });  // Is it there at all?
+    result = compare_at_leisure(test_case);
   }
   hangs_ = result.end == End::TimedOut;
   const std::vector<Failure> failures = failures_of(result);
@@ -76,17 +76,17 @@ std::optional<Failure> Trials::find_failure(const Specimen& specimen) {
   return failures.front();
 }
 
-bool Trials::fails_alike(const Specimen& specimen) {
-  const std::vector<Failure> failures = failures_of(try_tool(specimen));
+bool Attempts::fails_alike(const TestCase& test_case) {
+  const std::vector<Failure> failures = failures_of(try_tool(test_case));
   return std::any_of(failures.begin(), failures.end(),
                      [&](const Failure& failure) { return failure.signature == signature_; });
 }
 
 // The model has run to its end, so this is no hang, however long the evaluator takes.
-ProcessResult Trials::compare_at_leisure(const Specimen& specimen) {
+ProcessResult Attempts::compare_at_leisure(const TestCase& test_case) {
   const double limit = std::exchange(options_.seconds, 0);
   const double start = coarse_seconds();
-  ProcessResult result = try_tool(specimen);
+  ProcessResult result = try_tool(test_case);
   if (limit > 0) options_.seconds = std::max(limit, 2 * (coarse_seconds() - start));
   if (!found_only_nan(result.output)) return result;
   throw Error(
@@ -95,7 +95,7 @@ ProcessResult Trials::compare_at_leisure(const Specimen& specimen) {
        .advice = "Give other inputs. `onnxc run --trace` shows where the NaN begins."});
 }
 
-ProcessResult Trials::compute_into(Values& values, const Specimen& specimen, bool compiled) {
+ProcessResult Attempts::compute_into(Values& values, const TestCase& test_case, bool compiled) {
   const std::string outputs = folder_.path() + "/outputs";
   std::vector<std::string> argv = {own_executable(),
                                    "run",
@@ -109,8 +109,8 @@ ProcessResult Trials::compute_into(Values& values, const Specimen& specimen, boo
                                    "--output-max-element-count=0"};
   if (!compiled) argv.emplace_back("-O0");
   const ProcessResult result =
-      execute(specimen, std::move(argv), options_.seconds * (hangs_ ? 1 : kEvaluatorSlowness));
-  const std::vector<onnx::ValueInfo>& ports = specimen.model.graph.outputs;
+      execute(test_case, std::move(argv), options_.seconds * (hangs_ ? 1 : kEvaluatorSlowness));
+  const std::vector<onnx::ValueInfo>& ports = test_case.model.graph.outputs;
   for (size_t i = 0; result.succeeded() && i < ports.size(); ++i) {
     if (auto value = read_output(fmt::format("{}/output_{}.pb", outputs, i), ports[i].name))
       values[ports[i].name] = std::move(*value);
@@ -118,21 +118,22 @@ ProcessResult Trials::compute_into(Values& values, const Specimen& specimen, boo
   return result;
 }
 
-Computed Trials::compute(const Specimen& specimen) {
+Computed Attempts::compute(const TestCase& test_case) {
   // Up to the first node that differs, a program's values are right. Any other failure may come of
   // a wrong value, which must not be handed on as an input.
   Computed computed = {.succeeded = true};
-  if (tool_ == Tool::Bisect && compute_into(computed.values, specimen, true).succeeded())
+  if (tool_ == Tool::Bisect && compute_into(computed.values, test_case, true).succeeded())
     return computed;
-  const ProcessResult result = compute_into(computed.values, specimen, false);
+  const ProcessResult result = compute_into(computed.values, test_case, false);
   computed.succeeded = result.succeeded();
   if (computed.succeeded) return computed;
 
   if (const Reference& reference = options_.onnxc.reference;
       reference.onnx_runtime && result.end != End::TimedOut) {
-    const Outcome peer = attempt([&] { return run_in_onnx_runtime(specimen, reference.python); });
-    computed.values = by_name(specimen, peer.outputs);
-    computed.succeeded = !peer.failed();
+    const Outcome engine =
+        try_run([&] { return run_in_onnx_runtime(test_case, reference.python); });
+    computed.values = by_name(test_case, engine.outputs);
+    computed.succeeded = !engine.failed();
   }
   for (const Failure& failure : failures_in(result.output))
     computed.failing_nodes.insert(computed.failing_nodes.end(), failure.nodes.begin(),
@@ -140,13 +141,13 @@ Computed Trials::compute(const Specimen& specimen) {
   return computed;
 }
 
-std::string Trials::repeat_command(const std::string& model, const std::string& inputs) const {
+std::string Attempts::repeat_command(const std::string& model, const std::string& inputs) const {
   return tool_ == Tool::Command ? fill_in(options_.command, model, inputs)
                                 : shell_command(onnxc_words(model, inputs));
 }
 
-std::vector<std::string> Trials::onnxc_words(const std::string& model,
-                                             const std::string& inputs) const {
+std::vector<std::string> Attempts::onnxc_words(const std::string& model,
+                                               const std::string& inputs) const {
   const BisectOptions& options = options_.onnxc;
   const api::CompileOptions& compile = options.compile;
   std::vector<std::string> words = {"onnxc", tool_ == Tool::Run ? "run" : "bisect", model,
@@ -171,9 +172,9 @@ std::vector<std::string> Trials::onnxc_words(const std::string& model,
   return words;
 }
 
-ProcessResult Trials::execute(const Specimen& specimen, std::vector<std::string> argv,
-                              double seconds) {
-  write_specimen(specimen, model_path_, inputs_folder_);
+ProcessResult Attempts::execute(const TestCase& test_case, std::vector<std::string> argv,
+                                double seconds) {
+  write_test_case(test_case, model_path_, inputs_folder_);
   ++count_;
   // A child that is killed leaves its own temporary files, so they lie in this folder too.
   return run_process({.argv = std::move(argv),
@@ -182,9 +183,9 @@ ProcessResult Trials::execute(const Specimen& specimen, std::vector<std::string>
                       .environment = {"TMPDIR=" + folder_.path()}});
 }
 
-ProcessResult Trials::try_tool(const Specimen& specimen) {
+ProcessResult Attempts::try_tool(const TestCase& test_case) {
   if (tool_ == Tool::Command)
-    return execute(specimen, {"/bin/sh", "-c", repeat_command(model_path_, inputs_folder_)},
+    return execute(test_case, {"/bin/sh", "-c", repeat_command(model_path_, inputs_folder_)},
                    options_.seconds);
   std::vector<std::string> argv = onnxc_words(model_path_, inputs_folder_);
   argv.front() = own_executable();
@@ -194,10 +195,10 @@ ProcessResult Trials::try_tool(const Specimen& specimen) {
   } else {
     argv.emplace_back("--json");
   }
-  return execute(specimen, std::move(argv), options_.seconds);
+  return execute(test_case, std::move(argv), options_.seconds);
 }
 
-std::vector<Failure> Trials::failures_of(const ProcessResult& result) const {
+std::vector<Failure> Attempts::failures_of(const ProcessResult& result) const {
   const auto matches = [&](const std::string& text) {
     return text.find(options_.match) != std::string::npos;
   };

@@ -9,7 +9,7 @@
 
 namespace onnxc::tools {
 
-class PeerError : public Error {
+class EngineError : public Error {
  public:
   enum class Cause : uint8_t {
     Refused,  // It judged the model or the inputs.
@@ -17,8 +17,8 @@ class PeerError : public Error {
     Starved,  // Of memory, threads or disk, which says nothing about the model.
   };
 
-  // `op_type` is the operator that the peer blames, if any.
-  PeerError(std::string message, std::string op_type, Cause cause = Cause::Refused)
+  // `op_type` is the operator that the engine blames, if any.
+  EngineError(std::string message, std::string op_type, Cause cause = Cause::Refused)
       : Error({.kind = Kind::OutsideLibrary, .message = std::move(message)}),
         op_type_(std::move(op_type)),
         cause_(cause) {}
@@ -31,9 +31,9 @@ class PeerError : public Error {
   Cause cause_;
 };
 
-class PeerMissing : public Error {
+class EngineMissing : public Error {
  public:
-  PeerMissing(std::string message, std::string advice)
+  EngineMissing(std::string message, std::string advice)
       : Error({.kind = Kind::OutsideLibrary,
                .message = std::move(message),
                .advice = std::move(advice)}) {}

@@ -11,7 +11,7 @@ namespace onnxc::tools::suite {
 
 // `note` gets the result as it would stand if the process were to die in the stage that begins.
 // Outputs go into `folder` if they differ from the gold ones, or with `keep_outputs`.
-Result try_model(const Entry& entry, const TrialOptions& options, const std::string& folder,
+Result try_model(const Entry& entry, const JobOptions& options, const std::string& folder,
                  bool keep_outputs, const std::function<void(const Result&)>& note);
 
 }  // namespace onnxc::tools::suite

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "api/compile/driver.h"
-#include "frontend/onnx/set_aside.h"
+#include "frontend/onnx/weights.h"
 #include "ort/values.h"
 
 namespace onnxc::ort {

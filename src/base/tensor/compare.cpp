@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/tensor/rows.h"
-#include "base/tensor/spec_element.h"
+#include "base/tensor/spec.h"
 
 namespace onnxc::inline base {
 namespace {

@@ -51,5 +51,6 @@ class SpecReader {
 
 // "2x2xf32=[1 2][3 4]", with "..." in place of the elements after `max_elements`.
 std::string to_spec(const Tensor& tensor, int64_t max_elements);
+std::string format_spec_element(const Tensor& tensor, int64_t index);
 
 }  // namespace onnxc::inline base

@@ -1,7 +1,8 @@
-// A model with the files that it was read from, for whoever must tell it from every other.
+// Reads and writes the files of a model: its own, and those of its external data.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,11 +10,13 @@
 #include <vector>
 
 #include "base/support/file.h"
+#include "base/support/file_group.h"
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/model.h"
 
 namespace onnxc::frontend::onnx {
 
+// A model with the files that it was read from, for whoever must tell it from every other.
 struct ModelFiles {
   Model model;
   std::vector<std::shared_ptr<const MappedFile>> files;  // Its own, then those of external data.
@@ -38,5 +41,10 @@ ModelFiles parse_model_file(const std::shared_ptr<const MappedFile>& file,
                             const std::string& path = "", const Substitutes& substitutes = {});
 // For a model that was built in memory. Its tensors stand as files of their own.
 ModelFiles as_files(Model model);
+
+// Other tools read no message of 2 GB. So if the main graph's initializers have over `most_inside`
+// bytes, the large ones become external data, at `path` with ".data" added. Throws WriteFailed.
+void write_model_file(FileGroup& files, const Model& model, const std::string& path,
+                      int64_t most_inside = 1'900'000'000);
 
 }  // namespace onnxc::frontend::onnx

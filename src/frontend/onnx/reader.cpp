@@ -14,7 +14,6 @@
 #include "frontend/onnx/model_files.h"
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/tensor_proto.h"
-#include "frontend/onnx/type_proto.h"
 #include "frontend/onnx/watched_files.h"
 #include "frontend/onnx/wire.h"
 

@@ -1,5 +1,5 @@
-// TensorProto and SparseTensorProto. Elements stay in place wherever the file has them as memory
-// does: in raw data, packed floats and external files.
+// TensorProto and SparseTensorProto, and the TypeProto that declares a value. Elements stay in
+// place wherever the file has them as memory does: in raw data, packed floats and external files.
 #pragma once
 
 #include <memory>
@@ -24,5 +24,10 @@ NamedTensor parse_sparse_tensor(std::string_view message, const TensorStorage& s
                                 std::string_view role);  // Gives the dense tensor.
 
 std::string serialize_tensor(std::string_view name, const Tensor& tensor);
+
+// Declarations are hints, so an element type that onnxc does not know is read as none.
+ValueType parse_type(std::string_view message);
+
+std::string serialize_type(const ValueType& type);
 
 }  // namespace onnxc::frontend::onnx

@@ -1,4 +1,5 @@
-#include "frontend/onnx/type_proto.h"
+// TypeProto: the declared type and shape of a value.
+#include "frontend/onnx/tensor_proto.h"
 
 #include <fmt/core.h>
 

@@ -1,11 +1,9 @@
 // Turns a Model into the messages of a ModelProto.
 #include <filesystem>
 
-#include "frontend/onnx/large_model.h"
 #include "frontend/onnx/model_files.h"
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/tensor_proto.h"
-#include "frontend/onnx/type_proto.h"
 #include "frontend/onnx/weights.h"
 #include "frontend/onnx/wire.h"
 

@@ -13,7 +13,7 @@
 #include "tools/debug/attempts.h"
 #include "tools/debug/records.h"
 #include "tools/inputs/made_up_inputs.h"
-#include "tools/references/stop_signals.h"
+#include "tools/references/cleanup.h"
 
 namespace onnxc::tools::cli {
 namespace {

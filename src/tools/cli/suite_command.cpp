@@ -9,11 +9,11 @@
 #include "base/support/paths.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
-#include "tools/references/temporary_folder.h"
+#include "tools/references/cleanup.h"
 #include "tools/suite/engines.h"
 #include "tools/suite/job_pool.h"
 #include "tools/suite/records.h"
-#include "tools/suite/report_files.h"
+#include "tools/suite/report.h"
 
 namespace onnxc::tools::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/support/limits.h"
 #include "base/support/text.h"
 #include "tools/cli/arguments.h"
-#include "tools/suite/report_files.h"
+#include "tools/suite/report.h"
 
 namespace onnxc::tools::cli {
 namespace {

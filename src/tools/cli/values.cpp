@@ -18,8 +18,8 @@
 #include "base/tensor/spec.h"
 #include "frontend/onnx/value_file.h"
 #include "tools/cli/console.h"
-#include "tools/suite/folders.h"
-#include "tools/suite/npz_file.h"
+#include "tools/inputs/user_files.h"
+#include "tools/suite/data_set.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -166,7 +166,7 @@ std::vector<GivenInputs> read_inputs(const Arguments& arguments, std::span<const
   for (size_t i = 0; i < std::max<size_t>(folders.size(), 1); ++i) {
     InputBinder binder(slots);
     const std::string source = folders.empty() ? "" : folders[i];
-    if (source.ends_with(".npz") && !suite::is_folder(source)) {
+    if (source.ends_with(".npz") && !is_folder(source)) {
       suite::bind_npz(source, slots, binder);
     } else if (!source.empty()) {
       binder.read_folder(source);

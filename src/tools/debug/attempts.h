@@ -9,8 +9,8 @@
 
 #include "tools/debug/records.h"
 #include "tools/debug/reduce.h"
+#include "tools/references/cleanup.h"
 #include "tools/references/process.h"
-#include "tools/references/temporary_folder.h"
 
 namespace onnxc::tools::debug {
 

@@ -10,9 +10,8 @@
 #include "tools/debug/evaluation.h"
 #include "tools/debug/kernel_check.h"
 #include "tools/debug/range_search.h"
-#include "tools/debug/search.h"
 #include "tools/inputs/census.h"
-#include "tools/inputs/randomness.h"
+#include "tools/inputs/graph_analysis.h"
 
 namespace onnxc::tools::debug {
 namespace {

@@ -5,6 +5,8 @@
 // Nodes are numbered in an order in which they can run. A node reads what its bodies read.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -71,5 +73,25 @@ class Cutter {
   std::set<std::string_view> weights_;
   std::set<std::string_view> outputs_;
 };
+
+// Binary search for a place to cut: a number in (low, high] for which `holds` does, and for the one
+// before it does not. It is taken to hold for `high` and not for `low`.
+inline int boundary(int low, int high, const std::function<bool(int)>& holds) {
+  while (high - low > 1) {
+    const int middle = low + ((high - low) / 2);
+    (holds(middle) ? high : low) = middle;
+  }
+  return high;
+}
+
+// The same, but it tests `high` too, and is quick when the answer is near `low`.
+inline std::optional<int> early_boundary(int low, int high, const std::function<bool(int)>& holds) {
+  for (int step = 1; low < high; step *= 2) {
+    const int next = std::min(low + step, high);
+    if (holds(next)) return boundary(low, next, holds);
+    low = next;
+  }
+  return std::nullopt;
+}
 
 }  // namespace onnxc::tools::debug

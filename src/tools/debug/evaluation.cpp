@@ -4,10 +4,9 @@
 
 #include "api/session/session.h"
 #include "frontend/deferred/fallback.h"
-#include "frontend/onnx/large_model.h"
+#include "frontend/onnx/model_files.h"
+#include "tools/references/cleanup.h"
 #include "tools/references/onnx_runtime.h"
-#include "tools/references/stop_signals.h"
-#include "tools/references/temporary_folder.h"
 
 namespace onnxc::tools::debug {
 

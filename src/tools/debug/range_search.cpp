@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "tools/debug/cutter.h"
 #include "tools/debug/difference.h"
 #include "tools/debug/rounding.h"
-#include "tools/debug/search.h"
 
 namespace onnxc::tools::debug {
 namespace {

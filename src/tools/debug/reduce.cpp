@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "tools/debug/search.h"
+#include "tools/debug/cutter.h"
 
 namespace onnxc::tools::debug {
 namespace {

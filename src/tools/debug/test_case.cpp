@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/support/paths.h"
-#include "frontend/onnx/large_model.h"
+#include "frontend/onnx/model_files.h"
 #include "frontend/onnx/value_file.h"
 
 namespace onnxc::tools::debug {

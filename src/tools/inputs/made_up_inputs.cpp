@@ -13,8 +13,7 @@
 
 #include "base/support/text.h"
 #include "base/tensor/rows.h"
-#include "tools/inputs/index_bounds.h"
-#include "tools/inputs/masks.h"
+#include "tools/inputs/graph_analysis.h"
 
 namespace onnxc::tools {
 namespace {

@@ -16,7 +16,7 @@
 #include "base/support/memory.h"
 #include "base/support/on_demand_library.h"
 #include "base/support/paths.h"
-#include "tools/suite/folders.h"
+#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::suite {
 namespace {

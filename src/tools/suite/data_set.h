@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,5 +30,9 @@ std::vector<std::string> data_sets_in(const std::string& folder);
 
 // Throws Error, naming the file.
 DataSet read_data_set(const std::string& folder, const onnx::Graph& graph);
+
+// Gives each array of NumPy's .npz file to the input of its name, and then those without one to the
+// next inputs.
+void bind_npz(const std::string& path, std::span<const InputSlot> slots, InputBinder& binder);
 
 }  // namespace onnxc::tools::suite

@@ -9,10 +9,9 @@
 
 #include "base/support/diagnostic.h"
 #include "base/support/text.h"
+#include "tools/inputs/user_files.h"
 #include "tools/suite/data_set.h"
-#include "tools/suite/folders.h"
 #include "tools/suite/json_files.h"
-#include "tools/suite/text_file.h"
 
 namespace onnxc::tools::suite {
 namespace {

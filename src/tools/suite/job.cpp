@@ -11,15 +11,15 @@
 #include "base/support/paths.h"
 #include "frontend/onnx/value_file.h"
 #include "tools/inputs/census.h"
+#include "tools/inputs/graph_analysis.h"
 #include "tools/inputs/made_up_inputs.h"
-#include "tools/inputs/randomness.h"
 #include "tools/inputs/run_model.h"
 #include "tools/references/onnx_runtime.h"
 #include "tools/suite/archive.h"
 #include "tools/suite/download.h"
 #include "tools/suite/engines.h"
-#include "tools/suite/errors.h"
 #include "tools/suite/json_files.h"
+#include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {
 namespace {

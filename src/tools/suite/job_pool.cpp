@@ -10,9 +10,9 @@
 #include "base/support/file.h"
 #include "base/support/share_out.h"
 #include "tools/references/process.h"
-#include "tools/suite/errors.h"
 #include "tools/suite/job.h"
 #include "tools/suite/records.h"
+#include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {
 namespace {

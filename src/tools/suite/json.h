@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/support/diagnostic.h"
-#include "tools/suite/text_file.h"
+#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::suite {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/support/text.h"
-#include "tools/suite/folders.h"
+#include "tools/inputs/user_files.h"
 #include "tools/suite/json.h"
 
 namespace onnxc::tools::suite {

@@ -7,7 +7,7 @@
 
 #include "base/support/phrases.h"
 #include "base/support/text.h"
-#include "tools/suite/report_files.h"
+#include "tools/suite/report.h"
 
 namespace onnxc::tools::suite {
 namespace {

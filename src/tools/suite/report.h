@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,5 +73,10 @@ Report make_report(const Options& options, const Selection& selection, std::vect
                    const std::optional<Baseline>& baseline);
 
 std::string percentage(int64_t part, int64_t whole);  // "96.7%"
+
+// In each form of a report, whatever comes from a model stays text.
+std::string to_markdown(const Report& report);
+bool names_a_report(const std::string& path);  // Whether it ends in .md, .json, .xml or .html.
+void write_reports(const Report& report, std::span<const std::string> paths);  // All, or none.
 
 }  // namespace onnxc::tools::suite

@@ -1,4 +1,4 @@
-// What became of one model.
+// What became of one model, and why.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/references/process.h"
 #include "tools/suite/options.h"
 
 namespace onnxc::tools::suite {
@@ -33,5 +34,11 @@ struct Result {
   std::map<std::string, int64_t> operators;
   std::string fingerprint;  // Of the files and the options.
 };
+
+// The exception that is being handled, as causes that models can share.
+std::vector<JobError> current_errors();
+
+// For a model's process that did not come to its end.
+JobError error_of(const ProcessResult& ended, double timeout);
 
 }  // namespace onnxc::tools::suite

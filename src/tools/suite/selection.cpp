@@ -8,7 +8,7 @@
 
 #include "base/support/diagnostic_groups.h"
 #include "base/support/text.h"
-#include "tools/suite/text_file.h"
+#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::suite {
 namespace {

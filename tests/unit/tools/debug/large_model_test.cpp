@@ -1,10 +1,10 @@
-#include "frontend/onnx/large_model.h"
+#include "frontend/onnx/model_files.h"
 
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
-#include "tools/references/temporary_folder.h"
+#include "tools/references/cleanup.h"
 
 namespace onnxc::frontend::onnx {
 namespace {

@@ -1,10 +1,17 @@
-// The few things that the suite does with folders.
+// Text files and folders as users and their systems make them.
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
-namespace onnxc::tools::suite {
+namespace onnxc::tools {
+
+// As UTF-8 with no byte-order mark, from that or from UTF-16. Throws Kind::FileUnreadable.
+std::string read_text_file(const std::string& path);
+
+// Those that are not blank, without the spaces around them.
+std::vector<std::string> lines_of(const std::string& text);
 
 bool is_folder(const std::filesystem::path& path);
 
@@ -15,4 +22,4 @@ std::vector<std::filesystem::path> visible_in(const std::filesystem::path& folde
 // Whether a path that comes from a file stays below the folder that it is joined to.
 bool stays_inside(const std::filesystem::path& relative);
 
-}  // namespace onnxc::tools::suite
+}  // namespace onnxc::tools

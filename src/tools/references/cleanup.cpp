@@ -1,7 +1,14 @@
-#include "tools/references/stop_signals.h"
+#include "tools/references/cleanup.h"
+
+#include <fmt/core.h>
 
 #include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 #include <tuple>
+
+#include "base/support/diagnostic.h"
 
 namespace onnxc::tools {
 namespace {
@@ -9,6 +16,20 @@ namespace {
 std::atomic<int> caught = 0;
 
 }  // namespace
+
+TemporaryFolder::TemporaryFolder() {
+  const char* given = std::getenv("TMPDIR");
+  const std::string parent = given == nullptr || *given == '\0' ? "/tmp" : given;
+  path_ = parent + "/onnxc-XXXXXX";
+  if (::mkdtemp(path_.data()) != nullptr) return;
+  throw Error(Kind::WriteFailed, fmt::format("cannot make a folder in '{}': {}", parent,
+                                             std::generic_category().message(errno)));
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
 
 StopSignals::StopSignals() {
   struct sigaction note = {};

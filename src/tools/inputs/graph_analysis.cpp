@@ -1,4 +1,4 @@
-#include "tools/inputs/masks.h"
+#include "tools/inputs/graph_analysis.h"
 
 #include <algorithm>
 #include <array>
@@ -10,6 +10,19 @@
 
 namespace onnxc::tools {
 namespace {
+
+// The values of their first operand come out unchanged.
+constexpr auto kPassing =
+    std::to_array<std::string_view>({"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice",
+                                     "Squeeze", "Transpose", "Unsqueeze"});
+
+int64_t axis_of(const onnx::Node& node) {
+  for (const onnx::Attribute& attribute : node.attributes)
+    if (attribute.name.ends_with("axis") && attribute.name != "quantize_axis" &&
+        !attribute.ints.empty())
+      return attribute.ints.front();
+  return 0;
+}
 
 constexpr double kHiddenScore = -1e3;  // Softmax gives nothing to a score that is lowered so far.
 
@@ -122,13 +135,88 @@ class Filling {
   int hidings_ = 0;
 };
 
+// Exporters leave a Dropout in, with its training mode a constant false.
+bool is_constant_false(const std::string& name, const onnx::Graph& graph) {
+  const auto is_false = [](const Tensor& flag) {
+    return flag.dtype() == DType::Bool && flag.size() == 1 && flag.to_integers().front() == 0;
+  };
+  for (const auto& [initialized, tensor] : graph.initializers)
+    if (initialized == name) return is_false(tensor);
+  for (const onnx::Node& node : graph.nodes) {
+    if (node.op_type == "Constant" && node.outputs == std::vector{name} && !node.attributes.empty())
+      return std::any_of(node.attributes[0].tensors.begin(), node.attributes[0].tensors.end(),
+                         is_false);
+  }
+  return false;
+}
+
 }  // namespace
+
+std::map<std::string, int64_t> index_bounds(const onnx::Graph& graph) {
+  std::unordered_map<std::string_view, const Tensor*> tables;
+  std::unordered_map<std::string_view, std::string> sources;  // The input that a value holds.
+  for (const auto& [name, tensor] : graph.initializers) tables[name] = &tensor;
+  for (const onnx::ValueInfo& input : graph.inputs) sources[input.name] = input.name;
+
+  std::map<std::string, int64_t> bounds;
+  for (const int index : frontend::order_nodes(graph).nodes) {
+    const onnx::Node& node = graph.nodes[index];
+    if (node.inputs.empty() || node.outputs.empty()) continue;
+    const auto table = tables.find(node.inputs[0]);
+    const bool keeps_shape =
+        node.op_type == "Cast" || node.op_type == "Identity" || node.op_type == "DequantizeLinear";
+    if (table != tables.end() && keeps_shape) {
+      tables.emplace(node.outputs[0], table->second);
+    } else if (table != tables.end() &&
+               (node.op_type == "Gather" || node.op_type == "GatherBlockQuantized") &&
+               node.inputs.size() > 1 && sources.contains(node.inputs[1])) {
+      const Extents& extents = table->second->extents();
+      const int64_t axis = axis_of(node) + (axis_of(node) < 0 ? std::ssize(extents) : 0);
+      if (axis < 0 || axis >= std::ssize(extents)) continue;
+      int64_t& bound = bounds.try_emplace(sources[node.inputs[1]], extents[axis]).first->second;
+      bound = std::min(bound, extents[axis]);
+    } else if (sources.contains(node.inputs[0]) &&
+               std::count(kPassing.begin(), kPassing.end(), node.op_type) != 0) {
+      sources.emplace(node.outputs[0], sources[node.inputs[0]]);
+    }
+  }
+  return bounds;
+}
 
 std::optional<double> value_that_hides_nothing(const onnx::Graph& graph, const std::string& input) {
   const int with_zeros = Filling(graph, input, 0).hidings();
   const int with_ones = Filling(graph, input, 1).hidings();
   if (with_zeros == with_ones) return std::nullopt;
   return with_zeros < with_ones ? 0 : 1;
+}
+
+bool draws(const onnx::Node& node, const onnx::Graph& graph) {
+  const std::string& op = node.op_type;
+  if (node.domain.empty() && (op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial"))
+    return true;
+  if (op == "Dropout")
+    return node.inputs.size() > 2 && !node.inputs[2].empty() &&
+           !is_constant_false(node.inputs[2], graph);
+  for (const onnx::Graph* body : frontend::bodies_of(node)) {
+    for (const onnx::Node& inner : body->nodes)
+      if (draws(inner, *body) && draws(inner, graph)) return true;
+  }
+  return false;
+}
+
+std::set<std::string> random_values(const onnx::Graph& graph) {
+  std::set<std::string> random;
+  const auto is_random = [&](std::string_view name) {
+    return !name.empty() && random.contains(std::string(name));
+  };
+  for (const int index : frontend::order_nodes(graph).nodes) {
+    const onnx::Node& node = graph.nodes[index];
+    const std::vector<std::string_view> captured = frontend::captured_names(node);
+    if (draws(node, graph) || std::any_of(node.inputs.begin(), node.inputs.end(), is_random) ||
+        std::any_of(captured.begin(), captured.end(), is_random))
+      random.insert(node.outputs.begin(), node.outputs.end());
+  }
+  return random;
 }
 
 }  // namespace onnxc::tools

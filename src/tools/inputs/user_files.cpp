@@ -1,15 +1,18 @@
-#include "tools/suite/text_file.h"
+#include "tools/inputs/user_files.h"
 
 #include <iconv.h>
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "base/support/file.h"
 #include "base/support/text.h"
 
-namespace onnxc::tools::suite {
+namespace onnxc::tools {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 // With the no-break and zero-width spaces that come along from web pages.
@@ -55,4 +58,27 @@ std::vector<std::string> lines_of(const std::string& text) {
   return lines;
 }
 
-}  // namespace onnxc::tools::suite
+bool is_folder(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_directory(path, absent);
+}
+
+std::vector<fs::path> visible_in(const fs::path& folder) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator each(folder, error), end; !error && each != end;
+       each.increment(error)) {
+    const std::string name = each->path().filename();
+    if (!name.starts_with('.') && name != "__MACOSX") paths.push_back(each->path());
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+bool stays_inside(const fs::path& relative) {
+  return !relative.empty() && relative.is_relative() &&
+         relative.native().find('\0') == std::string::npos &&
+         std::find(relative.begin(), relative.end(), "..") == relative.end();
+}
+
+}  // namespace onnxc::tools

@@ -1,4 +1,4 @@
-#include "tools/suite/errors.h"
+#include "tools/suite/result.h"
 
 #include <fmt/core.h>
 #include <re2/re2.h>

@@ -25,6 +25,14 @@ version: str
 absent_shape: list[int]  # Of what a probe gives for a constant that was not given.
 
 def set_seed(seed: int, /) -> None: ...
+def mismatch(
+    actual: NDArray[Any],
+    gold: NDArray[Any],
+    rule: str,
+    relative_to_max: float = 0,
+    relative: float = 0,
+    share: float = 1,
+) -> str | None: ...
 def view_dlpack(tensor: object, /) -> tuple[NDArray[Any], str]: ...
 def share_by_dlpack(array: NDArray[Any], type_name: str, /) -> Any: ...
 

@@ -8,6 +8,7 @@
 #include "api/compile/driver.h"
 #include "api/session/failure.h"
 #include "base/support/random_streams.h"
+#include "base/tensor/compare.h"
 #include "call.h"
 #include "conversions.h"
 #include "dlpack.h"
@@ -149,6 +150,17 @@ std::shared_ptr<const MappedFile> borrowed(const nb::bytes& bytes) {
   return MappedFile::borrow({static_cast<const std::byte*>(bytes.data()), bytes.size()}, nullptr);
 }
 
+// For the benchmarks. Its last arguments are the keys of a rule in tolerance.json.
+nb::object mismatch_of_arrays(nb::handle actual, nb::handle gold, const std::string& rule,
+                              double relative_to_max, double relative, double share) {
+  Tolerance tolerance = {.rule = tolerance_rule_named(rule), .share = share};
+  tolerance.relative = tolerance.rule == Tolerance::Rule::Rms ? relative : relative_to_max;
+  std::vector<nb::object> kept;
+  const auto text =
+      mismatch(to_tensor(actual, DType::F32, kept), to_tensor(gold, DType::F32, kept), tolerance);
+  return text ? to_str(*text) : nb::none();
+}
+
 void define_model_file(nb::module_& module) {
   nb::class_<ModelFile>(module, "ModelFile")
       .def_static("open",
@@ -230,6 +242,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(raise_failure);
   module.attr("version") = onnxc_version();
   module.def("set_seed", onnxc::set_seed);
+  module.def("mismatch", mismatch_of_arrays, nb::arg("actual"), nb::arg("gold"), nb::arg("rule"),
+             nb::arg("relative_to_max") = 0.0, nb::arg("relative") = 0.0, nb::arg("share") = 1.0);
   module.def("share_by_dlpack", share_by_dlpack);
   module.def("view_dlpack", view_dlpack);
   nb::class_<StopFlag>(module, "StopFlag")

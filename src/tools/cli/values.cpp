@@ -151,7 +151,8 @@ std::vector<std::vector<Piece>> by_file(const std::vector<Piece>& pieces) {
 }
 
 Tolerance tolerance_for(DType dtype, const Thresholds& thresholds) {
-  Tolerance tolerance{thresholds.f32, thresholds.rtol, thresholds.exact};
+  Tolerance tolerance{thresholds.f32, thresholds.rtol};
+  if (thresholds.exact) tolerance.rule = Tolerance::Rule::Exact;
   if (dtype == DType::F16) tolerance.absolute = thresholds.f16;
   if (dtype == DType::BF16) tolerance.absolute = thresholds.bf16;
   if (dtype == DType::F64 || dtype == DType::C128) tolerance.absolute = thresholds.f64;

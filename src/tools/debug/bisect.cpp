@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/tensor/compare.h"
 #include "tools/debug/cutter.h"
-#include "tools/debug/difference.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/kernel_check.h"
 #include "tools/debug/range_search.h"
-#include "tools/inputs/census.h"
+#include "tools/debug/test_case.h"
 #include "tools/inputs/graph_analysis.h"
 
 namespace onnxc::tools::debug {
@@ -19,6 +19,27 @@ namespace {
 using Verdict = Finding::Verdict;
 
 constexpr const char* kKernelPass = "schedule";  // It fuses, lays out and generates.
+
+constexpr double kF16Tolerance = 1e-2;
+constexpr double kBf16Tolerance = 5e-2;
+
+// What the coarsest floats in the model need.
+double default_tolerance(const onnx::Model& model, api::Precision precision) {
+  double tolerance = precision == api::Precision::Bf16 ? kBf16Tolerance : kF32Tolerance;
+  const auto allow_for = [&](std::optional<DType> dtype) {
+    if (dtype == DType::F16) tolerance = std::max(tolerance, kF16Tolerance);
+    if (dtype == DType::BF16) tolerance = kBf16Tolerance;
+  };
+  const onnx::Graph& graph = model.graph;
+  for (const onnx::ValueInfo& input : graph.inputs) allow_for(input.type.dtype);
+  for (const onnx::NamedTensor& weight : graph.initializers) allow_for(weight.tensor.dtype());
+  for (const onnx::Node& node : graph.nodes) {
+    for (const onnx::Attribute& attribute : node.attributes)
+      if (node.op_type == "Cast" && attribute.name == "to" && !attribute.ints.empty())
+        allow_for(dtype_from_onnx(attribute.ints.front()));
+  }
+  return tolerance;
+}
 
 // The evaluator draws once, and both sides get those numbers as inputs.
 TestCase with_fixed_draws(TestCase test_case) {
@@ -116,7 +137,7 @@ class Bisector {
   std::string differences(const TestCase& test_case, const Outcome& outcome,
                           const Values& expected) const {
     if (outcome.failed()) return outcome.message;
-    return compare(by_name(test_case, outcome.outputs), expected, tolerance_).text;
+    return worst_difference(by_name(test_case, outcome.outputs), expected, tolerance_);
   }
 
   // The first pass that fails, or whose graph gives such an outcome.
@@ -192,15 +213,15 @@ class Bisector {
   // Agreeing on NaN proves nothing.
   void check_for_numbers(const Outcome& program, Finding& finding) const {
     for (const auto& [name, value] : by_name(whole_, program.outputs)) {
-      const Census census = census_of(value);
-      if (census.has_no_number()) {
+      const ElementCounts counts = count_non_finite(value);
+      if (counts.has_no_number()) {
         finding.verdict = Verdict::OnlyNan;
         finding.detail = fmt::format("'{}' has NaN and no number", name);
         return;
       }
-      if (census.is_mostly_nan())
+      if (counts.is_mostly_nan())
         finding.detail = fmt::format("'{}' is mostly NaN, which proves little", name);
-      if (census.elements == 0 && finding.detail.empty())
+      if (counts.elements == 0 && finding.detail.empty())
         finding.detail = fmt::format("'{}' is empty, which proves little", name);
     }
   }

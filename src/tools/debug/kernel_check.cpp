@@ -5,9 +5,9 @@
 
 #include "frontend/deferred/fallback.h"
 #include "runtime/exec/observed_run.h"
-#include "tools/debug/difference.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/rounding.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 namespace {
@@ -100,10 +100,10 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
     if (op == Op::Input || results == results_.end() || results->second.empty()) return;
     const auto [step, datum] = std::move(results->second.front());
     results->second.pop_front();
-    const Difference difference = compare(datum, value, tolerance);
+    const auto difference = mismatch(datum, value, beyond_rounding(tolerance));
     if (difference &&
         (is_source || !can_give({*graph_, rule, given, compute, id}, datum, tolerance))) {
-      finding = blame(step->nodes, difference.text);
+      finding = blame(step->nodes, *difference);
       if (const auto* call = std::get_if<plan::CallKernel>(&step->action))
         finding->kernel = program_->plan().kernels[call->kernel].name;
       throw Error(Kind::Cancelled, "the rest need not be evaluated");
@@ -120,8 +120,9 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
         .detail = "the program goes on where the evaluator has " + expected.message};
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (const Difference difference = compare(outputs_[i], expected.outputs[i], tolerance))
-      return blame(graph_->at(graph_->root().results[i]).origins, difference.text);
+    if (const auto difference =
+            mismatch(outputs_[i], expected.outputs[i], beyond_rounding(tolerance)))
+      return blame(graph_->at(graph_->root().results[i]).origins, *difference);
   }
   return std::nullopt;
 }

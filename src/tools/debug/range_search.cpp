@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "tools/debug/cutter.h"
-#include "tools/debug/difference.h"
 #include "tools/debug/rounding.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 namespace {
@@ -72,7 +72,7 @@ class Searcher {
   }
 
   bool differs(const Values& values) const {
-    return static_cast<bool>(compare(values, search_.expected, search_.tolerance));
+    return !worst_difference(values, search_.expected, search_.tolerance).empty();
   }
 
   // What leaves the range. None if it fails.

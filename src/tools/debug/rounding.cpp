@@ -6,7 +6,7 @@
 #include <limits>
 #include <utility>
 
-#include "tools/debug/difference.h"
+#include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
 namespace {
@@ -111,7 +111,7 @@ class Unreached {
     const bool alike = result_.is_tensor() && sample.is_tensor() &&
                        describe(result_) == describe(sample) && has_order(sample.tensor().dtype());
     if (elements_.empty()) {
-      reached_ = !compare(result_, sample, tolerance_);
+      reached_ = !compare(result_, sample, beyond_rounding(tolerance_));
       if (!reached_ && alike) list_elements(sample.tensor());
     }
     if (reached_ || !alike) return;

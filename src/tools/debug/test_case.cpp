@@ -55,6 +55,17 @@ Values by_name(const TestCase& test_case, std::span<const RuntimeValue> outputs)
   return values;
 }
 
+std::string worst_difference(const Values& actual, const Values& expected, double tolerance) {
+  Mismatch worst = {.error = -1};
+  for (const auto& [name, value] : actual) {
+    if (!expected.contains(name)) continue;
+    const auto found = compare(value, expected.at(name), beyond_rounding(tolerance));
+    if (found && !(found->error <= worst.error))
+      worst = {.text = fmt::format("'{}': {}", name, found->text), .error = found->error};
+  }
+  return worst.text;
+}
+
 TestCase make_test_case(onnx::Model model, GivenInputs inputs,
                         const frontend::ImportOptions& define) {
   onnx::Graph& graph = model.graph;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "base/tensor/compare.h"
 #include "frontend/importer/import.h"
 #include "tools/inputs/inputs.h"
 
@@ -21,6 +22,16 @@ struct TestCase {
 using Values = std::map<std::string, RuntimeValue>;
 
 Values by_name(const TestCase& test_case, std::span<const RuntimeValue> outputs);
+
+inline constexpr double kF32Tolerance = 1e-3;
+
+// Tells a wrong value from a rounded one.
+inline Tolerance beyond_rounding(double tolerance) {
+  return {tolerance, tolerance, Tolerance::Rule::Typical};
+}
+
+// About the value that is furthest off, among those that both have. Empty if all of them match.
+std::string worst_difference(const Values& actual, const Values& expected, double tolerance);
 
 // Throws Kind::BadInput for a name in `define` that the model lacks.
 TestCase make_test_case(onnx::Model model, GivenInputs inputs,

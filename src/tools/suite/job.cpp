@@ -9,13 +9,15 @@
 #include "api/session/options.h"
 #include "base/support/diagnostic_groups.h"
 #include "base/support/paths.h"
+#include "base/tensor/compare.h"
+#include "base/tensor/raw.h"
 #include "frontend/onnx/value_file.h"
-#include "tools/inputs/census.h"
 #include "tools/inputs/graph_analysis.h"
 #include "tools/inputs/made_up_inputs.h"
 #include "tools/inputs/run_model.h"
 #include "tools/references/onnx_runtime.h"
 #include "tools/suite/archive.h"
+#include "tools/suite/data_set.h"
 #include "tools/suite/download.h"
 #include "tools/suite/engines.h"
 #include "tools/suite/json_files.h"
@@ -26,6 +28,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Form = Entry::Form;
+using Rule = Tolerance::Rule;
 
 Entry only_model_of_archive(const std::string& archive, const std::string& folder) {
   unpack(archive, folder);
@@ -40,6 +43,43 @@ Entry only_model_of_archive(const std::string& archive, const std::string& folde
                                       inside.size()),
                .found = name_list(names),
                .advice = inside.empty() ? "" : "Unpack it, to have a row for each."});
+}
+
+// The cause and the message, if they differ.
+std::optional<JobError> compare_to_gold(const RuntimeValue& actual, const Gold& gold,
+                                        Tolerance tolerance) {
+  constexpr double kTwoBfloat16Steps = 0x1p-6;  // ONNX's own runner allows them, whatever is asked.
+  const auto error = [](std::string_view how, std::string message) {
+    return JobError{.cause = fmt::format("an output {}", how), .message = std::move(message)};
+  };
+  if (tolerance.rule == Rule::Ignore || (gold.is_random && !actual.is_tensor()))
+    return std::nullopt;
+  if (!actual.is_tensor() || !gold.value.is_tensor()) {
+    const auto message = mismatch(actual, gold.value, tolerance);
+    return message ? std::optional(error("has wrong values", *message)) : std::nullopt;
+  }
+  const Tensor& found = actual.tensor();
+  Tensor wanted = gold.value.tensor();
+  if (gold.is_random && found.dtype() == wanted.dtype()) {
+    if (is_finite(found) || !is_finite(wanted)) return std::nullopt;
+    return error("is NaN or infinite", "not all values are finite");
+  }
+  if (gold.is_raw) {
+    if (found.dtype() == DType::String || found.byte_size() != wanted.size())
+      return error("has the wrong shape", fmt::format("it is {}, and the gold file has {} bytes",
+                                                      describe(found), wanted.size()));
+    wanted = from_raw_bytes(found.dtype(), found.extents(), raw_bytes(wanted));
+  }
+  if (wanted.dtype() == DType::BF16 && tolerance.rule == Rule::Elementwise &&
+      tolerance.relative > 0)
+    tolerance.relative = std::max(tolerance.relative, kTwoBfloat16Steps);
+  const std::optional<Mismatch> difference = compare(found, wanted, tolerance);
+  if (!difference) return std::nullopt;
+  if (difference->is_of_form)
+    return error(found.dtype() == wanted.dtype() ? "has the wrong shape" : "has the wrong type",
+                 difference->text);
+  return error(is_finite(wanted) && !is_finite(found) ? "is NaN or infinite" : "has wrong values",
+               difference->text);
 }
 
 class Job {
@@ -190,7 +230,7 @@ class Job {
       for (size_t i = 0; i < declared.size(); ++i) {
         const Gold& gold = *sets_[set].outputs.at(i);
         const std::string& name = declared[i].name;
-        const auto difference = compare(outputs_[set].at(i), gold, tolerances_.of(name));
+        const auto difference = compare_to_gold(outputs_[set].at(i), gold, tolerances_.of(name));
         if (!difference) continue;
         result_.errors = {{.cause = difference->cause,
                            .message = printable(fmt::format("{}, output '{}': {}", sets_[set].name,
@@ -204,14 +244,14 @@ class Job {
   // How much it proves that an output equals its gold. Only stored gold can ask for NaN.
   void weigh_agreement(size_t output) {
     const std::string& name = source_.model.graph.outputs[output].name;
-    if (tolerances_.of(name).is == Rule::Is::Ignore) return;
+    if (tolerances_.of(name).rule == Rule::Ignore) return;
     bool is_empty = true;
     bool is_vacuous = true;
     for (size_t set = 0; set < sets_.size(); ++set) {
-      const Census census = census_of(outputs_[set][output]);
-      if (census.is_mostly_nan()) result_.nan_outputs.insert(name);
-      is_empty = is_empty && census.elements == 0;
-      is_vacuous = is_vacuous && census.has_no_number() && sets_[set].outputs[output]->is_computed;
+      const ElementCounts counts = count_non_finite(outputs_[set][output]);
+      if (counts.is_mostly_nan()) result_.nan_outputs.insert(name);
+      is_empty = is_empty && counts.elements == 0;
+      is_vacuous = is_vacuous && counts.has_no_number() && sets_[set].outputs[output]->is_computed;
     }
     if (is_empty) result_.empty_outputs.insert(name);
     if (!is_vacuous || !result_.errors.empty()) return;

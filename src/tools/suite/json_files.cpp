@@ -11,7 +11,7 @@ namespace onnxc::tools::suite {
 namespace {
 
 namespace fs = std::filesystem;
-using Is = Rule::Is;
+using Rule = Tolerance::Rule;
 
 [[noreturn]] void refuse(std::string cause) { throw Error(Kind::BadArgument, std::move(cause)); }
 
@@ -43,36 +43,33 @@ double amount(const Json& value) {
   return value;
 }
 
-Rule with_elementwise(Rule rule, const Json& json) {
-  if (json.contains("atol")) rule.absolute = amount(json["atol"]);
-  if (json.contains("rtol")) rule.relative = amount(json["rtol"]);
-  return rule;
+Tolerance with_elementwise(Tolerance tolerance, const Json& json) {
+  if (json.contains("atol")) tolerance.absolute = amount(json["atol"]);
+  if (json.contains("rtol")) tolerance.relative = amount(json["rtol"]);
+  return tolerance;
 }
 
-Rule rule_of(const Json& json, const Rule& defaults) {
+Tolerance tolerance_of(const Json& json, const Tolerance& defaults) {
   refuse_other_keys(json, {"rule", "atol", "rtol", "relative_to_max", "relative", "share"});
-  const std::string name = json.value("rule", "elementwise");
-  if (name == "elementwise") return with_elementwise(defaults, json);
-  if (name == "close") return {Is::Close, 0, amount(json.at("relative_to_max"))};
-  if (name == "rms") return {Is::Rms, 0, amount(json.at("relative"))};
-  if (name == "mostly")
-    return {Is::Mostly, 0, amount(json.at("relative_to_max")), amount(json.at("share"))};
-  if (name == "finite") return {Is::Finite};
-  if (name == "ignore") return {Is::Ignore};
-  refuse(fmt::format("there is no rule '{}'", name));
+  const Rule rule = tolerance_rule_named(json.value("rule", "elementwise"));
+  if (rule == Rule::Elementwise) return with_elementwise(defaults, json);
+  if (rule == Rule::Finite || rule == Rule::Ignore) return {.rule = rule};
+  return {.relative = amount(json.at(rule == Rule::Rms ? "relative" : "relative_to_max")),
+          .rule = rule,
+          .share = rule == Rule::Mostly ? amount(json.at("share")) : 1};
 }
 
 // onnx_test_runner's.
-Rule with_config(Rule rule, const std::string& path) {
+Tolerance with_config(Tolerance tolerance, const std::string& path) {
   for (const std::string& line : lines_of(read_text_file(path))) {
     const std::vector<std::string_view> words = split(line, ": \t");
     if (words.size() < 2 || !words[0].ends_with("per_sample_tolerance")) continue;
     const std::optional<double> value = parse_number<double>(words[1]);
     if (!value || !(*value >= 0))
       refuse(fmt::format("cannot read '{}': '{}' is no tolerance", path, words[1]));
-    (words[0].starts_with("relative") ? rule.relative : rule.absolute) = *value;
+    (words[0].starts_with("relative") ? tolerance.relative : tolerance.absolute) = *value;
   }
-  return rule;
+  return tolerance;
 }
 
 }  // namespace
@@ -86,21 +83,21 @@ std::vector<Entry> read_manifest(const std::string& path) {
   });
 }
 
-Tolerances read_tolerances(const std::string& folder, const Rule& defaults) {
+Tolerances read_tolerances(const std::string& folder, const Tolerance& defaults) {
   Tolerances tolerances = {defaults};
-  Rule& rule = tolerances.defaults;
+  Tolerance& common = tolerances.defaults;
   const auto path_of = [&](const char* name) { return (fs::path(folder) / name).native(); };
-  if (fs::exists(path_of("config.txt"))) rule = with_config(rule, path_of("config.txt"));
+  if (fs::exists(path_of("config.txt"))) common = with_config(common, path_of("config.txt"));
   if (fs::exists(path_of("data.json")))
-    rule = read_json_file(path_of("data.json"),
-                          [&](const Json& json) { return with_elementwise(rule, json); });
+    common = read_json_file(path_of("data.json"),
+                            [&](const Json& json) { return with_elementwise(common, json); });
   if (!fs::exists(path_of("tolerance.json"))) return tolerances;
   return read_json_file(path_of("tolerance.json"), [&](const Json& json) {
     refuse_other_keys(json, {"outputs", "atol", "rtol"});
-    const Rule before = rule = with_elementwise(rule, json);
+    const Tolerance before = common = with_elementwise(common, json);
     const Json outputs = json.value("outputs", Json::object());
     for (const auto& [name, given] : outputs.items())
-      (name == "*" ? rule : tolerances.by_output[name]) = rule_of(given, before);
+      (name == "*" ? common : tolerances.by_output[name]) = tolerance_of(given, before);
     return tolerances;
   });
 }

@@ -194,7 +194,7 @@ TEST(Compare, GivesTheFirstDifference) {
       {value("2xf32=nan -0"),
        value("2xf32=-nan 0"),
        "element [1] is -0, expected 0 (1 of 2 elements differ)",
-       {.exact = true}},
+       {.rule = Tolerance::Rule::Exact}},
       {value("i64=9007199254740993"), value("i64=9007199254740992"),
        "element [] is 9007199254740993, expected 9007199254740992 (1 of 1 elements differ)"},
       {Tensor::of_strings({1}, {"a\n"}), Tensor::of_strings({1}, {"b"}),
@@ -213,6 +213,36 @@ TEST(Compare, GivesTheFirstDifference) {
   };
   for (const auto& [actual, expected, text, tolerance] : cases)
     EXPECT_EQ(mismatch(actual, expected, tolerance).value_or(""), text);
+}
+
+TEST(Compare, EachRuleHasItsLimit) {
+  using Rule = Tolerance::Rule;
+  const struct {
+    Rule rule;
+    const char* expected;
+    const char* near;
+    const char* far;
+  } cases[] = {
+      {Rule::Elementwise, "2xf32=100 1", "2xf32=100.9 1", "2xf32=100 1.02"},
+      {Rule::Close, "3xf32=100 1 inf", "3xf32=100 1.9 inf", "3xf32=100 2.1 inf"},
+      {Rule::Close, "2xi32=1000 1", "2xi32=1000 1", "2xi32=1000 2"},
+      {Rule::Rms, "2xf32=300 400", "2xf32=303 403", "2xf32=304 404"},
+      {Rule::Rms, "2xf32=300 400", "2xf32=300 400", "2xf32=300 nan"},
+      {Rule::Mostly, "1x4xf32=100 2 4 6", "1x3xf32=6.5 100 2", "1x4xf32=100 100 100 2"},
+      {Rule::Mostly, "1x2x1xf32=1 2", "1x2x1xf32=2 1", "1x1x2xf32=1 2"},
+      {Rule::Mostly, "1x1xi64=9007199254740992", "1x1xi64=9007199254740992",
+       "1x1xi64=9007199254740993"},
+      {Rule::Finite, "2xf32=1 2", "2xf32=7 8", "2xf32=1 inf"},
+      {Rule::Finite, "2xf32=1 2", "2xf32=7 8", "f32=1"},
+      {Rule::Typical, "2xf32=3 4", "2xf32=3.06 4", "2xf32=3.07 4"},
+      {Rule::Typical, "2xf32=3 inf", "2xf32=3 inf", "2xf32=3 1e30"},
+  };
+  for (const auto& [rule, expected, near, far] : cases) {
+    const Tolerance tolerance = {.relative = 0.01, .rule = rule, .share = 0.7};
+    EXPECT_EQ(mismatch(value(near), value(expected), tolerance), std::nullopt) << near;
+    EXPECT_NE(mismatch(value(far), value(expected), tolerance), std::nullopt) << far;
+    EXPECT_EQ(mismatch(value(far), value(expected), {.rule = Rule::Ignore}), std::nullopt);
+  }
 }
 
 }  // namespace

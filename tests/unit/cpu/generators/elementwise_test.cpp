@@ -97,7 +97,7 @@ Tolerance tolerance_of(Value result) {
     if (op->op == BinaryOp::Min || op->op == BinaryOp::Max) return {};  // Either zero will do.
   }
   const auto* op = result.as<Unary>();
-  if (op == nullptr || op->op <= UnaryOp::Sqrt) return {.exact = true};
+  if (op == nullptr || op->op <= UnaryOp::Sqrt) return {.rule = Tolerance::Rule::Exact};
   if (result.dtype() == DType::F64) return {.relative = 0x1p-51};
   const double relative = result.dtype() == DType::F32   ? 0x1p-20
                           : result.dtype() == DType::F16 ? 0x1p-10

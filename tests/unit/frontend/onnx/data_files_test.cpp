@@ -188,7 +188,7 @@ TEST(ValueFile, HasOnnxsEncoding) {
   for (const auto& [containers, value, bytes] : cases) {
     const NamedValue read = read_value_file(folder.write("in.pb", bytes), containers);
     EXPECT_EQ(read.name, "w");
-    EXPECT_EQ(mismatch(read.value, value, {.exact = true}), std::nullopt);
+    EXPECT_EQ(mismatch(read.value, value, {.rule = Tolerance::Rule::Exact}), std::nullopt);
     write_value_file(folder / "out.pb", "w", value, containers);
     EXPECT_EQ(try_read_file(folder / "out.pb"), bytes);
   }

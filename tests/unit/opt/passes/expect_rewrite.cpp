@@ -2,11 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <random>
 
+#include "base/tensor/compare.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -78,21 +78,6 @@ std::optional<std::vector<RuntimeValue>> results_of(const Graph& graph,
   }
 }
 
-void expect_close(const Tensor& expected, const Tensor& actual) {
-  ASSERT_EQ(describe(expected), describe(actual));
-  if (!is_float(expected.dtype())) {
-    EXPECT_TRUE(expected == actual);
-    return;
-  }
-  const std::vector<double> a = expected.to_floats();
-  const std::vector<double> b = actual.to_floats();
-  for (size_t i = 0; i < a.size(); ++i) {
-    const bool close = std::isfinite(a[i]) ? std::abs(a[i] - b[i]) <= 1e-5 * (1 + std::abs(a[i]))
-                                           : a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
-    ASSERT_TRUE(close) << "element " << i << " was " << a[i] << " and is " << b[i];
-  }
-}
-
 }  // namespace
 
 void expect_same_results(const Graph& before, const Graph& after, Runs runs) {
@@ -109,7 +94,7 @@ void expect_same_results(const Graph& before, const Graph& after, Runs runs) {
     ++compared;
     ASSERT_EQ(expected->size(), actual->size());
     for (size_t i = 0; i < expected->size(); ++i)
-      expect_close((*expected)[i].tensor(), (*actual)[i].tensor());
+      EXPECT_EQ(mismatch((*actual)[i], (*expected)[i], {1e-5, 1e-5}), std::nullopt);
   }
   EXPECT_EQ(compared == 0, runs == Runs::Never) << compared << " trials gave results to compare";
 }

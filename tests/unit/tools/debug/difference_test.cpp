@@ -1,4 +1,4 @@
-#include "tools/debug/difference.h"
+#include "tools/debug/test_case.h"
 
 #include <gtest/gtest.h>
 
@@ -32,7 +32,8 @@ TEST(Difference, TellsWrongValuesFromRoundedOnes) {
     const auto tensor = [&](const std::vector<double>& values) {
       return Tensor::of_floats(test.dtype, {std::ssize(values)}, values);
     };
-    const Difference difference = compare(tensor(test.actual), tensor(test.expected), 1e-3);
+    const auto difference =
+        compare(tensor(test.actual), tensor(test.expected), beyond_rounding(1e-3));
     EXPECT_EQ(static_cast<bool>(difference), test.differs) << test.what;
   }
 }

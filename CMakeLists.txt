@@ -73,14 +73,16 @@ onnxc_folder(api/stub USES api/session)
 if(ONNXC_COMPILER)
   onnxc_folder(api/compile USES api/session cpu
     PRIVATE ${XXHASH_LIBRARY} nlohmann_json::nlohmann_json)
-  onnxc_folder(tools/inputs USES api/compile)
-  onnxc_folder(tools/references USES tools/inputs PRIVATE ${RE2_LIBRARY})
+  onnxc_folder(tools/inputs USES api/compile PRIVATE ${RE2_LIBRARY})
+  onnxc_folder(tools/references USES tools/inputs
+    PRIVATE ${RE2_LIBRARY} nlohmann_json::nlohmann_json)
   onnxc_folder(tools/suite USES tools/references PRIVATE ${RE2_LIBRARY} nlohmann_json::nlohmann_json)
   onnxc_folder(tools/debug USES tools/references PRIVATE nlohmann_json::nlohmann_json)
   onnxc_folder(tools/cli USES tools/suite tools/debug
     PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
   target_link_options(onnxc_api_compile INTERFACE -Wl,--build-id)  # The compile cache is keyed by it.
+  target_include_directories(onnxc_tools_inputs SYSTEM PRIVATE ${RAPIDJSON_HEADERS})
   onnxc_embed_text(tools/references run_onnx_runtime.py kRunOnnxRuntimePy)
   onnxc_embed_text(tools/suite report.html kReportHtml)
 endif()

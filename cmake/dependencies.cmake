@@ -32,6 +32,8 @@ if(ONNXC_COMPILER)
   find_package(CLI11 REQUIRED)
   find_package(nlohmann_json REQUIRED)
   find_library(XXHASH_LIBRARY xxhash REQUIRED)
+  # For its streams of Unicode, which tell a text's encoding and need no library at run time.
+  find_path(RAPIDJSON_HEADERS rapidjson/encodedstream.h REQUIRED)
   # The suite loads these two on demand.
   find_path(ARCHIVE_HEADERS archive.h REQUIRED)
   find_path(CURL_HEADERS curl/curl.h REQUIRED)

@@ -39,7 +39,7 @@ if(SKBUILD)  # A wheel brings the libraries that a system need not have, with th
     install(FILES ${file} DESTINATION lib RENAME ${soname})
   endforeach()
   foreach(package IN ITEMS llvm-22-dev libcli11-dev libfmt-dev libprotozero-dev libre2-dev
-      libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
+      libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev rapidjson-dev)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION licenses RENAME ${package} OPTIONAL)
   endforeach()
 endif()

@@ -24,6 +24,7 @@ build   libprotozero-dev    header   protozero/pbf_reader.hpp
 build   libcli11-dev        header   CLI/CLI.hpp
 build   libfmt-dev          header   fmt/core.h
 build   nlohmann-json3-dev  header   nlohmann/json.hpp
+build   rapidjson-dev       header   rapidjson/encodedstream.h
 build   libxxhash-dev       header   xxhash.h
 build   libre2-dev          header   re2/re2.h
 build   libutf8proc-dev     header   utf8proc.h

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <filesystem>
 #include <string_view>
 #include <utility>
 
 #include "base/support/checked.h"
 #include "base/support/file.h"
 #include "base/support/text.h"
-#include "base/tensor/bits.h"
 #include "base/tensor/raw.h"
 #include "base/tensor/rows.h"
 
@@ -114,16 +115,13 @@ bool parse_fortran_order(std::string_view header) {
 }
 
 std::string utf8_from_utf32(std::string_view words) {
-  std::string text;
-  for (int64_t i = 0; i < std::ssize(words) / 4; ++i) {
-    const auto code = load_element<uint32_t>(reinterpret_cast<const std::byte*>(words.data()), i);
-    if (code > 0x10ffff) fail("a string is not valid Unicode");
-    const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-    text += static_cast<char>((more == 0 ? 0 : 0xff80U >> more) | (code >> (6 * more)));
-    for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
-      text += static_cast<char>(0x80 | ((code >> shift) & 0x3f));
+  std::u32string codes(words.size() / 4, 0);
+  std::memcpy(codes.data(), words.data(), words.size());
+  try {
+    return std::filesystem::path(codes).native();  // The standard's one conversion with no locale.
+  } catch (const std::filesystem::filesystem_error&) {
+    fail("a string is not valid Unicode");
   }
-  return text;
 }
 
 Tensor parse_elements(std::string_view data, const ElementFormat& format, Extents extents) {

@@ -29,8 +29,8 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
 });
 
 void refuse_lookalikes(std::string_view bytes) {
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);  // A byte order mark.
-  bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
+  constexpr std::string_view kBeforeText = " \t\r\n\ufeff";
+  bytes.remove_prefix(std::min(bytes.find_first_not_of(kBeforeText), bytes.size()));
   for (const Lookalike& lookalike : kLookalikes) {
     if (!bytes.starts_with(lookalike.start)) continue;
     throw Error({.kind = Kind::NotOnnx,

@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "api/session/options.h"
-#include "base/support/file.h"
 #include "base/support/text.h"
 #include "tools/cli/arguments.h"
+#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -21,14 +21,8 @@ constexpr std::string_view kFlagfile = "--flagfile";
 constexpr int kMaxFlagfileDepth = 8;
 
 Words lines_of(const std::string& path) {
-  constexpr std::string_view kSpace = " \t";
-  const auto file = MappedFile::read(path);
-  Words lines;
-  for (const std::string_view line : split(file->text(), "\r\n")) {
-    const size_t first = line.find_first_not_of(kSpace);
-    if (first == std::string_view::npos || line[first] == '#') continue;
-    lines.emplace_back(line.substr(first, line.find_last_not_of(kSpace) + 1 - first));
-  }
+  Words lines = read_lines(path);
+  std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
   return lines;
 }
 

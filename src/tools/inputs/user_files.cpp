@@ -1,60 +1,48 @@
 #include "tools/inputs/user_files.h"
 
-#include <iconv.h>
+#include <fmt/core.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+#include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 
 #include "base/support/file.h"
 #include "base/support/text.h"
 
 namespace onnxc::tools {
-namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-// With the no-break and zero-width spaces that come along from web pages.
-constexpr auto kSpaces =
-    std::to_array<std::string_view>({" ", "\t", "\f", "\xc2\xa0", "\xe2\x80\x8b", kByteOrderMark});
-
-std::string from_utf16(std::string bytes) {
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) return bytes;
-  ::iconv(converter, &from, &unread, &to, &room);
-  ::iconv_close(converter);
-  return text.substr(0, text.size() - room);
-}
-
-std::string_view trimmed(std::string_view line) {
-  for (size_t before = 0; before != line.size();) {
-    before = line.size();
-    for (const std::string_view space : kSpaces) {
-      if (line.starts_with(space)) line.remove_prefix(space.size());
-      if (line.ends_with(space)) line.remove_suffix(space.size());
-    }
-  }
-  return line;
-}
-
-}  // namespace
-
 std::string read_text_file(const std::string& path) {
-  std::string text(MappedFile::read(path)->text());
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return from_utf16(text);
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+  const auto file = MappedFile::read(path);
+  // The library looks at four bytes, and an empty file may be just a mark of two.
+  const std::string padded = std::string(file->text()).append(2, '\0');
+  rapidjson::MemoryStream bytes(padded.data(), padded.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> characters(bytes);
+  using ToUtf8 = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+  rapidjson::StringBuffer text;
+  bool is_valid = true;
+  while (is_valid && characters.Peek() != 0) is_valid = ToUtf8::Transcode(characters, text);
+  const std::string_view read(text.GetString(), text.GetSize());
+  if (is_valid && bytes.Tell() > file->text().size()) return std::string(read);
+  throw Error(
+      {.kind = Kind::FileUnreadable,
+       .message = fmt::format("cannot read '{}': its line {} is not text in UTF-8 or UTF-16", path,
+                              1 + std::count(read.begin(), read.end(), '\n')),
+       .advice = "Save it as UTF-8."});
 }
 
-std::vector<std::string> lines_of(const std::string& text) {
+std::vector<std::string> read_lines(const std::string& path) {
+  // Web pages bring no-break and zero-width spaces along, and joined files their marks.
+  static const RE2 kTrimmed(R"([\s\pZ\x{200b}\x{feff}]*(.*?)[\s\pZ\x{200b}\x{feff}]*)");
+  const std::string text = read_text_file(path);
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, "\r\n"))
-    if (!trimmed(line).empty()) lines.emplace_back(trimmed(line));
+    if (std::string kept; RE2::FullMatch(line, kTrimmed, &kept) && !kept.empty())
+      lines.push_back(kept);
   return lines;
 }
 

@@ -7,11 +7,12 @@
 
 namespace onnxc::tools {
 
-// As UTF-8 with no byte-order mark, from that or from UTF-16. Throws Kind::FileUnreadable.
+// As UTF-8 with no byte-order mark, from UTF-8, UTF-16 or UTF-32. Throws Kind::FileUnreadable, with
+// the line, for anything else.
 std::string read_text_file(const std::string& path);
 
-// Those that are not blank, without the spaces around them.
-std::vector<std::string> lines_of(const std::string& text);
+// Its lines that are not blank, without the spaces around them.
+std::vector<std::string> read_lines(const std::string& path);
 
 bool is_folder(const std::filesystem::path& path);
 

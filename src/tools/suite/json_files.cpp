@@ -61,7 +61,7 @@ Tolerance tolerance_of(const Json& json, const Tolerance& defaults) {
 
 // onnx_test_runner's.
 Tolerance with_config(Tolerance tolerance, const std::string& path) {
-  for (const std::string& line : lines_of(read_text_file(path))) {
+  for (const std::string& line : read_lines(path)) {
     const std::vector<std::string_view> words = split(line, ": \t");
     if (words.size() < 2 || !words[0].ends_with("per_sample_tolerance")) continue;
     const std::optional<double> value = parse_number<double>(words[1]);

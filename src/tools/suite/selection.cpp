@@ -35,7 +35,7 @@ Names read_names(const std::string& path, const Names& known, std::vector<std::s
     if (found != known.end()) names.insert(*found);
     return found != known.end();
   };
-  for (std::string line : lines_of(read_text_file(path))) {
+  for (std::string line : read_lines(path)) {
     if (take(line)) continue;
     RE2::Replace(&line, R"((^|\s+)#.*)", "");
     if (take(line)) continue;

@@ -1,5 +1,6 @@
 """The command line itself: its spellings, and exit statuses."""
 
+import json
 import os
 import subprocess
 
@@ -47,6 +48,13 @@ def test_a_flagfile_has_any_line_ends(end, pair_onnx, tmp_path):
     lines = ["# Two inputs.", "--input=2x2xf32=1 2 3 4", "", "  --input=2x2xf32=1 "]
     (tmp_path / "flags").write_bytes(end.join(lines).encode())
     assert "[2 3][4 5]" in onnxc("run", pair_onnx, "--flagfile", tmp_path / "flags").stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_flagfile_as_windows_saves_it(encoding, pair_onnx, tmp_path):
+    (tmp_path / "flags").write_bytes("# caf\xe9\r\n--json\r\n".encode(encoding))
+    from_file = onnxc("inspect", pair_onnx, "--flagfile", tmp_path / "flags").stdout
+    assert json.loads(from_file).keys() == json.loads(onnxc("inspect", pair_onnx, "--json").stdout).keys()
 
 
 def test_help_names_the_commands_and_their_flags():

@@ -1,5 +1,6 @@
 """Stages, limits, resuming, choosing models, and the engines."""
 
+import codecs
 import json
 import os
 import pty
@@ -129,7 +130,7 @@ def test_shards_cover_the_suite_and_can_be_merged(root):
     assert onnxc("suite", root, *flags_for(root), "--resume", "--list-jobs").stdout == ""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_tests_file_as_people_save_it(root, encoding):
     for name in ("a", "b", "c d", "e/f", "g#1", "other"):
         add_passing(root / name)
@@ -139,6 +140,23 @@ def test_a_tests_file_as_people_save_it(root, encoding):
     assert list(stages_of(report)) == ["a", "b", "c d", "e/f", "g#1"]
     assert report["unmatched_names"] == ["absent"]
     assert "'absent' matches no model" in report["stderr"]
+
+
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE])
+def test_an_empty_list_with_a_byte_order_mark(root, mark):
+    add_passing(root / "a")
+    (root / "failing.txt").write_bytes(mark)
+    assert run_suite(root, "--expected-failures", root / "failing.txt")["unmatched_names"] == []
+
+
+@pytest.mark.parametrize(
+    "contents", ["a\ncaf\xe9".encode("cp1252"), b"a\nb\0c", b"a\nb\0", b"\xff\xfea\0\n\0\0\xd8"]
+)
+def test_a_tests_file_that_is_not_unicode(root, contents):
+    add_passing(root / "a")
+    (root / "tests.txt").write_bytes(contents)
+    flags = [*flags_for(root), "--testsfile", root / "tests.txt"]
+    assert_refused("suite", root, *flags, saying=["tests.txt", "line 2 is not text in UTF-8"])
 
 
 def test_filters(root):

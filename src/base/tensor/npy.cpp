@@ -217,6 +217,10 @@ std::vector<Tensor> read_npy(const std::string& path) {
   }
 }
 
+bool numpy_has(DType dtype) {
+  return std::ranges::any_of(kTypeCodes, [&](const auto& row) { return row.first == dtype; });
+}
+
 std::string to_npy(const Tensor& tensor) {
   if (tensor.dtype() == DType::String) return strings_to_npy(tensor);
   for (const auto& [dtype, code] : kTypeCodes) {

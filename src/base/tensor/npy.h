@@ -14,6 +14,8 @@ namespace onnxc::inline base {
 std::vector<Tensor> read_npy(const std::string& path);
 std::vector<Tensor> parse_npy(std::string_view contents);  // Names no file.
 
+bool numpy_has(DType dtype);  // Of the types of numbers and bools.
+
 // Strings are written as bytes. Throws Kind::UnsupportedType for a type that NumPy lacks.
 std::string to_npy(const Tensor& tensor);
 

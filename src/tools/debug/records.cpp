@@ -3,37 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <array>
 
 #include "base/support/text.h"
+#include "tools/inputs/json.h"
 
 namespace onnxc::tools::debug {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 std::string_view name_of(Finding::Verdict verdict) {
-  switch (verdict) {
-    case Finding::Verdict::Same:
-      return "same";
-    case Finding::Verdict::Rounding:
-      return "rounding";
-    case Finding::Verdict::OnlyNan:
-      return "only-nan";
-    case Finding::Verdict::WrongValues:
-      return "wrong-values";
-    case Finding::Verdict::ProgramFails:
-      return "program-fails";
-    case Finding::Verdict::ReferenceFails:
-      return "reference-fails";
-  }
-  ONNXC_UNREACHABLE();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-std::string text_at(const Json& object, const char* key) {
-  return object.contains(key) && object[key].is_string() ? object[key].get<std::string>() : "";
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"same", "rounding", "only-nan", "wrong-values", "program-fails", "reference-fails"});
+  return kNames.at(static_cast<size_t>(verdict));
 }
 
 std::string operator_of(const Json& record) { return text_at(record.at("node"), "op_type"); }
@@ -75,13 +56,13 @@ std::string to_json(const Finding& finding, const Reference& reference) {
                      {"verdict", name_of(finding.verdict)},
                      {"node", nodes.empty() ? Json() : nodes.front()},
                      {"nodes", nodes},
-                     {"pass", or_null(finding.pass)},
-                     {"kernel", or_null(finding.kernel)},
-                     {"detail", or_null(finding.detail)},
-                     {"outputs", or_null(finding.outputs)},
+                     {"pass", unless_empty(finding.pass)},
+                     {"kernel", unless_empty(finding.kernel)},
+                     {"detail", unless_empty(finding.detail)},
+                     {"outputs", unless_empty(finding.outputs)},
                      {"reference", reference.onnx_runtime ? "onnxruntime" : "evaluator"},
                      {"tolerance", finding.tolerance}};
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+  return text_of(json);
 }
 
 std::vector<Failure> failures_in(std::string_view output) {

@@ -7,8 +7,11 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/support/file.h"
 #include "base/support/text.h"
-#include "tools/references/exchange.h"
+#include "base/tensor/npy.h"
+#include "base/tensor/raw.h"
+#include "tools/inputs/json.h"
 #include "tools/references/process.h"
 
 namespace onnxc::tools {
@@ -36,20 +39,71 @@ std::string plugin_path() {
   return path;
 }
 
-// For each run, the names and the values.
-RuntimeValue as_one_value(const std::vector<GivenInputs>& sets) {
-  std::vector<RuntimeValue> runs;
-  for (const GivenInputs& set : sets) {
-    std::vector<std::string> names;
-    std::vector<RuntimeValue> values;
-    for (const auto& [name, value] : set) {
-      names.push_back(name);
-      values.push_back(value.value_or(RuntimeValue::none()));
-    }
-    runs.push_back(RuntimeValue::sequence(
-        {Tensor::of_strings({std::ssize(names)}, names), RuntimeValue::sequence(values)}));
+// The arrays of a value go into a .npy file, and JSON says how they make it up: see the script.
+class ValueWriter {
+ public:
+  explicit ValueWriter(const std::string& path) : file_(path) {}
+
+  Json add(const RuntimeValue& value) {
+    if (value.is_tensor()) return add_tensor(value.tensor());
+    Json items = Json::array();
+    for (const RuntimeValue& item : value.items()) items.push_back(add(item));
+    if (value.is(Container::Sequence)) return items;
+    return {{value.is(Container::Map) ? "map" : "optional", items}};
   }
-  return RuntimeValue::sequence(std::move(runs));
+  void commit() { file_.commit(); }
+
+ private:
+  Json add_tensor(const Tensor& tensor) {
+    if (tensor.dtype() == DType::String) {
+      const auto strings = tensor.elements<std::string>();
+      return {{"shape", tensor.extents()},
+              {"strings", std::vector(strings.begin(), strings.end())}};
+    }
+    if (!numpy_has(tensor.dtype())) {
+      const Tensor bytes = Tensor::borrow(DType::U8, {tensor.byte_size()}, tensor.bytes(), nullptr);
+      return {{"shape", tensor.extents()}, {"type", tensor.dtype()}, {"bytes", add_tensor(bytes)}};
+    }
+    const std::string array = to_npy(tensor);
+    file_.write(std::as_bytes(std::span(array)));
+    return {{"array", count_++}};
+  }
+
+  AtomicFile file_;
+  int64_t count_ = 0;
+};
+
+void write_inputs(const std::vector<GivenInputs>& sets, const std::string& stem) {
+  ValueWriter arrays(stem + ".npy");
+  Json runs = Json::array();
+  for (const GivenInputs& set : sets) {
+    Json& feed = runs.emplace_back(Json::array());
+    for (const auto& [name, value] : set)
+      feed.push_back(Json::array({name, arrays.add(value.value_or(RuntimeValue::none()))}));
+  }
+  arrays.commit();
+  try {
+    write_file(stem + ".json", runs.dump());
+  } catch (const Json::type_error&) {
+    throw EngineError("ONNX Runtime: its Python package takes only names and strings in UTF-8", "");
+  }
+}
+
+RuntimeValue value_of(const Json& json, const std::vector<Tensor>& arrays) {
+  if (json.is_array()) {
+    std::vector<RuntimeValue> items;
+    for (const Json& item : json) items.push_back(value_of(item, arrays));
+    return RuntimeValue::sequence(std::move(items));
+  }
+  if (json.contains("array")) return arrays.at(json["array"]);
+  if (json.contains("strings")) return Tensor::of_strings(json.at("shape"), json["strings"]);
+  if (json.contains("bytes"))
+    return from_raw_bytes(json.at("type"), json.at("shape"),
+                          raw_bytes(value_of(json["bytes"], arrays).tensor()));
+  const RuntimeValue all = value_of(json.front(), arrays);
+  const std::span<const RuntimeValue> items = all.items();
+  if (json.contains("map")) return RuntimeValue::map(items[0].tensor(), items[1].tensor());
+  return items.empty() ? RuntimeValue::none() : RuntimeValue::some(items[0]);
 }
 
 // Short of memory, Python and the libraries that it loads end in many ways. Only a refusal is sure.
@@ -99,7 +153,7 @@ OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
   if (!find_program(python)) report_missing(python);
   const std::string inputs = request.folder + "/onnxruntime.inputs";
   const std::string outputs = request.folder + "/onnxruntime.outputs";
-  write_exchange_file(inputs, as_one_value(request.inputs));
+  write_inputs(request.inputs, inputs);
   // Python would look for modules in the working folder, which may hold anything.
   const std::string script =
       std::string("import sys; sys.path = [p for p in sys.path if p]\n") + kRunOnnxRuntimePy;
@@ -109,12 +163,13 @@ OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
                 std::to_string(request.threads), fmt::format("{}", request.timing_seconds)},
        .log_path = request.folder + "/onnxruntime.log",
        .environment = {"ORT_DISABLE_TELEMETRY=1", "OPENBLAS_NUM_THREADS=1"}});
-  fs::remove(inputs);
+  for (const char* ending : {".json", ".npy"}) fs::remove(inputs + ending);
   if (result.end == ProcessResult::End::Exited && result.code == kMissing) report_missing(python);
   if (!result.succeeded()) report_failure(result);
 
-  const RuntimeValue answer = read_exchange_file(outputs);
-  fs::remove(outputs);
+  const RuntimeValue answer = value_of(Json::parse(MappedFile::open(outputs + ".json")->text()),
+                                       read_npy(outputs + ".npy"));
+  for (const char* ending : {".json", ".npy"}) fs::remove(outputs + ending);
   OnnxRuntimeAnswer unpacked = {.milliseconds = answer.items()[1].tensor().to_floats().front()};
   for (const RuntimeValue& run : answer.items()[0].items())
     unpacked.outputs.emplace_back(run.items().begin(), run.items().end());

@@ -1,18 +1,24 @@
 """What onnx_runtime.cpp has a Python run. It needs only ONNX Runtime and NumPy.
 
-Its arguments: the model, a file of inputs, a file for the outputs, the plugin or nothing, whether
-to optimise, the threads, and the seconds for timing. exchange.h describes the files.
+Its arguments: the model, the stem of the inputs' files, that of the outputs', the plugin or nothing,
+whether to optimise, the threads, and the seconds for timing.
+
+Arrays lie one after another in STEM.npy. STEM.json has lists for sequences, and:
+
+    {"array": N}                                      the Nth array
+    {"shape": [2], "strings": ["a", "b"]}             .npy would pad them, and lose trailing zeros
+    {"shape": [2], "type": 16, "bytes": {"array": N}} a type of ONNX's that NumPy lacks
+    {"map": [KEYS, VALUES]}, {"optional": [VALUE]}, {"optional": []}
 """
 
 import ctypes
+import json
 import re
 import statistics
-import struct
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 MISSING, REFUSED = 70, 71
 try:
@@ -21,11 +27,7 @@ try:
 except ModuleNotFoundError:  # Under a limit on memory, a module that is there fails otherwise.
     sys.exit(MISSING)
 
-TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
-STRING = 8
-NUMPY_TYPES = dict(enumerate(["f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?", "f2", "f8"], 1))
-NUMPY_TYPES |= {12: "u4", 13: "u8", 14: "c8", 15: "c16"}
-NUMBERS = {np.dtype(name): number for number, name in NUMPY_TYPES.items()}
+LAST_NUMPY_TYPE = 15  # In the numbers of ONNX.
 NARROW_TYPES = ("bfloat", "float8", "float6", "float4", "int4)", "int2)")
 # ONNX Runtime reports these with the same classes as the errors of a model.
 SHORTAGE = re.compile(
@@ -35,64 +37,52 @@ SHORTAGE = re.compile(
 )
 
 
-def read_number(file: BinaryIO) -> int:
-    return int(struct.unpack("<q", file.read(8))[0])
+def read_values(stem: str) -> Any:
+    with Path(f"{stem}.npy").open("rb") as file:
+        arrays = [np.load(file) for _ in iter(lambda: file.peek(1), b"")]
+
+    def value_of(record: dict[str, Any]) -> Any:
+        if "array" in record:
+            return arrays[record["array"]]
+        if "strings" in record:
+            return np.array(record["strings"], object).reshape(record["shape"])
+        if "map" in record:
+            return dict(zip(*(column.tolist() for column in record["map"]), strict=True))
+        if "optional" in record:
+            return next(iter(record["optional"]), None)
+        value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(record["shape"], record["type"])
+        raw = record["bytes"].tobytes()
+        ctypes.memmove(value.data_ptr(), raw, min(len(raw), value.tensor_size_in_bytes()))
+        return value
+
+    return json.loads(Path(f"{stem}.json").read_bytes(), object_hook=value_of)
 
 
-def read_tensor(file: BinaryIO) -> Any:
-    number, shape = read_number(file), [read_number(file) for _ in range(read_number(file))]
-    if number == STRING:
-        texts = [file.read(read_number(file)).decode() for _ in range(int(np.prod(shape)))]
-        return np.array(texts, object).reshape(shape)
-    raw = file.read(read_number(file))
-    if number in NUMPY_TYPES:
-        return np.frombuffer(raw, NUMPY_TYPES[number]).reshape(shape)
-    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(shape, number)
-    ctypes.memmove(value.data_ptr(), raw, min(len(raw), value.tensor_size_in_bytes()))
-    return value
+def write_values(stem: str, values: Any) -> None:
+    arrays: list[Any] = []
 
+    def record_of(value: Any) -> Any:
+        if isinstance(value, onnxruntime.OrtValue):
+            if value.element_type() <= LAST_NUMPY_TYPE:
+                return record_of(value.numpy())
+            raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+            record = record_of(np.frombuffer(raw, np.uint8))
+            return {"shape": value.shape(), "type": value.element_type(), "bytes": record}
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind in "OU":
+                return {"shape": value.shape, "strings": [str(text) for text in value.flat]}
+            arrays.append(value)
+            return {"array": len(arrays) - 1}
+        if isinstance(value, dict):
+            columns = [np.array(list(value)), np.array(list(value.values()), np.float32)]
+            return {"map": record_of(columns)}
+        items = [record_of(item) for item in value or ()]
+        return items if isinstance(value, list) else {"optional": items}
 
-def read_value(file: BinaryIO) -> Any:
-    kind = read_number(file)
-    if kind == TENSOR:
-        return read_tensor(file)
-    items = [read_value(file) for _ in range(read_number(file))]
-    if kind == MAP:
-        return {key: items[1][index].item() for index, key in enumerate(items[0].tolist())}
-    return items if kind == SEQUENCE else next(iter(items), None)
-
-
-def numbers(*values: int) -> bytes:
-    return struct.pack(f"<{len(values)}q", *values)
-
-
-def tensor_parts(number: int, shape: Any, blocks: list[bytes]) -> Iterator[bytes]:
-    yield numbers(TENSOR, number, len(shape), *shape)
-    for block in blocks:
-        yield from (numbers(len(block)), block)
-
-
-def parts_of(value: Any) -> Iterator[bytes]:
-    if isinstance(value, onnxruntime.OrtValue) and value.element_type() not in NUMPY_TYPES:
-        raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-        yield from tensor_parts(value.element_type(), value.shape(), [raw])
-    elif isinstance(value, onnxruntime.OrtValue):
-        yield from parts_of(value.numpy())
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-        yield from tensor_parts(STRING, value.shape, [str(text).encode() for text in value.flat])
-    elif isinstance(value, np.ndarray):
-        yield from tensor_parts(NUMBERS[value.dtype], value.shape, [value.tobytes()])
-    elif isinstance(value, dict):
-        yield numbers(MAP, 2)
-        yield from parts_of(np.array(list(value)))
-        yield from parts_of(np.array(list(value.values()), np.float32))
-    elif value is None or isinstance(value, tuple):
-        yield numbers(OPTIONAL, len(value or ()))
-        yield from parts_of(value[0]) if value else ()
-    else:
-        yield numbers(SEQUENCE, len(value))
-        for item in value:
-            yield from parts_of(item)
+    Path(f"{stem}.json").write_text(json.dumps(record_of(values)))
+    with Path(f"{stem}.npy").open("wb") as file:
+        for array in arrays:
+            np.save(file, array)
 
 
 def open_session(model: str, plugin: str, optimize: bool, threads: int) -> Any:
@@ -126,8 +116,7 @@ def run(session: Any, feed: dict[str, Any]) -> list[Any]:
 def main() -> None:
     model, inputs, outputs, plugin, optimize, threads, seconds = sys.argv[1:]
     session = open_session(model, plugin, optimize == "1", int(threads))
-    with Path(inputs).open("rb") as file:
-        feeds = [dict(zip(names, values, strict=True)) for names, values in read_value(file)]
+    feeds = [dict(pairs) for pairs in read_values(inputs)]
     results = [run(session, feed) for feed in feeds]
     times: list[float] = []
     end = time.perf_counter() + float(seconds)
@@ -135,8 +124,7 @@ def main() -> None:
         start = time.perf_counter()
         run(session, feeds[0])
         times.append(1000 * (time.perf_counter() - start))
-    with Path(outputs).open("wb") as file:
-        file.writelines(parts_of([results, np.array(statistics.median(times or [0.0]))]))
+    write_values(outputs, [results, np.array(statistics.median(times or [0.0]))])
 
 
 if __name__ == "__main__":

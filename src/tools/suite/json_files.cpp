@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "base/support/text.h"
+#include "tools/inputs/json.h"
 #include "tools/inputs/user_files.h"
-#include "tools/suite/json.h"
 
 namespace onnxc::tools::suite {
 namespace {

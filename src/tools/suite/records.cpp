@@ -1,23 +1,12 @@
 #include "tools/suite/records.h"
 
 #include "base/support/file.h"
-#include "tools/suite/json.h"
+#include "tools/inputs/json.h"
 
 namespace onnxc::tools::suite {
 namespace {
 
 constexpr int kFormatVersion = 1;  // Of a stored result and of the report. Fields may be added.
-constexpr int kOneLine = -1;
-
-std::string text_of(const Json& json, int indent) {
-  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + '\n';
-}
-
-Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-std::string text_at(const Json& json, const char* key) {
-  return json.contains(key) && json[key].is_string() ? json[key].get<std::string>() : "";
-}
 
 std::optional<double> number_at(const Json& json, const char* key) {
   return json.contains(key) && json[key].is_number() ? std::optional(json[key].get<double>())
@@ -26,7 +15,7 @@ std::optional<double> number_at(const Json& json, const char* key) {
 
 // A name that is not UTF-8 is escaped, so that no two become one.
 std::string name_json(const std::string& name) {
-  const bool is_utf8 = text_of(name, kOneLine).find("\\ufffd") == std::string::npos;
+  const bool is_utf8 = text_of(name).find("\\ufffd") == std::string::npos;
   return is_utf8 ? name : printable(name);
 }
 
@@ -142,7 +131,7 @@ std::string to_json(const Report& report, bool indented) {
   json["unmatched_names"] = names_json(report.unmatched_names);
   json["groups"] = std::move(groups);
   json["models"] = std::move(models);
-  return text_of(json, indented ? 2 : kOneLine);
+  return indented ? text_of(json, 2) : text_of(json);
 }
 
 Baseline read_baseline(const std::string& path) {
@@ -162,8 +151,7 @@ Baseline read_baseline(const std::string& path) {
 
 std::string job_line(const std::vector<std::string>& arguments, const std::string& result_path,
                      const std::string& fingerprint) {
-  return text_of({{"arguments", arguments}, {"result", result_path}, {"fingerprint", fingerprint}},
-                 kOneLine);
+  return text_of({{"arguments", arguments}, {"result", result_path}, {"fingerprint", fingerprint}});
 }
 
 }  // namespace onnxc::tools::suite

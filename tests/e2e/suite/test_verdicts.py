@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import load_tensor, numpy_helper
+from onnx import load_tensor, numpy_helper, parser
 
 from harness.small_models import dense, identity, parse
 from suites import add_model, add_passing, rows_of, run_suite, stages_of
@@ -32,6 +32,29 @@ def test_nan_alone_is_no_pass(root):
     assert "NaN" in group["cause"]
     assert "mostly NaN, as their gold is: 'most', 'stored'\n" in report["stdout"]
     assert rows_of(report)["empty"]["empty_outputs"] == ["y"]
+
+
+KINDS_OF_VALUES = {
+    "scalar": "g (double x, bool[0, 2] e) => (double y, bool[0, 2] f) { y = Neg(x) f = Not(e) }",
+    "bfloat16": "g (bfloat16[2, 3] x) => (bfloat16[3, 2] y) { y = Transpose(x) }",
+    "strings": "g (string[2, 1] x, int64[2] n) => (string[2, 2] y) "
+    "{ s = Cast<to = 8>(n) y = StringConcat(x, s) }",
+    "sequence": "g (seq(float) x, float[2] a) => (seq(float) y) { y = SequenceInsert(x, a) }",
+    "optional": "g (optional(float[2]) x) => (optional(float[2]) y) { y = Identity(x) }",
+    "map in": "g (map(int64, float) x) => (float[1, 2] y) "
+    "{ y = ai.onnx.ml.DictVectorizer<int64_vocabulary = [7, 0]>(x) }",
+    "maps out": "g (float[3, 2] x) => (seq(map(string, float)) y) "
+    '{ y = ai.onnx.ml.ZipMap<classlabels_strings = ["caf\xe9", "b"]>(x) }',
+}
+
+
+def test_every_kind_of_value_passes_through_onnx_runtime(root):
+    header = '<ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>'
+    for name, graph in KINDS_OF_VALUES.items():
+        add_model(root / name, parser.parse_model(f"{header} {graph}"))
+    rows = rows_of(run_suite(root, f"--python={sys.executable}"))
+    assert {name: row["gold"] for name, row in rows.items()} == dict.fromkeys(rows, "onnxruntime")
+    assert rows.keys() == KINDS_OF_VALUES.keys()
 
 
 # The mask's type and name, how the scores s come of it, and the value that hides nothing.

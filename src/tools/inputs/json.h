@@ -1,4 +1,4 @@
-// JSON for the two source files of the suite that read and write it.
+// JSON for the tools. It is slow to compile, so only source files include this.
 #pragma once
 
 #include <fmt/core.h>
@@ -9,9 +9,20 @@
 #include "base/support/diagnostic.h"
 #include "tools/inputs/user_files.h"
 
-namespace onnxc::tools::suite {
+namespace onnxc::tools {
 
 using Json = nlohmann::ordered_json;
+
+inline Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+inline std::string text_at(const Json& json, const char* key) {
+  return json.contains(key) && json[key].is_string() ? json[key].get<std::string>() : "";
+}
+
+// ASCII alone, whatever bytes its strings hold. With no indent, on one line.
+inline std::string text_of(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + '\n';
+}
 
 // Gives `read` the file's contents. What is wrong with them becomes an Error that names the file.
 template <class Read>
@@ -30,4 +41,4 @@ auto read_json_file(const std::string& path, const Read& read) {
   }
 }
 
-}  // namespace onnxc::tools::suite
+}  // namespace onnxc::tools

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 #include <filesystem>
+#include <functional>
+#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -13,7 +15,6 @@
 #include "base/support/file.h"
 #include "base/support/text.h"
 #include "base/tensor/raw.h"
-#include "base/tensor/rows.h"
 
 namespace onnxc::inline base {
 namespace {
@@ -144,20 +145,10 @@ Tensor parse_elements(std::string_view data, const ElementFormat& format, Extent
 }
 
 Tensor from_column_major(const Tensor& stored) {
-  if (stored.rank() < 2 || stored.size() == 0) return stored;
-  const Extents& extents = stored.extents();
-  Tensor result = Tensor::uninitialized(stored.dtype(), extents);
-  const int64_t rows = stored.size() / extents.back();
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t first = 0;
-    int64_t rest = row;
-    for (int axis = stored.rank() - 2; axis >= 0; --axis) {
-      first = (first * extents[axis]) + (rest % extents[axis]);
-      rest /= extents[axis];
-    }
-    copy_elements(result, row * extents.back(), stored, first, extents.back(), rows);
-  }
-  return result;
+  Extents strides(stored.rank());
+  std::exclusive_scan(stored.extents().begin(), stored.extents().end(), strides.begin(), int64_t{1},
+                      std::multiplies());
+  return strided_copy(stored, 0, stored.extents(), strides);
 }
 
 Tensor take_array(std::string_view& rest) {

@@ -11,7 +11,7 @@
 #include "tools/cli/console.h"
 #include "tools/references/cleanup.h"
 #include "tools/suite/engines.h"
-#include "tools/suite/job_pool.h"
+#include "tools/suite/jobs.h"
 #include "tools/suite/records.h"
 #include "tools/suite/report.h"
 

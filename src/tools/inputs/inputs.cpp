@@ -1,6 +1,7 @@
 #include "tools/inputs/inputs.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -16,18 +17,13 @@ namespace {
 
 using Need = InputSlot::Need;
 
-// N, for "input_N.pb".
-std::optional<uint64_t> input_number(const std::string& file_name) {
-  const std::vector<std::string_view> parts = split(file_name, "_.");
-  if (parts.size() != 3 || file_name != fmt::format("input_{}.pb", parts[1])) return std::nullopt;
-  return parse_number<uint64_t>(parts[1]);
-}
-
 std::map<uint64_t, std::string> input_files(const std::string& folder) {
+  static const RE2 kName(R"(input_(\d+)\.pb)");
   std::map<uint64_t, std::string> paths;
   try {
     for (const auto& entry : std::filesystem::directory_iterator(folder))
-      if (const auto number = input_number(entry.path().filename())) paths[*number] = entry.path();
+      if (uint64_t number = 0; RE2::FullMatch(entry.path().filename().native(), kName, &number))
+        paths[number] = entry.path();
   } catch (const std::filesystem::filesystem_error& error) {
     throw Error(Kind::FileUnreadable,
                 fmt::format("cannot read the folder '{}': {}", folder, error.code().message()));

@@ -1,11 +1,12 @@
 // Compiles and runs a model with IREE's command-line tools, for the CPU.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "tools/inputs/inputs.h"
-#include "tools/references/engine_error.h"
+#include "frontend/onnx/model_files.h"
+#include "tools/references/engine.h"
 
 namespace onnxc::tools {
 
@@ -18,26 +19,10 @@ struct IreeOptions {
   int threads = 0;
 };
 
-// Its functions throw EngineMissing and EngineError.
-class Iree {
- public:
-  // It keeps its files in `folder`, and refers to `model`.
-  Iree(IreeOptions options, const onnx::Model& model, std::string folder);
+void check_iree_tools(const IreeOptions& options);  // Throws EngineMissing.
 
-  static void check_tools(const IreeOptions& options);
-
-  void import(const std::string& model_path) const;
-  void compile() const;
-  std::vector<RuntimeValue> run(const GivenInputs& inputs) const;
-  double milliseconds(const GivenInputs& inputs, double seconds) const;
-
- private:
-  std::string call(const std::string& tool, std::vector<std::string> flags) const;
-  std::vector<std::string> run_flags(const GivenInputs& inputs) const;
-
-  IreeOptions options_;
-  const onnx::Model& model_;
-  std::string folder_;
-};
+// It keeps its files in `folder`, and refers to `source`.
+std::unique_ptr<Runner> make_iree_runner(IreeOptions options, const onnx::ModelFiles& source,
+                                         std::string folder);
 
 }  // namespace onnxc::tools

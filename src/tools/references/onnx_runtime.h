@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/inputs/inputs.h"
-#include "tools/references/engine_error.h"
+#include "tools/references/engine.h"
 
 namespace onnxc::tools {
 

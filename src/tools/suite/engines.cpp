@@ -34,9 +34,7 @@ OnnxRuntimeRequest request_for(const JobOptions& job, const std::string& model_p
 class OnnxcRunner final : public Runner {
  public:
   OnnxcRunner(const JobOptions& job, const onnx::ModelFiles& source)
-      : source_(source),
-        options_(compiler_options(job, source.model.graph)),
-        seconds_(job.benchmark_seconds) {}
+      : source_(source), options_(compiler_options(job, source.model.graph)) {}
 
   void compile() override {
     session_.reset();
@@ -54,14 +52,14 @@ class OnnxcRunner final : public Runner {
     return outputs;
   }
 
-  double milliseconds(const GivenInputs& inputs) override {
+  double milliseconds(const GivenInputs& inputs, double seconds) override {
     using Clock = std::chrono::steady_clock;
     constexpr size_t kMaxRuns = 100'000;
     const std::vector<std::optional<RuntimeValue>> ordered =
         in_plan_order(session_->plan(), inputs);
     std::vector<double> times;
     double total = 0;
-    while (times.empty() || (total < 1000 * seconds_ && times.size() < kMaxRuns)) {
+    while (times.empty() || (total < 1000 * seconds && times.size() < kMaxRuns)) {
       const Clock::time_point start = Clock::now();
       session_->run(ordered);
       times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
@@ -74,14 +72,12 @@ class OnnxcRunner final : public Runner {
  private:
   const onnx::ModelFiles& source_;
   onnxc::api::Options options_;
-  double seconds_;
   std::optional<api::Session> session_;
 };
 
 class OnnxRuntimeRunner final : public Runner {
  public:
-  OnnxRuntimeRunner(OnnxRuntimeRequest request, double seconds)
-      : request_(std::move(request)), seconds_(seconds) {}
+  explicit OnnxRuntimeRunner(OnnxRuntimeRequest request) : request_(std::move(request)) {}
 
   void compile() override { run_in_onnx_runtime(request_); }
 
@@ -90,41 +86,14 @@ class OnnxRuntimeRunner final : public Runner {
     return run_in_onnx_runtime(request_).outputs;
   }
 
-  double milliseconds(const GivenInputs& inputs) override {
+  double milliseconds(const GivenInputs& inputs, double seconds) override {
     request_.inputs = {inputs};
-    request_.timing_seconds = seconds_;
+    request_.timing_seconds = seconds;
     return run_in_onnx_runtime(request_).milliseconds;
   }
 
  private:
   OnnxRuntimeRequest request_;
-  double seconds_;
-};
-
-class IreeRunner final : public Runner {
- public:
-  IreeRunner(const JobOptions& job, const onnx::ModelFiles& source, const std::string& folder)
-      : iree_(iree_options(job), source.model, folder),
-        path_(source.path),
-        seconds_(job.benchmark_seconds) {}
-
-  void import() override { iree_.import(path_); }
-  void compile() override { iree_.compile(); }
-
-  std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
-    std::vector<std::vector<RuntimeValue>> outputs;
-    for (const GivenInputs& inputs : sets) outputs.push_back(iree_.run(inputs));
-    return outputs;
-  }
-
-  double milliseconds(const GivenInputs& inputs) override {
-    return iree_.milliseconds(inputs, seconds_);
-  }
-
- private:
-  Iree iree_;
-  std::string path_;
-  double seconds_;
 };
 
 }  // namespace
@@ -151,9 +120,9 @@ onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& g
 std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder) {
   if (options.engine == Engine::Onnxc) return std::make_unique<OnnxcRunner>(options, source);
-  if (options.engine == Engine::Iree) return std::make_unique<IreeRunner>(options, source, folder);
-  return std::make_unique<OnnxRuntimeRunner>(request_for(options, source.path, folder),
-                                             options.benchmark_seconds);
+  if (options.engine == Engine::Iree)
+    return make_iree_runner(iree_options(options), source, folder);
+  return std::make_unique<OnnxRuntimeRunner>(request_for(options, source.path, folder));
 }
 
 void check_engine(const JobOptions& options, const std::string& folder) {
@@ -163,7 +132,7 @@ void check_engine(const JobOptions& options, const std::string& folder) {
   if (options.engine == Engine::Onnxc) return;
   if (!options.settings.empty())
     throw Error(Kind::BadArgument, "--option goes with the engine onnxc alone");
-  if (options.engine == Engine::Iree) return Iree::check_tools(iree_options(options));
+  if (options.engine == Engine::Iree) return check_iree_tools(iree_options(options));
   try {
     run_in_onnx_runtime(request_for(options, "", folder));
   } catch (const EngineError&) {  // NOLINT(bugprone-empty-catch)

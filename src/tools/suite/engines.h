@@ -3,24 +3,12 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "api/session/options.h"
 #include "frontend/onnx/model_files.h"
-#include "tools/inputs/inputs.h"
 #include "tools/suite/options.h"
 
 namespace onnxc::tools::suite {
-
-// Its functions are called in this order, and throw Error.
-class Runner {
- public:
-  virtual ~Runner() = default;
-  virtual void import() {}
-  virtual void compile() = 0;
-  virtual std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) = 0;
-  virtual double milliseconds(const GivenInputs& inputs) = 0;  // For a run.
-};
 
 // Without the settings for inputs and dimensions that this model lacks.
 onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph);

@@ -1,5 +1,4 @@
-#include "tools/suite/job.h"
-
+// What one job does with its model.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -20,7 +19,9 @@
 #include "tools/suite/data_set.h"
 #include "tools/suite/download.h"
 #include "tools/suite/engines.h"
+#include "tools/suite/jobs.h"
 #include "tools/suite/json_files.h"
+#include "tools/suite/records.h"
 #include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {
@@ -84,16 +85,16 @@ std::optional<JobError> compare_to_gold(const RuntimeValue& actual, const Gold& 
 
 class Job {
  public:
-  Job(Entry entry, const JobOptions& options, std::string folder, bool keep_outputs)
+  Job(Entry entry, const Options& options, std::string folder)
       : entry_(std::move(entry)),
-        options_(options),
+        options_(options.job),
         folder_(std::move(folder)),
-        keep_outputs_(keep_outputs) {}
+        keep_outputs_(options.cleanup && *options.cleanup < Cleanup::AllButLogs) {}
 
-  Result run(const std::function<void(const Result&)>& note) && {
+  Result run() && {
     for (const Stage stage : options_.stages()) {
       result_.stage = stage;
-      note(result_);
+      write_result(folder_ + kProgressFile, result_);
       try {
         perform(stage);
       } catch (...) {
@@ -123,7 +124,7 @@ class Job {
       case Stage::Comparison:
         return compare_outputs();
       case Stage::Benchmark:
-        result_.time_ms = runner_->milliseconds(sets_.front().inputs);
+        result_.time_ms = runner_->milliseconds(sets_.front().inputs, options_.benchmark_seconds);
         return;
     }
   }
@@ -298,7 +299,7 @@ class Job {
   Entry entry_;
   const JobOptions& options_;
   std::string folder_;
-  bool keep_outputs_;
+  bool keep_outputs_;  // Even those that match their gold.
   Result result_;
   std::string model_path_;
   std::vector<std::string> set_folders_;
@@ -311,9 +312,10 @@ class Job {
 
 }  // namespace
 
-Result try_model(const Entry& entry, const JobOptions& options, const std::string& folder,
-                 bool keep_outputs, const std::function<void(const Result&)>& note) {
-  return Job(entry, options, folder, keep_outputs).run(note);
+void do_job(const Options& options, const std::string& work_folder) {
+  const std::optional<Entry> entry = find_entry(options.folder, options.names.at(0));
+  if (!entry) throw Error(Kind::FileUnreadable, fmt::format("'{}' is gone", options.names[0]));
+  write_result(work_folder + kProgressFile, Job(*entry, options, work_folder).run());
 }
 
 }  // namespace onnxc::tools::suite

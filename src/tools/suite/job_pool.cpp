@@ -1,4 +1,5 @@
-#include "tools/suite/job_pool.h"
+// Starts the jobs' processes, and collects their results.
+#include "tools/suite/jobs.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -10,14 +11,11 @@
 #include "base/support/file.h"
 #include "base/support/share_out.h"
 #include "tools/references/process.h"
-#include "tools/suite/job.h"
 #include "tools/suite/records.h"
 #include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {
 namespace {
-
-std::string progress_path(const std::string& work_folder) { return work_folder + "/result.json"; }
 
 int64_t memory_bytes() {
   const int64_t machine = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
@@ -50,7 +48,7 @@ Result run_job(const Options& options, const Entry& entry, const RunFolder& fold
                    .seconds = job.timeout > 0 ? job.timeout : kNoTimeLimit,
                    .memory_bytes = job.memory_mb > 0 ? job.memory_mb << 20 : shared_bytes / jobs});
 
-  Result result = try_to_read_result(progress_path(work)).value_or(Result{.stage = Stage::Setup});
+  Result result = try_to_read_result(work + kProgressFile).value_or(Result{.stage = Stage::Setup});
   if (result.stage && result.errors.empty()) result.errors = {error_of(ended, job.timeout)};
   for (JobError& error : result.errors) hide_folder(work, error.message);
   if (result.stage)
@@ -89,14 +87,6 @@ std::vector<Result> run_jobs(const Options& options, std::span<const Entry> entr
     on_result(entries[i], results[i]);
   });
   return results;
-}
-
-void do_job(const Options& options, const std::string& work_folder) {
-  const std::optional<Entry> entry = find_entry(options.folder, options.names.at(0));
-  if (!entry) throw Error(Kind::FileUnreadable, fmt::format("'{}' is gone", options.names[0]));
-  const auto note = [&](const Result& result) { write_result(progress_path(work_folder), result); };
-  const bool keep_outputs = options.cleanup && *options.cleanup < Cleanup::AllButLogs;
-  note(try_model(*entry, options.job, work_folder, keep_outputs, note));
 }
 
 }  // namespace onnxc::tools::suite

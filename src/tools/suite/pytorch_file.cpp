@@ -10,7 +10,6 @@
 #include "base/support/checked.h"
 #include "base/support/file.h"
 #include "base/tensor/raw.h"
-#include "base/tensor/rows.h"
 #include "tools/suite/archive.h"
 #include "tools/suite/pickle.h"
 
@@ -48,7 +47,7 @@ constexpr auto kTypes = std::to_array<std::pair<std::string_view, DType>>({
 
 [[noreturn]] void refuse(std::string cause) { throw Error(Kind::BadTensorFile, std::move(cause)); }
 
-Tensor strided_copy(const Tensor& storage, int64_t offset, const Extents& sizes,
+Tensor checked_copy(const Tensor& storage, int64_t offset, const Extents& sizes,
                     const Extents& strides) {
   if (sizes.size() != strides.size()) refuse("a tensor's sizes and strides differ in number");
   if (element_count(sizes) == 0) return Tensor::zeros(storage.dtype(), sizes);
@@ -56,16 +55,7 @@ Tensor strided_copy(const Tensor& storage, int64_t offset, const Extents& sizes,
   for (size_t axis = 0; axis < sizes.size(); ++axis)
     last = saturating_add(last, saturating_multiply(sizes[axis] - 1, strides[axis]));
   if (last >= storage.size()) refuse("a tensor reaches beyond its storage");
-  Tensor dense = Tensor::uninitialized(storage.dtype(), sizes);
-  const int64_t row = sizes.empty() ? 1 : sizes.back();
-  for (int64_t first = 0; first < dense.size(); first += row) {
-    int64_t from = offset;
-    int64_t rest = first;
-    for (size_t axis = sizes.size(); axis-- > 0; rest /= sizes[axis])
-      from += (rest % sizes[axis]) * strides[axis];
-    copy_elements(dense, first, storage, from, row, row == 1 ? 1 : strides.back());
-  }
-  return with_clean_bools(dense);
+  return with_clean_bools(strided_copy(storage, offset, sizes, strides));
 }
 
 class Reader {
@@ -114,7 +104,7 @@ class Reader {
     const std::string& bytes = file("data/" + item(id, 2, Is::Text).text);
     const Tensor storage = Tensor::borrow(
         known->second, {std::ssize(bytes) / byte_size(known->second, 1)}, bytes.data(), nullptr);
-    return strided_copy(storage, count(arguments, 1), counts(item(arguments, 2, Is::List)),
+    return checked_copy(storage, count(arguments, 1), counts(item(arguments, 2, Is::List)),
                         counts(item(arguments, 3, Is::List)));
   }
 

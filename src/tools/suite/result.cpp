@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "api/session/failure.h"
-#include "tools/references/engine_error.h"
+#include "tools/references/engine.h"
 
 namespace onnxc::tools::suite {
 namespace {

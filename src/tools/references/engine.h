@@ -1,14 +1,27 @@
-// The failure of another engine, in its own words.
+// What runs a model, be it onnxc or another engine, and how another engine fails.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/support/diagnostic.h"
+#include "tools/inputs/inputs.h"
 
 namespace onnxc::tools {
 
+// Its functions are called in this order, and throw Error.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+  virtual void import() {}
+  virtual void compile() = 0;
+  virtual std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) = 0;
+  virtual double milliseconds(const GivenInputs& inputs, double seconds) = 0;  // For a run.
+};
+
+// In the engine's own words.
 class EngineError : public Error {
  public:
   enum class Cause : uint8_t {

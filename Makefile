@@ -30,7 +30,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/onnxc
 PYTHON := "$(CACHE)/venv/bin/python"
 BENCH := PYTHONPATH=build/python "$(CACHE)/bench-venv/bin/python" -m bench
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
-FUZZ := PYTHONPATH=build/python:tests/stress/fuzz:. $(PYTHON)
+FUZZ := PYTHONPATH=build/python:tests:tests/stress/fuzz:. $(PYTHON)
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
@@ -93,7 +93,7 @@ test-memory: build-probe configure-sanitized
 	@cmake --build build-sanitized --parallel $(JOBS) --target onnxc_probe $(MEMORY_TESTS:%=%_tests)
 	$(SANITIZED) ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure \
 	  --no-tests=error --tests-regex '^($(subst $() ,|,$(MEMORY_TESTS)))\.'
-	$(SANITIZED_PYTHON) ONNXC_GUARD_PAGES=1 PYTHONPATH=build-sanitized/python:tests/stress/fuzz \
+	$(SANITIZED_PYTHON) ONNXC_GUARD_PAGES=1 PYTHONPATH=build-sanitized/python:tests:tests/stress/fuzz \
 	  $(PYTHON) -m random_models 2000:2200 --jobs $(JOBS)
 
 test-sanitized: configure-sanitized

@@ -6,7 +6,8 @@ from pathlib import Path
 import onnx
 
 from harness.command import onnxc
-from harness.values import assert_same, read_outputs
+from harness.comparison import assert_same
+from harness.values import read_outputs
 
 # The flags of the two ways to run a model.
 MODES = {"O0": ["-O0", "--verify-ir"], "compiled": ["--verify-ir"]}

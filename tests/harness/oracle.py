@@ -9,8 +9,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from harness.command import assert_refused, onnxc
+from harness.comparison import assert_same
 from harness.folders import MODES
-from harness.values import assert_same, read_outputs, write_values
+from harness.values import read_outputs, write_values
 
 RTOL, ATOL = 1e-4, 1e-5
 IR_VERSION = 11

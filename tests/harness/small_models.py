@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 from harness.command import onnxc
-from harness.values import assert_same
+from harness.comparison import assert_same
 
 
 def random(*shape, seed=0):

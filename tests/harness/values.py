@@ -1,11 +1,7 @@
-"""ONNX values in .pb files, and their comparison."""
+"""ONNX values in .pb files."""
 
-import ml_dtypes
-import numpy as np
 import onnx
 from onnx import numpy_helper
-
-BFLOAT16_RTOL = 2**-6  # Two steps, as onnx.backend.test.runner allows whatever a test asks for.
 
 # For each kind of ONNX type: its message, and the conversions from and to Python values.
 KINDS = {
@@ -36,59 +32,3 @@ def read_outputs(folder, declarations):
         message_type, _, decode = kind_of(declaration)
         values.append(decode(message_type.FromString((folder / f"output_{index}.pb").read_bytes())))
     return values
-
-
-def is_inexact(dtype):
-    try:
-        ml_dtypes.finfo(dtype)  # Unlike NumPy, it knows bfloat16 and the smaller floats.
-    except ValueError:
-        return False
-    return True
-
-
-class WrongElementsError(AssertionError):
-    """Structure, types and shapes are right, and so are all elements but `count`."""
-
-    def __init__(self, message, count):
-        super().__init__(message)
-        self.count = count
-
-
-def paired_tensors(actual, expected, where):
-    """Structure, types and shapes must be equal."""
-    assert type(actual) is type(expected), where
-    if isinstance(expected, list):
-        assert len(actual) == len(expected), where
-        for index, item in enumerate(expected):
-            yield from paired_tensors(actual[index], item, f"{where}[{index}]")
-    elif isinstance(expected, dict):
-        assert actual.keys() == expected.keys(), where
-        for key, item in expected.items():
-            yield from paired_tensors(actual[key], item, f"{where}[{key!r}]")
-    elif expected is not None:
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), where
-        yield actual, expected, where
-
-
-def is_wrong(actual, expected, rtol, atol):
-    if not is_inexact(expected.dtype):
-        return actual != expected
-    if expected.dtype == ml_dtypes.bfloat16 and rtol > 0:
-        rtol = max(rtol, BFLOAT16_RTOL)
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    return ~np.isclose(actual.astype(wide), expected.astype(wide), rtol, atol, equal_nan=True)
-
-
-def assert_same(actual, expected, rtol, atol, where="outputs"):
-    """Structure, types and shapes must be equal, and so must all but floats. NaN equals NaN."""
-    count, lines = 0, []
-    for found, wanted, name in paired_tensors(actual, expected, where):
-        places = [tuple(at.tolist()) for at in np.argwhere(is_wrong(found, wanted, rtol, atol))]
-        if places:
-            count += len(places)
-            lines.append(
-                f"{name}: {len(places)} of {wanted.size} elements differ ({rtol=}, {atol=})"
-            )
-            lines += [f"  {list(at)} is {found[at]!s}, not {wanted[at]!s}" for at in places[:5]]
-    if count:
-        raise WrongElementsError("\n".join(lines), count)

@@ -11,9 +11,9 @@ from google.protobuf import empty_pb2, unknown_fields
 
 import onnxc as package
 from harness.command import ROOT, assert_refused, onnxc
+from harness.comparison import assert_same
 from harness.native import EXAMPLES, build_c
 from harness.small_models import input_flags, random
-from harness.values import assert_same
 
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
 WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)

@@ -6,8 +6,8 @@ import pytest
 from onnx import numpy_helper
 
 from harness.command import assert_refused, onnxc
+from harness.comparison import assert_same
 from harness.small_models import identity, input_flags, random, save
-from harness.values import assert_same
 
 SQUARE = np.float32([[1, 2], [3, 4]])
 PAIR = ["--input=2x2xf32=1 2 3 4", "--input=2x2xf32=10"]

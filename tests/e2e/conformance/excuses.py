@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness.command import ExitStatusError
+from harness.comparison import WrongElementsError
 from harness.folders import MODES
-from harness.values import WrongElementsError
 
 
 @dataclass(frozen=True)

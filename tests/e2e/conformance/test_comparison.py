@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness.values import assert_same
+from harness.comparison import assert_same
 
 ONE = np.ones(2, np.float32)
 DIFFERENCES = {

@@ -5,7 +5,7 @@ import pytest
 
 from excuses import Excuse
 from harness.command import onnxc
-from harness.values import assert_same
+from harness.comparison import assert_same
 
 REFUSED = Excuse("", refusal="unsupported")
 TWO_WRONG = Excuse("", wrong=range(2, 3))

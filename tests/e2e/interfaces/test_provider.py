@@ -12,6 +12,7 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import onnxc.ort
+from harness.comparison import assert_same
 from harness.native import BUILD, needed_by, symbols_of
 from harness.oracle import node_model
 from harness.small_models import (
@@ -23,7 +24,6 @@ from harness.small_models import (
     with_default,
     with_external_data,
 )
-from harness.values import assert_same
 
 X = random(5, 37)
 

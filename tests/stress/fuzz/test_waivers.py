@@ -7,8 +7,8 @@ from onnx import helper, numpy_helper
 
 from random_models import engines
 from random_models.case import Case
-from random_models.comparison import STRICT, compare
 from random_models.definitions import check_definitions
+from random_models.differences import STRICT, compare
 from random_models.judge import check_code
 from random_models.numbers import F32
 from random_models.verdict import Waivers

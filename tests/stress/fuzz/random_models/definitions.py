@@ -10,17 +10,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from harness.comparison import is_alike
 from random_models import engines
 from random_models.case import Array, Case, Tensors
-from random_models.comparison import (
-    FOREIGN,
-    Difference,
-    differences,
-    is_alike,
-    is_beyond,
-    unsettled,
-)
 from random_models.cuts import cut, visible_results
+from random_models.differences import FOREIGN, Difference, differences, is_beyond, unsettled
 from random_models.engines import RefusedByOnnxRuntimeError
 from random_models.numbers import F16, FLOATS
 from random_models.operators import ONE_RIGHT_RESULT, RANDOM

@@ -15,8 +15,8 @@ import onnxc
 import onnxc_probe
 from onnxc import _core
 from random_models.case import Tensors
-from random_models.comparison import as_array
 from random_models.cuts import SUFFIX
+from random_models.differences import as_array
 from random_models.generators import generator_of
 
 Run = Callable[[dict[str, Any]], Tensors]

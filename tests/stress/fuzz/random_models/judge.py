@@ -5,9 +5,9 @@ from collections.abc import Callable
 import onnxc
 from random_models import engines
 from random_models.case import Case, Tensors
-from random_models.comparison import STRICT, differences, unsettled
 from random_models.cuts import with_every_result
 from random_models.definitions import check_definitions
+from random_models.differences import STRICT, differences, unsettled
 from random_models.engines import PlantedFault, Setup
 from random_models.generators import generator_of
 from random_models.numbers import F16

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 
+from harness.comparison import distance, is_alike
 from random_models.case import Array
-from random_models.comparison import FOREIGN, Difference, distance, is_alike, is_beyond
+from random_models.differences import FOREIGN, Difference, is_beyond
 from random_models.engines import RefusedByOnnxRuntimeError, run_in_onnx_runtime
 from random_models.numbers import FLOATS
 from random_models.operators import names

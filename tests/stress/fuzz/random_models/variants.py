@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from random_models.case import Tensors
-from random_models.comparison import Difference, unsettled
+from random_models.differences import Difference, unsettled
 
 VARIANTS = 32
 """At most. An element that lies at a tie turns over in half of them."""

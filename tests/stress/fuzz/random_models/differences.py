@@ -1,10 +1,11 @@
-"""Compares results element by element. No element's tolerance depends on another element."""
+"""The differences between results, with the elements that nothing has explained yet."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from harness.comparison import distance, is_alike, is_wrong
 from random_models.case import Array
 from random_models.numbers import F16, F32, F64, FLOATS, DType
 
@@ -35,29 +36,8 @@ def as_array(value: Any) -> Array:
     return np.asarray(value)
 
 
-def distance(a: Array, b: Array) -> Array:
-    """Zero between equal infinities and between NaNs, and else infinite at either."""
-    same = (a == b) | ((a != a) & (b != b))
-    if a.dtype == object:
-        return np.where(same, 0, np.inf)
-    with np.errstate(all="ignore"):
-        gap = np.abs(a.astype(F64) - b.astype(F64))
-    if a.dtype not in FLOATS:
-        gap = np.maximum(gap, 1)  # Large integers may differ by less than a float can tell.
-    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
-
-
 def is_beyond(found: Array, expected: Array, tolerances: Tolerances) -> Array:
-    gap = distance(found, expected)
-    if expected.dtype not in FLOATS:
-        return np.asarray(gap > 0)
-    relative, absolute = tolerances[expected.dtype]
-    magnitudes = np.where(np.isfinite(expected), np.abs(expected.astype(F64)), 0)
-    return np.asarray(gap > relative * magnitudes + absolute)
-
-
-def is_alike(a: Array, b: Array) -> bool:
-    return (a.dtype, a.shape) == (b.dtype, b.shape)
+    return is_wrong(found, expected, *tolerances.get(expected.dtype, (0, 0)))
 
 
 @dataclass

@@ -25,7 +25,7 @@ def detector():
     return [folder / "model.onnx", "--inputs", folder / "test_data_set_0"]
 
 
-def with_fault(*arguments):
+def with_bug(*arguments):
     environment = os.environ | {"ONNXC_PLANTED": " ".join(KERNEL)}
     command = [ONNXC.with_name("onnxc_planted"), *arguments]
     return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=False)
@@ -36,10 +36,10 @@ def test_flipped_ties_are_rounding(detector):
     assert finding["verdict"] in ("rounding", "same")
 
 
-def test_a_fault_in_one_kernel_is_named_and_cut_out(detector, tmp_path):
+def test_a_bug_in_one_kernel_is_named_and_cut_out(detector, tmp_path):
     small = tmp_path / "small.onnx"
-    done = with_fault("reduce", *detector, "-o", small)
+    done = with_bug("reduce", *detector, "-o", small)
     assert f"wrong-values from pass 'schedule', at node '{KERNEL[0]}'" in done.stdout
     assert len(onnx.load(small).graph.node) < 20
-    finding = json.loads(with_fault("bisect", small, "--inputs", tmp_path / "small.inputs").stdout)
+    finding = json.loads(with_bug("bisect", small, "--inputs", tmp_path / "small.inputs").stdout)
     assert {node["name"] for node in finding["nodes"]} >= set(KERNEL)

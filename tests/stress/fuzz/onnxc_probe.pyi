@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from onnxc import _core
 
-class Fault(enum.Enum):
+class Mutation(enum.Enum):
     LOST_STORE = 0
     LOST_TERM = 1
 
@@ -15,7 +15,7 @@ def compile(
     target: str,
     threads: int,
     weight_growth: float,
-    fault_in: Callable[[str], Fault | None],
+    mutation_in: Callable[[str], Mutation | None],
     /,
 ) -> tuple[_core.Session, list[str]]: ...
 def round_at_random(model: _core.Model, /) -> _core.Session: ...

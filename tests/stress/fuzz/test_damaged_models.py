@@ -25,14 +25,14 @@ def test_damaged_models_run_or_are_refused(first, tmp_path):
 @pytest.mark.unsanitized(reason="caps the address space")
 @pytest.mark.parametrize(
     ("behaviour", "status"),
-    [("kill -SEGV $$", -11), ("echo fault >&2; exit 3", 3), ("exit 1", 1), ("kill -XCPU $$", -24)],
+    [("kill -SEGV $$", -11), ("echo bug >&2; exit 3", 3), ("exit 1", 1), ("kill -XCPU $$", -24)],
 )
 def test_a_failure_is_reported_and_kept(behaviour, status, tmp_path):
     caps = '[ "$(ulimit -t) $(ulimit -v)" = "10 1953125" ] || exit 0'
-    faulty = tmp_path / "onnxc"
-    faulty.write_text(f"#!/bin/sh\n{caps}\n{behaviour}\n")
-    faulty.chmod(0o755)
-    output = run(*SCRIPT, faulty, CASES, "--count=2", f"--keep={tmp_path}", status=1)
+    buggy = tmp_path / "onnxc"
+    buggy.write_text(f"#!/bin/sh\n{caps}\n{behaviour}\n")
+    buggy.chmod(0o755)
+    output = run(*SCRIPT, buggy, CASES, "--count=2", f"--keep={tmp_path}", status=1)
     assert f"status {status}:" in output
     assert "2 failed" in output
     assert (tmp_path / "1/model.onnx").exists()

@@ -1,4 +1,4 @@
-"""Random models have every operator, and notice a fault that compiled code and evaluator share."""
+"""Random models have every operator, and notice a bug that compiled code and evaluator share."""
 
 from collections import defaultdict
 from functools import cache
@@ -11,10 +11,10 @@ from random_models import engines
 from random_models.builder import Builder
 from random_models.cuts import with_every_result
 from random_models.definitions import check_definitions
-from random_models.generate import RECIPES
+from random_models.generate import GENERATORS
+from random_models.node_generators import old_opset
 from random_models.numbers import FLOATS
 from random_models.operators import RANDOM, name_of
-from random_models.recipes import old_opset
 from random_models.tally import known_operators
 from random_models.verdict import Waivers
 
@@ -29,17 +29,17 @@ IGNORED_ATTRIBUTES = """
     ScatterElements.reduction ScatterND.reduction TopK.largest Trilu.upper Unique.sorted
 """
 PATIENCE = 100
-"""A recipe is left once so many of its models in a row have brought no new operator."""
+"""A generator is left once so many of its models in a row have brought no new operator."""
 
 
 @cache
 def uses():
-    """For each operator, the models of one recipe that have it, with its node there."""
+    """For each operator, the models of one generator that have it, with its node there."""
     found = defaultdict(list)
-    for recipe in RECIPES | old_opset.RECIPES:
+    for generator in GENERATORS | old_opset.GENERATORS:
         seed, end = 0, PATIENCE
         while seed < end:
-            recipe(g := Builder(seed := seed + 1))
+            generator(g := Builder(seed := seed + 1))
             case = g.finish()
             for node in case.model.graph.node:
                 end = end if name_of(node) in found else seed + PATIENCE
@@ -52,7 +52,7 @@ def uses_of(op_type):
 
 
 def is_caught(case, node, in_model=lambda model: model, in_results=lambda results: results):
-    """The evaluator has the fault on the whole model, on a node alone, and in its variants."""
+    """The evaluator has the bug on the whole model, on a node alone, and in its variants."""
     evaluate, round_at_random = engines.evaluate, engines.round_at_random
 
     def evaluate_wrongly(model, runs):
@@ -84,7 +84,7 @@ def with_one_wrong_element(y):
     return y
 
 
-def test_every_operator_has_a_recipe():
+def test_every_operator_has_a_generator():
     assert uses().keys() == known_operators()
 
 
@@ -100,23 +100,23 @@ def test_one_wrong_element_is_caught_in_every_operator():
 def test_an_ignored_attribute_is_caught():
     def catches(case, node, attribute):
         def without_it(model):
-            faulty = onnx.ModelProto.FromString(model.SerializeToString())
-            for each in (each for each in faulty.graph.node if each.name == node.name):
+            buggy = onnx.ModelProto.FromString(model.SerializeToString())
+            for each in (each for each in buggy.graph.node if each.name == node.name):
                 del each.attribute[:]
                 each.attribute.extend(kept for kept in node.attribute if kept.name != attribute)
-            return faulty
+            return buggy
 
         return is_caught(case, node, in_model=without_it)
 
     missed = [
         (op_type, attribute)
-        for op_type, attribute in (fault.split(".") for fault in IGNORED_ATTRIBUTES.split())
+        for op_type, attribute in (each.split(".") for each in IGNORED_ATTRIBUTES.split())
         if not any(catches(case, node, attribute) for case, node in uses_of(op_type))
     ]
     assert missed == []
 
 
-def test_a_fault_that_a_node_alone_does_not_have_is_caught():
+def test_a_bug_that_a_node_alone_does_not_have_is_caught():
     case, node = next(use for use in uses_of("Softmax") if len(use[0].runs) == 2)
     first, second = engines.evaluate(with_every_result(case), case.runs)
     spoilt = in_result_of(node, with_one_wrong_element)(second)

@@ -1,4 +1,4 @@
-"""A minute of the random-model tester, and proof that it notices faults in kernels."""
+"""A minute of the random-model tester, and proof that it notices bugs in kernels."""
 
 import faulthandler
 import os
@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import pytest
 
-from random_models.engines import PlantedFault
+from random_models.engines import Mutant
 from random_models.generate import generate
-from random_models.generators import KERNEL_NAMES
+from random_models.kernel_generators import KERNEL_NAMES
 from random_models.reduction import reduce
 from random_models.tally import Tally
 from random_models.verdict import Verdict, Waivers
@@ -20,9 +20,9 @@ from random_models.workers import judge_seeds
 SEEDS = range(800)
 
 
-def first_wrong_number(planted):
-    """A fault may also end a run, as when it spoils an index. That does not count here."""
-    with closing(judge_seeds(SEEDS, planted=planted)) as verdicts:
+def first_wrong_number(mutant):
+    """A bug may also end a run, as when it spoils an index. That does not count here."""
+    with closing(judge_seeds(SEEDS, mutant=mutant)) as verdicts:
         for seed, verdict in verdicts:
             if verdict.failure.startswith("compiled code differs from the evaluator"):
                 return seed, verdict
@@ -51,14 +51,14 @@ def test_the_waived_share_is_bounded(comparison, waived, is_excess):
 @pytest.mark.parametrize("kind", ["LOST_STORE", "LOST_TERM"])
 @pytest.mark.parametrize("generator", KERNEL_NAMES)
 def test_a_planted_miscompile_is_caught(generator, kind):
-    _, verdict = first_wrong_number(PlantedFault(generator, kind))
+    _, verdict = first_wrong_number(Mutant(generator, kind))
     assert generator in verdict.generators
 
 
 def test_a_failure_is_reduced(tmp_path):
-    planted = PlantedFault("window", "LOST_STORE")
-    seed, verdict = first_wrong_number(planted)
-    small = onnx.load(reduce(seed, verdict.failure, tmp_path, planted))
+    mutant = Mutant("window", "LOST_STORE")
+    seed, verdict = first_wrong_number(mutant)
+    small = onnx.load(reduce(seed, verdict.failure, tmp_path, mutant))
     (node,) = small.graph.node
     assert node.op_type.endswith(("Pool", "Conv"))
 

@@ -94,8 +94,8 @@ def test_a_tie_is_waived_and_counted_unless_it_is_exact(x, passes):
     assert (not failure, waivers.share) == (passes, passes)
 
 
-def passes_with_a_fault(case, at, monkeypatch):
-    """The fault is in the definition, so each run of the evaluator has it."""
+def passes_with_a_bug(case, at, monkeypatch):
+    """The bug is in the definition, so each run of the evaluator has it."""
     evaluate, round_at_random = engines.evaluate, engines.round_at_random
 
     def spoilt(results):
@@ -114,8 +114,8 @@ def test_a_nan_waives_its_own_row(monkeypatch):
     x[5, 2] = np.nan
     graph = "(float[64,8] x) => (float[64,1] y) { y = ReduceMax(x, axes) }"
     case = case_of(graph, {"x": x}, axes=np.int64([1]))
-    assert passes_with_a_fault(case, (5, 0), monkeypatch)
-    assert not passes_with_a_fault(case, (6, 0), monkeypatch)
+    assert passes_with_a_bug(case, (5, 0), monkeypatch)
+    assert not passes_with_a_bug(case, (6, 0), monkeypatch)
 
 
 @pytest.mark.parametrize("has_nan", [False, True])
@@ -127,4 +127,4 @@ def test_a_causal_mask_waives_nothing(has_nan, monkeypatch):
         y = Attention(q, k, k, mask) }"""
     case = case_of(graph, {"q": q, "k": k, "mask": mask})
     assert not check_definitions(case, evaluated(case), Waivers())
-    assert not passes_with_a_fault(case, (0, 0, 3, 1), monkeypatch)
+    assert not passes_with_a_bug(case, (0, 0, 3, 1), monkeypatch)

@@ -24,7 +24,7 @@ from random_models.sizes import (
 )
 
 MOST_ELEMENTS = 6000
-"""Recipes start from values of up to this size, and may make them a few times larger."""
+"""Generators start from values of up to this size, and may make them a few times larger."""
 SMALL_SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 6, 7)
 AWKWARD_SIZES = (*SMALL_SIZES, 8, 8, 9, 12, 13, 15, 16, 16, 17, 24, 31, 32, 33, 47, 64, 65)
 
@@ -64,7 +64,7 @@ def onnx_type(dtype: DType) -> int:
 
 
 class Builder(random.Random):
-    """It is also the source of the recipes' random choices."""
+    """It is also the source of the generators' random choices."""
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
@@ -126,7 +126,7 @@ class Builder(random.Random):
     def input(
         self, dtype: DType, shape: Shape, make: Callable[[tuple[int, ...]], Array] | None = None
     ) -> Value:
-        """`make` gives its contents in a run. Without that, any recipe may use the input."""
+        """`make` gives its contents in a run. Without that, any generator may use the input."""
         value = self.declare(dtype, shape)
         names = [self._declared(size) for size in shape]
         self._inputs.append(helper.make_tensor_value_info(value.name, onnx_type(dtype), names))
@@ -217,7 +217,7 @@ class Builder(random.Random):
         hidden: bool = False,
         **attributes: Any,
     ) -> list[Value]:
-        """`op_type` may be "domain:name". Other recipes do not get to use hidden results."""
+        """`op_type` may be "domain:name". Other generators do not get to use hidden results."""
         inputs = [value.name if value else "" for value in map(self._value, operands)]
         outputs = [self.declare(*result) for result in results]
         names = [value.name for value in outputs]
@@ -244,7 +244,7 @@ class Builder(random.Random):
         return value
 
     def offer(self, value: Value) -> Value:
-        """Makes it the value that the next recipe is most likely to use."""
+        """Makes it the value that the next generator is most likely to use."""
         self._scopes[-1].pool.append(value)
         return value
 

@@ -16,9 +16,9 @@ from random_models.case import Array, Case, Tensors
 from random_models.cuts import cut, visible_results
 from random_models.differences import FOREIGN, Difference, differences, is_beyond, unsettled
 from random_models.engines import RefusedByOnnxRuntimeError
+from random_models.known_differences import KNOWN_DIFFERENCES
 from random_models.numbers import F16, FLOATS
 from random_models.operators import ONE_RIGHT_RESULT, RANDOM
-from random_models.partings import PARTINGS
 from random_models.references import run_reference, run_unsaturated
 from random_models.variants import VARIANTS, settle_by_rounding
 from random_models.verdict import Waivers
@@ -70,16 +70,16 @@ def explain(
     if node.op_type in RANDOM:
         waivers.waive("random numbers", sum(each.settle(np.array(True)) for each in left))
         return unsettled(left)
-    # What follows judges the node alone, and so must not cover a fault in the whole model.
+    # What follows judges the node alone, and so must not cover a bug in the whole model.
     (ours,) = engines.evaluate(alone, [feed])
     in_whole = {each.name: each.expected for each in left}
     if strays := differences({name: ours[name] for name in in_whole}, in_whole, FOREIGN):
         return strays
     count = settle_by_opinion(left, run_unsaturated(alone, feed))
     waivers.waive("ONNX Runtime saturates sums of bytes", count)
-    for parting in PARTINGS:
+    for known in KNOWN_DIFFERENCES:
         if left := unsettled(left):
-            waivers.waive(parting.reason, parting.settle(node, alone, feed, left))
+            waivers.waive(known.reason, known.settle(node, alone, feed, left))
     if left := unsettled(left):
         waivers.waive("rounding", settle_by_rounding(left, variants()))
     if left := unsettled(left):
@@ -108,7 +108,7 @@ def by_others(case: Case, runs: list[dict[str, Any]]) -> list[Tensors]:
 
 
 def check_definitions(case: Case, evaluated: list[Tensors], waivers: Waivers) -> str:
-    """`evaluated` has every result of each run. Gives the first fault, or nothing."""
+    """`evaluated` has every result of each run. Gives the first error, or nothing."""
     runs = [inputs | ours for inputs, ours in zip(case.runs, evaluated, strict=True)]
     for run, (values, theirs) in enumerate(zip(runs, by_others(case, runs), strict=True)):
         for node in case.model.graph.node:

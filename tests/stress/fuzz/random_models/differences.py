@@ -16,7 +16,7 @@ STRICT: Tolerances = {F64: (1e-13, 0), F32: (1e-5, 0), F16: (2**-10, 0)}
 """For compiled code. Rounding has to explain any more."""
 FOREIGN: Tolerances = {F64: (1e-10, 1e-11), F32: (1e-4, 1e-5), F16: (2**-9, 1e-5)}
 """For other implementations, whose sigmoid, for one, has an absolute error."""
-USUAL: Tolerances = FOREIGN | {F64: FOREIGN[F32]}
+ORDINARY: Tolerances = FOREIGN | {F64: FOREIGN[F32]}
 """An element that passes although it is beyond these counts as waived."""
 
 MARGIN = 4
@@ -59,7 +59,7 @@ class Difference:
         settled = self.wrong & elements
         self.wrong = self.wrong & ~elements
         found, expected = self.found[settled], self.expected[settled]
-        return int(np.count_nonzero(is_beyond(found, expected, USUAL)))
+        return int(np.count_nonzero(is_beyond(found, expected, ORDINARY)))
 
     def moved_as_far(self, variant: Array) -> Array:
         """The elements that are about as far from `expected` in this variant of it."""

@@ -17,7 +17,7 @@ from onnxc import _core
 from random_models.case import Tensors
 from random_models.cuts import SUFFIX
 from random_models.differences import as_array
-from random_models.generators import generator_of
+from random_models.kernel_generators import generator_of
 
 Run = Callable[[dict[str, Any]], Tensors]
 WITH_OLD_KERNELS = ("GlobalLpPool", "MaxRoiPool", "Multinomial", "RoiAlign")
@@ -43,10 +43,10 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class PlantedFault:
+class Mutant:
     generator: str
     kind: str
-    """A name in onnxc_probe.Fault."""
+    """A name in onnxc_probe.Mutation."""
 
 
 class RefusedByOnnxRuntimeError(Exception):
@@ -63,18 +63,18 @@ def runner(program: onnxc.Program) -> Run:
 
 
 def compile_model(
-    model: onnx.ModelProto, setup: Setup, planted: PlantedFault | None = None
+    model: onnx.ModelProto, setup: Setup, mutant: Mutant | None = None
 ) -> tuple[Run, list[str]]:
     """A function that runs the model, and the names of its kernels."""
 
-    def fault_in(kernel: str) -> onnxc_probe.Fault | None:
-        if planted and generator_of(kernel) == planted.generator:
-            return onnxc_probe.Fault[planted.kind]
+    def mutation_in(kernel: str) -> onnxc_probe.Mutation | None:
+        if mutant and generator_of(kernel) == mutant.generator:
+            return onnxc_probe.Mutation[mutant.kind]
         return None
 
     source = _core.Model.parse(model.SerializeToString())
     session, kernels = onnxc_probe.compile(
-        source, setup.target, setup.threads, setup.weight_growth, fault_in
+        source, setup.target, setup.threads, setup.weight_growth, mutation_in
     )
     return runner(onnxc.Program(session)), kernels
 

@@ -2,7 +2,7 @@
 
 from random_models.builder import Builder
 from random_models.case import Case
-from random_models.recipes import (
+from random_models.node_generators import (
     classical,
     contractions,
     control,
@@ -23,21 +23,21 @@ from random_models.recipes import (
 LENGTHS = {(6, 12): 75, (13, 30): 22, (31, 100): 3}
 """Numbers of nodes, and how often each range is chosen. Compile time grows with them."""
 
-RECIPES = {
-    **elementwise.RECIPES,
-    **views.RECIPES,
-    **indexing.RECIPES,
-    **reductions.RECIPES,
-    **contractions.RECIPES,
-    **windows.RECIPES,
-    **fused.RECIPES,
-    **quantised.RECIPES,
-    **quantised_contrib.RECIPES,
-    **sequence_layers.RECIPES,
-    **control.RECIPES,
-    **irregular.RECIPES,
-    **text.RECIPES,
-    **classical.RECIPES,
+GENERATORS = {
+    **elementwise.GENERATORS,
+    **views.GENERATORS,
+    **indexing.GENERATORS,
+    **reductions.GENERATORS,
+    **contractions.GENERATORS,
+    **windows.GENERATORS,
+    **fused.GENERATORS,
+    **quantised.GENERATORS,
+    **quantised_contrib.GENERATORS,
+    **sequence_layers.GENERATORS,
+    **control.GENERATORS,
+    **irregular.GENERATORS,
+    **text.GENERATORS,
+    **classical.GENERATORS,
 }
 """Each adds a few nodes to a model. The numbers say how often each is chosen."""
 
@@ -58,14 +58,14 @@ OPENINGS = {
 
 
 def generate(seed: int) -> Case:
-    g, recipes = Builder(seed), RECIPES
+    g, generators = Builder(seed), GENERATORS
     (lengths,) = g.choices(list(LENGTHS), list(LENGTHS.values()))
     (opening,) = g.choices(list(OPENINGS), list(OPENINGS.values()))
     if opening:
         opening(g)
     elif g.chance(0.03):
-        recipes = old_opset.RECIPES
+        generators = old_opset.GENERATORS
     wanted = g.randint(*lengths)
     while g.node_count < wanted:
-        g.choices(list(recipes), list(recipes.values()))[0](g)
+        g.choices(list(generators), list(generators.values()))[0](g)
     return g.finish()

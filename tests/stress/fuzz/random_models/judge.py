@@ -1,4 +1,4 @@
-"""Runs a case in all three ways, and decides whether the differences are faults."""
+"""Runs a case in all three ways, and decides whether the differences are bugs."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,8 @@ from random_models.case import Case, Tensors
 from random_models.cuts import with_every_result
 from random_models.definitions import check_definitions
 from random_models.differences import STRICT, differences, unsettled
-from random_models.engines import PlantedFault, Setup
-from random_models.generators import generator_of
+from random_models.engines import Mutant, Setup
+from random_models.kernel_generators import generator_of
 from random_models.numbers import F16
 from random_models.operators import RANDOM, all_nodes, name_of
 from random_models.variants import VARIANTS, settle_by_rounding
@@ -19,7 +19,7 @@ from random_models.verdict import Verdict, Waivers
 def check_code(
     case: Case, compiled: list[Tensors], evaluated: list[Tensors], waivers: Waivers
 ) -> str:
-    """Gives the first fault, or nothing."""
+    """Gives the first error, or nothing."""
     drawn = {node.output[0] for node in case.model.graph.node if node.op_type in RANDOM}
     for run, (inputs, found) in enumerate(zip(case.runs, compiled, strict=True)):
         waivers.elements += sum(array.size for array in found.values())
@@ -36,7 +36,7 @@ def check_code(
 def judge(
     case: Case,
     setup: Setup,
-    planted: PlantedFault | None = None,
+    mutant: Mutant | None = None,
     on_stage: Callable[[str], None] = lambda _: None,
 ) -> Verdict:
     nodes = all_nodes(case.model)
@@ -50,7 +50,7 @@ def judge(
 
     stage = enter("the compiler")
     try:
-        run, kernels = engines.compile_model(case.model, setup, planted)
+        run, kernels = engines.compile_model(case.model, setup, mutant)
         verdict.generators = set(map(generator_of, kernels))
         stage = enter("compiled code")
         compiled = [run(inputs) for inputs in case.runs]

@@ -1,7 +1,7 @@
 // The Python module onnxc_probe: a compile that shows the tester more than `onnxc.compile` does.
 //
 // It schedules for any target and emits code for this machine, verifies the IR after each pass,
-// shares even the smallest kernel among the threads, and can plant a fault. Or it evaluates a model
+// shares even the smallest kernel among the threads, and can mutate one. Or it evaluates a model
 // with other roundings. It is never installed.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/pair.h>
@@ -25,7 +25,7 @@ namespace nb = nanobind;
 using cpu::loop::Opcode;
 using Names = std::vector<std::string>;
 
-enum class Fault : uint8_t {
+enum class Mutation : uint8_t {
   LostStore,  // The kernel's last store, which is often that of a tail, is left out.
   LostTerm,   // Its last sum or maximum of floats takes one operand twice.
 };
@@ -49,24 +49,26 @@ void lose_term(cpu::loop::Function& function) {
   if (last != instructions.rend()) last->operands[1] = last->operands[0];
 }
 
-// `fault_in` gets each kernel's name, and gives a Fault or None.
-void plant(const nb::callable& fault_in, cpu::Schedule& schedule) {
+// `mutation_in` gets each kernel's name, and gives a Mutation or None.
+void plant(const nb::callable& mutation_in, cpu::Schedule& schedule) {
   for (size_t i = 0; i < schedule.functions.size(); ++i) {
-    const nb::object fault = fault_in(schedule.executable.plan.kernels[i].name);
-    if (fault.is_none()) continue;
-    (nb::cast<Fault>(fault) == Fault::LostStore ? lose_store : lose_term)(schedule.functions[i]);
+    const nb::object mutation = mutation_in(schedule.executable.plan.kernels[i].name);
+    if (mutation.is_none()) continue;
+    (nb::cast<Mutation>(mutation) == Mutation::LostStore ? lose_store
+                                                         : lose_term)(schedule.functions[i]);
   }
 }
 
 std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
                                               const std::string& target, int threads,
-                                              double weight_growth, const nb::callable& fault_in) {
+                                              double weight_growth,
+                                              const nb::callable& mutation_in) {
   const api::CompileOptions options = {.target = named_target(target),
                                        .code_target = host_target(),
                                        .weight_growth = weight_growth,
                                        .verify = true};
   const api::CompileHooks hooks = {
-      .after_schedule = [&](cpu::Schedule& schedule) { plant(fault_in, schedule); }};
+      .after_schedule = [&](cpu::Schedule& schedule) { plant(mutation_in, schedule); }};
   runtime::Executable executable = api::compile_openly(source.model, options, hooks).executable;
   share_every_kernel(executable.plan);
   Names kernels;
@@ -89,9 +91,9 @@ api::Session* round_at_random(const onnx::ModelFiles& source) {
 NB_MODULE(onnxc_probe, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace onnxc::fuzz;
   nb::module_::import_("onnxc");  // It binds models and sessions, and translates errors.
-  nb::enum_<Fault>(module, "Fault")
-      .value("LOST_STORE", Fault::LostStore)
-      .value("LOST_TERM", Fault::LostTerm);
+  nb::enum_<Mutation>(module, "Mutation")
+      .value("LOST_STORE", Mutation::LostStore)
+      .value("LOST_TERM", Mutation::LostTerm);
   module.def("target_names", onnxc::target_names);
   module.def("compile", compile_model, nb::rv_policy::take_ownership);
   module.def("round_at_random", round_at_random, nb::rv_policy::take_ownership);

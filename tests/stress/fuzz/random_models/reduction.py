@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 import onnxc
 from random_models.case import Case, Tensors
-from random_models.engines import PlantedFault, Setup
+from random_models.engines import Mutant, Setup
 from random_models.generate import generate
 from random_models.judge import judge
 
@@ -35,11 +35,11 @@ def kind_of(failure: str) -> str:
     return failure.partition(":")[0]
 
 
-def reduce(seed: int, failure: str, folder: Path, planted: PlantedFault | None = None) -> Path:
+def reduce(seed: int, failure: str, folder: Path, mutant: Mutant | None = None) -> Path:
     """Gives the smallest model that fails alike, which is the seed's own if none is smaller."""
     case, whole, small = generate(seed), folder / f"{seed}.onnx", folder / f"{seed}-small.onnx"
-    fault = [planted.generator, planted.kind] if planted else []
-    check = [sys.executable, "-m", __name__, str(seed), kind_of(failure), *fault]
+    mutation = [mutant.generator, mutant.kind] if mutant else []
+    check = [sys.executable, "-m", __name__, str(seed), kind_of(failure), *mutation]
     command: list[str | Path] = [onnxc.prefix() / "bin/onnxc", "reduce", whole, "-o", small]
     command += ["--inputs", whole.with_suffix(".inputs")]
     command += ["--command", f"exec {shlex.join(check)} {{model}} {{inputs}}"]
@@ -53,12 +53,12 @@ def reduce(seed: int, failure: str, folder: Path, planted: PlantedFault | None =
 
 def check(seed: str, kind: str, *arguments: str) -> int:
     """Judges a part of a seed's model. A crash ends this process as it ended the worker."""
-    *fault, model_path, inputs_folder = arguments
+    *mutation, model_path, inputs_folder = arguments
     whole, model = generate(int(seed)), onnx.load(model_path)
     tensors = map(onnx.load_tensor, Path(inputs_folder).glob("*.pb"))
     inputs = {tensor.name: np.array(numpy_helper.to_array(tensor)) for tensor in tensors}
     part = Case(model, [inputs], whole.dtypes)
-    verdict = judge(part, Setup.of_seed(int(seed)), PlantedFault(*fault) if fault else None)
+    verdict = judge(part, Setup.of_seed(int(seed)), Mutant(*mutation) if mutation else None)
     return FAILS_ALIKE if kind_of(verdict.failure) == kind else 0
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import onnxc
-from random_models.generators import KERNEL_NAMES
+from random_models.kernel_generators import KERNEL_NAMES
 from random_models.numbers import KINDS_OF_DATA
 from random_models.verdict import Verdict, Waivers
 

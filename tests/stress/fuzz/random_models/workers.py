@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection, wait
 from typing import cast
 
 from random_models.case import Case
-from random_models.engines import PlantedFault, Setup
+from random_models.engines import Mutant, Setup
 from random_models.generate import generate
 from random_models.judge import judge
 from random_models.verdict import Verdict
@@ -31,9 +31,7 @@ class SharedText:
         return str(self._bytes.value.decode())
 
 
-def serve(
-    pipe: Connection, stage: SharedText, case_of: CaseOfSeed, planted: PlantedFault | None
-) -> None:
+def serve(pipe: Connection, stage: SharedText, case_of: CaseOfSeed, mutant: Mutant | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         try:
@@ -43,12 +41,12 @@ def serve(
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_FOR_A_SEED)
         signal.setitimer(signal.ITIMER_REAL, SECONDS_FOR_A_SEED)
         stage.set("the generator")
-        pipe.send(judge(case_of(seed), Setup.of_seed(seed), planted, stage.set))
+        pipe.send(judge(case_of(seed), Setup.of_seed(seed), mutant, stage.set))
 
 
 class Worker:
-    def __init__(self, case_of: CaseOfSeed, planted: PlantedFault | None) -> None:
-        self._job = (case_of, planted)
+    def __init__(self, case_of: CaseOfSeed, mutant: Mutant | None) -> None:
+        self._job = (case_of, mutant)
         self._stage = SharedText()
         self._start()
 
@@ -83,10 +81,10 @@ class Worker:
 def judge_seeds(
     seeds: Iterable[int],
     jobs: int = 1,
-    planted: PlantedFault | None = None,
+    mutant: Mutant | None = None,
     case_of: CaseOfSeed = generate,
 ) -> Iterator[tuple[int, Verdict]]:
-    workers = [Worker(case_of, planted) for _ in range(jobs)]
+    workers = [Worker(case_of, mutant) for _ in range(jobs)]
     waiting, idle, busy = iter(seeds), list(workers), list[Worker]()
     try:
         while True:

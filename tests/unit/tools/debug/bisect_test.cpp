@@ -8,7 +8,7 @@
 #include "ir/text.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/reduce.h"
-#include "unit/tools/debug/planted_fault.h"
+#include "unit/tools/debug/mutant.h"
 
 namespace onnxc::tools::debug {
 namespace {
@@ -78,13 +78,13 @@ TestCase resnet() {
   return net.finish(net.add("classes", "MatMul", {x, net.weight({kWidth, 10}, 1)}));
 }
 
-BisectOptions with_fault_in_kernel(const std::vector<std::string>& names) {
-  return {.hooks = fault_in_kernel(names), .threads = 1};
+BisectOptions with_bug_in_kernel(const std::vector<std::string>& names) {
+  return {.hooks = bug_in_kernel(names), .threads = 1};
 }
 
 // Replaces the first `right` in the IR that the pass gives.
-BisectOptions with_fault_in_pass(const std::string& pass, const std::string& right,
-                                 const std::string& wrong) {
+BisectOptions with_bug_in_pass(const std::string& pass, const std::string& right,
+                               const std::string& wrong) {
   const auto plant = [=](std::string_view name, std::shared_ptr<Graph>& graph) {
     std::string text = print_graph(*graph, {.large_constants = true});
     if (name != pass || text.find(right) == std::string::npos) return;
@@ -107,14 +107,14 @@ TEST(Bisect, FindsNothingInASoundResNet) {
   EXPECT_EQ(bisect(resnet(), {.threads = 1}).verdict, Verdict::Same);
 }
 
-TEST(Bisect, NamesTheFusedKernelThatHasAFault) {
+TEST(Bisect, NamesTheFusedKernelThatHasABug) {
   const std::vector<std::vector<std::string>> kernels = {
       {"stem/conv", "stem/relu"},
       {"block3/conv2", "block3/add", "block3/relu2"},
       {"block4/conv1", "block4/relu1"},
   };
   for (const std::vector<std::string>& kernel : kernels) {
-    const Finding finding = bisect(resnet(), with_fault_in_kernel(kernel));
+    const Finding finding = bisect(resnet(), with_bug_in_kernel(kernel));
     EXPECT_EQ(finding.verdict, Verdict::WrongValues);
     EXPECT_EQ(names_in(finding), kernel);
     EXPECT_EQ(finding.pass, "schedule");
@@ -128,7 +128,7 @@ TEST(Bisect, NamesThePassThatRewritesANodeWrongly) {
   for (int i = 0; i < 20; ++i) x = net.add("n" + std::to_string(i), i == 13 ? "Cos" : "Tanh", {x});
   const TestCase test_case = net.finish(x);
   for (const std::string pass : {"quantise", "simplify"}) {
-    const Finding finding = bisect(test_case, with_fault_in_pass(pass, "= cos ", "= sin "));
+    const Finding finding = bisect(test_case, with_bug_in_pass(pass, "= cos ", "= sin "));
     EXPECT_EQ(finding.verdict, Verdict::WrongValues);
     EXPECT_EQ(names_in(finding), std::vector<std::string>{"n13"});
     EXPECT_EQ(finding.pass, pass);
@@ -151,14 +151,14 @@ TEST(Bisect, AKernelIsNotBlamedForATie) {
     EXPECT_EQ(bisect(with_ties(step), {.threads = 1}).verdict, Verdict::Rounding) << step;
 }
 
-TEST(Bisect, TiesDoNotHideAFault) {
+TEST(Bisect, TiesDoNotHideABug) {
   const BisectOptions in_kernel = {
-      .hooks = fault_in_kernel({"step"}, cpu::loop::Opcode::Floor, cpu::loop::Opcode::Ceil),
+      .hooks = bug_in_kernel({"step"}, cpu::loop::Opcode::Floor, cpu::loop::Opcode::Ceil),
       .threads = 1};
   Finding finding = bisect(with_ties("Floor"), in_kernel);
   EXPECT_EQ(finding.verdict, Verdict::WrongValues);
   EXPECT_EQ(finding.pass, "schedule");
-  finding = bisect(with_ties("Floor"), with_fault_in_pass("simplify", "= floor ", "= ceil "));
+  finding = bisect(with_ties("Floor"), with_bug_in_pass("simplify", "= floor ", "= ceil "));
   EXPECT_EQ(names_in(finding), std::vector<std::string>{"step"});
   EXPECT_EQ(finding.pass, "simplify");
 }
@@ -201,12 +201,11 @@ TEST(Reduce, WorksOnlyAroundTheSuspects) {
   EXPECT_LT(values, 100);
 }
 
-TEST(Reduce, KeepsAllTheNodesOfAFaultThatNeedsFusion) {
-  const BisectOptions faulty = with_fault_in_kernel({"block2/conv2", "block2/add", "block2/relu2"});
-  const TestCase small =
-      reduce(resnet(),
-             {.fails_alike = [&](const TestCase& part) { return bisect(part, faulty).differs(); },
-              .compute = compute});
+TEST(Reduce, KeepsAllTheNodesOfABugThatNeedsFusion) {
+  const BisectOptions buggy = with_bug_in_kernel({"block2/conv2", "block2/add", "block2/relu2"});
+  const TestCase small = reduce(
+      resnet(), {.fails_alike = [&](const TestCase& part) { return bisect(part, buggy).differs(); },
+                 .compute = compute});
   EXPECT_EQ(small.model.graph.nodes.size(), 3);
   EXPECT_EQ(small.model.graph.initializers.size(), 2);
   EXPECT_EQ(small.inputs.size(), 2);

@@ -7,7 +7,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/debug_commands.h"
 #include "tools/debug/records.h"
-#include "unit/tools/debug/planted_fault.h"
+#include "unit/tools/debug/mutant.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -19,7 +19,7 @@ ExitStatus execute(const Arguments& arguments) {
   ONNXC_CHECK(arguments.command == Command::Bisect && planted != nullptr);
   const std::vector<std::string_view> names = split(planted, " ");
   debug::BisectOptions options = bisect_options(arguments);
-  options.hooks = debug::fault_in_kernel({names.begin(), names.end()});
+  options.hooks = debug::bug_in_kernel({names.begin(), names.end()});
   const debug::Finding finding = debug::bisect(read_test_case(arguments), options);
   print(debug::to_json(finding, options.reference));
   return finding.differs() ? ExitStatus::Refused : ExitStatus::Done;

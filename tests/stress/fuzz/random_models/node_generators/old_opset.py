@@ -3,9 +3,9 @@
 import numpy as np
 
 from random_models.builder import Builder, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.reductions import EXTREMES, SUMS, some_axes
 from random_models.numbers import F32, I64
-from random_models.recipes import Recipes
-from random_models.recipes.reductions import EXTREMES, SUMS, some_axes
 from random_models.sizes import least, most, product, replaced
 
 END = 2**62
@@ -74,4 +74,4 @@ def upsample(g: Builder) -> None:
         g.op("Upsample", x, np.array([1, 1, h, w], F32), mode=mode, shape=shape)
 
 
-RECIPES: Recipes = {elementwise: 3, softmax: 1, reduce: 1, move: 3, scatter: 1, upsample: 1}
+GENERATORS: Generators = {elementwise: 3, softmax: 1, reduce: 1, move: 3, scatter: 1, upsample: 1}

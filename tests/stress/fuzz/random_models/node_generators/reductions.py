@@ -1,10 +1,10 @@
 """Reductions, running totals, softmax, norms and losses."""
 
 from random_models.builder import Builder, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.elementwise import activate
+from random_models.node_generators.operands import of_shape, scalar, transpose, weights
 from random_models.numbers import F16, F32, F64, I8, I32, I64, U8
-from random_models.recipes import Recipes
-from random_models.recipes.elementwise import activate
-from random_models.recipes.operands import of_shape, scalar, transpose, weights
 from random_models.sizes import least, replaced
 
 SUMS = ("ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp")
@@ -143,7 +143,7 @@ def loss(g: Builder) -> None:
     g.op(op, x, labels, reduction=reduction, shape=shape if reduction == "none" else ())
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     reduce: 5,
     spelt_out: 1,
     softmax: 1.5,

@@ -4,9 +4,16 @@ import numpy as np
 from onnx import numpy_helper
 
 from random_models.builder import MOST_ELEMENTS, Builder, Operand, onnx_type
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import (
+    END,
+    of_shape,
+    reshape,
+    scalar,
+    size_of,
+    transpose,
+)
 from random_models.numbers import ANY, F32, F64, FLOATS, I8, I32, I64, U8
-from random_models.recipes import Recipes
-from random_models.recipes.operands import END, of_shape, reshape, scalar, size_of, transpose
 from random_models.sizes import Size, fixed, in_run, least, most, per_run, product, replaced
 
 
@@ -170,7 +177,7 @@ def from_shape(g: Builder) -> None:
     g.op(g.choice(("Add", "Mul", "Max")), x, y)
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     permute: 6,
     regroup: 5,
     change_rank: 3,

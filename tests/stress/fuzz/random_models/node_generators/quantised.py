@@ -10,6 +10,10 @@ import numpy as np
 
 from random_models.builder import AWKWARD_SIZES, Builder, Value
 from random_models.case import Array
+from random_models.node_generators import Generators
+from random_models.node_generators.elementwise import epilogue
+from random_models.node_generators.operands import finite, of_shape, scalar, transpose
+from random_models.node_generators.windows import CHANNELS, Window, image, wide_window, window_over
 from random_models.numbers import (
     BYTES,
     F16,
@@ -25,10 +29,6 @@ from random_models.numbers import (
     ZEROS,
     DType,
 )
-from random_models.recipes import Recipes
-from random_models.recipes.elementwise import epilogue
-from random_models.recipes.operands import finite, of_shape, scalar, transpose
-from random_models.recipes.windows import CHANNELS, Window, image, wide_window, window_over
 from random_models.sizes import Shape, fixed, most, product, replaced
 
 
@@ -258,7 +258,7 @@ def packed_blocks(g: Builder) -> None:
     )
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     round_trip: 1,
     between_codes: 0.7,
     matmul: 1,

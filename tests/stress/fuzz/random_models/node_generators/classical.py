@@ -6,10 +6,10 @@ import numpy as np
 from onnx import numpy_helper
 
 from random_models.builder import Builder, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import finite
+from random_models.node_generators.text import WORDS, words
 from random_models.numbers import F32, I64, U8
-from random_models.recipes import Recipes
-from random_models.recipes.operands import finite
-from random_models.recipes.text import WORDS, words
 from random_models.sizes import fixed, replaced
 
 LABELS = [7, 2, 5]
@@ -163,7 +163,7 @@ def trees(g: Builder) -> None:
         classify(g, "TreeEnsembleClassifier", x, classlabels_int64s=LABELS, **model)
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     features: 0.35,
     categories: 0.1,
     maps: 0.1,

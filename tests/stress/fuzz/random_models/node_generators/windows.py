@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from random_models.builder import Builder, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.elementwise import epilogue
+from random_models.node_generators.operands import of_shape, weights
+from random_models.node_generators.reductions import normalize_batch
 from random_models.numbers import BOOL, F16, F32, I8, I64, U8, DType
-from random_models.recipes import Recipes
-from random_models.recipes.elementwise import epilogue
-from random_models.recipes.operands import of_shape, weights
-from random_models.recipes.reductions import normalize_batch
 from random_models.sizes import Shape, fixed, least, most, product
 
 CHANNELS = (1, 2, 3, 4, 5, 8, 9, 12, 16, 17, 24, 33)
@@ -278,7 +278,7 @@ def sample(g: Builder) -> None:
         g.op("MaxRoiPool", x, np.pad(boxes, ((0, 0), (1, 0))), pooled_shape=[h, w], shape=shape)
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     convolution: 2,
     parallel_convolutions: 0.2,
     grouped_convolution: 0.7,

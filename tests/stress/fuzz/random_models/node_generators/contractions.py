@@ -1,10 +1,10 @@
 """Products of matrices."""
 
 from random_models.builder import AWKWARD_SIZES, Builder, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.elementwise import epilogue
+from random_models.node_generators.operands import of_shape, thinned, transpose, weights
 from random_models.numbers import F16, F32, F64, I32, I64
-from random_models.recipes import Recipes
-from random_models.recipes.elementwise import epilogue
-from random_models.recipes.operands import of_shape, thinned, transpose, weights
 from random_models.sizes import Shape, Size, broadcast, most, product, replaced
 
 
@@ -84,4 +84,4 @@ def experts(g: Builder) -> None:
     g.op("GroupedMatMul", x, w, indices, bias, transB=turned, shape=(*chosen, columns))
 
 
-RECIPES: Recipes = {matmul: 3, long_matmul: 0.3, gemm: 0.8, einsum: 0.7, experts: 0.05}
+GENERATORS: Generators = {matmul: 3, long_matmul: 0.3, gemm: 0.8, einsum: 0.7, experts: 0.05}

@@ -3,11 +3,18 @@
 import numpy as np
 
 from random_models.builder import Builder, Operand, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.elementwise import activate
+from random_models.node_generators.operands import (
+    END,
+    of_shape,
+    scalar,
+    thinned,
+    transpose,
+    weights,
+)
+from random_models.node_generators.reductions import reduce_over
 from random_models.numbers import BOOL, F32, I64
-from random_models.recipes import Recipes
-from random_models.recipes.elementwise import activate
-from random_models.recipes.operands import END, of_shape, scalar, thinned, transpose, weights
-from random_models.recipes.reductions import reduce_over
 from random_models.sizes import most, product, replaced
 
 
@@ -142,4 +149,4 @@ def container(g: Builder) -> None:
         g.op("ConcatFromSequence", three, axis=0, new_axis=1, dtype=F32, shape=(3, *x.shape))
 
 
-RECIPES: Recipes = {branch: 1.2, loop: 1, growing_loop: 0.2, scan: 0.6, container: 0.5}
+GENERATORS: Generators = {branch: 1.2, loop: 1, growing_loop: 0.2, scan: 0.6, container: 0.5}

@@ -4,9 +4,9 @@ import numpy as np
 
 from random_models.builder import Builder, Value
 from random_models.case import Array
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import of_shape, scalar
 from random_models.numbers import ANY, BOOL, F32, F64, I32, I64, DType
-from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, scalar
 from random_models.sizes import Shape, Size, least, replaced
 
 
@@ -102,7 +102,7 @@ def one_hot(g: Builder) -> None:
 
 
 def by_data(g: Builder) -> None:
-    """Sizes that depend on data. Other recipes get only a sum, whose shape is known."""
+    """Sizes that depend on data. Other generators get only a sum, whose shape is known."""
     x = g.pick(ranks=range(1, 4))
     mask = g.input(BOOL, x.shape[:1], lambda s: g.numbers.data(BOOL, s))
     if g.chance(0.5):
@@ -124,7 +124,7 @@ def unique(g: Builder) -> None:
     g.output(*g.node("Unique", [x], results, hidden=True, sorted=g.flag(), axis=axis))
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     gather: 3,
     gather_elements: 1,
     gather_points: 0.7,

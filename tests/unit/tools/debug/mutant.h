@@ -1,4 +1,4 @@
-// A fault in one kernel, for `bisect` and `reduce` to find.
+// A bug in one kernel, for `bisect` and `reduce` to find.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +11,10 @@
 namespace onnxc::tools::debug {
 
 // Changes an instruction on floats in the kernel that has all of these nodes. Any other kernel
-// stays right, so the fault is gone as soon as a value between them becomes an output.
-inline api::CompileHooks fault_in_kernel(const std::vector<std::string>& names,
-                                         cpu::loop::Opcode right = cpu::loop::Opcode::Max,
-                                         cpu::loop::Opcode wrong = cpu::loop::Opcode::Min) {
+// stays right, so the bug is gone as soon as a value between them becomes an output.
+inline api::CompileHooks bug_in_kernel(const std::vector<std::string>& names,
+                                       cpu::loop::Opcode right = cpu::loop::Opcode::Max,
+                                       cpu::loop::Opcode wrong = cpu::loop::Opcode::Min) {
   const auto plant = [=](cpu::Schedule& schedule) {
     plan::Plan& plan = schedule.executable.plan;
     for (plan::Step& step : plan.regions.front().steps) {

@@ -6,11 +6,11 @@ import numpy as np
 
 from random_models.builder import AWKWARD_SIZES, Builder, Operand, Value
 from random_models.case import Array
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import finite, of_shape, thinned, weights
+from random_models.node_generators.quantised import coding, rows_of_codes
+from random_models.node_generators.windows import image, window_over
 from random_models.numbers import BOOL, BYTES, F32, I4, I8, I32, I64, U4, U8
-from random_models.recipes import Recipes
-from random_models.recipes.operands import finite, of_shape, thinned, weights
-from random_models.recipes.quantised import coding, rows_of_codes
-from random_models.recipes.windows import image, window_over
 from random_models.sizes import fixed, replaced
 
 
@@ -140,7 +140,7 @@ def embedding(g: Builder) -> None:
     )
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     elementwise: 0.4,
     along_axis: 0.15,
     sequence_layer: 0.1,

@@ -1,4 +1,4 @@
-"""Operands for recipes: weights, and values of a given shape that lie in memory in odd ways."""
+"""Operands for generators: weights, and values of a given shape that lie in memory in odd ways."""
 
 import math
 

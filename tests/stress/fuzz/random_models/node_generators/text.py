@@ -3,8 +3,8 @@
 import numpy as np
 
 from random_models.builder import Builder, Value
+from random_models.node_generators import Generators
 from random_models.numbers import BOOL, F32, I64, STRING
-from random_models.recipes import Recipes
 from random_models.sizes import Shape
 
 WORDS = ("the", "The", "été", "ÉTÉ", "a,b", "one two", "x,,y z", "1")
@@ -58,4 +58,4 @@ def count_ngrams(g: Builder) -> None:
     )
 
 
-RECIPES: Recipes = {match: 0.15, split: 0.15, count_ngrams: 0.05}
+GENERATORS: Generators = {match: 0.15, split: 0.15, count_ngrams: 0.05}

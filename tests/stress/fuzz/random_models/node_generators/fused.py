@@ -3,10 +3,10 @@
 from typing import Any
 
 from random_models.builder import AWKWARD_SIZES, Builder, Operand
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import of_shape, weights
+from random_models.node_generators.windows import CHANNELS, image, window_over
 from random_models.numbers import F32, I32
-from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, weights
-from random_models.recipes.windows import CHANNELS, image, window_over
 from random_models.sizes import fixed, most, product
 
 ACTIVATIONS: list[dict[str, Any]] = [
@@ -65,4 +65,4 @@ def embedding(g: Builder) -> None:
     g.node("com.microsoft:EmbedLayerNormalization", operands, results, epsilon=1e-3)
 
 
-RECIPES: Recipes = {convolution: 0.2, matmul: 0.3, row_wise: 0.3, embedding: 0.1}
+GENERATORS: Generators = {convolution: 0.2, matmul: 0.3, row_wise: 0.3, embedding: 0.1}

@@ -3,9 +3,9 @@
 import numpy as np
 
 from random_models.builder import Builder
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import of_shape, scalar
 from random_models.numbers import F32, I32, I64, U8
-from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, scalar
 
 
 def fourier(g: Builder) -> None:
@@ -73,7 +73,7 @@ def decode_image(g: Builder) -> None:
     g.op("ImageDecoder", g.given(U8, contents.shape, lambda _: contents), shape=(height, width, 3))
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     fourier: 0.15,
     short_time_fourier: 0.05,
     determinant: 0.1,

@@ -45,7 +45,7 @@ def reached(difference: Difference, results: list[Array], node: onnx.NodeProto) 
 
 
 @dataclass(frozen=True)
-class Parting:
+class KnownDifference:
     reason: str
     op_types: frozenset[str]
     is_open: Callable[[Array], Array]
@@ -81,9 +81,11 @@ class Parting:
         return np.asarray(self.is_open(x) & ~(is_mask & (x == -np.inf)))
 
 
-PARTINGS = (
-    Parting("the integer for a NaN", names("Cast QuantizeLinear"), np.isnan, (-100, 0, 100)),
-    Parting(
+KNOWN_DIFFERENCES = (
+    KnownDifference(
+        "the integer for a NaN", names("Cast QuantizeLinear"), np.isnan, (-100, 0, 100)
+    ),
+    KnownDifference(
         "where a NaN stands in an order",
         names("""
             ArgMax ArgMin GlobalMaxPool Hardmax MaxPool MaxRoiPool ReduceMax ReduceMin
@@ -92,8 +94,10 @@ PARTINGS = (
         np.isnan,
         (-np.inf, np.inf),
     ),
-    Parting("a window of -inf alone", names("MaxPool MaxRoiPool"), np.isneginf, (-1e38, -2e38)),
-    Parting(
+    KnownDifference(
+        "a window of -inf alone", names("MaxPool MaxRoiPool"), np.isneginf, (-1e38, -2e38)
+    ),
+    KnownDifference(
         "whether a mask, a zero weight or a clamp hides what is not finite",
         names("""
             Attention DeformConv Det DFT GridSample GroupQueryAttention GRU LogSoftmax LSTM

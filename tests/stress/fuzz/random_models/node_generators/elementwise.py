@@ -3,6 +3,8 @@
 import numpy as np
 
 from random_models.builder import MOST_ELEMENTS, Builder, Value, onnx_type
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import of_shape, scalar, thinned, weights
 from random_models.numbers import (
     ANY,
     BF16,
@@ -17,8 +19,6 @@ from random_models.numbers import (
     U32,
     U64,
 )
-from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, scalar, thinned, weights
 from random_models.sizes import Shape, broadcast, most, product
 
 RANKS = (*range(6), 2, 3, 4)
@@ -223,7 +223,7 @@ def epilogue(g: Builder, y: Value, channel_axis: int) -> Value:
     return y
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     activation: 7,
     unary: 4,
     within_domain: 1,

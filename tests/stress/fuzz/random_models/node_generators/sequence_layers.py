@@ -3,9 +3,9 @@
 import numpy as np
 
 from random_models.builder import Builder, Operand, Value
+from random_models.node_generators import Generators
+from random_models.node_generators.operands import of_shape, scalar, thinned, transpose, weights
 from random_models.numbers import BOOL, F16, F32, I32, I64, DType
-from random_models.recipes import Recipes
-from random_models.recipes.operands import of_shape, scalar, thinned, transpose, weights
 from random_models.sizes import Shape, least, most
 
 LENGTHS = (1, 1, 2, 5, 7, 16, 19, 33)
@@ -158,7 +158,7 @@ def recurrence(g: Builder) -> None:
     )
 
 
-RECIPES: Recipes = {
+GENERATORS: Generators = {
     attention: 0.5,
     multi_head_attention: 0.1,
     projected_attention: 0.1,

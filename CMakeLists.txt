@@ -60,7 +60,7 @@ if(ONNXC_EVALUATOR)
 endif()
 
 if(ONNXC_COMPILER)
-  onnxc_folder(opt USES ir/evaluator runtime/format base/target)
+  onnxc_folder(opt USES ir/evaluator runtime/exec)
   onnxc_folder(cpu/loop USES ir runtime/format)
   onnxc_folder(cpu/generators USES cpu/loop base/target)
   onnxc_folder(cpu/llvm USES cpu/loop base/target PRIVATE onnxc_llvm_libraries)

@@ -165,9 +165,9 @@ std::vector<RuntimeValue> CompiledGraph::run(std::span<const RuntimeValue> input
     const bool plain = input.is_tensor() && input.tensor().dtype() != DType::String;
     guarded.emplace_back(plain ? before_guard_page(input.tensor()) : input);
   }
-  std::unique_ptr<runtime::Context>& context = contexts_[threads];
+  std::unique_ptr<runtime::Executor>& context = contexts_[threads];
   if (!context)
-    context = std::make_unique<runtime::Context>(program_, std::make_shared<ThreadPool>(threads));
+    context = std::make_unique<runtime::Executor>(program_, std::make_shared<ThreadPool>(threads));
   return context->run(guarded);
 }
 
@@ -175,7 +175,9 @@ std::vector<std::string> CompiledGraph::steps() const {
   std::vector<std::string> names;
   for (const plan::Region& region : plan().regions) {
     for (const plan::Step& step : region.steps) {
-      if (std::holds_alternative<plan::Evaluate>(step.action)) names.emplace_back("evaluate");
+      if (std::holds_alternative<plan::Evaluate>(step.action) ||
+          std::holds_alternative<plan::CallLibrary>(step.action))
+        names.emplace_back("evaluate");
       if (std::holds_alternative<plan::Offload>(step.action)) names.emplace_back("offload");
       if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
         const std::string& name = plan().kernels[call->kernel].name;

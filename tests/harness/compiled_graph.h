@@ -12,6 +12,7 @@
 
 #include "api/compile/compile.h"
 #include "base/tensor/compare.h"
+#include "runtime/exec/executor.h"
 #include "runtime/exec/program.h"
 
 namespace onnxc {
@@ -63,7 +64,7 @@ class CompiledGraph {
  private:
   int64_t weights_bytes_ = 0;
   std::shared_ptr<const runtime::Program> program_;
-  std::map<int, std::unique_ptr<runtime::Context>> contexts_;  // By the number of threads.
+  std::map<int, std::unique_ptr<runtime::Executor>> contexts_;  // By the number of threads.
 };
 
 }  // namespace onnxc

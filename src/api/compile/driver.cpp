@@ -12,7 +12,7 @@
 #include "base/support/own_conditions.h"
 #include "base/support/paths.h"
 #include "base/support/text.h"
-#include "runtime/exec/mapped_weights.h"
+#include "runtime/exec/program.h"
 #include "runtime/format/oxc_file.h"
 
 namespace onnxc::api {
@@ -61,7 +61,7 @@ void save(const std::shared_ptr<const runtime::Program>& program, const std::str
           const LibraryOptions& options) {
   check_name(path);
   in_own_conditions([&] {
-    runtime::check_mapped_weights(*program);
+    program->check_mapped_weights();
     write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
   });
 }

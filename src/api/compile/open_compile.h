@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/compile/compile.h"
-#include "runtime/format/value_place.h"
+#include "runtime/format/executable.h"
 
 namespace onnxc::cpu {
 struct Schedule;
@@ -24,7 +24,7 @@ struct CompileHooks {
 struct OpenProgram {
   runtime::Executable executable;      // Its steps and code are those that `compile` gives.
   std::shared_ptr<const Graph> graph;  // After the last pass.
-  std::vector<plan::ValuePlace> places;
+  std::vector<runtime::ValuePlace> places;
 };
 
 OpenProgram compile_openly(const onnx::Model& model, const CompileOptions& options,

@@ -12,7 +12,7 @@
 #include "base/support/own_conditions.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
-#include "runtime/exec/high_water.h"
+#include "runtime/exec/executor.h"
 #include "runtime/format/oxc_file.h"
 #ifdef ONNXC_EVALUATOR
 #include "frontend/deferred/fallback.h"
@@ -85,7 +85,7 @@ struct Session::PooledContext {
   explicit PooledContext(const Session& session)
       : context(session.program_, session.pool_, session.streams_) {}
 
-  runtime::Context context;
+  runtime::Executor context;
   uint64_t runs = 0;
   bool was_idle = false;  // At the last review, and ever since.
 };
@@ -128,14 +128,15 @@ size_t Session::output_index(std::string_view name) const {
 }
 
 std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValue>> inputs,
-                                       runtime::OutputMemory* memory) const {
+                                       runtime::OutputMemory* memory,
+                                       runtime::StepObserver* observer) const {
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
   std::unique_ptr<PooledContext> pooled = take_context();
   std::vector<RuntimeValue> outputs = in_own_conditions([&] {
     if (flushes_denormals_) flush_denormals();
-    return pooled->context.run(inputs, memory);
+    return pooled->context.run(inputs, memory, observer);
   });
   pooled->was_idle = false;
   if (++pooled->runs % runtime::kRunsBetweenReviews == 0) drop_unused_contexts();

@@ -13,6 +13,7 @@
 
 #include "api/session/settings.h"
 #include "base/support/interruption.h"
+#include "runtime/exec/observer.h"
 #include "runtime/exec/program.h"
 
 namespace onnxc::api {
@@ -47,9 +48,10 @@ class Session {
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;
 
-  // As Context::run.
+  // As Executor::run.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
-                                runtime::OutputMemory* memory = nullptr) const;
+                                runtime::OutputMemory* memory = nullptr,
+                                runtime::StepObserver* observer = nullptr) const;
 
  private:
   struct PooledContext;  // A context, and how it has been used.

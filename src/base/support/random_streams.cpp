@@ -1,9 +1,8 @@
 #include "base/support/random_streams.h"
 
+#include <memory>
 #include <random>
 #include <utility>
-
-#include "base/support/diagnostic.h"
 
 namespace onnxc::inline base {
 namespace {
@@ -13,8 +12,6 @@ struct {
   std::atomic<int64_t> seed = 0;
   std::atomic<uint64_t> shared_position = 0;
 } process;
-
-thread_local LentStreams* innermost = nullptr;
 
 std::optional<int64_t> seed_of_process() {
   return process.is_set ? std::optional(process.seed.load()) : std::nullopt;
@@ -69,24 +66,6 @@ RandomStreams::Place RandomStreams::take(const Drawer& drawer, uint64_t count) {
   if (shares) return {random_bits(*seed, 1), process.shared_position.fetch_add(count)};
   const uint64_t stream = random_bits(random_bits(*seed, 2), drawer.node);
   return {stream, position_of(stream).fetch_add(count)};
-}
-
-LentStreams::LentStreams(RandomStreams& streams)
-    : outer_(std::exchange(innermost, this)), streams_(&streams) {}
-
-LentStreams::LentStreams() : outer_(innermost) {
-  if (outer_ == nullptr) innermost = this;
-}
-
-LentStreams::~LentStreams() { innermost = outer_; }
-
-RandomStreams& LentStreams::current() {
-  ONNXC_CHECK(innermost != nullptr);
-  if (innermost->streams_ == nullptr) {
-    innermost->own_ = std::make_unique<RandomStreams>();
-    innermost->streams_ = innermost->own_.get();
-  }
-  return *innermost->streams_;
 }
 
 }  // namespace onnxc::inline base

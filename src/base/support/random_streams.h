@@ -7,7 +7,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 namespace onnxc::inline base {
@@ -52,23 +51,6 @@ class RandomStreams {
   bool is_apart_;
   std::optional<int64_t> seed_;
   std::array<std::atomic<Position*>, 64> lists_ = {};  // Owned. They only grow.
-};
-
-// While it lives, library kernels on this thread draw from its streams.
-class LentStreams {
- public:
-  explicit LentStreams(RandomStreams& streams);
-  LentStreams();  // Those that are lent already, or else new ones.
-  LentStreams(const LentStreams&) = delete;
-  LentStreams& operator=(const LentStreams&) = delete;
-  ~LentStreams();
-
-  static RandomStreams& current();  // Some must be lent.
-
- private:
-  LentStreams* outer_;
-  RandomStreams* streams_ = nullptr;
-  std::unique_ptr<RandomStreams> own_;
 };
 
 }  // namespace onnxc::inline base

@@ -116,8 +116,8 @@ Expr Point::address(const Access& access, DType dtype, int lane) {
     const Expr extent = b.index(axis.extent);
     const Expr index = given + ((given >> 63) & extent);
     b.when(~is_within(index, extent), [&] {
-      b.store(advance(b.scratch(), offsetof(runtime::KernelFault, index)), given);
-      b.store(advance(b.scratch(), offsetof(runtime::KernelFault, extent)), extent);
+      b.store(advance(b.scratch(), offsetof(runtime::KernelTrap, index)), given);
+      b.store(advance(b.scratch(), offsetof(runtime::KernelTrap, extent)), extent);
       b.fail(access.check + 1);
     });
     pointer = advance(pointer, index * b.index(axis.stride), element_bytes(dtype));

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/support/checked.h"
+#include "ir/evaluator/evaluate.h"
+#include "opt/memory/plan_memory.h"
 
 namespace onnxc::cpu {
 namespace {
@@ -81,9 +82,7 @@ std::vector<plan::ExpressionId> PlanBuilder::expressions(const Shape& dims) {
   return ids;
 }
 
-plan::BufferId PlanBuilder::add_buffer(plan::Buffer buffer, Dim elements, bool written_by_steps) {
-  facts_.push_back({current_, written_by_steps,
-                    saturating_multiply(usual_(elements), bit_width(buffer.dtype) / 8)});
+plan::BufferId PlanBuilder::add_buffer(plan::Buffer buffer, Dim elements) {
   elements_.push_back(elements);
   plan_.buffers.push_back(std::move(buffer));
   return static_cast<plan::BufferId>(plan_.buffers.size()) - 1;
@@ -91,23 +90,27 @@ plan::BufferId PlanBuilder::add_buffer(plan::Buffer buffer, Dim elements, bool w
 
 View PlanBuilder::allocate(DType dtype, const Shape& shape, const Axes& order) {
   const Dim elements = product(shape);
-  const bool sized_in_time = elements.newest_symbol() <= newest_symbol_at_layout_[current_];
   View view = dense_view(dtype, shape, order);
-  view.id =
-      add_buffer({sized_in_time ? Place::Arena : Place::Held, dtype, expression(max(elements, 0))},
-                 elements, true);
+  view.id = add_buffer({Place::Arena, dtype, expression(max(elements, 0))}, elements);
   return view;
 }
 
 View PlanBuilder::hold(const Type& type) {
   const Shape shape = type.is_tensor() ? type.shape : Shape();
   View view = dense_view(type.dtype, shape, row_major(shape.size()));
-  view.id = add_buffer({Place::Held, type.dtype}, product(shape), false);
+  view.id = add_buffer({Place::Heap, type.dtype}, product(shape));
   return view;
 }
 
 plan::BufferId PlanBuilder::weights_buffer(int64_t offset, DType dtype, int64_t elements) {
-  return add_buffer({Place::Weights, dtype, expression(elements), offset}, elements, false);
+  return add_buffer({Place::Weights, dtype, expression(elements), offset}, elements);
+}
+
+plan::BufferId PlanBuilder::strings_buffer(const Tensor& tensor) {
+  const plan::BufferId id = weights_buffer(0, DType::String, tensor.size());
+  const std::span<const std::string> strings = tensor.elements<std::string>();
+  plan_.buffers[id].strings.assign(strings.begin(), strings.end());
+  return id;
 }
 
 View PlanBuilder::packed(const View& view, const PanelLayout& layout) {
@@ -134,6 +137,7 @@ plan::BufferId PlanBuilder::buffer_of(const View& view) {
   if (view.source == View::Source::Buffer) return view.id;
   ONNXC_CHECK(view.source == View::Source::Constant);
   const Type& type = graph_->at(view.id).type;
+  if (type.dtype == DType::String) return strings_buffer(evaluate_constant(*graph_, view.id));
   return weights_buffer(weights_.add(view.id), type.dtype, element_count(type.extents()));
 }
 
@@ -152,23 +156,20 @@ bool PlanBuilder::is_whole(const View& view) const {
 plan::Operand PlanBuilder::operand(const View& view, const Type& type) {
   ONNXC_CHECK(is_whole(view));
   const plan::BufferId id = buffer_of(view);
-  if (plan_.buffers[id].place == Place::Arena) plan_.buffers[id].place = Place::Held;
   if (!type.is_ranked_tensor()) return {id};
   return {id, true, expressions(type.shape)};
 }
 
 plan::Operand PlanBuilder::operand(const Tensor& tensor) {
-  if (tensor.dtype() == DType::String) {
-    throw Error(Kind::UnsupportedType, "an initializer of strings cannot be kept as an input");
-  }
-  return {weights_buffer(weights_.add(tensor), tensor.dtype(), tensor.size()), true,
-          expressions(to_shape(tensor.extents()))};
+  return {tensor.dtype() == DType::String
+              ? strings_buffer(tensor)
+              : weights_buffer(weights_.add(tensor), tensor.dtype(), tensor.size()),
+          true, expressions(to_shape(tensor.extents()))};
 }
 
 plan::RegionId PlanBuilder::add_region(const std::function<void()>& build) {
   const auto id = static_cast<plan::RegionId>(plan_.regions.size());
   plan_.regions.emplace_back();
-  newest_symbol_at_layout_.push_back(newest_symbol_);
   const plan::RegionId outer = std::exchange(current_, id);
   build();
   current_ = outer;
@@ -178,12 +179,6 @@ plan::RegionId PlanBuilder::add_region(const std::function<void()>& build) {
 void PlanBuilder::add_step(Action action, Nodes nodes) {
   const auto* bind = std::get_if<plan::BindSymbol>(&action);
   if (bind != nullptr) newest_symbol_ = std::max(newest_symbol_, bind->symbol);
-  // The arena is laid out after the steps with which the region opens, if they only concern sizes.
-  const bool sizes_only = bind != nullptr || std::holds_alternative<plan::CheckGuard>(action);
-  if (sizes_only && region().arena_step == std::ssize(region().steps)) {
-    ++region().arena_step;
-    newest_symbol_at_layout_[current_] = newest_symbol_;
-  }
   region().steps.push_back({.action = std::move(action), .nodes = std::move(nodes)});
 }
 
@@ -205,7 +200,7 @@ void PlanBuilder::describe_model() {
     const Port port = i < info.inputs.size() ? info.inputs[i] : Port();
     plan::Port& input = plan_.inputs.emplace_back(describe_port(port, graph_->at(root.inputs[i])));
     input.optional = port.fallback.has_value();
-    if (port.fallback) input.fallback = operand(*port.fallback);
+    if (port.fallback) input.default_value = operand(*port.fallback);
   }
   for (size_t i = 0; i < root.results.size(); ++i)
     plan_.outputs.push_back(describe_port(i < info.outputs.size() ? info.outputs[i] : Port(),
@@ -214,7 +209,9 @@ void PlanBuilder::describe_model() {
 
 Schedule PlanBuilder::finish() {
   describe_model();
-  plan_memory(plan_, facts_);
+  std::vector<int64_t> hints(plan_.symbol_count);
+  for (int i = 0; i < plan_.symbol_count; ++i) hints[i] = usual_(graph_->dims().symbol_dim(i));
+  opt::plan_memory(plan_, hints);
   Schedule result = {.executable = {.plan = std::move(plan_), .weights = weights_.take()}};
   result.functions.resize(kernels_.size());
   for (const auto& [function, number] : kernels_) result.functions[number] = function;

@@ -9,7 +9,6 @@
 
 #include "cpu/generators/fusion.h"
 #include "cpu/lower/layout.h"
-#include "cpu/lower/memory.h"
 #include "cpu/lower/schedule.h"
 #include "cpu/lower/view.h"
 #include "cpu/lower/weights.h"
@@ -19,7 +18,7 @@ namespace onnxc::cpu {
 
 class PlanBuilder {
  public:
-  using Action = decltype(plan::Step::action);
+  using Action = plan::Action;
   using Nodes = std::vector<plan::NodeId>;
 
   explicit PlanBuilder(const std::shared_ptr<const Graph>& graph);
@@ -55,8 +54,9 @@ class PlanBuilder {
 
  private:
   plan::ExpressionId append(const plan::Expression& expression);
-  plan::BufferId add_buffer(plan::Buffer buffer, Dim elements, bool written_by_steps);
+  plan::BufferId add_buffer(plan::Buffer buffer, Dim elements);
   plan::BufferId weights_buffer(int64_t offset, DType dtype, int64_t elements);
+  plan::BufferId strings_buffer(const Tensor& tensor);
   plan::BufferId buffer_of(const View& view);
   void describe_model();
 
@@ -66,9 +66,7 @@ class PlanBuilder {
   plan::Plan plan_;
   plan::RegionId current_ = plan::kNone;
   int newest_symbol_ = -1;
-  std::vector<int> newest_symbol_at_layout_;  // For each region.
-  std::vector<BufferFacts> facts_;            // For each buffer.
-  std::vector<Dim> elements_;
+  std::vector<Dim> elements_;  // For each buffer.
   DimWalker walker_;
   std::unordered_map<Dim, plan::ExpressionId, DimHash> expressions_;
   std::map<loop::Function, int32_t> kernels_;

@@ -30,9 +30,21 @@ plan::Evaluate evaluate_step(const Graph& graph, PlanBuilder& plan,
   return step;
 }
 
+plan::CallLibrary library_step(const LibraryCall& call) {
+  plan::CallLibrary step = {call.name};
+  for (const auto& [name, tensor] : call.attributes) {
+    if (tensor.dtype() == DType::String) {
+      const std::span<const std::string> texts = tensor.elements<std::string>();
+      step.attributes.push_back({name, {}, {texts.begin(), texts.end()}});
+    } else {
+      ONNXC_CHECK(is_integer(tensor.dtype()));
+      step.attributes.push_back({name, tensor.to_integers()});
+    }
+  }
+  return step;
+}
+
 std::string why_evaluated(const Graph& graph, const Primitive& primitive) {
-  if (const auto* call = std::get_if<LibraryCall>(&primitive.operation))
-    return "library kernel " + call->name;
   if (const auto* deferred = std::get_if<Deferred>(&primitive.operation))
     return "deferred: " + deferred->reason;
   const DType operand = primitive.operands.empty() ? primitive.type.dtype
@@ -161,10 +173,7 @@ class Scheduler {
   }
 
   plan::Operand operand(ValueId id) {
-    const Type& type = graph_.at(id).type;
-    // Weights hold no strings: each use makes the constant anew.
-    if (roles_.role[id] == Role::Constant && type.dtype == DType::String) schedule_evaluated(id);
-    return plan_.operand(storage_.whole(id), type);
+    return plan_.operand(storage_.whole(id), graph_.at(id).type);
   }
 
   std::vector<plan::Operand> operands(std::span<const ValueId> ids) {
@@ -175,6 +184,12 @@ class Scheduler {
 
   void schedule_evaluated(ValueId id) {
     const Primitive& primitive = graph_.at(id);
+    if (const auto* call = std::get_if<LibraryCall>(&primitive.operation)) {
+      plan::CallLibrary step = library_step(*call);
+      step.operands = operands(primitive.operands);
+      step.results = hold_results(id, 0);
+      return plan_.add_step(std::move(step), primitive.origins);
+    }
     const std::vector<ValueId> results =
         gives_tuple(primitive.op()) ? roles_.users[id] : std::vector{id};
     std::vector<ValueId> primitives = results;
@@ -273,7 +288,7 @@ class Scheduler {
   Storage storage_;
   WinogradChoices winograd_;
   KernelContext context_;
-  std::vector<plan::ValuePlace> places_;
+  std::vector<runtime::ValuePlace> places_;
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "cpu/loop/function.h"
 #include "ir/graph.h"
 #include "runtime/format/executable.h"
-#include "runtime/format/value_place.h"
 
 namespace onnxc::runtime {
 class Backend;
@@ -17,9 +16,9 @@ class Backend;
 namespace onnxc::cpu {
 
 struct Schedule {
-  runtime::Executable executable;         // Without its code.
-  std::vector<loop::Function> functions;  // One for each of the plan's kernels.
-  std::vector<plan::ValuePlace> places;   // Only with `note_places`, which changes no step.
+  runtime::Executable executable;           // Without its code.
+  std::vector<loop::Function> functions;    // One for each of the plan's kernels.
+  std::vector<runtime::ValuePlace> places;  // Only with `note_places`, which changes no step.
 };
 
 struct ScheduleOptions {

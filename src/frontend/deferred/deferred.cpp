@@ -1,3 +1,4 @@
+// Runs deferred subgraphs: it imports them again with the real operands, and evaluates that.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,12 +13,12 @@
 namespace onnxc::frontend {
 namespace {
 
-constexpr size_t kRememberedDefinitions = 256;
+constexpr size_t kRememberedVariants = 256;
 constexpr int64_t kMaxFixedElements = 64;  // More than any list of axes, extents or pads has.
-// A region may defer a part of itself again, when one of its own values decides a rank.
+// A subgraph may defer a part of itself again, when one of its own values decides a rank.
 constexpr int kMaxNesting = 64;
 
-// All that a definition knows of an operand.
+// All that an import knows of an operand.
 struct Known {
   std::optional<DType> dtype;
   std::optional<Extents> extents;  // kUnknownExtent where the items of a container differ.
@@ -72,9 +73,9 @@ void specialise(onnx::Graph& graph, std::span<const Known> operands) {
   graph.inputs = std::move(inputs);
 }
 
-std::unique_ptr<Graph> define_region(const Deferred& region, std::span<const Known> operands) {
+std::unique_ptr<Graph> import_subgraph(const Deferred& subgraph, std::span<const Known> operands) {
   try {
-    const auto bytes = std::make_shared<const std::string>(region.model);
+    const auto bytes = std::make_shared<const std::string>(subgraph.model);
     onnx::Model model = onnx::parse_model(*bytes, bytes);
     specialise(model.graph, operands);
     return import_model(model, {});
@@ -94,7 +95,7 @@ bool defers(const Graph& graph) {
   return false;
 }
 
-struct Definition {
+struct Variant {
   std::string model;
   std::vector<Known> operands;
   int nesting;
@@ -106,17 +107,17 @@ struct Definition {
 class DeferredRunner {
  public:
   // Shapes alone serve many calls, so values are fixed only where shapes leave something deferred.
-  std::vector<RuntimeValue> run(const Deferred& region, std::span<const RuntimeValue> operands,
-                                int nesting) {
+  std::vector<RuntimeValue> run(const Deferred& subgraph, std::span<const RuntimeValue> operands,
+                                const RunContext& context, int nesting) {
     if (nesting == kMaxNesting) {
       throw Error(Kind::LimitExceeded,
                   fmt::format("ranks or axes are still unknown after {} attempts with the real "
                               "operands: {}",
-                              nesting, region.reason));
+                              nesting, subgraph.reason));
     }
     std::vector<Known> known = shapes_of(operands);
-    const auto for_shapes = definition(region, known, nesting);
-    if (!for_shapes->defers) return for_shapes->evaluator.run(operands);
+    const auto for_shapes = variant(subgraph, known, nesting);
+    if (!for_shapes->defers) return for_shapes->evaluator.run(operands, context);
 
     std::vector<RuntimeValue> inputs;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -126,33 +127,34 @@ class DeferredRunner {
         inputs.push_back(operands[i]);
       }
     }
-    return definition(region, known, nesting)->evaluator.run(inputs);
+    return variant(subgraph, known, nesting)->evaluator.run(inputs, context);
   }
 
  private:
-  std::shared_ptr<const Definition> definition(const Deferred& region,
-                                               const std::vector<Known>& operands, int nesting) {
-    if (auto remembered = recall(region, operands, nesting)) return remembered;
-    std::unique_ptr<Graph> graph = define_region(region, operands);
+  std::shared_ptr<const Variant> variant(const Deferred& subgraph,
+                                         const std::vector<Known>& operands, int nesting) {
+    if (auto remembered = recall(subgraph, operands, nesting)) return remembered;
+    std::unique_ptr<Graph> graph = import_subgraph(subgraph, operands);
     Evaluator evaluator(*graph,
-                        [this, nesting](const Deferred& inner, std::span<const RuntimeValue> data) {
-                          return run(inner, data, nesting + 1);
+                        [this, nesting](const Deferred& inner, std::span<const RuntimeValue> data,
+                                        const RunContext& context) {
+                          return run(inner, data, context, nesting + 1);
                         });
     const bool still_defers = defers(*graph);
-    auto made = std::make_shared<const Definition>(Definition{
-        region.model, operands, nesting, std::move(graph), std::move(evaluator), still_defers});
+    auto made = std::make_shared<const Variant>(Variant{
+        subgraph.model, operands, nesting, std::move(graph), std::move(evaluator), still_defers});
     const std::lock_guard lock(mutex_);
     recent_.push_front(made);
-    if (recent_.size() > kRememberedDefinitions) recent_.pop_back();
+    if (recent_.size() > kRememberedVariants) recent_.pop_back();
     return made;
   }
 
-  std::shared_ptr<const Definition> recall(const Deferred& region,
-                                           const std::vector<Known>& operands, int nesting) {
+  std::shared_ptr<const Variant> recall(const Deferred& subgraph,
+                                        const std::vector<Known>& operands, int nesting) {
     const std::lock_guard lock(mutex_);
     const auto found = std::find_if(recent_.begin(), recent_.end(), [&](const auto& known) {
       return known->nesting == nesting && known->operands == operands &&
-             known->model == region.model;
+             known->model == subgraph.model;
     });
     if (found == recent_.end()) return nullptr;
     recent_.splice(recent_.begin(), recent_, found);
@@ -160,16 +162,15 @@ class DeferredRunner {
   }
 
   std::mutex mutex_;
-  std::list<std::shared_ptr<const Definition>> recent_;  // The last one used comes first.
+  std::list<std::shared_ptr<const Variant>> recent_;  // The last one used comes first.
 };
 
 }  // namespace
 
 RunDeferred deferred_evaluator() {
-  return [runner = std::make_shared<DeferredRunner>()](const Deferred& region,
-                                                       std::span<const RuntimeValue> operands) {
-    return runner->run(region, operands, 0);
-  };
+  return [runner = std::make_shared<DeferredRunner>()](
+             const Deferred& subgraph, std::span<const RuntimeValue> operands,
+             const RunContext& context) { return runner->run(subgraph, operands, context, 0); };
 }
 
 }  // namespace onnxc::frontend

@@ -6,10 +6,10 @@
 
 namespace onnxc::frontend {
 
-// Defines a deferred region with the real shapes and evaluates it, remembering recent definitions.
+// Imports a deferred subgraph with the real shapes and evaluates it, remembering recent graphs.
 RunDeferred deferred_evaluator();
 
-// Parses the step's IR and runs it in the evaluator.
+// Runs an Evaluate step's IR in the evaluator, and a CallLibrary step's kernel directly.
 runtime::Fallback evaluator_fallback();
 
 }  // namespace onnxc::frontend

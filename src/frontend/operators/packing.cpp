@@ -6,8 +6,8 @@
 
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
-#include "ir/library/block_formats.h"
 #include "ir/library/library.h"
+#include "ir/library/tables.h"
 
 namespace onnxc::frontend {
 namespace {

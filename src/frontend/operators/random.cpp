@@ -6,7 +6,6 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
 #include "ir/library/library.h"
-#include "ir/library/size_operand.h"
 
 namespace onnxc::frontend {
 namespace {

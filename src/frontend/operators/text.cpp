@@ -8,7 +8,7 @@
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/lookup.h"
 #include "ir/library/library.h"
-#include "ir/library/lookup.h"
+#include "ir/library/tables.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -1,8 +1,6 @@
 #include "ir/evaluator/evaluate.h"
 
-#include "base/support/interruption.h"
 #include "base/support/memory.h"
-#include "base/support/random_streams.h"
 #include "base/tensor/stack.h"
 #include "ir/dim_value.h"
 #include "ir/evaluator/compute.h"
@@ -56,12 +54,15 @@ void check_inputs(const Graph& graph, std::span<const RuntimeValue> inputs) {
 // One run of a graph. A primitive with several values holds them as a sequence.
 class Run {
  public:
-  explicit Run(const Evaluator::Schedule& schedule, Intercept intercept = {})
+  Run(const Evaluator::Schedule& schedule, const RunContext& context, Intercept intercept = {})
       : schedule_(schedule),
+        context_(context),
         intercept_(std::move(intercept)),
         graph_(schedule.graph),
         values_(graph_.size()),
-        symbols_(graph_.dims().symbol_count()) {}
+        symbols_(graph_.dims().symbol_count()) {
+    if (context_.streams == nullptr) context_.streams = &own_streams_.emplace();
+  }
 
   std::vector<RuntimeValue> run_region(RegionId id, std::vector<RuntimeValue> inputs) {
     const Region& region = graph_.region(id);
@@ -69,7 +70,7 @@ class Run {
     for (size_t i = 0; i < inputs.size(); ++i) values_[region.inputs[i]] = std::move(inputs[i]);
     const Evaluator::Schedule::Steps& steps = schedule_.regions[id];
     for (const Evaluator::Schedule::Step& step : steps.in_order) {
-      check_interruption();
+      context_.check_interruption();
       eval::run_blaming(graph_, step.id, [&] { run_step(step.id); });
       release(step.releases);
     }
@@ -127,10 +128,11 @@ class Run {
     if (const auto* loop = std::get_if<Loop>(&operation))
       return RuntimeValue::sequence(run_loop(loop->body, primitive.operands));
     if (const auto* call = std::get_if<LibraryCall>(&operation))
-      return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands)));
+      return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands), context_));
     if (const auto* region = std::get_if<Deferred>(&operation)) {
       ONNXC_CHECK(schedule_.run_deferred);
-      return RuntimeValue::sequence(schedule_.run_deferred(*region, values_of(primitive.operands)));
+      return RuntimeValue::sequence(
+          schedule_.run_deferred(*region, values_of(primitive.operands), context_));
     }
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());
@@ -151,7 +153,7 @@ class Run {
     const size_t carried_count = carried.size();
     std::vector<std::vector<RuntimeValue>> stacks;
     for (int64_t iteration = 0; condition && iteration < max_iterations; ++iteration) {
-      check_interruption();
+      context_.check_interruption();
       carried.insert(carried.begin(), Tensor::of_integers(DType::I64, {}, {iteration}));
       std::vector<RuntimeValue> results = run_region(body, std::move(carried));
       ONNXC_CHECK(results.size() > carried_count);
@@ -195,6 +197,8 @@ class Run {
   }
 
   const Evaluator::Schedule& schedule_;
+  RunContext context_;
+  std::optional<RandomStreams> own_streams_;
   Intercept intercept_;
   const Graph& graph_;
   std::vector<std::optional<RuntimeValue>> values_;
@@ -206,19 +210,19 @@ class Run {
 Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
     : schedule_(std::make_shared<Schedule>(graph, std::move(run_deferred))) {}
 
-std::vector<RuntimeValue> Evaluator::run(std::span<const RuntimeValue> inputs) const {
+std::vector<RuntimeValue> Evaluator::run(std::span<const RuntimeValue> inputs,
+                                         const RunContext& context) const {
   check_inputs(schedule_->graph, inputs);
-  const LentStreams streams;
-  return Run(*schedule_).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+  return Run(*schedule_, context).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
 std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
                                                std::span<const RuntimeValue> inputs,
-                                               const Intercept& intercept) {
+                                               const Intercept& intercept,
+                                               const RunContext& context) {
   check_inputs(graph, inputs);
   const Evaluator::Schedule schedule(graph, run_deferred);
-  const LentStreams streams;
-  return Run(schedule, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+  return Run(schedule, context, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
 }  // namespace onnxc::inline ir

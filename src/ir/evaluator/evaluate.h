@@ -6,13 +6,14 @@
 #include <span>
 #include <vector>
 
+#include "base/support/run_context.h"
 #include "ir/graph.h"
 
 namespace onnxc::inline ir {
 
 // Runs a deferred region. The evaluator cannot, since that takes the operators' definitions.
-using RunDeferred =
-    std::function<std::vector<RuntimeValue>(const Deferred&, std::span<const RuntimeValue>)>;
+using RunDeferred = std::function<std::vector<RuntimeValue>(
+    const Deferred&, std::span<const RuntimeValue>, const RunContext&)>;
 
 // A graph that is ready to run many times, from many threads. The graph must outlive it.
 class Evaluator {
@@ -20,8 +21,9 @@ class Evaluator {
   explicit Evaluator(const Graph& graph, RunDeferred run_deferred = {});
 
   // The inputs must have the graph's types. Results may share elements with inputs and constants.
-  // Throws Error, with the stage and the node.
-  std::vector<RuntimeValue> run(std::span<const RuntimeValue> inputs) const;
+  // Throws Error, with the stage and the node. Without streams, random numbers come from new ones.
+  std::vector<RuntimeValue> run(std::span<const RuntimeValue> inputs,
+                                const RunContext& context = {}) const;
 
   struct Schedule;
 

@@ -17,6 +17,7 @@ using Intercept = std::function<void(ValueId id, RuntimeValue& value, const Comp
 
 std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
                                                std::span<const RuntimeValue> inputs,
-                                               const Intercept& intercept);
+                                               const Intercept& intercept,
+                                               const RunContext& context = {});
 
 }  // namespace onnxc::inline ir

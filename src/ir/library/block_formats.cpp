@@ -1,5 +1,4 @@
-#include "ir/library/block_formats.h"
-
+// Decodes the block formats of DequantizePacked.
 #include <fmt/core.h>
 
 #include <array>
@@ -9,6 +8,7 @@
 #include "base/tensor/small_float.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
+#include "ir/library/tables.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -146,10 +146,7 @@ constexpr BlockFormat kFormats[] = {
 };
 
 const BlockFormat& format_of(const Attributes& attributes) {
-  const Tensor* name = find_attribute(attributes, "format");
-  if (name == nullptr || name->dtype() != DType::String || name->size() != 1)
-    throw Error(Kind::InvalidAttribute, "attribute 'format' must be a string");
-  return block_format(name->elements<std::string>()[0]);
+  return block_format(texts_attribute(attributes, "format").front());
 }
 
 std::vector<Type> infer_decode_blocks(std::span<const Type> operands,
@@ -163,10 +160,9 @@ std::vector<Type> infer_decode_blocks(std::span<const Type> operands,
   return {Type{DType::F32, {x.shape[0], format.elements}}};
 }
 
-std::vector<RuntimeValue> run_decode_blocks(std::span<const RuntimeValue> operands,
-                                            const Attributes& attributes) {
-  const std::span<const uint8_t> bytes = operands[0].tensor().elements<uint8_t>();
-  const BlockFormat& format = format_of(attributes);
+std::vector<RuntimeValue> run_decode_blocks(const LibraryArguments& args) {
+  const std::span<const uint8_t> bytes = args.operands[0].tensor().elements<uint8_t>();
+  const BlockFormat& format = format_of(args.attributes);
   const int64_t blocks = std::ssize(bytes) / format.bytes;
   Tensor result = Tensor::uninitialized(DType::F32, {blocks, format.elements});
   for (int64_t i = 0; i < blocks; ++i) {

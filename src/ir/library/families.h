@@ -12,18 +12,16 @@
 namespace onnxc::inline ir {
 
 // nonzero(x) -> i64[rank, ?]. A scalar counts as a vector of one, and an empty string as zero.
-std::span<const LibraryKernel> search_kernels();
-
 // top_k(x[..., n], k) {largest} -> i64[..., k]: positions, the best first, and of equals the first
 // unique_rows(x[n, m]) {sorted} -> i64[2, ?], i64[n]: the first row and the size of each group of
 //   equal rows, and each row's group
 //
-// `k` is as ir/library/size_operand.h says. NaNs are equal, and larger than any number.
-std::span<const LibraryKernel> ordering_kernels();
+// `k` is a `size_operand`. NaNs are equal, and larger than any number.
+std::span<const LibraryKernel> selection_kernels();
 
 // suppress_boxes(boxes, scores, count, iou threshold[, score threshold]) {centred} -> i64[?, 3], as
 // NonMaxSuppression.
-std::span<const LibraryKernel> suppression_kernels();
+std::span<const LibraryKernel> nms_kernels();
 
 // determinant(x[..., n, n])
 // running_log_sum_exp(x), along the last axis
@@ -36,11 +34,8 @@ std::span<const LibraryKernel> fourier_kernels();
 // RandomStreams::Drawer. Programs of format 1 add i64 scalars, which have no effect.
 std::span<const LibraryKernel> random_kernels();
 
-// decode_blocks(u8[n, bytes]) {format} -> f32[n, elements], for ir/library/block_formats.h.
+// decode_blocks(u8[n, bytes]) {format} -> f32[n, elements], for ir/library/tables.h.
 std::span<const LibraryKernel> block_kernels();
-
-// with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
-std::span<const LibraryKernel> rank_kernels();
 
 // decode_image(file) -> u8[?, ?, 3], as RGB.
 std::span<const LibraryKernel> image_kernels();
@@ -50,11 +45,9 @@ std::span<const LibraryKernel> image_kernels();
 //
 // Both give [boxes, channels, height, width]. A box is x1, y1, x2, y2 in pixels, and `images` has
 // the place of each in the batch. With 0 `samples`, a bin has about one for each pixel.
-std::span<const LibraryKernel> region_kernels();
+std::span<const LibraryKernel> roi_kernels();
 
 // string_concat(a, b), of one shape.
-std::span<const LibraryKernel> string_kernels();
-
 // change_case(strings) {upper}
 // match_pattern(strings) {patterns} -> bools: whether the one pattern matches all of each string
 // split_strings(strings) {delimiter, max_splits} -> pieces along a new axis, i64 counts. An empty
@@ -69,14 +62,10 @@ std::span<const LibraryKernel> text_kernels();
 // count_ngrams(i64 tokens[n, length], sorted edges, states, columns, f32 weights)
 //   {width, max_skip, add} -> f32[n, width]. The tables have an entry for each edge of a trie.
 //
-// ir/library/lookup.h has the order of keys and the form of edges.
+// ir/library/tables.h has the order of keys and the form of edges.
 std::span<const LibraryKernel> lookup_kernels();
 
-// map_items(map) -> keys, values. Integer keys come in rising order.
-// zip_map(f32[n, k], keys[k]) -> a sequence of n maps
-std::span<const LibraryKernel> map_kernels();
-
-// walk_trees(x[n, features], the tables of ir/library/trees.h...) {targets, combiner, even_votes}
+// walk_trees(x[n, features], the tables of ir/library/tables.h...) {targets, combiner, even_votes}
 //   -> scores[n, targets], and bools that say which of them got a vote
 std::span<const LibraryKernel> tree_kernels();
 
@@ -86,7 +75,7 @@ std::span<const LibraryKernel> tree_kernels();
 //   first class of each pair wins
 //
 // Pairs come in the order (0, 1), (0, 2), ..., (1, 2), ...
-std::span<const LibraryKernel> pairwise_kernels();
+std::span<const LibraryKernel> svm_kernels();
 
 // sequence_empty() {dtype}
 // sequence_construct(tensors...)
@@ -96,18 +85,21 @@ std::span<const LibraryKernel> pairwise_kernels();
 // sequence_length(sequence) -> i64[]
 // split_to_sequence(x[, split]) {axis = 0, keepdims = 1}
 // concat_from_sequence(sequence) {axis, new_axis = 0}
+// with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
 //
 // A sequence's type has the dimensions that all of its items share. That of an empty one is
 // Type::vacant, which `covering_type` replaces with the other type. So the first insert decides the
 // rank, also in a Loop whose carried types are widened until they settle.
 std::span<const LibraryKernel> sequence_kernels();
 
+// map_items(map) -> keys, values. Integer keys come in rising order.
+// zip_map(f32[n, k], keys[k]) -> a sequence of n maps
 // optional_wrap(x)
 // optional_none() {dtype, sequence = 0}: of a tensor or of a sequence; its type is vacant
 // optional_has(x) -> bool[]
 // optional_get(x)
 //
 // The last two take what is no optional as one that holds it.
-std::span<const LibraryKernel> optional_kernels();
+std::span<const LibraryKernel> optional_and_map_kernels();
 
 }  // namespace onnxc::inline ir

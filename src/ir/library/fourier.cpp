@@ -195,18 +195,17 @@ std::vector<Type> infer_fourier(std::span<const Type> operands, const Attributes
   return {type};
 }
 
-std::vector<RuntimeValue> run_fourier(std::span<const RuntimeValue> operands,
-                                      const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
+std::vector<RuntimeValue> run_fourier(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
   Extents extents = x.extents();
   const int64_t length = extents[x.rank() - 2];
   const int64_t parts = std::exchange(extents.back(), 2);
   if (length == 0 || parts < 1 || parts > 2)
     throw Error(Kind::ShapeMismatch, fmt::format("{} is not a signal", describe(x)));
-  if (integer_attribute(attributes, "onesided") != 0) extents[x.rank() - 2] = (length / 2) + 1;
+  if (integer_attribute(args.attributes, "onesided") != 0) extents[x.rank() - 2] = (length / 2) + 1;
   Tensor result = Tensor::uninitialized(x.dtype(), extents);
   if (result.size() == 0) return {result};
-  const bool inverse = integer_attribute(attributes, "inverse") != 0;
+  const bool inverse = integer_attribute(args.attributes, "inverse") != 0;
   if (small_factors(length).second == 1) {
     transform_rows<MixedRadix>(x, result, inverse);
   } else {

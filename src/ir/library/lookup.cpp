@@ -1,11 +1,8 @@
 // Kernels that search sorted tables.
-#include "ir/library/lookup.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/support/interruption.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 #include "ir/library/tables.h"
@@ -45,11 +42,10 @@ Tensor find_all(const Tensor& x, const Tensor& keys, bool required) {
   return result;
 }
 
-std::vector<RuntimeValue> run_find(std::span<const RuntimeValue> operands,
-                                   const Attributes& attributes) {
-  const Tensor x = operands[0].tensor().aligned();
-  const Tensor keys = checked_tensor(operands[1], x.dtype(), 1);
-  const bool required = integer_attribute(attributes, "required", 0) != 0;
+std::vector<RuntimeValue> run_find(const LibraryArguments& args) {
+  const Tensor x = args.operands[0].tensor().aligned();
+  const Tensor keys = checked_tensor(args.operands[1], x.dtype(), 1);
+  const bool required = integer_attribute(args.attributes, "required", 0) != 0;
   if (x.dtype() == DType::String) return {find_all<std::string>(x, keys, required)};
   if (x.dtype() == DType::F64) return {find_all<double>(x, keys, required)};
   ONNXC_CHECK(x.dtype() == DType::I64);
@@ -60,24 +56,25 @@ std::vector<RuntimeValue> run_find(std::span<const RuntimeValue> operands,
 
 class NgramCounter {
  public:
-  NgramCounter(std::span<const RuntimeValue> tables, const Attributes& attributes)
-      : edges_(checked_tensor(tables[0], DType::I64, 1)),
-        states_(checked_tensor(tables[1], DType::I64, 1)),
-        columns_(checked_tensor(tables[2], DType::I64, 1)),
-        weights_(checked_tensor(tables[3], DType::F32, 1)),
-        max_skip_(integer_attribute(attributes, "max_skip")),
-        adds_(integer_attribute(attributes, "add") != 0) {
+  explicit NgramCounter(const LibraryArguments& args)
+      : edges_(checked_tensor(args.operands[1], DType::I64, 1)),
+        states_(checked_tensor(args.operands[2], DType::I64, 1)),
+        columns_(checked_tensor(args.operands[3], DType::I64, 1)),
+        weights_(checked_tensor(args.operands[4], DType::F32, 1)),
+        max_skip_(integer_attribute(args.attributes, "max_skip")),
+        adds_(integer_attribute(args.attributes, "add") != 0) {
     const int64_t count = edges_.size();
     check_tables(states_.size() == count && columns_.size() == count && weights_.size() == count);
   }
 
-  void count(std::span<const int64_t> tokens, std::span<float> row) const {
+  void count(std::span<const int64_t> tokens, std::span<float> row,
+             const RunContext& context) const {
     const int64_t length = std::ssize(tokens);
     for (int64_t first = 0; first < length; ++first) {
       // A single token counts once, whatever the skips.
       const std::optional<int64_t> start = advance(0, tokens[first], row);
       if (!start) continue;
-      check_interruption();
+      context.check_interruption();
       for (int64_t skip = 0; skip <= max_skip_ && first + skip + 1 < length; ++skip) {
         std::optional<int64_t> state = start;
         for (int64_t at = first + skip + 1; state && at < length; at += skip + 1)
@@ -112,17 +109,16 @@ std::vector<Type> infer_ngrams(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {operands[0].shape[0], integer_attribute(attributes, "width")}}};
 }
 
-std::vector<RuntimeValue> run_ngrams(std::span<const RuntimeValue> operands,
-                                     const Attributes& attributes) {
-  const Tensor tokens = checked_tensor(operands[0], DType::I64, 2);
-  const NgramCounter counter(operands.subspan(1), attributes);
+std::vector<RuntimeValue> run_ngrams(const LibraryArguments& args) {
+  const Tensor tokens = checked_tensor(args.operands[0], DType::I64, 2);
+  const NgramCounter counter(args);
   const int64_t rows = tokens.extents()[0];
   const int64_t length = tokens.extents()[1];
-  const int64_t width = integer_attribute(attributes, "width");
+  const int64_t width = integer_attribute(args.attributes, "width");
   Tensor result = Tensor::zeros(DType::F32, {rows, width});
   for (int64_t row = 0; row < rows && length > 0; ++row) {
     counter.count(tokens.elements<int64_t>().subspan(row * length, length),
-                  result.mutable_elements<float>().subspan(row * width, width));
+                  result.mutable_elements<float>().subspan(row * width, width), args.context);
   }
   return {result};
 }

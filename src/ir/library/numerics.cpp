@@ -5,7 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/support/interruption.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
@@ -24,12 +23,12 @@ std::vector<Type> infer_determinant(std::span<const Type> operands, const Attrib
 }
 
 // Gaussian elimination in place, with the largest pivot of each column.
-double eliminate(std::span<double> matrix, int64_t size) {
+double eliminate(std::span<double> matrix, int64_t size, const RunContext& context) {
   constexpr int64_t kSmallMatrix = 32;
   const auto row = [&](int64_t i) { return matrix.subspan(i * size, size); };
   double determinant = 1;
   for (int64_t step = 0; step < size; ++step) {
-    if (size > kSmallMatrix) check_interruption();
+    if (size > kSmallMatrix) context.check_interruption();
     int64_t best = step;
     for (int64_t i = step + 1; i < size; ++i) {
       if (std::abs(row(i)[step]) > std::abs(row(best)[step]) || std::isnan(row(i)[step])) best = i;
@@ -49,9 +48,8 @@ double eliminate(std::span<double> matrix, int64_t size) {
   return determinant;
 }
 
-std::vector<RuntimeValue> run_determinant(std::span<const RuntimeValue> operands,
-                                          const Attributes&) {
-  const Tensor& x = operands[0].tensor();
+std::vector<RuntimeValue> run_determinant(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
   const int64_t size = x.extents().back();
   if (x.extents()[x.rank() - 2] != size)
     throw Error(Kind::ShapeMismatch, fmt::format("the matrices of {} must be square", describe(x)));
@@ -60,7 +58,7 @@ std::vector<RuntimeValue> run_determinant(std::span<const RuntimeValue> operands
   std::vector<double> matrix(size * size);
   for (int64_t i = 0; i < result.size(); ++i) {
     read_row(x, i * size * size, std::span(matrix));
-    const double determinant = eliminate(matrix, size);
+    const double determinant = eliminate(matrix, size, args.context);
     write_row(result, i, std::span(&determinant, 1));
   }
   return {result};
@@ -77,9 +75,8 @@ double log_add_exp(double a, double b) {
   return std::isinf(larger) ? larger : larger + std::log1p(std::exp(-std::abs(a - b)));
 }
 
-std::vector<RuntimeValue> run_running_log_sum_exp(std::span<const RuntimeValue> operands,
-                                                  const Attributes&) {
-  const Tensor& x = operands[0].tensor();
+std::vector<RuntimeValue> run_running_log_sum_exp(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
   Tensor result = Tensor::uninitialized(x.dtype(), x.extents());
   if (result.size() == 0) return {result};
   std::vector<double> row(x.extents().back());

@@ -14,6 +14,25 @@ void expect_operand(const Type& type, bool fits, std::string_view expected) {
                .expected = std::string(expected)});
 }
 
+void expect_tensor(const Type& type, DType dtype, int rank) {
+  if (type.is_ranked_tensor() && type.dtype == dtype && std::ssize(type.shape) == rank) return;
+  expect_operand(type, false, fmt::format("a tensor of {} with rank {}", name_of(dtype), rank));
+}
+
+Tensor checked_tensor(const RuntimeValue& operand, DType dtype, int rank) {
+  const Tensor& tensor = operand.tensor();
+  if (tensor.dtype() != dtype || tensor.rank() != rank)
+    expect_tensor({tensor.dtype(), to_shape(tensor.extents())}, dtype, rank);
+  return tensor.aligned();
+}
+
+void reject_tables() { throw Error(Kind::InvalidValue, "the kernel's tables do not fit together"); }
+
+Dim size_in(const Type& type) {
+  expect_operand(type, type.is_ranked_tensor() && type.shape.size() == 2, "a size, as u8[?,0]");
+  return type.shape[0];
+}
+
 bool is_container(const Type& type, Container container) {
   return !type.is_tensor() && type.containers.front() == container;
 }
@@ -29,7 +48,7 @@ Type item_of(Type container) {
   return container;
 }
 
-Type vacant_container(std::vector<Container> containers, DType dtype) {
+Type bottom_container(std::vector<Container> containers, DType dtype) {
   return {.dtype = dtype, .ranked = false, .containers = std::move(containers), .vacant = true};
 }
 

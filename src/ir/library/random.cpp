@@ -1,10 +1,8 @@
-// Uniform random numbers, from the streams that the run has lent.
+// Uniform random numbers, from the streams of the run.
 #include <limits>
 
-#include "base/support/random_streams.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
-#include "ir/library/size_operand.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -38,12 +36,12 @@ std::vector<Type> infer_uniform(std::span<const Type> operands, const Attributes
   return {Type{dtype, {size_in(operands[0])}}};
 }
 
-std::vector<RuntimeValue> run_uniform(std::span<const RuntimeValue> operands,
-                                      const Attributes& attributes) {
+std::vector<RuntimeValue> run_uniform(const LibraryArguments& args) {
   Tensor result =
-      Tensor::uninitialized(dtype_attribute(attributes, "dtype"), {size_in(operands[0])});
+      Tensor::uninitialized(dtype_attribute(args.attributes, "dtype"), {size_in(args.operands[0])});
+  ONNXC_CHECK(args.context.streams != nullptr);
   const RandomStreams::Place place =
-      LentStreams::current().take(drawer_of(attributes), result.size());
+      args.context.streams->take(drawer_of(args.attributes), result.size());
   if (result.dtype() == DType::F64) {
     fill(result.mutable_elements<double>(), place);
   } else {

@@ -1,9 +1,10 @@
-// Kernels on sequences. Items are shared between sequences, never copied.
+// Library kernels on sequences, whose items are shared and never copied, and on unranked tensors.
 #include <fmt/core.h>
 
 #include <limits>
 
 #include "base/support/checked.h"
+#include "base/support/limits.h"
 #include "base/support/memory.h"
 #include "base/tensor/stack.h"
 #include "ir/builder.h"
@@ -56,7 +57,7 @@ std::vector<RuntimeValue> copied(std::span<const RuntimeValue> items) {
 }
 
 std::vector<Type> infer_empty(std::span<const Type>, const Attributes& attributes) {
-  return {vacant_container({Container::Sequence}, dtype_attribute(attributes, "dtype"))};
+  return {bottom_container({Container::Sequence}, dtype_attribute(attributes, "dtype"))};
 }
 
 std::vector<Type> infer_construct(std::span<const Type> operands, const Attributes&) {
@@ -65,8 +66,8 @@ std::vector<Type> infer_construct(std::span<const Type> operands, const Attribut
   return {sequence};
 }
 
-std::vector<RuntimeValue> run_construct(std::span<const RuntimeValue> operands, const Attributes&) {
-  return {RuntimeValue::sequence({operands.begin(), operands.end()})};
+std::vector<RuntimeValue> run_construct(const LibraryArguments& args) {
+  return {RuntimeValue::sequence({args.operands.begin(), args.operands.end()})};
 }
 
 std::vector<Type> infer_insert(std::span<const Type> operands, const Attributes&) {
@@ -75,14 +76,15 @@ std::vector<Type> infer_insert(std::span<const Type> operands, const Attributes&
   return {with_item(operands[0], operands[1])};
 }
 
-std::vector<RuntimeValue> run_insert(std::span<const RuntimeValue> operands, const Attributes&) {
-  const std::span<const RuntimeValue> old = operands[0].items();
+std::vector<RuntimeValue> run_insert(const LibraryArguments& args) {
+  const std::span<const RuntimeValue> old = args.operands[0].items();
   const int64_t length = std::ssize(old);
-  const int64_t position =
-      operands.size() > 2 ? position_in(operands[2], length, /*end_allowed=*/true) : length;
-  if (position == length) return {operands[0].appended(operands[1])};
+  const int64_t position = args.operands.size() > 2
+                               ? position_in(args.operands[2], length, /*end_allowed=*/true)
+                               : length;
+  if (position == length) return {args.operands[0].appended(args.operands[1])};
   std::vector<RuntimeValue> items = copied(old);
-  items.insert(items.begin() + position, operands[1]);
+  items.insert(items.begin() + position, args.operands[1]);
   return {RuntimeValue::sequence(std::move(items))};
 }
 
@@ -92,9 +94,9 @@ std::vector<Type> infer_at(std::span<const Type> operands, const Attributes&) {
   return {item_of(operands[0])};
 }
 
-std::vector<RuntimeValue> run_at(std::span<const RuntimeValue> operands, const Attributes&) {
-  const std::span<const RuntimeValue> items = operands[0].items();
-  return {items[position_in(operands[1], std::ssize(items))]};
+std::vector<RuntimeValue> run_at(const LibraryArguments& args) {
+  const std::span<const RuntimeValue> items = args.operands[0].items();
+  return {items[position_in(args.operands[1], std::ssize(items))]};
 }
 
 std::vector<Type> infer_erase(std::span<const Type> operands, const Attributes&) {
@@ -103,13 +105,13 @@ std::vector<Type> infer_erase(std::span<const Type> operands, const Attributes&)
   return {operands[0]};
 }
 
-std::vector<RuntimeValue> run_erase(std::span<const RuntimeValue> operands, const Attributes&) {
-  const std::span<const RuntimeValue> old = operands[0].items();
+std::vector<RuntimeValue> run_erase(const LibraryArguments& args) {
+  const std::span<const RuntimeValue> old = args.operands[0].items();
   if (old.empty()) throw Error(Kind::IndexOutOfRange, "cannot erase from an empty sequence");
   const int64_t length = std::ssize(old);
   std::vector<RuntimeValue> items = copied(old);
   items.erase(items.begin() +
-              (operands.size() > 1 ? position_in(operands[1], length) : length - 1));
+              (args.operands.size() > 1 ? position_in(args.operands[1], length) : length - 1));
   return {RuntimeValue::sequence(std::move(items))};
 }
 
@@ -118,8 +120,8 @@ std::vector<Type> infer_length(std::span<const Type> operands, const Attributes&
   return {Type{DType::I64}};
 }
 
-std::vector<RuntimeValue> run_length(std::span<const RuntimeValue> operands, const Attributes&) {
-  return {Tensor::of_integers(DType::I64, {}, {std::ssize(operands[0].items())})};
+std::vector<RuntimeValue> run_length(const LibraryArguments& args) {
+  return {Tensor::of_integers(DType::I64, {}, {std::ssize(args.operands[0].items())})};
 }
 
 bool split_drops_axis(size_t operand_count, const Attributes& attributes) {
@@ -181,14 +183,14 @@ Tensor part_of(const Tensor& x, int axis, int64_t start, int64_t length) {
   return part;
 }
 
-std::vector<RuntimeValue> run_split(std::span<const RuntimeValue> operands,
-                                    const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
-  const int axis = checked_axis(integer_attribute(attributes, "axis", 0), x.rank());
+std::vector<RuntimeValue> run_split(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const int axis = checked_axis(integer_attribute(args.attributes, "axis", 0), x.rank());
   const int64_t extent = x.extents()[axis];
-  const std::vector<int64_t> lengths =
-      operands.size() > 1 ? split_lengths(extent, operands[1].tensor()) : even_lengths(extent, 1);
-  const bool drops_axis = split_drops_axis(operands.size(), attributes);
+  const std::vector<int64_t> lengths = args.operands.size() > 1
+                                           ? split_lengths(extent, args.operands[1].tensor())
+                                           : even_lengths(extent, 1);
+  const bool drops_axis = split_drops_axis(args.operands.size(), args.attributes);
   Extents without_axis = x.extents();
   without_axis.erase(without_axis.begin() + axis);
 
@@ -218,15 +220,31 @@ std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes&
   return {result};
 }
 
-std::vector<RuntimeValue> run_concat(std::span<const RuntimeValue> operands,
-                                     const Attributes& attributes) {
+std::vector<RuntimeValue> run_concat(const LibraryArguments& args) {
   std::vector<Tensor> parts;
-  for (const RuntimeValue& item : operands[0].items()) parts.push_back(item.tensor());
+  for (const RuntimeValue& item : args.operands[0].items()) parts.push_back(item.tensor());
   if (parts.empty()) throw Error(Kind::InvalidValue, "cannot concatenate an empty sequence");
-  const int64_t axis = integer_attribute(attributes, "axis");
-  if (integer_attribute(attributes, "new_axis", 0) != 0)
+  const int64_t axis = integer_attribute(args.attributes, "axis");
+  if (integer_attribute(args.attributes, "new_axis", 0) != 0)
     return {stack(parts, checked_axis(axis, parts[0].rank() + 1))};
   return {concatenate(parts, checked_axis(axis, parts[0].rank()))};
+}
+
+// Ends a stretch of unranked values without deferring the operator that follows.
+std::vector<Type> infer_with_rank(std::span<const Type> operands, const Attributes& attributes) {
+  expect_operand(operands[0], operands[0].is_tensor(), "a tensor");
+  const int64_t rank = integer_attribute(attributes, "rank");
+  if (rank < 0 || rank > kMaxRank)
+    throw Error(Kind::LimitExceeded, fmt::format("a tensor cannot have rank {}", rank));
+  return {Type{operands[0].dtype, Shape(rank, kUnknownExtent)}};
+}
+
+std::vector<RuntimeValue> run_with_rank(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const int64_t rank = integer_attribute(args.attributes, "rank");
+  if (x.rank() == rank) return {x};
+  if (rank == 0 && x.size() == 1) return {x.reshaped({})};
+  throw Error(Kind::ShapeMismatch, fmt::format("{} must have rank {}", describe(x), rank));
 }
 
 constexpr LibraryKernel kKernels[] = {
@@ -238,6 +256,7 @@ constexpr LibraryKernel kKernels[] = {
     {"sequence_length", 1, 1, infer_length, run_length},
     {"split_to_sequence", 1, 2, infer_split, run_split},
     {"concat_from_sequence", 1, 1, infer_concat, run_concat},
+    {"with_rank", 1, 1, infer_with_rank, run_with_rank},
 };
 
 }  // namespace

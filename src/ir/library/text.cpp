@@ -7,7 +7,6 @@
 #include <memory>
 #include <utility>
 
-#include "base/support/interruption.h"
 #include "base/support/memory.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
@@ -25,13 +24,6 @@ void expect_strings(const Type& type) {
 std::span<const std::string> strings_of(const Tensor& tensor) {
   ONNXC_CHECK(tensor.dtype() == DType::String);
   return tensor.elements<std::string>();
-}
-
-std::span<const std::string> texts_attribute(const Attributes& attributes, std::string_view name) {
-  const Tensor* tensor = find_attribute(attributes, name);
-  if (tensor == nullptr || tensor->dtype() != DType::String || tensor->size() == 0)
-    throw Error(Kind::InvalidAttribute, fmt::format("attribute '{}' must be text", name));
-  return strings_of(*tensor);
 }
 
 // ---- UTF-8
@@ -69,18 +61,17 @@ std::vector<Type> infer_case(std::span<const Type> operands, const Attributes&) 
   return {operands[0]};
 }
 
-std::vector<RuntimeValue> run_case(std::span<const RuntimeValue> operands,
-                                   const Attributes& attributes) {
+std::vector<RuntimeValue> run_case(const LibraryArguments& args) {
   constexpr utf8proc_int32_t kDottedCapitalI = 0x130;
   constexpr utf8proc_int32_t kDotlessSmallI = 0x131;
-  const bool upper = integer_attribute(attributes, "upper") != 0;
-  const bool keeps_dots = integer_attribute(attributes, "keeps_dots", 0) != 0;
+  const bool upper = integer_attribute(args.attributes, "upper") != 0;
+  const bool keeps_dots = integer_attribute(args.attributes, "keeps_dots", 0) != 0;
   const auto change = [&](utf8proc_int32_t code) {
     if (upper) return keeps_dots && code == 'i' ? kDottedCapitalI : upper_case(code);
     return keeps_dots && code == 'I' ? kDotlessSmallI : utf8proc_tolower(code);
   };
   std::vector<std::string> results;
-  for (const std::string& text : strings_of(operands[0].tensor())) {
+  for (const std::string& text : strings_of(args.operands[0].tensor())) {
     std::string& changed = results.emplace_back();
     changed.reserve(text.size());
     for (size_t at = 0; at < text.size();) {
@@ -90,7 +81,7 @@ std::vector<RuntimeValue> run_case(std::span<const RuntimeValue> operands,
       at += character.bytes;
     }
   }
-  return {Tensor::of_strings(operands[0].tensor().extents(), std::move(results))};
+  return {Tensor::of_strings(args.operands[0].tensor().extents(), std::move(results))};
 }
 
 // ---- match_pattern
@@ -118,7 +109,6 @@ class Pattern {
 
   // The leftmost longest match from `from` on.
   std::optional<Match> find(std::string_view text, size_t from) const {
-    check_interruption();  // Each search may read all of the text.
     re2::StringPiece found;
     if (from > text.size() || !regex_->Match(text, from, text.size(), RE2::UNANCHORED, &found, 1))
       return std::nullopt;
@@ -137,17 +127,16 @@ std::vector<Pattern> patterns_of(const Attributes& attributes) {
 
 std::vector<Type> infer_match(std::span<const Type> operands, const Attributes& attributes) {
   expect_strings(operands[0]);
-  patterns_of(attributes);  // A bad one is the model's fault, and not the run's.
+  patterns_of(attributes);  // A bad one is an error in the model, and not in the run.
   return {Type{DType::Bool, operands[0].shape}};
 }
 
-std::vector<RuntimeValue> run_match(std::span<const RuntimeValue> operands,
-                                    const Attributes& attributes) {
-  const std::vector<Pattern> patterns = patterns_of(attributes);
-  const std::span<const std::string> texts = strings_of(operands[0].tensor());
-  Tensor result = Tensor::uninitialized(DType::Bool, operands[0].tensor().extents());
+std::vector<RuntimeValue> run_match(const LibraryArguments& args) {
+  const std::vector<Pattern> patterns = patterns_of(args.attributes);
+  const std::span<const std::string> texts = strings_of(args.operands[0].tensor());
+  Tensor result = Tensor::uninitialized(DType::Bool, args.operands[0].tensor().extents());
   for (size_t i = 0; i < texts.size(); ++i) {
-    check_interruption();
+    args.context.check_interruption();
     result.mutable_elements<bool>()[i] = patterns.front().matches_all_of(texts[i]);
   }
   return {result};
@@ -208,11 +197,10 @@ std::vector<Type> infer_split(std::span<const Type> operands, const Attributes&)
   return {type_of_pieces(operands[0]), Type{DType::I64, operands[0].shape}};
 }
 
-std::vector<RuntimeValue> run_split(std::span<const RuntimeValue> operands,
-                                    const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
-  const std::string& delimiter = texts_attribute(attributes, "delimiter").front();
-  const int64_t max_splits = integer_attribute(attributes, "max_splits");
+std::vector<RuntimeValue> run_split(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const std::string& delimiter = texts_attribute(args.attributes, "delimiter").front();
+  const int64_t max_splits = integer_attribute(args.attributes, "max_splits");
   std::vector<Pieces> rows;
   std::vector<int64_t> counts;
   for (const std::string& text : strings_of(x)) {
@@ -227,8 +215,9 @@ std::vector<RuntimeValue> run_split(std::span<const RuntimeValue> operands,
 
 class Tokenizer {
  public:
-  explicit Tokenizer(const Attributes& attributes)
-      : patterns_(patterns_of(attributes)),
+  Tokenizer(const Attributes& attributes, const RunContext& context)
+      : context_(context),
+        patterns_(patterns_of(attributes)),
         separates_(integer_attribute(attributes, "separate") != 0),
         min_length_(std::max<int64_t>(integer_attribute(attributes, "min_length"), 1)) {}
 
@@ -247,6 +236,12 @@ class Tokenizer {
     return at + (at < text.size() ? character_at(text, at).bytes : 1);
   }
 
+  std::optional<Pattern::Match> find(const Pattern& pattern, std::string_view text,
+                                     size_t at) const {
+    context_.check_interruption();  // Each search may read all of the text.
+    return pattern.find(text, at);
+  }
+
   bool add(std::string_view token, Pieces& tokens) const {
     const bool long_enough = character_count(token) >= min_length_;
     if (long_enough) tokens.push_back(token);
@@ -254,7 +249,7 @@ class Tokenizer {
   }
 
   void add_matches(const Pattern& pattern, std::string_view text, Pieces& tokens) const {
-    for (size_t at = 0; const std::optional<Pattern::Match> match = pattern.find(text, at);) {
+    for (size_t at = 0; const std::optional<Pattern::Match> match = find(pattern, text, at);) {
       const bool added = add(text.substr(match->begin, match->end - match->begin), tokens);
       at = added ? match->end : after_character(text, match->begin);
     }
@@ -262,13 +257,14 @@ class Tokenizer {
 
   void add_gaps(const Pattern& pattern, std::string_view text, Pieces& tokens) const {
     size_t at = 0;
-    while (const std::optional<Pattern::Match> match = pattern.find(text, at)) {
+    while (const std::optional<Pattern::Match> match = find(pattern, text, at)) {
       add(text.substr(at, match->begin - at), tokens);
       at = match->end > match->begin ? match->end : after_character(text, match->begin);
     }
     if (at < text.size()) add(text.substr(at), tokens);
   }
 
+  const RunContext& context_;
   std::vector<Pattern> patterns_;
   bool separates_;
   int64_t min_length_;
@@ -279,24 +275,52 @@ std::vector<Type> infer_tokenize(std::span<const Type> operands, const Attribute
   return {type_of_pieces(operands[0])};
 }
 
-std::vector<RuntimeValue> run_tokenize(std::span<const RuntimeValue> operands,
-                                       const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
-  const Tokenizer tokenizer(attributes);
+std::vector<RuntimeValue> run_tokenize(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const Tokenizer tokenizer(args.attributes, args.context);
   std::vector<Pieces> rows;
   for (const std::string& text : strings_of(x)) rows.push_back(tokenizer.tokens_of(text));
   const bool has_tokens =
       std::any_of(rows.begin(), rows.end(), [](const Pieces& row) { return !row.empty(); });
-  if (has_tokens && integer_attribute(attributes, "mark") != 0) {
+  if (has_tokens && integer_attribute(args.attributes, "mark") != 0) {
     for (Pieces& row : rows) {
       row.insert(row.begin(), "\x02");
       row.emplace_back("\x03");
     }
   }
-  return {padded(rows, x.extents(), texts_attribute(attributes, "padding").front())};
+  return {padded(rows, x.extents(), texts_attribute(args.attributes, "padding").front())};
+}
+
+// ---- string_concat
+
+std::vector<Type> infer_concat(std::span<const Type> operands, const Attributes&) {
+  for (const Type& type : operands)
+    expect_operand(type, type.is_tensor() && type.dtype == DType::String, "a tensor of strings");
+  return {operands[0].ranked ? operands[0] : operands[1]};
+}
+
+std::vector<RuntimeValue> run_concat(const LibraryArguments& args) {
+  const Tensor& a = args.operands[0].tensor();
+  const Tensor& b = args.operands[1].tensor();
+  ONNXC_CHECK(a.dtype() == DType::String && b.dtype() == DType::String);
+  if (a.extents() != b.extents()) {
+    throw Error(Kind::ShapeMismatch,
+                fmt::format("cannot join the strings of {} and {}", describe(a), describe(b)));
+  }
+  Tensor result = Tensor::uninitialized(DType::String, a.extents());
+  const std::span<std::string> joined = result.mutable_elements<std::string>();
+  for (size_t i = 0; i < joined.size(); ++i) {
+    const std::string& front = a.elements<std::string>()[i];
+    const std::string& back = b.elements<std::string>()[i];
+    const MemoryClaim claim(std::ssize(front) + std::ssize(back));
+    joined[i].reserve(front.size() + back.size());
+    joined[i].append(front).append(back);
+  }
+  return {result};
 }
 
 constexpr LibraryKernel kKernels[] = {
+    {"string_concat", 2, 2, infer_concat, run_concat},
     {"change_case", 1, 1, infer_case, run_case},
     {"match_pattern", 1, 1, infer_match, run_match},
     {"split_strings", 1, 1, infer_split, run_split},

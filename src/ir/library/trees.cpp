@@ -1,13 +1,9 @@
 // Walks ensembles of decision trees.
-#include "ir/library/trees.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
-#include "base/support/interruption.h"
-#include "base/support/lent_pool.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 #include "ir/library/tables.h"
@@ -32,36 +28,37 @@ using Links = std::array<int32_t, kWalksPerBlock>;
 template <class Real>
 class TreeWalker {
  public:
-  TreeWalker(std::span<const RuntimeValue> operands, const Attributes& attributes, DType dtype)
-      : x_(checked_tensor(operands[0], dtype, 2)),
-        roots_(checked_tensor(operands[1], DType::I32, 1)),
-        branches_(checked_tensor(operands[2], DType::I64, 2)),
-        outcomes_(checked_tensor(operands[3], DType::U8, 1)),
-        leaves_(checked_tensor(operands[4], DType::I32, 1)),
-        targets_(checked_tensor(operands[5], DType::I32, 1)),
-        weights_(checked_tensor(operands[6], dtype, 1)),
-        combiner_(static_cast<Combiner>(integer_attribute(attributes, "combiner"))),
-        width_(integer_attribute(attributes, "targets")),
-        even_votes_(integer_attribute(attributes, "even_votes")),
+  TreeWalker(const LibraryArguments& args, DType dtype)
+      : x_(checked_tensor(args.operands[0], dtype, 2)),
+        roots_(checked_tensor(args.operands[1], DType::I32, 1)),
+        branches_(checked_tensor(args.operands[2], DType::I64, 2)),
+        outcomes_(checked_tensor(args.operands[3], DType::U8, 1)),
+        leaves_(checked_tensor(args.operands[4], DType::I32, 1)),
+        targets_(checked_tensor(args.operands[5], DType::I32, 1)),
+        weights_(checked_tensor(args.operands[6], dtype, 1)),
+        combiner_(static_cast<Combiner>(integer_attribute(args.attributes, "combiner"))),
+        width_(integer_attribute(args.attributes, "targets")),
+        even_votes_(integer_attribute(args.attributes, "even_votes")),
         scores_(Tensor::zeros(dtype, {x_.extents()[0], width_})),
         voted_(Tensor::zeros(DType::Bool, scores_.extents())) {
     check_tables(branches_.extents() == Extents{outcomes_.size(), kTreeBranchWords<Real>} &&
                  targets_.size() == weights_.size() && even_votes_ <= width_);
   }
 
-  std::vector<RuntimeValue> run() {
+  std::vector<RuntimeValue> run(const RunContext& context) {
     const int64_t rows = x_.extents()[0];
-    ThreadPool* pool = LentPool::current();
+    ThreadPool* pool = context.pool;
     const int64_t worthwhile = std::min(rows, rows * roots_.size() / kWalksWorthAThread);
     if (pool == nullptr || pool->threads() == 1 || worthwhile < 2) {
-      walk_rows(0, rows);
+      walk_rows(0, rows, context);
     } else {
       // Few and large, as each part reads all of the trees.
       const int64_t parts =
           std::max(std::min<int64_t>(pool->threads(), worthwhile), rows / kWalksPerBlock);
       const ThreadPool::Caller caller(*pool);
-      pool->run(parts, [&](int, int64_t begin, int64_t end) {
-        walk_rows(begin * rows / parts, end * rows / parts);
+      pool->run(parts, [&](int thread, int64_t begin, int64_t end) {
+        walk_rows(begin * rows / parts, end * rows / parts,
+                  thread == 0 ? context : RunContext{.watch = nullptr});
       });
     }
     return {scores_, voted_};
@@ -72,14 +69,14 @@ class TreeWalker {
 
   bool votes_evenly() const { return even_votes_ > 0 && combiner_ == Combiner::Add; }
 
-  void walk_rows(int64_t begin, int64_t end) {
+  void walk_rows(int64_t begin, int64_t end, const RunContext& context) {
     Links links;
     for (int64_t first = begin; first < end; first += kWalksPerBlock) {
       const int64_t rows = std::min(kWalksPerBlock, end - first);
       for (std::span<const int32_t> roots = roots_.elements<int32_t>(); !roots.empty();) {
         const Block block = {first, rows,
                              roots.first(std::min(kWalksPerBlock / rows, std::ssize(roots)))};
-        check_interruption();
+        context.check_interruption();
         descend(block, links);
         vote(block, links);
         roots = roots.subspan(block.roots.size());
@@ -222,11 +219,10 @@ std::vector<Type> infer_walk(std::span<const Type> operands, const Attributes& a
   return {Type{x.dtype, shape}, Type{DType::Bool, shape}};
 }
 
-std::vector<RuntimeValue> run_walk(std::span<const RuntimeValue> operands,
-                                   const Attributes& attributes) {
-  if (operands[0].tensor().dtype() == DType::F64)
-    return TreeWalker<double>(operands, attributes, DType::F64).run();
-  return TreeWalker<float>(operands, attributes, DType::F32).run();
+std::vector<RuntimeValue> run_walk(const LibraryArguments& args) {
+  if (args.operands[0].tensor().dtype() == DType::F64)
+    return TreeWalker<double>(args, DType::F64).run(args.context);
+  return TreeWalker<float>(args, DType::F32).run(args.context);
 }
 
 constexpr LibraryKernel kKernels[] = {

@@ -15,68 +15,70 @@ constexpr int64_t kLargestSpareBytes = int64_t{16} << 10;
 
 }  // namespace
 
-Buffers::Buffers(const Program::State& program, const ExpressionValues& values)
-    : program_(program),
-      plan_(program.plan),
+Buffers::Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values)
+    : program_(program->state()),
+      plan_(program_.plan),
       values_(values),
-      weights_owner_(std::make_shared<std::shared_ptr<const std::byte>>(program.weights)),
+      weights_owner_(std::make_shared<std::shared_ptr<const Program>>(program)),
       addresses_(plan_.buffers.size()),
-      held_(plan_.buffers.size()),
+      heap_(plan_.buffers.size()),
       spares_(plan_.buffers.size()),
       placements_(plan_.buffers.size()),
       arenas_(plan_.regions.size()) {
-  // Kernels take all buffers as mutable, and write only their results.
-  auto* weights = const_cast<std::byte*>(program.weights.get());
   for (size_t id = 0; id < plan_.buffers.size(); ++id) {
     const plan::Buffer& buffer = plan_.buffers[id];
-    if (buffer.place == Place::Weights) addresses_[id] = weights + buffer.weights_offset;
+    if (buffer.place != Place::Weights) continue;
+    const void* data = program_.weights.get() + buffer.weights_offset;
+    if (buffer.dtype == DType::String) data = buffer.strings.data();
+    // Kernels take all buffers as mutable, and write only their results.
+    addresses_[id] = static_cast<std::byte*>(const_cast<void*>(data));
   }
 }
 
 std::span<std::byte> Buffers::bytes_of(plan::BufferId id) const {
   const plan::Buffer& buffer = plan_.buffers[id];
-  const int64_t bytes = buffer.place == Place::Held
-                            ? byte_size(held(id).dtype(), held(id).size())
+  const int64_t bytes = buffer.place == Place::Heap
+                            ? byte_size(heap_value(id).dtype(), heap_value(id).size())
                             : byte_size(buffer.dtype, values_[buffer.elements]);
   return {address(id), static_cast<size_t>(bytes)};
 }
 
-void Buffers::read(const plan::Operand& operand, Holding& into) const {
+void Buffers::read(const plan::Operand& operand, HeapValue& into) const {
   const plan::Buffer& buffer = plan_.buffers[operand.buffer];
   if (buffer.place == Place::Weights) {
     into.refer(buffer.dtype, values_[buffer.elements], address(operand.buffer), weights_owner_, 0);
   } else {
-    into = held(operand.buffer);
+    into = heap_value(operand.buffer);
   }
   if (operand.reshaped) into.reshape(operand.shape, values_);
 }
 
 void Buffers::make_way(plan::BufferId id, const std::byte* data, int64_t allocated_bytes) {
-  held_bytes_ += allocated_bytes - held_[id].allocated_bytes();
-  peak_held_bytes_ = std::max(peak_held_bytes_, held_bytes_);
-  held_need_.note(held_bytes_);
+  heap_bytes_ += allocated_bytes - heap_[id].allocated_bytes();
+  peak_heap_bytes_ = std::max(peak_heap_bytes_, heap_bytes_);
+  heap_need_.note(heap_bytes_);
   addresses_[id] = const_cast<std::byte*>(data);
 }
 
-void Buffers::hold(plan::BufferId id, Holding& value) {
+void Buffers::set(plan::BufferId id, HeapValue& value) {
   if (id == plan::kNone) {
     value.reset();
     return;
   }
   make_way(id, value.data(), value.allocated_bytes());
-  held_[id].take(value);
+  heap_[id].take(value);
 }
 
-void Buffers::hold(plan::BufferId id, RuntimeValue value) {
+void Buffers::set(plan::BufferId id, RuntimeValue value) {
   if (id == plan::kNone) return;
   incoming_.keep(std::move(value));
-  hold(id, incoming_);
+  set(id, incoming_);
 }
 
-void Buffers::hold_scalar(plan::BufferId id, int64_t value) {
+void Buffers::set_scalar(plan::BufferId id, int64_t value) {
   if (id == plan::kNone) return;
   make_room(DType::I64, 1, id);
-  held_[id].make_scalar();
+  heap_[id].make_scalar();
   std::memcpy(addresses_[id], &value, sizeof(value));
 }
 
@@ -87,13 +89,13 @@ void Buffers::allocate(plan::BufferId id, std::byte* callers_memory) {
     return;
   }
   make_way(id, callers_memory, 0);
-  held_[id].refer(buffer.dtype, values_[buffer.elements], callers_memory, nullptr, 0);
+  heap_[id].refer(buffer.dtype, values_[buffer.elements], callers_memory, nullptr, 0);
 }
 
 void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {
   const int64_t bytes = byte_size(dtype, element_count({&elements, 1}));
   if (bytes > kLargestSpareBytes || dtype == DType::String || bit_width(dtype) < 8) {
-    hold(id, recycler_.allocate(dtype, elements));
+    set(id, recycler_.allocate(dtype, elements));
     return;
   }
   Spare& spare = spares_[id][spares_[id][0].memory.use_count() > 1 ? 1 : 0];
@@ -102,12 +104,12 @@ void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {
   // The caller may have read it as an output, and let go of it, on another thread.
   std::atomic_thread_fence(std::memory_order_acquire);
   make_way(id, spare.memory->bytes(), bytes);
-  held_[id].refer(dtype, elements, spare.memory->bytes(), spare.memory, bytes);
+  heap_[id].refer(dtype, elements, spare.memory->bytes(), spare.memory, bytes);
 }
 
 void Buffers::release_all() {
-  for (Holding& value : held_) value.reset();
-  held_bytes_ = 0;
+  for (HeapValue& value : heap_) value.reset();
+  heap_bytes_ = 0;
 }
 
 void Buffers::prepare_arena(plan::RegionId id) {
@@ -134,7 +136,7 @@ void Buffers::prepare_arena(plan::RegionId id) {
 void Buffers::free_excess() {
   for (Arena& arena : arenas_)
     if (arena.pages.free_if_oversized()) arena.version = 0;
-  if (held_need_.has_fallen()) return_free_memory();
+  if (heap_need_.has_fallen()) return_free_memory();
 }
 
 int64_t Buffers::arena_bytes() const {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/exec/arena.h"
-#include "runtime/exec/holding.h"
+#include "runtime/exec/heap_value.h"
 #include "runtime/exec/program_state.h"
 #include "runtime/exec/recycler.h"
 
@@ -17,29 +17,29 @@ namespace onnxc::runtime {
 
 class Buffers {
  public:
-  Buffers(const Program::State& program, const ExpressionValues& values);
+  Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values);
 
   std::byte* address(plan::BufferId id) const { return addresses_[id]; }
   std::span<std::byte> bytes_of(plan::BufferId id) const;
   bool is_weights(plan::BufferId id) const {
     return plan_.buffers[id].place == plan::Buffer::Place::Weights;
   }
-  const Holding& held(plan::BufferId id) const {
-    ONNXC_CHECK(!held_[id].is_empty());
-    return held_[id];
+  const HeapValue& heap_value(plan::BufferId id) const {
+    ONNXC_CHECK(!heap_[id].is_empty());
+    return heap_[id];
   }
-  void read(const plan::Operand& operand, Holding& into) const;
+  void read(const plan::Operand& operand, HeapValue& into) const;
 
   // These three do nothing for kNone, but that `value` is left empty.
-  void hold(plan::BufferId id, Holding& value);
-  void hold(plan::BufferId id, RuntimeValue value);
-  void hold_scalar(plan::BufferId id, int64_t value);
+  void set(plan::BufferId id, HeapValue& value);
+  void set(plan::BufferId id, RuntimeValue value);
+  void set_scalar(plan::BufferId id, int64_t value);
 
   void allocate(plan::BufferId id, std::byte* callers_memory);  // Which may be null.
   void release(std::span<const plan::BufferId> ids) {
     for (const plan::BufferId id : ids) {
-      held_bytes_ -= held_[id].allocated_bytes();
-      held_[id].reset();
+      heap_bytes_ -= heap_[id].allocated_bytes();
+      heap_[id].reset();
     }
   }
   void release_all();
@@ -50,7 +50,7 @@ class Buffers {
   int64_t arena_bytes() const;
   // Between runs: frees what the runs since the last call have not needed.
   void free_excess();
-  int64_t peak_held_bytes() const { return peak_held_bytes_; }
+  int64_t peak_heap_bytes() const { return peak_heap_bytes_; }
 
  private:
   struct Arena {
@@ -73,14 +73,14 @@ class Buffers {
   const Program::State& program_;
   const plan::Plan& plan_;
   const ExpressionValues& values_;
-  std::shared_ptr<const void> weights_owner_;  // Its own, so that callers share no counter.
+  std::shared_ptr<const void> weights_owner_;  // The program, through a counter of its own.
   std::vector<std::byte*> addresses_;
-  std::vector<Holding> held_;
+  std::vector<HeapValue> heap_;
   std::vector<std::array<Spare, 2>> spares_;  // A loop writes one while it reads the other.
-  Holding incoming_;
-  int64_t held_bytes_ = 0;
-  int64_t peak_held_bytes_ = 0;
-  HighWater held_need_;
+  HeapValue incoming_;
+  int64_t heap_bytes_ = 0;
+  int64_t peak_heap_bytes_ = 0;
+  HighWater heap_need_;
   std::vector<Placement> placements_;
   std::vector<Arena> arenas_;
   Recycler recycler_;

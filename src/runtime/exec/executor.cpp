@@ -10,19 +10,15 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/support/lent_pool.h"
 #include "base/support/random_streams.h"
-#include "runtime/exec/ports.h"
 #include "runtime/exec/stacker.h"
 #include "runtime/format/steps.h"
 
 namespace onnxc::runtime {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 template <class T>
-T only_element(const Holding& value) {
+T only_element(const HeapValue& value) {
   ONNXC_CHECK(value.is_tensor() && value.size() == 1 && bit_width(value.dtype()) == 8 * sizeof(T));
   T element;
   std::memcpy(&element, value.data(), sizeof(T));
@@ -43,7 +39,7 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       program_(owner_->state()),
       plan_(program_.plan),
       values_(program_.schedule),
-      buffers_(program_, values_),
+      buffers_(owner_, values_),
       kernels_(program_, std::move(pool)),
       offloads_(program_, kernels_.pool()),
       placer_(program_),
@@ -51,14 +47,15 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       results_(plan_.regions.size()) {}
 
 std::vector<RuntimeValue> Executor::run(std::span<const std::optional<RuntimeValue>> inputs,
-                                        OutputMemory* memory) {
+                                        OutputMemory* memory, StepObserver* observer) {
   try {
-    watch_ = Watch::innermost();
+    context_ = {kernels_.pool(), streams_.get()};
+    observer_ = observer;
     placer_.begin(memory, inputs);
-    hold_inputs(inputs);
+    set_inputs(inputs);
     std::vector<RuntimeValue> outputs;
     outputs.reserve(plan_.outputs.size());
-    for (Holding& result : run_region(0, plan_.outputs.size())) {
+    for (HeapValue& result : run_region(0, plan_.outputs.size())) {
       outputs.push_back(result.value());
       result.reset();
     }
@@ -88,25 +85,10 @@ void Executor::abandon_run() {
   kernels_.end_run();
   buffers_.release_all();
   passing_.reset();
-  for (std::vector<Holding>& results : results_) results.clear();
+  for (std::vector<HeapValue>& results : results_) results.clear();
 }
 
-void Executor::start_trace() { trace_ = std::make_unique<Trace>(kernels_.threads()); }
-
-std::vector<TraceEvent> Executor::stop_trace() {
-  const std::unique_ptr<Trace> trace = std::move(trace_);
-  return trace ? trace->events() : std::vector<TraceEvent>();
-}
-
-void Executor::start_profile() { profile_.assign(program_.evaluated.size(), {}); }
-
-std::vector<StepProfile> Executor::stop_profile() {
-  std::vector<StepProfile> profile = std::exchange(profile_, {});
-  std::erase_if(profile, [](const StepProfile& step) { return step.calls == 0; });
-  return profile;
-}
-
-void Executor::hold_inputs(std::span<const std::optional<RuntimeValue>> inputs) {
+void Executor::set_inputs(std::span<const std::optional<RuntimeValue>> inputs) {
   if (inputs.size() != plan_.inputs.size()) {
     throw Error(Kind::BadInput, fmt::format("the model takes {} inputs, not {}",
                                             plan_.inputs.size(), inputs.size()));
@@ -114,16 +96,10 @@ void Executor::hold_inputs(std::span<const std::optional<RuntimeValue>> inputs) 
   for (size_t i = 0; i < inputs.size(); ++i) {
     const plan::Port& port = plan_.inputs[i];
     const bool defaulted = port.optional && !inputs[i];
-    defaulted ? buffers_.read(port.fallback, passing_) : admit_input(port, inputs[i], passing_);
-    buffers_.hold(plan_.regions.front().inputs[i], passing_);
+    defaulted ? buffers_.read(port.default_value, passing_)
+              : admit_input(port, inputs[i], passing_);
+    buffers_.set(plan_.regions.front().inputs[i], passing_);
   }
-}
-
-RuntimeValue Executor::read(const plan::Operand& operand) {
-  buffers_.read(operand, passing_);
-  RuntimeValue value = passing_.value();
-  passing_.reset();
-  return value;
 }
 
 template <class T>
@@ -134,12 +110,12 @@ T Executor::read_scalar(const plan::Operand& operand) {
   return element;
 }
 
-std::span<Holding> Executor::results_of(plan::RegionId id, size_t count) {
+std::span<HeapValue> Executor::results_of(plan::RegionId id, size_t count) {
   results_[id].resize(count);
   return results_[id];
 }
 
-std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) {
+std::span<HeapValue> Executor::run_region(plan::RegionId id, size_t result_count) {
   const plan::Region& region = plan_.regions[id];
   const Program::State::Region& prepared = program_.regions[id];
   const std::span<const plan::Step> steps = region.steps;
@@ -148,7 +124,7 @@ std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) 
     run_step(steps[i], prepared.first_step + i);
   }
   ONNXC_CHECK(region.results.size() == result_count);
-  const std::span<Holding> results = results_of(id, result_count);
+  const std::span<HeapValue> results = results_of(id, result_count);
   for (size_t i = 0; i < result_count; ++i) buffers_.read(region.results[i], results[i]);
   buffers_.release(prepared.locals);
   return results;
@@ -156,16 +132,10 @@ std::span<Holding> Executor::run_region(plan::RegionId id, size_t result_count) 
 
 void Executor::run_step(const plan::Step& step, size_t number) {
   try {
-    if (watch_ != nullptr) watch_->check();
+    context_.check_interruption();
     for (const plan::BufferId id : step.allocates)
       buffers_.allocate(id, placer_.place(id, values_));
-    if (observer_) {
-      perform_observed(step, number);
-    } else if (profile_.empty() && !trace_) {
-      perform(step, number);
-    } else {
-      perform_watched(step, number);
-    }
+    observer_ == nullptr ? perform(step, number) : perform_observed(step, number);
     buffers_.release(step.releases);
   } catch (Error& error) {
     error.locate(Stage::Run, plan::source_of(plan_, step));
@@ -185,7 +155,9 @@ void Executor::perform(const plan::Step& step, size_t number) {
   std::visit(
       [&]<class Action>(const Action& action) {
         if constexpr (std::is_same_v<Action, plan::Evaluate>) {
-          perform(action, program_.evaluated[number]);
+          call(program_.functions[number], action.scalars, action.operands, action.results);
+        } else if constexpr (std::is_same_v<Action, plan::CallLibrary>) {
+          call(program_.functions[number], {}, action.operands, action.results);
         } else {
           perform(action);
         }
@@ -193,42 +165,16 @@ void Executor::perform(const plan::Step& step, size_t number) {
       step.action);
 }
 
-void Executor::perform_watched(const plan::Step& step, size_t number) {
-  const double start = trace_ ? trace_->begin_step(step) : 0;
-  if (profile_.empty() || plan::runs_regions(step)) {
-    perform(step, number);
-  } else {
-    perform_timed(step, number);
-  }
-  if (trace_) trace_->add_step(step, start);
-}
-
 void Executor::perform_observed(const plan::Step& step, size_t number) {
-  const Clock::time_point start = Clock::now();
+  observer_->step_began(step);
+  const auto began = StepObserver::Clock::now();
   perform(step, number);
-  observer_(step, std::chrono::duration<double>(Clock::now() - start).count(), buffers_, values_);
-}
-
-void Executor::perform_timed(const plan::Step& step, size_t number) {
-  const Clock::time_point start = Clock::now();
-  perform(step, number);
-  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-  StepProfile& entry = profile_[number];
-  entry.step = &step;
-  entry.fastest_call_seconds =
-      entry.calls == 0 ? seconds : std::min(entry.fastest_call_seconds, seconds);
-  entry.calls += 1;
-  entry.seconds += seconds;
-  if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
-    entry.operations += static_cast<double>(values_[call->operations]);
-    entry.bytes_moved += static_cast<double>(values_[call->bytes_moved]);
-  } else if (const auto* offload = std::get_if<plan::Offload>(&step.action)) {
-    entry.operations += static_cast<double>(values_[offload->operations]);
-  }
+  const std::chrono::duration<double> time = StepObserver::Clock::now() - began;
+  observer_->step_ended({step, number, began, time.count(), buffers_, values_});
 }
 
 void Executor::perform(const plan::CheckGuard& guard) const {
-  if (values_[guard.slack] >= 0) return;
+  if (values_[guard.condition] >= 0) return;
   std::string message;
   for (size_t i = 0; i < guard.texts.size(); ++i) {
     message += guard.texts[i];
@@ -242,7 +188,7 @@ void Executor::perform(const plan::BindSymbol& bind) {
   if (bind.axis == plan::kNone) {
     std::memcpy(&value, buffers_.address(bind.buffer), sizeof(value));
   } else {
-    const Holding& tensor = buffers_.held(bind.buffer);
+    const HeapValue& tensor = buffers_.heap_value(bind.buffer);
     ONNXC_CHECK(tensor.is_tensor() && bind.axis < std::ssize(tensor.extents()));
     value = tensor.extents()[bind.axis];
   }
@@ -261,48 +207,50 @@ void Executor::perform(const plan::WriteDims& write) {
   }
 }
 
-void Executor::perform(const plan::Evaluate& evaluate, const EvaluatedStep& function) {
+void Executor::call(const StepFunction& function, std::span<const plan::ExpressionId> scalars,
+                    std::span<const plan::Operand> operands,
+                    std::span<const plan::BufferId> results) {
   std::vector<RuntimeValue> inputs;
-  inputs.reserve(evaluate.scalars.size() + evaluate.operands.size());
-  for (const plan::ExpressionId id : evaluate.scalars) inputs.emplace_back(i64_scalar(values_[id]));
-  for (const plan::Operand& operand : evaluate.operands) inputs.push_back(read(operand));
-  const LentPool pool(kernels_.pool());
-  const LentStreams streams(*streams_);
-  std::vector<RuntimeValue> results = function(inputs);
-  ONNXC_CHECK(results.size() == evaluate.results.size());
-  for (size_t i = 0; i < results.size(); ++i)
-    buffers_.hold(evaluate.results[i], std::move(results[i]));
+  inputs.reserve(scalars.size() + operands.size());
+  for (const plan::ExpressionId id : scalars) inputs.emplace_back(i64_scalar(values_[id]));
+  for (const plan::Operand& operand : operands) {
+    buffers_.read(operand, passing_);
+    inputs.push_back(passing_.value());
+  }
+  passing_.reset();
+  std::vector<RuntimeValue> outputs = function(inputs, context_);
+  ONNXC_CHECK(outputs.size() >= results.size());
+  for (size_t i = 0; i < results.size(); ++i) buffers_.set(results[i], std::move(outputs[i]));
 }
 
 void Executor::perform(const plan::Branch& branch) {
   const bool taken = read_scalar<uint8_t>(branch.condition) != 0;
-  const std::span<Holding> results =
+  const std::span<HeapValue> results =
       run_region(taken ? branch.then_region : branch.else_region, branch.results.size());
-  for (size_t i = 0; i < results.size(); ++i) buffers_.hold(branch.results[i], results[i]);
+  for (size_t i = 0; i < results.size(); ++i) buffers_.set(branch.results[i], results[i]);
 }
 
-void Executor::perform(const plan::Loop& repeat) {
-  const size_t carried_count = repeat.carried.size();
-  const std::span<const plan::BufferId> stack_ids =
-      std::span(repeat.results).subspan(carried_count);
-  const std::span<const plan::BufferId> body_inputs = plan_.regions[repeat.body].inputs;
+void Executor::perform(const plan::Loop& loop) {
+  const size_t carried_count = loop.carried.size();
+  const std::span<const plan::BufferId> stack_ids = std::span(loop.results).subspan(carried_count);
+  const std::span<const plan::BufferId> body_inputs = plan_.regions[loop.body].inputs;
   ONNXC_CHECK(body_inputs.size() == 1 + carried_count);
-  const auto max_iterations = read_scalar<int64_t>(repeat.max_iterations);
+  const auto max_iterations = read_scalar<int64_t>(loop.max_iterations);
 
   // Each iteration leaves its results here, and the first takes its inputs from here too.
-  const std::span<Holding> state = results_of(repeat.body, 1 + repeat.results.size());
-  Holding& condition = state.front();
-  const std::span<Holding> carried = state.subspan(1, carried_count);
-  const std::span<Holding> stacked = state.subspan(1 + carried_count);
-  buffers_.read(repeat.condition, condition);
-  for (size_t i = 0; i < carried_count; ++i) buffers_.read(repeat.carried[i], carried[i]);
+  const std::span<HeapValue> state = results_of(loop.body, 1 + loop.results.size());
+  HeapValue& condition = state.front();
+  const std::span<HeapValue> carried = state.subspan(1, carried_count);
+  const std::span<HeapValue> stacked = state.subspan(1 + carried_count);
+  buffers_.read(loop.condition, condition);
+  for (size_t i = 0; i < carried_count; ++i) buffers_.read(loop.carried[i], carried[i]);
   std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), max_iterations));
   for (int64_t iteration = 0; iteration < max_iterations && only_element<uint8_t>(condition) != 0;
        ++iteration) {
-    if (watch_ != nullptr) watch_->check();  // The body may have no steps.
-    buffers_.hold_scalar(body_inputs.front(), iteration);
-    for (size_t i = 0; i < carried_count; ++i) buffers_.hold(body_inputs[1 + i], carried[i]);
-    run_region(repeat.body, state.size());
+    context_.check_interruption();  // The body may have no steps.
+    buffers_.set_scalar(body_inputs.front(), iteration);
+    for (size_t i = 0; i < carried_count; ++i) buffers_.set(body_inputs[1 + i], carried[i]);
+    run_region(loop.body, state.size());
     for (size_t i = 0; i < stacks.size(); ++i) {
       if (stack_ids[i] != plan::kNone) stacks[i].append(stacked[i]);
       stacked[i].reset();
@@ -310,13 +258,13 @@ void Executor::perform(const plan::Loop& repeat) {
   }
 
   condition.reset();
-  for (size_t i = 0; i < carried_count; ++i) buffers_.hold(repeat.results[i], carried[i]);
+  for (size_t i = 0; i < carried_count; ++i) buffers_.set(loop.results[i], carried[i]);
   for (size_t i = 0; i < stacks.size(); ++i) {
     if (stack_ids[i] == plan::kNone) continue;
-    const plan::Loop::Stack& type = repeat.stacks[i];
-    buffers_.hold(stack_ids[i], stacks[i].empty()
-                                    ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
-                                    : stacks[i].finish());
+    const plan::Loop::Stack& type = loop.stacks[i];
+    buffers_.set(stack_ids[i], stacks[i].empty()
+                                   ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
+                                   : stacks[i].finish());
   }
 }
 

@@ -1,75 +1,66 @@
-// Walks the steps of a plan for one caller. Private to the runtime.
+// Runs the steps of a program for one caller at a time. Clients go through api::Session.
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "base/support/interruption.h"
 #include "runtime/exec/buffers.h"
 #include "runtime/exec/kernel_caller.h"
 #include "runtime/exec/offload_caller.h"
-#include "runtime/exec/output_placer.h"
+#include "runtime/exec/ports.h"
 
 namespace onnxc::runtime {
 
+// It keeps its arenas, so that a repeated run allocates only its outputs.
 class Executor {
  public:
+  // The pool may be null. Without `streams`, its random operators get new ones.
   Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
            std::shared_ptr<RandomStreams> streams = nullptr);
 
-  // These are Context's.
+  // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
+  // An output that lies in `memory` has no owner. A Watch on this thread can stop the run.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
-                                OutputMemory* memory);
-  void start_profile();
-  std::vector<StepProfile> stop_profile();
-  void start_trace();
-  std::vector<TraceEvent> stop_trace();
+                                OutputMemory* memory = nullptr, StepObserver* observer = nullptr);
+
+  // The most that any run has needed: for its arenas, and for those, the kernels' scratch memory
+  // and the tensors that it allocates, outputs included.
   int64_t arena_bytes() const { return buffers_.arena_bytes(); }
   int64_t activation_bytes() const {
     return arena_bytes() + kernels_.scratch_bytes() + offloads_.scratch_bytes() +
-           buffers_.peak_held_bytes();
+           buffers_.peak_heap_bytes();
   }
 
-  // Called after each step, while its results are still there.
-  using Observer = std::function<void(const plan::Step& step, double seconds,
-                                      const Buffers& buffers, const ExpressionValues& values)>;
-  void observe(Observer observer) { observer_ = std::move(observer); }
-
  private:
-  void hold_inputs(std::span<const std::optional<RuntimeValue>> inputs);
+  void set_inputs(std::span<const std::optional<RuntimeValue>> inputs);
   void abandon_run();
   void free_excess();
-  RuntimeValue read(const plan::Operand& operand);
   template <class T>
   T read_scalar(const plan::Operand& operand);
 
   // Where the region leaves its results, for whoever ran it to take or reset.
-  std::span<Holding> results_of(plan::RegionId id, size_t count);
-  // The region's inputs are held already.
-  std::span<Holding> run_region(plan::RegionId id, size_t result_count);
+  std::span<HeapValue> results_of(plan::RegionId id, size_t count);
+  // The region's inputs are set already.
+  std::span<HeapValue> run_region(plan::RegionId id, size_t result_count);
   void run_step(const plan::Step& step, size_t number);
   void perform(const plan::Step& step, size_t number);
-  void perform_watched(const plan::Step& step, size_t number);
   void perform_observed(const plan::Step& step, size_t number);
-  void perform_timed(const plan::Step& step, size_t number);
 
-  void perform(const plan::CallKernel& call) {
-    kernels_.call(call, values_, buffers_, trace_.get());
-  }
-  void perform(const plan::Offload& region) {
+  void perform(const plan::CallKernel& call) { kernels_.call(call, values_, buffers_, observer_); }
+  void perform(const plan::Offload& subgraph) {
     kernels_.claim_pool();
-    offloads_.call(region, values_, buffers_);
+    offloads_.call(subgraph, values_, buffers_);
   }
   void perform(const plan::CheckGuard& guard) const;
   void perform(const plan::BindSymbol& bind);
   void perform(const plan::WriteDims& write);
-  void perform(const plan::Evaluate& evaluate, const EvaluatedStep& function);
+  void call(const StepFunction& function, std::span<const plan::ExpressionId> scalars,
+            std::span<const plan::Operand> operands, std::span<const plan::BufferId> results);
   void perform(const plan::Branch& branch);
-  void perform(const plan::Loop& repeat);
+  void perform(const plan::Loop& loop);
 
   std::shared_ptr<const Program> owner_;
   const Program::State& program_;
@@ -80,12 +71,10 @@ class Executor {
   OffloadCaller offloads_;
   OutputPlacer placer_;
   std::shared_ptr<RandomStreams> streams_;
-  Watch* watch_ = nullptr;                     // The running thread's.
-  std::vector<std::vector<Holding>> results_;  // By region.
-  Holding passing_;                            // Empty between uses.
-  std::vector<StepProfile> profile_;           // By step number; empty unless profiling.
-  std::unique_ptr<Trace> trace_;
-  Observer observer_;
+  RunContext context_;
+  StepObserver* observer_ = nullptr;
+  std::vector<std::vector<HeapValue>> results_;  // By region.
+  HeapValue passing_;                            // Empty between uses.
   uint64_t runs_ = 0;
 };
 

@@ -34,9 +34,10 @@ class ExpressionValues {
   // Throws Kind::LimitExceeded where an overflow has made the value meaningless.
   int64_t operator[](plan::ExpressionId id) const {
     const TrackedSize& size = values_[id];
-    // The usual case is spelt out so that it is inlined.
+    // The common case is spelt out so that it is inlined.
     return size == TrackedSize(size.saturated()) ? size.saturated() : size.value();
   }
+  int64_t saturated(plan::ExpressionId id) const { return values_[id].saturated(); }
   Extents extents(std::span<const plan::ExpressionId> ids) const;
 
   void bind(int32_t symbol, int64_t value);

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "base/support/checked.h"
 #include "base/support/interruption.h"
-#include "runtime/exec/imports.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -32,17 +33,30 @@ constexpr int64_t kMaxOperations = int64_t{1} << 56;
 constexpr int64_t kScratchGranule = 4096;
 
 struct ScratchHeader {
-  KernelFault fault;
+  KernelTrap trap;
   int64_t note;
   int64_t step;  // The one that the note is from.
 };
 static_assert(offsetof(ScratchHeader, note) == kScratchNoteOffset);
 
+template <double (*function)(double)>
+double unary(double x, double /*ignored*/) {
+  return function(x);
+}
+
+// In the order of Import.
+constexpr ImportFunction kImports[] = {
+    unary<std::exp>,   unary<std::expm1>, unary<std::log>,  unary<std::log1p>, unary<std::tanh>,
+    unary<std::erf>,   unary<std::sin>,   unary<std::cos>,  unary<std::tan>,   unary<std::asin>,
+    unary<std::acos>,  unary<std::atan>,  unary<std::sinh>, unary<std::cosh>,  unary<std::asinh>,
+    unary<std::acosh>, unary<std::atanh>, std::pow,         std::fmod};
+static_assert(std::size(kImports) == kImportCount);
+
 }  // namespace
 
 KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool)
     : program_(program),
-      imports_(import_table()),
+
       pool_(std::move(pool)),
       threads_(pool_ ? pool_->threads() : 1),
       scratch_of_(threads_) {
@@ -58,7 +72,7 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
 }
 
 void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
-                        const Buffers& buffers, Trace* trace) {
+                        const Buffers& buffers, StepObserver* observer) {
   if (values[call.tasks] <= 0) return;
   if (values[call.operations] > kMaxOperations)
     throw Error(Kind::LimitExceeded,
@@ -69,15 +83,15 @@ void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& va
   const int64_t scratch_bytes = std::max(values[call.scratch_bytes], kScratchHeaderBytes);
   if (guard_pages_) {
     guard_pages_->call(call, buffers, addresses_, scratch_of_, scratch_bytes,
-                       [&] { run_all_tasks(call, values, trace); });
+                       [&] { run_all_tasks(call, values, observer); });
     return;
   }
   provide_scratch(scratch_bytes);
-  run_all_tasks(call, values, trace);
+  run_all_tasks(call, values, observer);
 }
 
 void KernelCaller::run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values,
-                                 Trace* trace) {
+                                 StepObserver* observer) {
   ++steps_;
   const int64_t tasks = values[call.tasks];
 
@@ -92,27 +106,27 @@ void KernelCaller::run_all_tasks(const plan::CallKernel& call, const ExpressionV
   while (tasks - first >= 2 * std::max(round, fewest)) {
     round = std::max(round, fewest);
     const auto start = std::chrono::steady_clock::now();
-    share_tasks(call, first, round, trace);
+    share_tasks(call, first, round, observer);
     first += round;
     const double growth = kRoundTime / (std::chrono::steady_clock::now() - start);
     round = static_cast<int64_t>(
         std::min(static_cast<double>(round) * growth, static_cast<double>(tasks)));
     check_interruption();
   }
-  share_tasks(call, first, tasks - first, trace);
+  share_tasks(call, first, tasks - first, observer);
 }
 
 void KernelCaller::share_tasks(const plan::CallKernel& call, int64_t first, int64_t count,
-                               Trace* trace) {
+                               StepObserver* observer) {
   if (threads_ == 1 || count == 1) {
     run_tasks(call, 0, first, first + count);
     return;
   }
   claim_pool();
-  pool_->run(count, [this, &call, first, trace](int thread, int64_t begin, int64_t end) {
-    const double start = trace != nullptr ? trace->now() : 0;
+  pool_->run(count, [this, &call, first, observer](int thread, int64_t begin, int64_t end) {
+    if (observer != nullptr) observer->tasks_began(thread);
     run_tasks(call, thread, first + begin, first + end);
-    if (trace != nullptr) trace->add_part(thread, start);
+    if (observer != nullptr) observer->tasks_ended(thread);
   });
 }
 
@@ -136,21 +150,21 @@ void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t b
   if (std::exchange(header.step, steps_) != steps_) header.note = 0;
   const KernelFunction kernel = program_.kernels[call.kernel];
   const int32_t status =
-      kernel(addresses_.data(), parameters_.data(), scratch, begin, end, imports_);
-  if (status != 0) report_fault(call, status, scratch);
+      kernel(addresses_.data(), parameters_.data(), scratch, begin, end, kImports);
+  if (status != 0) report_trap(call, status, scratch);
 }
 
-void KernelCaller::report_fault(const plan::CallKernel& call, int32_t status,
-                                const std::byte* scratch) const {
+void KernelCaller::report_trap(const plan::CallKernel& call, int32_t status,
+                               const std::byte* scratch) const {
   ONNXC_CHECK(status > 0 && status <= std::ssize(call.index_checks));
   const plan::NodeId node = call.index_checks[status - 1];
-  KernelFault fault{};
-  std::memcpy(&fault, scratch, sizeof(fault));
-  const int64_t extent = fault.extent;
+  KernelTrap trap{};
+  std::memcpy(&trap, scratch, sizeof(trap));
+  const int64_t extent = trap.extent;
   throw Error({.kind = Kind::IndexOutOfRange,
                .message = fmt::format("index {} is out of range for an axis of {} elements",
-                                      fault.index, extent),
-               .found = fmt::format("index {}", fault.index),
+                                      trap.index, extent),
+               .found = fmt::format("index {}", trap.index),
                .expected = extent > 0 ? fmt::format("{} to {}", -extent, extent - 1) : "no index",
                .node = node == plan::kNone ? SourceNode{} : program_.plan.nodes[node].source});
 }

@@ -8,7 +8,7 @@
 
 #include "runtime/exec/buffers.h"
 #include "runtime/exec/guard_pages.h"
-#include "runtime/exec/trace.h"
+#include "runtime/exec/observer.h"
 
 namespace onnxc::runtime {
 
@@ -19,7 +19,7 @@ class KernelCaller {
 
   // Allocates nothing, unless the kernel needs more scratch memory than any before it.
   void call(const plan::CallKernel& call, const ExpressionValues& values, const Buffers& buffers,
-            Trace* trace);
+            StepObserver* observer);
   // Tells the pool, once in a run, that this caller is busy.
   void claim_pool() {
     if (pool_ && !running_) running_.emplace(*pool_);
@@ -35,14 +35,15 @@ class KernelCaller {
 
  private:
   void provide_scratch(int64_t bytes);
-  void run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values, Trace* trace);
-  void share_tasks(const plan::CallKernel& call, int64_t first, int64_t count, Trace* trace);
+  void run_all_tasks(const plan::CallKernel& call, const ExpressionValues& values,
+                     StepObserver* observer);
+  void share_tasks(const plan::CallKernel& call, int64_t first, int64_t count,
+                   StepObserver* observer);
   void run_tasks(const plan::CallKernel& call, int thread, int64_t begin, int64_t end) const;
-  [[noreturn]] void report_fault(const plan::CallKernel& call, int32_t status,
-                                 const std::byte* scratch) const;
+  [[noreturn]] void report_trap(const plan::CallKernel& call, int32_t status,
+                                const std::byte* scratch) const;
 
   const Program::State& program_;
-  const ImportFunction* imports_;
   std::shared_ptr<ThreadPool> pool_;
   int threads_;
   std::optional<ThreadPool::Caller> running_;  // From the first kernel that is worth sharing.

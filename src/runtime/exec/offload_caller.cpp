@@ -9,14 +9,14 @@
 namespace onnxc::runtime {
 namespace {
 
-BackendValues describe(const Program::State& program, const plan::Offload& region) {
+BackendValues describe(const Program::State& program, const plan::Offload& subgraph) {
   const auto varies = [&](const std::vector<plan::ExpressionId>& ids) {
     return !std::all_of(ids.begin(), ids.end(),
                         [&](plan::ExpressionId id) { return program.schedule.is_constant(id); });
   };
   BackendValues described;
-  for (size_t i = 0; i < region.values.size(); ++i) {
-    const plan::Offload::Value& value = region.values[i];
+  for (size_t i = 0; i < subgraph.values.size(); ++i) {
+    const plan::Offload::Value& value = subgraph.values[i];
     described.add(value.kind, value.dtype, value.operands);
     described[i].offloaded = !value.operands.empty();
     described[i].dynamic = varies(value.shape) || varies(value.parameters);
@@ -25,37 +25,37 @@ BackendValues describe(const Program::State& program, const plan::Offload& regio
 }
 
 template <class SizesOf>
-void set_sizes(BackendValues& described, const plan::Offload& region, const SizesOf& sizes_of) {
-  for (size_t i = 0; i < region.values.size(); ++i) {
-    const plan::Offload::Value& value = region.values[i];
+void set_sizes(BackendValues& described, const plan::Offload& subgraph, const SizesOf& sizes_of) {
+  for (size_t i = 0; i < subgraph.values.size(); ++i) {
+    const plan::Offload::Value& value = subgraph.values[i];
     described.set_sizes(i, sizes_of(value.shape), sizes_of(value.parameters));
     if (value.in_memory) described.set_strides(i, sizes_of(value.strides));
   }
 }
 
-Backend::Region prepare(const Program::State& program, const plan::Offload& region,
-                        const ExpressionValues& constants) {
-  BackendValues described = describe(program, region);
-  set_sizes(described, region, [&](const std::vector<plan::ExpressionId>& ids) {
+Backend::Subgraph prepare(const Program::State& program, const plan::Offload& subgraph,
+                          const ExpressionValues& constants) {
+  BackendValues described = describe(program, subgraph);
+  set_sizes(described, subgraph, [&](const std::vector<plan::ExpressionId>& ids) {
     Extents sizes;
     for (const plan::ExpressionId id : ids)
       sizes.push_back(program.schedule.is_constant(id) ? constants[id] : -1);
     return sizes;
   });
-  for (size_t i = 0; i < region.values.size(); ++i) {
-    if (region.values[i].kind != "constant") continue;
-    const plan::Buffer& buffer = program.plan.buffers[region.values[i].address.buffer];
+  for (size_t i = 0; i < subgraph.values.size(); ++i) {
+    if (subgraph.values[i].kind != "constant") continue;
+    const plan::Buffer& buffer = program.plan.buffers[subgraph.values[i].address.buffer];
     described[i].data = const_cast<std::byte*>(program.weights.get()) + buffer.weights_offset;
   }
-  Backend::Region prepared;
+  Backend::Subgraph prepared;
   if (const auto failure = program.backend->prepare(described.all(), prepared))
-    throw program.backend->blame(*failure, program.plan, region);
+    throw program.backend->blame(*failure, program.plan, subgraph);
   return prepared;
 }
 
 }  // namespace
 
-void prepare_offloaded_regions(Program::State& program) {
+void prepare_offloaded_subgraphs(Program::State& program) {
   if (!program.backend) return;
   const ExpressionValues constants(program.schedule);
   for (const plan::Region& region : program.plan.regions) {
@@ -109,23 +109,23 @@ OffloadCaller::OffloadCaller(const Program::State& program, ThreadPool* pool)
   };
 }
 
-void OffloadCaller::call(const plan::Offload& region, const ExpressionValues& values,
+void OffloadCaller::call(const plan::Offload& subgraph, const ExpressionValues& values,
                          const Buffers& buffers) {
-  Described& described = described_[&region];
-  if (described.version == 0) described.values = describe(program_, region);
+  Described& described = described_[&subgraph];
+  if (described.version == 0) described.values = describe(program_, subgraph);
   if (described.version != values.version()) {
-    set_sizes(described.values, region, [&](const auto& ids) { return values.extents(ids); });
+    set_sizes(described.values, subgraph, [&](const auto& ids) { return values.extents(ids); });
     described.version = values.version();
   }
-  for (size_t i = 0; i < region.values.size(); ++i) {
-    const plan::Address& address = region.values[i].address;
-    if (region.values[i].in_memory)
+  for (size_t i = 0; i < subgraph.values.size(); ++i) {
+    const plan::Address& address = subgraph.values[i].address;
+    if (subgraph.values[i].in_memory)
       described.values[i].data = buffers.address(address.buffer) + values[address.byte_offset];
   }
   const Backend& backend = *program_.backend;
-  const auto failure = backend.run(program_.offloaded.at(&region), described.values.all(), *this);
+  const auto failure = backend.run(program_.offloaded.at(&subgraph), described.values.all(), *this);
   if (waiting_) std::rethrow_exception(std::exchange(waiting_, nullptr));
-  if (failure) throw backend.blame(*failure, program_.plan, region);
+  if (failure) throw backend.blame(*failure, program_.plan, subgraph);
 }
 
 }  // namespace onnxc::runtime

@@ -1,4 +1,4 @@
-// Prepares and runs the regions that a back end computes. Private to the runtime.
+// Prepares and runs the subgraphs that a back end computes. Private to the runtime.
 #pragma once
 
 #include <exception>
@@ -10,14 +10,14 @@
 namespace onnxc::runtime {
 
 // Fills in `program.offloaded`, once the program has its back end and its weights.
-void prepare_offloaded_regions(Program::State& program);
+void prepare_offloaded_subgraphs(Program::State& program);
 
 class OffloadCaller : private onnxc_backend_host {
  public:
   // With no pool, all work is done on the calling thread.
   OffloadCaller(const Program::State& program, ThreadPool* pool);
 
-  void call(const plan::Offload& region, const ExpressionValues& values, const Buffers& buffers);
+  void call(const plan::Offload& subgraph, const ExpressionValues& values, const Buffers& buffers);
   int64_t scratch_bytes() const { return scratch_.size(); }
   void free_excess() { scratch_.free_if_oversized(); }
 

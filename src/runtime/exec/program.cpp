@@ -11,8 +11,8 @@
 #include "runtime/exec/offload_caller.h"
 #include "runtime/exec/program_state.h"
 #include "runtime/format/oxc_file.h"
+#include "runtime/format/plan_codec.h"
 #include "runtime/format/steps.h"
-#include "runtime/format/validate.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -68,24 +68,25 @@ std::vector<int32_t> arena_symbols_of(const Program::State& state, const plan::R
   return {symbols.begin(), symbols.end()};
 }
 
-EvaluatedStep prepare_step(const plan::Plan& plan, const plan::Step& step,
-                           const Fallback& fallback) {
+StepFunction function_of(const plan::Plan& plan, const plan::Step& step, const Fallback& fallback) {
   const auto* evaluate = std::get_if<plan::Evaluate>(&step.action);
-  if (evaluate == nullptr) return {};
-  if (fallback) return fallback(*evaluate);
+  const auto* call = std::get_if<plan::CallLibrary>(&step.action);
+  if (evaluate == nullptr && call == nullptr) return {};
+  if (evaluate != nullptr && fallback.evaluate) return fallback.evaluate(*evaluate);
+  if (call != nullptr && fallback.call_library) return fallback.call_library(*call);
   throw Error({.kind = Kind::UnsupportedOperator,
-               .message = fmt::format("the program needs the evaluator, which is not linked\n{}",
-                                      evaluate->reason),
+               .message = "the program needs the evaluator, which is not linked\n" +
+                          (call != nullptr ? "library kernel " + call->name : evaluate->reason),
                .node = plan::source_of(plan, step)});
 }
 
-Weights fill_weights(std::vector<LazyConstant> recipes, int64_t bytes) {
+Weights fill_weights(std::vector<LazyConstant> weights, int64_t bytes) {
   const auto pages = std::make_shared<Pages>();
   pages->reserve(bytes);
-  ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(recipes), available_threads())));
-  share_out(pool, recipes, [&](LazyConstant& taken) {
-    const LazyConstant recipe = std::exchange(taken, {});
-    recipe.fill({pages->data() + recipe.offset, static_cast<size_t>(recipe.bytes)});
+  ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(weights), available_threads())));
+  share_out(pool, weights, [&](LazyConstant& taken) {
+    const LazyConstant weight = std::exchange(taken, {});
+    weight.fill({pages->data() + weight.offset, static_cast<size_t>(weight.bytes)});
   });
   return {pages, pages->data()};
 }
@@ -112,16 +113,16 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_exe
     find_kernels(*state);
     for (const plan::Region& region : state->plan.regions) {
       state->regions.push_back(
-          {state->evaluated.size(), locals_of(region), arena_symbols_of(*state, region)});
+          {state->functions.size(), locals_of(region), arena_symbols_of(*state, region)});
       for (const plan::Step& step : region.steps) {
-        state->evaluated.push_back(prepare_step(state->plan, step, fallback));
+        state->functions.push_back(function_of(state->plan, step, fallback));
         if (!state->backend && std::holds_alternative<plan::Offload>(step.action))
           state->backend = Backend::needed_by(state->plan.backend);
       }
     }
     add_weights(*state);
     state->weights_bytes = weights_bytes;
-    prepare_offloaded_regions(*state);
+    prepare_offloaded_subgraphs(*state);
     return std::make_shared<const Program>(std::move(state));
   } catch (Error& error) {
     error.locate(Stage::Load);
@@ -167,6 +168,14 @@ Bytes Program::code() const { return state_->code; }
 
 Bytes Program::weights() const {
   return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};
+}
+
+void Program::check_mapped_weights() const {
+  const auto& [file, checksum] = state_->unchecked;
+  if (!file || program_checksum(file->bytes(), weights()) == checksum) return;
+  throw Error({.kind = Kind::DamagedProgram,
+               .message = "the mapped program's weights are damaged (the checksum differs)",
+               .advice = "Compile the model again."});
 }
 
 }  // namespace onnxc::runtime

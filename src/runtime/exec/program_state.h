@@ -23,7 +23,7 @@ namespace onnxc::runtime {
 struct Program::State {
   struct Region {
     size_t first_step = 0;               // Steps are numbered through all regions, in order.
-    std::vector<plan::BufferId> locals;  // The held buffers that end with the region.
+    std::vector<plan::BufferId> locals;  // The heap buffers that end with the region.
     std::vector<int32_t> arena_symbols;  // The newest symbol of each size in its arena.
   };
 
@@ -43,9 +43,9 @@ struct Program::State {
   int64_t weights_bytes = 0;
   Unchecked unchecked;
   std::vector<Region> regions;
-  std::vector<EvaluatedStep> evaluated;  // One for each step; empty but for Evaluate steps.
-  std::optional<Backend> backend;        // If any step needs it.
-  std::map<const plan::Offload*, Backend::Region> offloaded;
+  std::vector<StepFunction> functions;  // By step; empty but for Evaluate and CallLibrary.
+  std::optional<Backend> backend;       // If any step needs it.
+  std::map<const plan::Offload*, Backend::Subgraph> offloaded;
 };
 
 }  // namespace onnxc::runtime

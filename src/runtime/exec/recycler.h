@@ -1,4 +1,4 @@
-// Memory for held tensors. Large blocks come back when their last tensor is gone, even one that the
+// Memory for heap tensors. Large blocks come back when their last tensor is gone, even one that the
 // caller was given, so that a repeated run does not fault in fresh pages for its outputs.
 #pragma once
 

@@ -19,7 +19,7 @@ constexpr int64_t kFirstBlockBytes = int64_t{256} << 10;
 
 }  // namespace
 
-void Stacker::append(const Holding& item) {
+void Stacker::append(const HeapValue& item) {
   ONNXC_CHECK(item.is_tensor());
   if (empty()) {
     dtype_ = item.dtype();
@@ -37,7 +37,7 @@ void Stacker::append(const Holding& item) {
   ++count_;
 }
 
-void Stacker::check_fit(const Holding& item) const {
+void Stacker::check_fit(const HeapValue& item) const {
   if (item.dtype() == dtype_ && item.extents() == extents_) return;
   const std::string first = describe(dtype_, extents_);
   const std::string odd = describe(item.dtype(), item.extents());

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "runtime/exec/holding.h"
+#include "runtime/exec/heap_value.h"
 #include "runtime/exec/recycler.h"
 
 namespace onnxc::runtime {
@@ -14,13 +14,13 @@ class Stacker {
   Stacker(Recycler& recycler, int64_t max_iterations)
       : recycler_(recycler), max_iterations_(max_iterations) {}
 
-  void append(const Holding& item);  // Throws Kind::ShapeMismatch if it differs from the first.
+  void append(const HeapValue& item);  // Throws Kind::ShapeMismatch if it differs from the first.
 
   bool empty() const { return count_ == 0; }
   Tensor finish() const;
 
  private:
-  void check_fit(const Holding& item) const;
+  void check_fit(const HeapValue& item) const;
   void grow();
 
   Recycler& recycler_;

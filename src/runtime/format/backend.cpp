@@ -37,7 +37,7 @@ fs::path own_file() {
   return fs::canonical(is_library ? info.dli_fname : "/proc/self/exe", ignored);
 }
 
-std::vector<fs::path> usual_folders() {
+std::vector<fs::path> default_folders() {
   std::vector<fs::path> folders;
   if (const char* listed = ::secure_getenv("ONNXC_BACKEND_PATH")) {
     for (const std::string_view folder : split(listed, ":"))
@@ -106,7 +106,7 @@ void BackendValues::set_strides(size_t index, Extents strides) {
 }
 
 Backend Backend::named(const std::string& name) {
-  const auto backends = backends_in(usual_folders());
+  const auto backends = backends_in(default_folders());
   if (const auto found = backends.find(name); found != backends.end()) return {name, found->second};
   throw Error({.kind = Kind::BadArgument,
                .message = fmt::format("there is no back end '{}' ({})", name, names_of(backends)),
@@ -114,7 +114,7 @@ Backend Backend::named(const std::string& name) {
 }
 
 Backend Backend::needed_by(const plan::BackendRecord& record) {
-  std::vector<fs::path> folders = usual_folders();
+  std::vector<fs::path> folders = default_folders();
   folders.emplace_back(record.folder);
   const auto backends = backends_in(folders);
   const auto found = backends.find(record.name);
@@ -164,30 +164,30 @@ std::optional<std::string> Backend::why_declined(Values values, size_t index) co
   return failure ? std::optional(failure->message) : std::nullopt;
 }
 
-std::optional<BackendFailure> Backend::prepare(Values values, Region& region) const {
+std::optional<BackendFailure> Backend::prepare(Values values, Subgraph& subgraph) const {
   void* prepared = nullptr;
   auto failure = failure_of(values.size(), [&](onnxc_backend_failure* filled) {
     return table_->prepare(values.data(), values.size(), &prepared, filled);
   });
-  if (!failure) region.reset(prepared, table_->release);
+  if (!failure) subgraph.reset(prepared, table_->release);
   return failure;
 }
 
-std::optional<BackendFailure> Backend::run(const Region& region, Values values,
+std::optional<BackendFailure> Backend::run(const Subgraph& subgraph, Values values,
                                            onnxc_backend_host& host) const {
   return failure_of(values.size(), [&](onnxc_backend_failure* filled) {
-    return table_->run(region.get(), values.data(), values.size(), &host, filled);
+    return table_->run(subgraph.get(), values.data(), values.size(), &host, filled);
   });
 }
 
 Error Backend::blame(const BackendFailure& failure, const plan::Plan& plan,
-                     const plan::Offload& region) const {
+                     const plan::Offload& subgraph) const {
   Diagnostic diagnostic = {
       .kind = Kind::OutsideLibrary,
       .message = fmt::format("the back end '{}' failed: {}", record_.name, failure.message),
       .advice = "compile the model without --offload"};
   if (failure.value == plan::kNone) return Error(std::move(diagnostic));
-  const plan::Offload::Value& value = region.values[failure.value];
+  const plan::Offload::Value& value = subgraph.values[failure.value];
   diagnostic.message += fmt::format("\nin the {} made from", value.kind);
   for (const plan::NodeId node : value.nodes)
     diagnostic.message += fmt::format(" '{}'", plan.nodes[node].source.name);

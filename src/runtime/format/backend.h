@@ -52,15 +52,15 @@ class Backend {
   bool takes_any_order() const { return table_->takes_any_order != 0; }
 
   using Values = std::span<const onnxc_backend_value>;
-  using Region = std::shared_ptr<void>;
+  using Subgraph = std::shared_ptr<void>;
   std::optional<std::string> why_declined(Values values, size_t index) const;
-  std::optional<BackendFailure> prepare(Values values, Region& region) const;
-  std::optional<BackendFailure> run(const Region& region, Values values,
+  std::optional<BackendFailure> prepare(Values values, Subgraph& subgraph) const;
+  std::optional<BackendFailure> run(const Subgraph& subgraph, Values values,
                                     onnxc_backend_host& host) const;
 
-  // The failure as a diagnostic that names the nodes of the value at fault.
+  // The failure as a diagnostic that names the nodes of the value that failed.
   Error blame(const BackendFailure& failure, const plan::Plan& plan,
-              const plan::Offload& region) const;
+              const plan::Offload& subgraph) const;
 
  private:
   Backend(const std::string& name, const std::string& folder);

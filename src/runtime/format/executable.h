@@ -13,10 +13,9 @@ namespace onnxc::runtime {
 
 // Weights are made one at a time, straight into their place, so that none is held twice.
 struct LazyConstant {
-  int64_t offset = 0;  // A multiple of kBufferAlignment. Recipes are in order of offset.
+  int64_t offset = 0;  // A multiple of kBufferAlignment. They come in order of offset.
   int64_t bytes = 0;
-  // Writes every byte. It keeps alive what it reads, and recipes may run on several threads at
-  // once.
+  // Writes every byte, and keeps alive what it reads. Several may run at once.
   std::function<void(std::span<std::byte>)> fill;
 };
 
@@ -28,6 +27,17 @@ struct Executable {
   int64_t weights_bytes() const {
     return weights.empty() ? 0 : weights.back().offset + weights.back().bytes;
   }
+};
+
+// Where a kernel leaves a value of the graph. Only the debugging tools ask, so no file stores this.
+struct ValuePlace {
+  int32_t value = 0;  // In the graph that was lowered.
+  plan::RegionId region = 0;
+  int32_t step = 0;  // The value is whole once this step of the region has run.
+  plan::Address address;
+  DType dtype = DType::F32;
+  std::vector<plan::ExpressionId> shape;
+  std::vector<plan::ExpressionId> strides;  // In elements.
 };
 
 }  // namespace onnxc::runtime

@@ -32,13 +32,13 @@ inline constexpr int kImportCount = static_cast<int>(Import::Fmod) + 1;
 using ImportFunction = double (*)(double, double);  // Those of one argument ignore the second.
 
 // The start of each thread's scratch memory. A kernel that meets a bad index leaves it here.
-struct KernelFault {
+struct KernelTrap {
   int64_t index;
   int64_t extent;
 };
 // A thread may run a step's tasks in several calls, and its scratch memory lasts from one to the
 // next. The i64 at this offset is 0 for the first, so that a kernel can note what lies there.
-inline constexpr int64_t kScratchNoteOffset = sizeof(KernelFault);
+inline constexpr int64_t kScratchNoteOffset = sizeof(KernelTrap);
 // The runtime leaves the i64 at this offset alone, so kernels can keep a hint there that only speed
 // depends on.
 inline constexpr int64_t kScratchHintOffset = 32;

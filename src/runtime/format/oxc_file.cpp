@@ -12,8 +12,7 @@
 
 #include "base/support/checked.h"
 #include "runtime/format/plan_codec.h"
-#include "runtime/format/validate.h"
-#include "runtime/format/weights_writer.h"
+#include "runtime/format/weights_section.h"
 
 namespace onnxc::runtime {
 namespace {

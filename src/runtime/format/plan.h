@@ -34,18 +34,19 @@ struct Expression {
 struct Buffer {
   enum class Place : uint8_t {
     Arena,    // In the arena of the region that lists it. Only kernels and WriteDims touch it.
-    Held,     // A RuntimeValue of its own: an input, a result, or a tensor that a step allocates.
-    Weights,  // In the program's weights.
+    Heap,     // A value of its own: an input, a result, or a tensor that a step allocates.
+    Weights,  // A constant: in the program's weights, or in `strings`.
   };
   Place place = Place::Arena;
   DType dtype = DType::F32;
-  ExpressionId elements = kNone;  // Unless it is held and no step allocates it.
+  ExpressionId elements = kNone;  // Unless it is on the heap and no step allocates it.
   int64_t weights_offset = 0;
   // In an arena, it starts where the highest of these ends. They come before it in Region::arena.
   std::vector<BufferId> above;
+  std::vector<std::string> strings;  // The elements of a constant of strings.
 };
 
-// A whole held or weights buffer, as a RuntimeValue.
+// A whole heap or weights buffer, as a RuntimeValue.
 struct Operand {
   BufferId buffer = 0;
   bool reshaped = false;  // If so it is a tensor, and is given this shape.
@@ -69,15 +70,15 @@ struct CallKernel {
   ExpressionId bytes_moved = 0;
 };
 
-// Fails where `slack` is negative, with texts[0], values[0], texts[1], ...
+// Fails where `condition` is negative, with texts[0], values[0], texts[1], ...
 struct CheckGuard {
-  ExpressionId slack = 0;
+  ExpressionId condition = 0;
   Kind kind = Kind::ShapeMismatch;
   std::vector<std::string> texts;
   std::vector<ExpressionId> values;
 };
 
-// Gives a symbol an extent of a held tensor or, with axis kNone, the value of an i64 scalar.
+// Gives a symbol an extent of a heap tensor or, with axis kNone, the value of an i64 scalar.
 struct BindSymbol {
   int32_t symbol = 0;
   BufferId buffer = 0;
@@ -90,20 +91,33 @@ struct WriteDims {
   std::vector<ExpressionId> elements;
 };
 
+// Calls one of the library kernels that ir/library/families.h lists.
+struct CallLibrary {
+  struct Attribute {
+    std::string name;
+    std::vector<int64_t> integers;  // If there are none, it is `texts`.
+    std::vector<std::string> texts;
+  };
+  std::string name;
+  std::vector<Attribute> attributes;
+  std::vector<Operand> operands;
+  std::vector<BufferId> results;  // On the heap, or kNone where unused. It may give more.
+};
+
 // Runs IR text in the evaluator. Its inputs are `scalars`, as i64, and then `operands`.
 struct Evaluate {
   std::string graph;
   std::string reason;  // Why no generated code does this.
   std::vector<ExpressionId> scalars;
   std::vector<Operand> operands;
-  std::vector<BufferId> results;  // Held.
+  std::vector<BufferId> results;  // On the heap.
 };
 
 struct Branch {
   Operand condition;
   RegionId then_region = 0;
   RegionId else_region = 0;
-  std::vector<BufferId> results;  // Held, or kNone where unused.
+  std::vector<BufferId> results;  // On the heap, or kNone where unused.
 };
 
 // As the IR's Loop.
@@ -117,10 +131,10 @@ struct Loop {
   std::vector<Operand> carried;
   RegionId body = 0;
   std::vector<Stack> stacks;
-  std::vector<BufferId> results;  // Carried and then stacked; held, or kNone where unused.
+  std::vector<BufferId> results;  // Carried and then stacked; on the heap, or kNone where unused.
 };
 
-// A region of the graph that the plan's back end computes. See include/onnxc/backend.h.
+// A subgraph that the plan's back end computes. See include/onnxc/backend.h.
 struct Offload {
   struct Value {
     std::string kind;
@@ -137,17 +151,19 @@ struct Offload {
   ExpressionId operations = 0;  // For profiles.
 };
 
+using Action = std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Loop,
+                            Offload, CallLibrary>;
+
 struct Step {
-  std::variant<CallKernel, CheckGuard, BindSymbol, WriteDims, Evaluate, Branch, Loop, Offload>
-      action;
+  Action action;
   std::vector<NodeId> nodes;        // Where it came from; the first is the one to blame.
-  std::vector<BufferId> allocates;  // Held buffers that are made before it, of rank 1.
-  std::vector<BufferId> releases;   // Held buffers that are dropped after it.
+  std::vector<BufferId> allocates;  // Heap buffers that are made before it, of rank 1.
+  std::vector<BufferId> releases;   // Heap buffers that are dropped after it.
 };
 
-// Its steps may use the buffers of the regions around it.
+// The model, or the body of a Branch or a Loop. Its steps may use the buffers of those around it.
 struct Region {
-  std::vector<BufferId> inputs;  // Held.
+  std::vector<BufferId> inputs;  // On the heap.
   std::vector<Step> steps;
   std::vector<Operand> results;  // None if it is certain to fail.
   // Laid out before step `arena_step`: what comes before binds its sizes and guards them.
@@ -173,8 +189,8 @@ struct Port {
   DType key = DType::I64;
   bool ranked = true;
   Extents extents;        // kNone where any size will do.
-  bool optional = false;  // An input that may be left out: `fallback` stands in for it.
-  Operand fallback;
+  bool optional = false;  // An input that may be left out: `default_value` stands in.
+  Operand default_value;
   // The model's own word on each axis, which for an output may be wrong. Empty if it has none.
   std::vector<DeclaredAxis> declared_axes;
 };
@@ -183,6 +199,7 @@ struct Node {
   SourceNode source;
   std::vector<std::string> output_types;
   std::string why_not_offloaded;  // If the plan has a back end, and onnxc does work for the node.
+  std::string why_not_fused;      // If a fusion with the node nearly matched.
 };
 
 // What the model says of itself. No run depends on it.

@@ -12,7 +12,6 @@
 namespace onnxc::runtime::plan {
 namespace {
 
-using FieldNumber = protozero::pbf_tag_type;
 using protozero::pbf_wire_type;
 
 template <class T>
@@ -23,31 +22,31 @@ class FieldWriter {
   explicit FieldWriter(protozero::pbf_writer& message) : message_(message) {}
 
   template <class T>
-  void operator()(FieldNumber number, const T& value) {
+  void operator()(Field field, const T& value) {
     if constexpr (Number<T>) {
-      message_.add_sint64(number, static_cast<int64_t>(value));
+      message_.add_sint64(field.number, static_cast<int64_t>(value));
     } else if constexpr (std::is_same_v<T, std::string>) {
-      message_.add_string(number, value);
+      message_.add_string(field.number, value);
     } else {
-      protozero::pbf_writer nested(message_, number);
+      protozero::pbf_writer nested(message_, field.number);
       FieldWriter writer(nested);
       visit_fields(value, writer);
     }
   }
 
   template <class T>
-  void operator()(FieldNumber number, const std::vector<T>& values) {
+  void operator()(Field field, const std::vector<T>& values) {
     if constexpr (Number<T>) {
-      protozero::packed_field_sint64 packed(message_, number);
+      protozero::packed_field_sint64 packed(message_, field.number);
       for (const T value : values) packed.add_element(static_cast<int64_t>(value));
     } else {
-      for (const T& value : values) (*this)(number, value);
+      for (const T& value : values) (*this)(field, value);
     }
   }
 
   template <class T, class Variant>
-  void one_of(FieldNumber number, const Variant& variant) {
-    if (const T* value = std::get_if<T>(&variant)) (*this)(number, *value);
+  void one_of(Field field, const Variant& variant) {
+    if (const T* value = std::get_if<T>(&variant)) (*this)(field, *value);
   }
 
  private:
@@ -78,17 +77,17 @@ class FieldReader {
   bool chose_alternative() const { return chose_alternative_; }
 
   template <class T>
-  void operator()(FieldNumber number, T& value) {
-    if (number != number_) return;
+  void operator()(Field field, T& value) {
+    if (field.number != number_) return;
     known_ = true;
     read(value);
   }
 
   template <class T, class Variant>
-  void one_of(FieldNumber number, Variant& variant) {
-    if (number != number_) return;
+  void one_of(Field field, Variant& variant) {
+    if (field.number != number_) return;
     chose_alternative_ = true;
-    (*this)(number, variant.template emplace<T>());
+    (*this)(field, variant.template emplace<T>());
   }
 
  private:
@@ -119,7 +118,7 @@ class FieldReader {
   }
 
   protozero::pbf_reader& message_;
-  FieldNumber number_;
+  uint32_t number_;
   bool known_ = false;
   bool chose_alternative_ = false;
 };

@@ -1,5 +1,4 @@
-#include "runtime/format/validate.h"
-
+// Checks that the parts of a plan fit together.
 #include <fmt/core.h>
 
 #include <limits>
@@ -7,14 +6,16 @@
 #include <string_view>
 
 #include "runtime/format/kernel_abi.h"
+#include "runtime/format/plan_codec.h"
 
 namespace onnxc::runtime::plan {
 namespace {
 
 using Place = Buffer::Place;
 
-void require(bool holds, std::string_view fault) {
-  if (!holds) throw Error(Kind::DamagedProgram, fmt::format("the plan is inconsistent: {}", fault));
+void require(bool holds, std::string_view problem) {
+  if (!holds)
+    throw Error(Kind::DamagedProgram, fmt::format("the plan is inconsistent: {}", problem));
 }
 
 void require_index(int64_t index, size_t count, std::string_view what) {
@@ -58,13 +59,13 @@ class Validator {
     return plan_.buffers[id];
   }
 
-  void held(BufferId id) const {
-    require(buffer(id).place == Place::Held, "a buffer that should be held is not");
+  void on_heap(BufferId id) const {
+    require(buffer(id).place == Place::Heap, "a buffer that should be on the heap is not");
   }
 
-  void held_or_none(std::span<const BufferId> ids) const {
+  void on_heap_or_none(std::span<const BufferId> ids) const {
     for (const BufferId id : ids)
-      if (id != kNone) held(id);
+      if (id != kNone) on_heap(id);
   }
 
   void addressable(BufferId id) const {
@@ -95,10 +96,12 @@ class Validator {
   void check(const Buffer& buffer, int64_t weights_bytes) const {
     require(buffer.place <= Place::Weights, "a buffer is in an unknown place");
     require_dtype(buffer.dtype);
-    if (buffer.place == Place::Held) return;
-    require(buffer.dtype != DType::String, "strings are not held");
+    if (buffer.place == Place::Heap) return;
+
     expression(buffer.elements);
     if (buffer.place == Place::Weights) check_weights(buffer, weights_bytes);
+    require(buffer.place == Place::Weights || buffer.dtype != DType::String,
+            "strings are in an arena");
   }
 
   void check_weights(const Buffer& buffer, int64_t weights_bytes) const {
@@ -106,6 +109,8 @@ class Validator {
     const int64_t most = std::numeric_limits<int64_t>::max() / bit_width(buffer.dtype);
     require(elements.op == Expression::Op::Constant && elements.value >= 0 && elements.value < most,
             "a weight has no fixed size");
+    if (buffer.dtype == DType::String)
+      return require(elements.value == std::ssize(buffer.strings), "a constant lacks strings");
     const int64_t offset = buffer.weights_offset;
     require(offset >= 0 && offset % kBufferAlignment == 0, "a weight is misaligned");
     require(byte_size(buffer.dtype, elements.value) <= weights_bytes - offset,
@@ -118,7 +123,7 @@ class Validator {
     require_dtype(port.dtype);
     require_dtype(port.key);
     for (const int64_t extent : port.extents) require(extent >= kNone, "an extent is negative");
-    if (port.optional) check(port.fallback);
+    if (port.optional) check(port.default_value);
   }
 
   void check(const Operand& operand) const {
@@ -141,15 +146,15 @@ class Validator {
   }
 
   void check(const Region& region) {
-    held_or_none(region.inputs);
+    on_heap_or_none(region.inputs);
     for (const Operand& result : region.results) check(result);
     for (const Step& step : region.steps) {
       for (const NodeId node : step.nodes) require_index(node, plan_.nodes.size(), "node");
       for (const BufferId id : step.allocates) {
-        held(id);
+        on_heap(id);
         expression(buffer(id).elements);
       }
-      for (const BufferId id : step.releases) held(id);
+      for (const BufferId id : step.releases) on_heap(id);
       std::visit([this](const auto& action) { check(action); }, step.action);
     }
   }
@@ -167,7 +172,7 @@ class Validator {
   }
 
   void check(const CheckGuard& guard) const {
-    expression(guard.slack);
+    expression(guard.condition);
     expressions(guard.values);
     require(guard.values.size() <= guard.texts.size(), "a guard has more values than texts");
   }
@@ -178,7 +183,7 @@ class Validator {
     if (bind.axis == kNone) {
       addressable(bind.buffer);
     } else {
-      held(bind.buffer);
+      on_heap(bind.buffer);
     }
   }
 
@@ -191,35 +196,40 @@ class Validator {
     expressions(write.elements);
   }
 
+  void check(const CallLibrary& call) const {
+    for (const Operand& operand : call.operands) check(operand);
+    on_heap_or_none(call.results);
+  }
+
   void check(const Evaluate& evaluate) const {
     expressions(evaluate.scalars);
     for (const Operand& operand : evaluate.operands) check(operand);
-    held_or_none(evaluate.results);
+    on_heap_or_none(evaluate.results);
   }
 
   void check(const Branch& branch) {
     check(branch.condition);
     use_region(branch.then_region, 0, branch.results.size());
     use_region(branch.else_region, 0, branch.results.size());
-    held_or_none(branch.results);
+    on_heap_or_none(branch.results);
   }
 
-  void check(const Loop& repeat) {
-    check(repeat.max_iterations);
-    check(repeat.condition);
-    for (const Operand& carried : repeat.carried) check(carried);
-    for (const Loop::Stack& stack : repeat.stacks) {
+  void check(const Loop& loop) {
+    check(loop.max_iterations);
+    check(loop.condition);
+    for (const Operand& carried : loop.carried) check(carried);
+    for (const Loop::Stack& stack : loop.stacks) {
       require_dtype(stack.dtype);
       expressions(stack.empty_shape);
     }
-    require(repeat.results.size() == repeat.carried.size() + repeat.stacks.size(),
+    require(loop.results.size() == loop.carried.size() + loop.stacks.size(),
             "a loop has the wrong number of results");
-    use_region(repeat.body, 1 + repeat.carried.size(), 1 + repeat.results.size());
-    held_or_none(repeat.results);
+    use_region(loop.body, 1 + loop.carried.size(), 1 + loop.results.size());
+    on_heap_or_none(loop.results);
   }
 
   void check(const Offload& offload) const {
-    require(!plan_.backend.name.empty(), "a region is offloaded to no back end");
+    require(!plan_.backend.name.empty(), "a subgraph is offloaded to no back end");
     expression(offload.operations);
     for (size_t i = 0; i < offload.values.size(); ++i) {
       const Offload::Value& value = offload.values[i];

@@ -14,6 +14,7 @@
 #include "base/support/paths.h"
 #include "base/support/text.h"
 #include "base/support/thread_start.h"
+#include "runtime/exec/executor.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
@@ -28,8 +29,9 @@ namespace {
 constexpr int64_t kMaxSamples = int64_t{1} << 17;
 
 // What `bench` calls a run: one call for each set of inputs.
-void run_each_set(runtime::Context& context, const Invocation& invocation) {
-  for (const InputSet& inputs : invocation.input_sets) context.run(inputs);
+void run_each_set(runtime::Executor& context, const Invocation& invocation,
+                  runtime::StepObserver* observer = nullptr) {
+  for (const InputSet& inputs : invocation.input_sets) context.run(inputs, nullptr, observer);
 }
 
 struct CallerTimes {
@@ -52,10 +54,10 @@ class Callers {
         unfinished_(count) {}
 
   // With no context that has run already, it makes one.
-  CallerTimes call(runtime::Context* used) {
+  CallerTimes call(runtime::Executor* used) {
     try {
-      std::optional<runtime::Context> own;
-      runtime::Context& context =
+      std::optional<runtime::Executor> own;
+      runtime::Executor& context =
           used != nullptr ? *used : own.emplace(invocation_.program, invocation_.pool);
       if (own) run_each_set(context, invocation_);
       while (started_.seconds() < warm_up_seconds_) run_each_set(context, invocation_);
@@ -72,11 +74,11 @@ class Callers {
   void give_up() { failed_ = true; }
 
  private:
-  void run_until_all_arrive(runtime::Context& context, std::atomic<int>& missing) {
+  void run_until_all_arrive(runtime::Executor& context, std::atomic<int>& missing) {
     for (--missing; missing > 0 && !failed_;) run_each_set(context, invocation_);
   }
 
-  CallerTimes time(runtime::Context& context) const {
+  CallerTimes time(runtime::Executor& context) const {
     CallerTimes times;
     times.samples_ms.reserve(max_samples_);
     const Stopwatch stopwatch;
@@ -118,7 +120,7 @@ RunTimes total_of(const std::vector<CallerTimes>& callers) {
 }
 
 // `context` is the first caller's. Each other one gets a thread and a context of its own.
-RunTimes time_runs(runtime::Context& context, const Invocation& invocation, int callers,
+RunTimes time_runs(runtime::Executor& context, const Invocation& invocation, int callers,
                    double warm_up_seconds, double seconds) {
   Callers all(invocation, callers, warm_up_seconds, seconds);
   const auto call_anew = [&] { return all.call(nullptr); };
@@ -180,13 +182,13 @@ StepTiming timing_of(const plan::Plan& plan, const runtime::StepProfile& step, i
           .gb_per_s = ratio(step.bytes_moved / 1e9, busy_seconds)};
 }
 
-std::vector<StepTiming> profile_runs(runtime::Context& context, const Invocation& invocation,
+std::vector<StepTiming> profile_runs(runtime::Executor& context, const Invocation& invocation,
                                      double seconds) {
-  context.start_profile();
+  runtime::Profiler profiler;
   int64_t runs = 0;
   for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
-    run_each_set(context, invocation);
-  const std::vector<runtime::StepProfile> steps = context.stop_profile();
+    run_each_set(context, invocation, &profiler);
+  const std::vector<runtime::StepProfile> steps = profiler.steps();
   double all_seconds = 0;
   for (const runtime::StepProfile& step : steps) all_seconds += step.seconds;
   std::vector<StepTiming> timings;
@@ -205,11 +207,11 @@ void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
   }
 }
 
-std::string trace_a_run(runtime::Context& context, const Invocation& invocation) {
+std::string trace_a_run(runtime::Executor& context, const Invocation& invocation) {
   run_each_set(context, invocation);  // Wakes the workers.
-  context.start_trace();
-  run_each_set(context, invocation);
-  return to_trace(invocation.program->plan(), context.stop_trace());
+  runtime::Timeline timeline(invocation.pool->threads());
+  run_each_set(context, invocation, &timeline);
+  return to_trace(invocation.program->plan(), timeline.events());
 }
 
 // A file that cannot be written is reported before the timing, not after it.
@@ -253,7 +255,7 @@ ExitStatus bench_command(const Arguments& arguments) {
       Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
   }
 
-  runtime::Context context(invocation.program, invocation.pool);
+  runtime::Executor context(invocation.program, invocation.pool);
   const Stopwatch first_run;
   std::vector<RuntimeValue> outputs = context.run(invocation.input_sets.front());
   for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);

@@ -8,7 +8,7 @@
 
 #include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
-#include "runtime/format/value_place.h"
+#include "runtime/format/executable.h"
 #include "tools/cli/arguments.h"
 
 namespace onnxc::tools::cli {
@@ -28,10 +28,10 @@ struct Invocation {
   std::shared_ptr<const runtime::Program> program;
   std::vector<InputSet> input_sets;  // At least one.
   std::shared_ptr<ThreadPool> pool;
-  bool compiled = false;                 // If not, MODEL was a program.
-  bool cached = false;                   // MODEL was a model, and its program came from the cache.
-  double seconds = 0;                    // To compile the model, or to load the program.
-  std::vector<plan::ValuePlace> places;  // For --trace, of a model.
+  bool compiled = false;  // If not, MODEL was a program.
+  bool cached = false;    // MODEL was a model, and its program came from the cache.
+  double seconds = 0;     // To compile the model, or to load the program.
+  std::vector<runtime::ValuePlace> places;  // For --trace, of a model.
 };
 
 // Reads the inputs first: those that override an initializer change what is compiled.

@@ -113,11 +113,11 @@ Table region_rows(std::span<const StepSummary> regions) {
   return rows;
 }
 
-Table left_out_rows(const plan::Plan& plan) {
+Table reason_rows(const plan::Plan& plan, std::string plan::Node::* reason) {
   Table rows;
   for (const plan::Node& node : plan.nodes)
-    if (!node.why_not_offloaded.empty())
-      rows.push_back({node.source.name, node.source.op_type, node.why_not_offloaded});
+    if (!(node.*reason).empty())
+      rows.push_back({node.source.name, node.source.op_type, node.*reason});
   return rows;
 }
 
@@ -147,6 +147,8 @@ StepSummary summarize(const plan::Plan& plan, const plan::Step& step) {
     summary = {Work::Kernel, plan.kernels[call->kernel].name};
   } else if (std::holds_alternative<plan::Offload>(step.action)) {
     summary = {Work::Offloaded, plan.backend.name};
+  } else if (const auto* library = std::get_if<plan::CallLibrary>(&step.action)) {
+    summary = {Work::Evaluated, "library kernel " + library->name};
   } else if (const auto* evaluate = std::get_if<plan::Evaluate>(&step.action)) {
     summary = {Work::Evaluated, evaluate->reason};
   } else if (std::holds_alternative<plan::CheckGuard>(step.action)) {
@@ -201,9 +203,10 @@ std::string to_text(const Inspection& inspection, bool list_nodes) {
          section("Outputs", port_rows(plan.outputs), "<<<") +
          section("Operators", operators, "><") + section("Nodes", nodes, "<<<") +
          section("Kernels", step_rows(inspection.kernels), "<<") +
+         section("Not fused", reason_rows(plan, &plan::Node::why_not_fused), "<<<") +
          section("Offloaded to " + printable(plan.backend.name), region_rows(inspection.offloaded),
                  "<<<") +
-         section("Not offloaded", left_out_rows(plan), "<<<") +
+         section("Not offloaded", reason_rows(plan, &plan::Node::why_not_offloaded), "<<<") +
          section("Evaluated, not compiled", step_rows(inspection.evaluated), "<<");
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/support/diagnostic_groups.h"
+#include "runtime/exec/observer.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/peak.h"

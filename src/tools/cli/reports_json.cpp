@@ -34,6 +34,7 @@ Json node_json(const plan::Node& node) {
   Json json = source_json(node.source);
   json["output_types"] = node.output_types;
   if (!node.why_not_offloaded.empty()) json["why_not_offloaded"] = node.why_not_offloaded;
+  if (!node.why_not_fused.empty()) json["why_not_fused"] = node.why_not_fused;
   return json;
 }
 

@@ -5,7 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/exec/observed_run.h"
+#include <functional>
+#include "runtime/exec/executor.h"
 #include "runtime/format/steps.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
@@ -107,11 +108,10 @@ std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
   for (size_t i = 0; i < inputs.size(); ++i)
     if (const std::optional<RuntimeValue>& input = inputs[i])
       tracer.port("input", plan.inputs[i], *input);
-  std::vector<RuntimeValue> outputs = runtime::run_observed(
-      invocation.program, invocation.pool, inputs, invocation.places,
-      [&](const plan::Step& step, double seconds, std::span<const runtime::StepResult> results) {
-        tracer.step(step, seconds, results);
-      });
+  runtime::ResultObserver observer(plan, invocation.places,
+                                   std::bind_front(&Tracer::step, &tracer));
+  std::vector<RuntimeValue> outputs =
+      runtime::Executor(invocation.program, invocation.pool).run(inputs, nullptr, &observer);
   for (size_t i = 0; i < outputs.size(); ++i) tracer.port("output", plan.outputs[i], outputs[i]);
   tracer.finish();
   return outputs;
@@ -130,7 +130,7 @@ ExitStatus run_command(const Arguments& arguments) {
   }
   const std::vector<RuntimeValue> outputs =
       arguments.trace_steps ? run_traced(invocation)
-                            : runtime::Context(invocation.program, invocation.pool)
+                            : runtime::Executor(invocation.program, invocation.pool)
                                   .run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));

@@ -3,8 +3,8 @@
 #include <set>
 #include <utility>
 
+#include "api/session/session.h"
 #include "frontend/deferred/fallback.h"
-#include "runtime/exec/observed_run.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/rounding.h"
 #include "tools/debug/test_case.h"
@@ -81,9 +81,9 @@ std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int thread
     for (const auto& [value, datum] : results)
       if (value != plan::kNone) results_[value].push_back({&step, datum});
   };
-  outputs_ = runtime::run_observed(
-      program_, std::make_shared<ThreadPool>(threads > 0 ? threads : available_threads()),
-      in_plan_order(program_->plan(), inputs), places_, keep);
+  runtime::ResultObserver observer(program_->plan(), places_, keep);
+  outputs_ = api::Session(program_, {.threads = threads})
+                 .run(in_plan_order(program_->plan(), inputs), nullptr, &observer);
   return outputs_;
 }
 

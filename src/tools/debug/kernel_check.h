@@ -42,7 +42,7 @@ class KernelCheck {
   KernelFinding blame(std::span<const plan::NodeId> nodes, std::string detail) const;
 
   std::shared_ptr<const Graph> graph_;
-  std::vector<plan::ValuePlace> places_;
+  std::vector<runtime::ValuePlace> places_;
   std::shared_ptr<const runtime::Program> program_;
   std::map<ValueId, std::deque<Result>> results_;  // One for each iteration of a loop.
   std::vector<RuntimeValue> outputs_;

@@ -1,4 +1,4 @@
-// Lays a forest out as the tables of ir/library/trees.h.
+// Lays a forest out as the tables of ir/library/tables.h.
 #include "frontend/operators/shared/forest.h"
 
 #include <algorithm>

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "frontend/importer/node.h"
-#include "ir/library/trees.h"
+#include "ir/library/tables.h"
 
 namespace onnxc::frontend {
 
-// Links are those of ir/library/trees.h. They are in range, but may form cycles.
+// Links are those of ir/library/tables.h. They are in range, but may form cycles.
 struct Forest {
   struct Test {
     int32_t feature = 0;

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "ir/library/library.h"
-#include "ir/library/lookup.h"
+#include "ir/library/tables.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -9,7 +9,6 @@
 #include "fuzzer.h"
 #include "runtime/format/oxc_file.h"
 #include "runtime/format/plan_codec.h"
-#include "runtime/format/validate.h"
 
 namespace onnxc::fuzz {
 namespace {

@@ -1,5 +1,3 @@
-#include "rounding.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include "frontend/deferred/fallback.h"
 #include "ir/evaluator/intercept.h"
 #include "ir/text.h"
+#include "rounding.h"
 
 namespace onnxc::fuzz {
 namespace {
@@ -189,7 +188,7 @@ bool is_arithmetic(const Primitive& primitive) {
 
 std::vector<RuntimeValue> evaluate_at_random(const Graph& graph,
                                              std::span<const RuntimeValue> inputs,
-                                             std::mt19937_64& random) {
+                                             const RunContext& context, std::mt19937_64& random) {
   std::vector<Tensor> tensors(graph.size());
   const auto see = [&](ValueId id, RuntimeValue& value, const Compute& compute) {
     if (!value.is_tensor()) return;
@@ -203,18 +202,21 @@ std::vector<RuntimeValue> evaluate_at_random(const Graph& graph,
     Rounder(primitive, std::move(operands), compute, random).round(results);
     value = made = Tensor::of_floats(made.dtype(), made.extents(), results);
   };
-  return evaluate_intercepted(graph, frontend::deferred_evaluator(), inputs, see);
+  return evaluate_intercepted(graph, frontend::deferred_evaluator(), inputs, see, context);
 }
 
 }  // namespace
 
 runtime::Fallback rounding_at_random() {
-  return [](const plan::Evaluate& step) -> runtime::EvaluatedStep {
+  runtime::Fallback fallback = frontend::evaluator_fallback();
+  fallback.evaluate = [](const plan::Evaluate& step) -> runtime::StepFunction {
     return [graph = std::shared_ptr<const Graph>(parse_graph(step.graph)),
-            random = std::make_shared<std::mt19937_64>(1)](std::span<const RuntimeValue> inputs) {
-      return evaluate_at_random(*graph, inputs, *random);
+            random = std::make_shared<std::mt19937_64>(1)](std::span<const RuntimeValue> inputs,
+                                                           const RunContext& context) {
+      return evaluate_at_random(*graph, inputs, context, *random);
     };
   };
+  return fallback;
 }
 
 }  // namespace onnxc::fuzz

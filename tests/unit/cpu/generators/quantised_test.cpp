@@ -244,7 +244,8 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
                                          .code_target = host_target(),
                                          .precision = precision,
                                          .verify = true});
-    return runtime::Context(runtime::Program::load(executable, {}), std::make_shared<ThreadPool>(1))
+    return runtime::Executor(runtime::Program::load(executable, {}),
+                             std::make_shared<ThreadPool>(1))
         .run({{ones}})
         .front()
         .tensor()

@@ -114,7 +114,7 @@ std::string inferred(const LibraryCall& call, const Literals& operand_types) {
   std::vector<Type> types;
   for (const ValueId id : graph->root().inputs) types.push_back(graph->at(id).type);
   try {
-    return to_string(find_kernel(call.name)->infer(types, call.attributes).at(0));
+    return to_string(find_kernel(call.name, types.size()).infer(types, call.attributes).at(0));
   } catch (const Error& error) {
     return std::string(name_of(error.diagnostics()[0].kind));
   }

@@ -39,8 +39,8 @@ class ExecutableBuilder {
     add(plan.regions[in].steps, std::move(step));
   }
 
-  plan::BufferId held(DType dtype = DType::F32, plan::ExpressionId elements = plan::kNone) {
-    return add(plan.buffers, {Place::Held, dtype, elements});
+  plan::BufferId heap(DType dtype = DType::F32, plan::ExpressionId elements = plan::kNone) {
+    return add(plan.buffers, {Place::Heap, dtype, elements});
   }
   // The arena is laid out before the region's next step.
   plan::BufferId arena(plan::ExpressionId elements, std::vector<plan::BufferId> above = {},
@@ -62,7 +62,7 @@ class ExecutableBuilder {
   }
 
   plan::BufferId input(plan::Port port) {
-    plan.regions[0].inputs.push_back(held(port.dtype));
+    plan.regions[0].inputs.push_back(heap(port.dtype));
     plan.inputs.push_back(std::move(port));
     return plan.regions[0].inputs.back();
   }

@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "runtime/format/plan_codec.h"
-#include "runtime/format/validate.h"
 #include "unit/runtime/format/executable_builder.h"
 
 namespace onnxc::runtime {
@@ -24,6 +23,7 @@ Executable sample_image() {
   b.plan.cpu_features = {"avx2", "fma"};
   b.plan.folded_inputs = {"bias"};
   const NodeId node = b.node("first");
+  b.plan.nodes[node].why_not_fused = "it has two users";
   b.plan.nodes[node].output_types = {"f32[n]", ""};
   const Operand scale = b.weight(Tensor::of_floats(DType::F32, {3}, {1, 2, 3}));
   const Operand nibbles = b.weight(Tensor::of_integers(DType::I4, {2}, {1, -2}));
@@ -34,16 +34,19 @@ Executable sample_image() {
   const ExpressionId n = b.bind(x, 0);
   const ExpressionId less = b.apply(Expression::Op::Add, n, b.constant(-5));
   const BufferId high = b.arena(n, {b.arena(n)});
-  const BufferId dims = b.held(DType::I64, b.constant(1));
-  const BufferId y = b.held();
+  const BufferId dims = b.heap(DType::I64, b.constant(1));
+  const BufferId y = b.heap();
   const RegionId yes = b.region(), no = b.region(), body = b.region();
-  b.plan.regions[body].inputs = {b.held(), b.held()};
+  b.plan.regions[body].inputs = {b.heap(), b.heap()};
   b.plan.kernels = {{"map 8", 16}};
   b.executable.code.assign(40, std::byte{0xc3});
   b.step({CallKernel{0, {{x, 0}, {high, n}}, {n, less}, n, less, {node, kNone}, n, less}, {node}});
   b.step({CheckGuard{less, Kind::InvalidValue, {"n is ", ""}, {n}}});
   b.step({WriteDims{dims, {n}}, {}, {dims}});
   b.step({Evaluate{"text", "reason", {n}, {nibbles, {dims}}, {y}}, {}, {}, {dims}});
+  b.plan.buffers.push_back(
+      {Buffer::Place::Weights, DType::String, b.constant(2), 0, {}, {"", "b"}});
+  b.step({CallLibrary{"top_k", {{"largest", {0}}, {"marks", {}, {""}}}, {{dims}}, {kNone, y}}});
   b.step({Branch{{y}, yes, no, {kNone}}});
   b.step({Loop{{y}, {y}, {{x}}, body, {{DType::U8, {0, n}}}, {y, kNone}}});
   b.output({y, true, {n}});
@@ -95,6 +98,10 @@ TEST_F(OxcFile, RoundTrips) {
   EXPECT_EQ(file.plan.inputs[1].containers[1], Container::Map);
   EXPECT_EQ(file.plan.nodes[0].output_types, (std::vector<std::string>{"f32[n]", ""}));
   EXPECT_EQ(action<CallKernel>(file.plan).index_checks, (std::vector<NodeId>{0, kNone}));
+  EXPECT_EQ(file.plan.nodes[0].why_not_fused, "it has two users");
+  EXPECT_EQ(file.plan.buffers.back().strings, (std::vector<std::string>{"", "b"}));
+  EXPECT_EQ(action<CallLibrary>(file.plan).attributes[0].integers, Extents{0});
+  EXPECT_EQ(action<CallLibrary>(file.plan).attributes[1].texts, std::vector<std::string>{""});
   EXPECT_EQ(action<Loop>(file.plan).stacks[0].dtype, DType::U8);
   EXPECT_EQ(std::vector(file.code.begin(), file.code.end()), executable.code);
 
@@ -106,7 +113,7 @@ TEST_F(OxcFile, RoundTrips) {
 }
 
 TEST_F(OxcFile, StartsWithItsMagicAndIsDeterministic) {
-  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\2\0\0\0\0\0\0\0", 16));
+  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\3\0\0\0\0\0\0\0", 16));
   write_program(sample_image(), path);
   EXPECT_EQ(contents(), bytes);
 }
@@ -167,9 +174,9 @@ TEST_F(OxcFile, RefusesTruncation) {
 }
 
 TEST_F(OxcFile, RefusesANewerFormatWithAdvice) {
-  bytes[8] = 3;
+  bytes[8] = 4;
   const std::string message = refusal_of(bytes);
-  EXPECT_NE(message.find("format version 3"), std::string::npos);
+  EXPECT_NE(message.find("format version 4"), std::string::npos);
   EXPECT_NE(message.find("Upgrade"), std::string::npos);
 }
 
@@ -232,13 +239,16 @@ TEST(Validate, RefusesEachInconsistency) {
       {"step 99", [](Plan& p) { p.regions[0].arena_step = 99; }},
       {"in an arena", [](Plan& p) { p.regions[0].results[0].buffer = p.regions[0].arena[0]; }},
       {"node 1", [](Plan& p) { p.regions[0].steps[0].nodes = {1}; }},
-      {"should be held", [](Plan& p) { p.regions[0].steps[0].releases = {0}; }},
+      {"on the heap is not", [](Plan& p) { p.regions[0].steps[0].releases = {0}; }},
       {"kernel 1", [](Plan& p) { action<CallKernel>(p).kernel = 1; }},
       {"expression -1", [](Plan& p) { action<CallKernel>(p).tasks = kNone; }},
       {"buffer 99", [](Plan& p) { action<CallKernel>(p).buffers[0].buffer = 99; }},
       {"more values", [](Plan& p) { action<CheckGuard>(p).texts.clear(); }},
       {"symbol 1", [](Plan& p) { action<BindSymbol>(p).symbol = 1; }},
       {"cannot take", [](Plan& p) { action<WriteDims>(p).buffer = 0; }},
+      {"lacks strings", [](Plan& p) { p.buffers.back().strings.pop_back(); }},
+      {"buffer 98", [](Plan& p) { action<CallLibrary>(p).operands[0].buffer = 98; }},
+      {"on the heap is not", [](Plan& p) { action<CallLibrary>(p).results[0] = 0; }},
       {"used twice", [](Plan& p) { action<Branch>(p).else_region = 0; }},
       {"a loop", [](Plan& p) { action<Loop>(p).stacks.clear(); }},
   };

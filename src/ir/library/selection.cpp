@@ -1,4 +1,4 @@
-// Kernels that put elements in order.
+// Library kernels that pick or sort elements: TopK, Unique and NonZero.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,7 +9,6 @@
 
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
-#include "ir/library/size_operand.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -110,10 +109,9 @@ class BestElements {
   std::vector<Candidate> pool_;
 };
 
-std::vector<RuntimeValue> run_top_k(std::span<const RuntimeValue> operands,
-                                    const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
-  const int64_t k = size_in(operands[1]);
+std::vector<RuntimeValue> run_top_k(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const int64_t k = size_in(args.operands[1]);
   Extents extents = x.extents();
   const int64_t length = std::exchange(extents.back(), k);
   if (k > length)
@@ -121,7 +119,7 @@ std::vector<RuntimeValue> run_top_k(std::span<const RuntimeValue> operands,
   Tensor result = Tensor::uninitialized(DType::I64, extents);
   if (result.size() == 0) return {result};
   int64_t* next = result.mutable_elements<int64_t>().data();
-  BestElements best(k, integer_attribute(attributes, "largest") != 0);
+  BestElements best(k, integer_attribute(args.attributes, "largest") != 0);
   for (int64_t first = 0; first < x.size(); first += length) {
     for (const Candidate& candidate : best.find(x, first, length)) *next++ = candidate.index;
   }
@@ -180,12 +178,11 @@ std::vector<std::span<const int64_t>> equal_rows(const Tensor& x, std::span<int6
   return groups;
 }
 
-std::vector<RuntimeValue> run_unique_rows(std::span<const RuntimeValue> operands,
-                                          const Attributes& attributes) {
-  const Tensor& x = operands[0].tensor();
+std::vector<RuntimeValue> run_unique_rows(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
   Tensor order = Tensor::uninitialized(DType::I64, {x.extents()[0]});
   std::vector<std::span<const int64_t>> groups = equal_rows(x, order.mutable_elements<int64_t>());
-  if (integer_attribute(attributes, "sorted") == 0)
+  if (integer_attribute(args.attributes, "sorted") == 0)
     std::sort(groups.begin(), groups.end(), [](auto a, auto b) { return a[0] < b[0]; });
   const int64_t count = std::ssize(groups);
   Tensor summary = Tensor::uninitialized(DType::I64, {2, count});
@@ -198,13 +195,58 @@ std::vector<RuntimeValue> run_unique_rows(std::span<const RuntimeValue> operands
   return {summary, group_of};
 }
 
+std::vector<Type> infer_nonzero(std::span<const Type> operands, const Attributes&) {
+  const Type& x = operands[0];
+  expect_operand(x, x.is_tensor() && x.dtype != DType::C64 && x.dtype != DType::C128,
+                 "a tensor of real numbers, bools or strings");
+  // For a scalar the spec has no rows, and ONNX Runtime has one.
+  const int64_t rows = x.ranked ? std::max<int64_t>(std::ssize(x.shape), 1) : kUnknownExtent;
+  return {Type{DType::I64, {rows, kUnknownExtent}}};
+}
+
+std::vector<int64_t> nonzero_offsets(const Tensor& x) {
+  std::vector<int64_t> offsets;
+  if (x.dtype() == DType::String) {
+    for (int64_t i = 0; i < x.size(); ++i) {
+      if (!x.elements<std::string>()[i].empty()) offsets.push_back(i);
+    }
+    return offsets;
+  }
+  std::array<double, 512> row;
+  for (int64_t first = 0; first < x.size(); first += std::ssize(row)) {
+    const int64_t count = std::min<int64_t>(std::ssize(row), x.size() - first);
+    read_row(x, first, std::span(row).first(count));
+    for (int64_t i = 0; i < count; ++i) {
+      if (row[i] != 0) offsets.push_back(first + i);
+    }
+  }
+  return offsets;
+}
+
+std::vector<RuntimeValue> run_nonzero(const LibraryArguments& args) {
+  const Tensor& x = args.operands[0].tensor();
+  const Extents extents = x.rank() == 0 ? Extents{1} : x.extents();
+  const std::vector<int64_t> offsets = nonzero_offsets(x);
+  Tensor result = Tensor::uninitialized(DType::I64, {std::ssize(extents), std::ssize(offsets)});
+  const std::span<int64_t> positions = result.mutable_elements<int64_t>();
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    int64_t rest = offsets[i];
+    for (size_t axis = extents.size(); axis-- > 0;) {
+      positions[(axis * offsets.size()) + i] = rest % extents[axis];
+      rest /= extents[axis];
+    }
+  }
+  return {result};
+}
+
 constexpr LibraryKernel kKernels[] = {
+    {"nonzero", 1, 1, infer_nonzero, run_nonzero},
     {"top_k", 2, 2, infer_top_k, run_top_k},
     {"unique_rows", 1, 1, infer_unique_rows, run_unique_rows},
 };
 
 }  // namespace
 
-std::span<const LibraryKernel> ordering_kernels() { return kKernels; }
+std::span<const LibraryKernel> selection_kernels() { return kKernels; }
 
 }  // namespace onnxc::inline ir

@@ -1,4 +1,4 @@
-// The value of a held buffer. Unlike a RuntimeValue, it is refilled and copied without allocating,
+// The value of a heap buffer. Unlike a RuntimeValue, it is refilled and copied without allocating,
 // which would be most of what an iteration of a small loop costs. Private to the runtime.
 #pragma once
 
@@ -13,7 +13,7 @@
 
 namespace onnxc::runtime {
 
-class Holding {
+class HeapValue {
  public:
   // Both copy a tensor that is not aligned to its element.
   void keep(RuntimeValue value);
@@ -32,7 +32,7 @@ class Holding {
   void make_scalar() { extents_.clear(); }  // Of a tensor with one element.
 
   // Leaves `other` empty.
-  void take(Holding& other) {
+  void take(HeapValue& other) {
     form_ = std::exchange(other.form_, {});
     extents_.swap(other.extents_);
     owner_ = std::move(other.owner_);

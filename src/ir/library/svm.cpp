@@ -5,7 +5,7 @@
 
 #include "base/support/checked.h"
 #include "ir/library/families.h"
-#include "ir/library/tables.h"
+#include "ir/library/operands.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -24,11 +24,11 @@ std::vector<Type> infer_decide(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {rows, operands[3].shape[0]}}, Type{DType::I64, {rows}}};
 }
 
-std::vector<RuntimeValue> run_decide(std::span<const RuntimeValue> operands, const Attributes&) {
-  const Tensor similarities = checked_tensor(operands[0], DType::F32, 2);
-  const Tensor coefficients = checked_tensor(operands[1], DType::F32, 2);
-  const std::vector<int64_t> starts = operands[2].tensor().to_integers();
-  const Tensor biases = checked_tensor(operands[3], DType::F32, 1);
+std::vector<RuntimeValue> run_decide(const LibraryArguments& args) {
+  const Tensor similarities = checked_tensor(args.operands[0], DType::F32, 2);
+  const Tensor coefficients = checked_tensor(args.operands[1], DType::F32, 2);
+  const std::vector<int64_t> starts = args.operands[2].tensor().to_integers();
+  const Tensor biases = checked_tensor(args.operands[3], DType::F32, 1);
   const int64_t rows = similarities.extents()[0];
   const int64_t vectors = similarities.extents()[1];
   const int64_t classes = std::ssize(starts) - 1;
@@ -132,10 +132,9 @@ std::vector<Type> infer_couple(std::span<const Type> operands, const Attributes&
   return {Type{DType::F32, {operands[0].shape[0], integer_attribute(attributes, "classes")}}};
 }
 
-std::vector<RuntimeValue> run_couple(std::span<const RuntimeValue> operands,
-                                     const Attributes& attributes) {
-  const Tensor pairs = checked_tensor(operands[0], DType::F32, 2);
-  const int64_t classes = integer_attribute(attributes, "classes");
+std::vector<RuntimeValue> run_couple(const LibraryArguments& args) {
+  const Tensor pairs = checked_tensor(args.operands[0], DType::F32, 2);
+  const int64_t classes = integer_attribute(args.attributes, "classes");
   const int64_t rows = pairs.extents()[0];
   const int64_t width = pairs.extents()[1];
   check_tables(width == pair_count(classes));
@@ -155,6 +154,6 @@ constexpr LibraryKernel kKernels[] = {
 
 }  // namespace
 
-std::span<const LibraryKernel> pairwise_kernels() { return kKernels; }
+std::span<const LibraryKernel> svm_kernels() { return kKernels; }
 
 }  // namespace onnxc::inline ir

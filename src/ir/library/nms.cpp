@@ -5,7 +5,6 @@
 #include <array>
 #include <optional>
 
-#include "base/support/interruption.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
@@ -53,8 +52,6 @@ class KeptBoxes {
 
   // Whether the intersection over the union with any of them is above `most`, which is at least 0.
   bool overlap(const Box& box, float most) const {
-    constexpr size_t kFewBoxes = 256;
-    if (size_ > kFewBoxes) check_interruption();
     const float area = box.area();
     for (const Block& block : blocks_) {
       int hits = 0;
@@ -161,18 +158,17 @@ Limits limits_of(std::span<const RuntimeValue> operands) {
               fmt::format("iou_threshold must be from 0 to 1, but is {}", limits.overlap));
 }
 
-std::vector<RuntimeValue> run_suppress_boxes(std::span<const RuntimeValue> operands,
-                                             const Attributes& attributes) {
-  const Tensor boxes = operands[0].tensor().aligned();
-  const Tensor scores = operands[1].tensor().aligned();
+std::vector<RuntimeValue> run_suppress_boxes(const LibraryArguments& args) {
+  const Tensor boxes = args.operands[0].tensor().aligned();
+  const Tensor scores = args.operands[1].tensor().aligned();
   const int64_t classes = scores.extents()[1];
   const int64_t count = scores.extents()[2];
   if (boxes.extents() != Extents{scores.extents()[0], count, 4}) {
     throw Error(Kind::ShapeMismatch, fmt::format("the scores {} do not match the boxes {}",
                                                  describe(scores), describe(boxes)));
   }
-  const Limits limits = limits_of(operands);
-  const bool centred = integer_attribute(attributes, "centred") != 0;
+  const Limits limits = limits_of(args.operands);
+  const bool centred = integer_attribute(args.attributes, "centred") != 0;
   std::vector<int64_t> chosen;
   Ranking ranking;
   KeptBoxes kept;
@@ -182,6 +178,8 @@ std::vector<RuntimeValue> run_suppress_boxes(std::span<const RuntimeValue> opera
     ranking.start(scores.elements<float>().subspan(row * count, count), limits.score);
     kept.clear();
     while (kept.size() < limits.boxes_per_class && !ranking.done()) {
+      constexpr size_t kFewBoxes = 256;
+      if (kept.size() > kFewBoxes) args.context.check_interruption();
       const size_t index = ranking.take(limits.boxes_per_class - kept.size());
       const Box box = box_at(numbers.subspan(index * 4).first<4>(), centred);
       if (kept.overlap(box, limits.overlap)) continue;
@@ -198,6 +196,6 @@ constexpr LibraryKernel kKernels[] = {
 
 }  // namespace
 
-std::span<const LibraryKernel> suppression_kernels() { return kKernels; }
+std::span<const LibraryKernel> nms_kernels() { return kKernels; }
 
 }  // namespace onnxc::inline ir

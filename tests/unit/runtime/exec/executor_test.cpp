@@ -2,11 +2,13 @@
 
 #include <filesystem>
 #include <limits>
+#include <map>
+#include <set>
 #include <thread>
 
 #include "runtime/exec/arena.h"
+#include "runtime/exec/executor.h"
 #include "runtime/exec/perf_map.h"
-#include "runtime/exec/program.h"
 #include "runtime/format/oxc_file.h"
 #include "unit/base/support/fixtures.h"
 #include "unit/runtime/format/executable_builder.h"
@@ -43,7 +45,7 @@ int32_t square_index(void* const* buffers, const int64_t*, void* scratch, int64_
                      int64_t end, const ImportFunction* imports) {
   for (int64_t i = begin; i < end; ++i) {
     const float x = static_cast<float*>(buffers[0])[i];
-    *static_cast<KernelFault*>(scratch) = {static_cast<int64_t>(x), 57};
+    *static_cast<KernelTrap*>(scratch) = {static_cast<int64_t>(x), 57};
     if (x >= 57) return 2;
     static_cast<float*>(buffers[1])[i] = imports[static_cast<int>(Import::Pow)](x, 2);
   }
@@ -65,7 +67,7 @@ Executable chain() {
   ExecutableBuilder b;
   const BufferId x = b.input({.name = "x", .extents = {kNone}});
   const ExpressionId n = b.bind(x, 0);
-  const BufferId low = b.arena(n), high = b.arena(n, {low}), y = b.held(DType::F32, n);
+  const BufferId low = b.arena(n), high = b.arena(n, {low}), y = b.heap(DType::F32, n);
   b.step({call(b, scale, x, low, n, 2)});
   b.step({call(b, scale, low, high, n, 3)});
   b.step({call(b, scale, high, y, n, 5), {}, {y}});
@@ -83,9 +85,9 @@ Diagnostic failure(const std::function<void()>& call) {
   return {};
 }
 
-struct Loaded : Context {
+struct Loaded : Executor {
   explicit Loaded(const Executable& executable, const Fallback& fallback = {}, int threads = 1)
-      : Context(Program::load(executable, fallback), std::make_shared<ThreadPool>(threads)) {}
+      : Executor(Program::load(executable, fallback), std::make_shared<ThreadPool>(threads)) {}
 
   Tensor first(const Inputs& inputs) { return run(inputs).front().tensor(); }
   Diagnostic refusal(const Inputs& inputs) {
@@ -95,15 +97,15 @@ struct Loaded : Context {
   }
 };
 
-TEST(Context, FollowsChangingShapesOnAnyNumberOfThreads) {
+TEST(Executor, FollowsChangingShapesOnAnyNumberOfThreads) {
   for (const int threads : {1, 3}) {
-    Loaded context(chain(), {}, threads);
+    Loaded executor(chain(), {}, threads);
     for (const size_t size : {3, 3, 3, 0, 300'001, 17, 3}) {
       Floats x(size), y(size);
       for (size_t i = 0; i < size; ++i) y[i] = 30 * (x[i] = i % 1000);
-      EXPECT_EQ(context.first({floats(x)}), floats(y)) << size;
+      EXPECT_EQ(executor.first({floats(x)}), floats(y)) << size;
     }
-    EXPECT_EQ(context.arena_bytes(), 2 * 1'200'064);
+    EXPECT_EQ(executor.arena_bytes(), 2 * 1'200'064);
   }
 }
 
@@ -115,12 +117,12 @@ int32_t shift(void* const* buffers, const int64_t* parameters, void*, int64_t be
   return 0;
 }
 
-TEST(ContextDeathTest, GuardPagesCatchOneElementOnEitherSide) {
+TEST(ExecutorDeathTest, GuardPagesCatchOneElementOnEitherSide) {
   const auto run_guarded = [](int64_t distance) {
     ExecutableBuilder b;
     const BufferId x = b.input({.name = "x", .extents = {kNone}});
     const ExpressionId n = b.bind(x, 0);
-    const BufferId y = b.held(DType::F32, n);
+    const BufferId y = b.heap(DType::F32, n);
     b.step({call(b, shift, x, y, n, distance), {}, {y}});
     b.output({y, true, {n}});
     ::setenv("ONNXC_GUARD_PAGES", "1", 1);
@@ -132,30 +134,30 @@ TEST(ContextDeathTest, GuardPagesCatchOneElementOnEitherSide) {
   EXPECT_EXIT(run_guarded(-1), crashed, "");
 }
 
-TEST(Context, ManyShareOneProgramAndOnePool) {
+TEST(Executor, ManyShareOneProgramAndOnePool) {
   const auto program = Program::load(chain(), {});
   const auto pool = std::make_shared<ThreadPool>(2);
   std::vector<std::jthread> callers;
   for (const double value : {1, 2, 3}) {
     callers.emplace_back([&, value] {
-      Context context(program, pool);
+      Executor executor(program, pool);
       const Tensor expected = floats(Floats(150'000, 30 * value));
       const Inputs inputs = {floats(Floats(150'000, value))};
-      for (int i = 0; i < 10; ++i) EXPECT_EQ(context.run(inputs)[0].tensor(), expected);
+      for (int i = 0; i < 10; ++i) EXPECT_EQ(executor.run(inputs)[0].tensor(), expected);
     });
   }
 }
 
-TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
+TEST(Executor, ComputesExpressionsWhenAnySymbolChanges) {
   ExecutableBuilder b;
   const ExpressionId p = b.bind(b.input(any(DType::I64)), kNone);
   const ExpressionId q = b.bind(b.input(any(DType::I64)), kNone);
-  WriteDims write{b.held(DType::I64, b.constant(6))};
+  WriteDims write{b.heap(DType::I64, b.constant(6))};
   for (const Op op : {Op::Add, Op::Multiply, Op::FloorDivide, Op::Min, Op::Max, Op::Broadcast})
     write.elements.push_back(b.apply(op, p, q));
   b.step({write, {}, {write.buffer}});
   b.output({write.buffer});
-  Loaded context(b.executable);
+  Loaded executor(b.executable);
   constexpr int64_t kMax = std::numeric_limits<int64_t>::max();
   const std::pair<Extents, Extents> cases[] = {
       {{0, 0}, {0, 0, 0, 0, 0, 0}},
@@ -166,22 +168,22 @@ TEST(Context, ComputesExpressionsWhenAnySymbolChanges) {
   };
   for (const auto& [given, expected] : cases) {
     const Inputs inputs = {scalar(DType::I64, given[0]), scalar(DType::I64, given[1])};
-    for (int i = 0; i < 3; ++i) EXPECT_EQ(context.first(inputs).to_integers(), expected);
+    for (int i = 0; i < 3; ++i) EXPECT_EQ(executor.first(inputs).to_integers(), expected);
   }
 }
 
-TEST(Context, WritesDimensionsAsNarrowerTypes) {
+TEST(Executor, WritesDimensionsAsNarrowerTypes) {
   for (const auto& [dtype, expected] :
        {std::pair{DType::Bool, Extents{1, 0, 1}}, std::pair{DType::I16, Extents{256, 0, -3}}}) {
     ExecutableBuilder b;
-    const BufferId y = b.held(dtype, b.constant(3));
+    const BufferId y = b.heap(dtype, b.constant(3));
     b.step({WriteDims{y, {b.constant(256), b.constant(0), b.constant(-3)}}, {}, {y}});
     b.output({y});
     EXPECT_EQ(Loaded(b.executable).first({}), Tensor::of_integers(dtype, {3}, expected));
   }
 }
 
-TEST(Context, ChecksInputsAgainstTheirPorts) {
+TEST(Executor, ChecksInputsAgainstTheirPorts) {
   const Port executable{.name = "in", .declared = "f32[n,3]", .extents = {kNone, 3}};
   const Port list{.name = "in", .containers = {Container::Sequence}, .extents = {1}};
   const Port map{.name = "in", .containers = {Container::Map}, .key = DType::String};
@@ -198,30 +200,31 @@ TEST(Context, ChecksInputsAgainstTheirPorts) {
   for (const auto& [port, given, cause] : cases) {
     ExecutableBuilder b;
     b.output({b.input(port)});
-    Loaded context(b.executable);
-    const Diagnostic refusal = context.refusal({given});
+    Loaded executor(b.executable);
+    const Diagnostic refusal = executor.refusal({given});
     EXPECT_EQ(refusal.kind, Kind::BadInput);
     EXPECT_EQ(refusal.expected, port.declared);
     EXPECT_NE(refusal.message.find("input 'in'"), std::string::npos);
     EXPECT_NE(refusal.message.find(cause), std::string::npos) << refusal.message;
-    EXPECT_EQ(context.refusal({}).kind, Kind::BadInput);
+    EXPECT_EQ(executor.refusal({}).kind, Kind::BadInput);
   }
 }
 
-TEST(Context, StandsInForInputsThatMayBeLeftOut) {
+TEST(Executor, StandsInForInputsThatMayBeLeftOut) {
   ExecutableBuilder b;
-  b.output({b.input({.extents = {2}, .optional = true, .fallback = b.weight(floats({4, 5}))})});
+  b.output(
+      {b.input({.extents = {2}, .optional = true, .default_value = b.weight(floats({4, 5}))})});
   b.output({b.input({.containers = {Container::Optional}, .extents = {1}})});
-  Loaded context(b.executable);
-  std::vector<RuntimeValue> outputs = context.run(Inputs(2));
+  Loaded executor(b.executable);
+  std::vector<RuntimeValue> outputs = executor.run(Inputs(2));
   EXPECT_EQ(outputs[0].tensor(), floats({4, 5}));
   EXPECT_TRUE(outputs[1].is(Container::Optional) && outputs[1].items().empty());
-  outputs = context.run(Inputs{floats({1, 2}), floats({3})});
+  outputs = executor.run(Inputs{floats({1, 2}), floats({3})});
   EXPECT_EQ(outputs[0].tensor(), floats({1, 2}));
   EXPECT_EQ(outputs[1].items()[0].tensor(), floats({3}));
 }
 
-TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
+TEST(Executor, OutputsOutliveTheInputsAndTheProgram) {
   ExecutableBuilder b;
   const Tensor nibbles = Tensor::of_integers(DType::I4, {3, 1}, {1, -2, 3});
   b.weight(floats(Floats(400'000, 1)));
@@ -234,7 +237,7 @@ TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
     float value = 7;
     const Tensor borrowed = Tensor::borrow(DType::F32, {1}, &value, nullptr);
     const std::vector<RuntimeValue> outputs =
-        Context(from_file ? Program::load(path, {}) : Program::load(b.executable, {}), nullptr)
+        Executor(from_file ? Program::load(path, {}) : Program::load(b.executable, {}), nullptr)
             .run(Inputs{borrowed, RuntimeValue::sequence({borrowed})});
     value = 8;
     EXPECT_EQ(outputs[0].tensor(), nibbles);
@@ -244,36 +247,36 @@ TEST(Context, OutputsOutliveTheInputsAndTheProgram) {
   std::filesystem::remove(path);
 }
 
-TEST(Context, FailuresNameTheirNodeAndLeaveItUsable) {
+TEST(Executor, FailuresNameTheirNodeAndLeaveItUsable) {
   ExecutableBuilder b;
   const BufferId x = b.input(any());
   const ExpressionId n = b.bind(x, 0);
   const ExpressionId slack = b.apply(Op::Add, n, b.constant(-2));
   b.step({CheckGuard{slack, Kind::ShapeMismatch, {"only ", " of 2"}, {n}}, {b.node("guarded")}});
-  const BufferId y = b.held(DType::F32, n);
+  const BufferId y = b.heap(DType::F32, n);
   CallKernel lookup = call(b, square_index, x, y, n);
   lookup.index_checks = {kNone, b.node("lookup")};
   b.step({lookup, {b.node("fused")}, {y}});
   b.output({y});
-  Loaded context(b.executable);
+  Loaded executor(b.executable);
 
-  Diagnostic refusal = context.refusal({floats({1})});
+  Diagnostic refusal = executor.refusal({floats({1})});
   EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
   EXPECT_EQ(refusal.message, "only 1 of 2");
   EXPECT_EQ(refusal.node.name, "guarded");
 
   const auto owner = std::make_shared<std::array<float, 2>>(std::array<float, 2>{1, 30522});
-  refusal = context.refusal({Tensor::borrow(DType::F32, {2}, owner->data(), owner)});
+  refusal = executor.refusal({Tensor::borrow(DType::F32, {2}, owner->data(), owner)});
   EXPECT_EQ(refusal.kind, Kind::IndexOutOfRange);
   EXPECT_EQ(refusal.message, "index 30522 is out of range for an axis of 57 elements");
   EXPECT_EQ(refusal.expected, "-57 to 56");
   EXPECT_EQ(refusal.node.name, "lookup");
   EXPECT_EQ(owner.use_count(), 1);
 
-  EXPECT_EQ(context.first({floats({3, 4})}), floats({9, 16}));
+  EXPECT_EQ(executor.first({floats({3, 4})}), floats({9, 16}));
 }
 
-TEST(Context, RefusesArenasThatCannotExist) {
+TEST(Executor, RefusesArenasThatCannotExist) {
   ExecutableBuilder b;
   const BufferId x = b.input(any());
   const ExpressionId elements = b.apply(Op::Add, b.bind(x, 0), b.constant(-1));
@@ -281,27 +284,27 @@ TEST(Context, RefusesArenasThatCannotExist) {
   b.step({call(b, scale, x, small, b.constant(0)), {b.node("modest")}});
   b.step({call(b, scale, small, large, b.constant(0)), {b.node("greedy")}});
   b.output({x});
-  Loaded context(b.executable);
+  Loaded executor(b.executable);
   const std::tuple<int64_t, Kind, std::string> cases[] = {
       {0, Kind::InvalidValue, "-1"},
       {(int64_t{1} << 50) + 1, Kind::OutOfMemory, "4503599627370560 bytes"},
       {int64_t{1} << 62, Kind::LimitExceeded, "overflows"},
   };
   for (const auto& [extent, kind, text] : cases) {
-    const Diagnostic refusal = context.refusal({empty_with(extent)});
+    const Diagnostic refusal = executor.refusal({empty_with(extent)});
     EXPECT_EQ(refusal.kind, kind);
     EXPECT_EQ(refusal.node.name, "greedy");
     EXPECT_NE(refusal.message.find(text), std::string::npos) << refusal.message;
-    EXPECT_EQ(context.first({empty_with(5)}), empty_with(5));
+    EXPECT_EQ(executor.first({empty_with(5)}), empty_with(5));
   }
 }
 
-TEST(Context, AnUntakenBranchReservesNothing) {
+TEST(Executor, AnUntakenBranchReservesNothing) {
   ExecutableBuilder b;
   const BufferId condition = b.input(any(DType::Bool)), x = b.input(any());
   const ExpressionId two = b.constant(2);
   const RegionId yes = b.region(), no = b.region();
-  const BufferId doubled = b.arena(two, {}, yes), inner = b.held(DType::F32, two), y = b.held();
+  const BufferId doubled = b.arena(two, {}, yes), inner = b.heap(DType::F32, two), y = b.heap();
   b.step({call(b, scale, x, doubled, two)}, yes);
   b.step({call(b, scale, doubled, inner, two), {}, {inner}}, yes);
   b.plan.regions[yes].results = {{inner, true, {b.constant(1), two}}};
@@ -309,36 +312,36 @@ TEST(Context, AnUntakenBranchReservesNothing) {
   b.step({Branch{{condition}, yes, no, {y}}});
   b.output({y});
   b.output({x});  // Still there after a region has given it as a result.
-  Loaded context(b.executable);
-  EXPECT_EQ(context.first({scalar(DType::Bool, 0), floats({1, 2})}), floats({1, 2}));
-  EXPECT_EQ(context.arena_bytes(), 0);
-  EXPECT_EQ(context.first({scalar(DType::Bool, 1), floats({1, 2})}),
+  Loaded executor(b.executable);
+  EXPECT_EQ(executor.first({scalar(DType::Bool, 0), floats({1, 2})}), floats({1, 2}));
+  EXPECT_EQ(executor.arena_bytes(), 0);
+  EXPECT_EQ(executor.first({scalar(DType::Bool, 1), floats({1, 2})}),
             floats({4, 8}).reshaped({1, 2}));
-  EXPECT_EQ(context.arena_bytes(), 64);
+  EXPECT_EQ(executor.arena_bytes(), 64);
   EXPECT_EQ(constant_arena_bytes(b.plan), 64);
   EXPECT_EQ(constant_arena_bytes(chain().plan), std::nullopt);
 }
 
 // Doubles its carried value and stacks each result, going on while the iteration is not 2.
-TEST(Context, RepeatsCarriesAndStacks) {
+TEST(Executor, RepeatsCarriesAndStacks) {
   ExecutableBuilder b;
   const BufferId limit = b.input(any(DType::I64)), go = b.input(any(DType::Bool));
   const BufferId x = b.input(any());
   const ExpressionId one = b.constant(1), two = b.constant(2);
   const RegionId body = b.region();
-  const BufferId iteration = b.held(DType::I64), carried = b.held();
-  const BufferId again = b.held(DType::Bool, one), next = b.held(DType::F32, two);
+  const BufferId iteration = b.heap(DType::I64), carried = b.heap();
+  const BufferId again = b.heap(DType::Bool, one), next = b.heap(DType::F32, two);
   const ExpressionId left = b.apply(Op::Add, b.bind(iteration, kNone, body), b.constant(-2));
   b.step({WriteDims{again, {left}}, {}, {again}}, body);
   b.step({call(b, scale, carried, next, two), {}, {next}}, body);
   b.plan.regions[body].inputs = {iteration, carried};
   b.plan.regions[body].results = {{again, true}, {next}, {next}, {next}};
-  const BufferId last = b.held(), all = b.held();
+  const BufferId last = b.heap(), all = b.heap();
   const Loop::Stack stack{DType::F32, {b.constant(0), two}};
   b.step({Loop{{limit}, {go}, {{x}}, body, {stack, stack}, {last, kNone, all}}});
   b.output({last});
   b.output({all});
-  Loaded context(b.executable);
+  Loaded executor(b.executable);
   const std::tuple<int64_t, bool, Floats, Floats> cases[] = {
       {2, true, {4, 12}, {2, 6, 4, 12}},
       {9, true, {8, 24}, {2, 6, 4, 12, 8, 24}},
@@ -346,7 +349,7 @@ TEST(Context, RepeatsCarriesAndStacks) {
       {9, false, {1, 3}, {}},
   };
   for (const auto& [iterations, start, final_value, stacked] : cases) {
-    const std::vector<RuntimeValue> outputs = context.run(
+    const std::vector<RuntimeValue> outputs = executor.run(
         Inputs{scalar(DType::I64, iterations), scalar(DType::Bool, start), floats({1, 3})});
     EXPECT_EQ(outputs[0].tensor(), floats(final_value));
     EXPECT_EQ(outputs[1].tensor(), floats(stacked).reshaped({std::ssize(stacked) / 2, 2}));
@@ -361,17 +364,17 @@ Executable ramps() {
   const ExpressionId growth = b.bind(b.input(any(DType::I64)), kNone);
   const BufferId x = b.input(any()), y = b.input(any());
   const RegionId body = b.region();
-  const BufferId iteration = b.held(DType::I64), p = b.held(), q = b.held();
+  const BufferId iteration = b.heap(DType::I64), p = b.heap(), q = b.heap();
   const ExpressionId t = b.bind(iteration, kNone, body);
   const ExpressionId n = b.apply(Op::Add, first, b.apply(Op::Multiply, growth, t));
-  const BufferId between = b.arena(n, {}, body), item = b.held(DType::F32, n);
+  const BufferId between = b.arena(n, {}, body), item = b.heap(DType::F32, n);
   b.step({call(b, scale, p, between, n, 1)}, body);
   CallKernel times_iteration = call(b, scale, between, item, n);
   times_iteration.parameters = {t};
   b.step({times_iteration, {}, {item}}, body);
   b.plan.regions[body].inputs = {iteration, p, q};
   b.plan.regions[body].results = {{go}, {q}, {p}, {item}, {iteration}};
-  const BufferId items = b.held(), iterations = b.held();
+  const BufferId items = b.heap(), iterations = b.heap();
   const Loop::Stack stack{DType::F32, {b.constant(0)}};
   b.step(
       {Loop{{limit}, {go}, {{x}, {y}}, body, {stack, stack}, {kNone, kNone, items, iterations}}});
@@ -385,8 +388,8 @@ Inputs ramp_inputs(int64_t iterations, int64_t first, int64_t growth) {
           scalar(DType::I64, growth),     floats(Floats(20'000, 1)), floats(Floats(20'000, -1))};
 }
 
-TEST(Context, StacksAnyNumberOfItemsOfAnySize) {
-  Loaded context(ramps());
+TEST(Executor, StacksAnyNumberOfItemsOfAnySize) {
+  Loaded executor(ramps());
   for (const auto& [iterations, size] :
        {std::pair{1, 1}, {700, 300}, {5, 0}, {11, 20'000}, {3, 2}}) {
     Floats items;
@@ -395,69 +398,115 @@ TEST(Context, StacksAnyNumberOfItemsOfAnySize) {
       items.insert(items.end(), size, iteration % 2 == 0 ? iteration : -iteration);
       numbers.push_back(iteration);
     }
-    const std::vector<RuntimeValue> outputs = context.run(ramp_inputs(iterations, size, 0));
+    const std::vector<RuntimeValue> outputs = executor.run(ramp_inputs(iterations, size, 0));
     EXPECT_EQ(outputs[0].tensor(), floats(items).reshaped({iterations, size})) << iterations;
     EXPECT_EQ(outputs[1].tensor(), Tensor::of_integers(DType::I64, {iterations}, numbers));
   }
 }
 
-TEST(Context, RefusesToStackItemsThatDiffer) {
-  Loaded context(ramps());
-  const Diagnostic refusal = context.refusal(ramp_inputs(2, 1, 5000));
+TEST(Executor, RefusesToStackItemsThatDiffer) {
+  Loaded executor(ramps());
+  const Diagnostic refusal = executor.refusal(ramp_inputs(2, 1, 5000));
   EXPECT_EQ(refusal.kind, Kind::ShapeMismatch);
   EXPECT_EQ(refusal.found, "f32[5001]");
-  EXPECT_EQ(context.arena_bytes(), 20'032);  // It followed the iteration.
-  EXPECT_EQ(context.first(ramp_inputs(2, 1, 0)), floats({0, -1}).reshaped({2, 1}));
+  EXPECT_EQ(executor.arena_bytes(), 20'032);  // It followed the iteration.
+  EXPECT_EQ(executor.first(ramp_inputs(2, 1, 0)), floats({0, -1}).reshaped({2, 1}));
 }
 
-TEST(Context, OutputsThatAreKeptAreNeverReused) {
-  Loaded context(chain());
+TEST(Executor, OutputsThatAreKeptAreNeverReused) {
+  Loaded executor(chain());
   std::vector<Tensor> kept;
   for (int i = 0; i < 8; ++i) {
-    context.first({floats({-1})});
-    kept.push_back(context.first({floats({1.0 * i})}));
+    executor.first({floats({-1})});
+    kept.push_back(executor.first({floats({1.0 * i})}));
   }
   for (int i = 0; i < 8; ++i) EXPECT_EQ(kept[i], floats({30.0 * i}));
 }
 
-TEST(Context, HandsEvaluateStepsToTheFallback) {
+TEST(Executor, HandsEvaluateStepsToTheFallback) {
   ExecutableBuilder b;
-  const BufferId x = b.input(any()), y = b.held();
+  const BufferId x = b.input(any()), y = b.heap();
   b.step({Evaluate{"text", "why", {b.bind(x, 0)}, {{x}}, {y}}, {b.node("odd")}, {}, {x}});
   b.output({y});
-  const Fallback fallback = [](const Evaluate& step) -> EvaluatedStep {
+  const auto evaluate = [](const Evaluate& step) -> StepFunction {
     EXPECT_EQ(step.graph, "text");
-    return [](std::span<const RuntimeValue> inputs) -> std::vector<RuntimeValue> {
-      if (inputs[1].tensor().size() == 0) throw std::bad_alloc();
-      EXPECT_EQ(inputs[0].tensor(), scalar(DType::I64, 1));
-      static constexpr std::array<char, 8> kBytes alignas(4) = {0, 0, 0, '\x80', '\x3f'};
-      return {Tensor::borrow(DType::F32, {1}, &kBytes[1], std::make_shared<int>())};
-    };
+    return
+        [](std::span<const RuntimeValue> inputs, const RunContext&) -> std::vector<RuntimeValue> {
+          if (inputs[1].tensor().size() == 0) throw std::bad_alloc();
+          EXPECT_EQ(inputs[0].tensor(), scalar(DType::I64, 1));
+          static constexpr std::array<char, 8> kBytes alignas(4) = {0, 0, 0, '\x80', '\x3f'};
+          return {Tensor::borrow(DType::F32, {1}, &kBytes[1], std::make_shared<int>())};
+        };
   };
-  Loaded context(b.executable, fallback);
-  const Tensor result = context.first({floats({5})});
+  Loaded executor(b.executable, {evaluate});
+  const Tensor result = executor.first({floats({5})});
   EXPECT_TRUE(result.is_aligned());
   EXPECT_EQ(result, floats({1}));
-  const Diagnostic refusal = context.refusal({floats({})});
+  const Diagnostic refusal = executor.refusal({floats({})});
   EXPECT_EQ(refusal.kind, Kind::OutOfMemory);
   EXPECT_EQ(refusal.node.name, "odd");
   EXPECT_EQ(failure([&] { Program::load(b.executable, {}); }).node.name, "odd");
 }
 
-TEST(Context, ProfilesOnlyWhenAsked) {
-  Loaded context(chain());
-  context.first({floats({1})});
-  context.start_profile();
-  context.first({floats({1, 2})});
-  context.first({floats({1, 2, 3})});
-  const std::vector<StepProfile> profile = context.stop_profile();
+TEST(Executor, CallsLibraryKernelsWithItsContext) {
+  ExecutableBuilder b;
+  const BufferId y = b.heap(DType::String);
+  b.plan.buffers.push_back({.place = Buffer::Place::Weights,
+                            .dtype = DType::String,
+                            .elements = b.constant(2),
+                            .strings = {"a", "b"}});
+  b.step({CallLibrary{"second", {}, {{y + 1}}, {kNone, y}}, {b.node("odd")}});
+  b.output({y});
+  const auto pool = std::make_shared<ThreadPool>(1);
+  const auto streams = std::make_shared<RandomStreams>();
+  const Deadline deadline(0);
+  const auto find = [&](const CallLibrary&) -> StepFunction {
+    return [&](std::span<const RuntimeValue> operands, const RunContext& context) {
+      EXPECT_EQ(context.pool, pool.get());
+      EXPECT_EQ(context.streams, streams.get());
+      EXPECT_EQ(context.watch, &deadline);
+      return std::vector<RuntimeValue>{floats({1}), operands[0], floats({3})};
+    };
+  };
+  // The output is the constant itself, and outlives the program.
+  const auto outputs =
+      Executor(Program::load(b.executable, {.call_library = find}), pool, streams).run({});
+  EXPECT_EQ(outputs[0].tensor(), Tensor::of_strings({2}, {"a", "b"}));
+  const Diagnostic refusal = failure([&] { Program::load(b.executable, {}); });
+  EXPECT_EQ(refusal.node.name, "odd");
+  EXPECT_TRUE(refusal.message.ends_with("library kernel second")) << refusal.message;
+}
+
+TEST(Profiler, SeesOnlyTheRunsThatItIsGiven) {
+  Loaded executor(chain());
+  Profiler profiler;
+  executor.first({floats({1})});
+  executor.run(Inputs{floats({1, 2})}, nullptr, &profiler);
+  executor.run(Inputs{floats({1, 2, 3})}, nullptr, &profiler);
+  executor.first({floats({1})});
+  const std::vector<StepProfile> profile = profiler.steps();
   ASSERT_EQ(profile.size(), 4U);
   EXPECT_TRUE(std::holds_alternative<BindSymbol>(profile[0].step->action));
   EXPECT_EQ(profile[3].calls, 2);
   EXPECT_EQ(profile[3].operations, 5);
   EXPECT_LE(2 * profile[3].fastest_call_seconds, profile[3].seconds);
-  context.first({floats({1})});
-  EXPECT_TRUE(context.stop_profile().empty());
+}
+
+TEST(Timeline, PutsEachThreadsPartsWithinTheirStep) {
+  Loaded executor(chain(), {}, 2);
+  Timeline timeline(2);
+  executor.run(Inputs{floats(Floats(200'000))}, nullptr, &timeline);
+  std::map<const Step*, TraceEvent> steps;
+  std::set<const Step*> shared;
+  for (const TraceEvent& event : timeline.events()) {
+    const TraceEvent& whole = steps.try_emplace(event.step, event).first->second;
+    EXPECT_EQ(whole.thread, TraceEvent::kWholeStep);
+    EXPECT_LE(whole.begin_seconds, event.begin_seconds);
+    EXPECT_LE(event.end_seconds, whole.end_seconds + 1e-9);
+    if (event.thread != TraceEvent::kWholeStep) shared.insert(event.step);
+  }
+  EXPECT_EQ(steps.size(), 4U);
+  EXPECT_EQ(shared.size(), 3U);
 }
 
 TEST(PerfMap, ReplacesALinkAndKeepsEachNameOnItsLine) {
@@ -496,9 +545,9 @@ TEST(Program, DropsItsRecipesAndRunsWithoutItsFile) {
   write_program(executable, path);
   const auto filled = Program::load(std::move(executable), {});
   EXPECT_EQ(source.use_count(), 1);
-  Context context(Program::load(path, {}), nullptr);
+  Executor executor(Program::load(path, {}), nullptr);
   std::filesystem::remove(path);
-  EXPECT_EQ(context.run(Inputs{floats({1, 2})})[0].tensor(), floats({30, 60}));
+  EXPECT_EQ(executor.run(Inputs{floats({1, 2})})[0].tensor(), floats({30, 60}));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "runtime/exec/holding.h"
+#include "runtime/exec/heap_value.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -9,7 +9,7 @@ bool is_misaligned(const RuntimeValue& value) {
 
 }  // namespace
 
-void Holding::keep(RuntimeValue value) {
+void HeapValue::keep(RuntimeValue value) {
   if (is_misaligned(value)) value = value.tensor().aligned();
   auto source = std::make_shared<const RuntimeValue>(std::move(value));
   describe(*source);
@@ -17,7 +17,7 @@ void Holding::keep(RuntimeValue value) {
   owner_ = std::move(source);
 }
 
-void Holding::borrow(const RuntimeValue& value) {
+void HeapValue::borrow(const RuntimeValue& value) {
   if (is_misaligned(value)) {
     keep(value);
   } else {
@@ -26,7 +26,7 @@ void Holding::borrow(const RuntimeValue& value) {
   }
 }
 
-void Holding::describe(const RuntimeValue& source) {
+void HeapValue::describe(const RuntimeValue& source) {
   if (!source.is_tensor()) {
     form_ = {.is = Form::Is::Container, .source = &source};
     return;
@@ -36,14 +36,14 @@ void Holding::describe(const RuntimeValue& source) {
   form_ = {Form::Is::Tensor, tensor.dtype(), tensor.size(), tensor.bytes(), &source};
 }
 
-void Holding::reshape(std::span<const plan::ExpressionId> shape, const ExpressionValues& values) {
+void HeapValue::reshape(std::span<const plan::ExpressionId> shape, const ExpressionValues& values) {
   ONNXC_CHECK(is_tensor());
   extents_.resize(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) extents_[axis] = values[shape[axis]];
   ONNXC_CHECK(element_count(extents_) == form_.size);
 }
 
-RuntimeValue Holding::value() const {
+RuntimeValue HeapValue::value() const {
   ONNXC_CHECK(!is_empty());
   if (!is_tensor()) return *form_.source;
   if (form_.source != nullptr) return form_.source->tensor().reshaped(extents_);

@@ -1,11 +1,10 @@
-// Kernels that pool boxes of an image into a fixed number of bins. The work depends on each box.
+// RoiAlign and MaxRoiPool: they pool ROIs, boxes of an image, into a fixed number of bins.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "base/support/interruption.h"
 #include "ir/library/families.h"
 #include "ir/library/operands.h"
 
@@ -24,7 +23,7 @@ constexpr int64_t kMaxSamplesInBin = 1024;
 
 constexpr int64_t kRowsBetweenChecks = 16;
 
-std::vector<Type> infer_regions(std::span<const Type> operands, const Attributes& attributes) {
+std::vector<Type> infer_rois(std::span<const Type> operands, const Attributes& attributes) {
   const Type& x = operands[0];
   const Type& boxes = operands[1];
   const Type& images = operands[2];
@@ -60,17 +59,18 @@ struct Side {
 template <class Real>
 class SampledBins {
  public:
-  SampledBins(const Side<Real>& rows, const Side<Real>& columns, const Attributes& attributes)
-      : takes_max_(integer_attribute(attributes, "max", 0) != 0),
+  SampledBins(const Side<Real>& rows, const Side<Real>& columns, const LibraryArguments& args)
+      : context_(args.context),
+        takes_max_(integer_attribute(args.attributes, "max", 0) != 0),
         width_(columns.extent),
-        rows_(sample(rows, attributes)),
-        columns_(sample(columns, attributes)) {}
+        rows_(sample(rows, args.attributes)),
+        columns_(sample(columns, args.attributes)) {}
 
   Real pool(const Real* plane, int64_t row, int64_t column) const {
     const std::vector<Tap>& ys = rows_.taps[row];
     const std::vector<Tap>& xs = columns_.taps[column];
     const int64_t samples = rows_.samples * columns_.samples;
-    if (samples > kMaxSamplesInBin) check_interruption();
+    if (samples > kMaxSamplesInBin) context_.check_interruption();
     if (takes_max_) {
       // As in ONNX Runtime and ONNX's tests, it is the largest weighted pixel that counts.
       const bool all_inside = samples > 0 && std::ssize(ys) * std::ssize(xs) == 4 * samples;
@@ -140,6 +140,7 @@ class SampledBins {
     taps.push_back({std::min(below + 1, extent - 1), fraction});
   }
 
+  const RunContext& context_;
   bool takes_max_;
   int64_t width_;
   Axis rows_;
@@ -150,7 +151,7 @@ class SampledBins {
 template <class Real>
 class WholeBins {
  public:
-  WholeBins(const Side<Real>& rows, const Side<Real>& columns, const Attributes&)
+  WholeBins(const Side<Real>& rows, const Side<Real>& columns, const LibraryArguments&)
       : width_(columns.extent), rows_(cut(rows)), columns_(cut(columns)) {}
 
   Real pool(const Real* plane, int64_t row, int64_t column) const {
@@ -189,14 +190,14 @@ class WholeBins {
 };
 
 template <template <class> class Bins, class Real>
-Tensor pool_regions(std::span<const RuntimeValue> operands, const Attributes& attributes) {
-  const Tensor x = operands[0].tensor().aligned();
-  const Tensor boxes = operands[1].tensor().aligned();
-  const std::vector<int64_t> images = operands[2].tensor().to_integers();
+Tensor pool_rois(const LibraryArguments& args) {
+  const Tensor x = args.operands[0].tensor().aligned();
+  const Tensor boxes = args.operands[1].tensor().aligned();
+  const std::vector<int64_t> images = args.operands[2].tensor().to_integers();
   ONNXC_CHECK(boxes.size() == 4 * std::ssize(images));
   const Extents& extents = x.extents();
-  const int64_t height = integer_attribute(attributes, "height");
-  const int64_t width = integer_attribute(attributes, "width");
+  const int64_t height = integer_attribute(args.attributes, "height");
+  const int64_t width = integer_attribute(args.attributes, "width");
   Tensor result = Tensor::uninitialized(x.dtype(), {std::ssize(images), extents[1], height, width});
   if (result.size() == 0) return result;
 
@@ -208,13 +209,13 @@ Tensor pool_regions(std::span<const RuntimeValue> operands, const Attributes& at
                   fmt::format("a box is in image {}, but the batch has {}", image, extents[0]));
     }
     const Bins<Real> bins({box[1], box[3], extents[2], height}, {box[0], box[2], extents[3], width},
-                          attributes);
+                          args);
     box += 4;
     for (int64_t channel = 0; channel < extents[1]; ++channel) {
       const Real* plane =
           x.elements<Real>().data() + (((image * extents[1]) + channel) * extents[2] * extents[3]);
       for (int64_t row = 0; row < height; ++row) {
-        if (row % kRowsBetweenChecks == 0) check_interruption();
+        if (row % kRowsBetweenChecks == 0) args.context.check_interruption();
         for (int64_t column = 0; column < width; ++column) *next++ = bins.pool(plane, row, column);
       }
     }
@@ -223,20 +224,18 @@ Tensor pool_regions(std::span<const RuntimeValue> operands, const Attributes& at
 }
 
 template <template <class> class Bins>
-std::vector<RuntimeValue> run_regions(std::span<const RuntimeValue> operands,
-                                      const Attributes& attributes) {
-  if (operands[0].tensor().dtype() == DType::F64)
-    return {pool_regions<Bins, double>(operands, attributes)};
-  return {pool_regions<Bins, float>(operands, attributes)};
+std::vector<RuntimeValue> run_rois(const LibraryArguments& args) {
+  if (args.operands[0].tensor().dtype() == DType::F64) return {pool_rois<Bins, double>(args)};
+  return {pool_rois<Bins, float>(args)};
 }
 
 constexpr LibraryKernel kKernels[] = {
-    {"roi_align", 3, 3, infer_regions, run_regions<SampledBins>},
-    {"roi_max", 3, 3, infer_regions, run_regions<WholeBins>},
+    {"roi_align", 3, 3, infer_rois, run_rois<SampledBins>},
+    {"roi_max", 3, 3, infer_rois, run_rois<WholeBins>},
 };
 
 }  // namespace
 
-std::span<const LibraryKernel> region_kernels() { return kKernels; }
+std::span<const LibraryKernel> roi_kernels() { return kKernels; }
 
 }  // namespace onnxc::inline ir

@@ -12,74 +12,14 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from models.cache import full_size_data_set
+from onnxc import _core
 
 Rule = dict[str, Any]
 
 
-def allowance(gold: np.ndarray, rule: Rule) -> float:
-    """The largest difference allowed in one element. Integers and bools get none."""
-    if gold.dtype.kind in "biu":
-        return 0.0
-    return float(rule["relative_to_max"]) * float(np.abs(gold).max(initial=0))
-
-
-def distance(actual: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    if gold.dtype.kind in "biu":
-        return np.asarray(actual != gold, np.float64)
-    return np.abs(actual.astype(np.float64) - gold.astype(np.float64))
-
-
-def close(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
-    limit = allowance(gold, rule)
-    wrong = ~(distance(actual, gold) <= limit)  # Written so that NaN is wrong.
-    if not wrong.any():
-        return None
-    at = tuple(int(i) for i in np.unravel_index(distance(actual, gold).argmax(), gold.shape))
-    return (
-        f"{wrong.sum()} of {gold.size} values differ by more than {limit:.3g}; "
-        f"at {list(at)} found {actual[at]}, expected {gold[at]}"
-    )
-
-
-def rms(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
-    error, size = np.linalg.norm(distance(actual, gold)), np.linalg.norm(gold.astype(np.float64))
-    if error <= rule["relative"] * size:
-        return None
-    return f"the rms error is {error / size:.3g} of the gold's rms; the limit is {rule['relative']}"
-
-
-def mostly(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
-    """Axis 0 is the batch and axis 1 counts rows. Rows pair off one to one, in any order."""
-    limit = allowance(gold, rule)
-    for item, (rows, gold_rows) in enumerate(zip(actual, gold, strict=True)):
-        free = np.ones(len(rows), dtype=bool)
-        for row in gold_rows:
-            near = (distance(rows, row) <= limit).all(axis=tuple(range(1, rows.ndim)))
-            free[np.flatnonzero(near & free)[:1]] = False
-        matched, total = np.count_nonzero(~free), max(len(rows), len(gold_rows))
-        if matched < rule["share"] * total:
-            return f"{matched} of {total} rows match in batch item {item}; {rule['share']:.0%} must"
-    return None
-
-
-def finite(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
-    return None if np.isfinite(actual).all() else "not all values are finite"
-
-
-RULES = {"close": close, "rms": rms, "mostly": mostly, "finite": finite}
-
-
 def tensor_mismatch(actual: np.ndarray, gold: np.ndarray, rule: Rule) -> str | None:
-    def shape(array: np.ndarray) -> tuple[object, ...]:
-        return (
-            (array.ndim, array.shape[:1], array.shape[2:])
-            if rule["rule"] == "mostly"
-            else array.shape
-        )
-
-    if actual.dtype != gold.dtype or shape(actual) != shape(gold):
-        return f"found {actual.dtype}{list(actual.shape)}, expected {gold.dtype}{list(gold.shape)}"
-    return RULES[rule["rule"]](actual, gold, rule)
+    """By onnxc's comparer. That lets a NaN match a NaN, which would prove nothing here."""
+    return _core.mismatch(actual, gold, **rule) or _core.mismatch(actual, actual, rule="finite")
 
 
 def mismatch(

@@ -228,11 +228,24 @@ def test_the_summary_of_turns(callers, times):
     assert (summary["min_ms"], summary["median_ms"]) == times
 
 
-def test_the_rule_for_finite_values():
-    rule = {"rule": "finite"}
-    assert tensor_mismatch(X, -X, rule) is None
-    assert "finite" in tensor_mismatch(X * np.inf, X, rule)
-    assert "expected float32[3]" in tensor_mismatch(X[:2], X, rule)
+@pytest.mark.parametrize(
+    ("actual", "gold", "rule", "matches"),
+    [
+        (X, -X, {"rule": "finite"}, True),
+        (X * np.inf, X, {"rule": "finite"}, False),
+        (X[:2], X, {"rule": "finite"}, False),
+        (X + 0.8, X, {"rule": "close", "relative_to_max": 0.1}, True),
+        (X + 1, X, {"rule": "close", "relative_to_max": 0.1}, False),
+        (X.astype(np.float64), X, {"rule": "close", "relative_to_max": 0.1}, False),
+        (X * np.nan, X * np.nan, {"rule": "close", "relative_to_max": 0.1}, False),
+        (X * 1.09, X, {"rule": "rms", "relative": 0.1}, True),
+        (X * 1.11, X, {"rule": "rms", "relative": 0.1}, False),
+        (X[None, :0:-1], X[None], {"rule": "mostly", "relative_to_max": 0, "share": 0.6}, True),
+        (X[None, :0:-1], X[None], {"rule": "mostly", "relative_to_max": 0, "share": 0.7}, False),
+    ],
+)
+def test_the_rules_of_the_zoo(actual, gold, rule, matches):
+    assert (tensor_mismatch(actual, gold, rule) is None) == matches
 
 
 def run_of(peak=100, wrong=(), **times):

@@ -19,7 +19,7 @@ struct StopFlag {
 
 // Python's own handler only notes a signal. Now and then, this lets Python act on it, and reads
 // the attribute `terminate` of `options`, if there are any.
-class SignalWatch final : public Watch {
+class SignalWatch final : public CancellationToken {
  public:
   explicit SignalWatch(nb::handle options) : options_(options), state_(PyEval_SaveThread()) {}
 
@@ -32,7 +32,7 @@ class SignalWatch final : public Watch {
  private:
   static constexpr double kSecondsBetweenLooks = 0.05;
 
-  void look() override {
+  void poll() override {
     if (!raised_ && !is_done_ && coarse_seconds() >= next_look_) {
       next_look_ = coarse_seconds() + kSecondsBetweenLooks;
       is_done_ = !options_.is_valid() && ::gettid() != ::getpid();  // No other runs the handlers.

@@ -1,5 +1,5 @@
 // Builds primitives. Each function checks its operands, infers the type, and guards what it cannot
-// prove. A fault that is certain throws Error; the caller adds the node.
+// prove. An error that is certain throws Error; the caller adds the node.
 //
 // Functions return an operand where there is nothing to do, and compute at once on small integer
 // and bool tensors whose elements are known as dimensions, so that Shape, Gather, Concat and the

@@ -17,8 +17,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
+
+#include "base/support/checked.h"
 
 namespace onnxc::inline ir {
 
@@ -95,11 +98,11 @@ std::string to_string(Dim dim);  // "2*length+1". Abridged where it would be ver
 
 // A claim about dimensions.
 struct Condition {
-  Dim slack;                                    // The claim holds where this is not negative.
+  Dim expression;                               // The claim holds where this is not negative.
   std::vector<std::pair<Dim, Dim>> equalities;  // Those that follow from it.
 
-  bool proved() const { return slack.range().min >= 0; }
-  bool disproved() const { return slack.range().max < 0; }
+  bool proved() const { return expression.range().min >= 0; }
+  bool disproved() const { return expression.range().max < 0; }
 };
 
 Condition equal(Dim a, Dim b);
@@ -140,5 +143,23 @@ class DimTable {
 
 // The value for the given values of the symbols, by number. Linear in the size of the expression.
 int64_t evaluate(Dim dim, std::span<const int64_t> symbols);
+
+// The symbols of one run. The parts of large expressions are remembered, so that a chain in which
+// each dimension builds on the last takes linear time.
+class DimValues {
+ public:
+  explicit DimValues(size_t symbol_count) : symbols_(symbol_count) {}
+
+  void bind(int symbol, int64_t value);
+  std::span<const int64_t> symbols() const { return symbols_; }
+
+  // As `evaluate`, but throws Kind::LimitExceeded where an overflow has made the value meaningless.
+  int64_t checked(Dim dim);
+
+ private:
+  std::vector<int64_t> symbols_;
+  std::unordered_map<Dim, TrackedSize, DimHash> known_;
+  int newest_known_ = -1;  // No entry of `known_` mentions a later symbol.
+};
 
 }  // namespace onnxc::inline ir

@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "ir/dim_walk.h"
-#include "ir/liveness.h"
 #include "ir/walk.h"
 
 namespace onnxc::inline ir {

@@ -71,7 +71,7 @@ void for_each_field(Struct& s, Visit&& visit) {
     for_each_field(s.window, visit);
     visit("groups"sv, s.groups);
   } else if constexpr (kIsOneOf<Struct, Guard>) {
-    visit("slack"sv, s.slack);
+    visit("condition"sv, s.condition);
     visit("kind"sv, s.kind);
     visit("texts"sv, s.message.texts);
     visit("values"sv, s.message.values);

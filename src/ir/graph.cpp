@@ -1,12 +1,13 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <deque>
 #include <unordered_map>
+#include <vector>
 
-#include "ir/dim/equalities.h"
-#include "ir/origins.h"
-#include "ir/primitive_key.h"
+#include "ir/dim/node.h"
+#include "ir/fields.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -37,6 +38,82 @@ std::vector<ValueId> ids_of(const Graph& graph, std::span<const Value> values) {
     ids.push_back(value.id());
   }
   return ids;
+}
+
+constexpr int64_t kLargestComparedBytes = 512;
+
+struct KeyWriter {
+  std::string key;
+
+  template <class Scalar>
+    requires std::is_scalar_v<Scalar>
+  void write(Scalar scalar) {
+    key.append(reinterpret_cast<const char*>(&scalar), sizeof scalar);
+  }
+
+  template <class Items>
+  void write_all(const Items& items) {
+    write(items.size());
+    for (const auto& item : items) write(item);
+  }
+
+  template <class Item>
+  void write(const std::vector<Item>& items) {
+    write_all(items);
+  }
+
+  void write(const std::string& text) {
+    write(text.size());
+    key += text;
+  }
+
+  void write(Dim dim) {
+    write(dim.is_constant());
+    dim.is_constant() ? write(dim.constant()) : write(static_cast<const void*>(dim.node()));
+  }
+
+  void write(const Tensor& tensor) {
+    write(tensor.dtype());
+    write(tensor.extents());
+    if (tensor.byte_size() > kLargestComparedBytes) {
+      write(static_cast<const void*>(tensor.bytes()));
+    } else if (tensor.dtype() == DType::String) {
+      write_all(tensor.elements<std::string>());
+    } else if (tensor.size() > 0) {
+      key.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+    }
+  }
+
+  void write(const Attributes::value_type& attribute) {
+    write(attribute.first);
+    write(attribute.second);
+  }
+
+  void write(const Type& type) {
+    write(type.dtype);
+    write(type.shape);
+    write(type.ranked);
+    write(type.bottom);
+    write(type.containers);
+    write(type.key);
+  }
+};
+
+// Bytes that two primitives of one graph share exactly if one can stand for the other, bindings and
+// regions aside. Large tensors count as equal only if they are the same memory.
+std::string primitive_key(const Operation& operation, std::span<const ValueId> operands,
+                          const Type& type) {
+  KeyWriter writer;
+  writer.write(static_cast<Op>(operation.index()));
+  if (const auto* guard = std::get_if<Guard>(&operation)) {
+    writer.write(
+        guard->condition);  // A second guard of one condition could never be the one that fails.
+  } else {
+    for_each_field(operation, [&](std::string_view, const auto& field) { writer.write(field); });
+    writer.write_all(operands);
+    writer.write(type);
+  }
+  return std::move(writer.key);
 }
 
 }  // namespace
@@ -180,6 +257,16 @@ void Graph::merge(Dim a, Dim b) {
 
 std::span<const std::pair<Dim, Dim>> Graph::merges(RegionId id) const {
   return state_->regions.at(id).merges;
+}
+
+// A value that thousands of nodes share does not name them all: that would take quadratic time.
+void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more) {
+  constexpr size_t kMaxOrigins = 8;
+  for (const int32_t origin : more) {
+    if (origins.size() >= kMaxOrigins) return;
+    if (std::find(origins.begin(), origins.end(), origin) == origins.end())
+      origins.push_back(origin);
+  }
 }
 
 }  // namespace onnxc::inline ir

@@ -117,7 +117,7 @@ class Graph {
   void set_results(std::span<const Value> results);  // Of the root region.
 
   // Adds a primitive unchecked, with its type resolved, or finds its equal in this region or an
-  // enclosing one. Guards are equal if their slacks are. Inputs, primitives with bindings, and
+  // enclosing one. Guards are equal if their conditions are. Inputs, primitives with bindings, and
   // those that give several values and their Results are always added.
   Value add(Operation operation, std::span<const Value> operands, Type type,
             std::vector<Binding> bindings = {});
@@ -141,5 +141,8 @@ class Graph {
  private:
   std::unique_ptr<State> state_;
 };
+
+// Appends those of `more` that are new, up to a few.
+void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more);
 
 }  // namespace onnxc::inline ir

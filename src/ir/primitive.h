@@ -214,10 +214,10 @@ struct Message {
   std::vector<Dim> values;
 };
 
-// Fails the run where `slack` is negative. It has no operands and no value, and is checked as soon
-// as its region has begun and its symbols are bound: types may rely on it from that point.
+// Fails the run where `condition` is negative. It has no operands and no value, and is checked as
+// soon as its region has begun and its symbols are bound: types may rely on it from that point.
 struct Guard {
-  Dim slack;
+  Dim condition;
   Kind kind;
   Message message;
 };
@@ -334,5 +334,13 @@ struct Primitive {
 bool is_elementwise(Op op);  // Unary to Bitcast.
 std::string_view name_of(Op op);
 BinaryOp binary_op(Combiner combiner);
+
+// ---- Where a window reads outside its operand. Axes count among the spatial ones.
+
+bool stays_inside(const Window& window, const Shape& operand, const Shape& result, size_t axis);
+
+// The shape of the operand with the window's padding around it, at offset `before`. Changes the
+// window to read that one, which it never leaves.
+Shape absorb_padding(Window& window, const Shape& operand, const Shape& result, Shape& before);
 
 }  // namespace onnxc::inline ir

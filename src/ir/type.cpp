@@ -50,7 +50,7 @@ std::string to_string(const Type& type) {
   std::string text;
   for (const Container container : type.containers) text += opening_of(container, type.key);
   text += name_of(type.dtype);
-  text += type.ranked ? to_string(type.shape) : type.vacant ? "[-]" : "[*]";
+  text += type.ranked ? to_string(type.shape) : type.bottom ? "[-]" : "[*]";
   return text.append(type.containers.size(), '>');
 }
 

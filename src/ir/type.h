@@ -21,9 +21,9 @@ struct Type {
   // Outermost first; none for a tensor. The fields above then describe the innermost items.
   std::vector<Container> containers;
   DType key = DType::I64;  // Of a map.
-  // Containers that are certain to hold no tensor, such as an empty sequence. The type is unranked,
-  // and yet any other with its containers and its element type covers it.
-  bool vacant = false;
+  // The bottom type: containers that are certain to hold no tensor, such as an empty sequence. The
+  // type is unranked, and yet any other with its containers and its element type covers it.
+  bool bottom = false;
 
   static Type unranked(DType dtype) { return {.dtype = dtype, .ranked = false}; }
   bool is_tensor() const { return containers.empty(); }
@@ -35,7 +35,7 @@ struct Type {
 
 Shape to_shape(const Extents& extents);
 std::string to_string(const Shape& shape);  // "[batch,3]"
-// "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>", and "sequence<f32[-]>" if it is vacant.
+// "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>", and "sequence<f32[-]>" for the bottom type.
 std::string to_string(const Type& type);
 
 }  // namespace onnxc::inline ir

@@ -29,7 +29,7 @@ class Verifier {
       verify_primitive(id, std::exchange(previous, id));
       // What follows a guard that is certain to fail never runs, and may make no sense.
       const auto* guard = std::get_if<Guard>(&graph_.at(id).operation);
-      fails = guard != nullptr && graph_.resolve(guard->slack).range().max < 0;
+      fails = guard != nullptr && graph_.resolve(guard->condition).range().max < 0;
       if (fails) break;
     }
     for (const ValueId id : graph_.region(region).results)
@@ -58,7 +58,7 @@ class Verifier {
   void note_constraints(ValueId id) {
     const Primitive& primitive = graph_.at(id);
     if (const auto* guard = std::get_if<Guard>(&primitive.operation))
-      for (const int symbol : guarded_.new_symbols(guard->slack))
+      for (const int symbol : guarded_.new_symbols(guard->condition))
         symbols_[symbol].constrained = true;
     for (const Binding& binding : primitive.bindings) {
       if (primitive.op() == Op::Input && binding.axis == kScalarValue)
@@ -83,7 +83,7 @@ class Verifier {
     if (primitive.op() == Op::Result) verify_place_of_result(id, previous);
     verify_bindings(id);
     const auto* guard = std::get_if<Guard>(&primitive.operation);
-    for (const Dim dim : guard != nullptr ? Shape{guard->slack} : dims_of(primitive)) {
+    for (const Dim dim : guard != nullptr ? Shape{guard->condition} : dims_of(primitive)) {
       if (dim.is_constant()) continue;
       // Symbols are bound in order, so the others are bound if the newest is.
       const RegionId region = symbols_[dim.newest_symbol()].bound_in;

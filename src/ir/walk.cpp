@@ -1,8 +1,78 @@
 #include "ir/walk.h"
 
-#include "ir/liveness.h"
-
 namespace onnxc::inline ir {
+
+void Liveness::add(RegionId region) {
+  open(region);
+  while (!work_.empty()) {
+    const ValueId id = work_.back();
+    work_.pop_back();
+    need_all_used_by(graph_.at(id));
+  }
+}
+
+void Liveness::open(RegionId region) {
+  if (!open_regions_.insert(region).second) return;
+  for (const ValueId id : graph_.region(region).primitives) {
+    const Primitive& primitive = graph_.at(id);
+    for (const Binding& binding : primitive.bindings) binders_.emplace(binding.symbol, id);
+    if (primitive.op() == Op::Input || primitive.op() == Op::Guard) need(id);
+  }
+  for (const ValueId id : graph_.region(region).results) need(id);
+}
+
+void Liveness::need(ValueId id) {
+  if (open_regions_.contains(graph_.at(id).region) && live_.insert(id).second) work_.push_back(id);
+}
+
+void Liveness::need_all_used_by(const Primitive& primitive) {
+  for (const ValueId operand : primitive.operands) need(operand);
+  for (const RegionId region : regions_of(primitive)) open(region);
+  for (const Dim dim : dims_of(primitive)) {
+    for (const int symbol : dims_.new_symbols(dim))
+      if (const auto binder = binders_.find(symbol); binder != binders_.end()) need(binder->second);
+  }
+}
+
+// The primitive after which, and after whose Results, the condition's symbols are bound. Types rely
+// on the guard from then on, so it cannot wait for a symbol that only its message mentions.
+ValueId Liveness::awaited_by(const Primitive& guard) const {
+  const auto found = binders_.find(std::get<Guard>(guard.operation).condition.newest_symbol());
+  if (found == binders_.end()) return kRegionStart;
+  const Primitive& binder = graph_.at(found->second);
+  if (binder.region != guard.region || binder.op() == Op::Input) return kRegionStart;
+  return binder.op() == Op::Result ? binder.operands.front() : found->second;
+}
+
+std::vector<ValueId> Liveness::order(RegionId region) const {
+  if (!open_regions_.contains(region)) return {};
+  std::unordered_map<ValueId, std::vector<ValueId>> guards_after;
+  std::vector<ValueId> work;
+  for (const ValueId id : graph_.region(region).primitives) {
+    const Primitive& primitive = graph_.at(id);
+    if (primitive.op() == Op::Guard) {
+      guards_after[awaited_by(primitive)].push_back(id);
+    } else if (primitive.op() != Op::Input && live_.contains(id)) {
+      work.push_back(id);
+    }
+  }
+
+  std::vector<ValueId> order = graph_.region(region).inputs;
+  ValueId last = kRegionStart;
+  const auto release_guards = [&] {
+    if (const auto ready = guards_after.find(last); ready != guards_after.end())
+      order.insert(order.end(), ready->second.begin(), ready->second.end());
+  };
+  for (const ValueId id : work) {
+    if (graph_.at(id).op() != Op::Result) {
+      release_guards();
+      last = id;
+    }
+    order.push_back(id);
+  }
+  release_guards();
+  return order;
+}
 
 std::vector<std::vector<ValueId>> run_order(const Graph& graph) {
   Liveness liveness(graph);

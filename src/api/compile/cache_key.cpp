@@ -23,7 +23,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/support/share_out.h"
+#include "base/support/thread_pool.h"
 #include "frontend/onnx/watched_files.h"
 #include "runtime/format/backend.h"
 

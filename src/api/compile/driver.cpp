@@ -8,9 +8,9 @@
 #include "api/compile/cache.h"
 #include "api/compile/compile_files.h"
 #include "api/compile/shared_library.h"
+#include "base/support/file.h"
+#include "base/support/fp_mode_and_stack.h"
 #include "base/support/interruption.h"
-#include "base/support/own_conditions.h"
-#include "base/support/paths.h"
 #include "base/support/text.h"
 #include "runtime/exec/program.h"
 #include "runtime/format/oxc_file.h"
@@ -43,7 +43,8 @@ std::shared_ptr<const runtime::Program> compile_and_load(
   CacheOptions cache =
       options.cache ? cache_options_from_environment(std::move(warn)) : CacheOptions();
   cache.map = options.run.map;
-  return in_own_conditions([&] { return load_or_compile(source, options.compile, cache).program; });
+  return with_fp_mode_and_stack(
+      [&] { return load_or_compile(source, options.compile, cache).program; });
 }
 
 void compile_to_file(const onnx::ModelFiles& source, const Options& options,
@@ -54,13 +55,14 @@ void compile_to_file(const onnx::ModelFiles& source, const Options& options,
   if (std::any_of(source.data_paths.begin(), source.data_paths.end(), is_path))
     refuse_path(path, "it holds the model's external data");
   const Deadline deadline(options.run.timeout);
-  in_own_conditions([&] { write(compile_files(source, options.compile), path, options.library); });
+  with_fp_mode_and_stack(
+      [&] { write(compile_files(source, options.compile), path, options.library); });
 }
 
 void save(const std::shared_ptr<const runtime::Program>& program, const std::string& path,
           const LibraryOptions& options) {
   check_name(path);
-  in_own_conditions([&] {
+  with_fp_mode_and_stack([&] {
     program->check_mapped_weights();
     write(image_of(program->plan(), program->code(), program->weights(), program), path, options);
   });

@@ -6,10 +6,10 @@
 #include <tuple>
 #include <utility>
 
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
+#include "base/support/fp_mode_and_stack.h"
 #include "base/support/interruption.h"
 #include "base/support/memory.h"
-#include "base/support/own_conditions.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
 #include "runtime/exec/executor.h"
@@ -55,7 +55,7 @@ std::shared_ptr<const runtime::Program> load_program(const std::string& path,
   }
   const runtime::Loading loading =
       options.map ? runtime::Loading::Mapped : runtime::Loading::Checked;
-  return in_own_conditions([&] {
+  return with_fp_mode_and_stack([&] {
     return runtime::Program::load(runtime::read_program(path, loading), linked_fallback());
   });
 }
@@ -63,7 +63,7 @@ std::shared_ptr<const runtime::Program> load_program(const std::string& path,
 std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
                                                      const std::byte* code,
                                                      const RunOptions& options) {
-  return in_own_conditions([&] {
+  return with_fp_mode_and_stack([&] {
     runtime::ProgramFile file = runtime::read_program(
         MappedFile::borrow(lasting_bytes, nullptr),
         options.map ? runtime::Loading::Mapped : runtime::Loading::CheckedInPlace);
@@ -134,7 +134,7 @@ std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValu
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
   std::unique_ptr<PooledContext> pooled = take_context();
-  std::vector<RuntimeValue> outputs = in_own_conditions([&] {
+  std::vector<RuntimeValue> outputs = with_fp_mode_and_stack([&] {
     if (flushes_denormals_) flush_denormals();
     return pooled->context.run(inputs, memory, observer);
   });

@@ -72,12 +72,12 @@ class Session {
 };
 
 // Stops this thread's work once another thread sets a flag.
-class Cancellation final : public Watch {
+class Cancellation final : public CancellationToken {
  public:
   explicit Cancellation(const std::atomic<bool>& flag) : flag_(flag) {}
 
  private:
-  void look() override {
+  void poll() override {
     if (flag_.load(std::memory_order_relaxed))
       throw Interrupted(Kind::Cancelled, "the caller cancelled the run");
   }

@@ -10,7 +10,7 @@
 #include "api/session/c_api.h"
 #include "api/stub/om_tensor.h"
 #include "api/stub/stub_layout.h"
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
 #include "base/support/text.h"
 #include "runtime/exec/ports.h"
 #include "runtime/format/oxc_file.h"

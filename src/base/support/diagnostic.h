@@ -1,11 +1,12 @@
 // The one record of a failure, from the reader to the runtime.
 //
 // The thrower says what it knows; the loop over nodes or steps adds the stage and the node.
-// `Error` is the user's fault and `InternalError` is onnxc's own.
+// `Error` is a user's error and `InternalError` is a bug in onnxc.
 #pragma once
 
 #include <cstdint>
 #include <exception>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -70,7 +71,25 @@ std::string render(const Diagnostic& diagnostic);
 // `text` with control characters and invalid UTF-8 written as escapes.
 std::string printable(std::string_view text);
 
-// One or more independent faults in a model, an input or a file.
+// ---- Nodes that have the same error are reported once, together
+
+struct DiagnosticGroup {
+  Diagnostic first;
+  std::vector<std::string> nodes;  // The names of all that have the error.
+};
+
+// Errors are the same if their kinds, their operators and the first lines of their messages are.
+// The groups are in the order of their first members.
+std::vector<DiagnosticGroup> group_alike(std::span<const Diagnostic> diagnostics);
+
+std::string render(const DiagnosticGroup& group);
+
+// "'a', 'b', 'c' and 12 more", or "none".
+std::string name_list(const std::vector<std::string>& names);
+
+// ---- Exceptions
+
+// One or more independent errors in a model, an input or a file.
 class Error : public std::exception {
  public:
   explicit Error(Diagnostic diagnostic);
@@ -92,6 +111,8 @@ class InternalError : public std::logic_error {
  public:
   using std::logic_error::logic_error;
 };
+
+InternalError at_node(const InternalError& error, const SourceNode& node);  // Adds the node.
 
 [[noreturn]] void fail_check(const char* condition, const char* file, int line);
 

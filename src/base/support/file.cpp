@@ -13,13 +13,13 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <ranges>
 #include <system_error>
 #include <tuple>
 #include <utility>
 
-#include "base/support/address_space.h"
 #include "base/support/memory.h"
-#include "base/support/share_out.h"
+#include "base/support/thread_pool.h"
 
 namespace onnxc::inline base {
 namespace {
@@ -170,6 +170,10 @@ std::string claim_name_beside(const fs::path& path, const Create& create) {
     if (errno != EEXIST) return {};
   }
 }
+
+// A file that is still open has no name, and so vanishes if the process is killed. But a process
+// may hold only so many.
+constexpr size_t kMaxOpenFiles = 32;
 
 }  // namespace
 
@@ -359,6 +363,38 @@ void write_file(const std::string& path, std::string_view contents) {
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(contents)));
   file.commit();
+}
+
+AtomicFile& FileGroup::add(const std::string& path) {
+  if (files_.size() > kMaxOpenFiles) files_.back().close();
+  return files_.emplace_back(path);
+}
+
+void FileGroup::write(const std::string& path, std::string_view contents) {
+  add(path).write(std::as_bytes(std::span(contents)));
+}
+
+void FileGroup::commit() {
+  for (AtomicFile& file : files_) file.close();
+  try {
+    for (AtomicFile& file : files_) file.commit_revocably();
+  } catch (...) {
+    for (AtomicFile& file : std::views::reverse(files_)) file.revoke();
+    throw;
+  }
+  files_.clear();
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code absent;
+  return fs::equivalent(a, b, absent);
+}
+
+void make_folders(const std::string& path) {
+  std::error_code error;
+  if (!path.empty()) fs::create_directories(path, error);
+  if (error)
+    throw Error(Kind::WriteFailed, "cannot make the folder '" + path + "': " + error.message());
 }
 
 }  // namespace onnxc::inline base

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -88,5 +89,25 @@ class AtomicFile {
 };
 
 void write_file(const std::string& path, std::string_view contents);  // Atomically.
+
+// Writes several files, all of them or none.
+// Without a commit that succeeds, every path stays as it was, but for devices and pipes.
+// All members throw Kind::WriteFailed.
+class FileGroup {
+ public:
+  // Write it before the next one is added. Of two with one path, the later stays.
+  AtomicFile& add(const std::string& path);
+  void write(const std::string& path, std::string_view contents);
+  void commit();
+
+ private:
+  std::list<AtomicFile> files_;
+};
+
+// Under any names, and through any links. False if either is absent.
+bool is_same_file(const std::string& a, const std::string& b);
+
+// With those above it. An empty path is the working folder. Throws Kind::WriteFailed.
+void make_folders(const std::string& path);
 
 }  // namespace onnxc::inline base

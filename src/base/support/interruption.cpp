@@ -7,15 +7,15 @@
 namespace onnxc::inline base {
 namespace {
 
-thread_local Watch* innermost_watch = nullptr;
+thread_local CancellationToken* innermost_token = nullptr;
 
 }  // namespace
 
-Watch::Watch() : outer_(std::exchange(innermost_watch, this)) {}
+CancellationToken::CancellationToken() : outer_(std::exchange(innermost_token, this)) {}
 
-Watch::~Watch() { innermost_watch = outer_; }
+CancellationToken::~CancellationToken() { innermost_token = outer_; }
 
-Watch* Watch::innermost() { return innermost_watch; }
+CancellationToken* CancellationToken::innermost() { return innermost_token; }
 
 double coarse_seconds() {
   timespec now = {};
@@ -23,7 +23,7 @@ double coarse_seconds() {
   return static_cast<double>(now.tv_sec) + (1e-9 * static_cast<double>(now.tv_nsec));
 }
 
-void Deadline::look() {
+void Deadline::poll() {
   if (seconds_ > 0 && coarse_seconds() > end_) throw time_is_up(seconds_);
 }
 

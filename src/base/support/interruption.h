@@ -9,7 +9,7 @@
 
 namespace onnxc::inline base {
 
-// Not an Error, so that it passes whatever collects or forgives the faults of a model.
+// Not an Error, so that it passes whatever collects or forgives the errors of a model.
 class Interrupted : public std::exception {
  public:
   Interrupted(Kind kind, std::string message) : diagnostic_{kind, std::move(message)} {}
@@ -21,30 +21,30 @@ class Interrupted : public std::exception {
   Diagnostic diagnostic_;
 };
 
-// While it lives, it watches the work of the thread that made it. Watches nest.
-class Watch {
+// While it lives, it can cancel the work of the thread that made it. Tokens nest.
+class CancellationToken {
  public:
-  Watch();
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-  virtual ~Watch();
+  CancellationToken();
+  CancellationToken(const CancellationToken&) = delete;
+  CancellationToken& operator=(const CancellationToken&) = delete;
+  virtual ~CancellationToken();
 
-  static Watch* innermost();  // Null if there is none.
+  static CancellationToken* innermost();  // Null if there is none.
 
   void check() {
-    for (Watch* watch = this; watch != nullptr; watch = watch->outer_) watch->look();
+    for (CancellationToken* token = this; token != nullptr; token = token->outer_) token->poll();
   }
 
  protected:
   // Throws Interrupted to stop the work. It may be called every few nanoseconds.
-  virtual void look() = 0;
+  virtual void poll() = 0;
 
  private:
-  Watch* outer_;
+  CancellationToken* outer_;
 };
 
 inline void check_interruption() {
-  if (Watch* watch = Watch::innermost()) watch->check();
+  if (CancellationToken* token = CancellationToken::innermost()) token->check();
 }
 
 // Seconds since some moment, to a few milliseconds. Reading it costs a few nanoseconds.
@@ -53,13 +53,13 @@ double coarse_seconds();
 Interrupted time_is_up(double seconds);
 
 // Stops the work once it has taken `seconds`. 0 sets no limit.
-class Deadline final : public Watch {
+class Deadline final : public CancellationToken {
  public:
   explicit Deadline(double seconds)
       : seconds_(seconds), end_(seconds > 0 ? coarse_seconds() + seconds : 0) {}
 
  private:
-  void look() override;
+  void poll() override;
 
   double seconds_;
   double end_;

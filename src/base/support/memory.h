@@ -1,7 +1,10 @@
-// Refuses memory that the system would grant and then kill the process for touching.
+// Memory limits and pages. Refuses memory that the system would grant and then kill the process for
+// touching.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,5 +51,17 @@ void append_checked(std::vector<T>& items, T item) {
 
 // Has the C library give its free memory back to the system.
 void return_free_memory();
+
+// ---- Memory straight from the system
+
+// At least `bytes` of zeros, to be freed with `munmap`; empty if there is no room. Large blocks are
+// aligned to huge pages, and ask for them.
+std::span<std::byte> map_pages(int64_t bytes);
+
+// Whether so much could be allocated just now, under `ulimit -v`, `ulimit -d` or strict overcommit.
+// For work that cannot recover from an allocation that fails.
+bool has_room_for(int64_t bytes);
+
+int64_t thread_stack_bytes();  // Of a new thread.
 
 }  // namespace onnxc::inline base

@@ -10,7 +10,7 @@ namespace onnxc::inline base {
 struct RunContext {
   ThreadPool* pool = nullptr;        // With none, all work is done on the calling thread.
   RandomStreams* streams = nullptr;  // Only impure kernels need them.
-  Watch* watch = Watch::innermost();
+  CancellationToken* watch = CancellationToken::innermost();
 
   // Throws Interrupted if the run is to stop. Only for the calling thread, not the pool's others.
   void check_interruption() const {

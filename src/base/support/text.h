@@ -1,8 +1,9 @@
-// Taking short texts apart.
+// Splitting, joining and parsing short texts.
 #pragma once
 
 #include <charconv>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,17 @@ std::optional<Number> parse_number(std::string_view text, How... how) {
   const auto [stop, error] = std::from_chars(text.data(), end, value, how...);
   if (error != std::errc() || stop != end) return std::nullopt;
   return value;
+}
+
+inline std::string join(std::span<const std::string> items, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < items.size(); ++i) text.append(i == 0 ? "" : separator).append(items[i]);
+  return text;
+}
+
+// "1 input", "2 inputs"
+inline std::string count_of(size_t count, std::string_view noun) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }
 
 }  // namespace onnxc::inline base

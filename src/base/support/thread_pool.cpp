@@ -16,11 +16,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/support/address_space.h"
 #include "base/support/cgroup.h"
 #include "base/support/checked.h"
+#include "base/support/fp_mode_and_stack.h"
 #include "base/support/limits.h"
-#include "base/support/own_conditions.h"
+#include "base/support/memory.h"
 
 namespace onnxc::inline base {
 namespace {
@@ -180,7 +180,7 @@ void ThreadPool::State::start_workers(bool flush) {
     for (int thread = 1; thread < std::ssize(shares) && has_room_for(room); ++thread)
       workers.emplace_back([this, thread, flush] {
         try {
-          in_own_conditions([&] {
+          with_fp_mode_and_stack([&] {
             if (flush) flush_denormals();
             serve(thread);
           });

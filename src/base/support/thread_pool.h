@@ -9,7 +9,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "base/support/diagnostic.h"
+#include "base/support/interruption.h"
 
 namespace onnxc::inline base {
 
@@ -60,5 +67,34 @@ class ThreadPool {
   bool flushes_denormals_;
   std::atomic<State*> state_;  // Owned.
 };
+
+// For items that differ too much in cost to be split into ranges.
+// Calls `work(item)` once for each item. A thread that is free takes the next one.
+template <class Items, class Work>
+void share_out(ThreadPool& pool, Items& items, const Work& work) {
+  std::atomic<int64_t> next = 0;
+  pool.run(pool.threads(), [&](int, int64_t, int64_t) {
+    try {
+      for (int64_t i = next++; i < std::ssize(items); i = next++) {
+        check_interruption();
+        work(items[i]);
+      }
+    } catch (...) {
+      next = std::ssize(items);  // The other threads stop too.
+      throw;
+    }
+  });
+}
+
+// What a user is told when the system refuses a thread.
+// `what` goes on from "cannot start ", and `instead` from "or ".
+inline Error cannot_start(std::string_view what, const std::system_error& error,
+                          std::string_view instead) {
+  return Error({.kind = Kind::LimitExceeded,
+                .message = "cannot start " + std::string(what) + ": " + error.code().message(),
+                .advice = "Raise the limit on threads (ulimit -u, a container's pids limit) or on "
+                          "memory (ulimit -v, ulimit -d), or " +
+                          std::string(instead) + "."});
+}
 
 }  // namespace onnxc::inline base

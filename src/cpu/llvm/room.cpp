@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/support/address_space.h"
 #include "base/support/diagnostic.h"
+#include "base/support/memory.h"
 
 namespace onnxc::cpu {
 namespace {

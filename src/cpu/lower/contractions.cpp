@@ -6,7 +6,7 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/lower/anchors.h"
 #include "cpu/lower/coded_weights.h"
-#include "ir/padding.h"
+#include "ir/primitive.h"
 
 namespace onnxc::cpu {
 namespace {

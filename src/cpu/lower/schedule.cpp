@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "base/support/blame.h"
+#include "base/support/diagnostic.h"
 #include "base/support/interruption.h"
 #include "cpu/lower/attention.h"
 #include "cpu/lower/kernels.h"
@@ -205,7 +205,7 @@ class Scheduler {
     const Primitive& primitive = graph_.at(id);
     if (const auto* guard = std::get_if<Guard>(&primitive.operation)) {
       plan_.add_step(
-          plan::CheckGuard{plan_.expression(guard->slack), guard->kind, guard->message.texts,
+          plan::CheckGuard{plan_.expression(guard->condition), guard->kind, guard->message.texts,
                            plan_.expressions(guard->message.values)},
           primitive.origins);
     } else if (const auto* dims = std::get_if<DimsAsValue>(&primitive.operation)) {

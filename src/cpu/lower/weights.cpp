@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/support/checked.h"
-#include "ir/evaluator/constant_parts.h"
 #include "ir/evaluator/evaluate.h"
 #include "runtime/format/kernel_abi.h"
 

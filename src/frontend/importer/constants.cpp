@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/dim_walk.h"
-#include "ir/evaluator/constant_parts.h"
+#include "ir/evaluator/evaluate.h"
 
 namespace onnxc::frontend {
 namespace {

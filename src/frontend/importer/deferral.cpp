@@ -1,10 +1,15 @@
-#include "frontend/importer/deferral.h"
+// Leaves a node to the run, when its definition needs ranks or axes that are not known before.
+//
+// The Deferred primitive holds a model of that one node. Its operands are the node's, and the
+// values that the node's bodies capture. No operator has a second rule for the types of its
+// results: they come from probes of its definition on made-up operands of each likely rank. A
+// result keeps its rank if all probes that succeed agree on it.
+#include "frontend/importer/importer.h"
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "frontend/importer/node_order.h"
-#include "frontend/importer/survey.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -52,10 +57,10 @@ LoneNode isolate(const Importer& importer, const Site& site) {
     if (!name.empty()) graph.outputs.push_back({name});
   }
 
-  Faults faults;
+  ErrorList errors;
   const Survey reached =
-      survey(importer.context().catalog, graph.nodes, *site.scope.opsets, faults);
-  faults.throw_if_any();
+      survey(importer.context().catalog, graph.nodes, *site.scope.opsets, errors);
+  errors.throw_if_any();
   for (const LocalFunction* function : reached.functions) {
     lone.model.functions.push_back(*function->definition);
     lone.model.functions.back().opsets = imports_of(function->opsets);
@@ -77,7 +82,7 @@ Value stand_in(Graph& scratch, Value operand, int rank_if_unknown) {
   return input(scratch, "operand", type);
 }
 
-// What the trials have shown so far.
+// What the probes have shown so far.
 class ResultTypes {
  public:
   void add(const Values& results, bool ranks_unknown) {
@@ -89,14 +94,14 @@ class ResultTypes {
       Type& type = (*types_)[i];
       type.ranked =
           type.ranked && seen.ranked && !ranks_unknown && type.shape.size() == seen.shape.size();
-      type.vacant = false;
+      type.bottom = false;
       type.shape = Shape(type.ranked ? seen.shape.size() : 0, kUnknownExtent);
     }
   }
 
-  // Most trials fail by their ranks. Any other fault is the node's own.
+  // Most probes fail by their ranks. Any other error is the node's own.
   void add(const Error& error) {
-    if (!fault_ || fault_->kind == Kind::ShapeMismatch) fault_ = error.diagnostics().front();
+    if (!error_ || error_->kind == Kind::ShapeMismatch) error_ = error.diagnostics().front();
   }
 
   bool empty() const { return !types_; }
@@ -107,21 +112,21 @@ class ResultTypes {
 
   std::vector<Type> get() const {
     if (types_) return *types_;
-    if (fault_->kind == Kind::ShapeMismatch)
+    if (error_->kind == Kind::ShapeMismatch)
       throw Error(Kind::ShapeMismatch, "the operands fit together at no rank and along no axes");
-    Diagnostic fault = *fault_;
-    fault.message = fault.message.substr(0, fault.message.find('\n'));  // Not the made-up operands.
-    throw Error(std::move(fault));
+    Diagnostic cause = *error_;
+    cause.message = cause.message.substr(0, cause.message.find('\n'));  // Not the made-up operands.
+    throw Error(std::move(cause));
   }
 
  private:
   std::optional<std::vector<Type>> types_;
-  std::optional<Diagnostic> fault_;
+  std::optional<Diagnostic> error_;
 };
 
-class Trials {
+class Probes {
  public:
-  Trials(DefineContext& context, const LoneNode& lone, const Opsets& opsets)
+  Probes(ImportContext& context, const LoneNode& lone, const Opsets& opsets)
       : context_(context), lone_(lone), opsets_(opsets) {
     for (const Value operand : lone.operands) {
       last_guess_ = std::max(last_guess_, operand.rank() + kRankMargin);
@@ -143,16 +148,16 @@ class Trials {
  private:
   void try_lengths(int first, int others) {
     for (int length = 0; length <= last_guess_ && !types_.settled(); ++length) {
-      Trial trial = {.length = length};
-      attempt(first, others, trial);
-      if (!trial.length_guessed) return;
+      Probe probe = {.length = length};
+      attempt(first, others, probe);
+      if (!probe.length_guessed) return;
     }
   }
 
   // `first` is the rank of the first unranked operand, and `others` that of the rest.
-  void attempt(int first, int others, Trial& trial) {
+  void attempt(int first, int others, Probe& probe) {
     Graph scratch;
-    Faults faults;
+    ErrorList errors;
     try {
       Values inputs;
       int rank = first;
@@ -160,18 +165,18 @@ class Trials {
         inputs.push_back(stand_in(scratch, operand, rank));
         if (is_unranked_tensor(operand)) rank = others;
       }
-      Importer importer(context_, scratch, faults, &trial);
-      const Values results = importer.define_main(lone_.model.graph, opsets_, inputs);
+      Importer importer(context_, scratch, errors, &probe);
+      const Values results = importer.import_main(lone_.model.graph, opsets_, inputs);
       // If only the last guess fits, so may the next.
       const bool may_continue =
-          types_.empty() && std::max<int64_t>(first, trial.length) == last_guess_;
-      types_.add(results, trial.ranks_unknown || may_continue);
+          types_.empty() && std::max<int64_t>(first, probe.length) == last_guess_;
+      types_.add(results, probe.ranks_unknown || may_continue);
     } catch (const Error& error) {
       types_.add(error);
     }
   }
 
-  DefineContext& context_;
+  ImportContext& context_;
   const LoneNode& lone_;
   const Opsets& opsets_;
   int last_guess_ = kRankMargin;
@@ -183,7 +188,7 @@ class Trials {
 
 Values defer_node(Importer& importer, const Site& site, const std::string& reason) {
   const LoneNode lone = isolate(importer, site);
-  const std::vector<Type> types = Trials(importer.context(), lone, *site.scope.opsets).run();
+  const std::vector<Type> types = Probes(importer.context(), lone, *site.scope.opsets).run();
   const Values wanted =
       deferred(importer.graph(), {onnx::serialize_model(lone.model), reason}, lone.operands, types);
   Values results;

@@ -21,7 +21,7 @@ struct ImportOptions {
   std::vector<std::string> overwritten_inputs;
 };
 
-// Goes on after a fault, and throws one Error with every independent one. The graph keeps the
+// Goes on after an error, and throws one Error with every independent one. The graph keeps the
 // model's mapped files alive.
 std::unique_ptr<Graph> import_model(const onnx::Model& model, const ImportOptions& options);
 

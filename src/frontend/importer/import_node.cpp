@@ -1,10 +1,10 @@
-// The Importer's work on one node: its operands, its definition, and what becomes of a fault in it.
+// The Importer's work on one node: its operands, its definition, and what becomes of an error in
+// it.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "base/support/blame.h"
-#include "frontend/importer/deferral.h"
+#include "base/support/diagnostic.h"
 #include "frontend/importer/importer.h"
 #include "frontend/importer/node_order.h"
 
@@ -26,7 +26,7 @@ class Origin {
   std::vector<int32_t> outer_;
 };
 
-// Such a fault in a branch is none of the model's: the branch may be meant for other shapes.
+// Such an error in a branch is none of the model's: the branch may be meant for other shapes.
 bool depends_on_data(Kind kind) {
   return kind == Kind::ShapeMismatch || kind == Kind::IndexOutOfRange || kind == Kind::InvalidValue;
 }
@@ -52,12 +52,12 @@ void check_input_count(const Operator& row, int count) {
 
 }  // namespace
 
-void Importer::define_node(const onnx::Node& node, Scope& scope, int32_t record) {
+void Importer::import_node(const onnx::Node& node, Scope& scope, int32_t record) {
   Site site = {node, scope, record, {}};
   const Callee callee = context_.catalog.find(node, *scope.opsets);
   const bool known = callee.builtin != nullptr || callee.function != nullptr;  // Else, surveyed.
   // The survey has read a graph that is passed to a function with the opsets of the caller.
-  if (!known && faults_.count() == 0) {
+  if (!known && errors_.count() == 0) {
     fail(Kind::UnsupportedOpset,
          fmt::format("the function that is given this graph imports no opset with {}",
                      printable(node.op_type)),
@@ -100,7 +100,7 @@ bool Importer::find_operands(Site& site) {
   return found;
 }
 
-// None if the node, or one inside it, has a fault.
+// None if the node, or one inside it, has an error.
 std::optional<Values> Importer::try_node(const Site& site, const Callee& callee) {
   const Origin origin(graph_, site.record);
   const int64_t earlier_failures = failures_;
@@ -157,7 +157,7 @@ void Importer::report(const Site& site, const Error& error) {
     }
     diagnostic.message += describe_operands(site.operands);
     diagnostic.node = source(site.record);
-    faults_.add(std::move(diagnostic));
+    errors_.add(std::move(diagnostic));
   }
 }
 

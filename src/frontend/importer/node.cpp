@@ -91,8 +91,8 @@ Value Node::input_like(int index, Value other) const {
 Value Node::input_of_rank(int index, int rank, TypeSet types) const {
   const Value x = tensor_operand(index, types);
   if (!x.type().ranked) return with_rank(x, rank);
-  // A trial has only guessed the rank, unless it is a constant's, and now knows better.
-  if (importer_.trial() != nullptr && x.rank() != rank && !constant(index))
+  // A probe has only guessed the rank, unless it is a constant's, and now knows better.
+  if (importer_.probe() != nullptr && x.rank() != rank && !constant(index))
     return with_rank(x, rank);
   expect_rank(x, rank);
   return x;
@@ -118,7 +118,7 @@ void Node::expect_same_dtype(Value a, Value b) const {
 }
 
 bool Node::may_refuse_copy(Value x, int axis, Dim given) const {
-  return importer_.trial() == nullptr &&
+  return importer_.probe() == nullptr &&
          importer_.context().zero_sizes.may_refuse_copy(graph(), {site_.record, axis}, given,
                                                         graph().resolve(x.dim(axis)),
                                                         graph().resolve(product(x.shape())));
@@ -139,7 +139,7 @@ std::optional<Tensor> Node::constant(int index) const {
   return importer_.constants().evaluate(operand(index));
 }
 
-// Of a shape or a list of axes. None in a trial, which has to guess it.
+// Of a shape or a list of axes. None in a probe, which has to guess it.
 std::optional<int64_t> Node::list_length(int index) const {
   const Dim length = graph().resolve(product(input(index, kIntegers).shape()));
   if (!length.is_constant()) {
@@ -157,7 +157,7 @@ std::optional<int64_t> Node::list_length(int index) const {
 Shape Node::dims(int index) const {
   const std::optional<int64_t> length = list_length(index);
   if (length) return dims(index, *length);
-  const Type guessed = {DType::I64, {importer_.trial()->guess_length()}};
+  const Type guessed = {DType::I64, {importer_.probe()->guess_length()}};
   return as_dims(onnxc::input(graph(), "guess", guessed));
 }
 
@@ -218,12 +218,12 @@ int Node::boundary(std::string_view name, int64_t if_missing, int rank) const {
 }
 
 void Node::defer(std::string reason, Ranks ranks) const {
-  if (importer_.trial() == nullptr) throw NeedsRunTime{std::move(reason)};
-  if (ranks == Ranks::Unknown) importer_.trial()->ranks_unknown = true;
+  if (importer_.probe() == nullptr) throw NeedsRunTime{std::move(reason)};
+  if (ranks == Ranks::Unknown) importer_.probe()->ranks_unknown = true;
 }
 
 Values Node::inline_body(std::string_view name, std::span<const Value> inputs) const {
-  return importer_.define_body(site_, name, body(name), inputs);
+  return importer_.import_body(site_, name, body(name), inputs);
 }
 
 std::optional<Values> Node::try_body(std::string_view name, std::span<const Value> inputs) const {

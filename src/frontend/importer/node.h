@@ -8,24 +8,70 @@
 //   }
 //
 // A definition is written as if ranks and axes were known. If it asks for one that only a run will
-// know, it is abandoned and the node becomes a deferred region (frontend/importer/deferral.h). It
-// may be called several times for one node, so it keeps no state. It reports a fault by throwing
-// Error; the caller adds the node and its operands.
+// know, it is abandoned and the node becomes a deferred subgraph (frontend/importer/deferral.cpp).
+// It may be called several times for one node, so it keeps no state. It reports an error by
+// throwing Error; the caller adds the node and its operands.
 #pragma once
 
 #include <array>
+#include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/tensor/dtype.h"
 #include "frontend/importer/attributes.h"
-#include "frontend/importer/type_set.h"
 #include "ir/formula.h"
 #include "ir/library/operands.h"
 
 namespace onnxc::frontend {
+
+// The element types that an operand of an operator may have.
+class TypeSet {
+ public:
+  // `description` goes on from "must hold".
+  constexpr TypeSet(std::string_view description, std::initializer_list<DType> members)
+      : description_(description) {
+    for (const DType member : members) bits_ |= bit(member);
+  }
+  constexpr TypeSet(std::string_view description, TypeSet some, TypeSet others)
+      : description_(description), bits_(some.bits_ | others.bits_) {}
+  static constexpr TypeSet all() {
+    TypeSet set("anything", {});
+    set.bits_ = ~uint64_t{0};
+    return set;
+  }
+
+  constexpr bool contains(DType dtype) const { return (bits_ & bit(dtype)) != 0; }
+  constexpr std::string_view description() const { return description_; }
+
+ private:
+  static constexpr uint64_t bit(DType dtype) { return uint64_t{1} << static_cast<int>(dtype); }
+
+  std::string_view description_;
+  uint64_t bits_ = 0;
+};
+
+inline constexpr TypeSet kAnyType = TypeSet::all();
+inline constexpr TypeSet kBools("bools", {DType::Bool});
+inline constexpr TypeSet kStrings("strings", {DType::String});
+inline constexpr TypeSet kIndices("i32 or i64", {DType::I32, DType::I64});
+inline constexpr TypeSet kFloats("f16, bf16, f32 or f64",
+                                 {DType::F16, DType::BF16, DType::F32, DType::F64});
+inline constexpr TypeSet kTinyFloats("floats of up to 8 bits",
+                                     {DType::F8E4M3FN, DType::F8E4M3FNUZ, DType::F8E5M2,
+                                      DType::F8E5M2FNUZ, DType::F8E8M0, DType::F6E2M3,
+                                      DType::F6E3M2, DType::F4E2M1});
+inline constexpr TypeSet kAllFloats("floats", kFloats, kTinyFloats);
+inline constexpr TypeSet kIntegers("integers of 8 to 64 bits",
+                                   {DType::I8, DType::U8, DType::I16, DType::U16, DType::I32,
+                                    DType::U32, DType::I64, DType::U64});
+inline constexpr TypeSet kNumbers("floats of 16 to 64 bits or integers of 8 to 64 bits", kFloats,
+                                  kIntegers);
+inline constexpr TypeSet kNumbersAndBools("numbers or bools", kNumbers, kBools);
 
 class Importer;
 struct Site;
@@ -112,7 +158,7 @@ class Node : public AttributeReader {
 
   // Defines the graph in attribute `name` in the current region. It sees the values around it.
   Values inline_body(std::string_view name, std::span<const Value> inputs) const;
-  // The same for use inside `add_region`. None if the region fails, or the body has a fault.
+  // The same for use inside `add_region`. None if the region fails, or the body has an error.
   std::optional<Values> try_body(std::string_view name, std::span<const Value> inputs) const;
   // Types that last from one definition of this node to the next, for
   // frontend/operators/shared/loop.h.

@@ -1,4 +1,8 @@
-#include "frontend/importer/ports.h"
+// The inputs and outputs of a model, as it declares them and as the options narrow them.
+//
+// Only the types of inputs are believed, since a run checks them. Two dimensions of one name need
+// not be equal, so each dynamic dimension gets a symbol of its own.
+#include "frontend/importer/importer.h"
 
 #include <fmt/core.h>
 
@@ -31,7 +35,7 @@ std::string describe(const onnx::ValueType& declared) {
   return text.insert(text.rfind(']'), dims);
 }
 
-std::vector<DeclaredInput> declared_inputs(const onnx::Graph& main, Faults& faults) {
+std::vector<DeclaredInput> declared_inputs(const onnx::Graph& main, ErrorList& errors) {
   std::unordered_map<std::string_view, const Tensor*> initializers;
   for (const auto& [name, tensor] : main.initializers) initializers[name] = &tensor;
   std::vector<DeclaredInput> inputs;
@@ -42,7 +46,7 @@ std::vector<DeclaredInput> declared_inputs(const onnx::Graph& main, Faults& faul
       input.folded = true;
       input.info.type.dtype = input.initializer->dtype();
     } else if (!info.type.dtype) {
-      faults.add(Kind::InvalidGraph,
+      errors.add(Kind::InvalidGraph,
                  fmt::format("input '{}' has no element type", printable(info.name)));
     }
   }
@@ -50,22 +54,22 @@ std::vector<DeclaredInput> declared_inputs(const onnx::Graph& main, Faults& faul
 }
 
 void report_unknown(std::string_view what, const std::string& name, const Names& known,
-                    Faults& faults) {
-  faults.add({.kind = Kind::BadInput,
+                    ErrorList& errors) {
+  errors.add({.kind = Kind::BadInput,
               .message = fmt::format("the model has no {} named '{}'", what, printable(name)),
               .advice = fmt::format("it has {}", name_list(known))});
 }
 
 // Among those that have an initializer, or else among those that a run takes. Null if it is none.
 DeclaredInput* find_input(std::vector<DeclaredInput>& inputs, const std::string& name,
-                          bool initialized, Faults& faults) {
+                          bool initialized, ErrorList& errors) {
   Names known;
   for (DeclaredInput& input : inputs) {
     if (initialized ? input.initializer == nullptr : input.folded) continue;
     if (input.info.name == name) return &input;
     known.push_back(input.info.name);
   }
-  report_unknown(initialized ? "input with an initializer" : "input", name, known, faults);
+  report_unknown(initialized ? "input with an initializer" : "input", name, known, errors);
   return nullptr;
 }
 
@@ -78,9 +82,9 @@ bool admits(const onnx::ValueType& declared, const Extents& extents) {
 }
 
 // The name of a dimension stays beside its value, for the options that follow.
-void fix_shape(onnx::ValueInfo& input, const Extents& extents, Faults& faults) {
+void fix_shape(onnx::ValueInfo& input, const Extents& extents, ErrorList& errors) {
   if (!admits(input.type, extents)) {
-    faults.add(Kind::BadInput,
+    errors.add(Kind::BadInput,
                fmt::format("input '{}' is {}, and cannot have the shape {}", printable(input.name),
                            describe(input.type), to_string(to_shape(extents))));
     return;
@@ -91,7 +95,7 @@ void fix_shape(onnx::ValueInfo& input, const Extents& extents, Faults& faults) {
 }
 
 void fix_dim(std::vector<DeclaredInput>& inputs, const std::string& name, int64_t value,
-             Faults& faults) {
+             ErrorList& errors) {
   Names known;
   std::unordered_set<std::string_view> seen;
   for (DeclaredInput& input : inputs) {
@@ -102,19 +106,19 @@ void fix_dim(std::vector<DeclaredInput>& inputs, const std::string& name, int64_
       if (dim.name == name && !dim.value) dim.value = value;
     }
   }
-  if (!seen.contains(name)) report_unknown("input dimension", name, known, faults);
+  if (!seen.contains(name)) report_unknown("input dimension", name, known, errors);
 }
 
-void check_input(const DeclaredInput& input, Faults& faults) {
+void check_input(const DeclaredInput& input, ErrorList& errors) {
   const auto& [name, declared] = input.info;
   if (input.folded || !declared.shape) return;
   for (const onnx::Dimension& dim : *declared.shape) {
     if (!dim.value || (*dim.value >= 0 && *dim.value <= kMaxExtent)) continue;
-    faults.add(Kind::LimitExceeded, fmt::format("input '{}' cannot have a dimension of {}",
+    errors.add(Kind::LimitExceeded, fmt::format("input '{}' cannot have a dimension of {}",
                                                 printable(name), *dim.value));
   }
   if (input.initializer != nullptr && !admits(declared, input.initializer->extents())) {
-    faults.add(Kind::BadInput,
+    errors.add(Kind::BadInput,
                fmt::format("input '{}' is {}, but its initializer is {}", printable(name),
                            describe(declared), describe(*input.initializer)));
   }
@@ -141,24 +145,24 @@ Value add_input(Graph& graph, const onnx::ValueInfo& input) {
 
 }  // namespace
 
-std::vector<Value> define_inputs(Graph& graph, const onnx::Graph& main,
-                                 const ImportOptions& options, Faults& faults) {
-  const size_t earlier_faults = faults.count();
-  const auto stop_at_faults = [&] {
-    if (faults.count() != earlier_faults) faults.throw_if_any();
+std::vector<Value> import_inputs(Graph& graph, const onnx::Graph& main,
+                                 const ImportOptions& options, ErrorList& errors) {
+  const size_t earlier_errors = errors.count();
+  const auto stop_at_errors = [&] {
+    if (errors.count() != earlier_errors) errors.throw_if_any();
   };
-  std::vector<DeclaredInput> inputs = declared_inputs(main, faults);
-  stop_at_faults();
+  std::vector<DeclaredInput> inputs = declared_inputs(main, errors);
+  stop_at_errors();
   for (const std::string& name : options.kept_inputs) {
-    if (auto* input = find_input(inputs, name, /*initialized=*/true, faults)) input->folded = false;
+    if (auto* input = find_input(inputs, name, /*initialized=*/true, errors)) input->folded = false;
   }
   for (const auto& [name, extents] : options.shapes) {
-    if (auto* input = find_input(inputs, name, /*initialized=*/false, faults))
-      fix_shape(input->info, extents, faults);
+    if (auto* input = find_input(inputs, name, /*initialized=*/false, errors))
+      fix_shape(input->info, extents, errors);
   }
-  for (const auto& [name, value] : options.dims) fix_dim(inputs, name, value, faults);
-  for (const DeclaredInput& input : inputs) check_input(input, faults);
-  stop_at_faults();
+  for (const auto& [name, value] : options.dims) fix_dim(inputs, name, value, errors);
+  for (const DeclaredInput& input : inputs) check_input(input, errors);
+  stop_at_errors();
 
   std::vector<Value> values;
   for (const auto& [info, initializer, folded] : inputs) {

@@ -1,4 +1,7 @@
-#include "frontend/importer/survey.h"
+// A first look at every node that a graph can reach, in its bodies and through functions.
+//
+// It finds what needs no types, and so is reported even for nodes that follow a wrong one.
+#include "frontend/importer/importer.h"
 
 #include <fmt/core.h>
 
@@ -60,7 +63,7 @@ Diagnostic unknown_operator(const onnx::Node& node, const SourceNode& source) {
 
 class Surveyor {
  public:
-  Surveyor(const Catalog& catalog, Faults& faults) : catalog_(catalog), faults_(faults) {}
+  Surveyor(const Catalog& catalog, ErrorList& errors) : catalog_(catalog), errors_(errors) {}
 
   Survey run(std::span<const onnx::Node> nodes, const Opsets& opsets) && {
     survey_.expanded_size = visit_graph(nodes, opsets, "", 0).nodes;
@@ -74,8 +77,8 @@ class Surveyor {
 
  private:
   [[noreturn]] void refuse(Diagnostic diagnostic) {
-    faults_.add(std::move(diagnostic));
-    faults_.throw_if_any();
+    errors_.add(std::move(diagnostic));
+    errors_.throw_if_any();
     ONNXC_UNREACHABLE();
   }
 
@@ -108,7 +111,7 @@ class Surveyor {
       const Callee callee = catalog_.find(node, opsets);
       const bool is_call = callee.function != nullptr;
       if (!is_call && callee.builtin == nullptr)
-        faults_.add(unknown_operator(node, source_of(node, opsets, prefix)));
+        errors_.add(unknown_operator(node, source_of(node, opsets, prefix)));
       const Bulk& called = is_call ? visit_function(*callee.function, depth + 1) : nothing;
       if (is_call) total.include(called, 1, 1);
       // A graph that is passed to a function may be used anywhere in it.
@@ -159,7 +162,7 @@ class Surveyor {
   }
 
   const Catalog& catalog_;
-  Faults& faults_;
+  ErrorList& errors_;
   Survey survey_;
   int64_t nodes_seen_ = 0;
   std::unordered_map<const LocalFunction*, std::optional<Bulk>> bulks_;  // None while it is open.
@@ -168,8 +171,8 @@ class Surveyor {
 }  // namespace
 
 Survey survey(const Catalog& catalog, std::span<const onnx::Node> nodes, const Opsets& opsets,
-              Faults& faults) {
-  return Surveyor(catalog, faults).run(nodes, opsets);
+              ErrorList& errors) {
+  return Surveyor(catalog, errors).run(nodes, opsets);
 }
 
 }  // namespace onnxc::frontend

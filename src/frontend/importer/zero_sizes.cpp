@@ -5,7 +5,7 @@
 namespace onnxc::frontend {
 namespace {
 
-constexpr size_t kMaxTrials = 32;  // Each costs a definition of the model.
+constexpr size_t kMaxProbes = 32;  // Each costs a definition of the model.
 
 bool is_symbol(Dim dim) { return dim.parts().op == DimParts::Op::Symbol; }
 
@@ -27,7 +27,7 @@ bool fails(const Graph& graph, RegionId region) {
   for (; region != kRootRegion; region = graph.region(region).parent) {
     for (const ValueId id : graph.region(region).primitives) {
       const auto* guard = std::get_if<Guard>(&graph.at(id).operation);
-      if (guard != nullptr && Condition{guard->slack}.disproved()) return true;
+      if (guard != nullptr && Condition{guard->condition}.disproved()) return true;
     }
   }
   return false;
@@ -36,7 +36,7 @@ bool fails(const Graph& graph, RegionId region) {
 }  // namespace
 
 bool ZeroSizes::may_refuse_copy(const Graph& graph, Place place, Dim given, Dim old, Dim count) {
-  if (stage_ == Stage::Trial) {
+  if (stage_ == Stage::Probe) {
     if (guarded_.contains(place) && given == 0 && old != 0)
       copies_.emplace(place, graph.current_region());
     return false;
@@ -50,25 +50,25 @@ bool ZeroSizes::may_refuse_copy(const Graph& graph, Place place, Dim given, Dim 
       !std::ranges::all_of(symbols, [&](Dim symbol) { return is_of_an_input(graph, symbol); }) ||
       !is_zero_only_if_empty(given, count))
     return false;
-  std::set<Symbols> trials = trials_;
+  std::set<Symbols> probes = probes_;
   Symbols all;
   for (const Dim symbol : symbols) {
-    trials.insert({symbol.newest_symbol()});
+    probes.insert({symbol.newest_symbol()});
     all.insert(symbol.newest_symbol());
   }
-  trials.insert(all);  // A sum is 0 only if all of its terms are.
-  if (trials.size() > kMaxTrials) return false;
-  trials_ = std::move(trials);
+  probes.insert(all);  // A sum is 0 only if all of its terms are.
+  if (probes.size() > kMaxProbes) return false;
+  probes_ = std::move(probes);
   guarded_.insert(place);
   return true;
 }
 
-std::set<ZeroSizes::Symbols> ZeroSizes::begin_trials() {
-  stage_ = Stage::Trial;
-  return trials_;
+std::set<ZeroSizes::Symbols> ZeroSizes::begin_probes() {
+  stage_ = Stage::Probe;
+  return probes_;
 }
 
-void ZeroSizes::trial_succeeded(const Graph& graph) {
+void ZeroSizes::probe_succeeded(const Graph& graph) {
   for (const auto& [place, region] : copies_) {
     if (fails(graph, region)) continue;
     guarded_.erase(place);
@@ -77,7 +77,7 @@ void ZeroSizes::trial_succeeded(const Graph& graph) {
   copies_.clear();
 }
 
-bool ZeroSizes::end_trials() {
+bool ZeroSizes::end_probes() {
   stage_ = Stage::Last;
   return has_valid_copy_;
 }

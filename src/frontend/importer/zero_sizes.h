@@ -27,19 +27,19 @@ class ZeroSizes {
   bool may_refuse_copy(const Graph& graph, Place place, Dim given, Dim old, Dim count);
 
   // After the first definition. Each set of the inputs' symbols is to be tried at 0.
-  std::set<Symbols> begin_trials();
-  void trial_succeeded(const Graph& graph);
-  void trial_failed() { copies_.clear(); }
+  std::set<Symbols> begin_probes();
+  void probe_succeeded(const Graph& graph);
+  void probe_failed() { copies_.clear(); }
   // True if the model must be defined once more.
-  bool end_trials();
+  bool end_probes();
 
  private:
-  enum class Stage : uint8_t { First, Trial, Last };
+  enum class Stage : uint8_t { First, Probe, Last };
 
   Stage stage_ = Stage::First;
   std::set<Place> guarded_;
-  std::set<Symbols> trials_;
-  std::set<std::pair<Place, RegionId>> copies_;  // Of the present trial.
+  std::set<Symbols> probes_;
+  std::set<std::pair<Place, RegionId>> copies_;  // Of the present probe.
   bool has_valid_copy_ = false;
 };
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/support/file.h"
-#include "base/support/file_group.h"
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/model.h"
 

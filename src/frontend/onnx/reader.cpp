@@ -8,7 +8,7 @@
 
 #include "base/support/diagnostic.h"
 #include "base/support/file.h"
-#include "base/support/own_conditions.h"
+#include "base/support/fp_mode_and_stack.h"
 #include "frontend/onnx/external_data.h"
 #include "frontend/onnx/identify.h"
 #include "frontend/onnx/model_files.h"
@@ -305,11 +305,12 @@ Model Parser::parse_model(std::string_view message) {
     if (number == ModelField::kVersion) model.version = field.integer();
     if (number == ModelField::kDescription) model.description = field.bytes();
     if (number == ModelField::kGraph)  // Nested graphs need much stack.
-      model.graph = in_own_conditions([&] { return parse_graph(field.bytes()); });
+      model.graph = with_fp_mode_and_stack([&] { return parse_graph(field.bytes()); });
     if (number == ModelField::kOpset) model.opsets.push_back(parse_opset(field.bytes()));
     if (number == ModelField::kMetadata) model.metadata.push_back(field.entry());
     if (number == ModelField::kFunction)
-      model.functions.push_back(in_own_conditions([&] { return parse_function(field.bytes()); }));
+      model.functions.push_back(
+          with_fp_mode_and_stack([&] { return parse_function(field.bytes()); }));
   }
   if (model.opsets.empty()) {
     // The opsets follow the graph in the file.

@@ -9,7 +9,6 @@
 #include <tuple>
 #include <utility>
 
-#include "base/support/address_space.h"
 #include "base/support/memory.h"
 
 namespace onnxc::frontend::onnx {

@@ -235,7 +235,7 @@ class Resizer {
     const Value moved = transformed(transform_of(node_), axis, at);
     if (crops(node_) || equal(axis.from, axis.to).disproved()) return moved;
     // What `is_untouched` cannot tell before a run.
-    const Value copies = dim_value(node_.graph(), keeps_size_.slack) >= 0;
+    const Value copies = dim_value(node_.graph(), keeps_size_.expression) >= 0;
     return select(copies | is_equal(axis.scale, scalar_like(axis.scale, 1)), at, moved);
   }
 

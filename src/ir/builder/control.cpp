@@ -75,7 +75,7 @@ std::vector<Type> outer_types(const Graph& graph, const Region& region,
 [[noreturn]] void fail_like(Graph& graph, const Region& failing) {
   for (const ValueId id : failing.primitives) {
     const auto* guard = graph.value(id).as<Guard>();
-    if (guard && Condition{guard->slack}.disproved())
+    if (guard && Condition{guard->condition}.disproved())
       fail(graph, guard->kind, "{}\nthe other branch cannot run either", {to_text(guard->message)});
   }
   fail(graph, Kind::InvalidGraph, "neither branch gives a result");
@@ -108,9 +108,9 @@ Type covering_type(const Type& outer, const Type& inner, int first_inner_symbol)
   if (outer.dtype != inner.dtype || outer.containers != inner.containers || outer.key != inner.key)
     throw Error(Kind::TypeMismatch, fmt::format("one value cannot be both {} and {}",
                                                 to_string(outer), to_string(inner)));
-  if (outer.vacant && inner.vacant) return outer;
-  if (outer.vacant) return covering_type(inner, inner, first_inner_symbol);
-  if (inner.vacant) return outer;
+  if (outer.bottom && inner.bottom) return outer;
+  if (outer.bottom) return covering_type(inner, inner, first_inner_symbol);
+  if (inner.bottom) return outer;
   Type type = outer;
   type.ranked = outer.ranked && inner.ranked && outer.shape.size() == inner.shape.size();
   if (!type.ranked) type.shape.clear();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "ir/graph.h"
 
 namespace onnxc::inline ir::builder {
 
@@ -56,5 +57,26 @@ Value stretched(Value x, const Shape& shape);
 // The broadcast of two shapes. A guard's message begins with `format` and `parts`.
 Shape broadcast_pair(Graph& graph, const Shape& a, const Shape& b, std::string_view format,
                      const std::vector<MessagePart>& parts);
+
+// ---- Which arithmetic on dynamic sizes is followed as dimensions, which neither wrap nor
+// round. What is not followed stays in the graph, and a run computes it as it does any tensor. What
+// is followed gets a guard.
+
+// Whether `dim` may stand for an integer of this type. ONNX leaves overflow undefined, but a hash
+// relies on it: so not if a single input of 2^25 elements, or sizes of 32, make it overflow.
+bool secure_integer(Graph& graph, Dim dim, DType dtype);
+
+// Whether a float of this type holds `dim`. Rounding is defined, so only if it takes an input of
+// over 2^38 elements to make it round.
+bool secure_significand(Graph& graph, Dim dim, DType dtype);
+
+// ---- Slices a huge tensor that is expanded from small ones before it is expanded.
+//
+//   m = less (iota [n,1]) (iota [1,n]); slice m [0,0] [k,k]   ->   less (iota [k,1]) (iota [1,k])
+//
+// Models hold such masks and tables for the longest input that they could ever take.
+
+// Nothing unless `x` is such a tensor, and the slice may be smaller.
+std::optional<Value> slice_of_expansion(Value x, const Slice& cut, const Shape& sizes);
 
 }  // namespace onnxc::inline ir::builder

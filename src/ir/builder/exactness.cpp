@@ -1,4 +1,4 @@
-#include "ir/builder/exactness.h"
+#include "ir/builder/emit.h"
 
 #include <algorithm>
 #include <limits>

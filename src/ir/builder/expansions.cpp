@@ -1,10 +1,9 @@
-#include "ir/builder/expansions.h"
+#include "ir/builder/emit.h"
 
 #include <algorithm>
 #include <vector>
 
 #include "base/support/checked.h"
-#include "ir/builder/emit.h"
 #include "ir/formula.h"
 
 namespace onnxc::inline ir::builder {

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ir/builder/emit.h"
-#include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
 namespace onnxc::inline ir::builder {

@@ -6,10 +6,10 @@
 namespace onnxc::inline ir {
 namespace {
 
-// Writes the message of a guard with the given slack.
+// Writes the message of a guard with the given condition.
 class MessageWriter {
  public:
-  MessageWriter(const Graph& graph, Dim slack) : graph_(graph), slack_(slack) {}
+  MessageWriter(const Graph& graph, Dim condition) : graph_(graph), condition_(condition) {}
 
   Message write(std::string_view format, const std::vector<MessagePart>& parts) {
     for (const MessagePart& part : parts) {
@@ -25,14 +25,14 @@ class MessageWriter {
   }
 
  private:
-  // Whether the symbols of `dim` have their values by the time that those of the slack do.
+  // Whether the symbols of `dim` have their values by the time that those of the condition do.
   bool is_bound_in_time(Dim dim) const {
-    if (dim.newest_symbol() <= slack_.newest_symbol()) return true;
+    if (dim.newest_symbol() <= condition_.newest_symbol()) return true;
     const std::optional<ValueId> binder = graph_.binder_of(dim.newest_symbol());
     if (!binder) return false;
     const Primitive& primitive = graph_.at(*binder);
     return primitive.op() == Op::Input || primitive.region != graph_.current_region() ||
-           binder == graph_.binder_of(slack_.newest_symbol());
+           binder == graph_.binder_of(condition_.newest_symbol());
   }
 
   void append_text(std::string_view text) { message_.texts.back() += text; }
@@ -60,11 +60,11 @@ class MessageWriter {
     append(type.shape);
   }
 
-  // "80 is dimension 2 of input 'keys'", for each symbol that is shown and has a part in the fault.
+  // "80 is dimension 2 of input 'keys'", for each symbol that is shown and has a part in the error.
   void explain_symbols() {
     std::vector<Dim> symbols;
     for (const Dim value : message_.values) {
-      if (dims::is_symbol(value) && mentions(slack_, value) &&
+      if (dims::is_symbol(value) && mentions(condition_, value) &&
           std::find(symbols.begin(), symbols.end(), value) == symbols.end())
         symbols.push_back(value);
     }
@@ -78,7 +78,7 @@ class MessageWriter {
   }
 
   const Graph& graph_;
-  Dim slack_;
+  Dim condition_;
   Message message_;
 };
 
@@ -86,13 +86,14 @@ void guard(Graph& graph, const Condition& condition, Kind kind, std::string_view
            const std::vector<MessagePart>& parts) {
   if (condition.proved()) return;
   if (condition.disproved()) builder::fail(graph, kind, format, parts);
-  const Dim slack = condition.slack;
-  graph.add(Guard{slack, kind, MessageWriter(graph, slack).write(format, parts)}, {}, {});
+  graph.add(Guard{condition.expression, kind,
+                  MessageWriter(graph, condition.expression).write(format, parts)},
+            {}, {});
 }
 
 }  // namespace
 
-std::string builder::to_text(const Message& message) {
+std::string to_string(const Message& message) {
   std::string text = message.texts[0];
   for (size_t i = 0; i < message.values.size(); ++i)
     text += to_string(message.values[i]) + message.texts[i + 1];
@@ -110,7 +111,7 @@ void builder::fail(Graph& graph, Kind kind, std::string_view format,
 void require(Graph& graph, const Condition& condition, Kind kind, std::string_view format,
              const std::vector<MessagePart>& parts) {
   if (condition.proved()) return;
-  if (Condition{graph.resolve(condition.slack)}.disproved())
+  if (Condition{graph.resolve(condition.expression)}.disproved())
     builder::fail(graph, kind, format, parts);
   // Each equality has a guard of its own. Types rely on it as soon as its symbols are bound, which
   // may be before those of the whole condition are.
@@ -121,7 +122,7 @@ void require(Graph& graph, const Condition& condition, Kind kind, std::string_vi
     guard(graph, equal(a, b), kind, format, parts);
     graph.merge(a, b);
   }
-  guard(graph, {graph.resolve(condition.slack)}, kind, format, parts);
+  guard(graph, {graph.resolve(condition.expression)}, kind, format, parts);
 }
 
 }  // namespace onnxc::inline ir

@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "ir/builder/emit.h"
-#include "ir/builder/exactness.h"
 #include "ir/dim/node.h"
 
 namespace onnxc::inline ir {

@@ -131,9 +131,9 @@ Value matmul(Value a, Value b) {
   Shape left = shape_of(a);
   Shape right = shape_of(b);
   const DType wide = contraction_type(a, b);
-  const std::string fault = "MatMul cannot multiply {} by {}";
+  const std::string problem = "MatMul cannot multiply {} by {}";
   if (left.empty() || right.empty())
-    fail(graph, Kind::ShapeMismatch, fault + "\nit takes no scalars", {a.type(), b.type()});
+    fail(graph, Kind::ShapeMismatch, problem + "\nit takes no scalars", {a.type(), b.type()});
   if (a.rank() == 1) left.insert(left.begin(), 1);
   if (b.rank() == 1) right.emplace_back(1);
 
@@ -142,11 +142,12 @@ Value matmul(Value a, Value b) {
   const Dim right_depth = right[right.size() - 2];
   const Dim columns = right.back();
   require(graph, equal(depth, right_depth), Kind::ShapeMismatch,
-          fault + "\nthe inner dimensions are {} and {}", {a.type(), b.type(), depth, right_depth});
+          problem + "\nthe inner dimensions are {} and {}",
+          {a.type(), b.type(), depth, right_depth});
   const Dim inner = right_depth.is_constant() ? right_depth : depth;
   left.resize(left.size() - 2);
   right.resize(right.size() - 2);
-  const Shape batch = broadcast_pair(graph, left, right, fault, {a.type(), b.type()});
+  const Shape batch = broadcast_pair(graph, left, right, problem, {a.type(), b.type()});
 
   const auto matrices = [&](Value x, const Shape& own_batch, const Shape& matrix) {
     return stretched(retyped(cast(x, wide), joined(own_batch, matrix)), joined(batch, matrix));

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "ir/builder/emit.h"
-#include "ir/builder/expansions.h"
 #include "ir/dim/node.h"
 
 namespace onnxc::inline ir {

@@ -4,8 +4,7 @@
 #include <numeric>
 
 #include "base/support/checked.h"
-#include "ir/dim/bounds.h"
-#include "ir/dim/polynomial.h"
+#include "ir/dim/node.h"
 
 namespace onnxc::inline ir {
 namespace {

@@ -1,10 +1,9 @@
-#include "ir/dim/bounds.h"
+#include "ir/dim/node.h"
 
 #include <algorithm>
 #include <initializer_list>
 
 #include "base/support/checked.h"
-#include "ir/dim/polynomial.h"
 
 namespace onnxc::inline ir::dims {
 namespace {

@@ -1,10 +1,12 @@
-// The interned nodes behind Dim. Private to src/ir.
+// The interned nodes behind Dim, and what the files of this folder share. Private to src/ir.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <unordered_map>
 #include <vector>
 
-#include "base/support/tracked_size.h"
+#include "base/support/checked.h"
 #include "ir/dim.h"
 
 namespace onnxc::inline ir {
@@ -43,6 +45,50 @@ TrackedSize compute(DimParts::Op op, TrackedSize a, TrackedSize b);
 inline int64_t compute(DimParts::Op op, int64_t a, int64_t b) {
   return compute(op, TrackedSize(a), TrackedSize(b)).saturated();
 }
+
+// ---- The ranges of dimensions.
+//
+// Beyond interval arithmetic, a sum looks into a few of its atoms, so that n - min(n, 512) is known
+// not to be negative and n - 4 * (n / 4) to be below 4.
+
+Range range_of(const DimNode& node);  // From its operation and its operands.
+bool provably_at_most(Dim a, Dim b);
+
+// ---- A dimension opened up as a sum of products of atoms.
+//
+// Arithmetic gives nothing where a coefficient would overflow or the result would grow too large.
+
+struct Term {
+  int64_t coefficient = 1;            // Never 0.
+  std::vector<const DimNode*> atoms;  // Oldest first.
+};
+
+// Highest degree first, then by the age of the atoms; so a constant is last. Zero has no terms.
+using Polynomial = std::vector<Term>;
+
+Polynomial expand(Dim dim);
+Polynomial expand(const DimNode& node);
+Dim to_dim(const Polynomial& polynomial);
+
+// a + factor * b
+std::optional<Polynomial> add_multiple(Polynomial a, int64_t factor, const Polynomial& b);
+std::optional<Polynomial> multiply(const Polynomial& a, const Polynomial& b);
+// Nothing, too, unless `divisor` is a factor.
+std::optional<Polynomial> divide_exactly(Polynomial dividend, const Polynomial& divisor);
+
+// ---- Equalities between dimensions, kept as replacements of atoms.
+
+class Equalities {
+ public:
+  Dim resolve(Dim dim) const;
+  // Has no effect unless one side can be replaced by the other.
+  void merge(Dim a, Dim b);
+  Equalities inherited() const;  // A copy for an inner region.
+
+ private:
+  std::unordered_map<Dim, Dim, DimHash> replacements_;      // None mentions a replaced atom.
+  mutable std::unordered_map<Dim, Dim, DimHash> resolved_;  // Answers since the last merge.
+};
 
 }  // namespace dims
 }  // namespace onnxc::inline ir

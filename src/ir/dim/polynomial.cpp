@@ -1,4 +1,4 @@
-#include "ir/dim/polynomial.h"
+#include "ir/dim/node.h"
 
 #include <algorithm>
 #include <iterator>

@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "base/support/diagnostic.h"
-#include "ir/dim/bounds.h"
 #include "ir/dim/node.h"
 
 namespace onnxc::inline ir {

@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "base/support/diagnostic.h"
+#include "ir/dim.h"
 #include "ir/dim/node.h"
-#include "ir/dim_value.h"
 
 namespace onnxc::inline ir {
 namespace {

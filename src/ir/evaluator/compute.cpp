@@ -2,7 +2,7 @@
 
 #include "base/support/checked.h"
 #include "base/tensor/stack.h"
-#include "ir/dim_value.h"
+#include "ir/dim.h"
 
 namespace onnxc::inline ir::eval {
 namespace {

@@ -1,7 +1,7 @@
 // Computes one primitive from the values of its operands, as ir/primitive.h defines it.
 //
 // `extents` are always the result's. What the graph's guards secure is checked again, but only as
-// onnxc's own fault. Results may share elements with operands.
+// a bug in onnxc. Results may share elements with operands.
 #pragma once
 
 #include <fmt/core.h>
@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "ir/dim_value.h"
+#include "ir/dim.h"
 #include "ir/graph.h"
 
 namespace onnxc::inline ir::eval {

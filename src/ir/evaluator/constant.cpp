@@ -11,7 +11,6 @@
 
 #include "base/support/checked.h"
 #include "ir/evaluator/compute.h"
-#include "ir/evaluator/constant_parts.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/library/library.h"
 

@@ -2,13 +2,31 @@
 
 #include "base/support/memory.h"
 #include "base/tensor/stack.h"
-#include "ir/dim_value.h"
+#include "ir/dim.h"
 #include "ir/evaluator/compute.h"
-#include "ir/evaluator/intercept.h"
-#include "ir/evaluator/schedule.h"
 #include "ir/library/library.h"
+#include "ir/walk.h"
 
 namespace onnxc::inline ir {
+
+// The order in which the evaluator runs a graph, and when it drops each value.
+struct Evaluator::Prepared {
+  struct Step {
+    ValueId id;
+    std::vector<ValueId> releases;  // Those of its region's values that nothing later reads.
+  };
+  struct Steps {
+    std::vector<Step> in_order;
+    std::vector<ValueId> final_releases;  // The region's own values among its results.
+  };
+
+  Prepared(const Graph& graph, RunDeferred run_deferred);
+
+  const Graph& graph;
+  RunDeferred run_deferred;
+  std::vector<Steps> regions;
+};
+
 namespace {
 
 int64_t scalar_of(const RuntimeValue& value) {
@@ -54,11 +72,11 @@ void check_inputs(const Graph& graph, std::span<const RuntimeValue> inputs) {
 // One run of a graph. A primitive with several values holds them as a sequence.
 class Run {
  public:
-  Run(const Evaluator::Schedule& schedule, const RunContext& context, Intercept intercept = {})
-      : schedule_(schedule),
+  Run(const Evaluator::Prepared& prepared, const RunContext& context, Intercept intercept = {})
+      : prepared_(prepared),
         context_(context),
         intercept_(std::move(intercept)),
-        graph_(schedule.graph),
+        graph_(prepared.graph),
         values_(graph_.size()),
         symbols_(graph_.dims().symbol_count()) {
     if (context_.streams == nullptr) context_.streams = &own_streams_.emplace();
@@ -68,8 +86,8 @@ class Run {
     const Region& region = graph_.region(id);
     ONNXC_CHECK(inputs.size() == region.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) values_[region.inputs[i]] = std::move(inputs[i]);
-    const Evaluator::Schedule::Steps& steps = schedule_.regions[id];
-    for (const Evaluator::Schedule::Step& step : steps.in_order) {
+    const Evaluator::Prepared::Steps& steps = prepared_.regions[id];
+    for (const Evaluator::Prepared::Step& step : steps.in_order) {
       context_.check_interruption();
       eval::run_blaming(graph_, step.id, [&] { run_step(step.id); });
       release(step.releases);
@@ -109,7 +127,7 @@ class Run {
   }
 
   void check(const Guard& guard) {
-    if (symbols_.checked(guard.slack) >= 0) return;
+    if (symbols_.checked(guard.condition) >= 0) return;
     const auto& [texts, values] = guard.message;
     std::string message = texts.at(0);
     for (size_t i = 0; i < values.size(); ++i)
@@ -130,9 +148,9 @@ class Run {
     if (const auto* call = std::get_if<LibraryCall>(&operation))
       return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands), context_));
     if (const auto* region = std::get_if<Deferred>(&operation)) {
-      ONNXC_CHECK(schedule_.run_deferred);
+      ONNXC_CHECK(prepared_.run_deferred);
       return RuntimeValue::sequence(
-          schedule_.run_deferred(*region, values_of(primitive.operands), context_));
+          prepared_.run_deferred(*region, values_of(primitive.operands), context_));
     }
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());
@@ -196,7 +214,7 @@ class Run {
     return Tensor::uninitialized(result.type.dtype, extents);
   }
 
-  const Evaluator::Schedule& schedule_;
+  const Evaluator::Prepared& prepared_;
   RunContext context_;
   std::optional<RandomStreams> own_streams_;
   Intercept intercept_;
@@ -205,15 +223,60 @@ class Run {
   DimValues symbols_;
 };
 
+// For each value, the position in its own region of the last step that reads it. What an inner
+// region reads counts for the If or Loop that runs it, and results are read after the last step.
+class LastUses {
+ public:
+  LastUses(const Graph& graph, const std::vector<std::vector<ValueId>>& order)
+      : graph_(graph), order_(order), positions_(order.size()), last_uses_(graph.size()) {
+    visit(kRootRegion);
+  }
+
+  size_t of(ValueId id) const { return last_uses_[id]; }
+
+ private:
+  void use(ValueId id) { last_uses_[id] = positions_[graph_.at(id).region]; }
+
+  void visit(RegionId region) {
+    positions_[region] = 0;
+    for (const ValueId id : order_[region]) {
+      use(id);
+      for (const ValueId operand : graph_.at(id).operands) use(operand);
+      for (const RegionId inner : regions_of(graph_.at(id))) visit(inner);
+      ++positions_[region];
+    }
+    for (const ValueId result : graph_.region(region).results) use(result);
+  }
+
+  const Graph& graph_;
+  const std::vector<std::vector<ValueId>>& order_;
+  std::vector<size_t> positions_;  // Of the step that each open region is at.
+  std::vector<size_t> last_uses_;
+};
+
 }  // namespace
 
+Evaluator::Prepared::Prepared(const Graph& graph, RunDeferred run_deferred)
+    : graph(graph), run_deferred(std::move(run_deferred)) {
+  const std::vector<std::vector<ValueId>> order = run_order(graph);
+  const LastUses last_uses(graph, order);
+  for (const std::vector<ValueId>& ids : order) {
+    Steps& steps = regions.emplace_back();
+    for (const ValueId id : ids) steps.in_order.push_back({id});
+    for (const ValueId id : ids) {
+      const size_t last = last_uses.of(id);
+      (last < ids.size() ? steps.in_order[last].releases : steps.final_releases).push_back(id);
+    }
+  }
+}
+
 Evaluator::Evaluator(const Graph& graph, RunDeferred run_deferred)
-    : schedule_(std::make_shared<Schedule>(graph, std::move(run_deferred))) {}
+    : prepared_(std::make_shared<Prepared>(graph, std::move(run_deferred))) {}
 
 std::vector<RuntimeValue> Evaluator::run(std::span<const RuntimeValue> inputs,
                                          const RunContext& context) const {
-  check_inputs(schedule_->graph, inputs);
-  return Run(*schedule_, context).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+  check_inputs(prepared_->graph, inputs);
+  return Run(*prepared_, context).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
 std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDeferred& run_deferred,
@@ -221,8 +284,8 @@ std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDefe
                                                const Intercept& intercept,
                                                const RunContext& context) {
   check_inputs(graph, inputs);
-  const Evaluator::Schedule schedule(graph, run_deferred);
-  return Run(schedule, context, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
+  const Evaluator::Prepared prepared(graph, run_deferred);
+  return Run(prepared, context, intercept).run_region(kRootRegion, {inputs.begin(), inputs.end()});
 }
 
 }  // namespace onnxc::inline ir

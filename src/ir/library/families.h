@@ -88,14 +88,14 @@ std::span<const LibraryKernel> svm_kernels();
 // with_rank(x) {rank}: x, which must have that rank. Any single element passes for a scalar.
 //
 // A sequence's type has the dimensions that all of its items share. That of an empty one is
-// Type::vacant, which `covering_type` replaces with the other type. So the first insert decides the
+// Type::bottom, which `covering_type` replaces with the other type. So the first insert decides the
 // rank, also in a Loop whose carried types are widened until they settle.
 std::span<const LibraryKernel> sequence_kernels();
 
 // map_items(map) -> keys, values. Integer keys come in rising order.
 // zip_map(f32[n, k], keys[k]) -> a sequence of n maps
 // optional_wrap(x)
-// optional_none() {dtype, sequence = 0}: of a tensor or of a sequence; its type is vacant
+// optional_none() {dtype, sequence = 0}: of a tensor or of a sequence; its type is bottom
 // optional_has(x) -> bool[]
 // optional_get(x)
 //

@@ -44,12 +44,12 @@ Type container_of(Container container, Type item) {
 
 Type item_of(Type container) {
   container.containers.erase(container.containers.begin());
-  if (container.is_tensor()) container.vacant = false;
+  if (container.is_tensor()) container.bottom = false;
   return container;
 }
 
 Type bottom_container(std::vector<Container> containers, DType dtype) {
-  return {.dtype = dtype, .ranked = false, .containers = std::move(containers), .vacant = true};
+  return {.dtype = dtype, .ranked = false, .containers = std::move(containers), .bottom = true};
 }
 
 int checked_axis(int64_t axis, size_t rank) {

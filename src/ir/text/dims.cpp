@@ -39,7 +39,7 @@ std::string DimPrinter::print(const Type& type) {
     return dim == kUnknownExtent && !type.is_tensor() ? "?" : print(dim);
   };
   text += name_of(type.dtype);
-  text += type.ranked ? print_list(type.shape, print_extent) : type.vacant ? "[-]" : "[*]";
+  text += type.ranked ? print_list(type.shape, print_extent) : type.bottom ? "[-]" : "[*]";
   return text.append(type.containers.size(), '>');
 }
 
@@ -197,8 +197,8 @@ Type DimParser::type() {
     in_.expect(",");
   }
   type.dtype = parse_dtype(in_);
-  type.vacant = !type.is_tensor() && in_.accept("[-]");
-  type.ranked = !type.vacant && !in_.accept("[*]");
+  type.bottom = !type.is_tensor() && in_.accept("[-]");
+  type.ranked = !type.bottom && !in_.accept("[*]");
   if (type.ranked) type.shape = in_.list([&] { return extent(!type.is_tensor()); });
   for (size_t i = 0; i < type.containers.size(); ++i) in_.expect(">");
   return type;

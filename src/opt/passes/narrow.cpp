@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
-#include "ir/padding.h"
+#include "ir/primitive.h"
 #include "opt/passes/patterns.h"
 #include "opt/passes/quantise.h"
 #include "opt/passes/rewrite.h"

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/support/checked.h"
-#include "ir/evaluator/constant_parts.h"
-#include "ir/origins.h"
+#include "ir/evaluator/evaluate.h"
+#include "ir/graph.h"
 
 namespace onnxc::opt {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "base/support/blame.h"
+#include "base/support/diagnostic.h"
 #include "base/support/interruption.h"
 #include "ir/builder.h"
 #include "ir/builder/emit.h"
@@ -114,14 +114,14 @@ class Round {
   // Whether it may pass. Its own dimensions stay unresolved, or it would vouch for itself.
   bool copy_guard(ValueId id, PendingMerges& merges) {
     const Primitive& primitive = old_.at(id);
-    replay(merges, std::get<Guard>(primitive.operation).slack.newest_symbol());
+    replay(merges, std::get<Guard>(primitive.operation).condition.newest_symbol());
     Guard guard = std::get<Guard>(map_dims(primitive.operation, std::ref(inlined_symbols_)));
-    if (Condition{guard.slack}.proved()) return true;
-    const bool may_pass = !Condition{target_.resolve(guard.slack)}.disproved();
+    if (Condition{guard.condition}.proved()) return true;
+    const bool may_pass = !Condition{target_.resolve(guard.condition)}.disproved();
     if (!may_pass && target_.current_region() == kRootRegion) {
       guard.message.values = target_.resolve(guard.message.values);
       throw Error({.kind = guard.kind,
-                   .message = builder::to_text(guard.message),
+                   .message = to_string(guard.message),
                    .stage = Stage::Compile,
                    .node = old_.source_of(id)});
     }

@@ -22,7 +22,8 @@ class Executor {
            std::shared_ptr<RandomStreams> streams = nullptr);
 
   // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
-  // An output that lies in `memory` has no owner. A Watch on this thread can stop the run.
+  // An output that lies in `memory` has no owner. A CancellationToken on this thread can stop the
+  // run.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
                                 OutputMemory* memory = nullptr, StepObserver* observer = nullptr);
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "base/support/tracked_size.h"
+#include "base/support/checked.h"
 #include "runtime/format/plan.h"
 
 namespace onnxc::runtime {

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/support/address_space.h"
+#include "base/support/memory.h"
 
 namespace onnxc::runtime {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "base/support/share_out.h"
+#include "base/support/thread_pool.h"
 #include "base/target/target.h"
 #include "runtime/exec/offload_caller.h"
 #include "runtime/exec/program_state.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/support/share_out.h"
+#include "base/support/thread_pool.h"
 
 namespace onnxc::runtime {
 namespace {

@@ -11,9 +11,8 @@
 #include <vector>
 
 #include "base/support/file.h"
-#include "base/support/paths.h"
 #include "base/support/text.h"
-#include "base/support/thread_start.h"
+#include "base/support/thread_pool.h"
 #include "runtime/exec/executor.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"

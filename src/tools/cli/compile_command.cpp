@@ -6,7 +6,7 @@
 #include "api/compile/compile_files.h"
 #include "api/compile/driver.h"
 #include "api/compile/shared_library.h"
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "runtime/format/oxc_file.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"

@@ -12,7 +12,7 @@
 
 #include "api/session/options.h"
 #include "base/support/diagnostic.h"
-#include "base/support/phrases.h"
+#include "base/support/text.h"
 
 namespace onnxc::tools::cli {
 

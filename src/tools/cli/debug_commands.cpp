@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"

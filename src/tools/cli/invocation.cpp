@@ -7,7 +7,7 @@
 
 #include "api/compile/cache.h"
 #include "api/compile/open_compile.h"
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
 #include "frontend/deferred/fallback.h"

@@ -13,9 +13,9 @@
 #include <thread>
 #include <tuple>
 
+#include "base/support/fp_mode_and_stack.h"
 #include "base/support/interruption.h"
-#include "base/support/own_conditions.h"
-#include "base/support/thread_start.h"
+#include "base/support/thread_pool.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/words.h"
@@ -116,7 +116,7 @@ ExitStatus execute(const std::vector<std::string>& words) {
     reporter = Reporter(arguments->diagnostics);
     report_lost_pages(reporter);
     const TimeLimit limit(arguments->timeout, reporter);
-    return in_own_conditions([&] { return dispatch(*arguments); });
+    return with_fp_mode_and_stack([&] { return dispatch(*arguments); });
   } catch (const Interrupted& interrupted) {
     reporter.error(Error(interrupted.diagnostic()));
     return ExitStatus::Refused;

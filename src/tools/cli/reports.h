@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
 #include "runtime/exec/observer.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/invocation.h"

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
 #include "base/support/file.h"
-#include "base/support/paths.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/references/cleanup.h"

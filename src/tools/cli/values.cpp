@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "base/support/file.h"
-#include "base/support/paths.h"
 #include "base/tensor/compare.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/spec.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/support/file_group.h"
+#include "base/support/file.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/arguments.h"
 #include "tools/inputs/inputs.h"

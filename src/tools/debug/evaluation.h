@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/compile/open_compile.h"
-#include "ir/evaluator/intercept.h"
+#include "ir/evaluator/evaluate.h"
 #include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {

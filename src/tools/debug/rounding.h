@@ -12,7 +12,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/evaluator/intercept.h"
+#include "ir/evaluator/evaluate.h"
 
 namespace onnxc::tools::debug {
 

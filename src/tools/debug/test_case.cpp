@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "frontend/onnx/model_files.h"
 #include "frontend/onnx/value_file.h"
 

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <utility>
 
-#include "base/support/phrases.h"
 #include "base/support/text.h"
 #include "frontend/onnx/value_file.h"
 

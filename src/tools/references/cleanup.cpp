@@ -46,7 +46,7 @@ StopSignals::~StopSignals() {
   if (const int signal = caught.exchange(0); signal != 0) std::ignore = std::raise(signal);
 }
 
-void StopSignals::look() {
+void StopSignals::poll() {
   if (caught != 0) throw Interrupted(Kind::Cancelled, "it was stopped by a signal");
 }
 

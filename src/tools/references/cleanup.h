@@ -25,7 +25,7 @@ class TemporaryFolder {
 
 // While it lives, SIGINT, SIGTERM and SIGHUP only interrupt its thread's work. As it ends, such a
 // signal has its normal effect. So make it before whatever must be cleaned up.
-class StopSignals final : public Watch {
+class StopSignals final : public CancellationToken {
  public:
   StopSignals();
   ~StopSignals() override;
@@ -33,7 +33,7 @@ class StopSignals final : public Watch {
  private:
   static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGHUP};
 
-  void look() override;
+  void poll() override;
 
   std::array<struct sigaction, kSignals.size()> before_ = {};
 };

@@ -15,7 +15,6 @@
 #include "base/support/file.h"
 #include "base/support/memory.h"
 #include "base/support/on_demand_library.h"
-#include "base/support/paths.h"
 #include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::suite {

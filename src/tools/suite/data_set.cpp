@@ -8,9 +8,9 @@
 #include <map>
 #include <utility>
 
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
 #include "base/support/file.h"
-#include "base/support/phrases.h"
+#include "base/support/text.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/raw.h"
 #include "frontend/onnx/value_file.h"

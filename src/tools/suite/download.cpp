@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "api/compile/cache.h"
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "base/support/text.h"
 #include "tools/suite/http.h"
 

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "api/session/options.h"
-#include "base/support/diagnostic_groups.h"
-#include "base/support/paths.h"
+#include "base/support/diagnostic.h"
+#include "base/support/file.h"
 #include "base/tensor/compare.h"
 #include "base/tensor/raw.h"
 #include "frontend/onnx/value_file.h"

@@ -9,7 +9,7 @@
 
 #include "base/support/cgroup.h"
 #include "base/support/file.h"
-#include "base/support/share_out.h"
+#include "base/support/thread_pool.h"
 #include "tools/references/process.h"
 #include "tools/suite/records.h"
 #include "tools/suite/result.h"

@@ -5,7 +5,6 @@
 #include <cctype>
 #include <string_view>
 
-#include "base/support/phrases.h"
 #include "base/support/text.h"
 #include "tools/suite/report.h"
 

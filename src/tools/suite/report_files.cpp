@@ -5,8 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "base/support/file_group.h"
-#include "base/support/paths.h"
+#include "base/support/file.h"
 #include "base/support/text.h"
 #include "tools/suite/records.h"
 

@@ -7,7 +7,6 @@
 #include <functional>
 
 #include "base/support/file.h"
-#include "base/support/paths.h"
 #include "tools/references/process.h"
 #include "tools/suite/download.h"
 #include "tools/suite/records.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/support/diagnostic_groups.h"
+#include "base/support/diagnostic.h"
 #include "base/support/text.h"
 #include "tools/inputs/user_files.h"
 

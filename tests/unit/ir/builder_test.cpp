@@ -34,8 +34,8 @@ struct Builder : testing::Test {
 
   // The message of the first guard that fails, or nothing.
   std::string failure_at(const Extents& symbols) {
-    for (const auto& [slack, kind, message] : guards()) {
-      if (evaluate(slack, symbols) >= 0) continue;
+    for (const auto& [condition, kind, message] : guards()) {
+      if (evaluate(condition, symbols) >= 0) continue;
       std::string text = message.texts[0];
       for (size_t i = 0; i < message.values.size(); ++i)
         text += std::to_string(evaluate(message.values[i], symbols)) + message.texts[i + 1];
@@ -267,7 +267,7 @@ TEST_F(Builder, NothingDelaysTheGuardOfAnEquality) {
   const Dim late = non_zero(x).dim(0);
   require(graph, equal(n, m) && at_least(late, 1), Kind::ShapeMismatch, "{} of {}", {m, late});
   ASSERT_EQ(guards().size(), 2U);
-  EXPECT_EQ(guards()[0].slack.newest_symbol(), m.newest_symbol());
+  EXPECT_EQ(guards()[0].condition.newest_symbol(), m.newest_symbol());
   EXPECT_EQ(failure_at({1, 2, 3}), "2 of extent\n2 is dimension 1 of input 'x'");
   EXPECT_EQ(failure_at({1, 1, 0}), "1 of 0");
 }
@@ -307,7 +307,7 @@ TEST_F(Builder, IfKeepsWhatBothBranchesAgreeOn) {
   EXPECT_EQ(choice(failing, whole), "f32[x_0,x_1,8]");
   EXPECT_EQ(choice([&] { return non_zero(x); }, failing), "i64[extent_3]");
   EXPECT_TRUE(guards().empty());
-  EXPECT_EQ(guards(branch(failing)).at(0).slack, -1);
+  EXPECT_EQ(guards(branch(failing)).at(0).condition, -1);
   EXPECT_THROW(choice(failing, failing), Error);
   EXPECT_THROW(choice(whole, [&] { return flag; }), Error);
   EXPECT_EQ(graph.current_region(), kRootRegion);

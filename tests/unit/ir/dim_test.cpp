@@ -6,8 +6,6 @@
 #include <array>
 #include <random>
 
-#include "ir/dim_value.h"
-
 namespace onnxc::inline ir {
 namespace {
 
@@ -62,13 +60,13 @@ TEST_F(Dims, ProveAndDisproveConditions) {
        {equal(n + m, m + n), at_least(n % 8, 0), at_most(n % 8, 7), at_most(d % 3, 2),
         at_most(n / 2, n), divides(4, 8 * n), at_least(v, kSmallest), at_most(min(max(v, 0), n), n),
         !equal(n, n + 1), equal(n, 3) || at_least(k, 1), at_least(choose(equal(n, 1), m, k), 0)})
-    EXPECT_TRUE(condition.proved()) << to_string(condition.slack);
+    EXPECT_TRUE(condition.proved()) << to_string(condition.expression);
   for (const Condition& condition : {equal(n, -1), equal(n, n + k), divides(2, 2 * n + 1),
                                      equal(n, m) && at_most(k, 0), equal(k, 101)})
-    EXPECT_TRUE(condition.disproved()) << to_string(condition.slack);
+    EXPECT_TRUE(condition.disproved()) << to_string(condition.expression);
   for (const Condition& condition : {equal(n, m), at_least(n, 1), divides(2, n), equal(v, 0)})
-    EXPECT_FALSE(condition.proved() || condition.disproved()) << to_string(condition.slack);
-  EXPECT_EQ(equal(n, m).slack, equal(m, n).slack);
+    EXPECT_FALSE(condition.proved() || condition.disproved()) << to_string(condition.expression);
+  EXPECT_EQ(equal(n, m).expression, equal(m, n).expression);
   EXPECT_EQ((equal(k + 1, n) || equal(k + 1, 1)).equalities.size(), 1U);
   EXPECT_TRUE((equal(m, n) || equal(m, 1)).equalities.empty());
 }
@@ -186,9 +184,9 @@ TEST_F(Dims, CompareAndClampExtremesExactly) {
     for (const Dim end : {v, Dim(a)})
       EXPECT_EQ(evaluate(clamped(end), point), std::clamp<int64_t>(a < 0 ? a + 6 : a, 0, 6));
     for (const int64_t b : kExtremes) {
-      EXPECT_EQ(evaluate(at_least(v, b).slack, point) >= 0, a >= b) << a << " " << b;
-      EXPECT_EQ(evaluate(at_most(v, b).slack, point) >= 0, a <= b) << a << " " << b;
-      EXPECT_EQ(evaluate(equal(v, b).slack, point) >= 0, a == b) << a << " " << b;
+      EXPECT_EQ(evaluate(at_least(v, b).expression, point) >= 0, a >= b) << a << " " << b;
+      EXPECT_EQ(evaluate(at_most(v, b).expression, point) >= 0, a <= b) << a << " " << b;
+      EXPECT_EQ(evaluate(equal(v, b).expression, point) >= 0, a == b) << a << " " << b;
       EXPECT_EQ(evaluate(choose(at_least(n, 1), v, b), point), a);
       if (b > 0) {
         EXPECT_EQ(evaluate(ceil_divide(n, b), point), b >= 6 ? 1 : (5 + b) / b);

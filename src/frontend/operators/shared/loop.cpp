@@ -10,8 +10,8 @@ namespace {
 
 // Only the pattern of `earlier` counts: its symbols belong to an attempt that was given up.
 Type widened_like(Type type, const Type& earlier) {
-  if (type.containers != earlier.containers || earlier.vacant) return type;
-  if (type.vacant) return covering_type(type, earlier, /*first_inner_symbol=*/0);
+  if (type.containers != earlier.containers || earlier.bottom) return type;
+  if (type.bottom) return covering_type(type, earlier, /*first_inner_symbol=*/0);
   if (!earlier.ranked) {
     type.ranked = false;
     type.shape.clear();

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "frontend/deferred/fallback.h"
-#include "ir/evaluator/intercept.h"
+#include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
 #include "rounding.h"
 

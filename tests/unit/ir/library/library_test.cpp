@@ -162,7 +162,7 @@ TEST(Kernels, ShapeRules) {
 
 TEST(Kernels, AVacantTypeGivesWayOnEitherSide) {
   const Type some = {.shape = {2}, .containers = {Container::Optional}};
-  const Type none = {.ranked = false, .containers = {Container::Optional}, .vacant = true};
+  const Type none = {.ranked = false, .containers = {Container::Optional}, .bottom = true};
   EXPECT_EQ(covering_type(some, none, 0), some);
   EXPECT_EQ(covering_type(none, some, 0), some);
   EXPECT_EQ(covering_type(none, none, 0), none);

@@ -1,4 +1,4 @@
-#include "base/support/own_conditions.h"
+#include "base/support/fp_mode_and_stack.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -131,7 +131,7 @@ void call_on_spare_stack(Task task) {
 
 void flush_denormals() { DefaultFloatMode::flush_denormals(); }
 
-void call_in_own_conditions(void (*call)(void*), void* argument) {
+void call_with_fp_mode_and_stack(void (*call)(void*), void* argument) {
   // The C++ library's state of a thread is allocated at its first use, which is fatal if that is
   // the throwing of bad_alloc.
   [[maybe_unused]] thread_local const volatile int kUsedEarly = std::uncaught_exceptions();

@@ -13,8 +13,14 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/type_rules.h"
 
 namespace onnxc::inline ir {
+
+// Any primitive that gives a tensor, by its type rule. The operands of an element-wise one are
+// broadcast. The functions below are for those that take more care, or are used often.
+Value build(Graph& graph, const Operation& operation, std::vector<Value> operands,
+            const TypeHint& hint = {});
 
 // ---- Guards
 
@@ -60,6 +66,9 @@ Value compare(CompareOp op, Value a, Value b);
 Value select(Value condition, Value if_true, Value if_false);
 Value cast(Value x, DType dtype, Narrowing narrowing = {});
 Value bitcast(Value x, DType dtype);
+// Both leave out a null `scale`.
+Value quantize(Value x, Value zero_point, Value scale, DType dtype, bool saturate = true);
+Value dequantize(Value q, Value zero_point, Value scale = {});
 
 // ---- Views
 
@@ -89,9 +98,9 @@ Value arg_reduce(Combiner combiner, Value x, int axis, bool last);
 Value scan(Combiner combiner, Value x, int axis);
 Value window_reduce(Combiner combiner, Value x, const Window& window, const Shape& result_spatial);
 // NumPy's matmul. This and `convolution` compute narrow types in f32 or i32, and cast back.
-Value matmul(Value a, Value b);
+Value matmul(Value a, Value b, ComputeType compute = ComputeType::Full);
 Value convolution(Value x, Value weights, const Window& window, int64_t groups,
-                  const Shape& result_spatial);
+                  const Shape& result_spatial, ComputeType compute = ComputeType::Full);
 
 // ---- Control and wholes. Each kUnknownExtent of a tensor result becomes a new symbol.
 

@@ -89,12 +89,16 @@ Dim product(std::span<const Dim> dims);
 Dim combine(DimParts::Op op, Dim a, Dim b);  // The function above that `op` names.
 
 // The parts of `dim` that are not constants, each once and after its operands; `dim` is the last.
-std::vector<Dim> subexpressions(Dim dim);
+// With `enter`, only those that are reached through parts that it accepts.
+std::vector<Dim> subexpressions(Dim dim, const std::function<bool(Dim)>& enter = {});
 bool mentions(Dim dim, Dim part);
 // Rebuilds `dim` in normal form, with each part for which `replacement` has a value replaced.
 Dim substitute(Dim dim, const std::function<std::optional<Dim>(Dim)>& replacement);
 
 std::string to_string(Dim dim);  // "2*length+1". Abridged where it would be very long.
+// In full, so that it parses back, but for the parts that have an entry in `names`.
+using DimNames = std::unordered_map<Dim, std::string, DimHash>;
+std::string to_string(Dim dim, const DimNames& names);
 
 // A claim about dimensions.
 struct Condition {

@@ -9,7 +9,7 @@ namespace {
 
 template <class MaybeConstOperation, class Visit>
 void for_each_dim(MaybeConstOperation& operation, const Visit& visit) {
-  for_each_field(operation, [&]<class Field>(std::string_view, Field& field) {
+  for_each_field(operation, [&]<class Field>(Field& field) {
     if constexpr (kIsOneOf<Field, Dim>) {
       visit(field);
     } else if constexpr (kIsOneOf<Field, Shape>) {
@@ -28,26 +28,9 @@ std::vector<Dim> dims_of(const Primitive& primitive) {
 }
 
 void DimWalker::walk(Dim dim, const std::function<void(Dim, const DimParts&)>& visit) {
-  struct Frame {
-    Dim dim;
-    DimParts parts;
-    size_t next = 0;
-  };
-  std::vector<Frame> stack;
-  const auto enter = [&](Dim entered) {
-    if (!entered.is_constant() && seen_.insert(entered.node()).second)
-      stack.push_back({entered, entered.parts()});
-  };
-  enter(dim);
-  while (!stack.empty()) {
-    Frame& top = stack.back();
-    if (top.next < top.parts.operands.size()) {
-      enter(top.parts.operands[top.next++]);
-    } else {
-      visit(top.dim, top.parts);
-      stack.pop_back();
-    }
-  }
+  if (dim.is_constant() || seen_.contains(dim.node())) return;
+  const auto is_new = [this](Dim part) { return seen_.insert(part.node()).second; };
+  for (const Dim part : subexpressions(dim, is_new)) visit(part, part.parts());
 }
 
 std::vector<int> DimWalker::new_symbols(Dim dim) {

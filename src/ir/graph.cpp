@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "ir/dim/node.h"
+#include "ir/dim_walk.h"
 #include "ir/fields.h"
+#include "ir/walk.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -23,21 +25,21 @@ struct Scope {
   dims::Equalities equalities;
 };
 
-bool has_identity(const Operation& operation) {
-  if (const auto* call = std::get_if<LibraryCall>(&operation)) return !call->pure;
-  const auto op = static_cast<Op>(operation.index());
-  return op == Op::Input || op == Op::Result || op == Op::If || op == Op::Loop ||
-         op == Op::Deferred;
+bool is_impure(const Primitive& primitive) {
+  const auto* call = std::get_if<LibraryCall>(&primitive.operation);
+  return primitive.op() == Op::Input || primitive.op() == Op::Deferred ||
+         (call != nullptr && !call->pure) || !regions_of(primitive).empty();
 }
 
-std::vector<ValueId> ids_of(const Graph& graph, std::span<const Value> values) {
-  std::vector<ValueId> ids;
-  ids.reserve(values.size());
-  for (const Value value : values) {
-    ONNXC_CHECK(value && &value.graph() == &graph);
-    ids.push_back(value.id());
-  }
-  return ids;
+Constness constness_of(const Graph& graph, const Primitive& primitive) {
+  const Op op = primitive.op();
+  Constness constness = op == Op::LibraryCall ? Constness::ThroughLibraryCall : Constness::Constant;
+  for (const ValueId id : primitive.operands)
+    constness = std::min(constness, graph.at(id).constness);
+  const bool varies = constness == Constness::Variable || op == Op::Guard || is_impure(primitive) ||
+                      !primitive.bindings.empty() ||
+                      !std::ranges::all_of(dims_of(primitive), &Dim::is_constant);
+  return varies ? Constness::Variable : constness;
 }
 
 constexpr int64_t kLargestComparedBytes = 512;
@@ -66,6 +68,8 @@ struct KeyWriter {
     write(text.size());
     key += text;
   }
+
+  void write(Body body) { write(body.id); }
 
   void write(Dim dim) {
     write(dim.is_constant());
@@ -104,12 +108,11 @@ struct KeyWriter {
 std::string primitive_key(const Operation& operation, std::span<const ValueId> operands,
                           const Type& type) {
   KeyWriter writer;
-  writer.write(static_cast<Op>(operation.index()));
+  writer.write(op_of(operation));
   if (const auto* guard = std::get_if<Guard>(&operation)) {
-    writer.write(
-        guard->condition);  // A second guard of one condition could never be the one that fails.
+    writer.write(guard->condition);  // A second guard of it could never be the one that fails.
   } else {
-    for_each_field(operation, [&](std::string_view, const auto& field) { writer.write(field); });
+    for_each_field(operation, [&](const auto& field) { writer.write(field); });
     writer.write_all(operands);
     writer.write(type);
   }
@@ -180,6 +183,16 @@ const Primitive& Graph::at(ValueId id) const {
   return state_->primitives[id];
 }
 
+std::vector<ValueId> Graph::ids_of(std::span<const Value> values) const {
+  std::vector<ValueId> ids;
+  ids.reserve(values.size());
+  for (const Value value : values) {
+    ONNXC_CHECK(value && &value.graph() == this);
+    ids.push_back(value.id());
+  }
+  return ids;
+}
+
 const Region& Graph::region(RegionId id) const {
   ONNXC_CHECK(id >= 0 && id < region_count());
   return state_->regions[id].region;
@@ -206,20 +219,22 @@ RegionId Graph::add_region(const std::function<std::vector<Value>()>& build) {
     State& state;
     ~Closer() { state.close_region(); }
   } const closer{*state_};
-  state_->regions[id].region.results = ids_of(*this, build());
+  state_->regions[id].region.results = ids_of(build());
   return id;
 }
 
 void Graph::set_results(std::span<const Value> results) {
-  state_->regions[kRootRegion].region.results = ids_of(*this, results);
+  state_->regions[kRootRegion].region.results = ids_of(results);
 }
 
 Value Graph::add(Operation operation, std::span<const Value> operands, Type type,
                  std::vector<Binding> bindings) {
   type.shape = resolve(std::move(type.shape));
-  Primitive primitive{std::move(operation), ids_of(*this, operands), std::move(type),
-                      std::move(bindings),  state_->origins,         current_region()};
-  if (has_identity(primitive.operation)) return value(state_->append(std::move(primitive)));
+  Primitive primitive{std::move(operation), ids_of(operands), std::move(type),
+                      std::move(bindings),  state_->origins,  current_region()};
+  primitive.constness = constness_of(*this, primitive);
+  if (primitive.op() == Op::Result || is_impure(primitive))
+    return value(state_->append(std::move(primitive)));
 
   std::string key = primitive_key(primitive.operation, primitive.operands, primitive.type);
   const std::optional<ValueId> earlier = state_->find_visible(key);
@@ -234,7 +249,7 @@ Value Graph::add(Operation operation, std::span<const Value> operands, Type type
 }
 
 Value Graph::find(const Operation& operation, std::span<const Value> operands, const Type& type) {
-  const auto id = state_->find_visible(primitive_key(operation, ids_of(*this, operands), type));
+  const auto id = state_->find_visible(primitive_key(operation, ids_of(operands), type));
   return id ? value(*id) : Value();
 }
 

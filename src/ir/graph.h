@@ -38,6 +38,7 @@ class Value {
   int operand_count() const { return static_cast<int>(primitive().operands.size()); }
   Value operand(int index) const { return {graph_, primitive().operands.at(index)}; }
   std::vector<Value> operands() const;
+  bool is_constant() const { return primitive().constness == Constness::Constant; }
 
   const Type& type() const { return primitive().type; }
   DType dtype() const { return type().dtype; }
@@ -98,6 +99,7 @@ class Graph {
   int size() const;
   const Primitive& at(ValueId id) const;
   Value value(ValueId id) { return {this, id}; }
+  std::vector<ValueId> ids_of(std::span<const Value> values) const;  // They must be its own.
   const Region& region(RegionId id) const;
   const Region& root() const { return region(kRootRegion); }
   int region_count() const;
@@ -112,13 +114,13 @@ class Graph {
   RegionId current_region() const;
   // Makes a region inside the current one, and calls `build` with it current. `build` adds the
   // inputs first and returns the results. The current region is restored after an exception too.
-  // A region that no If or Loop takes is dead.
+  // A region that no primitive takes is dead.
   RegionId add_region(const std::function<std::vector<Value>()>& build);
   void set_results(std::span<const Value> results);  // Of the root region.
 
   // Adds a primitive unchecked, with its type resolved, or finds its equal in this region or an
-  // enclosing one. Guards are equal if their conditions are. Inputs, primitives with bindings, and
-  // those that give several values and their Results are always added.
+  // enclosing one. Guards are equal if their conditions are. Inputs, primitives with bindings or
+  // regions, and those that give several values and their Results are always added.
   Value add(Operation operation, std::span<const Value> operands, Type type,
             std::vector<Binding> bindings = {});
   // An equal primitive in this region or an enclosing one, whatever its bindings, or no value.

@@ -1,7 +1,5 @@
 #include "ir/primitive.h"
 
-#include <iterator>
-
 namespace onnxc::inline ir {
 namespace {
 
@@ -20,20 +18,24 @@ Operation& Operation::operator=(const Operation& other) = default;
 Operation& Operation::operator=(Operation&& other) noexcept = default;
 Operation::~Operation() = default;
 
-bool is_elementwise(Op op) { return op >= Op::Unary && op <= Op::Bitcast; }
+std::string to_string(const Message& message) {
+  std::string text = message.texts[0];
+  for (size_t i = 0; i < message.values.size(); ++i)
+    text += to_string(message.values[i]) + message.texts[i + 1];
+  return text;
+}
 
-std::string_view name_of(Op op) {
-  static constexpr std::string_view kNames[] = {
-      "input",        "constant",     "iota",          "dims_as_value",
-      "value_as_dim", "unary",        "binary",        "compare",
-      "select",       "cast",         "bitcast",       "reshape",
-      "transpose",    "broadcast",    "slice",         "pad",
-      "concat",       "gather",       "scatter",       "reduce",
-      "arg_reduce",   "scan",         "window_reduce", "matmul",
-      "convolution",  "guard",        "result",        "if",
-      "loop",         "library_call", "deferred"};
-  static_assert(std::size(kNames) == std::variant_size_v<OperationVariant>);
-  return kNames[static_cast<size_t>(op)];
+std::string_view keyword_of(const Operation& operation) {
+  if (const auto* unary = std::get_if<Unary>(&operation)) return keyword_of(unary->op);
+  if (const auto* binary = std::get_if<Binary>(&operation)) return keyword_of(binary->op);
+  if (const auto* compare = std::get_if<Compare>(&operation)) return keyword_of(compare->op);
+  return keyword_of(op_of(operation));
+}
+
+ComputeType compute_type(const Operation& operation) {
+  if (const auto* matmul = std::get_if<MatMul>(&operation)) return matmul->compute;
+  const auto* convolution = std::get_if<Convolution>(&operation);
+  return convolution != nullptr ? convolution->compute : ComputeType::Full;
 }
 
 BinaryOp binary_op(Combiner combiner) {

@@ -5,21 +5,6 @@
 #include "base/support/diagnostic.h"
 
 namespace onnxc::inline ir {
-namespace {
-
-std::string opening_of(Container container, DType key) {
-  switch (container) {
-    case Container::Sequence:
-      return "sequence<";
-    case Container::Optional:
-      return "optional<";
-    case Container::Map:
-      return "map<" + std::string(name_of(key)) + ",";
-  }
-  ONNXC_UNREACHABLE();
-}
-
-}  // namespace
 
 bool Type::is_static() const {
   return is_ranked_tensor() && std::all_of(shape.begin(), shape.end(), [](Dim dim) {
@@ -47,10 +32,17 @@ std::string to_string(const Shape& shape) {
 }
 
 std::string to_string(const Type& type) {
+  return to_string(type, [](const Shape& shape) { return to_string(shape); });
+}
+
+std::string to_string(const Type& type, const std::function<std::string(const Shape&)>& print) {
   std::string text;
-  for (const Container container : type.containers) text += opening_of(container, type.key);
+  for (const Container container : type.containers) {
+    text.append(keyword_of(container)).append("<");
+    if (container == Container::Map) text.append(name_of(type.key)).append(",");
+  }
   text += name_of(type.dtype);
-  text += type.ranked ? to_string(type.shape) : type.bottom ? "[-]" : "[*]";
+  text += type.ranked ? print(type.shape) : type.bottom ? "[-]" : "[*]";
   return text.append(type.containers.size(), '>');
 }
 

@@ -2,13 +2,31 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "base/tensor/runtime_value.h"
 #include "ir/dim.h"
 
 namespace onnxc::inline ir {
+
+// How the IR's text spells the values of an enum, in their order.
+template <class Enum>
+inline constexpr std::nullptr_t kKeywords = nullptr;
+#define ONNXC_KEYWORDS(Enum, ...) \
+  template <>                     \
+  inline constexpr std::string_view kKeywords<Enum>[] = {__VA_ARGS__}
+
+template <class Enum>
+  requires std::is_enum_v<Enum>
+std::string_view keyword_of(Enum value) {
+  return kKeywords<Enum>[static_cast<size_t>(value)];
+}
+
+ONNXC_KEYWORDS(Container, "sequence", "optional", "map");
 
 // An extent that is not known. It stands in the types that are handed to the builder, which puts a
 // fresh symbol in its place, and stays only in containers, whose items may differ in it.
@@ -37,5 +55,6 @@ Shape to_shape(const Extents& extents);
 std::string to_string(const Shape& shape);  // "[batch,3]"
 // "f32[batch,3]", "f32[*]", "sequence<f32[?,3]>", and "sequence<f32[-]>" for the bottom type.
 std::string to_string(const Type& type);
+std::string to_string(const Type& type, const std::function<std::string(const Shape&)>& print);
 
 }  // namespace onnxc::inline ir

@@ -1,16 +1,18 @@
 #include "ir/verify.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "ir/dim_walk.h"
-#include "ir/verify_types.h"
+#include "ir/type_checks.h"
 #include "ir/walk.h"
 
 namespace onnxc::inline ir {
 namespace {
 
-// Checks that each value and symbol is at hand where it is used, and hands on to `verify_types`.
+// Checks that each value and symbol is at hand where it is used, and hands on to `verify_type`.
 class Verifier {
  public:
   explicit Verifier(const Graph& graph)
@@ -94,7 +96,7 @@ class Verifier {
             "regions that lie directly inside its own");
       verify_region(region);
     }
-    verify_types(graph_, id, [this](Dim a, Dim b) { return agree(a, b); });
+    verify_type(graph_, id, [this](Dim a, Dim b) { return agree(a, b); });
   }
 
   void verify_operands(ValueId id) const {
@@ -144,8 +146,42 @@ class Verifier {
   DimWalker guarded_;
 };
 
+[[noreturn]] void blame(const Graph& graph, ValueId id, std::string_view problem) {
+  const Primitive& primitive = graph.at(id);
+  std::string text(keyword_of(primitive.operation));
+  for (const ValueId operand : primitive.operands)
+    text += ' ' + (operand >= 0 && operand < id ? to_string(graph.at(operand).type) : "?");
+  const SourceNode node = graph.source_of(id);
+  const std::string from = node.op_type.empty() ? "" : fmt::format(" of node '{}'", node.name);
+  throw InternalError(printable(fmt::format("primitive {}{} ({} : {}): {}", id, from, text,
+                                            to_string(primitive.type), problem)));
+}
+
 }  // namespace
 
 void verify(const Graph& graph) { Verifier(graph).verify_region(kRootRegion); }
+
+void verify_type(const Graph& graph, ValueId id, const std::function<bool(Dim, Dim)>& agree) {
+  const Primitive& primitive = graph.at(id);
+  const Type& declared = primitive.type;
+  const TypeHint hint = {declared.dtype, declared.shape};
+  Type inferred;
+  try {
+    inferred = apply_rule({graph, primitive.operands, hint, nullptr, &primitive, agree},
+                          primitive.operation);
+  } catch (const Error& error) {
+    blame(graph, id, error.diagnostics().front().message);
+  } catch (const InternalError& error) {
+    blame(graph, id, error.what());
+  }
+  if (inferred == declared) return;
+  if (!declared.is_ranked_tensor() || inferred.dtype != declared.dtype ||
+      !std::ranges::equal(inferred.shape, declared.shape, agree))
+    blame(graph, id, "needs the type " + to_string(inferred));
+}
+
+void check_rule(const Graph& graph, ValueId id, bool holds, std::string_view needs) {
+  if (!holds) blame(graph, id, fmt::format("needs {}", needs));
+}
 
 }  // namespace onnxc::inline ir

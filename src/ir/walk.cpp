@@ -1,5 +1,9 @@
 #include "ir/walk.h"
 
+#include <algorithm>
+
+#include "ir/fields.h"
+
 namespace onnxc::inline ir {
 
 void Liveness::add(RegionId region) {
@@ -84,19 +88,17 @@ std::vector<std::vector<ValueId>> run_order(const Graph& graph) {
 }
 
 std::vector<RegionId> regions_of(const Primitive& primitive) {
-  if (const auto* branch = std::get_if<If>(&primitive.operation))
-    return {branch->then_region, branch->else_region};
-  if (const auto* loop = std::get_if<Loop>(&primitive.operation)) return {loop->body};
-  return {};
+  std::vector<RegionId> regions;
+  for_each_field(primitive.operation, [&]<class Field>(const Field& field) {
+    if constexpr (kIsOneOf<Field, Body>) regions.push_back(field);
+  });
+  return regions;
 }
 
 void replace_regions(Operation& operation, const std::function<RegionId(RegionId)>& replace) {
-  if (auto* branch = std::get_if<If>(&operation)) {
-    branch->then_region = replace(branch->then_region);
-    branch->else_region = replace(branch->else_region);
-  } else if (auto* loop = std::get_if<Loop>(&operation)) {
-    loop->body = replace(loop->body);
-  }
+  for_each_field(operation, [&]<class Field>(Field& field) {
+    if constexpr (kIsOneOf<Field, Body>) field = replace(field);
+  });
 }
 
 bool is_overwritten_input(const Graph& graph, ValueId id) {
@@ -108,8 +110,25 @@ bool is_overwritten_input(const Graph& graph, ValueId id) {
   return false;
 }
 
-bool gives_tuple(Op op) {
-  return op == Op::If || op == Op::Loop || op == Op::LibraryCall || op == Op::Deferred;
+std::optional<Axes> axes_along(const Primitive& primitive, const Shape& operand) {
+  const Op op = primitive.op();
+  if (!is_elementwise(op) && (!is_view(op) || op == Op::Slice)) return std::nullopt;
+  const Shape& shape = primitive.type.shape;
+  const auto* transposed = std::get_if<Transpose>(&primitive.operation);
+  Axes along(operand.size(), -1);
+  int next = 0;  // The axes of a Reshape that are not 1 must pair up in order.
+  for (int axis = 0; axis < std::ssize(operand); ++axis) {
+    if (operand[axis] == 1) continue;
+    while (next < std::ssize(shape) && shape[next] == 1) ++next;
+    along[axis] = op == Op::Reshape ? next++ : axis;
+    if (transposed != nullptr) {
+      const Axes& order = transposed->order;
+      along[axis] = static_cast<int>(std::ranges::find(order, axis) - order.begin());
+    }
+    if (along[axis] >= std::ssize(shape) || shape[along[axis]] != operand[axis])
+      return std::nullopt;
+  }
+  return along;
 }
 
 }  // namespace onnxc::inline ir

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -46,7 +47,7 @@ class Liveness {
   DimWalker dims_;
 };
 
-// The regions that a primitive runs: two for an If, one for a Loop.
+// The regions that a primitive runs: two for an If, one for a Loop or a Composite.
 std::vector<RegionId> regions_of(const Primitive& primitive);
 // Calls `replace` on each of them in order, and stores what it returns.
 void replace_regions(Operation& operation, const std::function<RegionId(RegionId)>& replace);
@@ -54,8 +55,11 @@ void replace_regions(Operation& operation, const std::function<RegionId(RegionId
 // Whether it is an input of the model whose memory a run may write.
 bool is_overwritten_input(const Graph& graph, ValueId id);
 
-// Whether the operation's values are reached through Results.
-bool gives_tuple(Op op);
+// For each axis of an operand, the axis of `primitive` that runs along it, or -1 for one of size 1.
+// Nothing unless each part of the result comes from the like part of the operand, as in
+// element-wise work, a Broadcast, a Transpose, and a Reshape that only adds or drops axes of
+// size 1.
+std::optional<Axes> axes_along(const Primitive& primitive, const Shape& operand);
 
 // A part of a graph as a closed graph of its own.
 struct Excerpt {

@@ -13,7 +13,7 @@
 #include "harness/shared_kernels.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
-#include "ir/text/words.h"
+#include "ir/text/literals.h"
 
 namespace onnxc {
 namespace {
@@ -117,8 +117,7 @@ std::string instantiate(std::string text, const Sizes& sizes, Shapes shapes) {
     const Type& parsed = graph->at(graph->root().results[0]).type;
     const Tensor tensor = random_tensor(parsed.dtype, parsed.extents(), random);
     const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    const std::string constant =
-        "constant " + to_string(parsed) + " base64\"" + text::to_base64(bytes) + "\"";
+    const std::string constant = "constant " + to_string(parsed) + ' ' + text::print_base64(bytes);
     done = type->first - kWeights.size();
     text.replace(done, kWeights.size() + type->second, constant);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <string_view>
 #include <tuple>
@@ -29,28 +30,26 @@ size_t printable_length(std::string_view text) {
   return invalid || reorders || code < 0xa0 ? 0 : length;
 }
 
-std::string_view activity(Stage stage) {
-  switch (stage) {
-    case Stage::Unknown:
-      return "";
-    case Stage::Read:
-      return "while reading";
-    case Stage::Define:
-    case Stage::Compile:
-      return "while compiling";
-    case Stage::Write:
-      return "while writing";
-    case Stage::Load:
-      return "while loading";
-    case Stage::Run:
-      return "while running";
-  }
-  return "";
+struct StageWords {
+  std::string_view name;
+  std::string_view activity;
+};
+
+StageWords words_for(Stage stage) {
+  static constexpr StageWords kWords[] = {{"unknown", ""},
+                                          {"read", "while reading"},
+                                          {"define", "while compiling"},
+                                          {"compile", "while compiling"},
+                                          {"write", "while writing"},
+                                          {"load", "while loading"},
+                                          {"run", "while running"}};
+  static_assert(std::size(kWords) == static_cast<size_t>(Stage::Run) + 1);
+  return kWords[stage <= Stage::Run ? static_cast<size_t>(stage) : 0];
 }
 
 std::string place(const Diagnostic& diagnostic) {
   const SourceNode& node = diagnostic.node;
-  const std::string_view doing = activity(diagnostic.stage);
+  const std::string_view doing = words_for(diagnostic.stage).activity;
   if (node.op_type.empty()) return std::string(doing);
   return fmt::format("at node '{}' ({}, opset {}){}{}", node.name, node.op_type, node.opset,
                      doing.empty() ? "" : ", ", doing);
@@ -66,80 +65,19 @@ std::string render_all(const std::vector<Diagnostic>& diagnostics) {
 }  // namespace
 
 std::string_view name_of(Kind kind) {
-  switch (kind) {
-    case Kind::FileUnreadable:
-      return "file-unreadable";
-    case Kind::WriteFailed:
-      return "write-failed";
-    case Kind::NotOnnx:
-      return "not-onnx";
-    case Kind::DamagedModel:
-      return "damaged-model";
-    case Kind::ExternalData:
-      return "external-data";
-    case Kind::InvalidGraph:
-      return "invalid-graph";
-    case Kind::UnsupportedOpset:
-      return "unsupported-opset";
-    case Kind::UnsupportedOperator:
-      return "unsupported-operator";
-    case Kind::UnsupportedType:
-      return "unsupported-type";
-    case Kind::InvalidAttribute:
-      return "invalid-attribute";
-    case Kind::TypeMismatch:
-      return "type-mismatch";
-    case Kind::ShapeMismatch:
-      return "shape-mismatch";
-    case Kind::InvalidValue:
-      return "invalid-value";
-    case Kind::IndexOutOfRange:
-      return "index-out-of-range";
-    case Kind::BadInput:
-      return "bad-input";
-    case Kind::BadTensorFile:
-      return "bad-tensor-file";
-    case Kind::BadIrText:
-      return "bad-ir-text";
-    case Kind::DamagedProgram:
-      return "damaged-program";
-    case Kind::UnsupportedCpu:
-      return "unsupported-cpu";
-    case Kind::LimitExceeded:
-      return "limit-exceeded";
-    case Kind::OutOfMemory:
-      return "out-of-memory";
-    case Kind::Cancelled:
-      return "cancelled";
-    case Kind::TimedOut:
-      return "timed-out";
-    case Kind::BadArgument:
-      return "bad-argument";
-    case Kind::OutsideLibrary:
-      return "outside-library";
-  }
-  return "unknown";
+  static constexpr std::string_view kNames[] = {
+      "file-unreadable",  "write-failed",       "not-onnx",          "damaged-model",
+      "external-data",    "invalid-graph",      "unsupported-opset", "unsupported-operator",
+      "unsupported-type", "invalid-attribute",  "type-mismatch",     "shape-mismatch",
+      "invalid-value",    "index-out-of-range", "bad-input",         "bad-tensor-file",
+      "bad-ir-text",      "damaged-program",    "unsupported-cpu",   "limit-exceeded",
+      "out-of-memory",    "cancelled",          "timed-out",         "bad-argument",
+      "outside-library"};
+  static_assert(std::size(kNames) == static_cast<size_t>(Kind::OutsideLibrary) + 1);
+  return kind <= Kind::OutsideLibrary ? kNames[static_cast<size_t>(kind)] : "unknown";
 }
 
-std::string_view name_of(Stage stage) {
-  switch (stage) {
-    case Stage::Unknown:
-      return "unknown";
-    case Stage::Read:
-      return "read";
-    case Stage::Define:
-      return "define";
-    case Stage::Compile:
-      return "compile";
-    case Stage::Write:
-      return "write";
-    case Stage::Load:
-      return "load";
-    case Stage::Run:
-      return "run";
-  }
-  return "unknown";
-}
+std::string_view name_of(Stage stage) { return words_for(stage).name; }
 
 std::string printable(std::string_view text) {
   std::string result;

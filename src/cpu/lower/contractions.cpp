@@ -142,7 +142,7 @@ GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& m
   const RightOperand right = right_operand(context, matmul, row_axis);
   const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
                                     context.storage.view(matmul.operands[0]).shape.begin());
-  if (std::get<MatMul>(matmul.operation).may_round && right.coded &&
+  if (compute_type(matmul.operation) == ComputeType::AllowInt8 && right.coded &&
       suits_block_matmul(right.coded->coding) && same_rows)
     return generate_rounded_matmul(context, matmul, *right.coded, call);
 
@@ -164,7 +164,7 @@ GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& m
 
 GeneratedKernel generate_convolution(const KernelContext& context, const Primitive& primitive,
                                      KernelCall& call) {
-  auto [window, groups] = std::get<Convolution>(primitive.operation);
+  auto [window, groups, compute] = std::get<Convolution>(primitive.operation);
   const Shape& result = primitive.type.shape;
   const RightOperand right = right_operand(context, primitive, 1);
   const View& weights = right.view;

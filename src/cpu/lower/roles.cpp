@@ -6,7 +6,6 @@
 #include "base/support/checked.h"
 #include "cpu/generators/fusion.h"
 #include "cpu/lower/view.h"
-#include "ir/dim_walk.h"
 #include "ir/walk.h"
 
 namespace onnxc::cpu {
@@ -55,14 +54,12 @@ int64_t bytes_of(const Type& type) {
 std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primitive,
                                       const std::vector<std::optional<int64_t>>& known) {
   const Op op = primitive.op();
-  if (is_planned(op) || gives_tuple(op) || !primitive.type.is_static()) return std::nullopt;
+  if (primitive.constness != Constness::Constant || is_planned(op) || !primitive.type.is_static())
+    return std::nullopt;
   if (op == Op::Constant) return bytes_of(primitive.type);
   // A bad index in a branch fails only when the branch runs.
   const bool may_fail = (op == Op::Gather || op == Op::Scatter) && primitive.region != kRootRegion;
-  const std::vector<Dim> dims = dims_of(primitive);
-  if (may_fail || primitive.type.dtype == DType::String ||
-      !std::all_of(dims.begin(), dims.end(), [](Dim dim) { return dim.is_constant(); }))
-    return std::nullopt;
+  if (may_fail || primitive.type.dtype == DType::String) return std::nullopt;
   int64_t sources = 0;
   for (const ValueId operand : primitive.operands) {
     const std::optional<int64_t>& bytes = known[operand];

@@ -54,10 +54,6 @@ std::optional<View> reshaped(View view, const Shape& shape) {
 
 }  // namespace
 
-bool is_view(Op op) {
-  return op == Op::Reshape || op == Op::Transpose || op == Op::Broadcast || op == Op::Slice;
-}
-
 Axes row_major(size_t rank) {
   Axes order(rank);
   std::iota(order.begin(), order.end(), 0);

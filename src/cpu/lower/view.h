@@ -22,8 +22,6 @@ struct View {
   Dim offset;
 };
 
-bool is_view(Op op);  // Reshape, Transpose, Broadcast or Slice.
-
 // An order lists the axes as they lie in memory, outermost first.
 Axes row_major(size_t rank);
 Axes channels_last(size_t rank);

@@ -7,6 +7,7 @@
 #include "base/support/diagnostic.h"
 #include "frontend/importer/importer.h"
 #include "frontend/importer/node_order.h"
+#include "ir/evaluator/evaluate.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -50,7 +51,27 @@ void check_input_count(const Operator& row, int count) {
                                               too_few ? row.min_inputs : row.max_inputs, count));
 }
 
+// Makes a constant of a short list of integers, which may be part of a shape. The builder then
+// knows its elements even once they are mixed with dimensions. Other values stay as they are.
+Value fold_shape_part(Value value) {
+  constexpr int64_t kMaxLength = 64;
+  const DType dtype = value.dtype();
+  const bool integral = dtype == DType::I64 || dtype == DType::I32 || dtype == DType::Bool;
+  if (value.op() == Op::Constant || !integral || !value.type().is_static() ||
+      product(value.shape()).constant() > kMaxLength)
+    return value;
+  const std::optional<Tensor> known = folded(value);
+  return known ? constant(value.graph(), *known) : value;
+}
+
 }  // namespace
+
+std::optional<Tensor> folded(Value value) {
+  if (const auto* known = value.as<Constant>()) return known->tensor;
+  if (!value.type().is_static() || value.primitive().constness == Constness::Variable)
+    return std::nullopt;
+  return fold_within_limit(value.graph(), value.id());
+}
 
 void Importer::import_node(const onnx::Node& node, Scope& scope, int32_t record) {
   Site site = {node, scope, record, {}};
@@ -134,7 +155,7 @@ Values Importer::results_of(const Site& site, const Callee& callee) {
                   fmt::format("{} has no output {} to call '{}'", printable(site.node.op_type), i,
                               printable(name)));
     }
-    results[i] = constants_.fold_shape_part(results[i]);
+    results[i] = fold_shape_part(results[i]);
   }
   return results;
 }

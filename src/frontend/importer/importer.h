@@ -13,7 +13,6 @@
 
 #include "base/support/diagnostic.h"
 #include "frontend/importer/catalog.h"
-#include "frontend/importer/constants.h"
 #include "frontend/importer/import.h"
 #include "frontend/importer/node.h"
 #include "frontend/importer/zero_sizes.h"
@@ -94,7 +93,7 @@ struct ImportContext {
 class Importer {
  public:
   Importer(ImportContext& context, Graph& graph, ErrorList& errors, Probe* probe = nullptr)
-      : context_(context), graph_(graph), errors_(errors), probe_(probe), constants_(graph) {}
+      : context_(context), graph_(graph), errors_(errors), probe_(probe) {}
 
   // `inputs` has a value for each input of `main`, or null where its initializer stands in.
   // Throws Error with all of the errors.
@@ -105,7 +104,6 @@ class Importer {
   ImportContext& context() const { return context_; }
   Graph& graph() const { return graph_; }
   Probe* probe() const { return probe_; }  // Null unless this is one.
-  Constants& constants() { return constants_; }
   const SourceNode& source(int32_t record) const { return graph_.info().nodes[record].source; }
   std::vector<Type>& remembered_types(int32_t record) { return remembered_types_[record]; }
 
@@ -133,11 +131,13 @@ class Importer {
   Graph& graph_;
   ErrorList& errors_;
   Probe* probe_;
-  Constants constants_;
   int64_t failures_ = 0;  // Errors, and nodes that were skipped because of one.
   std::map<Place, int32_t> first_records_;
   std::unordered_map<int32_t, std::vector<Type>> remembered_types_;
 };
+
+// The tensor, if it follows from constants alone. Leaves long work to the run.
+std::optional<Tensor> folded(Value value);
 
 // ---- survey.cpp
 

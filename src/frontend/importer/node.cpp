@@ -135,9 +135,7 @@ void Node::expect_rank_at_least(Value x, int rank) const {
               fmt::format("{} must have rank {} or more", to_string(x.type()), rank));
 }
 
-std::optional<Tensor> Node::constant(int index) const {
-  return importer_.constants().evaluate(operand(index));
-}
+std::optional<Tensor> Node::constant(int index) const { return folded(operand(index)); }
 
 // Of a shape or a list of axes. None in a probe, which has to guess it.
 std::optional<int64_t> Node::list_length(int index) const {
@@ -179,7 +177,7 @@ Shape Node::extents(int index) const {
 }
 
 Dim Node::dim_of(Value scalar) const {
-  const std::optional<Tensor> known = importer_.constants().evaluate(scalar);
+  const std::optional<Tensor> known = folded(scalar);
   return known ? Dim(known->to_integers().at(0)) : as_dims(cast(scalar, DType::I64)).at(0);
 }
 

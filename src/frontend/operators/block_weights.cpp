@@ -106,7 +106,7 @@ Value weighted_rows(const Node& node, Value rows, Dim columns) {
   if (product(node.input(1).shape()) == 0) return full(scalar_like(rows, 0), shape);
   const Value y = matmul(rows, transpose(real_weights(node, columns, node.positive("K")), {1, 0}));
   if (node.integer("accuracy_level", 0) != kInt8Accuracy || y.op() != Op::MatMul) return y;
-  return node.graph().add(MatMul{.may_round = true}, y.operands(), y.type());
+  return node.graph().add(MatMul{ComputeType::AllowInt8}, y.operands(), y.type());
 }
 
 Value matmul_n_bits(Node& node) {

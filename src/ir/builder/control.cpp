@@ -1,4 +1,4 @@
-// Primitives that give several values.
+// The builder for the primitives that give several values.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -76,18 +76,19 @@ std::vector<Type> outer_types(const Graph& graph, const Region& region,
   for (const ValueId id : failing.primitives) {
     const auto* guard = graph.value(id).as<Guard>();
     if (guard && Condition{guard->condition}.disproved())
-      fail(graph, guard->kind, "{}\nthe other branch cannot run either", {to_text(guard->message)});
+      fail(graph, guard->kind, "{}\nthe other branch cannot run either",
+           {to_string(guard->message)});
   }
   fail(graph, Kind::InvalidGraph, "neither branch gives a result");
 }
 
 Value scalar_operand(Value x, DType dtype) {
-  check_dtype(x.dtype() == dtype, x, name_of(dtype));
+  check_dtype(x.dtype() == dtype, x.type(), name_of(dtype));
   return retyped(reshape(x, {}), {});
 }
 
 // The number of iterations, where nothing but the limit ends the loop.
-Dim trip_count(Value max_iterations, Value condition, Value next_condition) {
+Dim iteration_count(Value max_iterations, Value condition, Value next_condition) {
   const auto limit = known_dims(max_iterations);
   if (!limit || uniform_number(condition) != 1.0 || uniform_number(next_condition) != 1.0 ||
       limit->front().range().max > kMaxExtent)
@@ -128,13 +129,11 @@ std::vector<Value> if_else(Value condition, RegionId then_region, RegionId else_
   const Region& first = graph.region(then_region);
   const Region& second = graph.region(else_region);
   if (first.results.empty() && second.results.empty()) fail_like(graph, first);
+  guard_type(graph, If{then_region, else_region}, {condition});
   std::vector<Type> types = outer_types(graph, first, first.results);
   std::vector<Type> others = outer_types(graph, second, second.results);
   if (types.empty()) types = others;
   if (others.empty()) others = types;
-  if (types.size() != others.size())
-    throw Error(Kind::InvalidGraph, fmt::format("one branch gives {} results, and the other {}",
-                                                types.size(), others.size()));
   for (size_t i = 0; i < types.size(); ++i)
     types[i] = covering_type(types[i], others[i], kNoSymbol);
   return add_with_results(graph, If{then_region, else_region}, {&condition, 1}, types);
@@ -144,29 +143,18 @@ std::vector<Value> while_loop(Value max_iterations, Value condition, std::span<c
                               RegionId body) {
   Graph& graph = max_iterations.graph();
   const Region& region = graph.region(body);
-  const size_t stacked_from = carried.size() + 1;
-  if (region.inputs.size() != stacked_from ||
-      (!region.results.empty() && region.results.size() < stacked_from))
-    throw Error(Kind::InvalidGraph,
-                fmt::format("the body of a loop does not take and give its {} carried values",
-                            carried.size()));
   std::vector<Value> operands = {scalar_operand(max_iterations, DType::I64),
                                  scalar_operand(condition, DType::Bool)};
   operands.insert(operands.end(), carried.begin(), carried.end());
+  guard_type(graph, Loop{body}, operands);
 
   const std::vector<Type> taken = outer_types(graph, region, region.inputs);
   const std::vector<Type> given = outer_types(graph, region, region.results);
   std::vector<Type> types(taken.begin() + 1, taken.end());
-  for (size_t i = 0; i < carried.size(); ++i) {
-    // These throw if the value would change its element type or its containers.
-    covering_type(types[i], carried[i].type(), kNoSymbol);
-    if (!given.empty()) covering_type(types[i], given[i + 1], kNoSymbol);
-  }
   if (!given.empty()) {
     const Value next_condition = graph.value(region.results[0]);
-    check_dtype(next_condition.dtype() == DType::Bool, next_condition, "bool");
-    const Dim iterations = trip_count(operands[0], operands[1], next_condition);
-    for (size_t i = stacked_from; i < given.size(); ++i)
+    const Dim iterations = iteration_count(operands[0], operands[1], next_condition);
+    for (size_t i = taken.size(); i < given.size(); ++i)
       types.push_back(stacked(given[i], iterations));
   }
   return add_with_results(graph, Loop{body}, operands, types);

@@ -31,9 +31,10 @@ Shape with_leading_ones(Shape shape, size_t rank) {
 
 }  // namespace
 
-Value emit(Graph& graph, Operation operation, std::span<const Value> operands, DType dtype,
-           const Shape& shape) {
-  Type type{.dtype = dtype, .shape = graph.resolve(shape)};
+Value emit(Graph& graph, Operation operation, const std::vector<Value>& operands,
+           const TypeHint& hint) {
+  Type type = infer_type(graph, operation, operands, hint);
+  type.shape = graph.resolve(std::move(type.shape));
   check_size(type.shape);
   // An equality may show only now that an extent is negative.
   for (const Dim dim : type.shape) {
@@ -44,9 +45,15 @@ Value emit(Graph& graph, Operation operation, std::span<const Value> operands, D
   return graph.add(std::move(operation), operands, std::move(type));
 }
 
-Value emit(Operation operation, std::initializer_list<Value> operands, DType dtype,
-           const Shape& shape) {
-  return emit(operands.begin()->graph(), std::move(operation), operands, dtype, shape);
+std::vector<Binding> unbound_extents(const Graph& graph, const Type& type) {
+  std::vector<Binding> bindings;
+  for (int axis = 0; type.is_tensor() && axis < std::ssize(type.shape); ++axis) {
+    const auto here = type.shape.begin() + axis;
+    if (dims::is_symbol(*here) && !graph.binder_of(here->newest_symbol()) &&
+        std::find(type.shape.begin(), here, *here) == here)
+      bindings.push_back({here->newest_symbol(), axis});
+  }
+  return bindings;
 }
 
 Value from_dims(Graph& graph, const Type& type, std::vector<Dim> elements) {
@@ -66,30 +73,24 @@ void check_rank(size_t rank) {
 }
 
 Shape shape_of(Value x) {
-  check_dtype(x.type().is_ranked_tensor(), x, "a tensor of known rank");
+  check_dtype(x.type().is_ranked_tensor(), x.type(), "a tensor of known rank");
   return x.graph().resolve(x.shape());
 }
 
 bool is_number(DType dtype) { return is_float(dtype) || is_integer(dtype); }
 
-void check_dtype(bool accepted, Value x, std::string_view expected) {
+void check_dtype(bool accepted, const Type& operand, std::string_view expected) {
   if (!accepted)
     throw Error(Kind::TypeMismatch,
-                fmt::format("an operand is {}, but must be {}", to_string(x.type()), expected));
+                fmt::format("an operand is {}, but must be {}", to_string(operand), expected));
 }
 
-void check_same_dtype(Value a, Value b) {
-  if (a.dtype() != b.dtype())
+void check_same_dtype(const Type& a, const Type& b) {
+  if (a.dtype != b.dtype)
     throw Error({.kind = Kind::TypeMismatch,
                  .message = fmt::format("the operands {} and {} differ in element type",
-                                        to_string(a.type()), to_string(b.type())),
+                                        to_string(a), to_string(b)),
                  .advice = "ONNX never converts implicitly: one of them needs a Cast"});
-}
-
-void check_combinable(Combiner combiner, Value x) {
-  if (combiner == Combiner::Replace) return;
-  const bool orders = combiner == Combiner::Min || combiner == Combiner::Max;
-  check_dtype(is_number(x.dtype()) || (orders && x.dtype() == DType::Bool), x, "numbers");
 }
 
 int checked_axis(Graph& graph, int axis, size_t rank) {
@@ -121,7 +122,7 @@ Value retyped(Value x, const Shape& shape) {
   if (const auto* known = x.as<Constant>();
       known && type.is_static() && product(type.shape) == known->tensor.size())
     return constant(graph, known->tensor.reshaped(type.extents()));
-  return emit(Reshape{}, {x}, type.dtype, type.shape);
+  return emit(graph, Reshape{}, {x}, {.shape = type.shape});
 }
 
 void require_stretch(Value x, const Shape& shape) {
@@ -147,7 +148,7 @@ Value stretched(Value x, const Shape& shape) {
     if (own[axis] == 1) target[axis] = 1;
   }
   x = retyped(x, own);
-  return own == target ? x : emit(Broadcast{}, {x}, x.dtype(), target);
+  return own == target ? x : emit(x.graph(), Broadcast{}, {x}, {.shape = target});
 }
 
 Shape broadcast_pair(Graph& graph, const Shape& a, const Shape& b, std::string_view format,

@@ -1,7 +1,6 @@
-// The steps that the functions of ir/builder.h share. Private to src/ir/builder.
+// The steps that the functions of ir/builder.h share. Private to src/ir.
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -15,11 +14,11 @@ namespace onnxc::inline ir::builder {
 // The most elements that are computed while building.
 inline constexpr int64_t kMaxFoldedElements = 64;
 
-// Adds a primitive that gives a ranked tensor, or its value if that is known.
-Value emit(Graph& graph, Operation operation, std::span<const Value> operands, DType dtype,
-           const Shape& shape);
-Value emit(Operation operation, std::initializer_list<Value> operands, DType dtype,
-           const Shape& shape);
+// Adds a primitive that gives a ranked tensor, or its value if that is known. Guards nothing.
+Value emit(Graph& graph, Operation operation, const std::vector<Value>& operands,
+           const TypeHint& hint = {});
+// Those of the type's extents that are a bare symbol which nothing has bound yet.
+std::vector<Binding> unbound_extents(const Graph& graph, const Type& type);
 // A Constant if all of the elements are constants, else a DimsAsValue.
 Value from_dims(Graph& graph, const Type& type, std::vector<Dim> elements);
 // The elements of a small integer or bool result, if those of the operands are known.
@@ -31,7 +30,9 @@ std::optional<std::vector<Dim>> truncated_dims(Value value);
 // `require` of a condition that is false.
 [[noreturn]] void fail(Graph& graph, Kind kind, std::string_view format,
                        const std::vector<MessagePart>& parts = {});
-std::string to_text(const Message& message);  // With dimensions by name.
+// The message of a guard with this condition.
+Message write_message(const Graph& graph, Dim condition, std::string_view format,
+                      const std::vector<MessagePart>& parts);
 
 // ---- Checks
 
@@ -39,9 +40,8 @@ void check_rank(size_t rank);
 // The resolved shape of an operand, which must be a ranked tensor.
 Shape shape_of(Value x);
 bool is_number(DType dtype);
-void check_dtype(bool accepted, Value x, std::string_view expected);
-void check_same_dtype(Value a, Value b);
-void check_combinable(Combiner combiner, Value x);
+void check_dtype(bool accepted, const Type& operand, std::string_view expected);
+void check_same_dtype(const Type& a, const Type& b);
 int checked_axis(Graph& graph, int axis, size_t rank);  // Counted from the start.
 void require_extents(Graph& graph, const Shape& shape);
 

@@ -1,10 +1,9 @@
-#include "ir/builder/emit.h"
-
-#include <algorithm>
 #include <vector>
 
 #include "base/support/checked.h"
+#include "ir/builder/emit.h"
 #include "ir/formula.h"
+#include "ir/walk.h"
 
 namespace onnxc::inline ir::builder {
 namespace {
@@ -20,41 +19,14 @@ bool is_huge(Value x) {
   return count >= kFewestHugeElements;
 }
 
-// For each axis of the operand, the axis of `x` that runs along it, or -1 for one of size 1.
-// Nothing if a part of `x` does not come from a like part of the operand.
-std::optional<Axes> axes_along(Value x, Value operand) {
-  Axes along(operand.rank(), -1);
-  const auto* transposed = x.as<Transpose>();
-  int next = 0;  // The axes of a Reshape that are not 1 must pair up in order.
-  for (int axis = 0; axis < operand.rank(); ++axis) {
-    if (operand.dim(axis) == 1) continue;
-    if (transposed != nullptr) {
-      const Axes& order = transposed->order;
-      along[axis] = static_cast<int>(std::find(order.begin(), order.end(), axis) - order.begin());
-    } else if (x.op() == Op::Reshape) {
-      while (next < x.rank() && x.dim(next) == 1) ++next;
-      along[axis] = next++;
-    } else if (x.op() == Op::Broadcast || is_elementwise(x.op())) {
-      along[axis] = axis;
-    } else {
-      return std::nullopt;
-    }
-    if (along[axis] >= x.rank() || x.dim(along[axis]) != operand.dim(axis)) return std::nullopt;
-  }
-  return along;
-}
-
 bool is_expansion(Value root) {
   std::vector<Value> work = {root};
   for (int seen = 0; !work.empty(); ++seen) {
     const Value x = work.back();
     work.pop_back();
-    const Op op = x.op();
-    const bool follows_operands =
-        is_elementwise(op) || op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose;
-    if (seen == kMaxHugePrimitives || (!follows_operands && op != Op::Iota)) return false;
+    if (seen == kMaxHugePrimitives || (x.operand_count() == 0 && x.op() != Op::Iota)) return false;
     for (const Value operand : x.operands()) {
-      if (!axes_along(x, operand)) return false;
+      if (!axes_along(x.primitive(), operand.shape())) return false;
       if (is_huge(operand)) work.push_back(operand);
     }
   }
@@ -66,7 +38,7 @@ Value cut_out(Value x, const Slice& cut, const Shape& sizes);
 Value cut_operand(Value x, Value operand, const Slice& cut, const Shape& sizes) {
   Slice inner;
   Shape inner_sizes;
-  for (const int axis : axes_along(x, operand).value_or(Axes())) {
+  for (const int axis : axes_along(x.primitive(), operand.shape()).value_or(Axes())) {
     inner.starts.push_back(axis < 0 ? 0 : cut.starts[axis]);
     inner.steps.push_back(axis < 0 ? 1 : cut.steps[axis]);
     inner_sizes.push_back(axis < 0 ? 1 : sizes[axis]);
@@ -82,7 +54,7 @@ Value cut_out(Value x, const Slice& cut, const Shape& sizes) {
   std::vector<Value> operands;
   for (const Value operand : x.operands()) operands.push_back(cut_operand(x, operand, cut, sizes));
   if (x.op() == Op::Reshape) return retyped(operands[0], sizes);
-  return emit(graph, x.primitive().operation, operands, x.dtype(), sizes);
+  return emit(graph, x.primitive().operation, operands, {x.dtype(), sizes});
 }
 
 }  // namespace

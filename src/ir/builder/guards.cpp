@@ -93,17 +93,15 @@ void guard(Graph& graph, const Condition& condition, Kind kind, std::string_view
 
 }  // namespace
 
-std::string to_string(const Message& message) {
-  std::string text = message.texts[0];
-  for (size_t i = 0; i < message.values.size(); ++i)
-    text += to_string(message.values[i]) + message.texts[i + 1];
-  return text;
+Message builder::write_message(const Graph& graph, Dim condition, std::string_view format,
+                               const std::vector<MessagePart>& parts) {
+  return MessageWriter(graph, condition).write(format, parts);
 }
 
 void builder::fail(Graph& graph, Kind kind, std::string_view format,
                    const std::vector<MessagePart>& parts) {
   Message message = MessageWriter(graph, -1).write(format, parts);
-  if (graph.current_region() == kRootRegion) throw Error(kind, to_text(message));
+  if (graph.current_region() == kRootRegion) throw Error(kind, to_string(message));
   graph.add(Guard{-1, kind, std::move(message)}, {}, {});
   throw RegionFails();
 }

@@ -209,7 +209,7 @@ std::optional<std::vector<Dim>> known_dims(Value value) {
 std::vector<Dim> as_dims(Value value) {
   if (auto known = known_dims(value)) return std::move(*known);
   value = builder::retyped(value, builder::shape_of(value));
-  builder::check_dtype(is_whole(value.dtype()) && value.type().is_static(), value,
+  builder::check_dtype(is_whole(value.dtype()) && value.type().is_static(), value.type(),
                        "integers whose number is known");
   const int64_t count = product(value.shape()).constant();
   if (count > kMaxDims)
@@ -226,8 +226,7 @@ std::vector<Dim> as_dims(Value value) {
 std::optional<double> uniform_number(Value value) {
   for (int step = 0; step < kMaxSteps; ++step) {
     if (const auto* known = value.as<Constant>()) return uniform_number(known->tensor);
-    const Op op = value.op();
-    if (op != Op::Reshape && op != Op::Transpose && op != Op::Broadcast && op != Op::Slice) break;
+    if (!is_view(value.op())) break;
     value = value.operand(0);
   }
   return std::nullopt;

@@ -69,16 +69,24 @@ TrackedSize tracked_value(Dim dim, std::span<const int64_t> symbols, KnownValues
 // Each level writes something before it descends, so the length of the text bounds the depth.
 class Printer {
  public:
+  explicit Printer(const DimNames* names = nullptr) : names_(names) {}
+
   std::string text_of(Dim dim) {
     print(dim);
-    return text_.size() > kLongestText ? text_.substr(0, kLongestText) + "..." : text_;
+    return is_too_long() ? text_.substr(0, kLongestText) + "..." : text_;
   }
 
  private:
+  bool is_too_long() const { return names_ == nullptr && text_.size() > kLongestText; }
+  bool is_named(Dim dim) const { return names_ != nullptr && names_->contains(dim); }
+  Op shown_op(Dim dim) const {
+    return dim.is_constant() || is_named(dim) ? Op::Constant : dim.node()->op;
+  }
+
   void print(Dim dim) {
-    if (text_.size() > kLongestText) return;
-    if (dim.is_constant()) {
-      text_ += std::to_string(dim.constant());
+    if (is_too_long()) return;
+    if (shown_op(dim) == Op::Constant) {
+      text_ += dim.is_constant() ? std::to_string(dim.constant()) : names_->at(dim);
       return;
     }
     const DimNode& node = *dim.node();
@@ -112,8 +120,10 @@ class Printer {
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Dim term = node.operands[i];
       const size_t start = text_.size();
-      print_bracketed(term, !term.is_constant() && term.node()->op == Op::Add);
-      if (i > 0 && text_[start] != '-') text_.insert(start, "+");
+      print_bracketed(term, shown_op(term) == Op::Add);
+      // A term that may saturate has no exact opposite for the parser to subtract.
+      const bool saturates = names_ != nullptr && term.range().min <= Range().min + 1;
+      if (i > 0 && (text_[start] != '-' || saturates)) text_.insert(start, "+");
     }
   }
 
@@ -123,9 +133,13 @@ class Printer {
     if (negated) text_ += '-';
     for (size_t i = first; i < node.operands.size(); ++i) {
       if (i > first) text_ += sign;
-      const Op op = node.operands[i].is_constant() ? Op::Constant : node.operands[i].node()->op;
-      print_bracketed(node.operands[i],
-                      op == Op::Add || op == Op::Multiply || op == Op::FloorDivide);
+      const Dim factor = node.operands[i];
+      const Op op = shown_op(factor);
+      // In a sum a leading minus is read as a subtraction, and -(3/n) is not (-3)/n.
+      const bool has_minus =
+          node.op == Op::FloorDivide && i == 0 && factor.is_constant() && factor.constant() < 0;
+      print_bracketed(factor,
+                      has_minus || op == Op::Add || op == Op::Multiply || op == Op::FloorDivide);
     }
   }
 
@@ -138,13 +152,14 @@ class Printer {
     text_ += ')';
   }
 
+  const DimNames* names_;
   std::string text_;
 };
 
 }  // namespace
 
-std::vector<Dim> subexpressions(Dim dim) {
-  return post_order(dim, [](Dim) { return true; });
+std::vector<Dim> subexpressions(Dim dim, const std::function<bool(Dim)>& enter) {
+  return post_order(dim, [&](Dim part) { return !enter || enter(part); });
 }
 
 bool mentions(Dim dim, Dim part) {
@@ -202,5 +217,6 @@ int64_t DimValues::checked(Dim dim) {
 }
 
 std::string to_string(Dim dim) { return Printer().text_of(dim); }
+std::string to_string(Dim dim, const DimNames& names) { return Printer(&names).text_of(dim); }
 
 }  // namespace onnxc::inline ir

@@ -84,11 +84,13 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
     case Op::MatMul:
       return matmul(operands[0], operands[1], dtype, extents);
     case Op::Convolution: {
-      const auto& [window, groups] = std::get<Convolution>(operation);
+      const auto& [window, groups, compute_type] = std::get<Convolution>(operation);
       return convolution(operands[0], operands[1],
                          window_axes(window, operands[0], extents, symbols), groups, dtype,
                          extents);
     }
+    case Op::Quantize:
+    case Op::Dequantize:
     case Op::Input:
     case Op::Guard:
     case Op::Result:
@@ -96,6 +98,7 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
     case Op::Loop:
     case Op::LibraryCall:
     case Op::Deferred:
+    case Op::Composite:
       break;
   }
   ONNXC_UNREACHABLE();

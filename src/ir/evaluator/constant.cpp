@@ -13,6 +13,7 @@
 #include "ir/evaluator/compute.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/library/library.h"
+#include "ir/walk.h"
 
 namespace onnxc::inline ir {
 namespace {
@@ -59,23 +60,15 @@ bool is_empty(const Box& box) {
   return std::any_of(box.begin(), box.end(), [](const Stretch& axis) { return axis.count == 0; });
 }
 
-Shape without_ones(Shape shape) {
-  std::erase(shape, Dim(1));
-  return shape;
-}
-
 // Whether a box of the primitive follows from boxes of its operands.
 bool computes_parts(const Graph& graph, const Primitive& primitive) {
   if (!primitive.type.is_static() || is_empty(whole(primitive))) return false;
-  for (const ValueId operand : primitive.operands) {
-    if (!graph.at(operand).type.is_static()) return false;
-  }
-  const Op op = primitive.op();
-  if (op == Op::Reshape)
-    return without_ones(graph.at(primitive.operands[0]).type.shape) ==
-           without_ones(primitive.type.shape);
-  return is_elementwise(op) || op == Op::Broadcast || op == Op::Transpose || op == Op::Slice ||
-         op == Op::Iota;
+  if (primitive.operands.empty()) return primitive.op() == Op::Iota;
+  return std::ranges::all_of(primitive.operands, [&](ValueId id) {
+    const Type& operand = graph.at(id).type;
+    return operand.is_static() &&
+           (primitive.op() == Op::Slice || axes_along(primitive, operand.shape));
+  });
 }
 
 Box sliced_box(const Slice& slice, Box box) {
@@ -90,17 +83,9 @@ Box sliced_box(const Slice& slice, Box box) {
 // What `box` of a primitive that computes parts reads of an operand, in the order of reading.
 Box box_read(const Primitive& primitive, const Box& box, const Shape& operand) {
   if (const auto* slice = std::get_if<Slice>(&primitive.operation)) return sliced_box(*slice, box);
-  Box read(operand.size());
-  if (const auto* transpose = std::get_if<Transpose>(&primitive.operation)) {
-    for (size_t axis = 0; axis < box.size(); ++axis) read[transpose->order[axis]] = box[axis];
-    return read;
-  }
-  size_t next = 0;  // The axes of a Reshape that are not 1 pair up in order.
-  for (size_t axis = 0; axis < operand.size(); ++axis) {
-    if (operand[axis] == 1) continue;
-    while (primitive.type.shape[next] == 1) ++next;
-    read[axis] = box[primitive.op() == Op::Reshape ? next++ : axis];
-  }
+  Box read;
+  for (const int axis : axes_along(primitive, operand).value_or(Axes()))
+    read.push_back(axis < 0 ? Stretch() : box[axis]);
   return read;
 }
 

@@ -145,6 +145,8 @@ class Run {
     }
     if (const auto* loop = std::get_if<Loop>(&operation))
       return RuntimeValue::sequence(run_loop(loop->body, primitive.operands));
+    if (const auto* composite = std::get_if<Composite>(&operation))
+      return run_region(composite->body, values_of(primitive.operands)).at(0);
     if (const auto* call = std::get_if<LibraryCall>(&operation))
       return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands), context_));
     if (const auto* region = std::get_if<Deferred>(&operation)) {

@@ -48,7 +48,7 @@ std::vector<RuntimeValue> evaluate_intercepted(const Graph& graph, const RunDefe
 
 // ---- Constant folding
 
-// Computes a tensor that depends on constants alone: on no input, symbol, region or impure call.
+// Computes a tensor whose Constness is not Variable.
 // Only reads the graph, so threads may call it at once. A slice of a broadcast or of element-wise
 // work on broadcasts is computed without building the whole.
 Tensor evaluate_constant(const Graph& graph, ValueId id);

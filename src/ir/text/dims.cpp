@@ -2,109 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <limits>
-
 #include "ir/text/literals.h"
-#include "ir/text/words.h"
 
 namespace onnxc::inline ir::text {
 namespace {
 
-constexpr size_t kMaxInlineLength = 48;
 constexpr int kMaxExpressionDepth = 200;
-constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 
 }  // namespace
-
-std::string DimPrinter::print(Dim dim) {
-  walker_.walk(dim, [&](Dim part, const DimParts& parts) {
-    Text text = spell(parts);
-    if (text.text.size() > kMaxInlineLength && parts.op != DimParts::Op::Symbol) {
-      std::string name = fmt::format("${}", definition_count_++);
-      definitions_.push_back(fmt::format("dim {} = {}", name, text.text));
-      text = {std::move(name)};
-    }
-    texts_.emplace(part.node(), std::move(text));
-  });
-  return operand(dim, Precedence::Sum);
-}
-
-std::string DimPrinter::print(const Type& type) {
-  std::string text;
-  for (const Container container : type.containers) {
-    text += fmt::format("{}<", word_of(container));
-    if (container == Container::Map) text += fmt::format("{},", name_of(type.key));
-  }
-  const auto print_extent = [&](Dim dim) {
-    return dim == kUnknownExtent && !type.is_tensor() ? "?" : print(dim);
-  };
-  text += name_of(type.dtype);
-  text += type.ranked ? print_list(type.shape, print_extent) : type.bottom ? "[-]" : "[*]";
-  return text.append(type.containers.size(), '>');
-}
-
-DimPrinter::Text DimPrinter::spell(const DimParts& parts) const {
-  const Shape& operands = parts.operands;
-  switch (parts.op) {
-    case DimParts::Op::Constant:
-      return {std::to_string(parts.value)};
-    case DimParts::Op::Symbol:
-      return {table_.symbol(static_cast<int>(parts.value)).name};
-    case DimParts::Op::Add:
-      return {sum(operands), Precedence::Sum};
-    case DimParts::Op::Multiply:
-      return {product(operands), Precedence::Product};
-    case DimParts::Op::FloorDivide: {
-      // In a sum a leading minus is read as a subtraction, and -(n/2) is not (-n)/2.
-      std::string dividend = operand(operands[0], Precedence::Product);
-      if (dividend.starts_with('-')) dividend = '(' + dividend + ')';
-      return {dividend + '/' + operand(operands[1], Precedence::Atom), Precedence::Product};
-    }
-    case DimParts::Op::Min:
-      return {call("min", operands)};
-    case DimParts::Op::Max:
-      return {call("max", operands)};
-    case DimParts::Op::Broadcast:
-      return {call("broadcast", operands)};
-  }
-  ONNXC_UNREACHABLE();
-}
-
-std::string DimPrinter::operand(Dim dim, Precedence at_least) const {
-  if (dim.is_constant()) return std::to_string(dim.constant());
-  const Text& text = texts_.at(dim.node());
-  return text.precedence < at_least ? '(' + text.text + ')' : text.text;
-}
-
-std::string DimPrinter::sum(const Shape& terms) const {
-  std::string text;
-  for (const Dim term : terms) {
-    const std::string next = operand(term, Precedence::Product);
-    // A term that may saturate has no exact opposite to subtract.
-    const bool subtracts = next.starts_with('-') && term.range().min > kLowest + 1;
-    text += text.empty() || subtracts ? next : '+' + next;
-  }
-  return text;
-}
-
-std::string DimPrinter::product(const Shape& factors) const {
-  std::string text;
-  for (const Dim factor : factors) {
-    if (text == "-1") {
-      text = "-";
-    } else if (!text.empty()) {
-      text += '*';
-    }
-    text += operand(factor, Precedence::Atom);
-  }
-  return text;
-}
-
-std::string DimPrinter::call(std::string_view function, const Shape& arguments) const {
-  const std::string list =
-      print_list(arguments, [&](Dim dim) { return operand(dim, Precedence::Sum); });
-  return fmt::format("{}({})", function, list.substr(1, list.size() - 2));
-}
 
 Dim DimParser::dim() {
   Dim result = product();
@@ -188,9 +93,8 @@ Dim DimParser::extent(bool in_container) {
 
 Type DimParser::type() {
   Type type;
-  while (const auto container = enumerator_named<Container>(in_.peek_word())) {
+  while (const auto container = in_.accept_keyword<Container>()) {
     type.containers.push_back(*container);
-    in_.word();
     in_.expect("<");
     if (container != Container::Map) continue;
     type.key = parse_dtype(in_);

@@ -1,46 +1,14 @@
-// Dimensions and types as text, and back.
+// Parses dimensions and types.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
-#include "ir/dim_walk.h"
 #include "ir/text/scanner.h"
 #include "ir/type.h"
 
 namespace onnxc::inline ir::text {
-
-// A long expression is defined once, in a `dim` statement, and then goes by its name. So the text
-// is linear in the number of distinct expressions, however often they repeat within one another.
-class DimPrinter {
- public:
-  // The statements are appended to `definitions`.
-  DimPrinter(const DimTable& table, std::vector<std::string>& definitions)
-      : table_(table), definitions_(definitions) {}
-
-  std::string print(Dim dim);
-  std::string print(const Type& type);
-
- private:
-  enum class Precedence : uint8_t { Sum, Product, Atom };
-  struct Text {
-    std::string text;
-    Precedence precedence = Precedence::Atom;
-  };
-
-  Text spell(const DimParts& parts) const;
-  std::string operand(Dim dim, Precedence at_least) const;
-  std::string sum(const Shape& terms) const;
-  std::string product(const Shape& factors) const;
-  std::string call(std::string_view function, const Shape& arguments) const;
-
-  const DimTable& table_;
-  std::vector<std::string>& definitions_;
-  DimWalker walker_;
-  std::unordered_map<const DimNode*, Text> texts_;
-  int definition_count_ = 0;
-};
 
 class DimParser {
  public:

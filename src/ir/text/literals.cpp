@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <charconv>
 
+#include "base/support/text.h"
 #include "base/tensor/raw.h"
-#include "ir/text/words.h"
+#include "base/tensor/rows.h"
 
 namespace onnxc::inline ir::text {
 namespace {
@@ -14,9 +16,50 @@ constexpr int64_t kMaxListedElements = 64;
 constexpr int64_t kMaxRepeatedElements = int64_t{1} << 24;
 constexpr size_t kMaxReadableString = 1024;
 
-bool holds_integers(DType dtype) { return is_integer(dtype) || dtype == DType::Bool; }
+constexpr std::string_view kBase64Digits =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr uint8_t kNotADigit = 0xff;
+constexpr auto kBase64Values = [] {
+  std::array<uint8_t, 256> values{};
+  values.fill(kNotADigit);
+  for (size_t i = 0; i < kBase64Digits.size(); ++i)
+    values[static_cast<uint8_t>(kBase64Digits[i])] = static_cast<uint8_t>(i);
+  return values;
+}();
 
-std::string print_base64(std::string_view bytes) { return "base64\"" + to_base64(bytes) + '"'; }
+// Without padding.
+std::string to_base64(std::string_view bytes) {
+  std::string digits(((bytes.size() * 8) + 5) / 6, '\0');
+  char* next = digits.data();
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = (bits << 8) | static_cast<uint8_t>(byte);
+    for (count += 8; count >= 6; count -= 6) *next++ = kBase64Digits[(bits >> (count - 6)) & 63];
+  }
+  if (count > 0) *next = kBase64Digits[(bits << (6 - count)) & 63];
+  return digits;
+}
+
+std::optional<std::string> from_base64(std::string_view digits) {
+  std::string bytes(digits.size() * 6 / 8, '\0');
+  char* next = bytes.data();
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : digits) {
+    const uint8_t value = kBase64Values[static_cast<uint8_t>(digit)];
+    if (value == kNotADigit) return std::nullopt;
+    bits = (bits << 6) | value;
+    count += 6;
+    if (count >= 8) {
+      count -= 8;
+      *next++ = static_cast<char>(bits >> count);
+    }
+  }
+  return bytes;
+}
+
+bool holds_integers(DType dtype) { return is_integer(dtype) || dtype == DType::Bool; }
 
 std::string parse_base64(Scanner& in) {
   std::optional<std::string> bytes = from_base64(in.quoted());
@@ -30,7 +73,7 @@ std::optional<std::string> print_floats(const Tensor& tensor) {
   std::string text = print_list(tensor.to_floats(), [&](double value) {
     std::string word = tensor.dtype() == DType::F64 ? fmt::format("{}", value)
                                                     : fmt::format("{}", static_cast<float>(value));
-    read_back.push_back(parse_float(word).value_or(0));
+    read_back.push_back(parse_number<double>(word).value_or(0));
     return word;
   });
   if (Tensor::of_floats(tensor.dtype(), tensor.extents(), read_back) != tensor) return std::nullopt;
@@ -87,6 +130,8 @@ Tensor parse_bytes(Scanner& in, DType dtype, const Extents& extents) {
 }
 
 }  // namespace
+
+std::string print_base64(std::string_view bytes) { return "base64\"" + to_base64(bytes) + '"'; }
 
 std::string print_string(std::string_view bytes) {
   if (bytes.size() > kMaxReadableString) return print_base64(bytes);

@@ -11,6 +11,7 @@ namespace onnxc::inline ir::text {
 
 inline constexpr std::string_view kElided = "...";
 
+std::string print_base64(std::string_view bytes);
 std::string print_string(std::string_view bytes);
 std::string parse_string(Scanner& in);
 bool at_string(Scanner& in);

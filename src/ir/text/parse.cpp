@@ -2,30 +2,58 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
-#include "ir/builder.h"
+#include "ir/builder/emit.h"
 #include "ir/fields.h"
 #include "ir/text.h"
-#include "ir/text/infer.h"
+#include "ir/text/dims.h"
 #include "ir/text/literals.h"
-#include "ir/text/words.h"
-#include "ir/verify_types.h"
-#include "ir/walk.h"
+#include "ir/verify.h"
 
 namespace onnxc::inline ir::text {
 namespace {
 
 constexpr size_t kMaxRegionDepth = 256;
 
+template <size_t... kIndices>
+Operation blank_operation(size_t index, std::index_sequence<kIndices...>) {
+  Operation operation;
+  ((index == kIndices ? void(operation.emplace<kIndices>()) : void()), ...);
+  return operation;
+}
+
+// Takes the builder's own function where that adapts the operands.
+Value build_untyped(Graph& graph, const Operation& operation, const std::vector<Value>& x,
+                    const TypeHint& hint) {
+  const auto is = [&]<class T>(const T*& fields, size_t fewest, size_t most) {
+    fields = std::get_if<T>(&operation);
+    return fields != nullptr && x.size() >= fewest && x.size() <= most;
+  };
+  const std::span<const Value> all = x;
+  if (const MatMul* op = nullptr; is(op, 2, 2)) return matmul(x[0], x[1], op->compute);
+  if (const Scatter* op = nullptr; is(op, 2, x.size()))
+    return scatter(x[0], op->follows, all.subspan(2), x[1], op->combiner);
+  if (!hint.shape) return build(graph, operation, x, hint);
+  const Shape& shape = *hint.shape;
+  if (const Reshape* op = nullptr; is(op, 1, 1)) return reshape(x[0], shape);
+  if (const Broadcast* op = nullptr; is(op, 1, 1)) return broadcast_to(x[0], shape);
+  if (const Slice* op = nullptr; is(op, 1, 1)) return slice(x[0], op->starts, op->steps, shape);
+  if (const Pad* op = nullptr; is(op, 2, 2)) return pad(x[0], x[1], op->before, shape);
+  if (const Gather* op = nullptr; is(op, 1, x.size()))
+    return gather(x[0], op->follows, all.subspan(1), shape);
+  if (const Convolution* op = nullptr; is(op, 2, 2))
+    return convolution(x[0], x[1], op->window, op->groups, shape, op->compute);
+  return build(graph, operation, x, hint);
+}
+
 class Parser {
  public:
-  Parser(Scanner& in, Graph& graph) : in_(in), graph_(graph), dims_(in, graph.dims()) {}
+  Parser(Scanner& in, Graph& graph, ValueNames* names)
+      : in_(in), graph_(graph), dims_(in, graph.dims()), names_(names) {}
 
   void run() {
     graph_.set_results(statements());
-    if (!in_.at_end()) in_.fail_expecting("nothing after the last return");
     ModelInfo& info = graph_.info();
     for (const ValueId id : graph_.root().inputs) {
       const Primitive& input = graph_.at(id);
@@ -54,6 +82,8 @@ class Parser {
       results.push_back(value_named(in_.word()));
     }
     in_.skip_statement_ends();
+    if (names_ != nullptr)
+      for (const auto& [name, value] : scopes_.back()) (*names_)[std::string(name)] = value.id();
     scopes_.pop_back();
     return results;
   }
@@ -90,7 +120,7 @@ class Parser {
 
   void guard_statement() {
     Guard guard{};
-    for_each_field(guard, [&](std::string_view, auto& field) { read(field); });
+    for_each_field(guard, [&](auto& field) { read(field); });
     if (guard.message.texts.size() != guard.message.values.size() + 1)
       in_.fail("a guard's message needs one more text than values");
     add(std::move(guard), {}, Type{});
@@ -98,10 +128,11 @@ class Parser {
 
   void assignment(std::string_view name) {
     Operation operation = read_keyword();
-    const auto op = static_cast<Op>(operation.index());
+    const Op op = op_of(operation);
     if (op == Op::Input) return define({name}, {input(name)});
     if (op == Op::Guard) in_.fail("a guard has no value to name");
-    const std::vector<Value> operands = op == Op::Constant ? std::vector<Value>() : read_operands();
+    const std::vector<Value> operands =
+        op == Op::Constant ? std::vector<Value>() : read_operands(operation);
     read_fields(operation);
     if (const auto* constant = std::get_if<Constant>(&operation)) {
       const Type type = {constant->tensor.dtype(), to_shape(constant->tensor.extents())};
@@ -112,7 +143,7 @@ class Parser {
       const Type type = op == Op::Result ? dims_.declaring_type() : dims_.type();
       define({name}, {add(std::move(operation), operands, type)});
     } else {
-      define({name}, build(operation, operands));
+      define({name}, add_untyped(operation, operands));
     }
   }
 
@@ -122,9 +153,9 @@ class Parser {
     in_.expect(")");
     in_.expect("=");
     Operation operation = read_keyword();
-    const std::vector<Value> operands = read_operands();
+    const std::vector<Value> operands = read_operands(operation);
     read_fields(operation);
-    define(names, build(operation, operands));
+    define(names, add_untyped(operation, operands));
   }
 
   Value input(std::string_view default_name) {
@@ -138,7 +169,7 @@ class Parser {
       bindings = in_.list([&] { return read_binding(type); });
     } else if (std::holds_alternative<Input>(operation) ||
                std::holds_alternative<Result>(operation)) {
-      bindings = bind_unbound_extents(type);
+      bindings = builder::unbound_extents(graph_, type);
     }
     read_origins();
     const Value value = graph_.add(std::move(operation), operands, type, std::move(bindings));
@@ -146,12 +177,20 @@ class Parser {
     return value;
   }
 
-  std::vector<Value> build(const Operation& operation, const std::vector<Value>& operands) {
-    const Hint hint = parse_hint(static_cast<Op>(operation.index()), in_, dims_);
+  std::vector<Value> add_untyped(const Operation& operation, const std::vector<Value>& x) {
+    TypeHint hint;
+    if (dtype_from_name(in_.peek_word())) hint.dtype = parse_dtype(in_);
+    if (in_.peek() == '[') hint.shape = dims_.shape();
     read_origins();
     try {
       check_typed_primitives();
-      return infer(graph_, operation, operands, hint);
+      if (const auto* op = std::get_if<If>(&operation); op != nullptr && x.size() == 1)
+        return if_else(x[0], op->then_region, op->else_region);
+      if (const auto* op = std::get_if<Loop>(&operation); op != nullptr && x.size() >= 2)
+        return while_loop(x[0], x[1], std::span(x).subspan(2), op->body);
+      if (gives_tuple(op_of(operation)) || op_of(operation) == Op::Guard)
+        in_.fail("only an if with a condition, or a loop with a limit and one, infers its results");
+      return {build_untyped(graph_, operation, x, hint)};
     } catch (const InternalError& broken) {
       // What the builder takes on trust from an operator's definition, text can get wrong.
       in_.fail(fmt::format("the builder cannot add this primitive: {}", broken.what()));
@@ -161,7 +200,7 @@ class Parser {
   // The builder looks into its operands, and into theirs, and relies on what it finds.
   void check_typed_primitives() {
     for (const ValueId id : std::exchange(unchecked_, {})) {
-      verify_types(graph_, id, [](Dim a, Dim b) { return !equal(a, b).disproved(); });
+      verify_type(graph_, id, [](Dim a, Dim b) { return !equal(a, b).disproved(); });
       const Type& type = graph_.at(id).type;
       if (!type.is_tensor()) continue;
       const auto is_extent = [](Dim dim) {
@@ -181,19 +220,7 @@ class Parser {
       if (binding.axis < 0 || binding.axis >= std::ssize(type.shape))
         in_.fail(fmt::format("there is no axis {} to bind a symbol to", binding.axis));
     }
-    bound_symbols_.insert(binding.symbol);
     return binding;
-  }
-
-  std::vector<Binding> bind_unbound_extents(const Type& type) {
-    std::vector<Binding> bindings;
-    for (int axis = 0; type.is_tensor() && axis < std::ssize(type.shape); ++axis) {
-      const int symbol = type.shape[axis].newest_symbol();
-      if (symbol >= 0 && type.shape[axis] == graph_.dims().symbol_dim(symbol) &&
-          bound_symbols_.insert(symbol).second)
-        bindings.push_back({symbol, axis});
-    }
-    return bindings;
   }
 
   void read_origins() {
@@ -206,34 +233,47 @@ class Parser {
     graph_.set_origins(std::move(origins));
   }
 
+  // The fields that the keyword does not tell are blank.
   Operation read_keyword() {
+    if (const auto op = in_.accept_keyword<BinaryOp>()) return Binary{*op};
+    if (const auto op = in_.accept_keyword<UnaryOp>()) return Unary{*op};
+    if (const auto op = in_.accept_keyword<CompareOp>()) return Compare{*op};
+    const std::optional<Op> op = in_.peek_keyword<Op>();
     const std::string_view keyword = in_.word();
-    std::optional<Operation> operation = operation_named(keyword);
-    if (!operation) in_.fail(fmt::format("unknown operation '{}'", keyword));
-    return std::move(*operation);
+    if (!op || is_named_by_its_field(*op)) in_.fail(fmt::format("unknown operation '{}'", keyword));
+    return blank_operation(static_cast<size_t>(*op),
+                           std::make_index_sequence<std::variant_size_v<OperationVariant>>());
   }
 
   // They end at the first word that may be a field or a hint.
-  std::vector<Value> read_operands() {
+  std::vector<Value> read_operands(const Operation& operation) {
     std::vector<Value> operands;
     for (auto word = in_.peek_word(); !word.empty(); word = in_.peek_word()) {
-      const bool ends = word == "true" || word == "false" || word == "base64" ||
-                        enumerator_named<Combiner>(word) || dtype_from_name(word);
-      if (ends && !find_value(word)) break;
+      if (!find_value(word) && is_at_field(operation)) break;
       operands.push_back(value_named(in_.word()));
     }
     return operands;
   }
 
-  void read_fields(Operation& operation) {
-    if (has_written_fields(static_cast<Op>(operation.index())))
-      for_each_field(operation, [&](std::string_view, auto& field) { read(field); });
-    replace_regions(operation, [&](RegionId) {
-      in_.expect("{");
-      const RegionId region = graph_.add_region([&] { return statements(); });
-      in_.expect("}");
-      return region;
+  bool is_at_field(const Operation& operation) {
+    const std::string_view word = in_.peek_word();
+    bool found = word == "true" || word == "false" || word == "base64" || dtype_from_name(word);
+    for_each_field(operation, [&]<class Field>(const Field&) {
+      if constexpr (std::is_enum_v<Field> && !kIsOneOf<Field, Kind>)
+        found = found || in_.peek_keyword<Field>();
     });
+    return found;
+  }
+
+  void read_fields(Operation& operation) {
+    if (!is_named_by_its_field(op_of(operation)))
+      for_each_field(operation, [&](auto& field) { read(field); });
+  }
+
+  void read(Body& field) {
+    in_.expect("{");
+    field = graph_.add_region([&] { return statements(); });
+    in_.expect("}");
   }
 
   void read(int& field) { field = in_.small_integer(); }
@@ -242,33 +282,35 @@ class Parser {
   void read(Dim& field) { field = dims_.dim(); }
   void read(Tensor& field) { field = parse_tensor(in_); }
 
-  // A flag and a rounding may be left out.
+  // A flag and an enum may be left out.
   void read(bool& field) {
     field = in_.accept_word("true") || (!in_.accept_word("false") && field);
   }
-  void read(Narrowing::Round& field) {
-    if (enumerator_named<Narrowing::Round>(in_.peek_word())) read<Narrowing::Round>(field);
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  void read(Enum& field) {
+    field = in_.accept_keyword<Enum>().value_or(field);
+  }
+
+  // Formats 1 and 2 of .oxc files have a flag here.
+  void read(ComputeType& field) {
+    bool allows_int8 = false;
+    read(allows_int8);
+    field =
+        in_.accept_keyword<ComputeType>().value_or(allows_int8 ? ComputeType::AllowInt8 : field);
   }
 
   void read(Kind& field) {
-    const std::optional<Kind> kind = kind_named(in_.hyphenated_word());
-    if (!kind) in_.fail("unknown kind of error");
-    field = *kind;
+    const std::string_view word = in_.hyphenated_word();
+    for (uint8_t number = 0; name_of(field = Kind{number}) != "unknown"; ++number)
+      if (name_of(field) == word) return;
+    in_.fail("unknown kind of error");
   }
 
   void read(Attributes::value_type& field) {
     read(field.first);
     in_.expect("=");
     read(field.second);
-  }
-
-  template <class Enum>
-    requires std::is_enum_v<Enum>
-  void read(Enum& field) {
-    const std::optional<Enum> value = enumerator_named<Enum>(in_.peek_word());
-    if (!value) in_.fail_expecting(fmt::format("a word such as '{}'", words_for(field).back()));
-    in_.word();
-    field = *value;
   }
 
   template <class Item>
@@ -303,8 +345,8 @@ class Parser {
   Scanner& in_;
   Graph& graph_;
   DimParser dims_;
+  ValueNames* names_;
   std::vector<std::unordered_map<std::string_view, Value>> scopes_;  // One for each open region.
-  std::unordered_set<int> bound_symbols_;
   std::vector<ValueId> unchecked_;  // Added as they stand, since the builder was last called.
   std::unordered_map<int64_t, int32_t> nodes_;  // By label.
 };
@@ -313,10 +355,16 @@ class Parser {
 }  // namespace onnxc::inline ir::text
 
 std::unique_ptr<onnxc::Graph> onnxc::ir::parse_graph(std::string_view source) {
-  auto graph = std::make_unique<Graph>();
   text::Scanner in(source);
+  std::unique_ptr<Graph> graph = parse_graph(in);
+  if (!in.at_end()) in.fail_expecting("nothing after the last return");
+  return graph;
+}
+
+std::unique_ptr<onnxc::Graph> onnxc::ir::parse_graph(text::Scanner& in, ValueNames* names) {
+  auto graph = std::make_unique<Graph>();
   try {
-    text::Parser(in, *graph).run();
+    text::Parser(in, *graph, names).run();
   } catch (const Error& error) {
     const Diagnostic& cause = error.diagnostics().front();
     if (cause.kind == Kind::BadIrText || cause.kind == Kind::OutOfMemory) throw;

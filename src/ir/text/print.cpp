@@ -6,26 +6,23 @@
 
 #include "ir/fields.h"
 #include "ir/text.h"
-#include "ir/text/dims.h"
 #include "ir/text/literals.h"
-#include "ir/text/words.h"
 #include "ir/walk.h"
 
 namespace onnxc::inline ir::text {
 namespace {
 
+constexpr size_t kMaxInlineLength = 48;
+
 class Printer {
  public:
   Printer(const Graph& graph, PrintOptions options)
-      : graph_(graph),
-        options_(options),
-        order_(run_order(graph)),
-        numbers_(graph.size()),
-        dims_(graph.dims(), preamble_) {}
+      : graph_(graph), options_(options), order_(run_order(graph)), names_(graph.size()) {}
 
-  std::string run() {
+  std::string run(std::vector<std::string>* names) {
     declare_symbols();
     print_region(kRootRegion);
+    if (names != nullptr) *names = std::move(names_);
     return std::move(out_);
   }
 
@@ -56,7 +53,7 @@ class Printer {
     out_ += indent_ + "return";
     const char* separator = " ";
     for (const ValueId id : graph_.region(region).results)
-      out_ += std::exchange(separator, ", ") + name(id);
+      out_ += std::exchange(separator, ", ") + names_[id];
     out_ += '\n';
   }
 
@@ -79,24 +76,23 @@ class Printer {
     out_ += tail + '\n';
   }
 
-  std::string name(ValueId id) const { return fmt::format("v{}", numbers_[id]); }
-
   std::string head_of(ValueId id) {
     const Primitive& primitive = graph_.at(id);
     std::string text;
     if (primitive.op() != Op::Guard) {
-      numbers_[id] = value_count_++;
-      text = name(id) + " = ";
+      names_[id] = fmt::format("v{}", value_count_++);
+      text = names_[id] + " = ";
     }
     text += keyword_of(primitive.operation);
-    for (const ValueId operand : primitive.operands) text += ' ' + name(operand);
+    for (const ValueId operand : primitive.operands) text += ' ' + names_[operand];
     const auto* cast = std::get_if<Cast>(&primitive.operation);
     const bool is_plain_cast = cast != nullptr && cast->narrowing == Narrowing{};
-    if (!has_written_fields(primitive.op()) || is_plain_cast) return text;
-    for_each_field(primitive.operation, [&](std::string_view field_name, const auto& field) {
-      text += ' ';
-      text +=
-          field_name == "model" && !options_.large_constants ? std::string(kElided) : print(field);
+    if (is_named_by_its_field(primitive.op()) || is_plain_cast) return text;
+    const auto* deferred = std::get_if<Deferred>(&primitive.operation);
+    if (deferred != nullptr && !options_.large_constants)
+      return fmt::format("{} {} {}", text, kElided, print(deferred->reason));
+    for_each_field(primitive.operation, [&](const auto& field) {
+      if (const std::string word = print(field); !word.empty()) text += ' ' + word;
     });
     return text;
   }
@@ -104,7 +100,25 @@ class Printer {
   std::string type_of(const Primitive& primitive) {
     const Op op = primitive.op();
     if (op == Op::Constant || op == Op::Guard || gives_tuple(op)) return "";
-    return (op == Op::Input ? " " : " : ") + dims_.print(primitive.type);
+    const Type& type = primitive.type;
+    const auto print_extent = [&](Dim dim) {
+      return dim == kUnknownExtent && !type.is_tensor() ? "?" : print_dim(dim);
+    };
+    return (op == Op::Input ? " " : " : ") +
+           to_string(type, [&](const Shape& shape) { return print_list(shape, print_extent); });
+  }
+
+  // A long expression is defined once, in a `dim` statement, and then goes by its name. So the text
+  // is linear in the number of distinct expressions, however often they repeat within one another.
+  std::string print_dim(Dim dim) {
+    dim_walker_.walk(dim, [&](Dim part, const DimParts& parts) {
+      const std::string text = to_string(part, dim_names_);
+      if (text.size() <= kMaxInlineLength || parts.op == DimParts::Op::Symbol) return;
+      const std::string name = fmt::format("${}", dim_names_.size());
+      preamble_.push_back(fmt::format("dim {} = {}", name, text));
+      dim_names_[part] = name;
+    });
+    return to_string(dim, dim_names_);
   }
 
   std::string bindings_of(const Primitive& primitive) const {
@@ -136,12 +150,15 @@ class Printer {
       return fmt::format("{}", field);
     } else if constexpr (kIsOneOf<Field, Kind>) {
       return std::string(name_of(field));
+    } else if constexpr (kIsOneOf<Field, Body>) {
+      return "";  // Regions follow the fields.
     } else if constexpr (std::is_enum_v<Field>) {
-      return std::string(word_of(field));
+      const bool is_default = kIsOneOf<Field, ComputeType> && field == Field{};
+      return is_default ? "" : std::string(keyword_of(field));
     } else if constexpr (kIsOneOf<Field, std::string>) {
       return print_string(field);
     } else if constexpr (kIsOneOf<Field, Dim>) {
-      return dims_.print(field);
+      return print_dim(field);
     } else if constexpr (kIsOneOf<Field, Tensor>) {
       return print_tensor(field, options_.large_constants);
     } else if constexpr (kIsOneOf<Field, Attributes::value_type>) {
@@ -154,11 +171,12 @@ class Printer {
   const Graph& graph_;
   PrintOptions options_;
   std::vector<std::vector<ValueId>> order_;
-  std::vector<int> numbers_;  // Values are numbered as they are printed.
+  std::vector<std::string> names_;  // Values are numbered as they are printed.
   int value_count_ = 0;
   std::unordered_map<int32_t, size_t> node_labels_;
   std::vector<std::string> preamble_;  // Statements that the next primitive refers to.
-  DimPrinter dims_;
+  DimWalker dim_walker_;
+  DimNames dim_names_;
   std::string indent_;
   std::string out_;
 };
@@ -166,6 +184,7 @@ class Printer {
 }  // namespace
 }  // namespace onnxc::inline ir::text
 
-std::string onnxc::ir::print_graph(const Graph& graph, PrintOptions options) {
-  return text::Printer(graph, options).run();
+std::string onnxc::ir::print_graph(const Graph& graph, PrintOptions options,
+                                   std::vector<std::string>* names) {
+  return text::Printer(graph, options).run(names);
 }

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "base/support/diagnostic.h"
-#include "ir/text/words.h"
+#include "base/support/text.h"
 
 namespace onnxc::inline ir::text {
 namespace {
@@ -96,7 +96,7 @@ uint64_t Scanner::unsigned_integer() { return read_integer<uint64_t>(); }
 double Scanner::real() {
   const std::string_view word =
       peek_while([](char c) { return is_in_word(c) || c == '.' || c == '-' || c == '+'; });
-  const std::optional<double> value = parse_float(word);
+  const std::optional<double> value = parse_number<double>(word);
   if (!value) fail_expecting("a number");
   take(word.size());
   return *value;

@@ -1,10 +1,14 @@
 // Reads the tokens of the IR's text. Each function skips spaces and comments, but no line break.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "ir/type.h"
 
 namespace onnxc::inline ir::text {
 
@@ -41,6 +45,20 @@ class Scanner {
       skip_line_breaks();
     }
     return items;
+  }
+
+  // The value of an enum that the next word spells. `accept_keyword` moves past it.
+  template <class Enum>
+  std::optional<Enum> peek_keyword() {
+    const auto* found = std::ranges::find(kKeywords<Enum>, peek_word());
+    if (found == std::end(kKeywords<Enum>)) return std::nullopt;
+    return static_cast<Enum>(found - kKeywords<Enum>);
+  }
+  template <class Enum>
+  std::optional<Enum> accept_keyword() {
+    const std::optional<Enum> value = peek_keyword<Enum>();
+    if (value) word();
+    return value;
   }
 
   bool at_statement_end();

@@ -45,10 +45,11 @@ bool is_stored_wide(Value weights, const RewriteContext& context) {
 
 // Where the filters of `inner` begin within those of `outer`, if `outer` reads all that it reads.
 std::optional<Shape> place_within(Value inner, Value outer) {
-  const auto& [small, small_groups] = *inner.as<Convolution>();
-  const auto& [large, large_groups] = *outer.as<Convolution>();
+  const auto& [small, small_groups, small_compute] = *inner.as<Convolution>();
+  const auto& [large, large_groups, large_compute] = *outer.as<Convolution>();
   if (inner.operand(0) != outer.operand(0) || inner.shape() != outer.shape() ||
-      small_groups != large_groups || small.strides != large.strides)
+      small_groups != large_groups || small_compute != large_compute ||
+      small.strides != large.strides)
     return std::nullopt;
   Shape starts(2);
   for (size_t axis = 0; axis < small.sizes.size(); ++axis) {

@@ -3,18 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/dim_walk.h"
 #include "ir/walk.h"
 
 namespace onnxc::opt {
 namespace {
-
-bool is_computable_from_operands(const Primitive& primitive) {
-  const Op op = primitive.op();
-  if (op == Op::Input || op == Op::Guard || op == Op::ValueAsDim || gives_tuple(op)) return false;
-  const std::vector<Dim> dims = dims_of(primitive);
-  return std::all_of(dims.begin(), dims.end(), [](Dim dim) { return dim.is_constant(); });
-}
 
 bool takes_steps(const Primitive& primitive) {
   if (const auto* unary = std::get_if<Unary>(&primitive.operation)) {
@@ -44,16 +36,6 @@ int RewriteContext::use_count(Value value) const {
 bool RewriteContext::is_only_user(Value user, Value operand) const {
   const std::vector<ValueId>& operands = user.primitive().operands;
   return use_count(operand) == std::count(operands.begin(), operands.end(), operand.id());
-}
-
-bool RewriteContext::is_constant(Value value) const {
-  while (std::ssize(is_constant_) <= value.id()) {
-    const Primitive& next = graph_.at(static_cast<ValueId>(is_constant_.size()));
-    is_constant_.push_back(std::all_of(next.operands.begin(), next.operands.end(),
-                                       [&](ValueId operand) { return is_constant_[operand]; }) &&
-                           is_computable_from_operands(next));
-  }
-  return is_constant_[value.id()];
 }
 
 void RewriteContext::add_uses(ValueId id, int count) {

@@ -17,7 +17,7 @@ class RewriteContext {
   bool is_only_user(Value user, Value operand) const;
 
   // Whether `evaluate_constant` can compute the value.
-  bool is_constant(Value value) const;
+  bool is_constant(Value value) const { return value.is_constant(); }
 
   // Whether the value being rewritten reaches a floor, a comparison or the like, where an error in
   // its last bit would become a whole step.
@@ -36,7 +36,6 @@ class RewriteContext {
  private:
   const Graph& graph_;
   std::vector<int> use_counts_;
-  mutable std::vector<bool> is_constant_;  // Filled in as far as anyone has asked.
   bool last_bit_matters_ = false;
   bool is_partial_sum_ = false;
 };

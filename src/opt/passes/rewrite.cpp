@@ -8,7 +8,6 @@
 #include "base/support/diagnostic.h"
 #include "base/support/interruption.h"
 #include "ir/builder.h"
-#include "ir/builder/emit.h"
 #include "ir/dim_walk.h"
 #include "ir/walk.h"
 

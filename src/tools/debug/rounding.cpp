@@ -186,7 +186,7 @@ Leeway LeewayRule::of_result(ValueId id, const Tensor& value, std::span<const Te
   if (!contracts && is_exact(elements, dtype)) return {};
   if (!sums || bit_width(dtype) < 32)
     return scaled(elements, narrowing_ * relative_leeway(dtype, kStepUnits));
-  if (const auto* matmul = std::get_if<MatMul>(&primitive.operation); matmul && matmul->may_round)
+  if (compute_type(primitive.operation) == ComputeType::AllowInt8)
     return scaled(largest_in_rows(elements, value.extents().back()), narrowing_ * kRoundedToBytes);
   std::vector<Tensor> terms;
   for (const Tensor& operand : operands) terms.push_back(magnitudes_of(operand));

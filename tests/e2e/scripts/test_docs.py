@@ -13,6 +13,6 @@ def test_the_page_of_operators_is_current():
 
 def test_the_page_of_errors_has_each_kind():
     source = (ROOT / "src/base/support/diagnostic.cpp").read_text()
-    kinds = re.findall(r'case Kind::\w+:\s+return "(.+)";', source)
+    kinds = re.findall(r'"(.+?)"', source.partition("kNames[] = {")[2].partition("}")[0])
     section = (ROOT / "docs/errors.md").read_text().partition("## Kinds")[2]
     assert re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE) == [*kinds, "usage", "internal"]

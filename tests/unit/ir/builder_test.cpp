@@ -101,6 +101,15 @@ TEST_F(Builder, InfersTypes) {
   EXPECT_TRUE(guards().empty());
 }
 
+TEST_F(Builder, PassesInferTypesWithoutGuardsOrFolding) {
+  const Value row = tensor("row", {1, 1, 8});
+  EXPECT_EQ(type_of(add_inferred(Binary{BinaryOp::Add}, {row, x})), "f32[x_0,x_1,8]");
+  EXPECT_EQ(type_of(add_inferred(Reshape{}, {x}, {.shape = Shape{64}})), "f32[64]");
+  EXPECT_EQ(add_inferred(Unary{UnaryOp::Negate}, {integers({1})}).op(), Op::Unary);
+  EXPECT_TRUE(guards().empty());
+  EXPECT_THROW(add_inferred(Reshape{}, {x}), InternalError);
+}
+
 TEST_F(Builder, RefusesWhatIsCertainToFail) {
   const Value a = tensor("a", {2, 3});
   const Value image = tensor("image", {1, 4, 9});

@@ -48,6 +48,9 @@ TEST(Text, InfersEachKindOfPrimitive) {
       {"window_reduce x max [2] [2] [1] [0] [3]", "f32[n,4,3]"},
       {"convolution x w [3] [1] [1] [1] 1 [6]", "f32[n,5,6]"},
       {"matmul x m", "f32[n,4,2]"},
+      {"quantize x zero zero u4", "u4[n,4,6]"},
+      {"dequantize ids zero", "f32[1,2,1]"},
+      {"composite x softmax [2] { a = input f32[n,4,6]; e = exp a; return e }", "f32[n,4,6]"},
   };
   for (const auto& [primitive, type] : kCases) {
     SCOPED_TRACE(primitive);
@@ -125,6 +128,33 @@ return v5, v6
     verify(*graph);
     EXPECT_EQ(print_all(*graph), text);
   }
+}
+
+TEST(Text, ReadsComputeTypesAndTheFlagThatSavedProgramsHave) {
+  constexpr std::pair<const char*, ComputeType> kCases[] = {
+      {"matmul x x false : f32[2,2]", ComputeType::Full},
+      {"matmul x x true : f32[2,2]", ComputeType::AllowInt8},
+      {"matmul x x bf16", ComputeType::Bf16},
+      {"convolution x x [] [] [] [] 1 : f32[2,2]", ComputeType::Full},
+      {"convolution x x [] [] [] [] 1 bf16 []", ComputeType::Bf16},
+  };
+  for (const auto& [primitive, compute] : kCases) {
+    const auto graph =
+        parse_graph(std::string("x = input f32[2,2]; y = ") + primitive + "; return y");
+    EXPECT_EQ(compute_type(first_result(*graph).operation), compute) << primitive;
+    EXPECT_EQ(compute_type(first_result(*parse_graph(print_all(*graph))).operation), compute);
+  }
+}
+
+TEST(Text, GivesTheNamesOfValuesForStatementsThatFollow) {
+  text::Scanner in("x = input f32[2]; dead = log x; y = exp x; return y\nfusion y");
+  ValueNames ids;
+  const auto graph = parse_graph(in, &ids);
+  EXPECT_EQ(ids, (ValueNames{{"x", 0}, {"dead", 1}, {"y", 2}}));
+  EXPECT_EQ(in.word(), "fusion");
+  std::vector<std::string> names;
+  print_graph(*graph, {}, &names);
+  EXPECT_EQ(names, (std::vector<std::string>{"v0", "", "v1"}));
 }
 
 Tensor round_trip(const Tensor& tensor) {
@@ -229,13 +259,13 @@ std::string error_from(const std::string& text) {
   return "";
 }
 
-TEST(Text, NamesTheLineOfAFault) {
+TEST(Text, NamesTheLineOfAnError) {
   const std::pair<std::string, const char*> cases[] = {
       {"y = exp z", "unknown value 'z'"},
       {"y = frobnicate x", "unknown operation 'frobnicate'"},
       {"x = exp x", "'x' is defined twice"},
-      {"y = add x", "too few operands"},
-      {"y = exp x x", "too many operands"},
+      {"y = add x", "needs 2 operands"},
+      {"y = exp x x", "needs 1 operand"},
       {"y = reshape x [m]", "unknown symbol 'm'"},
       {"y = reshape x [5]", "5"},
       {"y = reshape x [$0]", "before it is defined"},
@@ -244,8 +274,10 @@ TEST(Text, NamesTheLineOfAFault) {
       {"y = gather x [-1] [2]", "cannot add"},
       {"y = gather x [5] [2]", "cannot add"},
       {"y = slice x [] [] []", "cannot add"},
-      {"y = reshape : i64[1]; z = negate y", "another number of operands"},
+      {"y = reshape : i64[1]; z = negate y", "needs 1 operand"},
       {"y = input f32[-1]; z = negate y", "dimensions that a tensor can have"},
+      {"y = cast x", "needs an element type"},
+      {"y = reshape x", "needs a shape"},
       {"y = value_as_dim x", "needs its type"},
       {"y = input f32[n] binds [n:1]", "no axis 1"},
       {"y = constant f32[3] [1,2]", "expected 3 elements, found 2"},

@@ -108,24 +108,31 @@ std::string complaint_about(const std::string& statements) {
 
 TEST(Verify, NamesTheBrokenRule) {
   constexpr std::pair<const char*, const char*> kCases[] = {
-      {"y = add x i : f32[2,3]", "(add f32[2,3] i64[2,3] : f32[2,3]) needs its operand's dtype"},
-      {"y = add x : f32[2,3]", "number of operands"},
-      {"y = exp i : i64[2,3]", "a float type"},
-      {"y = exp x : f32[2,4]", "its own or a plain 1"},
+      {"y = add x i : f32[2,3]",
+       "(add f32[2,3] i64[2,3] : f32[2,3]): the operands f32[2,3] and i64[2,3] differ"},
+      {"y = add x : f32[2,3]", "needs 2 operands"},
+      {"y = exp i : i64[2,3]", "must be floats"},
+      {"y = exp x : f32[2,4]", "needs the type f32[2,3]"},
       {"y = add a b : f32[n]", "its own or a plain 1"},
-      {"require n == 2; y = exp b : f32[3]; require m == n", "its own or a plain 1"},
-      {"y = reshape x : f32[7]", "as many elements"},
+      {"require n == 2; y = exp b : f32[3]; require m == n", "needs the type f32[m]"},
+      {"y = reshape x : f32[7]", "they have 6 and 7 elements"},
       {"y = transpose x [0,0] : f32[2,2]", "a permutation"},
-      {"y = transpose x [1,0] : f32[2,3]", "3 as dimension 0"},
+      {"y = transpose x [1,0] : f32[2,3]", "needs the type f32[3,2]"},
       {"y = broadcast x : f32[4,3]", "1 or its own"},
       {"y = slice x [0,1] [1,2] : f32[2,2]", "positions within"},
       {"z = constant f32[] 0; y = pad x z [0,2] : f32[2,4]", "room for"},
-      {"y = concat x x 1 : f32[2,5]", "6 as dimension 1"},
-      {"y = gather x x [0,-1] : f32[2,3]", "i32 or i64 indices"},
+      {"y = concat x x 1 : f32[2,5]", "needs the type f32[2,6]"},
+      {"y = gather x x [0,-1] : f32[2,3]", "must be i32 or i64"},
       {"y = reduce x add [1,0] : f32[1,1]", "sorted axes"},
       {"y = arg_reduce x max 2 : i64[2,3]", "axes within its rank"},
       {"y = matmul x x : f32[2,3]", "equal inner dimensions"},
-      {"w = input f32[4,2]; y = convolution x w [] [] [] [] 1 : f32[2,4]", "fit its groups"},
+      {"w = input f32[4,2]; y = convolution x w [] [] [] [] 1 : f32[2,4]", "the filters take 2"},
+      {"z = constant f32[1,1] 0; y = quantize x z : i32[2,3]", "a narrow result"},
+      {"y = dequantize i i : i64[2,3]", "must be f32 or i32"},
+      {"t = transpose x [1,0]; y = matmul x t int8_blocks : f32[2,2]", "whole blocks"},
+      {"t = transpose x [1,0]; y = matmul x t int8 : f32[2,2]", "i32 sums"},
+      {"y = composite x gelu [] { p = input f32[2,4]; return p } : f32[2,4]", "takes its operands"},
+      {"y = composite x gelu [] { p = input f32[2,3]; return p } : f32[3]", "the type f32[2,3]"},
       {"symbol k; y = iota : i64[k]", "its symbols to be bound"},
       {"y = input f32[n] binds [n:0]", "only unbound symbols"},
       {"symbol j; symbol k; z = input f32[k]; y = input f32[j]", "in their order"},
@@ -133,12 +140,32 @@ TEST(Verify, NamesTheBrokenRule) {
       {"t = library_call x \"f\" []; e = exp x; r = result t 0 : f32[2,3]; y = add e r",
        "follow its operand directly"},
       {"t = if c { return x } { return i }; y = result t 0 : f32[2,3]",
-       "type that its region gives"},
+       "cannot be both i64[2,3] and f32[2,3]"},
       {"t = if x { return x } { return x }; y = result t 0 : f32[2,3]", "a bool scalar"},
   };
   for (const auto& [statements, rule] : kCases) {
     const std::string complaint = complaint_about(statements);
     EXPECT_NE(complaint.find(rule), std::string::npos) << statements << "\n" << complaint;
+  }
+}
+
+TEST(Graph, RecordsWhatFollowsFromConstantsAlone) {
+  constexpr std::pair<const char*, Constness> kCases[] = {
+      {"y = exp k", Constness::Constant},
+      {"y = iota [100]", Constness::Constant},
+      {"y = iota [n]", Constness::Variable},
+      {"y = broadcast k [n,2]", Constness::Variable},
+      {"y = concat k x 0", Constness::Variable},
+      {"t = library_call k \"f\" []; r = result t 0 : f32[2]; y = exp r",
+       Constness::ThroughLibraryCall},
+      {"t = library_call k \"f\" []; y = result t 0 : f32[?]", Constness::Variable},
+      {"t = library_call k \"f\" [] false; y = result t 0 : f32[2]", Constness::Variable},
+      {"c = constant bool[] 1; (y) = if c { return x } { return k }", Constness::Variable},
+  };
+  for (const auto& [statements, constness] : kCases) {
+    const auto graph = parse_graph(std::string("x = input f32[n]; k = constant f32[2] [1,2];") +
+                                   statements + "; return y");
+    EXPECT_EQ(graph->at(graph->root().results[0]).constness, constness) << statements;
   }
 }
 

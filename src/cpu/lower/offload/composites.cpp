@@ -6,8 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "ir/text/words.h"
-
 namespace onnxc::cpu {
 namespace {
 
@@ -17,7 +15,7 @@ bool is_near(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b);
 
 bool is_alike(const Operation& a, const Operation& b) {
   const auto* reduce = std::get_if<Reduce>(&a);
-  return a.index() == b.index() && text::keyword_of(a) == text::keyword_of(b) &&
+  return a.index() == b.index() && keyword_of(a) == keyword_of(b) &&
          (reduce == nullptr || reduce->combiner == std::get<Reduce>(b).combiner);
 }
 

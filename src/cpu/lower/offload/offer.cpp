@@ -3,7 +3,6 @@
 #include <span>
 
 #include "cpu/lower/offload/composites.h"
-#include "ir/text/words.h"
 
 namespace onnxc::cpu {
 namespace {
@@ -20,10 +19,8 @@ Shape window_parameters(const Window& window) {
 
 std::optional<Offer> offer_primitive(const Primitive& primitive) {
   const Operation& operation = primitive.operation;
-  Offer offer = {std::string(text::keyword_of(operation)), primitive.operands};
-  const auto combining = [&](Combiner combiner) {
-    offer.kind.append("_") += text::word_of(combiner);
-  };
+  Offer offer = {std::string(keyword_of(operation)), primitive.operands};
+  const auto combining = [&](Combiner combiner) { offer.kind.append("_") += keyword_of(combiner); };
   if (const auto* convolution = std::get_if<Convolution>(&operation)) {
     offer.parameters = window_parameters(convolution->window);
     offer.parameters.emplace_back(convolution->groups);
@@ -38,7 +35,8 @@ std::optional<Offer> offer_primitive(const Primitive& primitive) {
   } else if (const auto* concat = std::get_if<Concat>(&operation)) {
     offer.parameters = {concat->axis};
   } else if (const auto* matmul = std::get_if<MatMul>(&operation)) {
-    if (matmul->may_round) return std::nullopt;  // Its weights would grow from 4 bits to 32.
+    // Its weights would grow from 4 bits to 32.
+    if (matmul->compute == ComputeType::AllowInt8) return std::nullopt;
   } else if (const Op op = primitive.op(); op != Op::Unary && op != Op::Binary &&
                                            op != Op::Compare && op != Op::Select &&
                                            op != Op::Reshape) {

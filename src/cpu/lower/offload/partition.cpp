@@ -10,7 +10,6 @@
 #include "base/support/interruption.h"
 #include "cpu/lower/offload/clusters.h"
 #include "ir/evaluator/evaluate.h"
-#include "ir/text/words.h"
 
 namespace onnxc::cpu {
 namespace {
@@ -74,7 +73,7 @@ class Partitioner {
         values[id].offloaded = taken_[id] = is_taken(backend, values, id);
       } else if (!is_inside_[id] && does_work(id)) {
         leave_out(id, fmt::format("onnxc offers no back end this {}",
-                                  text::keyword_of(graph_.at(id).operation)));
+                                  keyword_of(graph_.at(id).operation)));
       }
     }
   }

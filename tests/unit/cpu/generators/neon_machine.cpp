@@ -103,7 +103,7 @@ std::vector<RuntimeValue> run_on_neon(const runtime::Executable& executable,
     if (const auto* bind = std::get_if<plan::BindSymbol>(&step.action)) {
       values.bind(bind->symbol, extents.at(bind->buffer).at(bind->axis));
     } else if (const auto* guard = std::get_if<plan::CheckGuard>(&step.action)) {
-      ONNXC_CHECK(values[guard->slack] >= 0);
+      ONNXC_CHECK(values[guard->condition] >= 0);
     } else if (const auto& call = std::get<plan::CallKernel>(step.action); values[call.tasks] > 0) {
       calls.insert(calls.end(), {values[call.tasks], plan.kernels[call.kernel].code_offset,
                                  memory.reserve(values[call.scratch_bytes]),

@@ -227,7 +227,7 @@ TEST(NarrowWeights, RoundedBlocksSumExactly) {
     const Build build = [&](Graph& graph) {
       const Value x = input(graph, "x", {DType::F32, {kUnknownExtent, 96}});
       const Value product = matmul(x, block_weights(graph, DType::U4, 32, zeros, 96, 211));
-      return graph.add(MatMul{.may_round = true}, product.operands(), product.type()) + 1;
+      return graph.add(MatMul{ComputeType::AllowInt8}, product.operands(), product.type()) + 1;
     };
     expect_close(build, {Tensor::of_integers(DType::F32, {rows, 96}, numbers)}, "block-matmul");
   }

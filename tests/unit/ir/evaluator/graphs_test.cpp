@@ -160,12 +160,13 @@ TEST(Evaluator, DropsAValueAfterItsLastUse) {
     return z)");
   std::weak_ptr<float> made;
   std::vector<bool> alive;
-  const Evaluator evaluator(*graph, [&](const Deferred& region, std::span<const RuntimeValue>) {
-    const auto element = std::make_shared<float>();
-    if (region.model == "make") made = element;
-    alive.push_back(!made.expired());
-    return std::vector<RuntimeValue>{Tensor::borrow(DType::F32, {}, element.get(), element)};
-  });
+  const Evaluator evaluator(
+      *graph, [&](const Deferred& region, std::span<const RuntimeValue>, const RunContext&) {
+        const auto element = std::make_shared<float>();
+        if (region.model == "make") made = element;
+        alive.push_back(!made.expired());
+        return std::vector<RuntimeValue>{Tensor::borrow(DType::F32, {}, element.get(), element)};
+      });
   evaluator.run({});
   EXPECT_EQ(alive, (std::vector{true, true, false}));
 }

@@ -1,4 +1,6 @@
+// The builder for views, and for the primitives that move elements.
 #include <algorithm>
+#include <numeric>
 
 #include "ir/builder/emit.h"
 #include "ir/dim/node.h"
@@ -55,40 +57,42 @@ Value cropped(Value x, const Shape& before, const Shape& after, const Shape& sha
   return slice(x, starts, Shape(own.size(), 1), sizes);
 }
 
-// Guards that the parts agree but for `axis`, and gives the shape of the first.
-Shape common_shape(std::span<const Value> parts, int axis) {
-  Graph& graph = parts[0].graph();
-  const Shape first = shape_of(parts[0]);
-  for (const Value part : parts.subspan(1)) {
-    const Shape own = shape_of(part);
-    check_same_dtype(parts[0], part);
-    if (own.size() != first.size())
-      fail(graph, Kind::ShapeMismatch, "cannot concatenate {} and {}, whose ranks differ",
-           {parts[0].type(), part.type()});
-    for (int i = 0; i < std::ssize(own); ++i) {
-      if (i == axis || own[i] == first[i]) continue;
-      require(graph, equal(first[i], own[i]), Kind::ShapeMismatch,
-              "cannot concatenate {} and {} along axis {}\nalong axis {} they have {} and {}",
-              {parts[0].type(), part.type(), Dim(axis), Dim(i), first[i], own[i]});
-    }
+// Reports what is certain already. A run checks every index anyway.
+void check_known_indices(Value indices, Dim extent) {
+  for (const Dim index : known_dims(indices).value_or(Shape())) {
+    if (at_least(index, -extent).disproved() || at_most(index, extent - 1).disproved())
+      fail(indices.graph(), Kind::IndexOutOfRange,
+           "index {} is out of range for an axis of size {}", {index, extent});
   }
-  return graph.resolve(first);
+}
+
+// A Gather or a Scatter, whose `operands` begin with the data. The indices broadcast to `shape`.
+Value index_into(const Operation& operation, std::vector<Value> operands, const Axes& follows,
+                 std::span<const Value> indices, const Shape& shape) {
+  const Value data = operands[0];
+  const size_t first_index = operands.size();
+  operands.insert(operands.end(), indices.begin(), indices.end());
+  guard_type(data.graph(), operation, operands, {.shape = shape});
+  const Shape own = shape_of(data);
+  auto next = indices.begin();
+  for (size_t axis = 0; axis < own.size(); ++axis) {
+    if (follows[axis] != kIndexed) continue;
+    const Value index = *next++;
+    require_stretch(index, shape);
+    if (product(shape) != 0) check_known_indices(index, own[axis]);
+  }
+  for (Value& index : std::span(operands).subspan(first_index)) index = stretched(index, shape);
+  for (Value& x : std::span(operands).first(first_index)) x = retyped(x, x.shape());
+  return emit(data.graph(), operation, operands, {.shape = shape});
 }
 
 }  // namespace
 
 Value reshape(Value x, const Shape& shape) {
   Graph& graph = x.graph();
-  const Shape own = shape_of(x);
   const Shape target = graph.resolve(shape);
-  if (own == target) return x;
-  require_extents(graph, target);
-  const Dim count = product(own);
-  const Dim target_count = product(target);
-  if (count != target_count)
-    require(graph, equal(count, target_count), Kind::ShapeMismatch,
-            "cannot reshape {} to {}\nthey have {} and {} elements",
-            {x.type(), target, count, target_count});
+  if (shape_of(x) == target) return x;
+  guard_type(graph, Reshape{}, {x}, {.shape = target});
   return retyped(x, target);
 }
 
@@ -97,13 +101,8 @@ Value transpose(Value x, const Axes& order) {
   check_one_for_each_axis(x, order.size(), "axes in the permutation");
   listed_axes(x.graph(), order, own.size());
   Transpose operation;
-  Shape shape;
-  for (const int axis : order) {
-    operation.order.push_back(checked_axis(x.graph(), axis, own.size()));
-    shape.push_back(own[operation.order.back()]);
-  }
-  if (std::is_sorted(operation.order.begin(), operation.order.end())) return x;
-  return emit(std::move(operation), {retyped(x, own)}, x.dtype(), shape);
+  for (const int axis : order) operation.order.push_back(checked_axis(x.graph(), axis, own.size()));
+  return std::ranges::is_sorted(operation.order) ? x : build(x.graph(), operation, {x});
 }
 
 Value broadcast_to(Value x, const Shape& shape) {
@@ -114,7 +113,7 @@ Value broadcast_to(Value x, const Shape& shape) {
   Shape own = shape_of(x);
   own.insert(own.begin(), shape.size() - own.size(), 1);
   x = retyped(x, own);
-  return own == graph.resolve(shape) ? x : emit(Broadcast{}, {x}, x.dtype(), shape);
+  return own == graph.resolve(shape) ? x : emit(graph, Broadcast{}, {x}, {.shape = shape});
 }
 
 Value slice(Value x, const Shape& starts, const Shape& steps, const Shape& sizes) {
@@ -129,7 +128,7 @@ Value slice(Value x, const Shape& starts, const Shape& steps, const Shape& sizes
   }
   if (shape == own && all_equal(operation.starts, 0) && all_equal(operation.steps, 1)) return x;
   if (const std::optional<Value> part = slice_of_expansion(x, operation, shape)) return *part;
-  return emit(std::move(operation), {retyped(x, own)}, x.dtype(), shape);
+  return emit(graph, std::move(operation), {retyped(x, own)}, {.shape = shape});
 }
 
 Value slice(Value x, int axis, Dim start, Dim size, Dim step) {
@@ -146,7 +145,7 @@ Value slice(Value x, int axis, Dim start, Dim size, Dim step) {
 Value pad(Value x, Value fill, const Shape& before, const Shape& after) {
   Graph& graph = x.graph();
   Shape shape = shape_of(x);
-  check_same_dtype(x, fill);
+  check_same_dtype(x.type(), fill.type());
   fill = retyped(reshape(fill, {}), {});
   for (const Shape* amounts : {&before, &after}) {
     check_one_for_each_axis(x, amounts->size(), "amounts of padding");
@@ -165,29 +164,26 @@ Value pad(Value x, Value fill, const Shape& before, const Shape& after) {
     if (offsets[axis] != 0 && after[axis].range().min < 0)
       offsets[axis] = min(offsets[axis], shape[axis]);
   }
-  return emit(Pad{std::move(offsets)}, {retyped(x, own), fill}, x.dtype(), shape);
+  return emit(graph, Pad{std::move(offsets)}, {retyped(x, own), fill}, {.shape = shape});
 }
 
 Value concat(std::span<const Value> parts, int axis) {
   if (parts.empty()) throw Error(Kind::InvalidGraph, "there is nothing to concatenate");
   Graph& graph = parts[0].graph();
   axis = checked_axis(graph, axis, shape_of(parts[0]).size());
-  Shape shape = common_shape(parts, axis);
+  Shape shape = guard_type(graph, Concat{axis}, {parts.begin(), parts.end()}).shape;
+  const Slice whole = {Shape(shape.size(), 0), Shape(shape.size(), 1)};
   std::vector<Value> operands;
-  Dim total = 0;
   for (const Value part : parts) {
     shape[axis] = graph.resolve(part.dim(axis));
-    total = total + shape[axis];
     if (shape[axis] == 0) continue;
     // Where only a guard makes the sizes equal, a reshape would fix the layout. A slice does not.
     operands.push_back(graph.resolve(part.shape()) == graph.resolve(shape)
                            ? retyped(part, shape)
-                           : emit(Slice{Shape(shape.size(), 0), Shape(shape.size(), 1)}, {part},
-                                  part.dtype(), shape));
+                           : emit(graph, whole, {part}, {.shape = shape}));
   }
   if (operands.size() <= 1) return operands.empty() ? parts[0] : operands[0];
-  shape[axis] = total;
-  return emit(graph, Concat{axis}, operands, parts[0].dtype(), shape);
+  return emit(graph, Concat{axis}, operands);
 }
 
 Value unsqueeze(Value x, const Axes& axes) {
@@ -213,6 +209,33 @@ Value squeeze(Value x, const Axes& axes) {
     }
   }
   return retyped(x, shape);
+}
+
+Value gather(Value data, const Axes& follows, std::span<const Value> indices, const Shape& shape) {
+  return index_into(Gather{follows}, {data}, follows, indices, shape);
+}
+
+Value scatter(Value data, const Axes& follows, std::span<const Value> indices, Value updates,
+              Combiner combiner) {
+  return index_into(Scatter{follows, combiner}, {data, updates}, follows, indices,
+                    shape_of(updates));
+}
+
+Value take(Value data, Value indices, int axis) {
+  const Shape own = shape_of(data);
+  axis = checked_axis(data.graph(), axis, own.size());
+  Shape index_shape = shape_of(indices);
+
+  Shape shape(own.begin(), own.begin() + axis);
+  shape.insert(shape.end(), index_shape.begin(), index_shape.end());
+  Axes follows(own.size(), kIndexed);
+  std::iota(follows.begin(), follows.begin() + axis, 0);
+  std::iota(follows.begin() + axis + 1, follows.end(), static_cast<int>(shape.size()));
+  shape.insert(shape.end(), own.begin() + axis + 1, own.end());
+
+  index_shape.resize(shape.size() - axis, 1);
+  const Value aligned = retyped(indices, index_shape);
+  return gather(data, follows, {&aligned, 1}, shape);
 }
 
 }  // namespace onnxc::inline ir

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "base/tensor/rows.h"
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
@@ -34,10 +34,10 @@ bool repeats_one_element(const Tensor& tensor) {
 }  // namespace
 
 // Never expands a broadcast or a widening cast to more than a trifle.
-std::optional<Value> fold_constant(Value value, const RewriteContext& context) {
+std::optional<Value> fold_constant(Value value, const RewriteContext&) {
   const Op op = value.op();
   if (op == Op::Constant || op == Op::Iota || op == Op::Broadcast) return std::nullopt;
-  if (!context.is_constant(value) || !is_small(value.type())) return std::nullopt;
+  if (!value.is_constant() || !is_small(value.type())) return std::nullopt;
   int64_t operand_bytes = 0;
   for (const Value operand : value.operands()) {
     const std::optional<int64_t> bytes = stored_bytes(operand);
@@ -45,18 +45,18 @@ std::optional<Value> fold_constant(Value value, const RewriteContext& context) {
     operand_bytes += *bytes;
   }
   if (byte_size_of(value) > std::max(operand_bytes, kMaxExpandedBytes)) return std::nullopt;
-  std::optional<Tensor> tensor = small_constant(value, context);
+  std::optional<Tensor> tensor = small_constant(value);
   if (!tensor) return std::nullopt;
-  return make_constant(value.graph(), std::move(*tensor));
+  return constant(value.graph(), std::move(*tensor));
 }
 
 //   constant [2,2,2]   ->   broadcast (constant [2])
 std::optional<Value> shrink_uniform_constant(Value value, const RewriteContext&) {
-  const auto* constant = value.as<Constant>();
-  if (constant == nullptr || !repeats_one_element(constant->tensor)) return std::nullopt;
+  const auto* whole = value.as<Constant>();
+  if (whole == nullptr || !repeats_one_element(whole->tensor)) return std::nullopt;
   Tensor element = Tensor::uninitialized(value.dtype(), Extents(value.rank(), 1));
-  copy_elements(element, 0, constant->tensor, 0, 1);
-  return stretched(make_constant(value.graph(), std::move(element)), value.shape());
+  copy_elements(element, 0, whole->tensor, 0, 1);
+  return stretched(constant(value.graph(), std::move(element)), value.shape());
 }
 
 // A view of one broadcast element is a broadcast of that element.

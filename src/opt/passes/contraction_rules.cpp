@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "ir/builder.h"
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
@@ -14,13 +14,13 @@ int channel_axis(Value contraction) {
 }
 
 // One finite number for each of the contraction's channels, or one for all.
-bool is_channel_constant(Value value, Value contraction, const RewriteContext& context) {
+bool is_channel_constant(Value value, Value contraction) {
   for (int axis = 0; axis < value.rank(); ++axis) {
     const bool is_channels =
         axis == channel_axis(contraction) && value.dim(axis) == contraction.dim(axis);
     if (value.dim(axis) != 1 && !is_channels) return false;
   }
-  const std::optional<Tensor> tensor = small_constant(value, context);
+  const std::optional<Tensor> tensor = small_constant(value);
   if (!tensor) return false;
   const std::vector<double> numbers = tensor->to_floats();
   return std::all_of(numbers.begin(), numbers.end(), [](double x) { return std::isfinite(x); });
@@ -40,7 +40,7 @@ std::optional<Layer> layer_under(Value value, BinaryOp op, const RewriteContext&
     layer = {.contraction = value.operand(0).operand(0), .biased = value.operand(0)};
   const auto fits = [&](Value user) {
     return context.use_count(user.operand(0)) == 1 && user.shape() == layer.contraction.shape() &&
-           is_channel_constant(user.operand(1), layer.contraction, context);
+           is_channel_constant(user.operand(1), layer.contraction);
   };
   if (!is_contraction(layer.contraction) || !fits(value) || (layer.biased && !fits(layer.biased)))
     return std::nullopt;
@@ -59,7 +59,7 @@ std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& 
   const Value weights = contraction.operand(1);
   const Value scale = value.operand(1);
   // Weights that are stored narrow would have to be stored wide.
-  if (has_one_element(scale) || !context.is_constant(weights) || weights.dtype() != scale.dtype() ||
+  if (has_one_element(scale) || !weights.is_constant() || weights.dtype() != scale.dtype() ||
       weights.op() == Op::Cast)
     return std::nullopt;
 
@@ -67,10 +67,10 @@ std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& 
   along_weights[contraction.op() == Op::MatMul ? weights.rank() - 1 : 0] =
       scale.dim(channel_axis(contraction));
   const Value scaled = make_binary(BinaryOp::Multiply, weights, reshaped(scale, along_weights));
-  const Value result = remake(contraction, {contraction.operand(0), scaled}, value.shape());
+  const Value result = remake(contraction, {contraction.operand(0), scaled});
   if (!layer->biased) return result;
   const Value bias = make_binary(BinaryOp::Multiply, layer->biased.operand(1), scale);
-  return remake(layer->biased, {result, bias}, value.shape());
+  return remake(layer->biased, {result, bias});
 }
 
 //   (convolution x w + a) + b   ->   convolution x w + (a + b)
@@ -82,23 +82,22 @@ std::optional<Value> merge_biases(Value value, const RewriteContext& context) {
   const Value first = layer->biased.operand(1);
   if (has_one_element(first) && has_one_element(value.operand(1))) return std::nullopt;
   const Value bias = make_binary(BinaryOp::Add, first, value.operand(1));
-  if (!is_channel_constant(bias, layer->contraction, context)) return std::nullopt;
-  return remake(layer->biased, {layer->contraction, bias}, value.shape());
+  if (!is_channel_constant(bias, layer->contraction)) return std::nullopt;
+  return remake(layer->biased, {layer->contraction, bias});
 }
 
 // A convolution skips what lies outside its operand, so it needs no zeros there.
 std::optional<Value> fold_pad_into_window(Value value, const RewriteContext&) {
-  if (value.op() != Op::Convolution) return std::nullopt;
+  Value x;
+  if (!matches(value, m::op(Op::Convolution, m::op(Op::Pad, m::capture(x), m::number(0)))))
+    return std::nullopt;
   const Value padded = value.operand(0);
-  const auto* pad = padded.as<Pad>();
-  if (pad == nullptr || uniform_number(padded.operand(1)) != 0) return std::nullopt;
-  const Value x = padded.operand(0);
   if (x.dim(0) != padded.dim(0) || x.dim(1) != padded.dim(1)) return std::nullopt;
   Convolution convolution = *value.as<Convolution>();
   Shape& before = convolution.window.before;
   for (size_t axis = 0; axis < before.size(); ++axis)
-    before[axis] = before[axis] + pad->before[axis + 2];
-  return make(value, std::move(convolution), {x, value.operand(1)}, value.shape());
+    before[axis] = before[axis] + padded.as<Pad>()->before[axis + 2];
+  return make(value, std::move(convolution), {x, value.operand(1)});
 }
 
 }  // namespace onnxc::opt::rules

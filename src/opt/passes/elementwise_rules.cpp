@@ -4,22 +4,18 @@
 #include <limits>
 
 #include "ir/builder.h"
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool commutes(Value value) {
+bool is_commutative(Value value) {
   if (const auto* compare = value.as<Compare>())
     return compare->op == CompareOp::Equal || compare->op == CompareOp::NotEqual;
-  constexpr BinaryOp kCommuting[] = {BinaryOp::Add, BinaryOp::Multiply, BinaryOp::Min,
-                                     BinaryOp::Max, BinaryOp::And,      BinaryOp::Or,
-                                     BinaryOp::Xor};
-  return std::any_of(std::begin(kCommuting), std::end(kCommuting),
-                     [&](BinaryOp op) { return is_binary(value, op); });
+  return value.op() == Op::Binary && commutes(value.as<Binary>()->op);
 }
 
 bool is_normal_in(DType dtype, double number) {
@@ -35,14 +31,9 @@ bool is_power_of_two(double number) {
 
 // Unlike a square root, a power takes -0 to 0 and -infinity to infinity.
 Value power_of_one_half(Value x) {
-  const auto add = [&](Operation operation, const std::vector<Value>& operands, DType dtype) {
-    return x.graph().add(std::move(operation), operands, {dtype, x.shape()});
-  };
-  const Value root = add(Unary{UnaryOp::Sqrt}, {x}, x.dtype());
-  const Value size = add(Unary{UnaryOp::Abs}, {root}, x.dtype());
-  const Value is_lowest =
-      add(Compare{CompareOp::Equal}, {x, make_number(x, -kInfinity)}, DType::Bool);
-  return add(Select{}, {is_lowest, make_number(x, kInfinity), size}, x.dtype());
+  const Value size = add_inferred(Unary{UnaryOp::Abs}, {add_inferred(Unary{UnaryOp::Sqrt}, {x})});
+  const Value is_lowest = add_inferred(Compare{CompareOp::Equal}, {x, make_number(x, -kInfinity)});
+  return add_inferred(Select{}, {is_lowest, make_number(x, kInfinity), size});
 }
 
 // The bits of an integer that a float holds exactly.
@@ -70,33 +61,27 @@ std::optional<Value> broadcast_implicitly(Value value, const RewriteContext&) {
   std::vector<Value> operands = value.operands();
   for (Value& operand : operands)
     if (stretches_only_plain_ones(operand)) operand = operand.operand(0);
-  const Shape spanned = spanned_shape(operands);
-  Shape shape = value.shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    if (spanned[axis] == 1) shape[axis] = 1;
-  if (operands == value.operands() && shape == value.shape()) return std::nullopt;
-  return stretched(remake(value, operands, shape), value.shape());
+  if (operands == value.operands()) return std::nullopt;
+  return stretched(remake(value, operands), value.shape());
 }
 
-std::optional<Value> move_constant_right(Value value, const RewriteContext& context) {
-  if (!commutes(value) || !context.is_constant(value.operand(0)) ||
-      context.is_constant(value.operand(1)))
+std::optional<Value> move_constant_right(Value value, const RewriteContext&) {
+  if (!is_commutative(value) || !value.operand(0).is_constant() || value.operand(1).is_constant())
     return std::nullopt;
-  return remake(value, {value.operand(1), value.operand(0)}, value.shape());
+  return remake(value, {value.operand(1), value.operand(0)});
 }
 
 //   x + 0, x - 0, x * 1, x / 1, x ^ 1   ->   x
 std::optional<Value> drop_neutral_operand(Value value, const RewriteContext&) {
-  const auto is = [&](BinaryOp op) { return is_binary(value, op); };
-  const bool adds = is(BinaryOp::Add) || is(BinaryOp::Subtract);
-  if (!adds && !is(BinaryOp::Multiply) && !is(BinaryOp::Divide) && !is(BinaryOp::Power))
+  Value x;
+  const auto with = [&](BinaryOp op, double neutral) {
+    return m::binary(op, m::capture(x), m::number(neutral));
+  };
+  using enum BinaryOp;
+  if (!matches(value, m::either(with(Add, 0), with(Subtract, 0), with(Multiply, 1), with(Divide, 1),
+                                with(Power, 1))))
     return std::nullopt;
-  const double neutral = adds ? 0 : 1;
-  if (uniform_number(value.operand(1)) == neutral)
-    return stretched(value.operand(0), value.shape());
-  if (commutes(value) && uniform_number(value.operand(0)) == neutral)
-    return stretched(value.operand(1), value.shape());
-  return std::nullopt;
+  return stretched(x, value.shape());
 }
 
 // For the exponents 2, 3, -1 and 1/2.
@@ -122,18 +107,18 @@ std::optional<Value> expand_power(Value value, const RewriteContext&) {
 //   x / c   ->   x * (1 / c)
 std::optional<Value> multiply_by_reciprocal(Value value, const RewriteContext& context) {
   if (!is_binary(value, BinaryOp::Divide) || !is_wide_float(value.dtype())) return std::nullopt;
-  const std::optional<Tensor> divisor = small_constant(value.operand(1), context);
+  const std::optional<Tensor> divisor = small_constant(value.operand(1));
   if (!divisor) return std::nullopt;
   std::vector<double> numbers = divisor->to_floats();
   for (double& number : numbers) {
     // 41 * (1 / 41) is just under 1, and so has another floor.
-    if (context.last_bit_matters() && !is_power_of_two(number)) return std::nullopt;
+    if (context.last_bit_matters && !is_power_of_two(number)) return std::nullopt;
     number = 1 / number;
     if (!is_normal_in(value.dtype(), number)) return std::nullopt;
   }
   const Value reciprocal =
-      make_constant(value.graph(), Tensor::of_floats(value.dtype(), divisor->extents(), numbers));
-  return make(value, Binary{BinaryOp::Multiply}, {value.operand(0), reciprocal}, value.shape());
+      constant(value.graph(), Tensor::of_floats(value.dtype(), divisor->extents(), numbers));
+  return make(value, Binary{BinaryOp::Multiply}, {value.operand(0), reciprocal});
 }
 
 //   (x * a) * b   ->   x * (a * b)            (x + a) + b   ->   x + (a + b)
@@ -142,20 +127,20 @@ std::optional<Value> multiply_by_reciprocal(Value value, const RewriteContext& c
 // merged one does not, and models rely on that: (x + 2^23) - 2^23 rounds to an integer.
 std::optional<Value> merge_scalars(Value value, const RewriteContext& context) {
   const bool adds = is_binary(value, BinaryOp::Add);
-  if (!adds && !is_binary(value, BinaryOp::Multiply)) return std::nullopt;
-  const BinaryOp op = value.as<Binary>()->op;
-  const Value inner = value.operand(0);
-  if (!is_wide_float(value.dtype()) || context.last_bit_matters() || !is_binary(inner, op) ||
+  const BinaryOp op = adds ? BinaryOp::Add : BinaryOp::Multiply;
+  Value x;
+  Value inner;
+  double a = 0;
+  double b = 0;
+  const auto first = m::capture(inner, m::binary(op, m::capture(x), m::any_number(a)));
+  if (!is_wide_float(value.dtype()) || context.last_bit_matters ||
+      !matches(value, m::binary(op, first, m::any_number(b))) ||
       !context.is_only_user(value, inner))
     return std::nullopt;
-  const std::optional<double> a = uniform_number(inner.operand(1));
-  const std::optional<double> b = uniform_number(value.operand(1));
-  if (!a || !b) return std::nullopt;
-  const bool same_way = adds ? *a * *b > 0 : (std::abs(*a) - 1) * (std::abs(*b) - 1) >= 0;
-  const double merged = adds ? *a + *b : *a * *b;
+  const bool same_way = adds ? a * b > 0 : (std::abs(a) - 1) * (std::abs(b) - 1) >= 0;
+  const double merged = adds ? a + b : a * b;
   if (!same_way || !is_normal_in(value.dtype(), merged)) return std::nullopt;
-  const Value x = inner.operand(0);
-  return stretched(remake(inner, {x, make_number(x, merged)}, x.shape()), value.shape());
+  return stretched(remake(inner, {x, make_number(x, merged)}), value.shape());
 }
 
 //   x - (sum x) / n   ->   x - f32 ((sum (f64 x)) / n)
@@ -163,27 +148,25 @@ std::optional<Value> merge_scalars(Value value, const RewriteContext& context) {
 // A norm that is spelled with a sum or a pool needs as accurate a mean as any: see
 // frontend/operators/shared/normalization.h.
 std::optional<Value> centre_accurately(Value value, const RewriteContext&) {
-  if (!is_binary(value, BinaryOp::Subtract) || value.dtype() != DType::F32) return std::nullopt;
-  const Value x = value.operand(0);
-  const Value mean = value.operand(1);
-  const bool divides = is_binary(mean, BinaryOp::Divide);
-  if (!divides && !is_binary(mean, BinaryOp::Multiply)) return std::nullopt;
-  const Value sum = mean.operand(0);
-  const auto* reduce = sum.as<Reduce>();
-  if (reduce == nullptr || reduce->combiner != Combiner::Add || sum.operand(0) != x ||
-      !has_one_element(mean.operand(1)))
+  Value x;
+  Value sum;
+  Value n;
+  const auto total = m::capture(sum, m::reduce(Combiner::Add, m::same(x)));
+  const auto scalar = m::capture(n, has_one_element);
+  const auto mean = m::either(m::divide(total, scalar), m::multiply(total, scalar));
+  if (!matches(value, m::of_type(DType::F32, m::subtract(m::capture(x), mean))))
     return std::nullopt;
   // A reciprocal has been rounded, so only the count that it stands for will do.
-  const double factor = uniform_number(mean.operand(1)).value_or(0);
+  const bool divides = is_binary(value.operand(1), BinaryOp::Divide);
+  const double factor = uniform_number(n).value_or(0);
   const double count = factor > 0 ? std::round(1 / factor) : 0;
   if (!divides && (count == 0 || factor != static_cast<float>(1 / count))) return std::nullopt;
 
   const Value wide = make_cast(x, DType::F64);
-  const Value total = make(wide, *reduce, {wide}, sum.shape());
-  const Value divisor =
-      divides ? make_cast(mean.operand(1), DType::F64) : make_number(total, count);
-  const Value accurate = make_cast(make_binary(BinaryOp::Divide, total, divisor), DType::F32);
-  return remake(value, {x, accurate}, value.shape());
+  const Value wide_sum = make(wide, sum.primitive().operation, {wide});
+  const Value divisor = divides ? make_cast(n, DType::F64) : make_number(wide_sum, count);
+  return remake(value,
+                {x, make_cast(make_binary(BinaryOp::Divide, wide_sum, divisor), DType::F32)});
 }
 
 // A cast to the same type, and one that only widens on the way to another, do nothing.
@@ -199,7 +182,7 @@ std::optional<Value> shorten_casts(Value value, const RewriteContext&) {
   // A float that is out of an integer's range does not wrap as the integer would have.
   const bool detours = is_integer(x.dtype()) && is_float(middle.dtype()) && is_integer(to);
   if (!holds_every(middle.dtype(), x.dtype()) || (detours && x.dtype() != to)) return std::nullopt;
-  return remake(value, {x}, value.shape());
+  return remake(value, {x});
 }
 
 // Where the condition is uniform, or makes no difference.

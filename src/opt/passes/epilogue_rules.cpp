@@ -1,29 +1,27 @@
 // Element-wise work fuses with what computes its operand only if no view lies between them. These
 // rules move the views out of the way.
 #include <algorithm>
-#include <functional>
 #include <map>
 
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
 
 // A rule looks this far at most, which keeps a round linear.
 constexpr size_t kMaxViews = 8;
-constexpr size_t kMaxGroupSize = 32;
+constexpr size_t kMaxConeSize = 32;
 
 bool takes_epilogue(Op op) {
-  return is_elementwise(op) || op == Op::MatMul || op == Op::Convolution || op == Op::Reduce ||
-         op == Op::WindowReduce;
+  return is_elementwise(op) || is_contraction(op) || op == Op::Reduce || op == Op::WindowReduce;
 }
 
 // The one operand, given once or more, that is not a one-element constant.
-Value sole_varying_operand(Value value, const RewriteContext& context) {
+Value sole_varying_operand(Value value) {
   Value found;
   for (const Value operand : value.operands()) {
-    if (has_one_element(operand) && context.is_constant(operand)) continue;
+    if (has_one_element(operand) && operand.is_constant()) continue;
     if (found && found != operand) return {};
     found = operand;
   }
@@ -48,38 +46,13 @@ std::optional<Shape> operand_shape_for(const Shape& operand, const Shape& from, 
   return shape;
 }
 
-// Element-wise primitives of one shape that serve only one user, and the operands that they take.
-struct Group {
-  std::vector<Value> members;  // Users before their operands.
-  std::vector<Value> sources;
-};
-
-Group group_under(Value user, const RewriteContext& context) {
-  const Value top = user.operand(0);
-  Group group;
-  // Newest first, so that a value comes up after all of its users in the group.
-  std::map<ValueId, int, std::greater<>> uses_in_group = {{top.id(), 1}};
-  while (!uses_in_group.empty()) {
-    const auto entry = uses_in_group.extract(uses_in_group.begin());
-    const Value value = user.graph().value(entry.key());
-    if (is_elementwise(value.op()) && value.shape() == top.shape() && !context.is_constant(value) &&
-        context.use_count(value) == entry.mapped() && group.members.size() < kMaxGroupSize) {
-      group.members.push_back(value);
-      for (const Value operand : value.operands()) ++uses_in_group[operand.id()];
-    } else {
-      group.sources.push_back(value);
-    }
-  }
-  return group;
-}
-
 }  // namespace
 
 //   matmul -> reshape -> transpose -> multiply by 0.125
 //   matmul -> multiply by 0.125 -> reshape -> transpose
 std::optional<Value> hoist_above_views(Value value, const RewriteContext& context) {
-  if (!is_elementwise(value.op()) || context.is_constant(value)) return std::nullopt;
-  const Value varying = sole_varying_operand(value, context);
+  if (!is_elementwise(value.op()) || value.is_constant()) return std::nullopt;
+  const Value varying = sole_varying_operand(value);
   if (!varying || varying.shape() != value.shape() || !context.is_only_user(value, varying))
     return std::nullopt;
   std::vector<Value> views;
@@ -94,7 +67,7 @@ std::optional<Value> hoist_above_views(Value value, const RewriteContext& contex
   std::vector<Value> operands = value.operands();
   for (Value& operand : operands)
     operand = operand == varying ? source : reshaped(operand, Shape(source.rank(), 1));
-  Value result = remake(value, operands, source.shape());
+  Value result = remake(value, operands);
   for (auto view = views.rbegin(); view != views.rend(); ++view)
     result = make(result, view->primitive().operation, {result}, view->shape());
   return result;
@@ -111,10 +84,13 @@ std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteConte
   };
   // A new view of a full-sized operand would only move the problem.
   const auto can_follow = [&](Value source) {
-    if (source.shape() == inner) return is_undone(source) || context.is_constant(source);
+    if (source.shape() == inner) return is_undone(source) || source.is_constant();
     return operand_shape_for(source.shape(), inner, outer).has_value();
   };
-  const auto [members, sources] = group_under(value, context);
+  size_t count = 0;
+  const auto [members, sources] = cone_under(value, context, [&](Value member) {
+    return is_elementwise(member.op()) && member.shape() == inner && count++ < kMaxConeSize;
+  });
   if (std::none_of(sources.begin(), sources.end(), is_undone) ||
       !std::all_of(sources.begin(), sources.end(), can_follow))
     return std::nullopt;
@@ -128,7 +104,7 @@ std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteConte
   for (auto member = members.rbegin(); member != members.rend(); ++member) {
     std::vector<Value> operands = member->operands();
     for (Value& operand : operands) operand = moved.at(operand.id());
-    moved[member->id()] = remake(*member, operands, outer);
+    moved[member->id()] = remake(*member, operands);
   }
   return moved.at(value.operand(0).id());
 }

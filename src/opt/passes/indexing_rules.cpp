@@ -1,8 +1,8 @@
 // Gathers and scatters at evenly spaced positions need no indices.
 #include <algorithm>
 
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
@@ -33,12 +33,11 @@ std::optional<Progression> progression_in(const std::vector<int64_t>& indices, D
 }
 
 // Only where every index is proved to be in range: one that is not must still fail the run.
-std::optional<Progression> as_progression(Value indices, Dim extent,
-                                          const RewriteContext& context) {
+std::optional<Progression> as_progression(Value indices, Dim extent) {
   const Value source = indices.op() == Op::Reshape ? indices.operand(0) : indices;
   if (source.op() == Op::Iota)
     return at_most(source.dim(0), extent).proved() ? std::optional(Progression{}) : std::nullopt;
-  const std::optional<Tensor> tensor = small_constant(indices, context);
+  const std::optional<Tensor> tensor = small_constant(indices);
   return tensor ? progression_in(tensor->to_integers(), extent) : std::nullopt;
 }
 
@@ -63,8 +62,7 @@ Value overlay(Value data, Value block, Shape starts) {
     parts.push_back(block);
     keep(end, data.dim(axis));
     starts[axis] = 0;
-    sizes[axis] = data.dim(axis);
-    block = make(block, Concat{axis}, parts, sizes);
+    block = make(block, Concat{axis}, parts);
   }
   return block;
 }
@@ -72,7 +70,7 @@ Value overlay(Value data, Value block, Shape starts) {
 }  // namespace
 
 // A gather at evenly spaced positions along one axis is a slice.
-std::optional<Value> gather_to_slice(Value value, const RewriteContext& context) {
+std::optional<Value> gather_to_slice(Value value, const RewriteContext&) {
   const auto* gather = value.as<Gather>();
   if (gather == nullptr || value.operand_count() != 2) return std::nullopt;
   const Value data = value.operand(0);
@@ -94,7 +92,7 @@ std::optional<Value> gather_to_slice(Value value, const RewriteContext& context)
   const auto& follows = gather->follows;
   const auto indexed =
       static_cast<int>(std::find(follows.begin(), follows.end(), kIndexed) - follows.begin());
-  const std::optional<Progression> positions = as_progression(indices, data.dim(indexed), context);
+  const std::optional<Progression> positions = as_progression(indices, data.dim(indexed));
   if (!positions) return std::nullopt;
   Slice slice = {Shape(data.rank(), 0), Shape(data.rank(), 1)};
   slice.starts[indexed] = positions->start;
@@ -103,7 +101,7 @@ std::optional<Value> gather_to_slice(Value value, const RewriteContext& context)
 }
 
 // Exporters write `x[a:b, c:d] = y` as a scatter with the indices of each element.
-std::optional<Value> scatter_to_concat(Value value, const RewriteContext& context) {
+std::optional<Value> scatter_to_concat(Value value, const RewriteContext&) {
   const auto* scatter = value.as<Scatter>();
   if (scatter == nullptr || scatter->follows.empty() || scatter->follows.back() != kIndexed)
     return std::nullopt;
@@ -120,7 +118,7 @@ std::optional<Value> scatter_to_concat(Value value, const RewriteContext& contex
       Value indices = value.operand(next_operand++);
       if (stretches_only_plain_ones(indices)) indices = indices.operand(0);
       along = axes_where(indices.shape(), false);
-      const auto positions = as_progression(indices, data.dim(axis), context);
+      const auto positions = as_progression(indices, data.dim(axis));
       if (along.size() > 1 || !positions || positions->step != 1) return std::nullopt;
       starts.back() = positions->start;
     }

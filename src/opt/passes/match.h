@@ -30,6 +30,7 @@ constexpr bool commutes(BinaryOp op) {
 namespace m {
 
 inline bool any(Value) { return true; }
+inline bool constant(Value value) { return value.is_constant(); }
 
 auto all(Pattern auto... each) {
   return [=](Value value) { return (each(value) && ...); };

@@ -4,9 +4,9 @@
 
 #include "ir/builder.h"
 #include "ir/primitive.h"
-#include "opt/passes/patterns.h"
 #include "opt/passes/quantise.h"
 #include "opt/passes/rewrite.h"
+#include "opt/passes/rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -31,17 +31,17 @@ Value under_views(Value value, std::vector<Value>& views) {
   return value;
 }
 
-bool is_code(Value zero, DType codes, const RewriteContext& context) {
+bool is_code(Value zero, DType codes) {
   std::vector<Value> views;
   const Value source = under_views(zero, views);
   if (source.op() == Op::Cast && source.operand(0).dtype() == codes) return true;
-  const std::optional<Tensor> tensor = small_constant(zero, context);
+  const std::optional<Tensor> tensor = small_constant(zero);
   if (!tensor) return false;
   const std::vector<int64_t> numbers = tensor->to_integers();
   return Tensor::of_integers(codes, tensor->extents(), numbers).to_integers() == numbers;
 }
 
-std::optional<Centred> as_centred(Value value, const RewriteContext& context) {
+std::optional<Centred> as_centred(Value value) {
   Centred parts;
   Value steps = parts.difference = under_views(value, parts.views);
   if (is_binary(steps, BinaryOp::Subtract)) {
@@ -50,16 +50,15 @@ std::optional<Centred> as_centred(Value value, const RewriteContext& context) {
   }
   if (steps.op() != Op::Cast || steps.shape() != parts.difference.shape()) return std::nullopt;
   parts.codes = steps.operand(0);
-  if (!is_byte(parts.codes.dtype()) ||
-      (parts.zero && !is_code(parts.zero, parts.codes.dtype(), context)))
+  if (!is_byte(parts.codes.dtype()) || (parts.zero && !is_code(parts.zero, parts.codes.dtype())))
     return std::nullopt;
   return parts;
 }
 
-std::optional<double> uniform_zero(const Centred& parts, const RewriteContext& context) {
+std::optional<double> uniform_zero(const Centred& parts) {
   if (!parts.zero) return 0;
-  const std::optional<Tensor> tensor = small_constant(parts.zero, context);
-  return tensor ? uniform_number(make_constant(parts.zero.graph(), *tensor)) : std::nullopt;
+  const std::optional<Tensor> tensor = small_constant(parts.zero);
+  return tensor ? uniform_number(constant(parts.zero.graph(), *tensor)) : std::nullopt;
 }
 
 Value padded(Value x, Value fill, const Shape& before, const Shape& shape) {
@@ -87,8 +86,7 @@ Value pad_window(Value x, Value fill, Window& window, const Shape& result) {
 }
 
 // sum (a - za) * w  =  sum a * w  -  za * sum w
-Value contract_bytes(Value value, const Centred& left, const Centred& right, DType stored,
-                     const RewriteContext& context) {
+Value contract_bytes(Value value, const Centred& left, const Centred& right, DType stored) {
   const int unsigned_shift = stored == DType::U8 ? 128 : -128;
   const double shift = left.codes.dtype() == stored ? 0 : unsigned_shift;
   const Value steps = make_cast(left.codes, DType::I32);
@@ -96,8 +94,7 @@ Value contract_bytes(Value value, const Centred& left, const Centred& right, DTy
   Value bytes = replay(left.views, shift == 0 ? left.codes : make_cast(shifted, stored));
   const Value weights = replay(right.views, make_cast(right.difference, DType::I8));
   Operation operation = value.primitive().operation;
-  if (uniform_zero(left, context) == -shift)
-    return contract_words(value, operation, bytes, weights);
+  if (uniform_zero(left) == -shift) return contract_words(value, operation, bytes, weights);
 
   Value zero = make_number(value, shift);
   if (left.zero) zero = make_binary(BinaryOp::Add, reshaped(left.zero, zero.shape()), zero);
@@ -113,17 +110,16 @@ Value contract_bytes(Value value, const Centred& left, const Centred& right, DTy
 }
 
 template <IntegerDot kDot>
-std::optional<Value> narrow_integers(Value value, const RewriteContext& context) {
+std::optional<Value> narrow_integers(Value value, const RewriteContext&) {
   if (!is_contraction(value) || value.operand(0).dtype() != DType::I32 || !has_whole_words(value))
     return std::nullopt;
-  const std::optional<Centred> left = as_centred(value.operand(0), context);
-  const std::optional<Centred> right = as_centred(value.operand(1), context);
+  const std::optional<Centred> left = as_centred(value.operand(0));
+  const std::optional<Centred> right = as_centred(value.operand(1));
   if (!left || !right) return std::nullopt;
-  const bool symmetric =
-      uniform_zero(*right, context) == (right->codes.dtype() == DType::I8 ? 0 : 128);
+  const bool symmetric = uniform_zero(*right) == (right->codes.dtype() == DType::I8 ? 0 : 128);
   if (kDot != IntegerDot::Pairs && symmetric && (!left->zero || has_one_element(left->zero)))
     return contract_bytes(value, *left, *right,
-                          kDot == IntegerDot::SignedBytes ? DType::I8 : DType::U8, context);
+                          kDot == IntegerDot::SignedBytes ? DType::I8 : DType::U8);
   // Sixteen bits hold any difference, so zero points and padding need no care.
   const auto halves = [](const Centred& parts) {
     return replay(parts.views, make_cast(parts.difference, DType::I16));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "opt/passes/patterns.h"
 #include "opt/passes/rewrite.h"
+#include "opt/passes/rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -27,14 +27,14 @@ struct Dequantised {
 bool is_moderate(double scale) { return std::abs(scale) > 0x1p-40 && std::abs(scale) < 0x1p24; }
 
 template <class Predicate>
-bool all_elements(Value value, const RewriteContext& context, Predicate holds) {
-  const std::optional<Tensor> tensor = small_constant(value, context);
+bool all_elements(Value value, Predicate holds) {
+  const std::optional<Tensor> tensor = small_constant(value);
   if (!tensor) return false;
   const std::vector<double> numbers = tensor->to_floats();
   return std::all_of(numbers.begin(), numbers.end(), holds);
 }
 
-std::optional<Dequantised> as_dequantised(Value value, const RewriteContext& context) {
+std::optional<Dequantised> as_dequantised(Value value) {
   if (value.dtype() != DType::F32 || !is_binary(value, BinaryOp::Multiply)) return std::nullopt;
   Dequantised parts = {.scale = value.operand(1)};
   Value steps = value.operand(0);
@@ -50,8 +50,7 @@ std::optional<Dequantised> as_dequantised(Value value, const RewriteContext& con
     return x == std::floor(x) && x >= least && x <= least + 255;
   };
 
-  if (!all_elements(parts.scale, context, is_moderate) ||
-      (parts.zero && !all_elements(parts.zero, context, is_code)))
+  if (!all_elements(parts.scale, is_moderate) || (parts.zero && !all_elements(parts.zero, is_code)))
     return std::nullopt;
   return parts;
 }
@@ -61,10 +60,10 @@ Value centred(const Dequantised& parts, DType dtype) {
   return parts.zero ? make_binary(BinaryOp::Subtract, steps, make_cast(parts.zero, dtype)) : steps;
 }
 
-bool only_picks_elements(Value value, const Dequantised& parts, const RewriteContext& context) {
+bool only_picks_elements(Value value, const Dequantised& parts) {
   if (const auto* pool = value.as<WindowReduce>())
     return pool->combiner == Combiner::Max &&
-           all_elements(parts.scale, context, [](double x) { return x > 0; });
+           all_elements(parts.scale, [](double x) { return x > 0; });
   const Op op = value.op();
   return op == Op::Reshape || op == Op::Transpose || op == Op::Broadcast || op == Op::Slice ||
          op == Op::Gather;
@@ -88,10 +87,10 @@ std::optional<Value> follow(Value parameter, Value value) {
 }
 
 // Views, gathers and maximum pools work on the codes, and the dequantising follows them.
-std::optional<Value> delay_dequantising(Value value, const RewriteContext& context) {
+std::optional<Value> delay_dequantising(Value value, const RewriteContext&) {
   if (value.operand_count() == 0) return std::nullopt;
-  std::optional<Dequantised> parts = as_dequantised(value.operand(0), context);
-  if (!parts || !only_picks_elements(value, *parts, context)) return std::nullopt;
+  std::optional<Dequantised> parts = as_dequantised(value.operand(0));
+  if (!parts || !only_picks_elements(value, *parts)) return std::nullopt;
   const std::optional<Value> scale = follow(parts->scale, value);
   const std::optional<Value> zero = parts->zero ? follow(parts->zero, value) : Value();
   if (!scale || !zero) return std::nullopt;
@@ -118,10 +117,10 @@ std::optional<Value> quantise_before_concat(Value value, const RewriteContext& c
   return make(value, source.primitive().operation, parts, source.shape());
 }
 
-std::optional<Value> contract_integers(Value value, const RewriteContext& context) {
+std::optional<Value> contract_integers(Value value, const RewriteContext&) {
   if (!is_contraction(value) || !has_whole_words(value)) return std::nullopt;
-  const std::optional<Dequantised> left = as_dequantised(value.operand(0), context);
-  const std::optional<Dequantised> right = as_dequantised(value.operand(1), context);
+  const std::optional<Dequantised> left = as_dequantised(value.operand(0));
+  const std::optional<Dequantised> right = as_dequantised(value.operand(1));
   if (!left || !right || !left->is_per_tensor()) return std::nullopt;
   Dim depth = 1;
   for (const int axis : summed_axes(value)) {
@@ -143,13 +142,12 @@ std::optional<Value> contract_integers(Value value, const RewriteContext& contex
 //   max(sums * s + b, 0) / t   ->   max(sums * (s / t) + b / t, 0)
 std::optional<Value> fold_output_scale(Value value, const RewriteContext& context) {
   if (!is_binary(value, BinaryOp::Divide) || !has_one_element(value.operand(1)) ||
-      !all_elements(value.operand(1), context, [](double x) { return x > 0 && is_moderate(x); }))
+      !all_elements(value.operand(1), [](double x) { return x > 0 && is_moderate(x); }))
     return std::nullopt;
   std::vector<Value> steps;  // Each has a constant second operand, which is to be divided.
   Value x = value.operand(0);
   for (const BinaryOp op : {BinaryOp::Max, BinaryOp::Add, BinaryOp::Multiply}) {
-    if (!is_binary(x, op) || context.use_count(x) != 1 || !context.is_constant(x.operand(1)))
-      continue;
+    if (!is_binary(x, op) || context.use_count(x) != 1 || !x.operand(1).is_constant()) continue;
     steps.push_back(x);
     x = x.operand(0);
   }

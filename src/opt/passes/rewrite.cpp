@@ -27,8 +27,49 @@ PendingMerges merges_of(const Graph& graph, RegionId region) {
   return merges;
 }
 
+bool is_opaque(Op op) { return gives_tuple(op) || op == Op::Composite; }
+
 bool is_open_to_rules(Op op) {
-  return op != Op::Input && op != Op::Result && op != Op::ValueAsDim && !gives_tuple(op);
+  return op != Op::Input && op != Op::Result && op != Op::ValueAsDim && !is_opaque(op);
+}
+
+bool takes_steps(const Primitive& primitive) {
+  if (const auto* unary = std::get_if<Unary>(&primitive.operation)) {
+    return unary->op == UnaryOp::Floor || unary->op == UnaryOp::Ceil ||
+           unary->op == UnaryOp::Round || unary->op == UnaryOp::Sign;
+  }
+  if (const auto* binary = std::get_if<Binary>(&primitive.operation))
+    return binary->op == BinaryOp::Remainder;
+  const Op op = primitive.op();
+  return op == Op::Compare || op == Op::Bitcast ||
+         (op == Op::Cast && !is_float(primitive.type.dtype));
+}
+
+// Implementations differ in the last bit of these anyway.
+bool is_approximate(const Primitive& primitive) {
+  if (const auto* unary = std::get_if<Unary>(&primitive.operation))
+    return unary->op > UnaryOp::Sqrt;
+  return is_contraction(primitive.op());
+}
+
+// For each value of a finished graph.
+std::vector<bool> find_last_bits_that_matter(const Graph& graph,
+                                             const std::vector<std::vector<ValueId>>& order) {
+  std::vector<bool> matters(graph.size());
+  std::vector<bool> is_live(graph.size());
+  for (RegionId region = 0; region < graph.region_count(); ++region) {
+    for (const ValueId id : order[region]) is_live[id] = true;
+    // What leaves a region is not followed further.
+    if (region != kRootRegion)
+      for (const ValueId id : graph.region(region).results) matters[id] = true;
+  }
+  for (ValueId id = graph.size() - 1; id >= 0; --id) {
+    const Primitive& primitive = graph.at(id);
+    if (!is_live[id] || is_approximate(primitive)) continue;
+    if (matters[id] || takes_steps(primitive) || is_opaque(primitive.op()))
+      for (const ValueId operand : primitive.operands) matters[operand] = true;
+  }
+  return matters;
 }
 
 class Round {
@@ -39,18 +80,12 @@ class Round {
         rules_(rules),
         order_(run_order(old)),
         last_bit_matters_(find_last_bits_that_matter(old, order_)),
-        use_counts_(old.size()),
+        use_counts_(count_uses(old, order_)),
         is_term_(old.size()),
         copies_(old.size()),
         context_(target) {
-    count_uses(old.root().results);
-    for (RegionId region = 0; region < old.region_count(); ++region) {
-      for (const ValueId id : order_[region]) {
-        count_uses(old.at(id).operands);
-        note_terms(old.at(id));
-        for (const RegionId inner : regions_of(old.at(id))) count_uses(old.region(inner).results);
-      }
-    }
+    for (const std::vector<ValueId>& region : order_)
+      for (const ValueId id : region) note_terms(old.at(id));
   }
 
   // Whether another round may find more to do.
@@ -60,10 +95,6 @@ class Round {
   }
 
  private:
-  void count_uses(std::span<const ValueId> ids) {
-    for (const ValueId id : ids) ++use_counts_[id];
-  }
-
   void note_terms(const Primitive& primitive) {
     const auto* binary = std::get_if<Binary>(&primitive.operation);
     if (binary == nullptr || binary->op != BinaryOp::Add) return;
@@ -155,8 +186,8 @@ class Round {
                                    map_dims(primitive.type, resolved), primitive.bindings);
     context_.add_uses(copy.id(), use_counts_[id]);
     for (const Value operand : operands) context_.add_uses(operand.id(), -1);
-    context_.set_last_bit_matters(last_bit_matters_[id]);
-    context_.set_partial_sum(is_term_[id] && use_counts_[id] == 1);
+    context_.last_bit_matters = last_bit_matters_[id];
+    context_.is_partial_sum = is_term_[id] && use_counts_[id] == 1;
     try {
       copies_[id] = apply_rules(copy, use_counts_[id]);
     } catch (const InternalError& error) {
@@ -216,6 +247,44 @@ class Round {
 };
 
 }  // namespace
+
+std::vector<int> count_uses(const Graph& graph, const std::vector<std::vector<ValueId>>& order) {
+  std::vector<int> counts(graph.size());
+  const auto count = [&](std::span<const ValueId> ids) {
+    for (const ValueId id : ids) ++counts[id];
+  };
+  count(graph.root().results);
+  for (const std::vector<ValueId>& region : order) {
+    for (const ValueId id : region) {
+      count(graph.at(id).operands);
+      for (const RegionId inner : regions_of(graph.at(id))) count(graph.region(inner).results);
+    }
+  }
+  return counts;
+}
+
+int RewriteContext::use_count(Value value) const {
+  return value.id() < std::ssize(use_counts_) ? use_counts_[value.id()] : 0;
+}
+
+bool RewriteContext::is_only_user(Value user, Value operand) const {
+  const std::vector<ValueId>& operands = user.primitive().operands;
+  return use_count(operand) == std::count(operands.begin(), operands.end(), operand.id());
+}
+
+void RewriteContext::add_uses(ValueId id, int count) {
+  use_counts_.resize(graph_.size());
+  std::vector<std::pair<ValueId, int>> work = {{id, count}};
+  while (!work.empty()) {
+    const auto [changed, change] = work.back();
+    work.pop_back();
+    const bool was_used = use_counts_[changed] > 0;
+    use_counts_[changed] += change;
+    if (was_used == (use_counts_[changed] > 0)) continue;
+    for (const ValueId operand : graph_.at(changed).operands)
+      work.emplace_back(operand, was_used ? -1 : 1);
+  }
+}
 
 std::unique_ptr<Graph> rewrite(const Graph& graph, const std::vector<Rule>& rules) {
   std::unique_ptr<Graph> result;

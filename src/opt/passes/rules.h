@@ -1,49 +1,75 @@
-// The rules of `simplify`. Each is described where it is defined.
+// What rules share: questions about values, and shorthand for building a replacement.
+//
+// Rules do not use the builder, which would guard again what it cannot prove again. They know that
+// the graph was right, and take their types from `add_inferred` of ir/type_rules.h.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <vector>
 
+#include "ir/type_rules.h"
+#include "opt/passes/match.h"
 #include "opt/passes/rewrite.h"
 
-namespace onnxc::opt::rules {
+namespace onnxc::opt {
 
-// constant_rules.cpp
-std::optional<Value> fold_constant(Value value, const RewriteContext& context);
-std::optional<Value> shrink_uniform_constant(Value value, const RewriteContext& context);
-std::optional<Value> view_uniform_value(Value value, const RewriteContext& context);
+// No larger constant is computed, or read by a rule, before the program is written.
+inline constexpr int64_t kMaxSmallElements = 16384;
 
-// view_rules.cpp
-std::optional<Value> drop_identity(Value value, const RewriteContext& context);
-std::optional<Value> merge_views(Value value, const RewriteContext& context);
-std::optional<Value> transpose_to_reshape(Value value, const RewriteContext& context);
-std::optional<Value> transpose_without_merging_axes(Value value, const RewriteContext& context);
-std::optional<Value> slice_one_part(Value value, const RewriteContext& context);
+inline bool is_binary(Value value, BinaryOp op) { return m::binary(op, m::any, m::any)(value); }
+inline bool is_byte(DType dtype) { return dtype == DType::I8 || dtype == DType::U8; }
+bool has_one_element(Value value);
+bool is_small(const Type& type);
 
-// indexing_rules.cpp
-std::optional<Value> gather_to_slice(Value value, const RewriteContext& context);
-std::optional<Value> scatter_to_concat(Value value, const RewriteContext& context);
+// Whether results of this type round only as their arithmetic does, so that constants may merge.
+inline bool is_wide_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F64; }
 
-// elementwise_rules.cpp
-std::optional<Value> broadcast_implicitly(Value value, const RewriteContext& context);
-std::optional<Value> move_constant_right(Value value, const RewriteContext& context);
-std::optional<Value> drop_neutral_operand(Value value, const RewriteContext& context);
-std::optional<Value> expand_power(Value value, const RewriteContext& context);
-std::optional<Value> multiply_by_reciprocal(Value value, const RewriteContext& context);
-std::optional<Value> merge_scalars(Value value, const RewriteContext& context);
-std::optional<Value> centre_accurately(Value value, const RewriteContext& context);
-std::optional<Value> shorten_casts(Value value, const RewriteContext& context);
-std::optional<Value> decide_select(Value value, const RewriteContext& context);
+// Nothing unless the value is constant, small, and can be computed without an error.
+std::optional<Tensor> small_constant(Value value);
 
-// epilogue_rules.cpp
-std::optional<Value> hoist_above_views(Value value, const RewriteContext& context);
-std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteContext& context);
+// Values that are not constant, and serve nothing but one user, directly or through each other.
+struct Cone {
+  std::vector<Value> members;  // Users before their operands.
+  std::vector<Value> sources;  // What else they and the user take.
+};
+// `admits` is asked in that order about each value that qualifies.
+Cone cone_under(Value user, const RewriteContext& context,
+                const std::function<bool(Value)>& admits);
 
-// contraction_rules.cpp
-std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& context);
-std::optional<Value> merge_biases(Value value, const RewriteContext& context);
-std::optional<Value> fold_pad_into_window(Value value, const RewriteContext& context);
+// A primitive that is blamed on the nodes of `like`, and then on the current ones. Where its type
+// is not implied, it has the element type of `like`, and `shape` or else that of `like`.
+Value make(Value like, Operation operation, const std::vector<Value>& operands,
+           const std::optional<Shape>& shape = {});
+// The same operation as `like`.
+Value remake(Value like, const std::vector<Value>& operands,
+             const std::optional<Shape>& shape = {});
 
-// branch_rules.cpp
-std::optional<Value> merge_parallel_convolutions(Value value, const RewriteContext& context);
+Value make_number(Value like, double number);  // One element, of the type and rank of `like`.
+inline Value make_binary(BinaryOp op, Value a, Value b) { return add_inferred(Binary{op}, {a, b}); }
+inline Value make_cast(Value x, DType dtype) { return add_inferred(Cast{}, {x}, {dtype}); }
 
-}  // namespace onnxc::opt::rules
+// Applies to `x` the primitives of a chain through first operands, whose last one comes first.
+// Views keep their shapes and take the type of `x`; element-wise steps do the opposite.
+Value replay(const std::vector<Value>& chain, Value x);
+
+// ---- Matmuls and convolutions
+
+inline bool is_contraction(Value value) { return is_contraction(value.op()); }
+Axes summed_axes(Value contraction);  // Of its right operand. The first is the innermost depth.
+// Whether its depth can be cut into words of up to four elements, once it is padded at its end.
+bool has_whole_words(Value contraction);
+// `x`, which is like the right operand but for size 1 on the summed axes, like the result.
+Value along_result(Value x, Value contraction);
+
+// The axes whose size is, or with `units` false is not, a plain 1.
+Axes axes_where(const Shape& shape, bool units);
+
+// Whether it is a Broadcast, and not one that a run may find to stretch a dimension or not.
+bool stretches_only_plain_ones(Value value);
+
+// Both return `x` where it has the shape already.
+Value reshaped(Value x, const Shape& shape);
+Value stretched(Value x, const Shape& shape);
+
+}  // namespace onnxc::opt

@@ -1,7 +1,5 @@
 #include "opt/passes/simplify.h"
 
-#include "opt/passes/rules.h"
-
 namespace onnxc::opt {
 
 std::unique_ptr<Graph> simplify(Graph& graph) {

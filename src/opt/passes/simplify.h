@@ -1,8 +1,11 @@
+// The simplifier: constant folding, algebra, and the elimination of dead code and of common
+// subexpressions.
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "ir/graph.h"
+#include "opt/passes/rewrite.h"
 
 namespace onnxc::opt {
 
@@ -15,4 +18,49 @@ namespace onnxc::opt {
 // once, while the program is written.
 std::unique_ptr<Graph> simplify(Graph& graph);
 
+// Each rule is described where it is defined. Their order is in simplify.cpp.
+namespace rules {
+
+using Signature = std::optional<Value>(Value value, const RewriteContext& context);
+
+// constant_rules.cpp
+Signature fold_constant;
+Signature shrink_uniform_constant;
+Signature view_uniform_value;
+
+// view_rules.cpp
+Signature drop_identity;
+Signature merge_views;
+Signature transpose_to_reshape;
+Signature transpose_without_merging_axes;
+Signature slice_one_part;
+
+// indexing_rules.cpp
+Signature gather_to_slice;
+Signature scatter_to_concat;
+
+// elementwise_rules.cpp
+Signature broadcast_implicitly;
+Signature move_constant_right;
+Signature drop_neutral_operand;
+Signature expand_power;
+Signature multiply_by_reciprocal;
+Signature merge_scalars;
+Signature centre_accurately;
+Signature shorten_casts;
+Signature decide_select;
+
+// epilogue_rules.cpp
+Signature hoist_above_views;
+Signature cancel_surrounding_reshapes;
+
+// contraction_rules.cpp
+Signature fold_scale_into_weights;
+Signature merge_biases;
+Signature fold_pad_into_window;
+
+// reparameterisation_rules.cpp
+Signature merge_parallel_convolutions;
+
+}  // namespace rules
 }  // namespace onnxc::opt

@@ -1,8 +1,8 @@
 // Views that do nothing vanish, and chains of them merge.
 #include <algorithm>
 
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
@@ -110,23 +110,19 @@ std::optional<Value> transpose_to_reshape(Value value, const RewriteContext&) {
 //
 //   [n,h,s,d] -reshape-> [n*h,s,d] -transpose-> [n*h,d,s] -reshape-> [n,h,d,s]   is one transpose
 std::optional<Value> transpose_without_merging_axes(Value value, const RewriteContext& context) {
-  if (value.op() != Op::Reshape) return std::nullopt;
-  const Value middle = value.operand(0);
-  const auto* transpose = middle.as<Transpose>();
-  if (transpose == nullptr || middle.operand(0).op() != Op::Reshape ||
-      !context.is_only_user(value, middle))
+  Value x;
+  Value middle;
+  const auto moves = m::capture(middle, m::op(Op::Transpose, m::op(Op::Reshape, m::capture(x))));
+  if (!matches(value, m::op(Op::Reshape, moves)) || !context.is_only_user(value, middle))
     return std::nullopt;
-  const Value x = middle.operand(0).operand(0);
   const auto groups = merged_axes(x.shape(), middle.operand(0).shape());
   if (!groups) return std::nullopt;
   Axes moved;
-  for (const int axis : transpose->order)
+  for (const int axis : middle.as<Transpose>()->order)
     moved.insert(moved.end(), (*groups)[axis].begin(), (*groups)[axis].end());
   const std::optional<Axes> order = order_between(x.shape(), moved, value.shape());
   if (!order) return std::nullopt;
-  Shape shape;
-  for (const int axis : *order) shape.push_back(x.dim(axis));
-  return reshaped(make(middle, Transpose{*order}, {x}, shape), value.shape());
+  return reshaped(make(middle, Transpose{*order}, {x}), value.shape());
 }
 
 // A slice that lies within one part of a concatenation is a slice of that part.
@@ -142,7 +138,7 @@ std::optional<Value> slice_one_part(Value value, const RewriteContext&) {
   for (const Value part : value.operand(0).operands()) {
     if (at_least(start, 0).proved() &&
         at_most(start + value.dim(concat->axis), part.dim(concat->axis)).proved())
-      return make(value, std::move(within), {part}, value.shape());
+      return make(value, std::move(within), {part});
     start = start - part.dim(concat->axis);
   }
   return std::nullopt;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "opt/passes/patterns.h"
 #include "opt/passes/rewrite.h"
+#include "opt/passes/rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -11,9 +11,9 @@ namespace {
 bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 // Whether it only gives an operator's result its type. A model's own Cast is meant to round.
-bool is_narrowed_result(Value value, const RewriteContext& context) {
+bool is_narrowed_result(Value value) {
   if (value.op() != Op::Cast || !is_half(value.dtype()) || value.operand(0).dtype() != DType::F32 ||
-      context.is_constant(value))
+      value.is_constant())
     return false;
   const std::vector<int32_t>& origins = value.primitive().origins;
   return std::none_of(origins.begin(), origins.end(), [&](int32_t origin) {
@@ -36,16 +36,16 @@ bool reads_elements(Op op) {
   return op == Op::Compare || op == Op::Select || op == Op::Cast || op == Op::ArgReduce;
 }
 
-std::optional<Value> compute_wide(Value value, const RewriteContext& context) {
+std::optional<Value> compute_wide(Value value, const RewriteContext&) {
   std::vector<Value> operands = value.operands();
-  const auto is_narrowed = [&](Value x) { return is_narrowed_result(x, context); };
+  const auto is_narrowed = [&](Value x) { return is_narrowed_result(x); };
   const auto is_stored_narrow = [&](Value x) {
-    return is_half(x.dtype()) && !is_narrowed(x) && !context.is_constant(x);
+    return is_half(x.dtype()) && !is_narrowed(x) && !x.is_constant();
   };
   const Op op = value.op();
   const bool follows_wide = std::any_of(operands.begin(), operands.end(), is_narrowed);
   const bool joins_narrow = std::any_of(operands.begin(), operands.end(), is_stored_narrow);
-  const bool computes = is_arithmetic(op) && is_half(value.dtype()) && !context.is_constant(value);
+  const bool computes = is_arithmetic(op) && is_half(value.dtype()) && !value.is_constant();
   // A cache of fixed size may take its new row by a select, which spreads that row over all.
   const auto is_whole = [&](Value x) { return x.shape() == value.shape(); };
   const bool updates_narrow =

@@ -1,6 +1,7 @@
-#include "opt/passes/patterns.h"
+#include "opt/passes/rules.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -9,11 +10,6 @@
 #include "ir/graph.h"
 
 namespace onnxc::opt {
-
-bool is_binary(Value value, BinaryOp op) {
-  const auto* binary = value.as<Binary>();
-  return binary != nullptr && binary->op == op;
-}
 
 bool has_one_element(Value value) {
   return std::all_of(value.shape().begin(), value.shape().end(), [](Dim dim) { return dim == 1; });
@@ -27,8 +23,8 @@ bool is_small(const Type& type) {
   return count <= kMaxSmallElements;
 }
 
-std::optional<Tensor> small_constant(Value value, const RewriteContext& context) {
-  if (!context.is_constant(value) || !is_small(value.type())) return std::nullopt;
+std::optional<Tensor> small_constant(Value value) {
+  if (!value.is_constant() || !is_small(value.type())) return std::nullopt;
   if (const auto* constant = value.as<Constant>()) return constant->tensor;
   try {
     return fold_within_limit(value.graph(), value.id());
@@ -37,37 +33,45 @@ std::optional<Tensor> small_constant(Value value, const RewriteContext& context)
   }
 }
 
-Value make(Value like, Operation operation, const std::vector<Value>& operands, Shape shape) {
+Cone cone_under(Value user, const RewriteContext& context,
+                const std::function<bool(Value)>& admits) {
+  Cone cone;
+  // Newest first, so that a value comes up after all of its users in the cone.
+  std::map<ValueId, int, std::greater<>> uses;
+  for (const ValueId operand : user.primitive().operands) ++uses[operand];
+  while (!uses.empty()) {
+    const auto entry = uses.extract(uses.begin());
+    const Value value = user.graph().value(entry.key());
+    if (context.use_count(value) == entry.mapped() && !value.is_constant() && admits(value)) {
+      cone.members.push_back(value);
+      for (const ValueId operand : value.primitive().operands) ++uses[operand];
+    } else {
+      cone.sources.push_back(value);
+    }
+  }
+  return cone;
+}
+
+Value make(Value like, Operation operation, const std::vector<Value>& operands,
+           const std::optional<Shape>& shape) {
   Graph& graph = like.graph();
   const std::vector<int32_t> current = graph.origins();
   std::vector<int32_t> origins = like.primitive().origins;
   add_origins(origins, current);
   graph.set_origins(std::move(origins));
-  const Value value = graph.add(std::move(operation), operands, {like.dtype(), std::move(shape)});
+  const Value value =
+      add_inferred(std::move(operation), operands, {like.dtype(), shape.value_or(like.shape())});
   graph.set_origins(current);
   return value;
 }
 
-Value remake(Value like, const std::vector<Value>& operands, Shape shape) {
-  return make(like, like.primitive().operation, operands, std::move(shape));
-}
-
-Value make_constant(Graph& graph, Tensor tensor) {
-  Type type = {tensor.dtype(), to_shape(tensor.extents())};
-  return graph.add(Constant{std::move(tensor)}, {}, std::move(type));
+Value remake(Value like, const std::vector<Value>& operands, const std::optional<Shape>& shape) {
+  return make(like, like.primitive().operation, operands, shape);
 }
 
 Value make_number(Value like, double number) {
-  return make_constant(like.graph(),
-                       Tensor::of_floats(like.dtype(), Extents(like.rank(), 1), {number}));
+  return constant(like.graph(), Tensor::of_floats(like.dtype(), Extents(like.rank(), 1), {number}));
 }
-
-Value make_binary(BinaryOp op, Value a, Value b) {
-  const std::vector<Value> operands = {a, b};
-  return a.graph().add(Binary{op}, operands, {a.dtype(), spanned_shape(operands)});
-}
-
-Value make_cast(Value x, DType dtype) { return x.graph().add(Cast{}, {&x, 1}, {dtype, x.shape()}); }
 
 Value replay(const std::vector<Value>& chain, Value x) {
   for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
@@ -77,10 +81,6 @@ Value replay(const std::vector<Value>& chain, Value x) {
                                    : make(x, step->primitive().operation, operands, step->shape());
   }
   return x;
-}
-
-bool is_contraction(Value value) {
-  return value.op() == Op::MatMul || value.op() == Op::Convolution;
 }
 
 Axes summed_axes(Value contraction) {
@@ -118,21 +118,12 @@ bool stretches_only_plain_ones(Value value) {
   return true;
 }
 
-Shape spanned_shape(const std::vector<Value>& operands) {
-  Shape shape = operands.front().shape();
-  for (const Value operand : operands) {
-    for (int axis = 0; axis < operand.rank(); ++axis)
-      if (shape[axis] == 1) shape[axis] = operand.dim(axis);
-  }
-  return shape;
-}
-
 Value reshaped(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : x.graph().add(Reshape{}, {&x, 1}, {x.dtype(), shape});
+  return x.shape() == shape ? x : add_inferred(Reshape{}, {x}, {.shape = shape});
 }
 
 Value stretched(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : x.graph().add(Broadcast{}, {&x, 1}, {x.dtype(), shape});
+  return x.shape() == shape ? x : add_inferred(Broadcast{}, {x}, {.shape = shape});
 }
 
 }  // namespace onnxc::opt

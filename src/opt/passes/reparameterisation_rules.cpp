@@ -1,4 +1,5 @@
-// Convolutions of one input that were trained side by side and are added, as in RepVGG, run as one.
+// Structural reparameterisation: convolutions of one input that were trained side by side and are
+// added, as in RepVGG, run as one.
 #include <algorithm>
 #include <functional>
 #include <limits>
@@ -6,8 +7,8 @@
 #include <utility>
 
 #include "ir/builder.h"
-#include "opt/passes/patterns.h"
 #include "opt/passes/rules.h"
+#include "opt/passes/simplify.h"
 
 namespace onnxc::opt::rules {
 namespace {
@@ -34,8 +35,8 @@ std::vector<Value> terms_of(Value sum, const RewriteContext& context) {
 }
 
 // Whether the weights are constant, and not widened from what the model stores.
-bool is_stored_wide(Value weights, const RewriteContext& context) {
-  if (!context.is_constant(weights)) return false;
+bool is_stored_wide(Value weights) {
+  if (!weights.is_constant()) return false;
   for (int i = 0; i < kLongestWeightChain && weights.operand_count() > 0; ++i) {
     if (weights.op() == Op::Cast || weights.op() == Op::Broadcast) return false;
     weights = weights.operand(0);
@@ -79,22 +80,8 @@ Value add_filters(const std::vector<Value>& branches, const std::function<Value(
   return sum;
 }
 
-Value add(Operation operation, const std::vector<Value>& operands, DType dtype, Shape shape) {
-  return operands.front().graph().add(std::move(operation), operands, {dtype, std::move(shape)});
-}
-
-Value make_unary(UnaryOp op, Value x) { return add(Unary{op}, {x}, x.dtype(), x.shape()); }
-
-Value make_compare(CompareOp op, Value a, Value b) {
-  return add(Compare{op}, {a, b}, DType::Bool, spanned_shape({a, b}));
-}
-
-Value make_transpose(Value x, const Axes& order) {
-  Shape shape;
-  for (const int axis : order) shape.push_back(x.dim(axis));
-  return add(Transpose{order}, {x}, x.dtype(), shape);
-}
-
+Value make_unary(UnaryOp op, Value x) { return add_inferred(Unary{op}, {x}); }
+Value make_compare(CompareOp op, Value a, Value b) { return add_inferred(Compare{op}, {a, b}); }
 Value is_positive(Value x) { return make_compare(CompareOp::Less, make_number(x, 0), x); }
 
 // 1 for each that is infinite, and 0 elsewhere.
@@ -108,7 +95,7 @@ Value may_have_infinity(Value x) {
   const Value infinite = count_infinite(make_binary(BinaryOp::Multiply, x, x));
   Axes axes(x.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  const Value any = add(Reduce{Combiner::Max, axes}, {infinite}, DType::I32, Shape(x.rank(), 1));
+  const Value any = add_inferred(Reduce{Combiner::Max, axes}, {infinite});
   return reshaped(is_positive(any), {});
 }
 
@@ -138,18 +125,17 @@ Value where_infinities_cancel(const std::vector<Value>& branches) {
   Shape shape;
   const RegionId search = graph.add_region([&]() -> std::vector<Value> {
     const Value meetings =
-        add(outer.primitive().operation,
-            {count_infinite(make_unary(UnaryOp::Abs, x)), count_mixed_signs(branches)}, DType::I32,
-            outer.shape());
-    const Value cancels = make_transpose(is_positive(meetings), to_last);
+        add_inferred(outer.primitive().operation,
+                     {count_infinite(make_unary(UnaryOp::Abs, x)), count_mixed_signs(branches)},
+                     {.shape = outer.shape()});
+    const Value cancels = add_inferred(Transpose{to_last}, {is_positive(meetings)});
     shape = cancels.shape();
     return {cancels};
   });
   const RegionId nowhere = graph.add_region([&]() -> std::vector<Value> {
-    return {
-        stretched(make_constant(graph, Tensor::zeros(DType::Bool, Extents(x.rank(), 1))), shape)};
+    return {stretched(constant(graph, Tensor::zeros(DType::Bool, Extents(x.rank(), 1))), shape)};
   });
-  return make_transpose(if_else(condition, search, nowhere).front(), back);
+  return add_inferred(Transpose{back}, if_else(condition, search, nowhere));
 }
 
 // The most branches that fit within one of them, which comes first.
@@ -168,14 +154,14 @@ std::vector<Value> largest_family(const std::vector<Value>& branches) {
 
 //   (convolution x v + a) + (convolution x w + b)   ->   convolution x (v + w) + a + b
 std::optional<Value> merge_parallel_convolutions(Value value, const RewriteContext& context) {
-  if (!is_binary(value, BinaryOp::Add) || !is_wide_float(value.dtype()) || context.is_partial_sum())
+  if (!is_binary(value, BinaryOp::Add) || !is_wide_float(value.dtype()) || context.is_partial_sum)
     return std::nullopt;
   std::vector<Value> terms = terms_of(value, context);
   std::vector<Value> branches = terms;
   std::erase_if(branches, [&](Value term) {
     return term.op() != Op::Convolution || context.use_count(term) != 1 ||
            term.shape() != value.shape() || term.operand(1).dtype() != value.dtype() ||
-           !is_stored_wide(term.operand(1), context);
+           !is_stored_wide(term.operand(1));
   });
   branches = largest_family(branches);
   if (branches.size() < 2) return std::nullopt;
@@ -183,13 +169,13 @@ std::optional<Value> merge_parallel_convolutions(Value value, const RewriteConte
 
   const Value cancels = where_infinities_cancel(branches);
   const Value filters = add_filters(branches, std::identity());
-  Value sum = remake(branches.front(), {branches.front().operand(0), filters}, value.shape());
+  Value sum = remake(branches.front(), {branches.front().operand(0), filters});
   // The biases come first, where they can merge.
   for (const bool constant : {true, false})
     for (const Value term : terms)
-      if (context.is_constant(term) == constant) sum = make_binary(BinaryOp::Add, sum, term);
+      if (term.is_constant() == constant) sum = make_binary(BinaryOp::Add, sum, term);
   const Value nan = make_number(sum, std::numeric_limits<double>::quiet_NaN());
-  return add(Select{}, {cancels, nan, sum}, sum.dtype(), sum.shape());
+  return add_inferred(Select{}, {cancels, nan, sum});
 }
 
 }  // namespace onnxc::opt::rules

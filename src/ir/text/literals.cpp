@@ -175,6 +175,13 @@ std::string print_tensor(const Tensor& tensor, bool whole) {
          (elide ? std::string(kElided) : print_elements(tensor));
 }
 
+Kind parse_kind(Scanner& in) {
+  const std::string_view word = in.hyphenated_word();
+  for (uint8_t number = 0; name_of(Kind{number}) != "unknown"; ++number)
+    if (name_of(Kind{number}) == word) return Kind{number};
+  in.fail("unknown kind of error");
+}
+
 DType parse_dtype(Scanner& in) {
   const std::optional<DType> dtype = dtype_from_name(in.peek_word());
   if (!dtype) in.fail_expecting("an element type");

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/support/diagnostic.h"
 #include "base/tensor/tensor.h"
 #include "ir/text/scanner.h"
 
@@ -21,6 +22,7 @@ std::string print_tensor(const Tensor& tensor, bool whole);
 Tensor parse_tensor(Scanner& in);
 
 DType parse_dtype(Scanner& in);
+Kind parse_kind(Scanner& in);
 
 // "[a,b,c]"
 template <class Items, class Print>

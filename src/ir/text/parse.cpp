@@ -300,12 +300,7 @@ class Parser {
         in_.accept_keyword<ComputeType>().value_or(allows_int8 ? ComputeType::AllowInt8 : field);
   }
 
-  void read(Kind& field) {
-    const std::string_view word = in_.hyphenated_word();
-    for (uint8_t number = 0; name_of(field = Kind{number}) != "unknown"; ++number)
-      if (name_of(field) == word) return;
-    in_.fail("unknown kind of error");
-  }
+  void read(Kind& field) { field = parse_kind(in_); }
 
   void read(Attributes::value_type& field) {
     read(field.first);

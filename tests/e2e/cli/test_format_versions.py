@@ -16,10 +16,11 @@ from harness.native import EXAMPLES, build_c
 from harness.small_models import input_flags, random
 
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
-WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
+EVALUATE, CALL_LIBRARY = 8, 12
+WEIGHT =  np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
-@pytest.fixture(params=[1, 2], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3], ids="format-{}".format)
 def version(request):
     return request.param
 
@@ -107,13 +108,27 @@ def repeated(message, number):
     return [field.data for field in fields(message) if field.field_number == number]
 
 
-@pytest.mark.parametrize(("name", "last"), [("avx2", 10), ("neon", 10), ("offloaded", 11)])
-def test_it_has_every_kind_of_step(name, last, folder, version):
-    content = (folder / f"{name}.oxc").read_bytes()
+def kinds_of_steps(path, version):
+    content = path.read_bytes()
     stored, offset, size = struct.unpack_from("<3Q", content, 8)
     assert stored == version
-    # The numbers of src/runtime/format/plan_fields.h: a plan's regions, their steps, and the actions.
+    # The numbers of plan_fields.h: a plan's regions, their steps, and the actions.
     regions = repeated(content[offset : offset + size], 12)
     steps = [step for region in regions for step in repeated(region, 2)]
-    kinds = {field.field_number for step in steps for field in fields(step)}
-    assert kinds >= set(range(4, last + 1))
+    return {field.field_number for step in steps for field in fields(step)}
+
+
+@pytest.mark.parametrize(("name", "last"), [("avx2", 10), ("neon", 10), ("offloaded", 11)])
+def test_it_has_every_kind_of_step(name, last, folder, version):
+    expected = set(range(4, last + 1))
+    if version >= 3:
+        expected ^= {EVALUATE, CALL_LIBRARY}
+    assert kinds_of_steps(folder / f"{name}.oxc", version) >= expected
+
+
+def test_library_steps_keep_their_attributes_and_strings():
+    path = ROOT / "tests/data/format-3/library.oxc"
+    assert kinds_of_steps(path, 3) >= {EVALUATE, CALL_LIBRARY}
+    columns, counts = package.load(path)(np.array(["a-b-c", "d"], object))
+    assert columns.tolist() == [["a", "d"], ["b", ""], ["c-z", ""]]
+    assert counts.tolist() == [3, 1]

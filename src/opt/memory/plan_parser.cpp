@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <type_traits>
+#include <utility>
 
 #include "base/support/text.h"
 #include "ir/text/literals.h"
@@ -18,7 +19,7 @@ using ExpressionOp = plan::Expression::Op;
 
 class Parser {
  public:
-  explicit Parser(std::string_view source) : in_(source) {}
+  explicit Parser(std::string_view source) : in_(source), length_(source.size()) {}
 
   plan::Plan parse() {
     add({});  // The 0 that sizes have by default.
@@ -110,8 +111,8 @@ class Parser {
     in_.word();
     highest_[id] = std::max(highest_[id], *number);
     if (id == Id::Kernel) {
-      if (*number > std::ssize(plan_.kernels)) in_.fail("kernels are numbered as they appear");
-      if (*number == std::ssize(plan_.kernels)) plan_.kernels.emplace_back();
+      if (std::cmp_greater(*number, length_)) in_.fail("the text is too short for so many kernels");
+      plan_.kernels.resize(highest_[id] + 1);
       if (in_.accept(":")) read(plan_.kernels[*number].name);
     }
     return *number;
@@ -186,6 +187,7 @@ class Parser {
   }
 
   text::Scanner in_;
+  size_t length_;
   plan::Plan plan_;
   std::vector<plan::ExpressionId> named_;
   std::map<Id, int32_t> highest_;  // Of those that have been used.

@@ -20,7 +20,7 @@ r0 = inputs=[b0] steps={
   bind_symbol symbol=s0 buffer=b0 axis=0
   bind_symbol symbol=s1 buffer=b0
   check_guard condition=e1 kind=invalid-value texts=["n is ",""] values=[s0] nodes=[2,3]
-  call_kernel kernel=k0:"map 8" buffers=[b0,b1+e0] parameters=[s1] tasks=s0 scratch_bytes=64 index_checks=[-1,2] operations=9 bytes_moved=e0 allocates=[b0] releases=[b0]
+  call_kernel kernel=k1:"map 8" buffers=[b0,b1+e0] parameters=[s1] tasks=s0 scratch_bytes=64 index_checks=[-1,2] operations=9 bytes_moved=e0 allocates=[b0] releases=[b0]
   write_dims buffer=b1 elements=[s0,0]
   call_library name="top_k" attributes=[{name="largest" integers=[1]},{texts=["x"]}] operands=[b0[s0,4],b3[],b4] results=[none,b0]
   evaluate graph="return" reason="why" scalars=[s1] operands=[b3] results=[b0]
@@ -28,7 +28,9 @@ r0 = inputs=[b0] steps={
   loop max_iterations=b0 condition=b3[] carried=[b0] body=r3 stacks=[{dtype=u8 empty_shape=[0,s0]},{}] results=[b0,none,none]
   offload values=[{kind="input" dtype=f16 shape=[s0] operands=[0] parameters=[1] nodes=[4] in_memory=true address=b1+8 strides=[1]}] operations=e0
 } results=[b0[e0]] arena=[b2,b1] arena_step=3
-r1 = results=[b0]
+r1 = steps={
+  call_kernel kernel=k0:"copy"
+} results=[b0]
 r2 =
 r3 = inputs=[none,b0]
 )";
@@ -59,7 +61,7 @@ TEST(PlanText, NamesWhatIsWrong) {
       {"r0 = inputs=[b0]", "b0 is not defined"},
       {"r0 = inputs=[r0]", "a name such as b0"},
       {"r0 = steps={ jump }", "'jump' is no kind of step"},
-      {"r0 = steps={ call_kernel kernel=k1 }", "numbered as they appear"},
+      {"r0 = steps={ call_kernel kernel=k99 }", "so many kernels"},
       {"r0 = steps={ check_guard kind=odd }", "unknown kind"},
       {"r0 = steps={ check_guard", "expected"},
   };

@@ -90,9 +90,7 @@ int64_t parse_byte_count(const TensorHeader& header, std::string_view key, std::
        Kind::ExternalData);
 }
 
-Tensor from_external_data(const TensorHeader& header, ExternalData* external) {
-  if (external == nullptr)
-    fail(header, "has external data, so it must be read from its file", Kind::ExternalData);
+Tensor from_external_data(const TensorHeader& header, ExternalData& external) {
   const int64_t size = byte_size(header.dtype, header.count);
   std::string location;
   int64_t offset = 0;
@@ -103,7 +101,7 @@ Tensor from_external_data(const TensorHeader& header, ExternalData* external) {
     if (key == "length") length = parse_byte_count(header, key, value);
   }
   if (length != 0) require_amount(header, length, size, "bytes");
-  return from_bytes(header, external->read(location, offset, size, header.label));
+  return from_bytes(header, external.read(location, offset, size, header.label));
 }
 
 // All values of one repeated field, packed. They are copied only if the file has several runs.

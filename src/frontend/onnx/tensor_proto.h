@@ -14,7 +14,7 @@ namespace onnxc::frontend::onnx {
 // Where the elements of a file's tensors lie.
 struct TensorStorage {
   std::shared_ptr<const void> owner;  // Of the message's bytes.
-  ExternalData* external = nullptr;   // None for a model that is not in a file.
+  ExternalData& external;
 };
 
 // `role` is what errors call the tensor, before its name: "initializer".

@@ -155,7 +155,8 @@ std::string serialize_value(std::string_view name, const RuntimeValue& value,
 }
 
 NamedValue parse_value(std::string_view message, Containers containers) {
-  return parse_value(message, containers, TensorStorage{});
+  ExternalData none("");
+  return parse_value(message, containers, {.external = none});
 }
 
 NamedValue read_value_file(const std::string& path, std::span<const Container> containers) {
@@ -163,17 +164,12 @@ NamedValue read_value_file(const std::string& path, std::span<const Container> c
     const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
     if (file->text().empty() && containers.empty()) fail("it is empty");
     ExternalData external(path);
-    return parse_value(file->text(), containers, {.owner = file, .external = &external});
+    return parse_value(file->text(), containers, {.owner = file, .external = external});
   } catch (const Error& error) {
     Diagnostic diagnostic = reading_error(error, path, Kind::BadTensorFile).diagnostics().front();
     diagnostic.expected = fmt::format("an ONNX {}", kind_of(containers).name);
     throw Error(std::move(diagnostic));
   }
-}
-
-void write_value_file(const std::string& path, const std::string& name, const RuntimeValue& value,
-                      std::span<const Container> containers) {
-  write_file(path, serialize_value(name, value, containers));
 }
 
 }  // namespace onnxc::frontend::onnx

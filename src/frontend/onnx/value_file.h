@@ -23,8 +23,5 @@ NamedValue parse_value(std::string_view message, std::span<const Container> cont
 
 std::string serialize_value(std::string_view name, const RuntimeValue& value,
                             std::span<const Container> containers);
-// Atomically.
-void write_value_file(const std::string& path, const std::string& name, const RuntimeValue& value,
-                      std::span<const Container> containers);
 
 }  // namespace onnxc::frontend::onnx

@@ -6,9 +6,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "base/support/file.h"
 #include "frontend/onnx/model_files.h"
-#include "frontend/onnx/value_file.h"
 
 namespace onnxc::tools::debug {
 namespace {
@@ -86,28 +84,12 @@ TestCase make_test_case(onnx::Model model, GivenInputs inputs,
 
 void write_test_case(const TestCase& test_case, const std::string& model_path,
                      const std::string& inputs_folder) {
-  make_folders(inputs_folder);
-  const auto path_of = [&](int number) {
-    return fmt::format("{}/input_{}.pb", inputs_folder, number);
-  };
   FileGroup files;
-  int count = 0;
-  for (const auto& [name, type] : test_case.model.graph.inputs) {
-    const auto given = test_case.inputs.find(name);
-    const std::optional<RuntimeValue> value =
-        given == test_case.inputs.end() ? std::nullopt : given->second;
-    if (!value) continue;
-    // An optional may be given bare.
-    const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
-                      !value->is(Container::Optional);
-    files.write(
-        path_of(count++),
-        onnx::serialize_value(name, bare ? RuntimeValue::some(*value) : *value, type.containers));
-  }
+  int count = write_inputs(files, test_case.model.graph, test_case.inputs, inputs_folder);
   onnx::write_model_file(files, test_case.model, model_path);
   files.commit();
   std::error_code ignored;
-  while (fs::remove(path_of(count), ignored)) ++count;
+  while (fs::remove(fmt::format("{}/input_{}.pb", inputs_folder, count), ignored)) ++count;
 }
 
 std::optional<onnx::ValueType> type_of(const RuntimeValue& value) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/support/file.h"
 #include "base/support/text.h"
 #include "frontend/onnx/value_file.h"
 
@@ -76,6 +77,23 @@ void keep_overridden(const onnx::Graph& graph, const GivenInputs& given,
                      std::vector<std::string>& kept) {
   for (const InputSlot& slot : slots_of(graph, kept))
     if (slot.need == Need::Folded && given.contains(slot.name)) kept.push_back(slot.name);
+}
+
+int write_inputs(FileGroup& files, const onnx::Graph& graph, const GivenInputs& given,
+                 const std::string& folder) {
+  make_folders(folder);
+  int count = 0;
+  for (const auto& [name, type] : graph.inputs) {
+    const std::optional<RuntimeValue> value = given.contains(name) ? given.at(name) : std::nullopt;
+    if (!value) continue;
+    // An optional may be given bare.
+    const bool bare = !type.containers.empty() && type.containers.front() == Container::Optional &&
+                      !value->is(Container::Optional);
+    files.write(
+        fmt::format("{}/input_{}.pb", folder, count++),
+        onnx::serialize_value(name, bare ? RuntimeValue::some(*value) : *value, type.containers));
+  }
+  return count;
 }
 
 InputBinder::InputBinder(std::span<const InputSlot> slots) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/support/file.h"
 #include "frontend/onnx/model.h"
 #include "runtime/format/plan.h"
 
@@ -41,6 +42,10 @@ void keep_overridden(const onnx::Graph& graph, const GivenInputs& given,
 // Throws Kind::BadInput for an input that the plan holds as a constant.
 std::vector<std::optional<RuntimeValue>> in_plan_order(const plan::Plan& plan,
                                                        const GivenInputs& given);
+
+// As input_0.pb, input_1.pb, ..., which `InputBinder` reads back. Gives their number.
+int write_inputs(FileGroup& files, const onnx::Graph& graph, const GivenInputs& given,
+                 const std::string& folder);
 
 // A .pb file goes to the input whose name it holds. All else fills the required inputs in order,
 // and after those the kept ones.

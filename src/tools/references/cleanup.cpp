@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/support/diagnostic.h"
+#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools {
 namespace {
@@ -18,8 +19,7 @@ std::atomic<int> caught = 0;
 }  // namespace
 
 TemporaryFolder::TemporaryFolder() {
-  const char* given = std::getenv("TMPDIR");
-  const std::string parent = given == nullptr || *given == '\0' ? "/tmp" : given;
+  const std::string parent = environment_variable("TMPDIR", "/tmp");
   path_ = parent + "/onnxc-XXXXXX";
   if (::mkdtemp(path_.data()) != nullptr) return;
   throw Error(Kind::WriteFailed, fmt::format("cannot make a folder in '{}': {}", parent,

@@ -4,7 +4,6 @@
 #include <re2/re2.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/support/file.h"
@@ -12,6 +11,7 @@
 #include "base/tensor/npy.h"
 #include "base/tensor/raw.h"
 #include "tools/inputs/json.h"
+#include "tools/inputs/user_files.h"
 #include "tools/references/process.h"
 
 namespace onnxc::tools {
@@ -73,7 +73,7 @@ class ValueWriter {
   int64_t count_ = 0;
 };
 
-void write_inputs(const std::vector<GivenInputs>& sets, const std::string& stem) {
+void write_feeds(const std::vector<GivenInputs>& sets, const std::string& stem) {
   ValueWriter arrays(stem + ".npy");
   Json runs = Json::array();
   for (const GivenInputs& set : sets) {
@@ -143,9 +143,7 @@ EngineError::Cause cause_of(const ProcessResult& result) {
 }  // namespace
 
 std::string python_for_engines(const std::string& given) {
-  if (!given.empty()) return given;
-  const char* variable = std::getenv("ONNXC_PYTHON");
-  return variable == nullptr || *variable == '\0' ? kDefaultPython : variable;
+  return given.empty() ? environment_variable("ONNXC_PYTHON", kDefaultPython) : given;
 }
 
 OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
@@ -153,7 +151,7 @@ OnnxRuntimeAnswer run_in_onnx_runtime(const OnnxRuntimeRequest& request) {
   if (!find_program(python)) report_missing(python);
   const std::string inputs = request.folder + "/onnxruntime.inputs";
   const std::string outputs = request.folder + "/onnxruntime.outputs";
-  write_inputs(request.inputs, inputs);
+  write_feeds(request.inputs, inputs);
   // Python would look for modules in the working folder, which may hold anything.
   const std::string script =
       std::string("import sys; sys.path = [p for p in sys.path if p]\n") + kRunOnnxRuntimePy;

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cctype>
 #include <chrono>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <thread>
@@ -14,6 +13,7 @@
 #include "api/compile/cache.h"
 #include "base/support/file.h"
 #include "base/support/text.h"
+#include "tools/inputs/user_files.h"
 #include "tools/suite/http.h"
 
 namespace onnxc::tools::suite {
@@ -32,18 +32,13 @@ constexpr int kOk = 200;
 constexpr int kMethodNotAllowed = 405;
 constexpr int kNotImplemented = 501;
 
-std::string variable(const char* name, const std::string& by_default = {}) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? by_default : value;
-}
-
 bool is_offline() {
-  const std::string value = lower_case(variable("HF_HUB_OFFLINE"));
+  const std::string value = lower_case(environment_variable("HF_HUB_OFFLINE"));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 int64_t silent_seconds() {
-  const std::string given = variable("HF_HUB_DOWNLOAD_TIMEOUT");
+  const std::string given = environment_variable("HF_HUB_DOWNLOAD_TIMEOUT");
   return std::max<int64_t>(parse_number<int64_t>(given).value_or(kSilentSeconds), 1);
 }
 
@@ -67,11 +62,12 @@ struct File {
 
 std::vector<File> files_of(const RemoteFiles& remote) {
   const std::string own_cache = api::cache_options_from_environment({}).folder;
-  const fs::path cache = variable("CACHE_DIR", own_cache.empty() ? "" : own_cache + "/downloads");
+  const fs::path cache =
+      environment_variable("CACHE_DIR", own_cache.empty() ? "" : own_cache + "/downloads");
   if (cache.empty()) throw Error(Kind::BadArgument, "downloads need a folder: set CACHE_DIR");
   const std::string revision = escaped(remote.revision, false);
   const fs::path folder = cache / remote.repository / revision;
-  std::string endpoint = variable("HF_ENDPOINT", "https://huggingface.co");
+  std::string endpoint = environment_variable("HF_ENDPOINT", "https://huggingface.co");
   if (endpoint.ends_with('/')) endpoint.pop_back();
   std::vector<File> files;
   for (const std::string& file : remote.files) {

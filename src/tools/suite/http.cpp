@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <ctime>
 #include <exception>
 #include <memory>
@@ -144,9 +143,9 @@ Reply request(const std::string& url, AtomicFile* body, int64_t silent_seconds) 
   set(CURLOPT_WRITEFUNCTION, &receive);
   set(CURLOPT_WRITEDATA, &destination);
   // libcurl does not send it on to another host.
-  if (const char* token = std::getenv("HF_TOKEN"); token != nullptr && *token != '\0') {
+  if (const std::string token = environment_variable("HF_TOKEN"); !token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(CURLOPT_XOAUTH2_BEARER, token);
+    set(CURLOPT_XOAUTH2_BEARER, token.c_str());
   }
   const CURLcode code = ONNXC_CURL(perform)(curl.get());
   if (destination.failure) std::rethrow_exception(destination.failure);

@@ -263,19 +263,17 @@ class Job {
              sets_.front().name, name))}};
   }
 
-  // A model need not declare its containers, or may declare them wrongly.
-  void write_value(const DataSet& set, const std::string& file, const onnx::ValueInfo& declared,
-                   const RuntimeValue& value) const {
-    const std::vector<Container>& containers = declared.type.containers;
-    if (containers.empty() ? !value.is_tensor() : !value.is(containers.front())) return;
-    make_folders(fs::path(folder_) / set.name);
-    onnx::write_value_file(fs::path(folder_) / set.name / file, declared.name, value, containers);
-  }
-
   void write_outputs(size_t set) const {
-    for (size_t i = 0; i < outputs_[set].size(); ++i)
-      write_value(sets_[set], fmt::format("output_{}.pb", i), source_.model.graph.outputs[i],
-                  outputs_[set][i]);
+    const fs::path folder = fs::path(folder_) / sets_[set].name;
+    make_folders(folder);
+    for (size_t i = 0; i < outputs_[set].size(); ++i) {
+      const auto& [name, type] = source_.model.graph.outputs[i];
+      const RuntimeValue& value = outputs_[set][i];
+      // A model need not declare its containers, or may declare them wrongly.
+      if (type.containers.empty() ? value.is_tensor() : value.is(type.containers.front()))
+        write_file(folder / fmt::format("output_{}.pb", i),
+                   onnx::serialize_value(name, value, type.containers));
+    }
   }
 
   // The inputs, in the form that `run`, `bisect` and `reduce` read.
@@ -283,15 +281,12 @@ class Job {
     if (!sets_.empty() && set_folders_.empty())
       for (JobError& error : result_.errors) error.message += "\n  the inputs were made up";
     for (const DataSet& set : sets_) {
-      int number = 0;
-      for (const onnx::ValueInfo& input : source_.model.graph.inputs) {
-        const auto given = set.inputs.find(input.name);
-        if (given == set.inputs.end() || !given->second) continue;
-        try {
-          write_value(set, fmt::format("input_{}.pb", number++), input, *given->second);
-        } catch (const std::exception&) {
-          return;  // The result matters more.
-        }
+      try {
+        FileGroup files;
+        write_inputs(files, source_.model.graph, set.inputs, fs::path(folder_) / set.name);
+        files.commit();
+      } catch (const std::exception&) {
+        return;  // The result matters more.
       }
     }
   }

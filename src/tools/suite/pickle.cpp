@@ -60,34 +60,28 @@ class Machine {
     while (true) {
       const auto opcode = static_cast<Opcode>(number(1));
       if (opcode == Opcode::Stop) return {std::move(objects_), pop(1).front()};
-      if (!step(opcode)) {
-        throw Error(Kind::BadTensorFile,
-                    fmt::format("its pickle has the opcode {:#04x}, which no tensor needs",
-                                static_cast<int>(opcode)));
-      }
+      step(opcode);
     }
   }
 
  private:
-  bool step(Opcode opcode) {
+  void step(Opcode opcode) {
     switch (opcode) {
       case Opcode::Proto:
         take(1);
-        return true;
+        return;
       case Opcode::Mark:
-        marks_.push_back(stack_.size());
-        return true;
+        return marks_.push_back(stack_.size());
       case Opcode::Build:
         pop(1);
-        return true;  // Only a state dict's metadata.
+        return;  // Only a state dict's metadata.
       case Opcode::BinPut:
       case Opcode::LongBinPut:
         memo_[number(opcode == Opcode::BinPut ? 1 : 4)] = top();
-        return true;
+        return;
       case Opcode::BinGet:
       case Opcode::LongBinGet:
-        recall(number(opcode == Opcode::BinGet ? 1 : 4));
-        return true;
+        return recall(number(opcode == Opcode::BinGet ? 1 : 4));
       case Opcode::Append:
         return extend(pop(1));
       case Opcode::SetItem:
@@ -136,7 +130,9 @@ class Machine {
       case Opcode::Stop:
         break;
     }
-    return false;
+    throw Error(Kind::BadTensorFile,
+                fmt::format("its pickle has the opcode {:#04x}, which no tensor needs",
+                            static_cast<int>(opcode)));
   }
 
   std::string_view take(size_t count) {
@@ -166,10 +162,9 @@ class Machine {
     return name;
   }
 
-  bool push(Pickle::Object object) {
+  void push(Pickle::Object object) {
     stack_.push_back(objects_.size());
     objects_.push_back(std::move(object));
-    return true;
   }
 
   size_t top() const {
@@ -196,10 +191,9 @@ class Machine {
     stack_.push_back(memo_[key]);
   }
 
-  bool extend(const std::vector<size_t>& more) {
+  void extend(const std::vector<size_t>& more) {
     std::vector<size_t>& items = objects_[top()].items;
     items.insert(items.end(), more.begin(), more.end());
-    return true;
   }
 
   std::string_view rest_;

@@ -189,7 +189,7 @@ TEST(ValueFile, HasOnnxsEncoding) {
     const NamedValue read = read_value_file(folder.write("in.pb", bytes), containers);
     EXPECT_EQ(read.name, "w");
     EXPECT_EQ(mismatch(read.value, value, {.rule = Tolerance::Rule::Exact}), std::nullopt);
-    write_value_file(folder / "out.pb", "w", value, containers);
+    folder.write("out.pb", serialize_value("w", value, containers));
     EXPECT_EQ(try_read_file(folder / "out.pb"), bytes);
   }
 }

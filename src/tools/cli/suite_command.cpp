@@ -11,7 +11,6 @@
 #include "tools/references/cleanup.h"
 #include "tools/suite/engines.h"
 #include "tools/suite/jobs.h"
-#include "tools/suite/records.h"
 #include "tools/suite/report.h"
 
 namespace onnxc::tools::cli {

@@ -21,7 +21,6 @@
 #include "tools/suite/engines.h"
 #include "tools/suite/jobs.h"
 #include "tools/suite/json_files.h"
-#include "tools/suite/records.h"
 #include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {

@@ -1,6 +1,4 @@
 // Starts the jobs' processes, and collects their results.
-#include "tools/suite/jobs.h"
-
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -11,7 +9,7 @@
 #include "base/support/file.h"
 #include "base/support/thread_pool.h"
 #include "tools/references/process.h"
-#include "tools/suite/records.h"
+#include "tools/suite/jobs.h"
 #include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {

@@ -1,7 +1,7 @@
-#include "tools/suite/records.h"
-
+// The JSON that the suite writes, and reads again. docs/suite.md lists the report's fields.
 #include "base/support/file.h"
 #include "tools/inputs/json.h"
+#include "tools/suite/report.h"
 
 namespace onnxc::tools::suite {
 namespace {

@@ -74,6 +74,16 @@ Report make_report(const Options& options, const Selection& selection, std::vect
 
 std::string percentage(int64_t part, int64_t whole);  // "96.7%"
 
+// ASCII alone, whatever bytes the names hold. The JSON is written and read in records.cpp.
+std::string to_json(const Report& report, bool indented = true);
+
+// From that, or from the SHARK suite's report. Throws Error, naming the file.
+Baseline read_baseline(const std::string& path);
+
+// One line, for whoever has the model tried elsewhere and stores its result at `result_path`.
+std::string job_line(const std::vector<std::string>& arguments, const std::string& result_path,
+                     const std::string& fingerprint);
+
 // In each form of a report, whatever comes from a model stays text.
 std::string to_markdown(const Report& report);
 bool names_a_report(const std::string& path);  // Whether it ends in .md, .json, .xml or .html.

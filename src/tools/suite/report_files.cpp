@@ -1,5 +1,3 @@
-#include "tools/suite/report.h"
-
 #include <fmt/core.h>
 
 #include <filesystem>
@@ -7,7 +5,7 @@
 
 #include "base/support/file.h"
 #include "base/support/text.h"
-#include "tools/suite/records.h"
+#include "tools/suite/report.h"
 
 namespace onnxc::tools {
 extern const char* const kReportHtml;  // The build embeds it.

@@ -35,6 +35,10 @@ struct Result {
   std::string fingerprint;  // Of the files and the options.
 };
 
+// As JSON, in records.cpp.
+void write_result(const std::string& path, const Result& result);
+std::optional<Result> try_to_read_result(const std::string& path);
+
 // The exception that is being handled, as causes that models can share.
 std::vector<JobError> current_errors();
 

@@ -9,7 +9,6 @@
 #include "base/support/file.h"
 #include "tools/references/process.h"
 #include "tools/suite/download.h"
-#include "tools/suite/records.h"
 
 namespace onnxc::tools::suite {
 namespace {

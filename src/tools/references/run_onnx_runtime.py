@@ -1,7 +1,7 @@
 """What onnx_runtime.cpp has a Python run. It needs only ONNX Runtime and NumPy.
 
-Its arguments: the model, the stem of the inputs' files, that of the outputs', the plugin or nothing,
-whether to optimise, the threads, and the seconds for timing.
+Its arguments: the model, the stem of the inputs' files, that of the outputs', the plugin or
+nothing, whether to optimise, the threads, and the seconds for timing.
 
 Arrays lie one after another in STEM.npy. STEM.json has lists for sequences, and:
 

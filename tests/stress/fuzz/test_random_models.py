@@ -26,7 +26,7 @@ def first_wrong_number(mutant):
         for seed, verdict in verdicts:
             if verdict.failure.startswith("compiled code differs from the evaluator"):
                 return seed, verdict
-    pytest.fail(f"no seed catches {planted}")
+    pytest.fail(f"no seed catches {mutant}")
 
 
 def test_a_minute_of_models_agree():

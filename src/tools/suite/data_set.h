@@ -3,11 +3,13 @@
 // and NAME.goldoutput.pt.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/tensor/compare.h"
 #include "tools/inputs/inputs.h"
 
 namespace onnxc::tools::suite {
@@ -24,6 +26,20 @@ struct DataSet {
   GivenInputs inputs;
   std::vector<std::optional<Gold>> outputs;  // One for each of the model's; none if none is stored.
 };
+
+// How far a model's outputs may lie from the gold ones. docs/suite.md gives the rules.
+struct Tolerances {
+  Tolerance defaults;
+  std::map<std::string, Tolerance> by_output;
+
+  const Tolerance& of(const std::string& output) const {
+    return by_output.contains(output) ? by_output.at(output) : defaults;
+  }
+};
+
+// `defaults`, overridden by the config.txt, data.json and tolerance.json in `folder`, in that
+// order.
+Tolerances read_tolerances(const std::string& folder, const Tolerance& defaults);
 
 // The folders in `folder` that have such files, and `folder` if it has some itself.
 std::vector<std::string> data_sets_in(const std::string& folder);

@@ -11,7 +11,6 @@
 #include "base/support/text.h"
 #include "tools/inputs/user_files.h"
 #include "tools/suite/data_set.h"
-#include "tools/suite/json_files.h"
 
 namespace onnxc::tools::suite {
 namespace {

@@ -30,6 +30,8 @@ std::vector<Entry> find_entries(const std::string& root);
 // Without a search, where the name is a path.
 std::optional<Entry> find_entry(const std::string& root, const std::string& name);
 
+std::vector<Entry> read_manifest(const std::string& path);  // Throws Error, naming the file.
+
 bool is_archive(const std::string& path);
 // The .onnx files directly in `folder`, or model.onnx alone.
 std::vector<std::string> models_in(const std::string& folder);

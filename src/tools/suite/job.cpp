@@ -20,7 +20,6 @@
 #include "tools/suite/download.h"
 #include "tools/suite/engines.h"
 #include "tools/suite/jobs.h"
-#include "tools/suite/json_files.h"
 #include "tools/suite/result.h"
 
 namespace onnxc::tools::suite {

@@ -1,11 +1,12 @@
-#include "tools/suite/json_files.h"
-
+// The files that users write for a suite: manifests and tolerances.
 #include <algorithm>
 #include <filesystem>
 
 #include "base/support/text.h"
 #include "tools/inputs/json.h"
 #include "tools/inputs/user_files.h"
+#include "tools/suite/data_set.h"
+#include "tools/suite/entries.h"
 
 namespace onnxc::tools::suite {
 namespace {

@@ -148,7 +148,8 @@ CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& ta
                                                                    .weight_growth = weight_growth,
                                                                    .offload = backend,
                                                                    .offload_threshold = 0,
-                                                                   .verify = true});
+                                                                   .verify = true})
+                                       .executable;
   share_every_kernel(executable.plan);
   weights_bytes_ = executable.weights_bytes();
   program_ = runtime::Program::load(std::move(executable), frontend::evaluator_fallback());

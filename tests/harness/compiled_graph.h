@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "base/tensor/compare.h"
 #include "runtime/exec/executor.h"
 #include "runtime/exec/program.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
 

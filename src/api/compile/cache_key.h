@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "base/support/thread_pool.h"
 #include "frontend/onnx/model_files.h"
 

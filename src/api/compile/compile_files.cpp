@@ -19,7 +19,7 @@ struct Packing {
 
 runtime::Executable compile_files(const onnx::ModelFiles& source, const CompileOptions& options) {
   runtime::Executable executable =
-      onnx::while_intact(source.files, [&] { return compile(source.model, options); });
+      onnx::while_intact(source.files, [&] { return compile(source.model, options).executable; });
   if (!onnx::any_is_mapped(source.files)) return executable;
   const auto packing = std::make_shared<Packing>(source.files, executable.weights.size());
   for (runtime::LazyConstant& weight : executable.weights) {

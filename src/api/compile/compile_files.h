@@ -1,7 +1,7 @@
 // Compiles a model whose files somebody may be writing into.
 #pragma once
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "frontend/onnx/model_files.h"
 
 namespace onnxc::api {

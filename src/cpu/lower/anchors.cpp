@@ -7,11 +7,16 @@
 #include "cpu/generators/contraction.h"
 #include "cpu/generators/elementwise.h"
 #include "cpu/generators/window.h"
+#include "cpu/lower/packing.h"
 
 namespace onnxc::cpu {
 namespace {
 
 constexpr int64_t kNarrowGroup = 8;  // Channels; more where a vector holds more.
+// With fewer channels, a dense convolution's innermost loop runs along the taps, in any layout.
+constexpr int64_t kFewestNhwcChannels = 8;
+// Such a convolution pads its input in memory, unless its steps would make that vast.
+constexpr int64_t kLongestPaddedStep = 4096;
 
 // The matrix tile would leave lanes idle on such groups, or pay for each tap after few channels.
 bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Target& target) {
@@ -28,8 +33,7 @@ bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Tar
 }
 
 // For each vector of channels, [members of a group, taps..., lanes]. The view is of the first.
-View packed_filters(const KernelContext& context, const View& filters, const Axes& order,
-                    int lanes) {
+View packed_filters(const Lowering& context, const View& filters, const Axes& order, int lanes) {
   const auto axis = [&](size_t i) {
     return PanelLayout::Axis{filters.shape[i].constant(), filters.strides[i].constant()};
   };
@@ -41,17 +45,17 @@ View packed_filters(const KernelContext& context, const View& filters, const Axe
   for (size_t i = 2; i < order.size(); ++i) layout.taps.push_back(axis(i));
   Shape panel = filters.shape;
   panel[0] = lanes;
-  View result = dense_view(filters.dtype, panel, order);
-  result.id = context.plan.packed(filters, layout).id;
+  View result = opt::dense_view(filters.dtype, panel, order);
+  result.id = packed(context.plan, filters, layout).id;
   result.shape = filters.shape;
   return result;
 }
 
-void add_filters(const KernelContext& context, const Primitive& convolution, KernelCall& call,
+void add_filters(const Lowering& context, const Primitive& convolution, KernelCall& call,
                  WindowOperation& op) {
   const ValueId id = convolution.operands[1];
   const View& given = context.storage.view(id);
-  Axes order = row_major(given.shape.size());
+  Axes order = opt::row_major(given.shape.size());
   std::rotate(order.begin(), order.begin() + 1, order.end());
   op.packed = can_pack(given, 0) && given.shape[0] != 0;
   const View filters =
@@ -66,7 +70,7 @@ void add_filters(const KernelContext& context, const Primitive& convolution, Ker
   op.weights = call.access(filters, strides);
 }
 
-GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& primitive,
+GeneratedKernel generate_sliding(const Lowering& context, const Primitive& primitive,
                                  const Window& window, Combiner combiner, KernelCall& call) {
   const View input = window_input(context, primitive);
   WindowOperation op = {.dtype = input.dtype,
@@ -78,7 +82,7 @@ GeneratedKernel generate_sliding(const KernelContext& context, const Primitive& 
   return generate_window(call.fusion(), op, context.target);
 }
 
-GeneratedKernel generate_transformed(const KernelContext& context, const Primitive& convolution,
+GeneratedKernel generate_transformed(const Lowering& context, const Primitive& convolution,
                                      const WinogradTile& tile, KernelCall& call) {
   const View input = in_words(context, convolution.operands[0], window_input(context, convolution),
                               1, convolution.type.dtype);
@@ -93,7 +97,7 @@ GeneratedKernel generate_transformed(const KernelContext& context, const Primiti
   WinogradFilters layout = {filters.dtype, tile, tiling.width(), filters.offset.constant()};
   for (size_t axis = 0; axis < filters.shape.size(); ++axis)
     layout.axes.push_back({filters.shape[axis].constant(), filters.strides[axis].constant()});
-  op.filters = call.access(context.plan.packed(filters, layout), Shape(input.shape.size())).buffer;
+  op.filters = call.access(packed(context.plan, filters, layout), Shape(input.shape.size())).buffer;
   op.plain_filters_offset = layout.plain_filters_offset();
   op.channel_weights_offset = layout.channel_weights_offset();
   return generate_winograd(call.fusion(), op, tiling);
@@ -110,13 +114,23 @@ bool can_pack(const View& view, int first_axis) {
   return view.source == View::Source::Constant && view.offset.is_constant();
 }
 
-View window_input(const KernelContext& context, const Primitive& primitive) {
-  View input = context.storage.in_memory(primitive.operands[0]);
-  if (input.strides[1] == 1 || !wants_channels_last(context.graph, primitive)) return input;
-  return context.storage.in_order(primitive.operands[0], channels_last(input.shape.size()));
+bool wants_nhwc(const Graph& graph, const Primitive& user) {
+  if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;
+  const Dim channels = graph.at(user.operands[0]).type.shape[1];
+  const auto* convolution = std::get_if<Convolution>(&user.operation);
+  const auto is_vast = [](int64_t step) { return step > kLongestPaddedStep; };
+  return channels.range().max >= kFewestNhwcChannels ||
+         (convolution != nullptr && (std::ranges::any_of(convolution->window.strides, is_vast) ||
+                                     std::ranges::any_of(convolution->window.dilations, is_vast)));
 }
 
-GeneratedKernel generate_anchor(const KernelContext& context, ValueId id, KernelCall& call) {
+View window_input(const Lowering& context, const Primitive& primitive) {
+  View input = context.storage.in_memory(primitive.operands[0]);
+  if (input.strides[1] == 1 || !wants_nhwc(context.graph, primitive)) return input;
+  return context.storage.in_order(primitive.operands[0], opt::nhwc(input.shape.size()));
+}
+
+GeneratedKernel generate_anchor(const Lowering& context, ValueId id, KernelCall& call) {
   const Primitive& anchor = context.graph.at(id);
   if (const auto choice = context.winograd.find(id);
       choice != context.winograd.end() && can_pack(context.storage.view(anchor.operands[1]), 0))

@@ -1,22 +1,29 @@
-// What anchors.cpp and contractions.cpp share.
+// What the files of this folder share: describing groups, and the anchors in them.
 #pragma once
 
-#include "cpu/lower/kernels.h"
+#include "cpu/lower/kernel_call.h"
 
 namespace onnxc::cpu {
+
+// A call with the group's terms and stores. It adds the nodes that the group comes from to `nodes`.
+KernelCall describe_group(const Lowering& context, const opt::FusionGroup& group,
+                          opt::PlanBuilder::Nodes& nodes);
+
+// Adds the steps that prepare an anchor's operands, and calls its generator. `call` has its
+// epilogue.
+GeneratedKernel generate_anchor(const Lowering& context, ValueId id, KernelCall& call);
 
 // Whether the view is a constant whose strides, and extents from `first_axis` on, are known.
 bool can_pack(const View& view, int first_axis);
 
-// The operand of a convolution or a window, channels-last where that is better.
-View window_input(const KernelContext& context, const Primitive& primitive);
+// The operand of a convolution or a window, NHWC where that is better.
+View window_input(const Lowering& context, const Primitive& primitive);
 
 // The view of value `id`, with narrow neighbours along the depth as one element of the type `word`.
-View in_words(const KernelContext& context, ValueId id, View view, int depth_axis, DType word);
+View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word);
 
-GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& matmul,
-                                KernelCall& call);
-GeneratedKernel generate_convolution(const KernelContext& context, const Primitive& primitive,
+GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul, KernelCall& call);
+GeneratedKernel generate_convolution(const Lowering& context, const Primitive& primitive,
                                      KernelCall& call);
 
 }  // namespace onnxc::cpu

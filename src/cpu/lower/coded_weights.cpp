@@ -35,7 +35,7 @@ float broadcast_element(const Tensor& parameter, const Extents& extents, int64_t
 
 // How many steps of depth in a row share their scale and zero point; 0 if the view cuts such runs.
 int64_t shared_run(const Graph& graph, const CodedMatrix& matrix) {
-  const View& view = matrix.view;
+  const opt::View& view = matrix.view;
   const Extents extents = graph.at(view.id).type.extents();
   const int64_t depth_stride = view.strides[view.strides.size() - 2].constant();
   const int64_t last_column = (view.shape.back().constant() - 1) * view.strides.back().constant();
@@ -63,15 +63,15 @@ bool is_widened(const Graph& graph, ValueId id) {
   return cast.type.dtype == DType::F32 && (narrow == DType::F16 || narrow == DType::BF16);
 }
 
-std::optional<View> narrow_weights_under(const Graph& graph, const View& weights) {
+std::optional<opt::View> narrow_weights_under(const Graph& graph, const opt::View& weights) {
   if (!is_widened(graph, weights.id)) return std::nullopt;
-  View narrow = weights;
+  opt::View narrow = weights;
   narrow.id = graph.at(weights.id).operands[0];
   narrow.dtype = graph.at(narrow.id).type.dtype;
   return narrow;
 }
 
-std::optional<CodedMatrix> coded_matrix_under(const Graph& graph, const View& weights) {
+std::optional<CodedMatrix> coded_matrix_under(const Graph& graph, const opt::View& weights) {
   const Primitive& product = graph.at(weights.id);
   const bool is_one_matrix = std::all_of(weights.strides.begin(), weights.strides.end() - 2,
                                          [](Dim stride) { return stride == 0; });

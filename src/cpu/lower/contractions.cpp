@@ -5,7 +5,7 @@
 #include "cpu/generators/block_matmul.h"
 #include "cpu/generators/contraction.h"
 #include "cpu/lower/anchors.h"
-#include "cpu/lower/coded_weights.h"
+#include "cpu/lower/packing.h"
 #include "ir/primitive.h"
 
 namespace onnxc::cpu {
@@ -41,8 +41,7 @@ struct RightOperand {
   std::optional<CodedMatrix> coded;
 };
 
-RightOperand right_operand(const KernelContext& context, const Primitive& primitive,
-                           int depth_axis) {
+RightOperand right_operand(const Lowering& context, const Primitive& primitive, int depth_axis) {
   const bool is_matmul = primitive.op() == Op::MatMul;
   RightOperand right = {.view = context.storage.in_memory(primitive.operands[1])};
   View& view = right.view;
@@ -65,36 +64,36 @@ RightOperand right_operand(const KernelContext& context, const Primitive& primit
 }
 
 // `right_strides` are along the axes of the result.
-GeneratedKernel finish_contraction(const KernelContext& context, KernelCall& call, Contraction op,
+GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Contraction op,
                                    const RightOperand& right, const Shape& right_strides,
                                    const Axes& order) {
-  op.right.strides = permuted(right_strides, order);
+  op.right.strides = opt::permuted(right_strides, order);
   op.packed = right.packed;
   op.coding = right.coding;
   const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
   View panels = right.view;
   if (right.coded) {
-    panels = context.plan.packed(*right.coded, tiling.width());
+    panels = packed(context.plan, *right.coded, tiling.width());
   } else if (right.packed) {
-    panels = context.plan.packed(
-        right.view, panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
+    panels = packed(context.plan, right.view,
+                    panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
   }
   op.right = call.access(panels, right_strides);
   return generate_contraction(call.fusion(), op, tiling);
 }
 
-GeneratedKernel generate_rounded_matmul(const KernelContext& context, const Primitive& matmul,
+GeneratedKernel generate_rounded_matmul(const Lowering& context, const Primitive& matmul,
                                         const CodedMatrix& weights, KernelCall& call) {
-  const View rounded = context.storage.derived(matmul.operands[0], [&](const View& left) {
+  const View rounded = context.storage.converted(matmul.operands[0], [&](const View& left) {
     const View blocks = context.plan.allocate(
         DType::U8, {product(left.shape) / kRoundedBlock * kRoundedBlockBytes}, {0});
-    KernelCall rounding(context.graph, context.plan, left.shape, row_major(left.shape.size()));
+    KernelCall rounding(context, left.shape, opt::row_major(left.shape.size()));
     rounding.read(left);
     const int buffer = rounding.fill(blocks);
     rounding.add_step(generate_block_rounding(rounding.fusion(), buffer), matmul.origins);
     return blocks;
   });
-  const View panels = context.plan.packed(weights, block_matmul_panel(context.target).width());
+  const View panels = packed(context.plan, weights, block_matmul_panel(context.target).width());
   const Shape no_strides(matmul.type.shape.size());
   const BlockMatmul op = {call.access(rounded, no_strides).buffer,
                           call.access(panels, no_strides).buffer,
@@ -103,27 +102,28 @@ GeneratedKernel generate_rounded_matmul(const KernelContext& context, const Prim
 }
 
 // Moves the window's padding into memory.
-View pad_input(const KernelContext& context, const Primitive& convolution, const View& input,
+View pad_input(const Lowering& context, const Primitive& convolution, const View& input,
                Window& window) {
   Shape before(input.shape.size());
   const Shape shape = absorb_padding(window, input.shape, convolution.type.shape, before);
   if (shape == input.shape) return input;
   const View zero = {.source = View::Source::Position, .dtype = input.dtype};
-  return context.storage.padded(input, zero, before, shape,
-                                dominant_order({&input, 1}, shape.size(), context.plan.usual()),
-                                convolution.origins);
+  const Axes order = dominant_order(input, context.plan.hints());
+  View padded = context.plan.allocate(input.dtype, shape, order);
+  context.storage.pad(input, zero, before, padded, order, convolution.origins);
+  return padded;
 }
 
 }  // namespace
 
-View in_words(const KernelContext& context, ValueId id, View view, int depth_axis, DType word) {
+View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word) {
   const int parts = bit_width(word) / bit_width(view.dtype);
   if (parts == 1) return view;
   Shape steps = view.strides;
   steps[depth_axis] = view.offset;
   if (view.strides[depth_axis] != 1 ||
       std::any_of(steps.begin(), steps.end(), [&](Dim step) { return step % parts != 0; })) {
-    Axes order = dominant_order({&view, 1}, view.shape.size(), context.plan.usual());
+    Axes order = dominant_order(view, context.plan.hints());
     std::erase(order, depth_axis);
     order.push_back(depth_axis);
     view = context.storage.in_order(id, order);
@@ -136,7 +136,7 @@ View in_words(const KernelContext& context, ValueId id, View view, int depth_axi
   return view;
 }
 
-GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& matmul,
+GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul,
                                 KernelCall& call) {
   const int row_axis = static_cast<int>(matmul.type.shape.size()) - 2;
   const RightOperand right = right_operand(context, matmul, row_axis);
@@ -159,10 +159,10 @@ GeneratedKernel generate_matmul(const KernelContext& context, const Primitive& m
     (right_strides[axis] == 0 ? op.rows : op.batch).push_back(axis);
   op.left = call.access(left, left_strides);
   return finish_contraction(context, call, std::move(op), right, right_strides,
-                            row_major(left.shape.size()));
+                            opt::row_major(left.shape.size()));
 }
 
-GeneratedKernel generate_convolution(const KernelContext& context, const Primitive& primitive,
+GeneratedKernel generate_convolution(const Lowering& context, const Primitive& primitive,
                                      KernelCall& call) {
   auto [window, groups, compute] = std::get<Convolution>(primitive.operation);
   const Shape& result = primitive.type.shape;
@@ -172,10 +172,10 @@ GeneratedKernel generate_convolution(const KernelContext& context, const Primiti
   View input =
       in_words(context, primitive.operands[0], window_input(context, primitive), 1, op.dtype);
   // Checking each tap costs too much where few channels follow it.
-  const bool deep = wants_channels_last(context.graph, primitive);
+  const bool deep = wants_nhwc(context.graph, primitive);
   if (!deep) input = pad_input(context, primitive, input, window);
 
-  op.rows = row_major(result.size() - 1);
+  op.rows = opt::row_major(result.size() - 1);
   op.groups = groups;
   op.depth = {weights.shape[1], input.strides[1], weights.strides[1]};
   Shape left_strides = {input.strides[0], weights.shape[1] * input.strides[1]};
@@ -200,7 +200,7 @@ GeneratedKernel generate_convolution(const KernelContext& context, const Primiti
   Shape right_strides(result.size());
   right_strides[1] = weights.strides[0];
   return finish_contraction(context, call, std::move(op), right, right_strides,
-                            channels_last(result.size()));
+                            opt::nhwc(result.size()));
 }
 
 }  // namespace onnxc::cpu

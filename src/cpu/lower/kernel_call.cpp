@@ -7,13 +7,13 @@
 
 namespace onnxc::cpu {
 
-KernelCall::KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape, Axes order,
-                       const Axes& reduced)
-    : graph_(graph),
-      plan_(plan),
+KernelCall::KernelCall(const Lowering& context, const Shape& shape, Axes order, const Axes& reduced)
+    : graph_(context.graph),
+      plan_(context.plan),
+      kernels_(context.kernels),
       shape_(shape),
       order_(std::move(order)),
-      fusion_{.extents = permuted(shape, order_)} {
+      fusion_{.extents = opt::permuted(shape, order_)} {
   for (int loop = 0; loop < std::ssize(order_); ++loop)
     if (std::count(reduced.begin(), reduced.end(), order_[loop]) != 0)
       fusion_.reduced.push_back(loop);
@@ -30,7 +30,7 @@ Access KernelCall::access(const View& view, const Shape& strides) {
   Dim elements = 1;
   for (size_t axis = 0; axis < view.shape.size(); ++axis)
     if (view.strides[axis] != 0) elements = elements * view.shape[axis];
-  Access result = {.buffer = add_buffer(view, elements), .strides = permuted(strides, order_)};
+  Access result = {.buffer = add_buffer(view, elements), .strides = opt::permuted(strides, order_)};
   for (const Dim stride : result.strides)
     byte_strides_[result.buffer].push_back(stride * (bit_width(view.dtype) / 8));
   return result;
@@ -52,7 +52,7 @@ Access KernelCall::indexed_access(const View& data, const Primitive& primitive, 
       strides[follows[axis]] = strides[follows[axis]] + data.strides[axis];
     }
   }
-  result.strides = permuted(strides, order_);
+  result.strides = opt::permuted(strides, order_);
   return result;
 }
 
@@ -65,7 +65,7 @@ TermId KernelCall::read(const View& view) {
   if (view.source == View::Source::Position) {
     return add({.kind = Term::Kind::Position,
                 .dtype = view.dtype,
-                .access = {.strides = permuted(view.strides, order_)},
+                .access = {.strides = opt::permuted(view.strides, order_)},
                 .start = view.offset});
   }
   if (view.source == View::Source::Constant && product(graph_.at(view.id).type.shape) == 1)
@@ -107,8 +107,13 @@ std::vector<std::optional<RowStage::Buffer>> KernelCall::adopt_buffers(const Ker
   return buffers;
 }
 
-void KernelCall::add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes) {
-  call_.kernel = plan_.add_kernel(kernel);
+void KernelCall::add_step(const GeneratedKernel& kernel, opt::PlanBuilder::Nodes nodes) {
+  const auto [entry, is_new] = kernels_.numbers.try_emplace(kernel.function);
+  if (is_new) {
+    entry->second = plan_.add_kernel(kernel.name);
+    kernels_.functions.push_back(kernel.function);
+  }
+  call_.kernel = entry->second;
   call_.parameters = plan_.expressions(kernel.parameters);
   // An empty result may be of any length along its other axes, and must not be walked.
   call_.tasks = plan_.expression(kernel.tasks * min(elements_written_, 1));

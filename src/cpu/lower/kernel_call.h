@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cpu/generators/row_pipeline.h"
-#include "cpu/lower/plan_builder.h"
+#include "cpu/lower/lowering.h"
 
 namespace onnxc::cpu {
 
@@ -18,8 +18,7 @@ class KernelCall {
   static constexpr int32_t kHandedOn = plan::kNone;
 
   // The loops run over `shape` in `order`. Views and axes below are in the shape's own order.
-  KernelCall(const Graph& graph, PlanBuilder& plan, const Shape& shape, Axes order,
-             const Axes& reduced = {});
+  KernelCall(const Lowering& context, const Shape& shape, Axes order, const Axes& reduced = {});
 
   const Fusion& fusion() const { return fusion_; }
 
@@ -39,13 +38,14 @@ class KernelCall {
   void take_rows(Dim rows);
   std::vector<std::optional<RowStage::Buffer>> adopt_buffers(const KernelCall& stage);
 
-  void add_step(const GeneratedKernel& kernel, PlanBuilder::Nodes nodes);
+  void add_step(const GeneratedKernel& kernel, opt::PlanBuilder::Nodes nodes);
 
  private:
   int add_buffer(const View& view, Dim elements_touched);
 
   const Graph& graph_;
-  PlanBuilder& plan_;
+  opt::PlanBuilder& plan_;
+  Kernels& kernels_;
   Shape shape_;
   Axes order_;
   Fusion fusion_;

@@ -58,10 +58,10 @@ bool has_small_integers(const Graph& graph, const Primitive& convolution, const 
          terms < (kLargestI32 / kLargestProduct >> (filters.size() - 2));
 }
 
-bool is_eligible(const Graph& graph, const Roles& roles, ValueId id, const Target& target) {
+bool is_eligible(const Graph& graph, const opt::Roles& roles, ValueId id, const Target& target) {
   const Primitive& primitive = graph.at(id);
   const auto* convolution = std::get_if<Convolution>(&primitive.operation);
-  if (convolution == nullptr || roles.role[id] != Role::Anchor || convolution->groups != 1)
+  if (convolution == nullptr || roles.role[id] != opt::Role::Anchor || convolution->groups != 1)
     return false;
   const Window& window = convolution->window;
   const Type& filters = graph.at(primitive.operands[1]).type;
@@ -124,7 +124,7 @@ Candidate estimate(const Problem& problem, const WinogradTile& tile, const Targe
 
 // The direct kernel first.
 std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primitive,
-                                      const UsualSizes& usual, const Target& target) {
+                                      const opt::ShapeHints& hints, const Target& target) {
   const Primitive& filters = graph.at(primitive.operands[1]);
   const Shape& result = primitive.type.shape;
   Problem problem = {
@@ -137,7 +137,7 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   for (const Dim extent : std::span(result).subspan(2))
     problem.extents.push_back(extent.is_constant()
                                   ? extent.constant()
-                                  : std::max(usual(extent) / kMarginForUnknown, least));
+                                  : std::max(hints(extent) / kMarginForUnknown, least));
   std::vector<Candidate> candidates;
   for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)
@@ -158,12 +158,12 @@ bool has_suitable_filters(const Graph& graph, ValueId convolution) {
          suits_winograd(evaluate_constant(graph, filters));
 }
 
-double constant_bytes(const Graph& graph, const Roles& roles) {
+double constant_bytes(const Graph& graph, const opt::Roles& roles) {
   std::set<const std::byte*> counted;
   double bytes = 0;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const auto* constant = std::get_if<Constant>(&graph.at(id).operation);
-    if (constant != nullptr && roles.role[id] != Role::Dead &&
+    if (constant != nullptr && roles.role[id] != opt::Role::Dead &&
         constant->tensor.dtype() != DType::String &&
         counted.insert(constant->tensor.bytes()).second)
       bytes += static_cast<double>(constant->tensor.byte_size());
@@ -173,8 +173,8 @@ double constant_bytes(const Graph& graph, const Roles& roles) {
 
 }  // namespace
 
-WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
-                                      const UsualSizes& usual, const Target& target,
+WinogradChoices choose_winograd_tiles(const Graph& graph, const opt::Roles& roles,
+                                      const opt::ShapeHints& hints, const Target& target,
                                       double weight_growth) {
   std::map<ValueId, std::vector<Candidate>> candidates;  // The present choice first.
   std::priority_queue<std::pair<double, ValueId>> by_gain;
@@ -190,7 +190,7 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
   };
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (!is_eligible(graph, roles, id, target)) continue;
-    candidates[id] = candidates_for(graph, graph.at(id), usual, target);
+    candidates[id] = candidates_for(graph, graph.at(id), hints, target);
     by_gain.emplace(best_step(candidates[id]).first, id);
   }
 

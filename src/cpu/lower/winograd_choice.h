@@ -7,15 +7,16 @@
 #include <map>
 
 #include "cpu/generators/winograd.h"
-#include "cpu/lower/layout.h"
+#include "opt/roles.h"
+#include "opt/shape_hints.h"
 
 namespace onnxc::cpu {
 
 using WinogradChoices = std::map<ValueId, WinogradTile>;
 
 // The weights grow to at most `weight_growth` times the size of the graph's constants.
-WinogradChoices choose_winograd_tiles(const Graph& graph, const Roles& roles,
-                                      const UsualSizes& usual, const Target& target,
+WinogradChoices choose_winograd_tiles(const Graph& graph, const opt::Roles& roles,
+                                      const opt::ShapeHints& hints, const Target& target,
                                       double weight_growth);
 
 }  // namespace onnxc::cpu

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "api/session/options.h"
 #include "tools/cli/console.h"
 #include "tools/suite/options.h"

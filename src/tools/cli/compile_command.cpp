@@ -85,9 +85,10 @@ void compile_model(const Arguments& arguments) {
     progress.begin("writing weights");
     write_executable(executable, arguments);
   } else if (goes_to_standard_output(arguments)) {
-    print(api::compile_to_listing(model, options, *arguments.listing));
+    print(api::compile(model, options, {.listing = *arguments.listing}).listing);
   } else {
-    write_file(arguments.output_path, api::compile_to_listing(model, options, *arguments.listing));
+    write_file(arguments.output_path,
+               api::compile(model, options, {.listing = *arguments.listing}).listing);
   }
 }
 

@@ -56,7 +56,8 @@ Inspection inspect(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
   progress.begin("reading the model");
   runtime::Executable executable =
-      api::compile(onnx::read_model(arguments.model), progress.watching(arguments.compile));
+      api::compile(onnx::read_model(arguments.model), progress.watching(arguments.compile))
+          .executable;
   return inspect(std::move(executable.plan), std::ssize(executable.code),
                  executable.weights_bytes());
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "api/compile/cache.h"
-#include "api/compile/open_compile.h"
+#include "api/compile/pipeline.h"
 #include "base/support/file.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
@@ -80,7 +80,7 @@ Invocation compile_model(const Arguments& arguments) {
   for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
 
   if (arguments.trace_steps) {
-    api::OpenProgram open = api::compile_openly(model, options);
+    api::Compilation open = api::compile(model, options, {.note_places = true});
     const auto program =
         runtime::Program::load(std::move(open.executable), frontend::evaluator_fallback());
     onnx::require_intact(source.files);

@@ -76,8 +76,9 @@ class Bisector {
 
   Finding run() {
     std::optional<KernelCheck> kernels;
+    options_.hooks.note_places = true;
     const Outcome program = try_run([&] {
-      return kernels.emplace(api::compile_openly(whole_.model, options_.compile, options_.hooks))
+      return kernels.emplace(api::compile(whole_.model, options_.compile, options_.hooks))
           .run(whole_.inputs, options_.threads);
     });
     options_.compile.dump_folder.clear();
@@ -121,14 +122,16 @@ class Bisector {
   // After all passes, but with no kernels.
   Outcome run_rewritten(const TestCase& test_case) const {
     return try_run([&] {
-      return evaluate(*api::run_passes(test_case.model, options_.compile, options_.hooks),
+      api::Hooks hooks = options_.hooks;
+      hooks.stop_after = api::kLastRewrite;
+      return evaluate(*api::compile(test_case.model, options_.compile, hooks).graph,
                       test_case.inputs);
     });
   }
 
   Outcome run_compiled(const TestCase& test_case) const {
     return try_run([&] {
-      return run_program(api::compile_openly(test_case.model, options_.compile, options_.hooks),
+      return run_program(api::compile(test_case.model, options_.compile, options_.hooks),
                          test_case.inputs, options_.threads);
     });
   }
@@ -148,12 +151,13 @@ class Bisector {
     api::CompileOptions compile = options_.compile;
     compile.progress = [&](std::string_view pass) { current = pass; };
     const auto examine = [&](std::string_view pass, std::shared_ptr<Graph>& graph) {
-      if (options_.hooks.after_pass) options_.hooks.after_pass(pass, graph);
+      if (options_.hooks.after_rewrite) options_.hooks.after_rewrite(pass, graph);
       if (found.empty() && shows(try_run([&] { return evaluate(*graph, test_case.inputs); })))
         found = pass;
     };
     const Outcome passes = try_run([&] {
-      api::run_passes(test_case.model, compile, {.after_pass = examine});
+      api::compile(test_case.model, compile,
+                   {.stop_after = api::kLastRewrite, .after_rewrite = examine});
       return std::vector<RuntimeValue>();
     });
     if (!found.empty()) return found;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/open_compile.h"
+#include "api/compile/pipeline.h"
 #include "tools/debug/test_case.h"
 
 namespace onnxc::tools::debug {
@@ -18,7 +18,7 @@ struct Reference {
 
 struct BisectOptions {
   api::CompileOptions compile;  // `define` is not used.
-  api::CompileHooks hooks;      // For all but the reference.
+  api::Hooks hooks;             // For all but the reference.
   Reference reference;
   std::optional<double> tolerance;
   int threads = 0;  // 0: as many as are available.

@@ -36,10 +36,10 @@ void throw_if_starved(const Outcome& outcome) {
 }
 
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
-  return api::run_passes(model, {.optimize = false});
+  return api::compile(model, {.optimize = false}, {.stop_after = api::kLastRewrite}).graph;
 }
 
-std::vector<RuntimeValue> run_program(api::OpenProgram program, const GivenInputs& inputs,
+std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
                                       int threads) {
   const api::Session session(
       runtime::Program::load(std::move(program.executable), frontend::evaluator_fallback()),

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/open_compile.h"
+#include "api/compile/pipeline.h"
 #include "ir/evaluator/evaluate.h"
 #include "tools/debug/test_case.h"
 
@@ -32,7 +32,7 @@ void throw_if_starved(const Outcome& outcome);
 // The graph that -O0 runs.
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
 
-std::vector<RuntimeValue> run_program(api::OpenProgram program, const GivenInputs& inputs,
+std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
                                       int threads);
 
 std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,

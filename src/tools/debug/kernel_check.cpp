@@ -69,7 +69,7 @@ bool can_give(Replay replay, const RuntimeValue& result, double tolerance) {
 
 }  // namespace
 
-KernelCheck::KernelCheck(api::OpenProgram program)
+KernelCheck::KernelCheck(api::Compilation program)
     : graph_(std::move(program.graph)),
       places_(std::move(program.places)),
       program_(

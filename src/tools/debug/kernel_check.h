@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/open_compile.h"
+#include "api/compile/pipeline.h"
 #include "runtime/exec/program.h"
 #include "tools/inputs/inputs.h"
 
@@ -27,7 +27,7 @@ struct KernelFinding {
 
 class KernelCheck {
  public:
-  explicit KernelCheck(api::OpenProgram program);
+  explicit KernelCheck(api::Compilation program);
 
   std::vector<RuntimeValue> run(const GivenInputs& inputs, int threads);
   // Of that run, as far as it came.

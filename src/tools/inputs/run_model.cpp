@@ -8,9 +8,9 @@ namespace onnxc::tools {
 std::vector<RuntimeValue> run_model(const onnx::Model& model, api::CompileOptions options,
                                     const GivenInputs& inputs, int threads) {
   keep_overridden(model.graph, inputs, options.import.kept_inputs);
-  const api::Session session(
-      runtime::Program::load(api::compile(model, options), frontend::evaluator_fallback()),
-      {.threads = threads});
+  const api::Session session(runtime::Program::load(api::compile(model, options).executable,
+                                                    frontend::evaluator_fallback()),
+                             {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));
 }
 

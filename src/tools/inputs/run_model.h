@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "api/compile/compile.h"
+#include "api/compile/pipeline.h"
 #include "tools/inputs/inputs.h"
 
 namespace onnxc::tools {

@@ -10,9 +10,9 @@
 
 #include <algorithm>
 
-#include "api/compile/open_compile.h"
+#include "api/compile/pipeline.h"
 #include "api/session/session.h"
-#include "cpu/lower/schedule.h"
+#include "cpu/lower/lowering.h"
 #include "frontend/deferred/fallback.h"
 #include "frontend/onnx/model_files.h"
 #include "harness/shared_kernels.h"
@@ -50,12 +50,12 @@ void lose_term(cpu::loop::Function& function) {
 }
 
 // `mutation_in` gets each kernel's name, and gives a Mutation or None.
-void plant(const nb::callable& mutation_in, cpu::Schedule& schedule) {
-  for (size_t i = 0; i < schedule.functions.size(); ++i) {
-    const nb::object mutation = mutation_in(schedule.executable.plan.kernels[i].name);
+void plant(const nb::callable& mutation_in, plan::Plan& plan, opt::CodeGenerator& generator) {
+  for (size_t i = 0; i < cpu::kernels_of(generator).size(); ++i) {
+    const nb::object mutation = mutation_in(plan.kernels[i].name);
     if (mutation.is_none()) continue;
-    (nb::cast<Mutation>(mutation) == Mutation::LostStore ? lose_store
-                                                         : lose_term)(schedule.functions[i]);
+    (nb::cast<Mutation>(mutation) == Mutation::LostStore ? lose_store : lose_term)(
+        cpu::kernels_of(generator)[i]);
   }
 }
 
@@ -67,9 +67,10 @@ std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
                                        .code_target = host_target(),
                                        .weight_growth = weight_growth,
                                        .verify = true};
-  const api::CompileHooks hooks = {
-      .after_schedule = [&](cpu::Schedule& schedule) { plant(mutation_in, schedule); }};
-  runtime::Executable executable = api::compile_openly(source.model, options, hooks).executable;
+  const api::Hooks hooks = {.after_lowering = [&](plan::Plan& plan, opt::CodeGenerator& generator) {
+    plant(mutation_in, plan, generator);
+  }};
+  runtime::Executable executable = api::compile(source.model, options, hooks).executable;
   share_every_kernel(executable.plan);
   Names kernels;
   for (const plan::Kernel& kernel : executable.plan.kernels) kernels.push_back(kernel.name);
@@ -81,7 +82,8 @@ std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
 
 api::Session* round_at_random(const onnx::ModelFiles& source) {
   return new api::Session(
-      runtime::Program::load(api::compile(source.model, {.optimize = false}), rounding_at_random()),
+      runtime::Program::load(api::compile(source.model, {.optimize = false}).executable,
+                             rounding_at_random()),
       {.threads = 1});
 }
 

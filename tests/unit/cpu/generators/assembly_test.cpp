@@ -51,8 +51,10 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
       for (const char* name : kTargetNames) {
         const Target target = named_target(name).value();
         const std::string listing =
-            api::compile_to_listing(parse_graph(instantiate(graph, {{"M", 840}}, shapes)),
-                                    {.target = target, .weight_growth = 1}, api::Listing::Assembly);
+            api::compile(parse_graph(instantiate(graph, {{"M", 840}}, shapes)),
+                         {.target = target, .weight_growth = 1},
+                         {.listing = api::Listing::Assembly})
+                .listing;
         const size_t title = std::min(listing.find(": matmul "), listing.find(": convolution "));
         int rows = 0;
         int columns = 0;
@@ -72,9 +74,10 @@ TEST(Assembly, ContractionsKeepTheirTileInRegisters) {
 }
 
 TEST(Assembly, TailsOfKnownLengthNeedNoMask) {
-  const std::string listing = api::compile_to_listing(
-      parse_graph("x = input f32[5,15]; b = input f32[1,15]; y = add x b; return y"),
-      {.target = named_target("avx2")}, api::Listing::Assembly);
+  const std::string listing =
+      api::compile(parse_graph("x = input f32[5,15]; b = input f32[1,15]; y = add x b; return y"),
+                   {.target = named_target("avx2")}, {.listing = api::Listing::Assembly})
+          .listing;
   EXPECT_EQ(listing.find("maskmov"), std::string::npos) << listing;
 }
 

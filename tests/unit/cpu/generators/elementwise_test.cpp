@@ -134,14 +134,14 @@ TEST_P(Elementwise, SpecialValues) {
 TEST_P(Elementwise, SpecialValuesInNeonCode) {
   const std::vector<RuntimeValue> inputs = special_inputs(GetParam());
   const runtime::Executable executable =
-      api::compile(all_operations(GetParam(), false), {.target = named_target("neon")});
+      api::compile(all_operations(GetParam(), false), {.target = named_target("neon")}).executable;
   expect_like_evaluator(*all_operations(GetParam(), false), inputs,
                         run_on_neon(executable, inputs));
 }
 
 TEST_P(Elementwise, Avx512CodeLinks) {
   EXPECT_FALSE(api::compile(all_operations(GetParam(), true), {.target = named_target("avx512")})
-                   .code.empty());
+                   .executable.code.empty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Elementwise, testing::ValuesIn(kTypes),

@@ -75,8 +75,10 @@ TEST_P(Generator, NeonCode) {
   const Sizes sizes = parse_sizes(GetParam().sizes.front());
   for (const Shapes shapes : {Shapes::Static, Shapes::Dynamic}) {
     const std::string text = instantiate(GetParam().text, sizes, shapes);
-    const runtime::Executable executable = api::compile(
-        parse_graph(text), {.target = named_target("neon"), .weight_growth = weight_growth()});
+    const runtime::Executable executable =
+        api::compile(parse_graph(text),
+                     {.target = named_target("neon"), .weight_growth = weight_growth()})
+            .executable;
     const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), sizes);
     EXPECT_TRUE(all_close(run_on_neon(executable, inputs), evaluate_text(text, inputs)));
   }
@@ -86,8 +88,10 @@ TEST_P(Generator, NeonCode) {
 TEST_P(Generator, Avx512CodeLinks) {
   const std::string text =
       instantiate(GetParam().text, parse_sizes(GetParam().sizes.front()), Shapes::Dynamic);
-  const runtime::Executable executable = api::compile(
-      parse_graph(text), {.target = named_target("avx512"), .weight_growth = weight_growth()});
+  const runtime::Executable executable =
+      api::compile(parse_graph(text),
+                   {.target = named_target("avx512"), .weight_growth = weight_growth()})
+          .executable;
   EXPECT_EQ(executable.plan.target, "avx512");
   EXPECT_FALSE(executable.code.empty());
 }

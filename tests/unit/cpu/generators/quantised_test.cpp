@@ -47,7 +47,8 @@ void on_every_target(const Build& build, const std::vector<RuntimeValue>& inputs
     EXPECT_EQ(std::count(steps.begin(), steps.end(), "evaluate"), 0);
     check(compiled.run(inputs, 2));
     if (target.starts_with("neon"))
-      check(run_on_neon(api::compile(graph_of(build), {.target = named_target(target)}), inputs));
+      check(run_on_neon(api::compile(graph_of(build), {.target = named_target(target)}).executable,
+                        inputs));
   }
 }
 
@@ -151,9 +152,10 @@ TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
     }
     const api::CompileOptions neon = {.target = named_target("neon"),
                                       .weight_growth = kAmpleWeightGrowth};
-    EXPECT_TRUE(!mixed ||
-                run_on_neon(api::compile(graph_of(build), neon), inputs).front().tensor() ==
-                    expected);
+    EXPECT_TRUE(
+        !mixed ||
+        run_on_neon(api::compile(graph_of(build), neon).executable, inputs).front().tensor() ==
+            expected);
   }
 }
 
@@ -243,7 +245,8 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
         api::compile(parse_graph(text), {.target = named_target(target),
                                          .code_target = host_target(),
                                          .precision = precision,
-                                         .verify = true});
+                                         .verify = true})
+            .executable;
     return runtime::Executor(runtime::Program::load(executable, {}),
                              std::make_shared<ThreadPool>(1))
         .run({{ones}})
@@ -269,15 +272,18 @@ TEST(Assembly, EachTargetUsesItsDotProduct) {
                                             {"avx512-vnni", "vpdpbusd"},
                                             {"neon", "smlal"},
                                             {"neon-dot", "sdot"}}) {
-    const std::string listing = api::compile_to_listing(
-        graph_of(integers), {.target = named_target(target)}, api::Listing::Assembly);
+    const std::string listing = api::compile(graph_of(integers), {.target = named_target(target)},
+                                             {.listing = api::Listing::Assembly})
+                                    .listing;
     EXPECT_NE(listing.find(instruction), std::string::npos) << target;
     EXPECT_EQ(listing.find("vpmaddubsw"), std::string::npos) << target;  // It saturates.
   }
-  const std::string listing = api::compile_to_listing(
-      parse_graph("a = input f32[8,64]; b = input f32[64,64]; c = matmul a b; return c"),
-      {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16},
-      api::Listing::Assembly);
+  const std::string listing =
+      api::compile(
+          parse_graph("a = input f32[8,64]; b = input f32[64,64]; c = matmul a b; return c"),
+          {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16},
+          {.listing = api::Listing::Assembly})
+          .listing;
   EXPECT_NE(listing.find("vdpbf16ps"), std::string::npos);
 }
 

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "cpu/lower/schedule.h"
+#include "cpu/lower/lowering.h"
 #include "ir/text.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/reduce.h"
@@ -93,7 +93,7 @@ BisectOptions with_bug_in_pass(const std::string& pass, const std::string& right
     graph->info().inputs = info.inputs;
     graph->info().outputs = info.outputs;
   };
-  return {.hooks = {.after_pass = plant}, .threads = 1};
+  return {.hooks = {.after_rewrite = plant}, .threads = 1};
 }
 
 std::vector<std::string> names_in(const Finding& finding) {
@@ -164,11 +164,10 @@ TEST(Bisect, TiesDoNotHideABug) {
 }
 
 TEST(Bisect, AFailureOfTheProgramAloneIsADifference) {
-  const auto fail_at_pooling = [](cpu::Schedule& schedule) {
-    for (const plan::Node& node : schedule.executable.plan.nodes)
-      ONNXC_CHECK(node.source.name != "pool");
+  const auto fail_at_pooling = [](plan::Plan& plan, opt::CodeGenerator& /*generator*/) {
+    for (const plan::Node& node : plan.nodes) ONNXC_CHECK(node.source.name != "pool");
   };
-  const Finding finding = bisect(resnet(), {.hooks = {.after_schedule = fail_at_pooling}});
+  const Finding finding = bisect(resnet(), {.hooks = {.after_lowering = fail_at_pooling}});
   EXPECT_EQ(finding.verdict, Verdict::ProgramFails);
   EXPECT_EQ(names_in(finding), std::vector<std::string>{"pool"});
   EXPECT_EQ(finding.pass, "schedule");

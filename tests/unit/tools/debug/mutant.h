@@ -5,18 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/open_compile.h"
-#include "cpu/lower/schedule.h"
+#include "api/compile/pipeline.h"
+#include "cpu/lower/lowering.h"
 
 namespace onnxc::tools::debug {
 
 // Changes an instruction on floats in the kernel that has all of these nodes. Any other kernel
 // stays right, so the bug is gone as soon as a value between them becomes an output.
-inline api::CompileHooks bug_in_kernel(const std::vector<std::string>& names,
-                                       cpu::loop::Opcode right = cpu::loop::Opcode::Max,
-                                       cpu::loop::Opcode wrong = cpu::loop::Opcode::Min) {
-  const auto plant = [=](cpu::Schedule& schedule) {
-    plan::Plan& plan = schedule.executable.plan;
+inline api::Hooks bug_in_kernel(const std::vector<std::string>& names,
+                                cpu::loop::Opcode right = cpu::loop::Opcode::Max,
+                                cpu::loop::Opcode wrong = cpu::loop::Opcode::Min) {
+  const auto plant = [=](plan::Plan& plan, opt::CodeGenerator& generator) {
     for (plan::Step& step : plan.regions.front().steps) {
       const auto is_named = [&](plan::NodeId node) {
         return std::count(names.begin(), names.end(), plan.nodes[node].source.name) != 0;
@@ -25,16 +24,16 @@ inline api::CompileHooks bug_in_kernel(const std::vector<std::string>& names,
       if (call == nullptr ||
           std::count_if(step.nodes.begin(), step.nodes.end(), is_named) != std::ssize(names))
         continue;
-      cpu::loop::Function function = schedule.functions[call->kernel];
+      cpu::loop::Function function = cpu::kernels_of(generator)[call->kernel];
       for (cpu::loop::Instruction& instruction : function.instructions)
         if (instruction.opcode == right && is_float(instruction.type.scalar))
           instruction.opcode = wrong;
       plan.kernels.push_back(plan.kernels[call->kernel]);
-      call->kernel = static_cast<int32_t>(schedule.functions.size());
-      schedule.functions.push_back(std::move(function));
+      call->kernel = static_cast<int32_t>(cpu::kernels_of(generator).size());
+      cpu::kernels_of(generator).push_back(std::move(function));
     }
   };
-  return {.after_schedule = plant};
+  return {.after_lowering = plant};
 }
 
 }  // namespace onnxc::tools::debug

@@ -1,0 +1,103 @@
+#include "api/compile/pipeline.h"
+
+#include "api/compile/declarations.h"
+#include "api/compile/pass_runner.h"
+#include "cpu/code_generator.h"
+#include "opt/fusion/fuse.h"
+#include "opt/layout/assign_layouts.h"
+#include "opt/lower/lower.h"
+#include "opt/memory/plan_memory.h"
+#include "opt/passes/quantise.h"
+#include "opt/passes/simplify.h"
+#include "opt/passes/widen.h"
+
+namespace onnxc::api {
+namespace {
+
+bool always(const State& /*s*/) { return true; }
+bool is_onnx(const State& s) { return s.model != nullptr; }
+bool has_halves(const State& s) { return is_onnx(s) && opt::has_half_floats(*s.graph); }
+bool optimizes(const State& s) { return s.options.optimize; }
+bool evaluates(const State& s) { return !s.options.optimize; }
+bool offloads(const State& s) { return !s.options.offload.empty(); }
+bool wants_bf16(const State& s) { return optimizes(s) && s.options.precision == Precision::Bf16; }
+
+void quantise(State& s) {
+  s.graph = opt::narrow_integer_contractions(*opt::form_integer_contractions(*s.graph),
+                                             s.target().integer_dot);
+}
+
+void round_to_bf16(State& s) {
+  if (s.target().bf16_dot) s.graph = opt::simplify(*opt::narrow_float_contractions(*s.graph));
+}
+
+void offload(State& s) {
+  const auto backend = runtime::Backend::named(s.options.offload);
+  if (optimizes(s))
+    s.fused().partition =
+        opt::partition(*s.graph, s.fused().roles, backend, s.options.offload_threshold);
+}
+
+// clang-format off
+constexpr Pass kPipeline[] = {
+  {"define",   Form::Graph,     is_onnx,    [](State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }},
+  // At -O0 too: it decides where values are rounded.
+  {"widen",    Form::Graph,     has_halves, [](State& s) { s.graph = opt::widen_intermediates(*s.graph); }},
+  {"quantise", Form::Graph,     optimizes,  quantise},
+  {"simplify", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::simplify(*s.graph); }},
+  {"bf16",     Form::Graph,     wants_bf16, round_to_bf16},
+  // Before fusion, which sees only what the back end leaves.
+  {"offload",  Form::Subgraphs, offloads,   offload},
+  {"fuse",     Form::Groups,    optimizes,  [](State& s) { fuse(s.fused(), s.generator()); }},
+  // After fusion: only what a kernel stores needs a layout.
+  {"layout",   Form::Layouts,   optimizes,  [](State& s) { assign_layouts(s.fused(), s.generator()); }},
+  {"evaluate", Form::Steps,     evaluates,  [](State& s) { s.executable = opt::lower_to_evaluator(s.graph); }},
+  {"lower",    Form::Steps,     optimizes,  [](State& s) { s.executable = lower(s.fused(), s.generator(), s.hooks.note_places ? &s.places : nullptr); }},
+  // After lowering, which adds buffers for copies and partial sums.
+  {"memory",   Form::Memory,    always,     [](State& s) { opt::plan_memory(s.executable.plan, opt::ShapeHints(s.graph->dims()).symbols()); }},
+  {"emit",     Form::Code,      optimizes,  [](State& s) { s.generator().emit(s.executable); }},
+};
+// clang-format on
+
+}  // namespace
+
+Compilation compile(Source source, const CompileOptions& options, const Hooks& hooks) {
+  State state = {options, hooks, source.model, std::move(source.graph)};
+  std::string_view last = hooks.stop_after;
+  if (hooks.listing) last = hooks.listing == Listing::Ir ? kLastRewrite : "lower";
+  run_passes(kPipeline, last, state);
+
+  std::string listing;
+  if (hooks.listing == Listing::Ir) {
+    listing = print_graph(*state.graph);
+  } else if (hooks.listing && options.optimize) {
+    listing = state.generator().print_kernels(
+        state.executable.plan,
+        hooks.listing == Listing::Llvm ? opt::KernelForm::Llvm : opt::KernelForm::Assembly);
+  }
+  if (source.model != nullptr) record_declarations(*source.model, state.executable.plan);
+  return {std::move(state.executable), state.graph, std::move(state.places), std::move(listing)};
+}
+
+const Target& State::target() {
+  if (!chosen_target) chosen_target = options.target ? options.target : host_target();
+  if (chosen_target) return *chosen_target;
+  throw Error({.kind = Kind::UnsupportedCpu,
+               .message = "onnxc generates no code for this CPU",
+               .expected = "x86-64 with AVX2 and FMA, or 64-bit Arm",
+               .advice = "use -O0 to run the model in the evaluator, or --target to compile for "
+                         "another machine"});
+}
+
+opt::CodeGenerator& State::generator() {
+  if (!code_generator)
+    code_generator = cpu::make_code_generator(target(), options.code_target.value_or(target()),
+                                              options.weight_growth);
+  return *code_generator;
+}
+
+opt::FusedGraph& State::fused() {
+  return fused_graph ? *fused_graph : fused_graph.emplace(graph, generator());
+}
+
+}  // namespace onnxc::api

@@ -1,0 +1,79 @@
+// The graph as a code generator gets it: which primitives share a kernel, and how results lie in
+// memory. The offload, fusion and layout passes each fill in their part.
+//
+// Its text is the graph's, followed by:
+//
+//   offload [v2,v3] any_order       A subgraph for the back end, which takes any layout.
+//   order [v0,v1,v4,v2,v3]          A region's primitives, if they run in another order.
+//   group [v4,v5] outputs [v5] reduces [1] loops [0,1]
+//   attention [v5,v9,v10]           The first outputs of three groups that make one kernel.
+//   unfused v5 "reason"
+//   layout v5 [0,2,3,1] gap 16
+//   layout v7 in v9
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/text.h"
+#include "opt/offload/partition.h"
+#include "opt/roles.h"
+
+namespace onnxc::opt {
+
+// Primitives that one kernel computes: an anchor and its epilogue, or reductions over one set of
+// axes and the element-wise work around them, or element-wise work alone.
+struct FusionGroup {
+  std::vector<ValueId> members;  // Each after its operands.
+  std::vector<ValueId> outputs;  // The members that are stored.
+  Shape shape;                   // Of its loops.
+  Axes reduced;
+  std::optional<ValueId> anchor;
+  Axes loops;  // The axes of the shape, outermost first. Empty before layout.
+
+  ValueId root() const { return outputs.front(); }  // The kernel runs where this stands.
+};
+
+inline constexpr int kNoGroup = -1;
+
+// The groups of the scores, of the work along their rows, and of the product with the values.
+using FlashAttention = std::array<int, 3>;
+
+struct Layout {
+  Axes order;       // The axes as they lie in memory, outermost first.
+  int64_t gap = 0;  // Unused elements after each run along the innermost axis.
+  // If set, it has no memory of its own. It is its part of this Concat, or overwrites this operand.
+  std::optional<ValueId> inside;
+};
+
+struct FusedGraph {
+  // With nothing decided yet.
+  FusedGraph(std::shared_ptr<const Graph> source, const CodeGenerator& generator)
+      : graph(std::move(source)), roles(*graph, generator), group_of(graph->size(), kNoGroup) {}
+
+  const FusionGroup& group(ValueId member) const { return groups.at(group_of[member]); }
+
+  std::shared_ptr<const Graph> graph;
+  Roles roles;
+  Partition partition;
+
+  std::vector<FusionGroup> groups;
+  std::vector<int> group_of;                 // For each value.
+  std::map<int, FlashAttention> attentions;  // Under each of its groups. It runs as the last.
+  // For a value that is stored although only fusable work reads it.
+  std::map<ValueId, std::string> why_not_fused;
+
+  // For each value that a kernel or the back end writes. A Reshape has one if it is a copy.
+  std::map<ValueId, Layout> layouts;
+};
+
+std::string print_fused_graph(const FusedGraph& fused, PrintOptions options = {});
+// Throws Kind::BadIrText.
+FusedGraph parse_fused_graph(std::string_view text, const CodeGenerator& generator);
+
+}  // namespace onnxc::opt

@@ -1,0 +1,211 @@
+// The fusion and layout passes, with the CPU's code generator: a graph in, its statements out.
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "cpu/code_generator.h"
+#include "opt/fusion/fuse.h"
+#include "opt/layout/assign_layouts.h"
+
+namespace onnxc::opt {
+namespace {
+
+CodeGenerator& generator() {
+  static const Target kTarget = named_target("avx2").value();
+  static const auto kGenerator = cpu::make_code_generator(kTarget, kTarget, 1);
+  return *kGenerator;
+}
+
+FusedGraph parsed(const std::string& graph, const std::string& statements = "") {
+  return parse_fused_graph(graph + "\n" + statements, generator());
+}
+
+// Also checks that the text parses back to the same.
+std::string printed(const FusedGraph& fused) {
+  const std::string text = print_fused_graph(fused, {.large_constants = true});
+  EXPECT_EQ(print_fused_graph(parsed(text), {.large_constants = true}), text);
+  return text;
+}
+
+void expect_fusion(const std::string& graph, const std::string& statements) {
+  FusedGraph fused = parsed(graph);
+  fuse(fused, generator());
+  verify_fusion(fused);
+  EXPECT_EQ(printed(fused), printed(parsed(graph, statements)));
+}
+
+// `groups` is given to the pass without its loops.
+void expect_layouts(const std::string& graph, const std::string& groups,
+                    const std::string& layouts) {
+  FusedGraph fused = parsed(graph, groups);
+  for (FusionGroup& group : fused.groups) group.loops.clear();
+  verify_fusion(fused);
+  assign_layouts(fused, generator());
+  verify_layouts(fused, generator());
+  EXPECT_EQ(printed(fused), printed(parsed(graph, groups + "\n" + layouts)));
+}
+
+TEST(Fuse, AnAnchorTakesItsEpilogue) {
+  expect_fusion(R"(x = input f32[n,8]; w = input f32[8,4]; b = input f32[1,4]
+                   c = matmul x w; s = add c b; y = tanh s; return y)",
+                "group [c,s,y] outputs [y]");
+}
+
+TEST(Fuse, WorkOnAStoredResultBecomesASecondOutput) {
+  expect_fusion("x = input f32[8,8]; c = matmul x x; y = tanh c; return c, y",
+                "group [c,y] outputs [c,y]");
+}
+
+TEST(Fuse, ReductionsOverTheSameAxesShareAKernel) {
+  expect_fusion(R"(x = input f32[n,40]; m = reduce x max [1]; d = subtract x m; e = exp d
+                   s = reduce e add [1]; y = divide e s; return y)",
+                "group [m,d,e,s,y] outputs [y] reduces [1]");
+}
+
+TEST(Fuse, AnAnchorsOperandIsStoredWithoutRemark) {
+  expect_fusion("x = input f32[8,8]; e = exp x; y = matmul e x; return y",
+                "group [e] outputs [e]; group [y] outputs [y]");
+}
+
+TEST(Fuse, SaysWhyItDeclines) {
+  expect_fusion("x = input f32[n,8]; e = exp x; t = transpose e [1,0]; y = abs t; return y",
+                R"(group [e] outputs [e]; group [y] outputs [y]
+         unfused e "a reshape, transpose, slice or broadcast lies between it and its user")");
+  expect_fusion("x = input f32[n,8]; r = input f32[1,8]; e = exp r; y = add x e; return y",
+                R"(group [e] outputs [e]; group [y] outputs [y]
+                   unfused e "its user broadcasts it")");
+  expect_fusion("x = input f32[n]; e = exp x; a = abs e; b = sqrt e; return a, b",
+                R"(group [e] outputs [e]; group [a] outputs [a]; group [b] outputs [b]
+                   unfused e "several kernels use its result")");
+  expect_fusion(R"(x = input f32[8,8]; w = input f32[8,8]; a = matmul x w; b = matmul w x
+                   y = add a b; return y)",
+                R"(group [a] outputs [a]; group [b,y] outputs [y]
+                   unfused a "its user is fused with another matmul, convolution or pool")");
+  expect_fusion("x = input f32[8,8]; c = matmul x x; y = reduce c add [1]; return y",
+                R"(group [c] outputs [c]; group [y] outputs [y] reduces [1]
+                   unfused c "its user is fused with a reduction")");
+  expect_fusion(R"(x = input f32[n,3,8]; r = reduce x add [2]; d = subtract x r
+                   y = reduce d max [1]; return y)",
+                R"(group [r] outputs [r] reduces [2]; group [d,y] outputs [y] reduces [1]
+                   unfused r "its user's kernel has other loops than its reduction")");
+  expect_fusion(R"(c = input bool[]; x = input f32[n]; e = exp x
+                   (y) = if c { a = abs e; return a } { return x }; return y)",
+                R"(group [e] outputs [e]; group [a] outputs [a]
+                   unfused e "its user is inside a branch or a loop")");
+}
+
+std::string attention(const std::string& type, const std::string& heads,
+                      const std::string& results = "y") {
+  return "q = input " + type + "[" + heads + ",n,8]; k = input " + type + "[" + heads +
+         ",8,n]; v = input " + type + "[" + heads + R"(,n,8]
+         s = matmul q k; e = exp s; t = reduce e add [2]; p = divide e t; y = matmul p v
+         return )" +
+         results;
+}
+
+constexpr const char* kStages =
+    "group [s] outputs [s]; group [e,t,p] outputs [p] reduces [2]; group [y] outputs [y]\n";
+
+TEST(Fuse, AttentionBecomesOneKernel) {
+  expect_fusion(attention("f32", "4"), kStages + std::string("attention [s,p,y]"));
+}
+
+TEST(Fuse, SaysWhyAttentionStaysApart) {
+  const auto because = [](const std::string& reason) {
+    return kStages + ("unfused s \"no flash attention: " + reason + '"');
+  };
+  expect_fusion(attention("f32", "2"), because("it has too few heads to share among threads"));
+  expect_fusion(attention("f64", "4"), because("its scores are not f32"));
+  expect_fusion(attention("f32", "4", "y, p"), because("its scores are used elsewhere too"));
+}
+
+TEST(Layout, NhwcSpreadsFromAConvolution) {
+  expect_layouts(R"(x = input f32[1,16,6,6]; w = input f32[16,16,1,1]
+                    c = convolution x w [1,1] [1,1] [1,1] [0,0] 1 [6,6]
+                    h = slice c [0,0,0,0] [1,1,1,1] [1,8,6,6]; e = exp h
+                    y = reduce e add [2,3]; z = reduce e max [1]; return y, z)",
+                 R"(group [c] outputs [c] loops [0,2,3,1]; group [e] outputs [e] loops [0,2,3,1]
+                    group [y] outputs [y] reduces [2,3] loops [0,2,3,1]
+                    group [z] outputs [z] reduces [1] loops [0,2,3,1])",
+                 R"(layout c [0,2,3,1]; layout e [0,2,3,1]
+                    layout y [0,2,3,1]; layout z [0,2,3,1])");
+}
+
+TEST(Layout, AMapWritesInTheOrderThatSavesItsUserACopy) {
+  expect_layouts(R"(x = input f32[2,3,4]; e = exp x; t = transpose e [1,0,2]; y = reshape t [3,8]
+                    return y)",
+                 "group [e] outputs [e] loops [1,0,2]", "layout e [1,0,2]");
+}
+
+TEST(Layout, AReshapeIsACopyWhereNoOrderKeepsTheVectorsWhole) {
+  expect_layouts(R"(x = input f32[4,4]; c = matmul x x; t = transpose c [1,0]; y = reshape t [16]
+                    return y)",
+                 "group [c] outputs [c] loops [0,1]", "layout c [0,1]; layout y [0]");
+}
+
+TEST(Layout, KernelsWriteIntoAConcatenationUnlessTheyGiveAResult) {
+  expect_layouts("x = input f32[n,8]; a = exp x; b = abs x; y = concat a b 1; return y, b",
+                 "group [a] outputs [a] loops [0,1]; group [b] outputs [b] loops [0,1]",
+                 "layout a in y; layout b [0,1]; layout y [0,1]");
+}
+
+std::string scatter(const std::string& results) {
+  return R"(x = input f32[n,8]; u = input f32[1,8]; i = input i64[1,1]; e = exp x
+            y = scatter e u i [-1,1] add; return )" +
+         results;
+}
+
+TEST(Layout, AScatterOverwritesOnlyWhatNothingElseReads) {
+  const std::string group = "group [e] outputs [e] loops [0,1]";
+  expect_layouts(scatter("y"), group, "layout e [0,1]; layout y in e");
+  expect_layouts(scatter("y, e"), group, "layout e [0,1]; layout y [0,1]");
+}
+
+TEST(Layout, OnlyPixelsThatWouldCrowdTheCacheGetAGap) {
+  for (const auto& [channels, gap] : {std::pair("256", " gap 16"), std::pair("96", "")}) {
+    expect_layouts(std::string("x = input f32[1,") + channels + R"(,4,4]; e = exp x
+                   p = window_reduce e max [2,2] [2,2] [1,1] [0,0] : f32[1,)" +
+                       channels + ",2,2]; return p",
+                   "group [e] outputs [e] loops [0,2,3,1]; group [p] outputs [p] loops [0,2,3,1]",
+                   std::string("layout e [0,2,3,1]") + gap + "; layout p [0,2,3,1]");
+  }
+}
+
+TEST(Verify, RefusesWrongGroups) {
+  const std::string graph = "x = input f32[8,8]; e = exp x; c = matmul e x; y = add c e; return y";
+  verify_fusion(parsed(graph, "group [e] outputs [e]; group [c,y] outputs [y]"));
+  for (const char* statements : {
+           "group [e] outputs [e]; group [c] outputs [c]",    // Nothing computes y.
+           "group [e,c,y] outputs [y]",                       // The matmul reads e from memory.
+           "group [e] outputs [e]; group [y,c] outputs [y]",  // Out of order.
+           "group [e] outputs [e]; group [c,y] outputs [c]",  // The result is not stored.
+           "group [e,y] outputs [y,e]; group [c] outputs [c]",  // A cycle.
+           "group [e] outputs [e]; group [c] outputs [c]; group [y] outputs [y]; attention [e,c,y]",
+       })
+    EXPECT_THROW(verify_fusion(parsed(graph, statements)), InternalError) << statements;
+}
+
+TEST(Verify, RefusesWrongLayouts) {
+  const auto verify = [](const std::string& graph, const std::string& statements) {
+    verify_layouts(parsed(graph, "group [e] outputs [e] loops [0,1]\n" + statements), generator());
+  };
+  verify(scatter("y, e"), "layout e [0,1]; layout y [0,1]");
+  for (const char* statements :
+       {"layout e [0,1]; layout y in e", "layout e [0,0]; layout y [0,1]", "layout e [0,1]",
+        "layout y [0,1]", "layout e [1,0]; layout y [0,1]", "layout e in y; layout y [0,1]"})
+    EXPECT_THROW(verify(scatter("y, e"), statements), InternalError) << statements;
+  EXPECT_THROW(
+      verify("x = input f32[2,3]; e = exp x; t = transpose e [1,0]; y = reshape t [6]; return y",
+             "layout e [0,1]"),
+      InternalError);
+}
+
+TEST(Text, NamesWhatItCannotRead) {
+  for (const char* statements : {"group [z] outputs [z]", "group [] outputs []", "layout e",
+                                 "attention [e]", "order [e]", "fuse [e]"})
+    EXPECT_THROW(parsed("x = input f32[2]; e = exp x; return e", statements), Error) << statements;
+}
+
+}  // namespace
+}  // namespace onnxc::opt

@@ -4,11 +4,10 @@
 // values that the node's bodies capture. No operator has a second rule for the types of its
 // results: they come from probes of its definition on made-up operands of each likely rank. A
 // result keeps its rank if all probes that succeed agree on it.
-#include "frontend/importer/importer.h"
-
 #include <algorithm>
 #include <unordered_set>
 
+#include "frontend/importer/importer.h"
 #include "frontend/importer/node_order.h"
 
 namespace onnxc::frontend {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,8 +16,8 @@
 #include "frontend/importer/catalog.h"
 #include "frontend/importer/import.h"
 #include "frontend/importer/node.h"
-#include "frontend/importer/zero_sizes.h"
 #include "frontend/onnx/model.h"
+#include "ir/graph.h"
 
 namespace onnxc::frontend {
 
@@ -81,6 +82,32 @@ struct Probe {
     length_guessed = true;
     return length;
   }
+};
+
+// Decides where a Reshape may take a computed size as it stands: see zero_sizes.cpp.
+class ZeroSizes {
+ public:
+  using Place = std::pair<int32_t, int>;  // The record of a Reshape, and an axis of its result.
+  using Symbols = std::set<int>;
+
+  // For each size of a Reshape of `count` elements. True if a guard is to refuse the copy.
+  bool may_refuse_copy(const Graph& graph, Place place, Dim given, Dim old, Dim count);
+
+  // After the first definition. Each set of the inputs' symbols is to be tried at 0.
+  std::set<Symbols> begin_probes();
+  void probe_succeeded(const Graph& graph);
+  void probe_failed() { copies_.clear(); }
+  // True if the model must be defined once more.
+  bool end_probes();
+
+ private:
+  enum class Stage : uint8_t { First, Probe, Last };
+
+  Stage stage_ = Stage::First;
+  std::set<Place> guarded_;
+  std::set<Symbols> probes_;
+  std::set<std::pair<Place, RegionId>> copies_;  // Of the present probe.
+  bool has_valid_copy_ = false;
 };
 
 // What an Importer shares with its probes.

@@ -2,14 +2,13 @@
 //
 // Only the types of inputs are believed, since a run checks them. Two dimensions of one name need
 // not be equal, so each dynamic dimension gets a symbol of its own.
-#include "frontend/importer/importer.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "frontend/importer/importer.h"
 #include "ir/builder.h"
 
 namespace onnxc::frontend {

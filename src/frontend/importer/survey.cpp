@@ -1,8 +1,6 @@
 // A first look at every node that a graph can reach, in its bodies and through functions.
 //
-// It finds what needs no types, and so is reported even for nodes that follow a wrong one.
-#include "frontend/importer/importer.h"
-
+// It finds what needs no types, and so is reported even for nodes that follow one in error.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +10,7 @@
 #include <utility>
 
 #include "base/support/checked.h"
+#include "frontend/importer/importer.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -1,6 +1,16 @@
-#include "frontend/importer/zero_sizes.h"
-
+// Decides where a Reshape may take a computed size as it stands.
+//
+// A size of 0 copies a dimension of the operand. Leaving that choice in the result's dimension
+// hides from all that follows that it equals others, as `length` does here:
+//
+//   Reshape(x[batch * length, 768], [batch, length, 768])
+//
+// A guard can stand in for the choice only if it refuses no run that the model allows. So the model
+// is defined again with each such size of its inputs at 0. A real model then fails, at that Reshape
+// or later. Where one does not, the Reshapes that copied keep their choice.
 #include <algorithm>
+
+#include "frontend/importer/importer.h"
 
 namespace onnxc::frontend {
 namespace {

@@ -35,8 +35,8 @@ Value input(Graph& graph, std::string name, Type type) {
 
 Value constant(Graph& graph, Tensor tensor) {
   builder::check_rank(tensor.rank());
-  Type type{.dtype = tensor.dtype(), .shape = to_shape(tensor.extents())};
-  return graph.add(Constant{std::move(tensor)}, {}, std::move(type));
+  const Operation operation = Constant{std::move(tensor)};
+  return graph.add(operation, {}, infer_type(graph, operation, {}));
 }
 
 Value scalar(Graph& graph, DType dtype, double number) {

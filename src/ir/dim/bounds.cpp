@@ -1,9 +1,8 @@
-#include "ir/dim/node.h"
-
 #include <algorithm>
 #include <initializer_list>
 
 #include "base/support/checked.h"
+#include "ir/dim/node.h"
 
 namespace onnxc::inline ir::dims {
 namespace {

@@ -1,8 +1,8 @@
-#include "ir/dim/node.h"
-
 #include <algorithm>
 #include <iterator>
 #include <limits>
+
+#include "ir/dim/node.h"
 
 namespace onnxc::inline ir::dims {
 namespace {

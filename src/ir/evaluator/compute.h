@@ -57,16 +57,13 @@ Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_f
 Tensor cast(const Tensor& x, DType dtype, Narrowing narrowing);
 Tensor bitcast(const Tensor& x, DType dtype);
 
-// ---- views.cpp
+// ---- movement.cpp
 
 Tensor iota(int64_t count, int64_t first = 0, int64_t step = 1);
 Tensor transpose(const Tensor& x, const Axes& order);
 Tensor broadcast(const Tensor& x, const Extents& extents);
 Tensor slice(const Tensor& x, const Extents& starts, const Extents& steps, const Extents& extents);
 Tensor pad(const Tensor& x, const Tensor& fill, const Extents& before, const Extents& extents);
-
-// ---- indexing.cpp
-
 Tensor gather(const Tensor& data, const Axes& follows, std::span<const Tensor> indices,
               const Extents& extents);
 Tensor scatter(const Scatter& how, const Tensor& data, const Tensor& updates,

@@ -134,9 +134,8 @@ class Parser {
     const std::vector<Value> operands =
         op == Op::Constant ? std::vector<Value>() : read_operands(operation);
     read_fields(operation);
-    if (const auto* constant = std::get_if<Constant>(&operation)) {
-      const Type type = {constant->tensor.dtype(), to_shape(constant->tensor.extents())};
-      define({name}, {add(std::move(operation), {}, type)});
+    if (op == Op::Constant) {
+      define({name}, {add(operation, {}, infer_type(graph_, operation, {}))});
     } else if (gives_tuple(op)) {
       define({name}, {add(std::move(operation), operands, Type{})});
     } else if (in_.accept(":")) {

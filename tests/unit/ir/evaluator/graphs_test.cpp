@@ -26,6 +26,18 @@ TEST(Evaluator, BranchesDifferInRank) {
   expect_run(text, {"bool[] 0", "f32[2,1] [1,2]"}, {"f32[2,1] [1,2]"});
 }
 
+TEST(Evaluator, CompositeIsItsBody) {
+  const std::string text = R"(
+    x = input f32[n]; slope = constant f32[1] 0.5; zero = constant f32[1] 0
+    y = composite x slope leaky_relu [] {
+      a = input f32[n]; s = input f32[1]
+      below = less a zero; scaled = multiply a s; r = select below scaled a
+      return r
+    }
+    return y)";
+  expect_run(text, {"f32[3] [-4,0,2]"}, {"f32[3] [-2,0,2]"});
+}
+
 const std::string kDoubling = R"(
   iterations = input i64[]; x = input f32[n]; yes = constant bool[] 1
   (y, sizes) = loop iterations yes x {

@@ -6,29 +6,11 @@
 #include <unordered_map>
 #include <utility>
 
-#include "api/compile/driver.h"
 #include "frontend/onnx/weights.h"
 #include "ort/values.h"
 
 namespace onnxc::ort {
 namespace {
-
-std::shared_ptr<const runtime::Program> compile_graph(
-    onnx::Model model, const api::Options& options,
-    const std::function<void(std::string_view)>& warn) {
-  const onnx::ModelFiles source = onnx::as_files(std::move(model));
-  std::shared_ptr<const runtime::Program> program = api::compile_and_load(source, options, warn);
-
-  // ONNX Runtime sizes each output's memory by the type that it has inferred.
-  for (size_t i = 0; i < program->plan().outputs.size(); ++i) {
-    const plan::Port& port = program->plan().outputs[i];
-    if (port.containers.empty() && port.dtype == source.model.graph.outputs[i].type.dtype) continue;
-    throw Error(Kind::TypeMismatch,
-                fmt::format("'{}' has elements of {}, and ONNX Runtime expects {}", port.name,
-                            name_of(port.dtype), port.declared));
-  }
-  return program;
-}
 
 class KernelOutputs final : public runtime::OutputMemory {
  public:
@@ -66,11 +48,13 @@ std::optional<int> rank_of(const RuntimeValue& input, int declared) {
 }  // namespace
 
 FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, const Place& place,
-                       const std::function<void(std::string_view)>& warn)
+                       const api::Warn& warn)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
       api_(api),
       options_(options),
-      streams_(place.streams) {
+      place_(place) {
+  for (const onnx::ValueInfo& output : model.graph.outputs)
+    output_types_.push_back(output.type.dtype);
   std::unordered_map<std::string_view, size_t> constants;
   for (size_t i = 0; i < model.graph.initializers.size(); ++i)
     constants[model.graph.initializers[i].name] = i;
@@ -84,13 +68,17 @@ FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, 
     positions_.push_back(position);
     declared_.push_back(type.shape ? std::optional<int>(type.shape->size()) : std::nullopt);
   }
-  if (!late_constants_.empty() || !place.ranks_are_checked) model_ = onnx::with_own_weights(model);
-  try {
-    if (late_constants_.empty())
-      usual_.emplace(compile_graph(std::move(model), options, warn), options.run, streams_);
-  } catch (const Error& error) {
-    if (!place.in_body) throw;
-    faults_ = error.diagnostics();
+  if (late_constants_.empty()) {
+    model_ = open(std::move(model));
+    try {
+      own_ = checked(model_->session({}, warn));
+    } catch (const Error& error) {
+      if (!place.in_body) throw;
+      errors_ = error.diagnostics();
+    }
+    if (place.ranks_are_checked) model_.reset();
+  } else {
+    unfinished_ = onnx::with_own_weights(std::move(model));
   }
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -107,31 +95,49 @@ const OrtValue* FusedGraph::operand(OrtKernelContext* context, size_t position) 
   return api_.get<const OrtValue*>(api_->KernelContext_GetInput, context, position);
 }
 
-onnx::Model FusedGraph::model_for(const Ranks& ranks, OrtKernelContext* context) const {
-  onnx::Model model = model_.value();
-  for (const auto& [initializer, position] : late_constants_)
-    model.graph.initializers[initializer].tensor = read_tensor(api_, operand(context, position));
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    if (ranks[i] == declared_[i]) continue;
-    auto& shape = model.graph.inputs[positions_[i]].type.shape;
-    shape.reset();
-    if (const std::optional<int> rank = ranks[i]) shape.emplace(*rank);
-  }
+std::unique_ptr<api::Model> FusedGraph::open(onnx::Model source) const {
+  auto model =
+      std::make_unique<api::Model>(onnx::as_files(std::move(source)), options_, place_.streams);
+  if (!place_.ranks_are_checked) model->copy_source();
   return model;
 }
 
-const api::Session& FusedGraph::session_for(const Inputs& inputs, OrtKernelContext* context) const {
-  Ranks ranks = declared_;
-  for (size_t i = 0; model_ && i < ranks.size(); ++i)
-    if (inputs[i] && ranks[i]) ranks[i] = rank_of(*inputs[i], *ranks[i]);
-  if (ranks == declared_ && usual_) return *usual_;
-  if (ranks == declared_ && !faults_.empty()) throw Error(faults_);
+// ONNX Runtime sizes each output's memory by the type that it has inferred.
+FusedGraph::SessionPointer FusedGraph::checked(SessionPointer session) const {
+  for (size_t i = 0; i < output_types_.size(); ++i) {
+    const plan::Port& port = session->plan().outputs[i];
+    if (port.containers.empty() && port.dtype == output_types_[i]) continue;
+    throw Error(Kind::TypeMismatch,
+                fmt::format("'{}' has elements of {}, and ONNX Runtime expects {}", port.name,
+                            name_of(port.dtype), port.declared));
+  }
+  return session;
+}
 
-  const std::lock_guard lock(mutex_);
-  if (const auto found = others_.find(ranks); found != others_.end()) return found->second;
-  std::shared_ptr<const runtime::Program> program =
-      compile_graph(model_for(ranks, context), options_, {});
-  return others_.try_emplace(ranks, std::move(program), options_.run, streams_).first->second;
+FusedGraph::SessionPointer FusedGraph::session_for(const Inputs& inputs,
+                                                   OrtKernelContext* context) const {
+  api::Variant variant;
+  for (size_t i = 0; !place_.ranks_are_checked && i < inputs.size(); ++i) {
+    const std::optional<RuntimeValue>& input = inputs[i];
+    const std::optional<int> declared = declared_[i];
+    if (!input || !declared) continue;
+    if (const auto rank = rank_of(*input, *declared); rank != declared)
+      variant.ranks[positions_[i]] = rank;
+  }
+  if (variant.ranks.empty() && own_) return own_;
+  if (variant.ranks.empty() && !errors_.empty()) throw Error(errors_);
+
+  const std::lock_guard lock(mutex_);  // So that callers who come at once compile once.
+  if (model_) return checked(model_->session(variant));
+  onnx::Model source = unfinished_;
+  for (const auto& [initializer, position] : late_constants_)
+    source.graph.initializers[initializer].tensor = read_tensor(api_, operand(context, position));
+  // It borrows this run's values, so it is kept only once it has no more need of them.
+  std::unique_ptr<api::Model> model = open(std::move(source));
+  SessionPointer session = checked(model->session(variant));
+  model_ = std::move(model);
+  unfinished_ = {};
+  return session;
 }
 
 void FusedGraph::compute(OrtKernelContext* context) const {
@@ -139,11 +145,11 @@ void FusedGraph::compute(OrtKernelContext* context) const {
   inputs.reserve(positions_.size());
   for (const size_t position : positions_)
     inputs.push_back(read_input(api_, operand(context, position)));
-  const api::Session& session = session_for(inputs, context);
+  const SessionPointer session = session_for(inputs, context);
   for (size_t i = 0; i < inputs.size(); ++i)
-    api::let_one_element_be_a_scalar(session.plan().inputs[i], inputs[i]);
+    api::let_one_element_be_a_scalar(session->plan().inputs[i], inputs[i]);
   KernelOutputs memory(api_, context);
-  const std::vector<RuntimeValue> outputs = session.run(inputs, &memory);
+  const std::vector<RuntimeValue> outputs = session->run(inputs, &memory);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& tensor = outputs[i].tensor();
     if (tensor.dtype() == DType::String)

@@ -43,7 +43,7 @@ api::Settings entries_of(Api api, const OrtSessionOptions* session_options) {
 }
 
 // ONNX Runtime lists entries only to a provider, and a failure is a provider's only way to answer.
-// python/onnxc/_foreign_options.py asks.
+// python/onnxc/_compat/foreign_options.py asks.
 void answer_request_for_keys(const api::Settings& entries) {
   const std::string request = std::string(api::kProviderEntryPrefix) + "list_keys";
   std::string keys = "the keys are";

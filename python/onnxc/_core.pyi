@@ -11,7 +11,7 @@ _PortRecord: TypeAlias = tuple[
     str, list[str], str, str, list[int] | None, list[tuple[int, str]], bool
 ]
 
-# The fields of onnxc._outline.Outline.
+# The fields of onnxc._compat.outline.Outline.
 _OutlineRecord: TypeAlias = tuple[
     dict[str, list[tuple[str, str]]],
     list[str],
@@ -22,6 +22,7 @@ _OutlineRecord: TypeAlias = tuple[
 _Stop: TypeAlias = StopFlag | Any | None  # Or ONNX Runtime's own RunOptions.
 
 version: str
+repeated_options: list[str]
 absent_shape: list[int]  # Of what a probe gives for a constant that was not given.
 
 def set_seed(seed: int, /) -> None: ...
@@ -69,26 +70,25 @@ class ModelFile:
         data_files: dict[str, NDArray[Any]],
         constants: dict[str, NDArray[Any]],
         /,
-    ) -> Model: ...
+    ) -> Source: ...
 
 @final
-class Model:
+class Source:
     @staticmethod
-    def parse(contents: bytes, /) -> Model: ...
+    def parse(contents: bytes, /) -> Source: ...
     def initialized_inputs(self) -> list[_PortRecord]: ...
-    def cache_inputs(self) -> list[str]: ...
-    def set_aside(self) -> Model: ...
-    def is_mapped(self) -> bool: ...
-    def fingerprint(self) -> str: ...
-    def compile(
-        self,
-        settings: _Settings,
-        overwritten: Iterable[str],
-        earlier: Session | None,
-        stop: _Stop,
-        /,
+
+# As in src/api/compile/model.h.
+@final
+class Model:
+    # It takes the contents out of `source`.
+    def __init__(self, source: Source, settings: _Settings, /) -> None: ...
+    def session(
+        self, given: Iterable[str], overwritten: Iterable[str], stop: _Stop, /
     ) -> Session: ...
-    def compile_to_file(self, settings: _Settings, path: _Path, /) -> None: ...
+    def updated_inputs(self) -> list[str]: ...
+    def release_source(self, is_lasting: bool, /) -> None: ...
+    def save(self, path: _Path, /) -> None: ...
 
 @final
 class Session:

@@ -52,17 +52,18 @@ class InferenceSession:
 
         path, own = self._model_path, own_provider_options(providers, provider_options)
         if path is not None and path.lower().endswith(".oxc"):
-            self._variants = open_program(path, self._sess_options, own)
+            opened = open_program(path, self._sess_options, own)
         else:
-            self._variants = open_model_file(path_or_bytes, path, self._sess_options, own)
+            opened = open_model_file(path_or_bytes, path, self._sess_options, own)
 
-        self._usual = self._variants.usual
-        self._folded = self._variants.folded_inputs
-        inputs = [Port.from_record(*record) for record in self._usual.inputs()]
+        self._own, self._model, folded_ports = opened
+        self._folded = frozenset(port.name for port in folded_ports)
+        self._updated = frozenset(self._model.updated_inputs() if self._model else ())
+        inputs = [Port.from_record(*record) for record in self._own.inputs()]
         self._inputs = [port for port in inputs if not port.has_default]
         self._overridable = [port for port in inputs if port.has_default]
-        self._overridable += self._variants.folded_ports
-        self._outputs = [Port.from_record(*record) for record in self._usual.outputs()]
+        self._overridable += folded_ports
+        self._outputs = [Port.from_record(*record) for record in self._own.outputs()]
         self._input_names = frozenset(port.name for port in self._inputs + self._overridable)
         self._output_names = frozenset(port.name for port in self._outputs)
 
@@ -72,7 +73,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[Any]:
-        session = self._session_for(input_feed) if self._folded else self._usual
+        session = self._session_for(input_feed) if self._folded else self._own
         stop = run_options and _stop_of(run_options)
         return session.run(output_names, input_feed, None, (), stop)
 
@@ -111,7 +112,7 @@ class InferenceSession:
         if not iobinding._outputs:
             raise refusal("bad-input", "no output is bound")
         inputs, outputs = iobinding._inputs, iobinding._outputs
-        overwritten = iobinding._overwritten(self._variants.cache_inputs)
+        overwritten = iobinding._overwritten(self._updated)
         reused = iobinding._reusable()
         memory = {name: array for name, array in outputs.items() if array is not None} | reused
         results = self._session_for(inputs, overwritten).run(
@@ -129,7 +130,7 @@ class InferenceSession:
         return [replace(port, shape=list(port.shape)) for port in self._overridable]
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(*self._usual.about())
+        return ModelMetadata(*self._own.about())
 
     def get_session_options(self) -> Any:
         return self._sess_options
@@ -161,4 +162,7 @@ class InferenceSession:
     def _session_for(
         self, given: Iterable[str], overwritten: frozenset[str] = frozenset()
     ) -> _core.Session:
-        return self._variants.serving(self._folded.intersection(given), overwritten)
+        overridden = self._folded.intersection(given)
+        if self._model is None or not (overridden or overwritten):
+            return self._own
+        return self._model.session(overridden, overwritten, None)

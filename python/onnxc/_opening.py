@@ -2,16 +2,23 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxc import _core, _foreign_options
+from onnxc._description import Port
 from onnxc._outline import Outline
 from onnxc._program import ModelSource, as_text, open_model
 from onnxc._session_options import CPU_PROVIDER, ONNXC_PROVIDER, SessionOptions
-from onnxc._variants import Settings, Variants
 from onnxc.errors import refusal
 
 Provider = str | tuple[str, Mapping[str, Any]]
+Settings = list[tuple[str, str]]
+
+
+class Opened(NamedTuple):
+    session: _core.Session
+    model: _core.Model | None  # None for a program, which has no variants.
+    folded_ports: list[Port]  # The inputs whose initializers the session holds as constants.
 
 
 def _warn(text: str) -> None:
@@ -62,7 +69,7 @@ def _overrides(options: SessionOptions, outline: Outline) -> Iterator[tuple[str,
     return as_text({"dims": dims, "shapes": shapes})
 
 
-def open_model_file(source: ModelSource, path: str | None, given: Any, more: Settings) -> Variants:
+def open_model_file(source: ModelSource, path: str | None, given: Any, more: Settings) -> Opened:
     file, options = open_model(source), given
     is_own = isinstance(given, SessionOptions)
     refers = not is_own or given._dims or given._denoted_dims or given._external_initializers
@@ -71,16 +78,21 @@ def open_model_file(source: ModelSource, path: str | None, given: Any, more: Set
         options = _foreign_options.as_own(given, outline, path)
     settings, folder = _settings_of(options)
     constants = options._external_initializers | options._initializers
-    model = file.parse(folder, dict(options._data_files), constants)
+    parsed = file.parse(folder, dict(options._data_files), constants)
     for name in options._external_initializers.keys() - outline.constants:
         raise refusal("bad-argument", f"the model has no initializer named {name!r}")
 
     is_lasting = path is None and not (folder or constants or options._data_files)
     settings += [*_overrides(options, outline), *more]
-    return Variants.of_model(model, is_lasting, settings, options._stop)
+    initialized = parsed.initialized_inputs()
+    model = _core.Model(parsed, settings)
+    session = model.session((), (), options._stop)
+    model.release_source(is_lasting)
+    taken = {record[0] for record in session.inputs()}
+    return Opened(session, model, [Port.from_record(*r) for r in initialized if r[0] not in taken])
 
 
-def open_program(path: str, given: Any, more: Settings) -> Variants:
+def open_program(path: str, given: Any, more: Settings) -> Opened:
     is_own = isinstance(given, SessionOptions)
     options = given if is_own else _foreign_options.as_own(given, Outline(), None)
     settings, folder = _settings_of(options)
@@ -100,4 +112,4 @@ def open_program(path: str, given: Any, more: Settings) -> Variants:
         )
         advice = "Give the session an onnxc.SessionOptions, or compile the model again."
         raise refusal("bad-argument", message, advice)
-    return Variants(program)
+    return Opened(program, None, [])

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypedDict, Unpack
+from typing import Any, Protocol
+
+import numpy as np
 
 from onnxc import _core
 from onnxc._description import ModelMetadata, Port
@@ -18,47 +20,29 @@ class ModelProto(Protocol):
 ModelSource = FilePath | bytes | bytearray | memoryview | ModelProto
 
 
-class RunSettings(TypedDict, total=False):
-    """docs/options.md explains these, and those below."""
-
-    threads: int | None
-    timeout: float | None
-    map: bool
-    seed: int | None
-    flush_denormals: bool
+# The native code knows the options and checks them: see docs/cli.md#options.
+Scalar = bool | int | float | FilePath | None
+Sizes = int | Sequence[int | None]
+OptionValue = Scalar | Iterable[str] | Mapping[str, Sizes]
 
 
-class CompileSettings(RunSettings, total=False):
-    shapes: Mapping[str, Sequence[int | None]]
-    dims: Mapping[str, int]
-    keep_inputs: Iterable[str]
-    target: str
-    precision: Literal["f32", "bf16"]
-    weight_growth: float
-    offload: str
-    offload_threshold: float
-    optimize: bool
-    dump_ir: FilePath
-    cache: bool
-    tag: str
-    shell: FilePath
+def _sizes_text(sizes: Sizes) -> str:
+    listed: Any = [sizes] if isinstance(sizes, str) or not np.iterable(sizes) else sizes
+    return "x".join("-1" if size is None else str(size) for size in listed)
 
 
 def as_text(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The options in the form that the native code checks."""
+    """The options as settings. One that may be repeated has a plural, for a dict or a list."""
     for name, value in options.items():
         if value is None:
             continue
-        if name == "shapes":
-            for port, shape in value.items():
-                sizes = "x".join("-1" if size is None else str(size) for size in shape)
-                yield "shape", f"{port}={sizes}"
-        elif name == "dims":
-            yield from (("dim", f"{dim}={size}") for dim, size in value.items())
-        elif name == "keep_inputs":
-            yield from (("keep_input", n) for n in ([value] if isinstance(value, str) else value))
-        else:
+        singular = name.removesuffix("s")
+        if singular == name or singular not in _core.repeated_options:
             yield name, os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        elif isinstance(value, Mapping):
+            yield from ((singular, f"{key}={_sizes_text(each)}") for key, each in value.items())
+        else:
+            yield from ((singular, each) for each in ([value] if isinstance(value, str) else value))
 
 
 def open_model(source: ModelSource) -> _core.ModelFile:
@@ -71,8 +55,8 @@ def open_model(source: ModelSource) -> _core.ModelFile:
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
 
 
-def read_model(source: ModelSource) -> _core.Model:
-    return open_model(source).parse("", {}, {})
+def _model_of(source: ModelSource, options: Mapping[str, OptionValue]) -> _core.Model:
+    return _core.Model(open_model(source).parse("", {}, {}), as_text(options))
 
 
 class Program:
@@ -102,9 +86,9 @@ class Program:
         values = self._session.run(outputs, inputs, None, (), None)
         return dict(zip(outputs or self._output_names, values, strict=True))
 
-    def save(self, path: FilePath, *, tag: str | None = None) -> None:
+    def save(self, path: FilePath, **options: OptionValue) -> None:
         """Writes a shared library if `path` ends in ".so", and else a .oxc file."""
-        self._session.save(path, as_text({"tag": tag}))
+        self._session.save(path, as_text(options))
 
     def __repr__(self) -> str:
         def listed(ports: list[Port]) -> str:
@@ -120,16 +104,16 @@ class Program:
         raise refusal("bad-input", f"the model takes {len(names)} inputs, not {count}: {names}")
 
 
-def compile(model: ModelSource, **options: Unpack[CompileSettings]) -> Program:
-    """Compiles a model for this CPU, or finds it in the compile cache."""
-    return Program(read_model(model).compile(as_text(options), (), None, None))
+def compile(model: ModelSource, **options: OptionValue) -> Program:
+    """Compiles a model for this CPU (JIT), or finds it in the compile cache."""
+    return Program(_model_of(model, options).session((), (), None))
 
 
-def compile_to_file(model: ModelSource, path: FilePath, **options: Unpack[CompileSettings]) -> None:
-    """As `compile(model).save(path)`, but for any `target`, and in less memory."""
-    read_model(model).compile_to_file(as_text(options), path)
+def compile_to_file(model: ModelSource, path: FilePath, **options: OptionValue) -> None:
+    """AOT: as `compile(model).save(path)`, but for any `target`, and in less memory."""
+    _model_of(model, options).save(path)
 
 
-def load(path: FilePath, **options: Unpack[RunSettings]) -> Program:
+def load(path: FilePath, **options: OptionValue) -> Program:
     """Reads a .oxc file. It is native code, as trusted as an extension module."""
     return Program(_core.Session.load(path, as_text(options)))

@@ -1,11 +1,11 @@
 // onnxc._core: the classes on which the Python package is built. _core.pyi has their types.
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include <unordered_map>
 
-#include "api/compile/cache_inputs.h"
-#include "api/compile/cache_key.h"
-#include "api/compile/driver.h"
+#include "api/compile/model.h"
+#include "api/compile/save.h"
 #include "api/session/failure.h"
 #include "base/support/random_streams.h"
 #include "base/tensor/compare.h"
@@ -13,8 +13,6 @@
 #include "conversions.h"
 #include "dlpack.h"
 #include "frontend/onnx/outline.h"
-#include "frontend/onnx/watched_files.h"
-#include "frontend/onnx/weights.h"
 #include "onnxc/onnxc.h"
 #include "ort_options.h"
 #include "values.h"
@@ -27,6 +25,12 @@ namespace {
 struct ModelFile {
   std::shared_ptr<const MappedFile> contents;
   std::string path;  // Empty for one in memory.
+};
+
+// `source` keeps alive the Python objects that the model borrows from.
+struct OpenModel {
+  nb::object source;
+  api::Model model;
 };
 
 void raise_failure(const std::exception_ptr& thrown, void*) {
@@ -78,7 +82,7 @@ nb::list initialized_inputs(const onnx::ModelFiles& source) {
   return records;
 }
 
-// The arguments of onnxc._outline.Outline.
+// The arguments of onnxc._compat.outline.Outline.
 nb::tuple outline_record(const ModelFile& file) {
   const onnx::Outline outline = onnx::read_outline(file.contents->text());
   const auto axis = [](const onnx::Outline::Axis& each) {
@@ -121,20 +125,23 @@ onnx::ModelFiles parse(const ModelFile& file, nb::handle folder, const nb::dict&
   return source;
 }
 
-// With `earlier`, the new session's random operators go on in the streams of that one's.
-api::Session* compile(const onnx::ModelFiles& source, nb::handle settings, nb::handle overwritten,
-                      const api::Session* earlier, nb::handle stop) {
-  api::Options options = api::parse_options(to_settings(settings));
-  for (const nb::handle name : overwritten)
-    options.compile.import.overwritten_inputs.push_back(to_text(name));
-  std::shared_ptr<const runtime::Program> program;
+api::Names to_names(nb::handle items) {
+  api::Names names;
+  for (const nb::handle item : items) names.insert(to_text(item));
+  return names;
+}
+
+std::shared_ptr<const api::Session> session_of(OpenModel& open, nb::handle given,
+                                               nb::handle overwritten, nb::handle stop) {
+  const api::Variant variant = {to_names(given), to_names(overwritten)};
+  std::shared_ptr<const api::Session> session = open.model.find(variant);
+  if (session) return session;
   std::vector<std::string> warnings;
   const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };
-  without_gil([&] { program = api::compile_and_load(source, options, warn); }, stop);
+  without_gil([&] { session = open.model.session(variant, warn); }, stop);
   for (const std::string& warning : warnings)
     if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 2) != 0) throw nb::python_error();
-  return new api::Session(std::move(program), options.run,
-                          earlier == nullptr ? nullptr : earlier->streams());
+  return session;
 }
 
 nb::tuple about(const api::Session& session) {
@@ -177,34 +184,39 @@ void define_model_file(nb::module_& module) {
 }
 
 void define_model(nb::module_& module) {
-  using Source = onnx::ModelFiles;
-  nb::class_<Source>(module, "Model")
+  nb::class_<onnx::ModelFiles>(module, "Source")
       .def_static(
           "parse", [](const nb::bytes& bytes) { return onnx::parse_model_file(borrowed(bytes)); },
           nb::keep_alive<0, 1>())
-      .def("initialized_inputs", initialized_inputs)
-      .def("set_aside",
-           [](const Source& source) {
-             Source copy;
-             const auto work = [&] { return onnx::as_files(onnx::with_own_weights(source.model)); };
-             without_gil([&] { copy = onnx::while_intact(source.files, work); });
-             return copy;
+      .def("initialized_inputs", initialized_inputs);
+  nb::class_<OpenModel>(module, "Model")
+      .def("__init__",
+           [](OpenModel* place, const nb::object& source, nb::handle settings) {
+             api::Options options = api::parse_options(to_settings(settings));
+             onnx::ModelFiles files = std::move(nb::cast<onnx::ModelFiles&>(source));
+             new (place) OpenModel{source, api::Model(std::move(files), std::move(options))};
            })
-      .def("is_mapped", [](const Source& source) { return onnx::any_is_mapped(source.files); })
-      .def("fingerprint",
-           [](const Source& source) {
-             std::string digest;
-             without_gil([&] { digest = api::fingerprint(source); });
-             return digest;
+      .def("session", session_of, nb::arg(), nb::arg(), nb::arg().none())
+      .def("updated_inputs",
+           [](const OpenModel& open) { return list_of(open.model.updated_inputs(), to_str); })
+      .def("release_source",
+           [](OpenModel& open, bool is_lasting) {
+             bool is_needed = true;
+             without_gil([&] { is_needed = open.model.release_source(is_lasting); });
+             if (!is_needed) open.source.reset();
            })
-      .def("cache_inputs",
-           [](const Source& source) { return list_of(api::cache_inputs(source.model), to_str); })
-      .def("compile", compile, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("compile_to_file", [](const Source& source, nb::handle settings, nb::handle path) {
-        without_gil([&, options = api::parse_options(to_settings(settings)), name = to_path(path)] {
-          api::compile_to_file(source, options, name);
-        });
+      .def("save", [](OpenModel& open, nb::handle path) {
+        without_gil([&, name = to_path(path)] { open.model.save(name); });
       });
+}
+
+nb::list repeated_options() {
+  nb::list names;
+  api::Options options;
+  for (const api::Option& option : api::option_table())
+    if (option.field(options).arity == api::Field::Arity::Repeated)
+      names.append(to_str(option.name));
+  return names;
 }
 
 void define_session(nb::module_& module) {
@@ -225,9 +237,9 @@ void define_session(nb::module_& module) {
       .def("save",
            [](const api::Session& session, nb::handle path, nb::handle settings) {
              without_gil(
-                 [&, options = api::parse_options(to_settings(settings)), name = to_path(path)] {
-                   api::save(session.program(), name, options.library);
-                 });
+                 [&,
+                  options = api::parse_options(to_settings(settings), api::Option::Scope::Library),
+                  name = to_path(path)] { api::save(session.program(), name, options.library); });
            })
       .def("run", call, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
@@ -241,6 +253,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
   module.attr("version") = onnxc_version();
+  module.attr("repeated_options") = repeated_options();
   module.def("set_seed", onnxc::set_seed);
   module.def("mismatch", mismatch_of_arrays, nb::arg("actual"), nb::arg("gold"), nb::arg("rule"),
              nb::arg("relative_to_max") = 0.0, nb::arg("relative") = 0.0, nb::arg("share") = 1.0);

@@ -1,5 +1,6 @@
 // The functions of onnxc.h that need the compiler.
-#include "api/compile/driver.h"
+#include "api/compile/model.h"
+#include "api/compile/save.h"
 #include "api/session/c_api.h"
 
 using namespace onnxc;
@@ -11,8 +12,7 @@ onnxc_status* onnxc_compile(const char* model_path, const char* const* options,
     prepare_result(program, "program");
     require_argument(model_path, "model_path");
     const Options parsed = parse_options(settings_of(options));
-    *program =
-        make_handle(compile_and_load(onnx::read_model_files(model_path), parsed), parsed.run);
+    *program = make_handle(Model(onnx::read_model_files(model_path), parsed).session());
   });
 }
 
@@ -22,9 +22,9 @@ onnxc_status* onnxc_compile_bytes(const void* model, size_t bytes, const char* c
     prepare_result(program, "program");
     require_argument(model, "model");
     const Options parsed = parse_options(settings_of(options));
-    const onnx::ModelFiles source = onnx::parse_model_file(
+    onnx::ModelFiles source = onnx::parse_model_file(
         MappedFile::borrow({static_cast<const std::byte*>(model), bytes}, nullptr));
-    *program = make_handle(compile_and_load(source, parsed), parsed.run);
+    *program = make_handle(Model(std::move(source), parsed).session());
   });
 }
 
@@ -34,7 +34,7 @@ onnxc_status* onnxc_compile_to_file(const char* model_path, const char* const* o
     require_argument(model_path, "model_path");
     require_argument(path, "path");
     const Options parsed = parse_options(settings_of(options));
-    compile_to_file(onnx::read_model_files(model_path), parsed, path);
+    Model(onnx::read_model_files(model_path), parsed).save(path);
   });
 }
 

@@ -7,10 +7,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <system_error>
 #include <tuple>
+
+#include "base/support/checked.h"
+#include "base/support/text.h"
 
 namespace onnxc::api {
 namespace {
@@ -20,7 +24,21 @@ namespace fs = std::filesystem;
 // The cache's own folder, from which it may remove files. The one above may hold anything.
 constexpr const char* kProgramsName = "programs";
 constexpr const char* kSecretName = "secret";
+constexpr int64_t kDefaultMegabytes = 4096;
 constexpr size_t kMaxFiles = 1024;  // Each store lists them all.
+
+std::string variable(const char* name) {
+  const char* value = ::secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+int64_t size_limit(const Warn& warn) {
+  const std::string limit = variable("ONNXC_CACHE_MAX_MB");
+  const int64_t megabytes = parse_number<int64_t>(limit).value_or(-1);
+  if (megabytes < 0 && !limit.empty() && warn)
+    warn(fmt::format("ONNXC_CACHE_MAX_MB is ignored: '{}' is not a whole number from 0 up", limit));
+  return saturating_multiply(megabytes < 0 ? kDefaultMegabytes : megabytes, int64_t{1} << 20);
+}
 
 bool is_ours_alone(const struct stat& status) {
   return status.st_uid == ::geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
@@ -32,17 +50,14 @@ void make_private_folders(const fs::path& path) {
 }
 
 // A descriptor, or -1.
-int open_trusted_folder(int parent, const char* name, const CacheOptions& options) {
+int open_trusted_folder(int parent, const char* name, const fs::path& path, const Warn& warn) {
   const int descriptor = ::openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) return -1;
   struct stat status = {};
   if (::fstat(descriptor, &status) == 0 && is_ours_alone(status)) return descriptor;
   ::close(descriptor);
-  if (options.warn) {
-    const fs::path path = parent == AT_FDCWD ? fs::path(name) : fs::path(options.folder) / name;
-    options.warn(
-        fmt::format("the compile cache is ignored: other users can write to '{}'", path.native()));
-  }
+  if (warn)
+    warn(fmt::format("the compile cache is ignored: other users can write to '{}'", path.native()));
   return -1;
 }
 
@@ -53,16 +68,26 @@ bool is_removable(const std::string& name) {
 
 }  // namespace
 
-std::unique_ptr<CacheFolder> CacheFolder::open(const CacheOptions& options) {
-  if (options.folder.empty() || options.max_bytes == 0) return nullptr;
-  make_private_folders(options.folder);
-  const int top = open_trusted_folder(AT_FDCWD, options.folder.c_str(), options);
+std::string cache_path() {
+  if (std::string chosen = variable("ONNXC_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (const std::string xdg = variable("XDG_CACHE_HOME"); xdg.starts_with('/'))
+    return xdg + "/onnxc";
+  const std::string home = variable("HOME");
+  return home.starts_with('/') ? home + "/.cache/onnxc" : "";
+}
+
+std::unique_ptr<CacheFolder> CacheFolder::open(const Warn& warn) {
+  const fs::path path = cache_path();
+  const int64_t max_bytes = size_limit(warn);
+  if (path.empty() || max_bytes == 0) return nullptr;
+  make_private_folders(path);
+  const int top = open_trusted_folder(AT_FDCWD, path.c_str(), path, warn);
   if (top < 0) return nullptr;
   ::mkdirat(top, kProgramsName, S_IRWXU);
-  const int programs = open_trusted_folder(top, kProgramsName, options);
+  const int programs = open_trusted_folder(top, kProgramsName, path / kProgramsName, warn);
   ::close(top);
   if (programs < 0) return nullptr;
-  auto folder = std::make_unique<CacheFolder>(programs, options.max_bytes);
+  auto folder = std::make_unique<CacheFolder>(programs, max_bytes);
   if (folder->read_secret()) return folder;
   folder->make_secret();
   return folder->read_secret() ? std::move(folder) : nullptr;

@@ -6,21 +6,26 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "api/compile/cache.h"
 #include "api/compile/cache_key.h"
 #include "base/support/file.h"
 
 namespace onnxc::api {
 
+using Warn = std::function<void(std::string_view)>;  // Is told why the cache is ignored.
+
+std::string cache_path();  // As ONNXC_CACHE_DIR, XDG_CACHE_HOME and HOME say. It may be empty.
+
 class CacheFolder {
  public:
   // Makes it if need be. Null if it cannot be used, or is not to be trusted.
-  static std::unique_ptr<CacheFolder> open(const CacheOptions& options);
+  static std::unique_ptr<CacheFolder> open(const Warn& warn);
 
   CacheFolder(int descriptor, int64_t max_bytes);
   CacheFolder(const CacheFolder&) = delete;

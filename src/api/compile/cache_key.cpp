@@ -17,10 +17,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <bit>
 #include <filesystem>
 #include <random>
-#include <type_traits>
 #include <utility>
 
 #include "base/support/thread_pool.h"
@@ -74,66 +72,24 @@ Digest hash(Bytes bytes, const Secret& secret) {
   return {sum.low64, sum.high64};
 }
 
-// Writes values so that different ones never give the same text. Structs are taken apart by
-// structured bindings, so that a field that is added to one cannot be forgotten here.
-class Description {
- public:
-  template <class... Values>
-  void add_all(const Values&... values) {
-    (add(values), ...);
-  }
+// With its length, so that different lists of texts never give the same one.
+void append(std::string& description, std::span<const std::string> texts) {
+  for (const std::string& text : texts) description += fmt::format("{}:{}", text.size(), text);
+  description += ';';
+}
 
-  std::string take() { return std::move(text_); }
-
- private:
-  template <class Number>
-    requires std::is_integral_v<Number> || std::is_enum_v<Number>
-  void add(Number number) {
-    text_ += fmt::format("{} ", static_cast<int64_t>(number));
-  }
-  void add(double number) { text_ += fmt::format("{} ", number); }
-  void add(const std::string& text) { text_ += fmt::format("{}:{}", text.size(), text); }
-
-  template <class T>
-  void add(const std::vector<T>& items) {
-    add(items.size());
-    for (const T& item : items) add(item);
-  }
-  template <class T>
-  void add(const std::optional<T>& value) {
-    add(value.has_value());
-    if (value) add(*value);
-  }
-  template <class First, class Second>
-  void add(const std::pair<First, Second>& pair) {
-    add_all(pair.first, pair.second);
-  }
-
-  // A field that changes the program goes into the binding and into `add_all`.
-  void add(const Target& target) {
+// The binding takes the struct apart, so that a field that is added cannot be forgotten here.
+void append(std::string& description, const std::optional<Target>& target) {
+  if (target) {
     const auto& [name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes,
-                 integer_dot, multiplies_pairs, bf16_dot] = target;
-    add_all(name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes, integer_dot,
-            multiplies_pairs, bf16_dot);
+                 integer_dot, multiplies_pairs, bf16_dot] = *target;
+    description += fmt::format("{} {} {} {} {} {} {} {} {} ", name, static_cast<int>(architecture),
+                               vector_bytes, registers, l1_bytes, l2_bytes,
+                               static_cast<int>(integer_dot), multiplies_pairs, bf16_dot);
+    append(description, features);
   }
-  void add(const frontend::ImportOptions& options) {
-    const auto& [shapes, dims, kept_inputs, overwritten_inputs] = options;
-    add_all(shapes, dims, kept_inputs, overwritten_inputs);
-  }
-  void add(const CompileOptions& options) {
-    const auto& [define, optimize, target, code_target, precision, weight_growth, offload,
-                 offload_threshold, dump_folder, verify, progress] = options;
-    add_all(define, optimize, target ? target : host_target(), code_target, precision,
-            std::bit_cast<int64_t>(weight_growth));
-    if (offload.empty()) return;
-    const std::string plugin =
-        runtime::Backend::named(offload).path();  // A new build may take other things.
-    add_all(plugin, std::filesystem::last_write_time(plugin).time_since_epoch().count(),
-            offload_threshold);
-  }
-
-  std::string text_;
-};
+  description += ';';
+}
 
 // The kernel answers with an error where the process would get SIGBUS.
 bool ends_are_readable(const std::vector<std::span<const std::byte>>& parts) {
@@ -176,13 +132,26 @@ Digest Hasher::digest(const std::vector<Bytes>& parts) {
   return hash(std::as_bytes(std::span(sums)), secret_);
 }
 
-std::optional<std::string> describe_compile(const CompileOptions& options) {
-  if (!options.dump_folder.empty() || options.verify) return std::nullopt;
+std::optional<std::string> describe_compile(const Options& options) {
   const std::vector<std::string> ids = build_ids();
   if (ids.empty() || std::count(ids.begin(), ids.end(), "") != 0) return std::nullopt;
-  Description description;
-  description.add_all(ids, options);
-  return description.take();
+  std::string description;
+  append(description, ids);
+  for (const Option& option : option_table()) {
+    if (option.scope == Option::Scope::Debug && option.is_set_in(options)) return std::nullopt;
+    if (option.scope == Option::Scope::Program) append(description, option.values_in(options));
+  }
+
+  // What the options' texts do not say.
+  const CompileOptions& compile = options.compile;
+  append(description, compile.target ? compile.target : host_target());
+  append(description, compile.code_target);
+  append(description, compile.import.overwritten_inputs);
+  if (compile.offload.empty()) return description;
+  // A new build of the back end may take other subgraphs.
+  const std::string plugin = runtime::Backend::named(compile.offload).path();
+  return fmt::format("{}{} {}", description,
+                     std::filesystem::last_write_time(plugin).time_since_epoch().count(), plugin);
 }
 
 Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source) {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "api/compile/pipeline.h"
+#include "api/session/options.h"
 #include "base/support/thread_pool.h"
 #include "frontend/onnx/model_files.h"
 
@@ -36,7 +36,7 @@ class Hasher {
 
 // This build of onnxc, the target and the options, as text. None if the compile must really take
 // place, as for a dump, or if this build cannot be told from others.
-std::optional<std::string> describe_compile(const CompileOptions& options);
+std::optional<std::string> describe_compile(const Options& options);
 
 Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source);
 

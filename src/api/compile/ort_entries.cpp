@@ -193,7 +193,8 @@ std::vector<std::string> known_ort_keys() {
   std::vector<std::string> keys(kWithoutEffect.begin(), kWithoutEffect.end());
   for (const Refusal& row : kRefusals) keys.emplace_back(row.key);
   for (const Followed& row : kFollowed) keys.emplace_back(row.key);
-  for (const std::string& name : option_names()) {
+  for (const Option& option : option_table()) {
+    const std::string name(option.name);
     keys.push_back(std::string(kOwnPrefix) + name);
     keys.push_back(kProviderEntryPrefix + name);
   }

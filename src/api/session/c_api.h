@@ -47,8 +47,7 @@ void prepare_result(T** result, std::string_view name) {
 onnxc_status* run_context(onnxc_context* context);
 
 Settings settings_of(const char* const* options);
-onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
-                           const RunOptions& options);
+onnxc_program* make_handle(std::shared_ptr<const Session> session);
 
 onnxc_kind kind_of(std::span<const Container> containers);  // Of the outermost.
 

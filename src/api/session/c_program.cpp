@@ -29,11 +29,10 @@ Settings settings_of(const char* const* options) {
   return settings;
 }
 
-onnxc_program* make_handle(std::shared_ptr<const runtime::Program> program,
-                           const RunOptions& options) {
-  const plan::Plan& plan = program->plan();
-  return new onnxc_program{std::make_shared<const Session>(std::move(program), options),
-                           views_of(plan.inputs, true), views_of(plan.outputs, false), run_context};
+onnxc_program* make_handle(std::shared_ptr<const Session> session) {
+  const plan::Plan& plan = session->plan();
+  return new onnxc_program{std::move(session), views_of(plan.inputs, true),
+                           views_of(plan.outputs, false), run_context};
 }
 
 }  // namespace onnxc::api
@@ -47,7 +46,7 @@ onnxc_status* onnxc_load(const char* path, const char* const* options, onnxc_pro
     prepare_result(program, "program");
     require_argument(path, "path");
     const RunOptions parsed = parse_run_options(settings_of(options));
-    *program = make_handle(load_program(path, parsed), parsed);
+    *program = make_handle(std::make_shared<const Session>(load_program(path, parsed), parsed));
   });
 }
 

@@ -30,7 +30,7 @@ Failure refusal(const Error& error) { return {error.diagnostics(), error.what()}
 Failure bug(const std::string& message) {
   constexpr const char* kAdvice =
       "This is a bug in onnxc. Please report it to the project's issue tracker, with this "
-      "message, onnxc's version and, if you can, the model.";
+      "message, onnxc's version, the options and, if you can, the model.";
   return {{{.message = message, .advice = kAdvice}},
           fmt::format("error[internal]: {}\n  {}", printable(message), kAdvice),
           true};

@@ -4,86 +4,148 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "base/support/limits.h"
 #include "base/support/text.h"
 
 namespace onnxc::api {
 namespace {
 
-template <class T>
-T parsed(const Setting& setting, std::optional<T> value, std::string_view form) {
-  if (!value) setting.reject(form);
-  return std::move(*value);
+using namespace field;
+using enum Option::Scope;
+
+// The name may hold anything.
+std::pair<std::string, Extents> named_sizes(const Setting& setting, std::string_view form) {
+  const size_t equals = setting.value.rfind('=');
+  if (equals == std::string::npos || equals == 0) setting.reject(form);
+  std::optional<Extents> sizes = parse_sizes(std::string_view(setting.value).substr(equals + 1));
+  if (!sizes) setting.reject(form);
+  return {setting.value.substr(0, equals), std::move(*sizes)};
 }
 
-void set_target(const Setting& setting, Options& options) {
-  options.compile.target = named_target(setting.value);
-  if (options.compile.target || setting.value == "host") return;
-  std::string names = "host";
-  for (const std::string& name : target_names()) names += ", " + name;
-  setting.reject(names);
+Field shapes(std::vector<std::pair<std::string, Extents>>& values) {
+  static constexpr const char* kForm = "NAME=1x3x224x224";
+  const auto parse = [&](const Setting& setting) { values.push_back(named_sizes(setting, kForm)); };
+  const auto print = [&] {
+    Field::Texts texts;
+    for (const auto& [name, sizes] : values) {
+      std::string& text = texts.emplace_back(name + "=");
+      for (size_t i = 0; i < sizes.size(); ++i)
+        text += fmt::format("{}{}", i == 0 ? "" : "x", sizes[i]);
+    }
+    return texts;
+  };
+  return {kForm, parse, print, Field::Arity::Repeated};
 }
 
-void set_precision(const Setting& setting, Options& options) {
-  if (setting.value != "f32" && setting.value != "bf16") setting.reject("f32 or bf16");
-  options.compile.precision = setting.value == "bf16" ? Precision::Bf16 : Precision::F32;
+Field dims(std::vector<std::pair<std::string, int64_t>>& values) {
+  static constexpr const char* kForm = "NAME=8";
+  const auto parse = [&](const Setting& setting) {
+    const auto [name, sizes] = named_sizes(setting, kForm);
+    if (sizes.size() != 1 || sizes.front() < 0) setting.reject(kForm);
+    values.emplace_back(name, sizes.front());
+  };
+  const auto print = [&] {
+    Field::Texts texts;
+    for (const auto& [name, size] : values) texts.push_back(fmt::format("{}={}", name, size));
+    return texts;
+  };
+  return {kForm, parse, print, Field::Arity::Repeated};
 }
 
-struct Row {
-  std::string_view name;
-  void (*apply)(const Setting&, Options&);
-};
+Field target(std::optional<Target>& value) {
+  std::vector<std::string> names = target_names();
+  names.insert(names.begin(), "host");
+  return {
+      join(names, "|"),
+      [&value, names](const Setting& each) { value = named_target(names[each.index_in(names)]); },
+      [&value] { return Field::Texts{value ? value->name : "host"}; }};
+}
 
-constexpr auto kRows = std::to_array<Row>({
-    {"shape",
-     [](const Setting& s, Options& o) {
-       o.compile.import.shapes.push_back(parsed(s, parse_shape(s.value), "NAME=1x3x224x224"));
-     }},
-    {"dim",
-     [](const Setting& s, Options& o) {
-       o.compile.import.dims.push_back(parsed(s, parse_dim(s.value), "NAME=8"));
-     }},
-    {"keep_input",
-     [](const Setting& s, Options& o) { o.compile.import.kept_inputs.push_back(s.value); }},
-    {"target", set_target},
-    {"precision", set_precision},
-    {"weight_growth", [](const Setting& s, Options& o) { o.compile.weight_growth = s.number(); }},
-    {"offload", [](const Setting& s, Options& o) { o.compile.offload = s.value; }},
-    {"offload_threshold",
-     [](const Setting& s, Options& o) { o.compile.offload_threshold = s.number(); }},
-    {"optimize", [](const Setting& s, Options& o) { o.compile.optimize = s.flag(); }},
-    {"dump_ir", [](const Setting& s, Options& o) { o.compile.dump_folder = s.value; }},
-    {"cache", [](const Setting& s, Options& o) { o.cache = s.flag(); }},
-    {"tag", [](const Setting& s, Options& o) { o.library.tag = s.value; }},
-    {"shell", [](const Setting& s, Options& o) { o.library.stub_path = s.value; }},
+constexpr auto kOptions = std::to_array<Option>({
+    {"threads", Run, [](Options& o) { return count(o.run.threads, 0, kMaxThreads); },
+     "Threads to run on; 0 takes all that are available"},
+    {"timeout", Run, [](Options& o) { return number(o.run.timeout, "S"); },
+     "Time limit in seconds; 0 sets none"},
+    {"map", Run, [](Options& o) { return toggle(o.run.map); },
+     "Leave a program's weights in its file, unchecked: it starts at once"},
+    {"seed", Run, [](Options& o) { return integer(o.run.seed); },
+     "Seed for the random operators that have none"},
+    {"flush_denormals", Run, [](Options& o) { return toggle(o.run.flush_denormals); },
+     "Take denormal floats as zero, and give zero for them"},
+    {"cache", Cache, [](Options& o) { return toggle(o.cache); }, "Use the compile cache"},
+    {"shape", Program, [](Options& o) { return shapes(o.compile.import.shapes); },
+     "Fix the shape of an input"},
+    {"dim", Program, [](Options& o) { return dims(o.compile.import.dims); },
+     "Fix every input dimension of a name"},
+    {"keep_input", Program, [](Options& o) { return texts(o.compile.import.kept_inputs, "NAME"); },
+     "Let a run override this input's initializer"},
+    {"target", Program, [](Options& o) { return target(o.compile.target); },
+     "The CPU to compile for"},
+    {"precision", Program, [](Options& o) { return choice(o.compile.precision, {"f32", "bf16"}); },
+     "Let matmuls and convolutions round to bf16, where the CPU gains by it"},
+    {"weight_growth", Program, [](Options& o) { return number(o.compile.weight_growth); },
+     "Let Winograd's weights grow to X times the model's size"},
+    {"offload", Program, [](Options& o) { return text(o.compile.offload, "NAME"); },
+     "Hand a back end, such as onednn, the subgraphs that it takes"},
+    {"offload_threshold", Program, [](Options& o) { return number(o.compile.offload_threshold); },
+     "Least arithmetic intensity of an offloaded subgraph; 0 keeps all"},
+    {"optimize", Program, [](Options& o) { return toggle(o.compile.optimize); },
+     "Generate code; without it, the evaluator runs the model"},
+    {"dump_ir", Debug, [](Options& o) { return text(o.compile.dump_folder, "DIR"); },
+     "Write the IR after each pass into DIR"},
+    {"verify_ir", Debug, [](Options& o) { return toggle(o.compile.verify); },
+     "Check the IR after each pass"},
+    {"tag", Library, [](Options& o) { return text(o.library.tag, "TAG"); },
+     "Suffix for a shared library's exported symbols"},
+    {"shell", Library, [](Options& o) { return text(o.library.stub_path, "FILE"); },
+     "The runtime stub for a shared library of another architecture"},
 });
-
-[[noreturn]] void refuse_unknown(const Setting& setting) {
-  std::string names;
-  for (const std::string& name : option_names()) names += (names.empty() ? "" : ", ") + name;
-  throw Error({.kind = Kind::BadArgument,
-               .message = fmt::format("there is no option '{}'", setting.name),
-               .expected = names});
-}
 
 }  // namespace
 
-std::vector<std::string> option_names() {
-  std::vector<std::string> names = {"threads", "timeout", "map", "seed", "flush_denormals"};
-  for (const Row& row : kRows) names.emplace_back(row.name);
-  return names;
+std::span<const Option> option_table() { return kOptions; }
+
+std::string Option::flag() const {
+  Options defaults;
+  const Field own = field(defaults);
+  const bool is_on = own.arity == Field::Arity::Toggle && own.print().front() == "1";
+  std::string text = fmt::format("--{}{}", is_on ? "no-" : "", name);
+  std::replace(text.begin(), text.end(), '_', '-');
+  return text;
 }
 
-Options parse_options(const Settings& settings) {
-  Options options;
-  for (const Setting& setting : settings) {
-    if (options.run.try_apply(setting)) continue;
-    const auto* row = std::find_if(kRows.begin(), kRows.end(),
-                                   [&](const Row& each) { return setting.is(each.name); });
-    if (row == kRows.end()) refuse_unknown(setting);
-    row->apply(setting, options);
+const Option& option_for(const Setting& setting, std::optional<Option::Scope> scope) {
+  std::vector<std::string> names;
+  for (const Option& option : kOptions) {
+    if (scope && option.scope != scope) continue;
+    if (setting.is(option.name)) return option;
+    names.emplace_back(option.name);
   }
-  return options;
+  const char* lack = scope == Run ? "a program that is compiled already has" : "there is";
+  throw Error({.kind = Kind::BadArgument,
+               .message = fmt::format("{} no option '{}'", lack, setting.name),
+               .expected = join(names, ", ")});
+}
+
+Options parse_options(const Settings& settings, std::optional<Option::Scope> scope, Options base) {
+  for (const Setting& setting : settings) option_for(setting, scope).field(base).parse(setting);
+  return base;
+}
+
+RunOptions parse_run_options(const Settings& settings) { return parse_options(settings, Run).run; }
+
+std::vector<std::string> flags_of(const Options& options) {
+  std::vector<std::string> flags;
+  Options readable = options;
+  for (const Option& option : kOptions) {
+    if (!option.is_set_in(options)) continue;
+    const Field own = option.field(readable);
+    for (const std::string& value : own.print())
+      flags.push_back(option.flag() + (own.arity == Field::Arity::Toggle ? "" : "=" + value));
+  }
+  return flags;
 }
 
 std::optional<Extents> parse_sizes(std::string_view text) {
@@ -96,20 +158,6 @@ std::optional<Extents> parse_sizes(std::string_view text) {
   const bool complete =
       text.empty() || std::count(text.begin(), text.end(), 'x') < std::ssize(sizes);
   return complete ? std::optional(sizes) : std::nullopt;
-}
-
-std::optional<std::pair<std::string, Extents>> parse_shape(std::string_view text) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string_view::npos || equals == 0) return std::nullopt;
-  const std::optional<Extents> sizes = parse_sizes(text.substr(equals + 1));
-  if (!sizes) return std::nullopt;
-  return std::pair{std::string(text.substr(0, equals)), *sizes};
-}
-
-std::optional<std::pair<std::string, int64_t>> parse_dim(std::string_view text) {
-  const auto shape = parse_shape(text);
-  if (!shape || shape->second.size() != 1 || shape->second.front() < 0) return std::nullopt;
-  return std::pair{shape->first, shape->second.front()};
 }
 
 }  // namespace onnxc::api

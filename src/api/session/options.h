@@ -1,12 +1,15 @@
-// All that a client can ask of a compile, and its reading from text. See docs/options.md.
+// The options of the command, C, Python and the provider. See docs/cli.md#options.
+//
+// To add one, give it a field with its default here, and a row in the table of options.cpp. Its
+// flag, its help, its part in the cache key and its line in the manual all come from that row.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "api/session/settings.h"
@@ -30,16 +33,25 @@ struct CompileOptions {
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
   double weight_growth = 3;
   std::string offload;  // The name of a back end that computes what it can, or empty.
-  // It gets the regions that have this many operations for each element on their border.
+  // It gets the subgraphs that have this many operations for each element on their border.
   double offload_threshold = 2;
   std::string dump_folder;                               // Gets the IR after each pass.
   bool verify = false;                                   // Checks the IR after each pass.
   std::function<void(std::string_view stage)> progress;  // Called as each stage begins.
 };
 
+struct RunOptions {
+  int threads = 0;              // 0: as many as are available.
+  double timeout = 0;           // Seconds for the compile, and for each run. 0 sets no limit.
+  bool map = false;             // Leave the weights in the program's file, or in the cache's.
+  std::optional<int64_t> seed;  // For random operators that have none.
+  bool flush_denormals = false;
+};
+
 struct LibraryOptions {
+  std::optional<bool> is_wanted;   // Rather than a .oxc file. By default, for a path in ".so".
   std::optional<std::string> tag;  // By default from the file's name. "NONE" gives none.
-  std::string stub_path;           // Of a stub for another architecture.
+  std::string stub_path;           // Of a runtime stub for another architecture.
 };
 
 struct Options {
@@ -49,13 +61,38 @@ struct Options {
   bool cache = true;
 };
 
-std::vector<std::string> option_names();
-Options parse_options(const Settings& settings);  // Throws Kind::BadArgument.
+// A row of the table.
+struct Option {
+  enum class Scope : uint8_t {
+    Program,  // It changes the program, and so is part of the cache key.
+    Debug,    // It shows a compile, which then takes place whatever the cache holds.
+    Cache,
+    Run,  // A program that is compiled already takes only these.
+    Library,
+  };
+
+  std::string_view name;
+  Scope scope;
+  Field (*field)(Options&);
+  std::string_view help;  // The default is added to it.
+
+  Field::Texts values_in(Options options) const { return field(options).print(); }
+  bool is_set_in(const Options& options) const { return values_in(options) != values_in({}); }
+  std::string flag() const;  // "--weight-growth"; "--no-cache" for a toggle that is on by default.
+};
+
+std::span<const Option> option_table();
+
+// All of these throw Kind::BadArgument. With a `scope`, the options of others are refused.
+const Option& option_for(const Setting& setting, std::optional<Option::Scope> scope = {});
+Options parse_options(const Settings& settings, std::optional<Option::Scope> scope = {},
+                      Options base = {});
+RunOptions parse_run_options(const Settings& settings);
+
+// The flags that give the command these options.
+std::vector<std::string> flags_of(const Options& options);
 
 // "1x3x-1", where -1 leaves a size open; "" has rank 0. None if it is not of this form.
 std::optional<Extents> parse_sizes(std::string_view text);
-// "NAME=1x3x-1" and "NAME=8". The name may hold anything.
-std::optional<std::pair<std::string, Extents>> parse_shape(std::string_view text);
-std::optional<std::pair<std::string, int64_t>> parse_dim(std::string_view text);
 
 }  // namespace onnxc::api

@@ -43,9 +43,19 @@ runtime::Fallback linked_fallback() {
 
 }  // namespace
 
+bool is_named_onnx(const std::string& path) { return lower_case(path).ends_with(".onnx"); }
+
+std::shared_ptr<const runtime::Program> load_program(runtime::Executable executable) {
+  return runtime::Program::load(std::move(executable), linked_fallback());
+}
+
+std::shared_ptr<const runtime::Program> load_program(runtime::ProgramFile file) {
+  return runtime::Program::load(std::move(file), linked_fallback());
+}
+
 std::shared_ptr<const runtime::Program> load_program(const std::string& path,
                                                      const RunOptions& options) {
-  if (lower_case(path).ends_with(".onnx")) {
+  if (is_named_onnx(path)) {
     throw Error({.kind = Kind::BadArgument,
                  .message = fmt::format("'{}' is named as a model, and so is never loaded as a "
                                         "program",
@@ -55,9 +65,7 @@ std::shared_ptr<const runtime::Program> load_program(const std::string& path,
   }
   const runtime::Loading loading =
       options.map ? runtime::Loading::Mapped : runtime::Loading::Checked;
-  return with_fp_mode_and_stack([&] {
-    return runtime::Program::load(runtime::read_program(path, loading), linked_fallback());
-  });
+  return with_fp_mode_and_stack([&] { return load_program(runtime::read_program(path, loading)); });
 }
 
 std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
@@ -71,8 +79,14 @@ std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> 
       throw Error(Kind::DamagedProgram, "its code is damaged (its two copies differ)");
     file.code = {code, file.code.size()};
     file.code_is_executable = true;
-    return runtime::Program::load(std::move(file), linked_fallback());
+    return load_program(std::move(file));
   });
+}
+
+std::shared_ptr<const runtime::Program> share_weights(
+    std::shared_ptr<const runtime::Program> program,
+    std::span<const std::shared_ptr<const runtime::Program>> others) {
+  return runtime::Program::share_weights(std::move(program), others, linked_fallback());
 }
 
 void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeValue>& input) {
@@ -91,11 +105,13 @@ struct Session::PooledContext {
 };
 
 Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptions& options,
-                 std::shared_ptr<RandomStreams> streams)
+                 std::shared_ptr<RandomStreams> streams, std::shared_ptr<ThreadPool> pool)
     : program_(std::move(program)),
       plan_(program_->plan()),
-      pool_(std::make_shared<ThreadPool>(
-          options.threads > 0 ? options.threads : available_threads(), options.flush_denormals)),
+      pool_(pool ? std::move(pool)
+                 : std::make_shared<ThreadPool>(
+                       options.threads > 0 ? options.threads : available_threads(),
+                       options.flush_denormals)),
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options.seed)),
       timeout_(options.timeout),
       flushes_denormals_(options.flush_denormals) {
@@ -142,6 +158,13 @@ std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValu
   if (++pooled->runs % runtime::kRunsBetweenReviews == 0) drop_unused_contexts();
   put_back(std::move(pooled));
   return outputs;
+}
+
+Session::MemoryUse Session::memory_use() const {
+  std::unique_ptr<PooledContext> pooled = take_context();
+  const MemoryUse use = {pooled->context.arena_bytes(), pooled->context.activation_bytes()};
+  put_back(std::move(pooled));
+  return use;
 }
 
 std::unique_ptr<Session::PooledContext> Session::take_context() const {

@@ -11,20 +11,29 @@
 #include <unordered_map>
 #include <vector>
 
-#include "api/session/settings.h"
+#include "api/session/options.h"
 #include "base/support/interruption.h"
 #include "runtime/exec/observer.h"
 #include "runtime/exec/program.h"
 
 namespace onnxc::api {
 
-// Both give the program the evaluator, in a build that has one.
+// A program is native code, so a file that is named as a model is never taken for one.
+bool is_named_onnx(const std::string& path);
+
+// All of these give the program the evaluator, in a build that has one.
+std::shared_ptr<const runtime::Program> load_program(runtime::Executable executable);
+std::shared_ptr<const runtime::Program> load_program(runtime::ProgramFile file);
 std::shared_ptr<const runtime::Program> load_program(const std::string& path,
                                                      const RunOptions& options);
 // For a program that the system's loader has mapped, with an executable copy of its code.
 std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
                                                      const std::byte* code,
                                                      const RunOptions& options);
+// As Program::share_weights.
+std::shared_ptr<const runtime::Program> share_weights(
+    std::shared_ptr<const runtime::Program> program,
+    std::span<const std::shared_ptr<const runtime::Program>> others);
 
 // ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
 // on that.
@@ -35,14 +44,15 @@ class Session {
  public:
   // With the `streams` of another session, its random operators go on where that one's are.
   Session(std::shared_ptr<const runtime::Program> program, const RunOptions& options,
-          std::shared_ptr<RandomStreams> streams = nullptr);
+          std::shared_ptr<RandomStreams> streams = nullptr,
+          std::shared_ptr<ThreadPool> pool = nullptr);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
   const std::shared_ptr<const runtime::Program>& program() const { return program_; }
   const plan::Plan& plan() const { return plan_; }
-  const std::shared_ptr<RandomStreams>& streams() const { return streams_; }
+  const std::shared_ptr<ThreadPool>& pool() const { return pool_; }
 
   // Both throw Kind::BadInput, with the names that there are.
   size_t input_index(std::string_view name) const;
@@ -53,8 +63,14 @@ class Session {
                                 runtime::OutputMemory* memory = nullptr,
                                 runtime::StepObserver* observer = nullptr) const;
 
+  struct MemoryUse {
+    int64_t arena_bytes = 0;
+    int64_t activation_bytes = 0;
+  };
+  MemoryUse memory_use() const;  // Of one caller, as the Executor counts it.
+
  private:
-  struct PooledContext;  // A context, and how it has been used.
+  struct PooledContext;  // One caller's Executor, and how it has been used.
 
   std::unique_ptr<PooledContext> take_context() const;
   void put_back(std::unique_ptr<PooledContext> pooled) const;

@@ -1,7 +1,8 @@
-// Options as text, in the one form that C, Python and the provider share. See docs/options.md.
+// Settings are "name=value" texts, and fields read them into variables and print them back.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,20 +20,44 @@ struct Setting {
   bool is(std::string_view other) const;  // '-' and '_' are the same.
   bool flag() const;
   double number() const;  // Finite, and not negative.
+  size_t index_in(const std::vector<std::string>& choices) const;
   [[noreturn]] void reject(std::string_view expected) const;
+  bool operator==(const Setting&) const = default;
 };
 using Settings = std::vector<Setting>;
 
-struct RunOptions {
-  int threads = 0;              // 0: as many as are available.
-  double timeout = 0;           // Seconds for the compile, and for each run. 0 sets no limit.
-  bool map = false;             // Leave the weights in the program's file, or in the cache's.
-  std::optional<int64_t> seed;  // For random operators that have none.
-  bool flush_denormals = false;
+// The parser and the printer of one variable, which must outlive it.
+struct Field {
+  enum class Arity : uint8_t { Single, Toggle, Repeated };
+  using Texts = std::vector<std::string>;
 
-  bool try_apply(const Setting& setting);  // False if it is none of these.
+  std::string form;  // What stands for the value in a help text: "N", "f32|bf16".
+  std::function<void(const Setting&)> parse;
+  std::function<Texts()> print = [] { return Texts(); };  // Values that `parse` would take.
+  Arity arity = Arity::Single;
 };
 
-RunOptions parse_run_options(const Settings& settings);  // Refuses all others.
+namespace field {
 
+Field toggle(bool& on);
+Field number(double& value, std::string form = "X");
+Field number(std::optional<double>& value, std::string form = "X");
+Field count(int& value, int least, int most);
+Field count(int64_t& value);
+Field integer(std::optional<int64_t>& value);
+Field text(std::string& value, std::string form);
+Field text(std::optional<std::string>& value, std::string form);
+Field texts(std::vector<std::string>& values, std::string form);
+Field choice(const std::vector<std::string>& names, std::function<void(size_t)> set,
+             std::function<size_t()> get);
+
+// `names` are those of the values 0, 1, ... of an enum or a bool.
+template <class Enum>
+Field choice(Enum& value, const std::vector<std::string>& names) {
+  return choice(
+      names, [&value](size_t index) { value = static_cast<Enum>(index); },
+      [&value] { return static_cast<size_t>(value); });
+}
+
+}  // namespace field
 }  // namespace onnxc::api

@@ -155,7 +155,7 @@ onnxc_status* onnxc_load_embedded(const char* const* options, onnxc_program** pr
   return status_of([&] {
     prepare_result(program, "program");
     const RunOptions parsed = parse_run_options(settings_of(options));
-    *program = make_handle(stub::load_own_program(parsed), parsed);
+    *program = make_handle(std::make_shared<const Session>(stub::load_own_program(parsed), parsed));
   });
 }
 ONNXC_TAGGED_TWIN(onnxc_load_embedded);

@@ -28,7 +28,7 @@ Buffers::Buffers(const std::shared_ptr<const Program>& program, const Expression
   for (size_t id = 0; id < plan_.buffers.size(); ++id) {
     const plan::Buffer& buffer = plan_.buffers[id];
     if (buffer.place != Place::Weights) continue;
-    const void* data = program_.weights.get() + buffer.weights_offset;
+    const void* data = program_.weights_of(static_cast<plan::BufferId>(id));
     if (buffer.dtype == DType::String) data = buffer.strings.data();
     // Kernels take all buffers as mutable, and write only their results.
     addresses_[id] = static_cast<std::byte*>(const_cast<void*>(data));

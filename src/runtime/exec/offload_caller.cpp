@@ -44,8 +44,8 @@ Backend::Subgraph prepare(const Program::State& program, const plan::Offload& su
   });
   for (size_t i = 0; i < subgraph.values.size(); ++i) {
     if (subgraph.values[i].kind != "constant") continue;
-    const plan::Buffer& buffer = program.plan.buffers[subgraph.values[i].address.buffer];
-    described[i].data = const_cast<std::byte*>(program.weights.get()) + buffer.weights_offset;
+    described[i].data =
+        const_cast<std::byte*>(program.weights_of(subgraph.values[i].address.buffer));
   }
   Backend::Subgraph prepared;
   if (const auto failure = program.backend->prepare(described.all(), prepared))

@@ -6,6 +6,9 @@
 #include <set>
 #include <utility>
 
+#include <map>
+#include <string_view>
+#include "base/support/checked.h"
 #include "base/support/thread_pool.h"
 #include "base/target/target.h"
 #include "runtime/exec/offload_caller.h"
@@ -102,6 +105,28 @@ Weights aligned_weights(const ProgramFile& file) {
   return {pages, pages->data()};
 }
 
+std::string_view contents_of(const Program& program, size_t buffer) {
+  const Bytes bytes = program.weights_of(static_cast<plan::BufferId>(buffer));
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// Contents, and no key from the compiler, tell equal weights: a program may come from a file.
+std::map<std::string_view, Weights> weights_by_contents(
+    std::span<const std::shared_ptr<const Program>> programs) {
+  std::map<std::string_view, Weights> known;
+  for (const std::shared_ptr<const Program>& program : programs) {
+    const Program::State& state = program->state();
+    for (size_t id = 0; id < state.plan.buffers.size(); ++id) {
+      const std::string_view contents = contents_of(*program, id);
+      if (contents.empty()) continue;
+      known.emplace(contents,
+                    Weights(state.shared_weights.empty() ? state.weights : state.shared_weights[id],
+                            reinterpret_cast<const std::byte*>(contents.data())));
+    }
+  }
+  return known;
+}
+
 // Weights come last: they are the costly part, and all else may be refused.
 std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_executable,
                                         int64_t weights_bytes, const Fallback& fallback,
@@ -158,6 +183,34 @@ std::shared_ptr<const Program> Program::load(Executable executable, const Fallba
                   });
 }
 
+std::shared_ptr<const Program> Program::share_weights(
+    std::shared_ptr<const Program> program, std::span<const std::shared_ptr<const Program>> others,
+    const Fallback& fallback) {
+  const std::map<std::string_view, Weights> known = weights_by_contents(others);
+  std::vector<Weights> shared(program->plan().buffers.size());
+  std::map<std::string_view, std::vector<size_t>> own;  // With the buffers that hold each.
+  for (size_t id = 0; id < shared.size(); ++id) {
+    if (program->plan().buffers[id].place != plan::Buffer::Place::Weights) continue;
+    const std::string_view contents = contents_of(*program, id);
+    const auto found = known.find(contents);
+    found == known.end() ? own[contents].push_back(id) : void(shared[id] = found->second);
+  }
+  if (std::ranges::count(shared, nullptr) == std::ssize(shared)) return program;
+
+  int64_t bytes = 1;  // An empty weight has an address too.
+  for (const auto& [contents, ids] : own) bytes += round_up(std::ssize(contents), kBufferAlignment);
+  const auto pages = std::make_shared<Pages>();
+  pages->reserve(bytes);
+  std::byte* next = pages->data();
+  for (const auto& [contents, ids] : own) {
+    std::copy(contents.begin(), contents.end(), reinterpret_cast<char*>(next));
+    for (const size_t id : ids) shared[id] = {pages, next};
+    next += round_up(std::ssize(contents), kBufferAlignment);
+  }
+  return assemble(program->plan(), program->code(), /*is_executable=*/false, 0, fallback,
+                  [&](State& state) { state.shared_weights = std::move(shared); });
+}
+
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Program::~Program() = default;
@@ -166,7 +219,15 @@ const plan::Plan& Program::plan() const { return state_->plan; }
 
 Bytes Program::code() const { return state_->code; }
 
+Bytes Program::weights_of(plan::BufferId buffer) const {
+  const plan::Buffer& own = plan().buffers[buffer];
+  if (own.place != plan::Buffer::Place::Weights || own.dtype == DType::String) return {};
+  const int64_t bytes = byte_size(own.dtype, plan().expressions[own.elements].value);
+  return {state_->weights_of(buffer), static_cast<size_t>(bytes)};
+}
+
 Bytes Program::weights() const {
+  ONNXC_CHECK(state_->shared_weights.empty());
   return {state_->weights.get(), static_cast<size_t>(state_->weights_bytes)};
 }
 

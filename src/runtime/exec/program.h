@@ -31,11 +31,17 @@ class Program {
   static std::shared_ptr<const Program> load(const std::string& path, const Fallback& fallback);
   static std::shared_ptr<const Program> load(ProgramFile file, const Fallback& fallback);
   static std::shared_ptr<const Program> load(Executable executable, const Fallback& fallback);
+  // The same program, but that it uses the weights of `others` wherever they equal its own, byte
+  // for byte. Unless there are none, its weights are no longer one block, and cannot be saved.
+  static std::shared_ptr<const Program> share_weights(
+      std::shared_ptr<const Program> program,
+      std::span<const std::shared_ptr<const Program>> others, const Fallback& fallback);
   ~Program();
 
   const plan::Plan& plan() const;
   std::span<const std::byte> code() const;  // Where it runs.
   std::span<const std::byte> weights() const;
+  std::span<const std::byte> weights_of(plan::BufferId buffer) const;  // Empty if it is none.
   // The check that `map=1` leaves out, for whoever is about to give the weights a new checksum.
   void check_mapped_weights() const;
 

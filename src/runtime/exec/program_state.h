@@ -34,6 +34,11 @@ struct Program::State {
 
   explicit State(plan::Plan valid_plan) : plan(std::move(valid_plan)), schedule(plan) {}
 
+  const std::byte* weights_of(plan::BufferId id) const {
+    return shared_weights.empty() ? weights.get() + plan.buffers[id].weights_offset
+                                  : shared_weights[id].get();
+  }
+
   plan::Plan plan;
   ExpressionSchedule schedule;
   Pages code_pages;
@@ -41,6 +46,7 @@ struct Program::State {
   std::vector<KernelFunction> kernels;
   std::shared_ptr<const std::byte> weights;  // Outputs that are constants share it.
   int64_t weights_bytes = 0;
+  std::vector<std::shared_ptr<const std::byte>> shared_weights;  // By buffer, in place of those.
   Unchecked unchecked;
   std::vector<Region> regions;
   std::vector<StepFunction> functions;  // By step; empty but for Evaluate and CallLibrary.

@@ -2,363 +2,276 @@
 
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
-#include <string_view>
+#include <filesystem>
 
 #include "base/support/limits.h"
 #include "base/support/text.h"
-#include "onnxc/onnxc.h"
-#include "tools/cli/console.h"
-#include "tools/cli/suite_flags.h"
-#include "tools/cli/words.h"
+#include "tools/cli/flags.h"
 
 namespace onnxc::tools::cli {
 namespace {
 
-using Words = std::vector<std::string>;
+using namespace api::field;
+using Scope = api::Option::Scope;
 
 constexpr const char* kCompileGroup = "Compiling";
 constexpr const char* kRunGroup = "Running";
 constexpr const char* kCompareGroup = "Comparing";
 
-template <class T>
-T required(std::optional<T> parsed, std::string_view flag, std::string_view form,
-           std::string_view text) {
-  if (!parsed) throw UsageError(fmt::format("{} takes the form {}, not '{}'", flag, form, text));
-  return std::move(*parsed);
-}
-
-CLI::Validator finite_and_not_negative() {
-  const auto check = [](const std::string& text) {
-    const double value = parse_number<double>(text).value_or(-1);
-    const bool good = std::isfinite(value) && value >= 0;
-    return good ? std::string() : fmt::format("'{}' is not a number from 0 up", text);
-  };
-  return {check, ""};
-}
-
-void add_diagnostics_flag(CLI::App& app, DiagnosticsForm& form) {
-  const auto take = [&form](const std::string& name) {
-    form = name == "json" ? DiagnosticsForm::Json : DiagnosticsForm::Text;
-  };
-  app.add_option_function<std::string>("--diagnostics", take, "json writes errors as records")
-      ->check(CLI::IsMember({"text", "json"}).description(""))
-      ->type_name("text|json")
-      ->take_last();
-}
-
-CLI::Option* add_threads_flag(CLI::App& app, int& threads) {
-  return app
-      .add_option("--threads,--task-topology-group-count", threads, "Threads (all available)")
-      ->check(CLI::Range(0, kMaxThreads).description(""))
-      ->type_name("N")
-      ->take_last();
-}
-
-void add_peak_command(CLI::App& app, Arguments& arguments) {
-  CLI::App& peak = *app.add_subcommand("peak", "Measure this machine's FMA peak and memory speed");
-  peak.callback([&arguments] { arguments.command = Command::Peak; });
-  add_threads_flag(peak, arguments.threads);
-  peak.add_flag("--json", arguments.json, "Print one JSON object");
-}
-
-// Adds the flags of one command.
-class Flags {
- public:
-  Flags(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* help)
-      : app_(*app.add_subcommand(name, help)), arguments_(arguments) {
-    app_.callback([&app = app_, &arguments, command] { finish(app, arguments, command); });
-    CLI::Option* model = value("MODEL", arguments.model, "", "A .onnx model or a .oxc program");
-    value("--module", arguments.model, "FILE", "Another way to give MODEL")->excludes(model);
-    app_.add_option("--flagfile", "Read more flags from FILE, one on each line")->type_name("FILE");
-  }
-
-  Flags& limited() {
-    value("--timeout", arguments_.timeout, "S", "Stop, with status 1, after this many seconds")
-        ->check(finite_and_not_negative());
-    return *this;
-  }
-
-  Flags& compiling() {
-    group_ = kCompileGroup;
-    api::CompileOptions& options = arguments_.compile;
-    std::vector<std::string> targets = target_names();
-    targets.insert(targets.begin(), "host");
-    choice("--precision", {"f32", "bf16"},
-           "Let matmuls and convolutions round to bf16, where the CPU gains by it (f32)",
-           [&options](const std::string& name) {
-             options.precision = name == "bf16" ? api::Precision::Bf16 : api::Precision::F32;
-           });
-    value("--weight-growth", options.weight_growth, "X",
-          "Let weights grow to X times the model's size, to save arithmetic (3)")
-        ->check(finite_and_not_negative());
-    value("--offload", options.offload, "NAME", "Hand a back end, such as onednn, what it takes");
-    value("--offload-threshold", options.offload_threshold, "X",
-          "The least work for each element on a region's border (2); 0 keeps all")
-        ->check(finite_and_not_negative());
-    choice("--target", targets, "The CPU to compile for (host)",
-           [&options](const std::string& name) { options.target = named_target(name); });
-    repeated("--shape", "NAME=1x3x224x224", "Fix the shape of an input",
-             [&options](const std::string& text) {
-               options.import.shapes.push_back(
-                   required(api::parse_shape(text), "--shape", "NAME=1x3x224x224", text));
-             });
-    repeated(
-        "--dim", "NAME=8", "Fix every input dimension of a name",
-        [&options](const std::string& text) {
-          options.import.dims.push_back(required(api::parse_dim(text), "--dim", "NAME=8", text));
-        });
-    repeated("--keep-input", "NAME", "Let a run override this input's initializer",
-             append_to(options.import.kept_inputs));
-    choice("-O", {"0", "1", "2", "3"}, "-O0 generates no code, and runs all in the evaluator",
-           [&options](const std::string& level) { options.optimize = level != "0"; });
-    value("--dump-ir", options.dump_folder, "DIR", "Write the IR after each pass into DIR");
-    app_.add_flag("--verify-ir", options.verify)->group("");
-    return *this;
-  }
-
-  Flags& writing() {
-    group_ = "Writing";
-    value("-o,--output", arguments_.output_path, "OUT", "The file to write; - is standard output");
-    Arguments& a = arguments_;
-    choice("--emit", {"oxc", "so", "ir", "llvm", "asm"},
-           "A program (oxc), a shared library (so), or a listing", [&a](const std::string& form) {
-             a.writes_library = form == "so";
-             if (form == "ir") a.listing = api::Listing::Ir;
-             if (form == "llvm") a.listing = api::Listing::Llvm;
-             if (form == "asm") a.listing = api::Listing::Assembly;
-           });
-    value("--tag", a.library.tag, "TAG", "Ends the second names of a library's functions");
-    value("--shell", a.library.stub_path, "FILE",
-          "The runtime for a library of another architecture");
-    app_.add_flag("--EmitLib", a.as_onnx_mlir,
-                  "As onnx-mlir: write OUT.so, by default beside MODEL")
-        ->group(group_)
-        ->excludes("--emit");
-    group_ = kCompileGroup;
-    repeated("--shapeInformation", "0:1x3x8x8", "As onnx-mlir: fix the shapes of inputs by number",
-             [&a](const std::string& text) {
-               for (auto& shape : parse_shape_information(text)) a.numbered_shapes.push_back(shape);
-             });
-    return *this;
-  }
-
-  Flags& feeding() {
-    group_ = kRunGroup;
-    Arguments& a = arguments_;
-    repeated("--input", "SPEC",
-             "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.npz, @x.pb, 2x2xf32=@x.bin",
-             append_to(a.input_specs));
-    repeated("--inputs", "DIR",
-             "Read input_0.pb, input_1.pb, ... from DIR, or the arrays of a .npz file",
-             append_to(a.inputs_folders));
-    add_threads_flag(app_, a.threads)->group(group_);
-    return *this;
-  }
-
-  Flags& running() {
-    feeding();
-    Arguments& a = arguments_;
-    repeated("--output", "SPEC", "The next output: - prints, @FILE writes, +FILE appends",
-             append_to(a.output_specs));
-    value("--outputs", a.outputs_folder, "DIR", "Write output_0.pb, output_1.pb, ... into DIR");
-    value("--output-max-element-count", a.printed_elements, "N", "Print at most N elements (1024)")
-        ->check(finite_and_not_negative());
-    choice("--device", {"local-task", "local-sync"}, "local-sync runs on one thread",
-           [&a](const std::string& device) {
-             if (device == "local-sync") a.threads = 1;
-           });
-    value("--function", a.function, "NAME", "Must be the name of the model's graph");
-    toggle("--no-cache", a.no_cache, "Neither read nor write the compile cache");
-    toggle("--map", a.map, "Leave a program's weights in its file, unchecked: it starts at once");
-    value("--seed", a.seed, "N", "For random operators that have no seed");
-    toggle("--perf-map", a.perf_map, "Name the kernels for perf, in /tmp/perf-PID.map");
-    return comparing();
-  }
-
-  Flags& timing() {
-    group_ = "Timing";
-    value("--seconds", arguments_.seconds, "S", "How long to time runs for (2)")
-        ->check(finite_and_not_negative());
-    value("--callers", arguments_.callers, "N", "Threads that call the program at once (1)")
-        ->check(CLI::Range(1, kMaxThreads).description(""));
-    value("--trace", arguments_.trace_path, "FILE", "Write a trace of one run, for Perfetto");
-    return toggle("--profile", arguments_.profile, "Time each step, against the roofline").json();
-  }
-
-  Flags& inspecting() {
-    group_ = "Inspecting";
-    return toggle("--nodes", arguments_.nodes, "List each node with its inferred types").json();
-  }
-
-  Flags& tracing() {
-    group_ = kRunGroup;
-    return toggle("--trace", arguments_.trace_steps, "Print each step, and flag the first NaN");
-  }
-
-  Flags& bisecting() { return judging().json(); }
-
-  Flags& reducing() {
-    group_ = "Reducing";
-    DebugArguments& debug = arguments_.debug;
-    value("-o,--output", arguments_.output_path, "OUT", "The .onnx file to write")->required();
-    value("--command", debug.command, "TEXT",
-          "A shell command that fails, with {model} and perhaps {inputs} in it");
-    value("--match", debug.match, "TEXT", "It fails alike if it prints this");
-    value("--time-limit", debug.time_limit, "S", "A try that takes longer is a hang (60)")
-        ->check(finite_and_not_negative());
-    return judging();
-  }
-
- private:
-  using Take = std::function<void(const std::string&)>;
-
-  static Take append_to(Words& words) {
-    return [&words](const std::string& word) { words.push_back(word); };
-  }
-
-  static void finish(const CLI::App& app, Arguments& arguments, Command command) {
-    if (arguments.model.empty()) throw UsageError(fmt::format("{} needs a MODEL", app.get_name()));
-    arguments.command = command;
-    Words& folders = arguments.inputs_folders;
-    if (command != Command::Bench && folders.size() > 1) folders = {folders.back()};
-    for (const CLI::Option* option : app.get_options()) {
-      if (option->get_group() == kCompileGroup && !option->empty())
-        arguments.compile_flags.push_back(option->get_name());
-    }
-  }
-
-  Flags& comparing() {
-    group_ = kCompareGroup;
-    Thresholds& thresholds = arguments_.thresholds;
-    repeated("--expected-output", "SPEC", "What the next output must be, or (ignored)",
-             append_to(arguments_.expected_specs));
-    threshold("--expected-f16-threshold", thresholds.f16, "Absolute");
-    threshold("--expected-bf16-threshold", thresholds.bf16, "Absolute");
-    threshold("--expected-f32-threshold", thresholds.f32, "Absolute");
-    threshold("--expected-f64-threshold", thresholds.f64, "Absolute");
-    threshold("--expected-rtol", thresholds.rtol, "Relative");
-    choice("--equality-mode", {"approximate", "exact"}, "exact compares bytes",
-           [&thresholds](const std::string& mode) { thresholds.exact = mode == "exact"; });
-    return *this;
-  }
-
-  Flags& judging() {
-    group_ = kCompareGroup;
-    DebugArguments& debug = arguments_.debug;
-    choice("--reference", {"evaluator", "onnxruntime"}, "What gives the right values (evaluator)",
-           [&debug](const std::string& name) { debug.against_onnx_runtime = name != "evaluator"; });
-    value("--python", debug.python, "FILE", "A Python that has ONNX Runtime ($ONNXC_PYTHON)");
-    value("--tolerance", debug.tolerance, "X",
-          "The error allowed, as a share of a tensor's size (0.001 for f32)")
-        ->check(finite_and_not_negative());
-    return *this;
-  }
-
-  Flags& json() { return toggle("--json", arguments_.json, "Print one JSON object"); }
-
-  Flags& toggle(const char* name, bool& on, const char* help) {
-    app_.add_flag(name, on, help)->group(group_);
-    return *this;
-  }
-
-  // The last one given counts, so that a flag can override a flag file.
-  template <class T>
-  CLI::Option* value(const char* name, T& to, const char* form, const std::string& help) {
-    return app_.add_option(name, to, help)->type_name(form)->group(group_)->take_last();
-  }
-
-  void threshold(const char* name, double& to, std::string_view kind) {
-    value(name, to, "X", fmt::format("{} tolerance ({:g})", kind, to))
-        ->check(finite_and_not_negative());
-  }
-
-  void choice(const char* name, const Words& choices, const char* help, const Take& take) {
-    app_.add_option_function<std::string>(name, take, help)
-        ->check(CLI::IsMember(choices).description(""))
-        ->type_name(join(choices, "|"))
-        ->group(group_)
-        ->take_last();
-  }
-
-  void repeated(const char* name, const char* form, const char* help, const Take& take) {
-    const auto take_all = [take](const CLI::results_t& words) {
-      for (const std::string& word : words) take(word);
-      return true;
+void add_option(CommandFlags& flags, Arguments& a, const api::Option& option) {
+  std::string names = option.flag();
+  std::string help(option.help);
+  api::Field field = option.field(a.options);
+  if (names.starts_with("--no-")) {
+    help = "Do not " + lower_case(help.substr(0, 1)) + help.substr(1);
+    field.parse = [parse = field.parse](const api::Setting& off) {
+      parse({off.name, off.flag() ? "0" : "1"});
     };
-    app_.add_option(name, CLI::callback_t(take_all), help)
-        ->type_name(form)
-        ->group(group_)
-        ->take_all();
   }
+  if (option.name == "threads") names += ",--task-topology-group-count";  // As IREE has it.
+  flags.add(names, field, help).is_option = true;
+}
 
-  CLI::App& app_;
-  Arguments& arguments_;
-  const char* group_ = "Options";
-};
+void add_option(CommandFlags& flags, Arguments& a, const char* name) {
+  add_option(flags, a, api::option_for({name}));
+}
+
+void add_options(CommandFlags& flags, Arguments& a, Scope scope) {
+  for (const api::Option& option : api::option_table())
+    if (option.scope == scope) add_option(flags, a, option);
+}
+
+void add_json(CommandFlags& flags, Arguments& a) {
+  flags.add("--json", toggle(a.json), "Print one JSON object");
+}
+
+void add_flagfile(CommandFlags& flags) {
+  flags.add("--flagfile", each("FILE", [](const api::Setting&) {}),  // See `normalize_words`.
+            "Read more flags from FILE, one on each line");
+}
+
+// Call it last. It notes each flag that a program, being compiled already, cannot follow.
+void add_compiling(CommandFlags& flags, Arguments& a) {
+  flags.group = kCompileGroup;
+  add_options(flags, a, Scope::Program);
+  add_options(flags, a, Scope::Debug);
+  const auto set_level = [&a](const api::Setting& level) {
+    if (level.index_in({"0", "1", "2", "3"}) == 0) a.options.compile.optimize = false;
+  };
+  flags.add("-O", {"0|1|2|3", set_level}, "-O0 is --no-optimize; the others are the default");
+  for (Flag& flag : flags.flags) {
+    if (flag.group != kCompileGroup) continue;
+    flag.field.parse = [&a, parse = flag.field.parse](const api::Setting& setting) {
+      parse(setting);
+      a.compile_flags.insert(setting.name);
+    };
+  }
+}
+
+// onnx-mlir's "0:1x3x224x224,1:1x-1".
+void read_numbered_shapes(const api::Setting& setting, Arguments& a) {
+  for (const std::string_view entry : split(setting.value, ", ")) {
+    const size_t colon = entry.find(':');
+    const int64_t input = parse_number<int64_t>(entry.substr(0, colon)).value_or(kEveryInput - 1);
+    const auto sizes =
+        colon == std::string_view::npos ? std::nullopt : api::parse_sizes(entry.substr(colon + 1));
+    if (input < kEveryInput || !sizes) setting.reject("0:1x3x224x224,1:1x-1");
+    a.numbered_shapes.emplace_back(input, *sizes);
+  }
+}
+
+void add_writing(CommandFlags& flags, Arguments& a) {
+  add_option(flags, a, "timeout");
+  flags.group = "Writing";
+  flags.add("-o,--output", text(a.output_path, "OUT"), "The file to write; - is standard output");
+  const auto set_form = [&a](const api::Setting& form) {
+    const size_t index = form.index_in({"ir", "llvm", "asm", "oxc", "so"});
+    if (index < 3) a.listing = static_cast<api::Listing>(index);
+    a.options.library.is_wanted = form.value == "so";
+  };
+  flags.add("--emit", {"oxc|so|ir|llvm|asm", set_form},
+            "A program, a shared library or a listing; by default as OUT is named");
+  add_options(flags, a, Scope::Library);
+  flags
+      .add("--EmitLib", toggle(a.as_onnx_mlir),
+           "As onnx-mlir: write OUT.so, by default beside MODEL")
+      .excludes = "--emit";
+  flags.group = kCompileGroup;
+  flags.add("--shapeInformation",
+            each("0:1x3x8x8", [&a](const api::Setting& each) { read_numbered_shapes(each, a); }),
+            "As onnx-mlir: fix the shapes of inputs by number");
+}
+
+void add_feeding(CommandFlags& flags, Arguments& a) {
+  flags.group = kRunGroup;
+  flags.add("--input", texts(a.input_specs, "SPEC"),
+            "The next input: 2x2xf32=1 2 3 4, @x.npy, @x.npz, @x.pb, 2x2xf32=@x.bin");
+  flags.add("--inputs", texts(a.inputs_folders, "DIR"),
+            "Read input_0.pb, input_1.pb, ... from DIR, or the arrays of a .npz file");
+}
+
+void add_running(CommandFlags& flags, Arguments& a) {
+  add_feeding(flags, a);
+  flags.add("--output", texts(a.output_specs, "SPEC"),
+            "The next output: - prints, @FILE writes, +FILE appends");
+  flags.add("--outputs", text(a.outputs_folder, "DIR"),
+            "Write output_0.pb, output_1.pb, ... into DIR");
+  flags.add("--output-max-element-count", count(a.printed_elements), "Print at most N elements");
+  add_options(flags, a, Scope::Run);
+  add_options(flags, a, Scope::Cache);
+  const auto set_device = [&a](const api::Setting& device) {
+    if (device.index_in({"local-task", "local-sync"}) == 1) a.options.run.threads = 1;
+  };
+  flags.add("--device", {"local-task|local-sync", set_device}, "local-sync runs on one thread");
+  flags.add("--function", text(a.function, "NAME"), "Must be the name of the model's graph");
+  flags.add("--perf-map", toggle(a.perf_map), "Name the kernels for perf, in /tmp/perf-PID.map");
+  if (flags.command == Command::Run)
+    flags.add("--trace", toggle(a.trace_steps), "Print each step, and flag the first NaN");
+
+  flags.group = kCompareGroup;
+  Thresholds& t = a.thresholds;
+  flags.add("--expected-output", texts(a.expected_specs, "SPEC"),
+            "What the next output must be, or (ignored)");
+  flags.add("--expected-f16-threshold", number(t.f16), "Absolute tolerance");
+  flags.add("--expected-bf16-threshold", number(t.bf16), "Absolute tolerance");
+  flags.add("--expected-f32-threshold", number(t.f32), "Absolute tolerance");
+  flags.add("--expected-f64-threshold", number(t.f64), "Absolute tolerance");
+  flags.add("--expected-rtol", number(t.rtol), "Relative tolerance");
+  flags.add("--equality-mode", choice(t.exact, {"approximate", "exact"}), "exact compares bytes");
+}
+
+void add_timing(CommandFlags& flags, Arguments& a) {
+  flags.group = "Timing";
+  flags.add("--seconds", number(a.seconds, "S"), "How long to time runs for");
+  flags.add("--callers", count(a.callers, 1, kMaxThreads), "Threads that call the program at once");
+  flags.add("--trace", text(a.trace_path, "FILE"), "Write a trace of one run, for Perfetto");
+  flags.add("--profile", toggle(a.profile), "Time each step, against the roofline");
+  add_json(flags, a);
+  add_running(flags, a);
+}
+
+void add_inspecting(CommandFlags& flags, Arguments& a) {
+  add_option(flags, a, "timeout");
+  flags.group = "Inspecting";
+  flags.add("--nodes", toggle(a.nodes), "List each node with its inferred types");
+  add_json(flags, a);
+}
+
+void add_judging(CommandFlags& flags, Arguments& a) {
+  add_feeding(flags, a);
+  add_option(flags, a, "threads");
+  flags.group = kCompareGroup;
+  flags.add("--reference", choice(a.debug.against_onnx_runtime, {"evaluator", "onnxruntime"}),
+            "What gives the right values");
+  flags.add("--python", text(a.debug.python, "FILE"),
+            "A Python that has ONNX Runtime ($ONNXC_PYTHON)");
+  flags.add("--tolerance", number(a.debug.tolerance),
+            "The error allowed, as a share of a tensor's size (0.001 for f32)");
+}
+
+void add_bisecting(CommandFlags& flags, Arguments& a) {
+  add_option(flags, a, "timeout");
+  add_judging(flags, a);
+  add_json(flags, a);
+}
+
+void add_reducing(CommandFlags& flags, Arguments& a) {
+  flags.group = "Reducing";
+  flags.add("-o,--output", text(a.output_path, "OUT"), "The .onnx file to write").is_required =
+      true;
+  flags.add("--command", text(a.debug.command, "TEXT"),
+            "A shell command that fails, with {model} and perhaps {inputs} in it");
+  flags.add("--match", text(a.debug.match, "TEXT"), "It fails alike if it prints this");
+  flags.add("--time-limit", number(a.debug.time_limit, "S"),
+            "An attempt that takes longer is a hang");
+  add_judging(flags, a);
+}
+
+std::deque<CommandFlags> commands_for(Arguments& a) {
+  std::deque<CommandFlags> all;
+  const auto add = [&](Command command, const char* name, const char* help) -> CommandFlags& {
+    CommandFlags& flags = all.emplace_back(CommandFlags{command, name, help});
+    flags.add("--diagnostics", choice(a.diagnostics, {"text", "json"}),
+              "json writes errors as records");
+    return flags;
+  };
+  const auto add_for_model = [&](Command command, const char* name, const char* help,
+                                 void (*add_own)(CommandFlags&, Arguments&)) {
+    CommandFlags& flags = add(command, name, help);
+    flags.add("MODEL", text(a.model, ""), "A .onnx model or a .oxc program");
+    flags.add("--module", text(a.model, "FILE"), "Another way to give MODEL").excludes = "MODEL";
+    add_flagfile(flags);
+    add_own(flags, a);
+    add_compiling(flags, a);
+  };
+  using enum Command;
+  add_for_model(Compile, "compile", "Compile a model ahead of time (AOT), to a file", add_writing);
+  add_for_model(Run, "run", "Run a program, or a model that is compiled on the spot (JIT)",
+                add_running);
+  add_for_model(Bench, "bench", "Time it, making up inputs if none are given", add_timing);
+  add_for_model(Inspect, "inspect", "Show its inputs, outputs, kernels and memory", add_inspecting);
+  add_flagfile(add(Suite, "suite", "Run a folder of models, and sort out the failures"));
+  add_suite_flags(all.back(), a.suite);
+  add_for_model(Bisect, "bisect", "Name the first node whose values go wrong", add_bisecting);
+  add_for_model(Reduce, "reduce", "Shrink a failing model to one that fails alike", add_reducing);
+  add(Operators, "operators", "List the operators: domain, name and first opset");
+  CommandFlags& peak = add(Peak, "peak", "Measure this machine's FMA peak and memory speed");
+  peak.group = "Measuring";
+  add_option(peak, a, "threads");
+  add_json(peak, a);
+  add(Flags, "flags", "");
+  return all;
+}
 
 }  // namespace
 
-std::optional<Arguments> parse_arguments(const Words& words) {
-  Arguments arguments;
-  CLI::App app("Compiles ONNX models to machine code, and runs them.", "onnxc");
-  app.set_version_flag("--version", std::string("onnxc ") + onnxc_version());
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
-  Flags(app, arguments, Command::Compile, "compile", "Write a model's program")
-      .limited()
-      .writing()
-      .compiling();
-  Flags(app, arguments, Command::Run, "run", "Run a model or a program")
-      .limited()
-      .running()
-      .tracing()
-      .compiling();
-  Flags(app, arguments, Command::Bench, "bench", "Time it, making up inputs if none are given")
-      .limited()
-      .timing()
-      .running()
-      .compiling();
-  Flags(app, arguments, Command::Inspect, "inspect", "Show its inputs, outputs, kernels and memory")
-      .limited()
-      .inspecting()
-      .compiling();
-  add_suite_command(app, arguments);
-  Flags(app, arguments, Command::Bisect, "bisect", "Name the first node whose values go wrong")
-      .limited()
-      .bisecting()
-      .feeding()
-      .compiling();
-  Flags(app, arguments, Command::Reduce, "reduce", "Shrink a failing model to one that fails alike")
-      .reducing()
-      .feeding()
-      .compiling();
-  app.add_subcommand("operators", "List the operators: domain, name and first opset")
-      ->callback([&arguments] { arguments.command = Command::Operators; });
-  add_peak_command(app, arguments);
-  for (CLI::App* command : app.get_subcommands({}))
-    add_diagnostics_flag(*command, arguments.diagnostics);
-
-  Words reversed = normalize_words(words);
-  std::reverse(reversed.begin(), reversed.end());
+void as_usage_error(const std::function<void()>& check) {
   try {
-    app.parse(reversed);
-  } catch (const CLI::CallForHelp&) {
-    print(app.help());
-    return std::nullopt;
-  } catch (const CLI::CallForVersion& call) {
-    print(fmt::format("{}\n", call.what()));
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    if (!app.get_subcommands().empty()) throw UsageError(error.what());
+    check();
+  } catch (const Error& error) {
+    const Diagnostic& first = error.diagnostics().front();
+    throw UsageError(first.message + (first.expected.empty() ? "" : ": give " + first.expected));
   }
-  if (app.get_subcommands().empty())
-    throw UsageError(
-        "start with a command: compile, run, bench, inspect, suite, bisect, reduce, operators or "
-        "peak");
-  return arguments;
+}
+
+std::optional<Arguments> parse_arguments(const Words& words) {
+  Arguments a;
+  const std::deque<CommandFlags> commands = commands_for(a);
+  const CommandFlags* chosen = parse_flags(commands, words);
+  if (chosen == nullptr) return std::nullopt;
+  a.command = chosen->command;
+  const auto is_model = [](const Flag& flag) { return flag.names == "MODEL"; };
+  if (a.model.empty() && std::any_of(chosen->flags.begin(), chosen->flags.end(), is_model))
+    throw UsageError(fmt::format("{} needs a MODEL", chosen->name));
+  if (a.command != Command::Bench && a.inputs_folders.size() > 1)
+    a.inputs_folders = {a.inputs_folders.back()};
+  if (a.as_onnx_mlir) {
+    if (a.output_path.empty()) a.output_path = std::filesystem::path(a.model).replace_extension();
+    a.output_path += ".so";
+  }
+  return a;
+}
+
+// For scripts/flag_docs.py: a command or "options", a group, names, a form and a help text.
+ExitStatus flags_command() {
+  Arguments defaults;
+  CommandFlags options;
+  for (const api::Option& option : api::option_table()) {
+    const Flag& flag =
+        options.add(option.flag(), option.field(defaults.options), std::string(option.help));
+    print(fmt::format("options\t{}\t{},{}\t{}\t{}\n", option.scope == Scope::Program ? "key" : "",
+                      option.name, flag.names, flag.field.form, flag.help));
+  }
+  for (const CommandFlags& command : commands_for(defaults)) {
+    for (const Flag& flag : command.flags) {
+      if (flag.group.empty() || flag.is_option || !flag.names.starts_with('-')) continue;
+      const bool is_toggle = flag.field.arity == api::Field::Arity::Toggle;
+      print(fmt::format("{}\t{}\t{}\t{}\t{}\n", command.name, flag.group, flag.names,
+                        is_toggle ? "" : flag.field.form, flag.help));
+    }
+  }
+  return ExitStatus::Done;
 }
 
 }  // namespace onnxc::tools::cli

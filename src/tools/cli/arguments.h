@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+void as_usage_error(const std::function<void()>& check);  // For an Error that it throws.
+
 enum class Command : uint8_t {
   Compile,
   Run,
@@ -32,7 +35,8 @@ enum class Command : uint8_t {
   Bisect,
   Reduce,
   Operators,
-  Peak
+  Peak,
+  Flags,
 };
 
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
@@ -62,27 +66,22 @@ struct SuiteArguments {
   std::string work_folder;  // Given to the process that tries one model.
 };
 
+inline constexpr int64_t kEveryInput = -1;  // As the number of an input.
+
 struct Arguments {
   Command command = Command::Run;
   DiagnosticsForm diagnostics = DiagnosticsForm::Text;
   std::string model;
-  api::CompileOptions compile;
-  std::vector<std::string> compile_flags;  // Those that were given, by name.
-  double timeout = 0;
+  api::Options options;
+  std::set<std::string> compile_flags;  // Those that were given, by name.
 
-  std::string output_path;              // "-" is standard output.
-  std::optional<api::Listing> listing;  // To be written in place of a program.
-  std::optional<bool> writes_library;   // By default, if the path ends in ".so".
-  bool as_onnx_mlir = false;            // --EmitLib
-  api::LibraryOptions library;
+  std::string output_path;                                   // "-" is standard output.
+  std::optional<api::Listing> listing;                       // To be written in place of a program.
+  bool as_onnx_mlir = false;                                 // --EmitLib
   std::vector<std::pair<int64_t, Extents>> numbered_shapes;  // --shapeInformation
 
   std::string function;
-  bool no_cache = false;
-  bool map = false;
   bool perf_map = false;
-  std::optional<int64_t> seed;
-  int threads = 0;  // 0: as many as are available.
   std::vector<std::string> input_specs;
   std::vector<std::string> output_specs;
   std::vector<std::string> expected_specs;
@@ -92,7 +91,7 @@ struct Arguments {
   int64_t printed_elements = 1024;
   bool trace_steps = false;
   DebugArguments debug;
-  std::shared_ptr<SuiteArguments> suite;
+  SuiteArguments suite;
 
   double seconds = 2;
   int callers = 1;
@@ -107,6 +106,8 @@ struct Arguments {
 // `words` follow the program's name. Returns none once it has answered --help or --version.
 // Throws UsageError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+// What --diagnostics asks for, even if the other words are wrong.
+DiagnosticsForm diagnostics_form_in(const std::vector<std::string>& words);
 
 // The commands. They throw Error and UsageError.
 ExitStatus compile_command(const Arguments& arguments);
@@ -117,6 +118,7 @@ ExitStatus bisect_command(const Arguments& arguments);
 ExitStatus reduce_command(const Arguments& arguments);
 ExitStatus suite_command(const Arguments& arguments);
 ExitStatus operators_command();
+ExitStatus flags_command();
 ExitStatus peak_command(const Arguments& arguments);
 
 }  // namespace onnxc::tools::cli

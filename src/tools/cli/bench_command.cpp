@@ -1,4 +1,5 @@
-// `onnxc bench`: times runs, from one caller or from several at once.
+// `onnxc bench`: times a session's runs, as the APIs make them, from one caller or from several at
+// once.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -13,7 +14,6 @@
 #include "base/support/file.h"
 #include "base/support/text.h"
 #include "base/support/thread_pool.h"
-#include "runtime/exec/executor.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
@@ -28,9 +28,9 @@ namespace {
 constexpr int64_t kMaxSamples = int64_t{1} << 17;
 
 // What `bench` calls a run: one call for each set of inputs.
-void run_each_set(runtime::Executor& context, const Invocation& invocation,
-                  runtime::StepObserver* observer = nullptr) {
-  for (const InputSet& inputs : invocation.input_sets) context.run(inputs, nullptr, observer);
+void run_each_set(const Invocation& invocation, runtime::StepObserver* observer = nullptr) {
+  for (const InputSet& inputs : invocation.input_sets)
+    invocation.session->run(inputs, nullptr, observer);
 }
 
 struct CallerTimes {
@@ -52,17 +52,13 @@ class Callers {
         cold_(count),
         unfinished_(count) {}
 
-  // With no context that has run already, it makes one.
-  CallerTimes call(runtime::Executor* used) {
+  CallerTimes call(bool has_run_already) {
     try {
-      std::optional<runtime::Executor> own;
-      runtime::Executor& context =
-          used != nullptr ? *used : own.emplace(invocation_.program, invocation_.pool);
-      if (own) run_each_set(context, invocation_);
-      while (started_.seconds() < warm_up_seconds_) run_each_set(context, invocation_);
-      run_until_all_arrive(context, cold_);
-      CallerTimes times = time(context);
-      run_until_all_arrive(context, unfinished_);
+      if (!has_run_already) run_each_set(invocation_);
+      while (started_.seconds() < warm_up_seconds_) run_each_set(invocation_);
+      run_until_all_arrive(cold_);
+      CallerTimes times = time();
+      run_until_all_arrive(unfinished_);
       return times;
     } catch (...) {
       give_up();
@@ -73,16 +69,16 @@ class Callers {
   void give_up() { failed_ = true; }
 
  private:
-  void run_until_all_arrive(runtime::Executor& context, std::atomic<int>& missing) {
-    for (--missing; missing > 0 && !failed_;) run_each_set(context, invocation_);
+  void run_until_all_arrive(std::atomic<int>& missing) {
+    for (--missing; missing > 0 && !failed_;) run_each_set(invocation_);
   }
 
-  CallerTimes time(runtime::Executor& context) const {
+  CallerTimes time() const {
     CallerTimes times;
     times.samples_ms.reserve(max_samples_);
     const Stopwatch stopwatch;
     do {
-      run_each_set(context, invocation_);
+      run_each_set(invocation_);
       const double now = stopwatch.seconds();
       const double ms = (now - times.seconds) * 1e3;
       if (times.runs < max_samples_) times.samples_ms.emplace_back();
@@ -118,11 +114,11 @@ RunTimes total_of(const std::vector<CallerTimes>& callers) {
   return total;
 }
 
-// `context` is the first caller's. Each other one gets a thread and a context of its own.
-RunTimes time_runs(runtime::Executor& context, const Invocation& invocation, int callers,
-                   double warm_up_seconds, double seconds) {
+// This thread is the first caller, and has run already.
+RunTimes time_runs(const Invocation& invocation, int callers, double warm_up_seconds,
+                   double seconds) {
   Callers all(invocation, callers, warm_up_seconds, seconds);
-  const auto call_anew = [&] { return all.call(nullptr); };
+  const auto call_anew = [&] { return all.call(false); };
   std::vector<std::future<CallerTimes>> others;
   try {
     for (int i = 1; i < callers; ++i) others.push_back(std::async(std::launch::async, call_anew));
@@ -133,7 +129,7 @@ RunTimes time_runs(runtime::Executor& context, const Invocation& invocation, int
     all.give_up();  // Or those that have started would wait for the rest.
     throw;
   }
-  std::vector<CallerTimes> times = {all.call(&context)};
+  std::vector<CallerTimes> times = {all.call(true)};
   for (std::future<CallerTimes>& other : others) times.push_back(other.get());
   return total_of(times);
 }
@@ -146,13 +142,13 @@ constexpr double kFullProfilePart = 0.5;
 Invocation prepare_with_inputs(Arguments arguments) {
   if (arguments.gives_inputs()) return prepare_invocation(arguments);
   // They size the inputs that are made up, and so suit a program too.
-  std::erase(arguments.compile_flags, "--shape");
-  std::erase(arguments.compile_flags, "--dim");
+  arguments.compile_flags.erase("--shape");
+  arguments.compile_flags.erase("--dim");
   Invocation invocation = prepare_invocation(arguments);
-  const std::span<const plan::Port> ports = invocation.program->plan().inputs;
+  const std::span<const plan::Port> ports = invocation.session->plan().inputs;
   // A model that was compiled with them has them in its ports.
   invocation.input_sets = {make_up_inputs(
-      ports, invocation.compiled ? frontend::ImportOptions{} : arguments.compile.import)};
+      ports, invocation.compiled ? frontend::ImportOptions{} : arguments.options.compile.import)};
   return invocation;
 }
 
@@ -161,7 +157,7 @@ std::vector<std::pair<std::string, std::string>> describe_inputs(const Invocatio
   const InputSet& first = invocation.input_sets.front();
   for (size_t i = 0; i < first.size(); ++i) {
     if (const std::optional<RuntimeValue>& input = first[i])
-      described.emplace_back(invocation.program->plan().inputs[i].name, describe(*input));
+      described.emplace_back(invocation.session->plan().inputs[i].name, describe(*input));
   }
   return described;
 }
@@ -181,19 +177,18 @@ StepTiming timing_of(const plan::Plan& plan, const runtime::StepProfile& step, i
           .gb_per_s = ratio(step.bytes_moved / 1e9, busy_seconds)};
 }
 
-std::vector<StepTiming> profile_runs(runtime::Executor& context, const Invocation& invocation,
-                                     double seconds) {
+std::vector<StepTiming> profile_runs(const Invocation& invocation, double seconds) {
   runtime::Profiler profiler;
   int64_t runs = 0;
   for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
-    run_each_set(context, invocation, &profiler);
+    run_each_set(invocation, &profiler);
   const std::vector<runtime::StepProfile> steps = profiler.steps();
   double all_seconds = 0;
   for (const runtime::StepProfile& step : steps) all_seconds += step.seconds;
   std::vector<StepTiming> timings;
   timings.reserve(steps.size());
   for (const runtime::StepProfile& step : steps)
-    timings.push_back(timing_of(invocation.program->plan(), step, runs, all_seconds));
+    timings.push_back(timing_of(invocation.session->plan(), step, runs, all_seconds));
   return timings;
 }
 
@@ -206,11 +201,11 @@ void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
   }
 }
 
-std::string trace_a_run(runtime::Executor& context, const Invocation& invocation) {
-  run_each_set(context, invocation);  // Wakes the workers.
-  runtime::Timeline timeline(invocation.pool->threads());
-  run_each_set(context, invocation, &timeline);
-  return to_trace(invocation.program->plan(), timeline.events());
+std::string trace_a_run(const Invocation& invocation) {
+  run_each_set(invocation);  // Wakes the workers.
+  runtime::Timeline timeline(invocation.session->pool()->threads());
+  run_each_set(invocation, &timeline);
+  return to_trace(invocation.session->plan(), timeline.events());
 }
 
 // A file that cannot be written is reported before the timing, not after it.
@@ -239,13 +234,12 @@ int64_t peak_rss_bytes() {
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments) {
-  if (const std::string& path = arguments.trace_path; is_same_file(arguments.model, path))
-    throw UsageError(fmt::format("--trace '{}' would overwrite the model", path));
   const Invocation invocation = prepare_with_inputs(arguments);
-  const OutputRequests requests(arguments, invocation.program->plan().outputs);
+  const api::Session& session = *invocation.session;
+  const OutputRequests requests(arguments, session.plan().outputs);
   BenchReport report{.inputs = describe_inputs(invocation),
                      .cached = invocation.cached,
-                     .threads = invocation.pool->threads(),
+                     .threads = invocation.session->pool()->threads(),
                      .callers = arguments.callers,
                      .input_sets = invocation.input_sets.size()};
   (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
@@ -254,10 +248,9 @@ ExitStatus bench_command(const Arguments& arguments) {
       Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
   }
 
-  runtime::Executor context(invocation.program, invocation.pool);
   const Stopwatch first_run;
-  std::vector<RuntimeValue> outputs = context.run(invocation.input_sets.front());
-  for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) context.run(inputs);
+  std::vector<RuntimeValue> outputs = session.run(invocation.input_sets.front());
+  for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) session.run(inputs);
   report.first_run_ms = first_run.seconds() * 1e3;
   FileGroup files;
   if (!requests.fulfil(std::exchange(outputs, {}), files, arguments.json ? note : print)) {
@@ -267,21 +260,20 @@ ExitStatus bench_command(const Arguments& arguments) {
   AtomicFile* trace = open_trace(arguments, files);
 
   const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
-  report.times =
-      time_runs(context, invocation, arguments.callers, warm_up_seconds, arguments.seconds);
+  report.times = time_runs(invocation, arguments.callers, warm_up_seconds, arguments.seconds);
   const double profile_part = arguments.profile ? kFullProfilePart : kShareProfilePart;
-  std::vector<StepTiming> profile =
-      profile_runs(context, invocation, arguments.seconds * profile_part);
+  std::vector<StepTiming> profile = profile_runs(invocation, arguments.seconds * profile_part);
   report.generated_share = generated_share(profile);
-  report.arena_bytes = context.arena_bytes();
-  report.activation_bytes = context.activation_bytes();
+  const api::Session::MemoryUse memory = session.memory_use();
+  report.arena_bytes = memory.arena_bytes;
+  report.activation_bytes = memory.activation_bytes;
   report.peak_rss_bytes = peak_rss_bytes();  // Before what follows adds to it.
   if (trace != nullptr) {
-    const std::string text = trace_a_run(context, invocation);
+    const std::string text = trace_a_run(invocation);
     trace->write(std::as_bytes(std::span(text)));
   }
   if (arguments.profile) {
-    report.peak = measure_peak(*invocation.pool);
+    report.peak = measure_peak(*invocation.session->pool());
     compare_with_roofline(profile, report.peak);
     report.profile = std::move(profile);
   }

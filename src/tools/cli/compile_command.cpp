@@ -1,17 +1,12 @@
+// `onnxc compile`.
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <set>
+#include <utility>
 
-#include "api/compile/compile_files.h"
-#include "api/compile/driver.h"
-#include "api/compile/shared_library.h"
+#include "api/compile/save.h"
 #include "base/support/file.h"
-#include "runtime/format/oxc_file.h"
-#include "tools/cli/arguments.h"
-#include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
-#include "tools/cli/words.h"
+#include "tools/inputs/inputs.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -20,39 +15,27 @@ bool goes_to_standard_output(const Arguments& arguments) {
   return arguments.output_path.empty() || arguments.output_path == "-";
 }
 
-Arguments with_defaults(Arguments arguments) {
-  std::string& output = arguments.output_path;
-  if (arguments.as_onnx_mlir) {
-    if (output.empty()) output = std::filesystem::path(arguments.model).replace_extension();
-    output += ".so";
-  }
-  if (!arguments.writes_library) arguments.writes_library = output.ends_with(".so");
-  return arguments;
-}
-
 void check_request(const Arguments& arguments) {
-  const std::string& output = arguments.output_path;
-  if (names_program(arguments) && !*arguments.writes_library)
+  const api::LibraryOptions& library = arguments.options.library;
+  const bool is_library = api::is_library(arguments.output_path, library);
+  if (names_program(arguments) && !is_library)
     throw UsageError(fmt::format("'{}' is compiled already", arguments.model));
   if (!arguments.listing && goes_to_standard_output(arguments))
     throw UsageError("a program needs a file to go to: give -o OUT");
-  if (is_same_file(arguments.model, output))
-    throw UsageError(fmt::format("-o '{}' would overwrite the model", output));
-  if (is_named_onnx(output))
-    throw UsageError(fmt::format("-o '{}': only ONNX models may be named .onnx", output));
-  if (!*arguments.writes_library && (arguments.library.tag || !arguments.library.stub_path.empty()))
-    throw UsageError("--tag and --shell go with --emit so");
+  as_usage_error([&] { api::refuse_model_name(arguments.output_path); });
+  for (const api::Option& option : api::option_table()) {
+    if (!is_library && option.scope == api::Option::Scope::Library &&
+        option.is_set_in(arguments.options))
+      throw UsageError(option.flag() + " goes with --emit so");
+  }
 }
 
 // onnx-mlir numbers the inputs that have no initializer.
 void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
                           frontend::ImportOptions& options) {
-  std::set<std::string_view> initialized;
-  for (const onnx::NamedTensor& initializer : graph.initializers)
-    initialized.insert(initializer.name);
   std::vector<std::string> names;
-  for (const onnx::ValueInfo& input : graph.inputs)
-    if (!initialized.contains(input.name)) names.push_back(input.name);
+  for (const InputSlot& slot : slots_of(graph))
+    if (slot.need == InputSlot::Need::Required) names.push_back(slot.name);
   for (const auto& [number, shape] : arguments.numbered_shapes) {
     if (number >= std::ssize(names)) {
       throw Error(Kind::BadInput,
@@ -64,44 +47,26 @@ void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
   }
 }
 
-void write_executable(const runtime::Executable& executable, const Arguments& arguments) {
-  *arguments.writes_library
-      ? api::write_shared_library(executable, arguments.output_path, arguments.library)
-      : runtime::write_program(executable, arguments.output_path);
-}
-
 void compile_model(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
-  api::CompileOptions options = progress.watching(arguments.compile);
-  if (*arguments.writes_library)
-    api::check_library_options(arguments.library,
-                               options.optimize && options.target ? options.target->name : "");
+  api::Options options = progress.watching(arguments.options);
   progress.begin("reading the model");
-  const onnx::ModelFiles source = read_model_to_keep(arguments);
-  const onnx::Model& model = source.model;
-  name_numbered_shapes(arguments, model.graph, options.import);
-  if (!arguments.listing) {
-    const runtime::Executable executable = api::compile_files(source, options);
-    progress.begin("writing weights");
-    write_executable(executable, arguments);
-  } else if (goes_to_standard_output(arguments)) {
-    print(api::compile(model, options, {.listing = *arguments.listing}).listing);
-  } else {
-    write_file(arguments.output_path,
-               api::compile(model, options, {.listing = *arguments.listing}).listing);
-  }
+  onnx::ModelFiles source = read_model(arguments);
+  name_numbered_shapes(arguments, source.model.graph, options.compile.import);
+  api::Model model(std::move(source), std::move(options));
+  if (!arguments.listing) return model.save(arguments.output_path);
+  const std::string text = model.compile({.listing = arguments.listing}).listing;
+  goes_to_standard_output(arguments) ? print(text) : write_file(arguments.output_path, text);
 }
 
 }  // namespace
 
-ExitStatus compile_command(const Arguments& given) {
-  const Arguments arguments = with_defaults(given);
+ExitStatus compile_command(const Arguments& arguments) {
   check_request(arguments);
   if (names_program(arguments)) {
     // Checked, or damaged weights would get a good checksum.
-    runtime::ProgramFile file = runtime::read_program(arguments.model);
-    write_executable(api::image_of(std::move(file.plan), file.code, file.weights, file.contents),
-                     arguments);
+    api::save(runtime::read_program(arguments.model), arguments.output_path,
+              arguments.options.library);
   } else {
     compile_model(arguments);
   }

@@ -68,16 +68,6 @@ std::string Reporter::text_of(const Error& error) const {
   return text;
 }
 
-void Reporter::usage_error(std::string_view message) const {
-  failure("usage", message, "See `onnxc --help` and `onnxc COMMAND --help`.");
-}
-
-void Reporter::internal_error(std::string_view message) const {
-  failure("internal", message,
-          "This is a bug in onnxc. Please report it to the project's issue tracker, with "
-          "this message, the command line, `onnxc --version` and, if you can, the model.");
-}
-
 void Reporter::remark(std::string_view text) const {
   note(form_ == DiagnosticsForm::Json ? note_record(text) : printable(text) + '\n');
 }
@@ -105,8 +95,8 @@ void Progress::begin(std::string_view stage) {
   show();
 }
 
-api::CompileOptions Progress::watching(api::CompileOptions options) {
-  options.progress = [this](std::string_view stage) { begin(stage); };
+api::Options Progress::watching(api::Options options) {
+  options.compile.progress = [this](std::string_view stage) { begin(stage); };
   return options;
 }
 

@@ -45,14 +45,11 @@ class Reporter {
 
   void error(const Error& error) const;
   std::string text_of(const Error& error) const;  // What `error` writes.
-  void usage_error(std::string_view message) const;
-  void internal_error(std::string_view message) const;
+  // For a failure that is no error in a model or an input, and so has no Kind.
+  void failure(std::string_view kind, std::string_view message, std::string_view advice) const;
   void remark(std::string_view text) const;
 
  private:
-  // For a failure that is no fault of a model or an input, and so has no Kind.
-  void failure(std::string_view kind, std::string_view message, std::string_view advice) const;
-
   DiagnosticsForm form_;
 };
 
@@ -64,7 +61,7 @@ class Progress {
   void begin(std::string_view stage);
 
   // `options`, with the compiler's stages reported here. This object must outlive the result.
-  api::CompileOptions watching(api::CompileOptions options);
+  api::Options watching(api::Options options);
 
  private:
   void wait_then_show(const std::stop_token& stop);

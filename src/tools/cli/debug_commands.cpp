@@ -69,9 +69,7 @@ void check_request(const Arguments& arguments, const std::string& inputs_folder)
   const std::string& command = arguments.debug.command;
   if (!command.empty() && command.find("{model}") == std::string::npos)
     throw UsageError("--command needs {model} in it, where the model's path belongs");
-  if (is_same_file(out, arguments.model))
-    throw UsageError(fmt::format("-o '{}' would overwrite the model", out));
-  if (!is_named_onnx(out)) throw UsageError(fmt::format("-o '{}' must end in .onnx", out));
+  if (!api::is_named_onnx(out)) throw UsageError(fmt::format("-o '{}' must end in .onnx", out));
   std::vector<fs::path> read(arguments.inputs_folders.begin(), arguments.inputs_folders.end());
   for (const std::string& spec : arguments.input_specs) {
     if (const size_t at = spec.find('@'); at != std::string::npos)
@@ -113,8 +111,8 @@ std::string as_word(const std::string& path) { return path.starts_with('-') ? ".
 debug::TestCase read_test_case(const Arguments& arguments) {
   if (names_program(arguments))
     throw UsageError(fmt::format("'{}' is a program: give its .onnx model", arguments.model));
-  onnx::Model model = read_model_to_keep(arguments).model;
-  const frontend::ImportOptions& define = arguments.compile.import;
+  onnx::Model model = read_model(arguments).model;
+  const frontend::ImportOptions& define = arguments.options.compile.import;
   GivenInputs inputs =
       arguments.gives_inputs()
           ? read_inputs(arguments, slots_of(model.graph, define.kept_inputs)).front()
@@ -123,10 +121,10 @@ debug::TestCase read_test_case(const Arguments& arguments) {
 }
 
 debug::BisectOptions bisect_options(const Arguments& arguments) {
-  return {.compile = arguments.compile,
+  return {.compile = arguments.options.compile,
           .reference = {arguments.debug.against_onnx_runtime, arguments.debug.python},
           .tolerance = arguments.debug.tolerance,
-          .threads = arguments.threads};
+          .threads = arguments.options.run.threads};
 }
 
 ExitStatus bisect_command(const Arguments& arguments) {

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "frontend/importer/registry.h"
-#include "frontend/onnx/model.h"
 #include "runtime/exec/arena.h"
 #include "runtime/format/oxc_file.h"
 #include "tools/cli/arguments.h"
@@ -56,8 +55,7 @@ Inspection inspect(const Arguments& arguments) {
   Progress progress(arguments.diagnostics);
   progress.begin("reading the model");
   runtime::Executable executable =
-      api::compile(onnx::read_model(arguments.model), progress.watching(arguments.compile))
-          .executable;
+      api::Model(read_model(arguments), progress.watching(arguments.options)).compile().executable;
   return inspect(std::move(executable.plan), std::ssize(executable.code),
                  executable.weights_bytes());
 }

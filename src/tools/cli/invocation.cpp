@@ -5,28 +5,29 @@
 #include <string_view>
 #include <utility>
 
-#include "api/compile/cache.h"
-#include "api/compile/pipeline.h"
+#include "api/compile/save.h"
 #include "base/support/file.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
-#include "frontend/deferred/fallback.h"
-#include "frontend/onnx/watched_files.h"
 #include "runtime/exec/perf_map.h"
-#include "runtime/format/oxc_file.h"
-#include "tools/cli/console.h"
 #include "tools/cli/values.h"
 
 namespace onnxc::tools::cli {
 namespace {
 
-// A program is native code, so a file that is named as a model is never taken for one.
 bool is_program(const std::string& path) {
-  if (is_named_onnx(path)) return false;
+  if (api::is_named_onnx(path)) return false;
   if (lower_case(path).ends_with(".oxc")) return true;  // Without the magic, a damaged one.
   // Reading it as a model reports any error.
   const std::string start = try_read_start(path, sizeof(uint64_t)).value_or("");
   return runtime::has_program_magic(std::as_bytes(std::span(start)));
+}
+
+void protect(const onnx::ModelFiles& source, const Arguments& arguments) {
+  as_usage_error([&] {
+    api::refuse_to_overwrite(source, arguments.output_path);
+    api::refuse_to_overwrite(source, arguments.trace_path);
+  });
 }
 
 std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {
@@ -42,93 +43,73 @@ void check_function(const std::string& asked, const std::string& graph) {
                .advice = fmt::format("Give --function={}, or leave the flag out.", graph)});
 }
 
-Invocation load_program(const Arguments& arguments) {
+Invocation open_program(const Arguments& arguments, const api::RunOptions& options) {
   const Stopwatch loading;
-  runtime::ProgramFile file = runtime::read_program(
-      arguments.model, arguments.map ? runtime::Loading::Mapped : runtime::Loading::Checked);
-  Invocation invocation{
-      .program = runtime::Program::load(std::move(file), frontend::evaluator_fallback())};
-  invocation.seconds = loading.seconds();
-  const plan::Plan& plan = invocation.program->plan();
+  const auto program = api::load_program(arguments.model, options);
+  Invocation invocation = {.seconds = loading.seconds()};
+  const plan::Plan& plan = program->plan();
   check_function(arguments.function, plan.name);
   invocation.input_sets = sets_for(plan, read_inputs(arguments, slots_of(plan)));
+  invocation.session = std::make_shared<const api::Session>(program, options);
   return invocation;
 }
 
-api::CacheOptions cache_for(const Arguments& arguments) {
-  if (arguments.no_cache) return {};
-  api::CacheOptions cache =
-      api::cache_options_from_environment([reporter = Reporter(arguments.diagnostics)](
-                                              std::string_view text) { reporter.remark(text); });
-  cache.map = arguments.map;
-  return cache;
-}
-
-Invocation compile_model(const Arguments& arguments) {
+Invocation open_model(const Arguments& arguments, const api::Options& options) {
   Progress progress(arguments.diagnostics);
-  api::CompileOptions options = progress.watching(arguments.compile);
   progress.begin("reading the model");
   const Stopwatch reading;
-  const onnx::ModelFiles source = read_model_to_keep(arguments);
-  const onnx::Model& model = source.model;
-  const double read_seconds = reading.seconds();
+  onnx::ModelFiles source = read_model(arguments);
+  Invocation invocation = {.compiled = true, .seconds = reading.seconds()};
+  const onnx::Graph& graph = source.model.graph;
+  check_function(arguments.function, graph.name);
+  const std::vector<GivenInputs> given =
+      read_inputs(arguments, slots_of(graph, options.compile.import.kept_inputs));
 
-  check_function(arguments.function, model.graph.name);
-  std::vector<std::string>& kept = options.import.kept_inputs;
-  const std::vector<InputSlot> slots = slots_of(model.graph, kept);
-  const std::vector<GivenInputs> given = read_inputs(arguments, slots);
-  for (const GivenInputs& set : given) keep_overridden(model.graph, set, kept);
-
-  if (arguments.trace_steps) {
-    api::Compilation open = api::compile(model, options, {.note_places = true});
-    const auto program =
-        runtime::Program::load(std::move(open.executable), frontend::evaluator_fallback());
-    onnx::require_intact(source.files);
-    return {.program = program,
-            .input_sets = sets_for(program->plan(), given),
-            .compiled = true,
-            .places = std::move(open.places)};
-  }
   const Stopwatch compiling;
-  const auto [program, found] = api::load_or_compile(source, options, cache_for(arguments));
-  return {.program = program,
-          .input_sets = sets_for(program->plan(), given),
-          .compiled = true,
-          .cached = found,
-          .seconds = read_seconds + compiling.seconds()};
+  api::Model model(std::move(source), progress.watching(options));
+  const api::Variant variant = {.given_inputs = names_in(given)};
+  if (arguments.trace_steps) {
+    api::Compilation made = model.compile({.note_places = true}, variant);
+    invocation.places = std::move(made.places);
+    invocation.session = std::make_shared<const api::Session>(
+        api::load_program(std::move(made.executable)), options.run);
+  } else {
+    const Reporter reporter(arguments.diagnostics);
+    invocation.session =
+        model.session(variant, [&](std::string_view text) { reporter.remark(text); });
+  }
+  invocation.seconds += compiling.seconds();
+  invocation.cached = model.cache_hits() != 0;
+  invocation.input_sets = sets_for(invocation.session->plan(), given);
+  return invocation;
 }
 
 }  // namespace
 
-bool is_named_onnx(const std::string& path) { return lower_case(path).ends_with(".onnx"); }
-
 bool names_program(const Arguments& arguments) {
   if (!is_program(arguments.model)) return false;
-  if (arguments.compile_flags.empty()) return true;
+  protect({.path = arguments.model}, arguments);
+  const std::vector<std::string> flags(arguments.compile_flags.begin(),
+                                       arguments.compile_flags.end());
+  if (flags.empty()) return true;
   throw UsageError(fmt::format("'{}' is compiled already, so {} cannot apply", arguments.model,
-                               join(arguments.compile_flags, " and ")));
+                               join(flags, " and ")));
 }
 
-onnx::ModelFiles read_model_to_keep(const Arguments& arguments) {
+onnx::ModelFiles read_model(const Arguments& arguments) {
   onnx::ModelFiles source = onnx::read_model_files(arguments.model);
-  const bool traces = !arguments.trace_path.empty();
-  const std::string& written = traces ? arguments.trace_path : arguments.output_path;
-  for (const std::string& path : source.data_paths) {
-    if (is_same_file(path, written)) {
-      throw UsageError(fmt::format("{} '{}' would overwrite the model's external data",
-                                   traces ? "--trace" : "-o", written));
-    }
-  }
+  protect(source, arguments);
   return source;
 }
 
 Invocation prepare_invocation(const Arguments& arguments) {
-  Invocation invocation =
-      names_program(arguments) ? load_program(arguments) : compile_model(arguments);
-  invocation.pool =
-      std::make_shared<ThreadPool>(arguments.threads > 0 ? arguments.threads : available_threads());
-  if (arguments.seed) set_seed(*arguments.seed);
-  if (arguments.perf_map) runtime::write_perf_map(*invocation.program, runtime::perf_map_path());
+  api::Options options = arguments.options;
+  // The command is the whole process, so its seed is the process's, as ONNX Runtime's is.
+  if (const auto seed = std::exchange(options.run.seed, std::nullopt)) set_seed(*seed);
+  Invocation invocation = names_program(arguments) ? open_program(arguments, options.run)
+                                                   : open_model(arguments, options);
+  if (arguments.perf_map)
+    runtime::write_perf_map(*invocation.session->program(), runtime::perf_map_path());
   return invocation;
 }
 

@@ -8,17 +8,16 @@
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
-#include <new>
 #include <string>
 #include <thread>
 #include <tuple>
 
+#include "api/session/failure.h"
 #include "base/support/fp_mode_and_stack.h"
 #include "base/support/interruption.h"
 #include "base/support/thread_pool.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
-#include "tools/cli/words.h"
 
 namespace onnxc::tools::cli {
 namespace {
@@ -104,6 +103,8 @@ ExitStatus dispatch(const Arguments& arguments) {
       return operators_command();
     case Command::Peak:
       return peak_command(arguments);
+    case Command::Flags:
+      return flags_command();
   }
   ONNXC_UNREACHABLE();
 }
@@ -115,23 +116,17 @@ ExitStatus execute(const std::vector<std::string>& words) {
     if (!arguments) return ExitStatus::Done;
     reporter = Reporter(arguments->diagnostics);
     report_lost_pages(reporter);
-    const TimeLimit limit(arguments->timeout, reporter);
+    const TimeLimit limit(arguments->options.run.timeout, reporter);
     return with_fp_mode_and_stack([&] { return dispatch(*arguments); });
-  } catch (const Interrupted& interrupted) {
-    reporter.error(Error(interrupted.diagnostic()));
-    return ExitStatus::Refused;
-  } catch (const Error& error) {
-    reporter.error(error);
-    return ExitStatus::Refused;
-  } catch (const std::bad_alloc&) {
-    reporter.error(Error(Kind::OutOfMemory, "there is not enough memory"));
-    return ExitStatus::Refused;
   } catch (const UsageError& error) {
-    reporter.usage_error(error.what());
+    reporter.failure("usage", error.what(), "See `onnxc --help` and `onnxc COMMAND --help`.");
     return ExitStatus::Usage;
-  } catch (const std::exception& fault) {
-    reporter.internal_error(fault.what());
-    return ExitStatus::Bug;
+  } catch (...) {
+    const api::Failure failure = api::current_failure();
+    const Diagnostic& first = failure.diagnostics.front();
+    failure.internal ? reporter.failure("internal", first.message, first.advice)
+                     : reporter.error(Error(failure.diagnostics));
+    return failure.internal ? ExitStatus::Bug : ExitStatus::Refused;
   }
 }
 

@@ -117,7 +117,8 @@ Peak measure_peak(ThreadPool& pool) {
 }
 
 ExitStatus peak_command(const Arguments& arguments) {
-  ThreadPool pool(arguments.threads > 0 ? arguments.threads : available_threads());
+  const int threads = arguments.options.run.threads;
+  ThreadPool pool(threads > 0 ? threads : available_threads());
   const Peak peak = measure_peak(pool);
   print(arguments.json ? to_json(peak) : to_text(peak));
   return ExitStatus::Done;

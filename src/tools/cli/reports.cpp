@@ -102,12 +102,12 @@ Table step_rows(std::span<const StepSummary> steps) {
   return rows;
 }
 
-Table region_rows(std::span<const StepSummary> regions) {
+Table subgraph_rows(std::span<const StepSummary> subgraphs) {
   Table rows;
-  for (size_t i = 0; i < regions.size(); ++i) {
-    for (const SourceNode& node : regions[i].nodes) {
-      const bool first = &node == &regions[i].nodes.front();
-      rows.push_back({first ? fmt::format("region {}", i + 1) : "", node.name, node.op_type});
+  for (size_t i = 0; i < subgraphs.size(); ++i) {
+    for (const SourceNode& node : subgraphs[i].nodes) {
+      const bool first = &node == &subgraphs[i].nodes.front();
+      rows.push_back({first ? fmt::format("subgraph {}", i + 1) : "", node.name, node.op_type});
     }
   }
   return rows;
@@ -204,8 +204,8 @@ std::string to_text(const Inspection& inspection, bool list_nodes) {
          section("Operators", operators, "><") + section("Nodes", nodes, "<<<") +
          section("Kernels", step_rows(inspection.kernels), "<<") +
          section("Not fused", reason_rows(plan, &plan::Node::why_not_fused), "<<<") +
-         section("Offloaded to " + printable(plan.backend.name), region_rows(inspection.offloaded),
-                 "<<<") +
+         section("Offloaded to " + printable(plan.backend.name),
+                 subgraph_rows(inspection.offloaded), "<<<") +
          section("Not offloaded", reason_rows(plan, &plan::Node::why_not_offloaded), "<<<") +
          section("Evaluated, not compiled", step_rows(inspection.evaluated), "<<");
 }

@@ -3,10 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
-#include <functional>
-#include "runtime/exec/executor.h"
 #include "runtime/format/steps.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
@@ -102,7 +101,7 @@ class Tracer {
 
 // `run --trace`: prints each step as it ends, so that a run which fails shows how far it came.
 std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
-  const plan::Plan& plan = invocation.program->plan();
+  const plan::Plan& plan = invocation.session->plan();
   const InputSet& inputs = invocation.input_sets.front();
   Tracer tracer(plan);
   for (size_t i = 0; i < inputs.size(); ++i)
@@ -110,8 +109,7 @@ std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
       tracer.port("input", plan.inputs[i], *input);
   runtime::ResultObserver observer(plan, invocation.places,
                                    std::bind_front(&Tracer::step, &tracer));
-  std::vector<RuntimeValue> outputs =
-      runtime::Executor(invocation.program, invocation.pool).run(inputs, nullptr, &observer);
+  std::vector<RuntimeValue> outputs = invocation.session->run(inputs, nullptr, &observer);
   for (size_t i = 0; i < outputs.size(); ++i) tracer.port("output", plan.outputs[i], outputs[i]);
   tracer.finish();
   return outputs;
@@ -121,7 +119,7 @@ std::vector<RuntimeValue> run_traced(const Invocation& invocation) {
 
 ExitStatus run_command(const Arguments& arguments) {
   const Invocation invocation = prepare_invocation(arguments);
-  const plan::Plan& plan = invocation.program->plan();
+  const plan::Plan& plan = invocation.session->plan();
   const OutputRequests requests(arguments, plan.outputs);
   if (arguments.trace_steps && !invocation.compiled) {
     Reporter(arguments.diagnostics)
@@ -130,8 +128,7 @@ ExitStatus run_command(const Arguments& arguments) {
   }
   const std::vector<RuntimeValue> outputs =
       arguments.trace_steps ? run_traced(invocation)
-                            : runtime::Executor(invocation.program, invocation.pool)
-                                  .run(invocation.input_sets.front());
+                            : invocation.session->run(invocation.input_sets.front());
   print(fmt::format("EXEC @{}\n", printable(plan.name)));
   if (requests.empty()) print(format_results(outputs, arguments.printed_elements));
   FileGroup files;

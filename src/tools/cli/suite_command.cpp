@@ -23,7 +23,7 @@ class SuiteProgress {
  public:
   SuiteProgress(const Arguments& arguments, int64_t total)
       : reporter_(arguments.diagnostics),
-        verbose_(arguments.suite->verbose),
+        verbose_(arguments.suite.verbose),
         total_(total),
         has_bar_(::isatty(STDERR_FILENO) != 0 && arguments.diagnostics == DiagnosticsForm::Text) {
     draw();
@@ -130,7 +130,7 @@ void list_jobs(const suite::Options& options, const suite::Selection& selection,
 }
 
 ExitStatus run_suite(const Arguments& arguments) {
-  const suite::Options& options = arguments.suite->options;
+  const suite::Options& options = arguments.suite.options;
   if (options.job.stages().empty()) throw UsageError("--stages and --skip-stages leave no stage");
   const suite::Selection selection = suite::select_entries(options);
   for (const std::string& name : selection.unmatched)
@@ -142,7 +142,7 @@ ExitStatus run_suite(const Arguments& arguments) {
   suite::check_engine(options.job, TemporaryFolder().path());
 
   const suite::RunFolder folder(options, selection.entries);
-  if (arguments.suite->list_jobs) {
+  if (arguments.suite.list_jobs) {
     list_jobs(options, selection, folder);
     return ExitStatus::Done;
   }
@@ -165,8 +165,8 @@ ExitStatus run_suite(const Arguments& arguments) {
 
 ExitStatus suite_command(const Arguments& arguments) {
   try {
-    if (arguments.suite->work_folder.empty()) return run_suite(arguments);
-    suite::do_job(arguments.suite->options, arguments.suite->work_folder);
+    if (arguments.suite.work_folder.empty()) return run_suite(arguments);
+    suite::do_job(arguments.suite.options, arguments.suite.work_folder);
     return ExitStatus::Done;
   } catch (const std::filesystem::filesystem_error& error) {
     throw Error(Kind::WriteFailed,

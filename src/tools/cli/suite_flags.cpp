@@ -1,228 +1,166 @@
-#include "tools/cli/suite_flags.h"
-
-#include <fmt/core.h>
-
-#include <CLI/CLI.hpp>
-#include <cmath>
+// The flags of `onnxc suite`, under its own names and the SHARK suite's.
+#include <algorithm>
 
 #include "base/support/limits.h"
 #include "base/support/text.h"
-#include "tools/cli/arguments.h"
+#include "tools/cli/flags.h"
 #include "tools/suite/report.h"
 
 namespace onnxc::tools::cli {
 namespace {
 
-double amount(std::string_view flag, const std::string& text) {
-  const double value = parse_number<double>(text).value_or(-1);
-  if (!std::isfinite(value) || value < 0)
-    throw UsageError(fmt::format("{}: '{}' is not a number from 0 up", flag, text));
-  return value;
-}
+using namespace api::field;
+using api::Setting;
 
-void add_stages(suite::Stages& stages, const std::string& names) {
-  for (const std::string_view name : split(names, ",")) {
-    const std::optional<suite::Stage> stage = suite::stage_named(name);
-    if (!stage) {
-      throw UsageError(
-          fmt::format("there is no stage '{}': they are setup, import, compilation, gold, "
-                      "inference, comparison and benchmark",
-                      name));
+api::Field stages(suite::Stages& stages) {
+  return each("STAGE...", [&stages](const Setting& names) {
+    for (const std::string_view name : split(names.value, ",")) {
+      const std::optional<suite::Stage> stage = suite::stage_named(name);
+      if (!stage)
+        names.reject("setup, import, compilation, gold, inference, comparison or benchmark");
+      stages.insert(*stage);
     }
-    stages.insert(*stage);
-  }
-}
-
-void set_shard(suite::Options& options, const std::string& text) {
-  const size_t slash = text.find('/');
-  options.shard = parse_number<int>(text.substr(0, slash)).value_or(0);
-  options.shard_count =
-      slash == std::string::npos ? 0 : parse_number<int>(text.substr(slash + 1)).value_or(0);
-  if (options.shard < 1 || options.shard > options.shard_count)
-    throw UsageError(fmt::format("--shard takes the form 1/4, from 1/4 to 4/4, not '{}'", text));
+  });
 }
 
 // In MB, or with a unit: 500, 500M, 4G, 4GB.
-int64_t megabytes(const std::string& text) {
+int64_t megabytes(const Setting& setting) {
+  const std::string& text = setting.value;
   const size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
   const std::string unit = lower_case(text.substr(end));
   const bool large = unit == "g" || unit == "gb";
   const double size = parse_number<double>(text.substr(0, end)).value_or(0) * (large ? 1024 : 1);
   if (size < 1 || size > 1e9 || (!large && !unit.empty() && unit != "m" && unit != "mb"))
-    throw UsageError(
-        fmt::format("--memory-limit takes megabytes, or a size such as 4G, not '{}'", text));
+    setting.reject("megabytes, or a size such as 4G");
   return static_cast<int64_t>(size);
 }
 
-class SuiteFlags {
- public:
-  SuiteFlags(CLI::App& app, SuiteArguments& arguments)
-      : app_(app), arguments_(arguments), options_(arguments.options), job_(options_.job) {
-    app_.add_option("DIR", options_.folder, "A folder of models, or a manifest")->required();
-    app_.add_option("--flagfile", "Read more flags from FILE, one on each line")->type_name("FILE");
-    choosing();
-    trying();
-    peers();
-    keeping();
-    reporting();
-  }
+void add_choosing(CommandFlags& flags, suite::Options& o) {
+  flags.group = "Choosing models";
+  flags.add("-t,--test-filter", text(o.filter, "REGEX"), "Models whose names start with a match");
+  flags.add("--testsfile,--tests-file", text(o.tests_file, "FILE"), "Models that FILE lists");
+  flags.add("--test", texts(o.names, "NAME"), "The model of that name");
+  flags.add("-g,--groups", text(o.group, "FOLDER"), "Models below a folder of that name");
+  const auto set_shard = [&o](const Setting& shard) {
+    const std::string& text = shard.value;
+    const size_t slash = text.find('/');
+    o.shard = parse_number<int>(text.substr(0, slash)).value_or(0);
+    o.shard_count =
+        slash == std::string::npos ? 0 : parse_number<int>(text.substr(slash + 1)).value_or(0);
+    if (o.shard < 1 || o.shard > o.shard_count) shard.reject("K/N, with K from 1 to N");
+  };
+  flags.add("--shard", each("K/N", set_shard), "Every Nth of them, from the Kth");
+}
 
- private:
-  using Take = std::function<void(const std::string&)>;
+void add_trying(CommandFlags& flags, suite::Options& o) {
+  flags.group = "Trying them";
+  suite::JobOptions& job = o.job;
+  const auto set_engine = [&job](const Setting& name) {
+    const std::optional<suite::Engine> engine = suite::engine_named(name.value);
+    if (!engine) name.reject("onnxc, provider, onnxruntime or iree");
+    job.engine = *engine;
+  };
+  flags.add("-m,--engine,--mode", each("NAME", set_engine),
+            "onnxc (the default), provider, onnxruntime or iree");
+  flags.add("--stages", stages(job.asked), "Only these stages, and those that they need")
+      .takes_several = true;
+  flags.add("--skip-stages", stages(job.skipped), "Not these, nor those that need them")
+      .takes_several = true;
+  flags.add("--benchmark", toggle(job.benchmark), "Time each model that passes");
+  flags.add("--seconds", number(job.benchmark_seconds, "S"), "How long to time each for");
+  flags.add("--atol", number(job.absolute_tolerance), "The absolute tolerance");
+  flags.add("--rtol", number(job.relative_tolerance), "The relative tolerance");
+  const auto set_tolerances = [&job](const Setting& both) {
+    const size_t comma = both.value.find(',');
+    job.absolute_tolerance = Setting{both.name, both.value.substr(0, comma)}.number();
+    job.relative_tolerance = Setting{both.name, both.value.substr(comma + 1)}.number();
+  };
+  flags.add("--tolerance", each("ATOL RTOL", set_tolerances), "Both of those");
+  flags.add("--reference", choice(job.gold_from_evaluator, {"onnxruntime", "evaluator"}),
+            "What computes gold that is not stored");
+  flags.add("--timeout", number(job.timeout, "S"), "The time limit for each model");
+  flags.add("--memory-limit",
+            each("MB", [&job](const Setting& mb) { job.memory_mb = megabytes(mb); }),
+            "The memory limit for each (a job's share)");
+  flags.add("-j,--jobs", count(o.jobs, 0, kMaxThreads),
+            "Models at once; 0 takes the CPUs, or 1 with --benchmark");
+  flags.add("--threads", count(job.threads, 0, kMaxThreads),
+            "Threads for each; 0 is a job's share");
+  flags.add("--option", texts(job.settings, "NAME=VALUE"), "An option of onnxc's compiler");
+  const auto offload = [&job](const Setting& to) { job.settings.push_back("offload=" + to.value); };
+  flags.add("--offload", each("NAME", offload), "Hand a back end what it takes");
+  flags.add("--get-metadata", toggle(job.count_operators),
+            "Count each model's operators, in the JSON report");
+}
 
-  void choosing() {
-    group_ = "Choosing models";
-    value("-t,--test-filter", options_.filter, "REGEX", "Those whose names start with a match");
-    value("--testsfile,--tests-file", options_.tests_file, "FILE", "Those that FILE lists");
-    each("--test", "NAME", "That one",
-         [&names = options_.names](const std::string& name) { names.push_back(name); });
-    value("-g,--groups", options_.group, "FOLDER", "Those below a folder of that name");
-    each("--shard", "K/N", "Every Nth of them, from the Kth",
-         [&o = options_](const std::string& text) { set_shard(o, text); });
-  }
+void add_references(CommandFlags& flags, suite::JobOptions& job) {
+  flags.group = "Other engines";
+  IreeOptions& iree = job.iree;
+  flags.add("--python", text(job.python, "FILE"),
+            "A Python that has the other engines ($ONNXC_PYTHON, or python3)");
+  flags.add("-d,--device", text(iree.device, "NAME"), "IREE's device");
+  flags.add("-b,--backend", text(iree.backend, "NAME"), "IREE's target back end");
+  flags.add("-c,--target-chip", text(iree.target_cpu, "NAME"), "IREE's target CPU");
+  flags
+      .add("-a,--iree-compile-args", texts(iree.compile_flags, "FLAG..."),
+           "For iree-compile; the hyphens may be left out")
+      .takes_several = true;
+  // These change nothing here: made-up inputs are always the same, and IREE does its own lowering.
+  const api::Field ignored = {.parse = [](const Setting&) {}, .arity = api::Field::Arity::Toggle};
+  flags.add("--load-inputs,--torchtolinalg", ignored, "").group = "";
+}
 
-  void trying() {
-    group_ = "Trying them";
-    suite::JobOptions& t = job_;
-    each("-m,--engine,--mode", "NAME", "onnxc (the default), provider, onnxruntime or iree",
-         [&t](const std::string& name) {
-           const std::optional<suite::Engine> engine = suite::engine_named(name);
-           if (!engine)
-             throw UsageError(fmt::format(
-                 "there is no engine '{}': they are onnxc, provider, onnxruntime and iree", name));
-           t.engine = *engine;
-         });
-    many("--stages", "STAGE...", "Only these, and those that they need",
-         [&t](const std::string& names) { add_stages(t.asked, names); });
-    many("--skip-stages", "STAGE...", "Not these, nor those that need them",
-         [&t](const std::string& names) { add_stages(t.skipped, names); });
-    toggle("--benchmark", t.benchmark, "Time each model that passes");
-    number("--seconds", t.benchmark_seconds, "S", "For this long (1)");
-    number("--atol", t.absolute_tolerance, "X", "The absolute tolerance (0.001)");
-    number("--rtol", t.relative_tolerance, "X", "The relative tolerance (0.001)");
-    each("--tolerance", "ATOL RTOL", "Both of those", [&t](const std::string& both) {
-      const size_t comma = both.find(',');
-      t.absolute_tolerance = amount("--tolerance", both.substr(0, comma));
-      t.relative_tolerance = amount("--tolerance", both.substr(comma + 1));
-    });
-    each("--reference", "NAME", "For gold that is not stored: onnxruntime, or evaluator",
-         [&t](const std::string& name) { t.gold_from_evaluator = name == "evaluator"; })
-        ->check(CLI::IsMember({"onnxruntime", "evaluator"}).description(""));
-    number("--timeout", t.timeout, "S", "The time limit for each model (600)");
-    each("--memory-limit", "MB", "The memory limit for each (a job's share)",
-         [&t](const std::string& text) { t.memory_mb = megabytes(text); });
-    count("-j,--jobs", options_.jobs, "Models at once (the CPUs; 1 with --benchmark)");
-    count("--threads", t.threads, "Threads for each (a job's share)");
-    each("--option", "NAME=VALUE", "An option of onnxc's compiler",
-         [&t](const std::string& setting) { t.settings.push_back(setting); });
-    each("--offload", "NAME", "Hand a back end what it takes",
-         [&t](const std::string& name) { t.settings.push_back("offload=" + name); });
-    toggle("--get-metadata", t.count_operators, "Count each model's operators, in the JSON report");
-  }
+void add_keeping(CommandFlags& flags, SuiteArguments& arguments) {
+  flags.group = "Keeping results";
+  suite::Options& o = arguments.options;
+  flags.add("-r,--run-dir,--rundirectory", text(o.run_folder, "DIR"), "For results and files");
+  const auto set_cleanup = [&o](const Setting& level) {
+    o.cleanup = static_cast<suite::Cleanup>(level.index_in({"0", "1", "2", "3", "4"}));
+  };
+  flags.add("--cleanup", {"LEVEL", set_cleanup},
+            "From 0, keep all files, to 4, keep none (only a failure's)");
+  const auto keep_logs = [&o](const Setting& on) {
+    if (on.flag()) o.cleanup = suite::Cleanup::AllButLogs;
+  };
+  flags.add("--no-artifacts", {.parse = keep_logs, .arity = api::Field::Arity::Toggle},
+            "As --cleanup 3");
+  flags.add("--resume", toggle(o.resume), "Use the stored results, even of a run that finished");
+  flags.add("--restart", toggle(o.restart), "Use none, even of a run that did not").excludes =
+      "--resume";
+  flags.add("--list-jobs", toggle(arguments.list_jobs),
+            "Begin a run, but only print its jobs, for a cluster");
+  flags.add("--work-folder", text(arguments.work_folder, "DIR"), "").group = "";
+}
 
-  void peers() {
-    group_ = "Peers";
-    IreeOptions& iree = job_.iree;
-    value("--python", job_.python, "FILE", "A Python that has them ($ONNXC_PYTHON, or python3)");
-    value("-d,--device", iree.device, "NAME", "IREE's device (local-task)");
-    value("-b,--backend", iree.backend, "NAME", "IREE's target back end (llvm-cpu)");
-    value("-c,--target-chip", iree.target_cpu, "NAME", "IREE's target CPU (host)");
-    many("-a,--iree-compile-args", "FLAG...", "For iree-compile; the hyphens may be left out",
-         [&iree](const std::string& flag) { iree.compile_flags.push_back(flag); });
-    // These change nothing here: made-up inputs are always the same, and IREE does its own
-    // lowering.
-    app_.add_flag("--load-inputs,--torchtolinalg")->group("");
-  }
-
-  void keeping() {
-    group_ = "Keeping results";
-    suite::Options& o = options_;
-    value("-r,--run-dir,--rundirectory", o.run_folder, "DIR", "For results and files (test-run)");
-    app_.add_option_function<int>(
-            "--cleanup", [&o](int level) { o.cleanup = static_cast<suite::Cleanup>(level); },
-            "From 0, keep all files, to 4, keep none (only a failure's)")
-        ->check(CLI::Range(0, 4).description(""))
-        ->type_name("LEVEL")
-        ->group(group_)
-        ->take_last();
-    app_.add_flag_callback(
-            "--no-artifacts", [&o] { o.cleanup = suite::Cleanup::AllButLogs; }, "As --cleanup 3")
-        ->group(group_);
-    toggle("--resume", o.resume, "Use the stored results, even of a run that finished");
-    toggle("--restart", o.restart, "Use none, even of a run that did not")->excludes("--resume");
-    toggle("--list-jobs", arguments_.list_jobs,
-           "Begin a run, but only print its jobs, for a cluster");
-    app_.add_option("--work-folder", arguments_.work_folder)->group("");
-  }
-
-  void reporting() {
-    group_ = "Reporting";
-    const auto add_report = [&reports = options_.reports](const std::string& path) {
-      if (!suite::names_a_report(path))
-        throw UsageError(
-            fmt::format("the report '{}' must end in .md, .json, .xml or .html", path));
-      reports.push_back(path);
-    };
-    each("--report,--report-file", "FILE", "Write a report: .md, .json, .xml or .html", add_report);
-    value("--expected-failures", options_.expected_failures_file, "FILE",
-          "Those that FILE lists may fail");
-    value("--baseline", options_.baseline_file, "FILE",
-          "Fail only for what is worse than in this JSON report");
-    number("--slowdown", options_.slowdown, "X",
-           "A model has slowed if it takes X times as long (1.2)");
-    toggle("-v,--verbose", arguments_.verbose, "Print each model's result as it comes");
-  }
-
-  CLI::Option* each(const char* name, const char* form, const char* help, const Take& take) {
-    const auto take_all = [take](const CLI::results_t& words) {
-      for (const std::string& word : words) take(word);
-      return true;
-    };
-    return app_.add_option(name, CLI::callback_t(take_all), help)
-        ->type_name(form)
-        ->group(group_)
-        ->take_all();
-  }
-
-  void many(const char* name, const char* form, const char* help, const Take& take) {
-    each(name, form, help, take)->expected(1, -1)->allow_extra_args();
-  }
-
-  void value(const char* name, std::string& to, const char* form, const char* help) {
-    each(name, form, help, [&to](const std::string& text) { to = text; });
-  }
-
-  void number(const char* name, double& to, const char* form, const char* help) {
-    each(name, form, help, [name, &to](const std::string& text) { to = amount(name, text); });
-  }
-
-  void count(const char* name, int& to, const char* help) {
-    app_.add_option(name, to, help)
-        ->check(CLI::Range(0, kMaxThreads).description(""))
-        ->type_name("N")
-        ->group(group_)
-        ->take_last();
-  }
-
-  CLI::Option* toggle(const char* name, bool& on, const char* help) {
-    return app_.add_flag(name, on, help)->group(group_);
-  }
-
-  CLI::App& app_;
-  SuiteArguments& arguments_;
-  suite::Options& options_;
-  suite::JobOptions& job_;
-  const char* group_ = "";
-};
+void add_reporting(CommandFlags& flags, SuiteArguments& arguments) {
+  flags.group = "Reporting";
+  suite::Options& o = arguments.options;
+  const auto add_report = [&o](const Setting& path) {
+    if (!suite::names_a_report(path.value))
+      path.reject("a name that ends in .md, .json, .xml or .html");
+    o.reports.push_back(path.value);
+  };
+  flags.add("--report,--report-file", each("FILE", add_report),
+            "Write a report: .md, .json, .xml or .html");
+  flags.add("--expected-failures", text(o.expected_failures_file, "FILE"),
+            "Models that FILE lists may fail");
+  flags.add("--baseline", text(o.baseline_file, "FILE"),
+            "Fail only for what is worse than in this JSON report");
+  flags.add("--slowdown", number(o.slowdown), "A model has slowed if it takes X times as long");
+  flags.add("-v,--verbose", toggle(arguments.verbose), "Print each model's result as it comes");
+}
 
 }  // namespace
 
-void add_suite_command(CLI::App& app, Arguments& arguments) {
-  CLI::App& command =
-      *app.add_subcommand("suite", "Run a folder of models, and sort out the failures");
-  command.callback([&arguments] { arguments.command = Command::Suite; });
-  arguments.suite = std::make_shared<SuiteArguments>();
-  SuiteFlags(command, *arguments.suite);
+void add_suite_flags(CommandFlags& flags, SuiteArguments& arguments) {
+  suite::Options& options = arguments.options;
+  flags.add("DIR", text(options.folder, ""), "A folder of models, or a manifest").is_required =
+      true;
+  add_choosing(flags, options);
+  add_trying(flags, options);
+  add_references(flags, options.job);
+  add_keeping(flags, arguments);
+  add_reporting(flags, arguments);
 }
 
 }  // namespace onnxc::tools::cli

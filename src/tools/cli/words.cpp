@@ -1,5 +1,4 @@
-#include "tools/cli/words.h"
-
+// The parts of the command line's syntax that CLI11 does not know.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,15 +6,12 @@
 #include <optional>
 #include <string_view>
 
-#include "api/session/options.h"
 #include "base/support/text.h"
-#include "tools/cli/arguments.h"
+#include "tools/cli/flags.h"
 #include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::cli {
 namespace {
-
-using Words = std::vector<std::string>;
 
 constexpr std::string_view kFlagfile = "--flagfile";
 constexpr int kMaxFlagfileDepth = 8;
@@ -102,22 +98,6 @@ DiagnosticsForm diagnostics_form_in(const Words& words) {
     if (apart || words[i] == "--diagnostics=json") return DiagnosticsForm::Json;
   }
   return DiagnosticsForm::Text;
-}
-
-std::vector<std::pair<int64_t, Extents>> parse_shape_information(const std::string& text) {
-  std::vector<std::pair<int64_t, Extents>> shapes;
-  for (const std::string_view entry : split(text, ", ")) {
-    const size_t colon = entry.find(':');
-    const int64_t input = parse_number<int64_t>(entry.substr(0, colon)).value_or(kEveryInput - 1);
-    const auto sizes =
-        colon == std::string_view::npos ? std::nullopt : api::parse_sizes(entry.substr(colon + 1));
-    if (input < kEveryInput || !sizes) {
-      throw UsageError(
-          fmt::format("--shapeInformation takes the form 0:1x3x224x224,1:1x-1, not '{}'", text));
-    }
-    shapes.emplace_back(input, *sizes);
-  }
-  return shapes;
 }
 
 }  // namespace onnxc::tools::cli

@@ -149,22 +149,15 @@ std::string Attempts::repeat_command(const std::string& model, const std::string
 std::vector<std::string> Attempts::onnxc_words(const std::string& model,
                                                const std::string& inputs) const {
   const BisectOptions& options = options_.onnxc;
-  const api::CompileOptions& compile = options.compile;
+  api::Options given = {.run = {.threads = options.threads}, .compile = options.compile};
+  given.compile.import = {};  // A test case has its sizes in its model.
+  given.compile.dump_folder.clear();
   std::vector<std::string> words = {"onnxc", tool_ == Tool::Run ? "run" : "bisect", model,
                                     "--inputs", inputs};
   const auto add = [&](std::string_view flag, const auto& value) {
     words.push_back(fmt::format("--{}={}", flag, value));
   };
-  if (!compile.optimize) words.emplace_back("-O0");
-  if (compile.verify) words.emplace_back("--verify-ir");
-  if (compile.target) add("target", compile.target->name);
-  if (compile.precision == api::Precision::Bf16) add("precision", "bf16");
-  if (compile.weight_growth != api::CompileOptions().weight_growth)
-    add("weight-growth", compile.weight_growth);
-  if (!compile.offload.empty()) add("offload", compile.offload);
-  if (compile.offload_threshold != api::CompileOptions().offload_threshold)
-    add("offload-threshold", compile.offload_threshold);
-  if (options.threads > 0) add("threads", options.threads);
+  for (std::string& flag : api::flags_of(given)) words.push_back(std::move(flag));
   if (tool_ == Tool::Run) return words;
   if (options.reference.onnx_runtime) add("reference", "onnxruntime");
   if (!options.reference.python.empty()) add("python", options.reference.python);

@@ -73,10 +73,11 @@ std::vector<std::optional<RuntimeValue>> in_plan_order(const plan::Plan& plan,
   return inputs;
 }
 
-void keep_overridden(const onnx::Graph& graph, const GivenInputs& given,
-                     std::vector<std::string>& kept) {
-  for (const InputSlot& slot : slots_of(graph, kept))
-    if (slot.need == Need::Folded && given.contains(slot.name)) kept.push_back(slot.name);
+std::set<std::string> names_in(std::span<const GivenInputs> sets) {
+  std::set<std::string> names;
+  for (const GivenInputs& set : sets)
+    for (const auto& [name, value] : set) names.insert(name);
+  return names;
 }
 
 int write_inputs(FileGroup& files, const onnx::Graph& graph, const GivenInputs& given,

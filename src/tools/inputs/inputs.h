@@ -35,9 +35,7 @@ std::vector<InputSlot> slots_of(const plan::Plan& plan);
 using GivenInputs =
     std::map<std::string, std::optional<RuntimeValue>>;  // None for the spec "(null)".
 
-// Adds to `kept` the inputs whose initializers `given` overrides.
-void keep_overridden(const onnx::Graph& graph, const GivenInputs& given,
-                     std::vector<std::string>& kept);
+std::set<std::string> names_in(std::span<const GivenInputs> sets);  // For an api::Variant.
 
 // Throws Kind::BadInput for an input that the plan holds as a constant.
 std::vector<std::optional<RuntimeValue>> in_plan_order(const plan::Plan& plan,

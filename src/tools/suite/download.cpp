@@ -16,7 +16,7 @@
 #include <optional>
 #include <thread>
 
-#include "api/compile/cache.h"
+#include "api/compile/cache_folder.h"
 #include "base/support/file.h"
 #include "base/support/on_demand_library.h"
 #include "base/support/text.h"
@@ -230,7 +230,7 @@ struct File {
 };
 
 std::vector<File> files_of(const RemoteFiles& remote) {
-  const std::string own_cache = api::cache_options_from_environment({}).folder;
+  const std::string own_cache = api::cache_path();
   const fs::path cache =
       environment_variable("CACHE_DIR", own_cache.empty() ? "" : own_cache + "/downloads");
   if (cache.empty()) throw Error(Kind::BadArgument, "downloads need a folder: set CACHE_DIR");

@@ -4,8 +4,7 @@
 #include <chrono>
 #include <optional>
 
-#include "api/compile/driver.h"
-#include "api/session/session.h"
+#include "api/compile/model.h"
 #include "tools/references/iree.h"
 #include "tools/references/onnx_runtime.h"
 #include "tools/references/process.h"
@@ -34,18 +33,12 @@ OnnxRuntimeRequest request_for(const JobOptions& job, const std::string& model_p
 class OnnxcRunner final : public Runner {
  public:
   OnnxcRunner(const JobOptions& job, const onnx::ModelFiles& source)
-      : source_(source), options_(compiler_options(job, source.model.graph)) {}
+      : model_(source, compiler_options(job, source.model.graph)) {}
 
-  void compile() override {
-    session_.reset();
-    session_.emplace(api::compile_and_load(source_, options_), options_.run);
-  }
+  void compile() override { session_ = model_.session(); }
 
   std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
-    std::vector<std::string>& kept = options_.compile.import.kept_inputs;
-    const size_t kept_before = kept.size();
-    for (const GivenInputs& inputs : sets) keep_overridden(source_.model.graph, inputs, kept);
-    if (kept.size() != kept_before) compile();
+    session_ = model_.session({.given_inputs = names_in(sets)});
     std::vector<std::vector<RuntimeValue>> outputs;
     for (const GivenInputs& inputs : sets)
       outputs.push_back(session_->run(in_plan_order(session_->plan(), inputs)));
@@ -70,9 +63,8 @@ class OnnxcRunner final : public Runner {
   }
 
  private:
-  const onnx::ModelFiles& source_;
-  onnxc::api::Options options_;
-  std::optional<api::Session> session_;
+  api::Model model_;
+  std::shared_ptr<const api::Session> session_;
 };
 
 class OnnxRuntimeRunner final : public Runner {

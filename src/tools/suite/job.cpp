@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "api/compile/model.h"
 #include "api/session/options.h"
 #include "base/support/diagnostic.h"
 #include "base/support/file.h"
@@ -13,7 +14,6 @@
 #include "frontend/onnx/value_file.h"
 #include "tools/inputs/graph_analysis.h"
 #include "tools/inputs/made_up_inputs.h"
-#include "tools/inputs/run_model.h"
 #include "tools/references/onnx_runtime.h"
 #include "tools/suite/archive.h"
 #include "tools/suite/data_set.h"
@@ -192,7 +192,10 @@ class Job {
       if (auto outputs = ask_onnx_runtime(inputs)) return std::move(*outputs);
     }
     result_.gold = "evaluator";
-    return run_model(source_.model, {.optimize = false}, inputs);
+    api::Model model(source_,
+                     {.run = {.threads = 1}, .compile = {.optimize = false}, .cache = false});
+    const auto session = model.session({.given_inputs = names_in({&inputs, 1})});
+    return session->run(in_plan_order(session->plan(), inputs));
   }
 
   void find_gold() {

@@ -26,6 +26,7 @@ WRONG_COMMAND_LINES = [
     "compile dense.onnx -o out --target z80",
     "compile dense.onnx -o out --emit poem",
     "compile dense.onnx -o out --dim batch",
+    "compile dense.onnx -o out.oxc --tag model",
     "compile dense.onnx -o out --shape features=axb",
 ]
 

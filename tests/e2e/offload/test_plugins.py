@@ -56,7 +56,7 @@ def test_the_example_gives_the_right_numbers(build):
 def test_inspect_shows_subgraphs_and_reasons(program):
     assert subgraphs_of(program) == [["projection", "offset"]]
     text = onnxc("inspect", program).stdout
-    assert "Offloaded to plain\n  region 1  projection  MatMul" in text
+    assert "Offloaded to plain\n  subgraph 1  projection  MatMul" in text
     assert "activation  Relu  max: it is not one of the four" in text
 
 

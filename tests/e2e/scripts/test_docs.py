@@ -2,6 +2,7 @@
 
 import re
 
+import flag_docs
 import operator_docs
 from harness.command import ROOT, onnxc
 
@@ -9,6 +10,11 @@ from harness.command import ROOT, onnxc
 def test_the_page_of_operators_is_current():
     current = operator_docs.current_page(onnxc("operators").stdout)
     assert operator_docs.PAGE.read_text() == current, "run scripts/operator_docs.py"
+
+
+def test_the_tables_of_flags_and_options_are_current():
+    for page, current in flag_docs.current_pages(onnxc("flags").stdout).items():
+        assert page.read_text() == current, "run scripts/flag_docs.py"
 
 
 def test_the_page_of_errors_has_each_kind():

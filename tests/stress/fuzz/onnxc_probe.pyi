@@ -11,11 +11,11 @@ class Mutation(enum.Enum):
 
 def target_names() -> list[str]: ...
 def compile(
-    model: _core.Model,
+    model: _core.Source,
     target: str,
     threads: int,
     weight_growth: float,
     mutation_in: Callable[[str], Mutation | None],
     /,
 ) -> tuple[_core.Session, list[str]]: ...
-def round_at_random(model: _core.Model, /) -> _core.Session: ...
+def round_at_random(model: _core.Source, /) -> _core.Session: ...

@@ -72,7 +72,7 @@ def compile_model(
             return onnxc_probe.Mutation[mutant.kind]
         return None
 
-    source = _core.Model.parse(model.SerializeToString())
+    source = _core.Source.parse(model.SerializeToString())
     session, kernels = onnxc_probe.compile(
         source, setup.target, setup.threads, setup.weight_growth, mutation_in
     )
@@ -85,7 +85,7 @@ def evaluate(model: onnx.ModelProto, runs: Sequence[Tensors]) -> list[Tensors]:
 
 def round_at_random(model: onnx.ModelProto) -> Run:
     """The evaluator, which rounds in another way at each call."""
-    source = _core.Model.parse(model.SerializeToString())
+    source = _core.Source.parse(model.SerializeToString())
     return runner(onnxc.Program(onnxc_probe.round_at_random(source)))
 
 

@@ -10,9 +10,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from onnxc import _core
-from onnxc._description import ModelMetadata, Port
-from onnxc._description import Port as NodeArg
-from onnxc._environment import (
+from onnxc._compat.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
     get_all_providers,
@@ -25,18 +23,20 @@ from onnxc._environment import (
     set_default_logger_verbosity,
     set_seed,
 )
-from onnxc._inference_session import InferenceSession
-from onnxc._installation import prefix
-from onnxc._io_binding import IOBinding
-from onnxc._ort_value import OrtValue
-from onnxc._program import Program, compile, compile_to_file, load
-from onnxc._session_options import (
+from onnxc._compat.inference_session import InferenceSession
+from onnxc._compat.io_binding import IOBinding
+from onnxc._compat.ort_value import OrtValue
+from onnxc._compat.session_options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
 )
+from onnxc._description import ModelMetadata, Port
+from onnxc._description import Port as NodeArg
+from onnxc._installation import prefix
+from onnxc._program import Program, compile, compile_to_file, load
 from onnxc.errors import Diagnostic, Error
 
 __version__ = _core.version

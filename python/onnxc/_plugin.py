@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from onnxc._compat.session_options import ONNXC_PROVIDER
 from onnxc._installation import prefix
-from onnxc._session_options import ONNXC_PROVIDER
 
 _registering = threading.Lock()
 

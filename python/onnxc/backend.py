@@ -8,10 +8,10 @@ import onnx
 from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from onnxc._compat.inference_session import InferenceSession
+from onnxc._compat.session_options import ONNXC_PROVIDER
 from onnxc._element_types import element_type
-from onnxc._inference_session import InferenceSession
 from onnxc._program import as_text
-from onnxc._session_options import ONNXC_PROVIDER
 from onnxc.errors import refusal
 
 _TEST_RUNNERS_OPTIONS = {"atol", "rtol"}  # ONNX's BackendTest passes these on to `prepare`.

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 import onnxruntime
 
 from onnxc import _core
-from onnxc._environment import Process
-from onnxc._outline import Outline
+from onnxc._compat.environment import Process
+from onnxc._compat.outline import Outline
+from onnxc._compat.session_options import ONNXC_PROVIDER
 from onnxc._plugin import library_path, registered
 from onnxc._program import ModelSource, as_text, open_model
-from onnxc._session_options import ONNXC_PROVIDER
 from onnxc.errors import Error, refusal
 
 __all__ = ["NAME", "devices", "library_path", "session"]

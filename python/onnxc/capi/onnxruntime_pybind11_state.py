@@ -1,8 +1,8 @@
 """Where programs look for ONNX Runtime's exceptions."""
 
+from onnxc._compat.session_options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxc._description import ModelMetadata
 from onnxc._description import Port as NodeArg
-from onnxc._session_options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxc.errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
 from onnxc.errors import Fail as EPFail
 from onnxc.errors import Fail as RuntimeException

@@ -73,7 +73,7 @@ def test_bound_outputs_of_every_kind_show_later_runs():
     x += 2
     session.run_with_iobinding(binding)
     assert [each.numpy().tolist() for each in (y, text, packed)] == [[-3, -4], ["3", "4"], [3, 4]]
-    assert onnxc._ort_value.content_of(items)[0].tolist() == [3, 4]
+    assert onnxc._compat.ort_value.content_of(items)[0].tolist() == [3, 4]
 
     binding.bind_cpu_input("x", np.int32([5]))  # ONNX Runtime would refuse the new shape.
     session.run_with_iobinding(binding)

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxc import _core
 from onnxc._arrays import Array
-from onnxc._ort_value import OrtValue, content_of
+from onnxc._compat.ort_value import OrtValue, content_of
 from onnxc.errors import Error, refusal
 
 CPU_PROVIDER = "CPUExecutionProvider"

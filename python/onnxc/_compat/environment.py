@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 
 from onnxc import _core
-from onnxc._session_options import CPU_PROVIDER
+from onnxc._compat.session_options import CPU_PROVIDER
 
 ONNXRUNTIME_VERSION = "1.32.0"
 """The release whose interface onnxc follows."""

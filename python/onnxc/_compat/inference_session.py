@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from onnxc import _core, _foreign_options
+from onnxc import _core
+from onnxc._compat import foreign_options
+from onnxc._compat.io_binding import IOBinding
+from onnxc._compat.opening import Provider, open_model_file, open_program, own_provider_options
+from onnxc._compat.ort_value import OrtValue, content_of
+from onnxc._compat.session_options import CPU_PROVIDER, RunOptions, SessionOptions
 from onnxc._description import ModelMetadata, Port
-from onnxc._io_binding import IOBinding
-from onnxc._opening import Provider, open_model_file, open_program, own_provider_options
-from onnxc._ort_value import OrtValue, content_of
 from onnxc._program import ModelSource
-from onnxc._session_options import CPU_PROVIDER, RunOptions, SessionOptions
 from onnxc.errors import Error, refusal
 
 # They choose among ONNX Runtime's providers, rewrites and thread counts.
@@ -23,7 +24,7 @@ _KEYWORDS_WITHOUT_EFFECT = {"disabled_optimizers", "enable_fallback", "read_conf
 def _stop_of(options: Any) -> Any:
     """From a RunOptions of either module."""
     if not isinstance(options, RunOptions):
-        return _foreign_options.stop_of(options)
+        return foreign_options.stop_of(options)
     for key in options._unknown_keys:
         message = f"onnxc does not know config entry {key!r}, and does not follow it"
         warnings.warn(message, stacklevel=3)

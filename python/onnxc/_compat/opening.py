@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onnxc import _core, _foreign_options
+from onnxc import _core
+from onnxc._compat import foreign_options
+from onnxc._compat.outline import Outline
+from onnxc._compat.session_options import CPU_PROVIDER, ONNXC_PROVIDER, SessionOptions
 from onnxc._description import Port
-from onnxc._outline import Outline
 from onnxc._program import ModelSource, as_text, open_model
-from onnxc._session_options import CPU_PROVIDER, ONNXC_PROVIDER, SessionOptions
 from onnxc.errors import refusal
 
 Provider = str | tuple[str, Mapping[str, Any]]
@@ -75,7 +76,7 @@ def open_model_file(source: ModelSource, path: str | None, given: Any, more: Set
     refers = not is_own or given._dims or given._denoted_dims or given._external_initializers
     outline = Outline(*file.outline()) if refers else Outline()
     if not is_own:
-        options = _foreign_options.as_own(given, outline, path)
+        options = foreign_options.as_own(given, outline, path)
     settings, folder = _settings_of(options)
     constants = options._external_initializers | options._initializers
     parsed = file.parse(folder, dict(options._data_files), constants)
@@ -94,18 +95,18 @@ def open_model_file(source: ModelSource, path: str | None, given: Any, more: Set
 
 def open_program(path: str, given: Any, more: Settings) -> Opened:
     is_own = isinstance(given, SessionOptions)
-    options = given if is_own else _foreign_options.as_own(given, Outline(), None)
+    options = given if is_own else foreign_options.as_own(given, Outline(), None)
     settings, folder = _settings_of(options)
     program = _core.Session.load(path, [*settings, *more])
     names = program.constant_names()  # None at all in format 1, and else at least an empty one.
     if is_own:
         has_weights = bool(given._initializers | given._external_initializers | given._data_files)
     else:
-        has_weights = _foreign_options.brings_weights(given, [name for name in names if name])
+        has_weights = foreign_options.brings_weights(given, [name for name in names if name])
     if folder or has_weights:
         message = f"the options bring weights, and {path!r} is compiled with its own"
         raise refusal("bad-argument", message, "Give the session the model.")
-    if not is_own and not names and _foreign_options.may_bring_initializers(given):
+    if not is_own and not names and foreign_options.may_bring_initializers(given):
         message = (
             f"ONNX Runtime's options may bring weights, and {path!r} does not name its own, "
             "as it was compiled to format 1"

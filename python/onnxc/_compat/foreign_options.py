@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from onnxc import _core, _plugin
-from onnxc._environment import Process
-from onnxc._ort_value import content_of
-from onnxc._outline import Outline
-from onnxc._session_options import (
+from onnxc._compat.environment import Process
+from onnxc._compat.ort_value import content_of
+from onnxc._compat.outline import Outline
+from onnxc._compat.session_options import (
     ONNXC_PROVIDER,
     USE_THE_PROVIDER,
     SessionOptions,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from onnxc._arrays import Array, view_of
+from onnxc._compat.ort_value import OrtValue, array_at, content_of, require_cpu
 from onnxc._element_types import element_type as element_type_of
-from onnxc._ort_value import OrtValue, array_at, content_of, require_cpu
 from onnxc.errors import refusal
 
 Span = tuple[int, int]

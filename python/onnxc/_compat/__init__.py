@@ -1,0 +1,1 @@
+"""The look-alike of ONNX Runtime's Python interface."""

@@ -17,7 +17,8 @@ using Arity = api::Field::Arity;
 CLI::Option* add_to(CLI::App& app, const Flag& flag) {
   const auto parse = [&flag](const CLI::results_t& values) {
     for (const std::string& value : values)
-      as_usage_error([&] { flag.field.parse({flag.names, value}); });
+      as_usage_error(
+          [&] { flag.field.parse({flag.names.substr(0, flag.names.find(',')), value}); });
     return true;
   };
   if (flag.field.arity == Arity::Toggle) {

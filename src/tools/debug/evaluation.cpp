@@ -41,9 +41,8 @@ std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
 
 std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
                                       int threads) {
-  const api::Session session(
-      runtime::Program::load(std::move(program.executable), frontend::evaluator_fallback()),
-      {.threads = threads});
+  const api::Session session(api::load_program(std::move(program.executable)),
+                             {.threads = threads});
   return session.run(in_plan_order(session.plan(), inputs));
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "api/session/session.h"
-#include "frontend/deferred/fallback.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/rounding.h"
 #include "tools/debug/test_case.h"
@@ -72,8 +71,7 @@ bool can_give(Replay replay, const RuntimeValue& result, double tolerance) {
 KernelCheck::KernelCheck(api::Compilation program)
     : graph_(std::move(program.graph)),
       places_(std::move(program.places)),
-      program_(
-          runtime::Program::load(std::move(program.executable), frontend::evaluator_fallback())) {}
+      program_(api::load_program(std::move(program.executable))) {}
 
 std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int threads) {
   const auto keep = [&](const plan::Step& step, double,

@@ -80,13 +80,13 @@ int64_t listed_cache_bytes(int level) {
 }
 
 // Virtual machines report anything, and the C library reports nothing on Arm.
-int64_t cache_bytes(int level, int sysconf_name, int64_t usual) {
-  const auto plausible = [usual](int64_t bytes) {
-    return bytes >= usual / 8 && bytes <= usual * 32;
+int64_t cache_bytes(int level, int sysconf_name, int64_t typical) {
+  const auto plausible = [typical](int64_t bytes) {
+    return bytes >= typical / 8 && bytes <= typical * 32;
   };
   if (const int64_t listed = listed_cache_bytes(level); plausible(listed)) return listed;
   const int64_t reported = ::sysconf(sysconf_name);
-  return plausible(reported) ? reported : usual;
+  return plausible(reported) ? reported : typical;
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ struct Target {
 
 std::vector<std::string> target_names();
 
-// With usual cache sizes.
+// With typical cache sizes.
 std::optional<Target> named_target(std::string_view name);
 
 // The best target that this CPU runs, with its real cache sizes; none on a CPU that runs none.

@@ -6,8 +6,8 @@
 
 #include "base/support/checked.h"
 #include "cpu/generators/elementwise.h"
+#include "cpu/generators/gemv.h"
 #include "cpu/generators/kernel_builder.h"
-#include "cpu/generators/matrix_vector.h"
 #include "cpu/generators/micro_kernel.h"
 #include "cpu/generators/point.h"
 
@@ -57,8 +57,8 @@ class ContractionGenerator {
                     [](const DepthAxis& tap) { return tap.bound; }))
       emit_zeros();
     b_.when(
-        is_equal(b_.index(suits_matrix_vector(fusion_, op_, tiling_) ? rows_ : 0), 1),
-        [&] { emit_matrix_vector(b_, fusion_, op_, tiling_); },
+        is_equal(b_.index(suits_gemv(fusion_, op_, tiling_) ? rows_ : 0), 1),
+        [&] { emit_gemv(b_, fusion_, op_, tiling_); },
         [&] {
           b_.for_each_stretch(
               panels_, tiling_.panels_per_sweep,
@@ -73,7 +73,7 @@ class ContractionGenerator {
  private:
   std::string name() const {
     const bool by_dots = is_integer(op_.dtype) && op_.multiply_add != loop::Opcode::MultiplyAdd;
-    const bool one_row = rows_ == 1 && suits_matrix_vector(fusion_, op_, tiling_);
+    const bool one_row = rows_ == 1 && suits_gemv(fusion_, op_, tiling_);
     const std::string tile = one_row ? fmt::format("vector-{}", tiling_.width())
                                      : fmt::format("{}x{}", tiling_.rows, tiling_.width());
     return fmt::format("{}{} {}", by_dots ? "int-" : "",

@@ -1,10 +1,11 @@
-// Matrix products and convolutions: one register tile of rows by vectors of columns.
+// GEMM, for matmuls and convolutions: one register tile of rows by vectors of columns.
 //
 //   anchor[batch, row, column] = sum over k of left[batch, row, k] * right[batch, k, column]
 //
-// A convolution's rows are its pixels, and its depth is its taps and input channels. Each row of a
-// tile has a pointer of its own, so nothing is unfolded. The right operand is read from panels that
-// are one tile wide: packed at compile time if it is constant, and in scratch memory otherwise.
+// A convolution is an implicit GEMM: its rows are its pixels, and its depth is its taps and input
+// channels. Each row of a tile has a pointer of its own, so there is no im2col. The right operand
+// is read from panels that are one tile wide: packed at compile time if it is constant, and in
+// scratch memory otherwise.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
-// What one kernel computes, apart from how: terms over a space of points, and where they are
-// stored.
+// A fusion group as a generator gets it: what one kernel computes, apart from how. It is terms over
+// a space of points, and where they are stored.
 //
 //   y = relu(conv(x, w) + bias)   ->   t0 = anchor; t1 = load bias [0,0,0,1]; t2 = add t0 t1;
 //                                      t3 = literal 0; t4 = max t2 t3; store y t4

@@ -57,7 +57,7 @@ void Point::define_anchor(Expr value) {
     if (fusion_.terms[term].kind == Term::Kind::Anchor) values_[term] = value;
 }
 
-// The recursion is as deep as a fusion is large, which the scheduler bounds.
+// The recursion is as deep as a fusion is large, which the fusion pass bounds.
 Expr Point::value(TermId term) {
   if (!values_[term]) values_[term] = compute(fusion_.terms[term]);
   return values_[term];

@@ -1,4 +1,4 @@
-// Reductions down long columns, such as an instance norm of a channels-last image.
+// Reductions down long columns, such as an instance norm of an NHWC image.
 //
 // Walking a column at a time would read memory with a stride, on one thread. Here each reduction is
 // a kernel whose tasks read segments of whole rows in order and leave partial results, and one more

@@ -9,8 +9,8 @@
 namespace onnxc::cpu {
 namespace {
 
-constexpr int64_t kUsualExtent = 192;  // Stands in for a size that only a run knows.
-constexpr int kMaxRows = 8;            // Each takes a general register for its pointer.
+constexpr int64_t kAssumedExtent = 192;  // Stands in for a size that only a run knows.
+constexpr int kMaxRows = 8;              // Each takes a general register for its pointer.
 constexpr int kMaxVectors = 8;
 constexpr int kMaxDecodedVectors = 3;  // Each takes registers for its codes too.
 constexpr int kVectorsPerStream = 2;   // One row reads several panels at once.
@@ -27,7 +27,7 @@ constexpr int64_t kMaxTiles = 64;
 constexpr int64_t kColumnsPerSweep = 128;  // Their unfinished sums share the cache with the block.
 
 int64_t estimate(Dim dim) {
-  return std::max<int64_t>(dim.is_constant() ? dim.constant() : kUsualExtent, 1);
+  return std::max<int64_t>(dim.is_constant() ? dim.constant() : kAssumedExtent, 1);
 }
 
 // Cycles for one step of depth. Loads are counted a little even where they hide behind arithmetic.

@@ -18,7 +18,7 @@ using Matrix = std::vector<std::vector<double>>;
 constexpr double kHeaviestChannel = 0x1p40;
 constexpr double kLargestWeight = 0x1p32;
 
-constexpr double kNegligible = 0x1p-12;  // Of the usual size of a weight, filter, channel or tap.
+constexpr double kNegligible = 0x1p-12;  // Of the typical size of a weight, filter, channel or tap.
 constexpr double kMostNegligibleWeights = 0.1;  // Of one filter.
 constexpr double kLargestShare = 1.0 / 3;  // Of one weight in its filter. Training gives under 0.1.
 constexpr float kGap = 0x1p-20F;  // Of the mean of a kernel: the taps of one filter and channel.

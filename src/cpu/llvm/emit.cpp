@@ -19,8 +19,8 @@
 #include "base/support/interruption.h"
 #include "base/support/thread_pool.h"
 #include "cpu/llvm/link.h"
-#include "cpu/llvm/lower.h"
-#include "cpu/llvm/room.h"
+#include "cpu/llvm/memory_reserve.h"
+#include "cpu/llvm/to_llvm_ir.h"
 
 namespace onnxc::cpu {
 namespace {
@@ -101,7 +101,7 @@ class Backend {
   template <class Work>
   std::string with_module(const loop::Function& function, const std::string& name,
                           const Work& work) {
-    const RoomForLlvm room(function);
+    const MemoryReserve room(function);
     try {
       if (!machine_) start();
       LLVMModuleRef module = lower(function, name);
@@ -143,7 +143,7 @@ class Backend {
     const Owned<LLVMOpaqueTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()),
                                              LLVMDisposeTargetData);
     LLVMSetModuleDataLayout(module, layout.get());
-    lower_to_llvm(function, name, target_, module);
+    to_llvm_ir(function, name, target_, module);
     char* message = nullptr;
     const bool broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
     if (const std::string why = take_message(message); broken)
@@ -162,7 +162,7 @@ MachineCode emit_code(std::span<const loop::Function> functions, const Target& t
   std::vector<std::string> objects(functions.size());
   std::atomic<size_t> next = 0;  // Kernels differ too much in size to share them out beforehand.
   const auto wanted = std::min<int64_t>(available_threads(), std::ssize(functions));
-  ThreadPool pool(threads_with_room(functions, static_cast<int>(wanted)));
+  ThreadPool pool(threads_that_fit(functions, static_cast<int>(wanted)));
   pool.run(pool.threads(), [&](int, int64_t, int64_t) {
     try {
       Backend backend(target);

@@ -18,7 +18,7 @@ constexpr int kFirstLetter = 'A';
 static_assert(kMaxRank <= kFirstLetter);
 constexpr std::string_view kEllipsis = "...";
 
-struct Term {
+struct Factor {
   Value value;
   Labels labels;
 };
@@ -67,7 +67,7 @@ Labels parse_labels(std::string_view text, int ellipsis_rank) {
   return labels;
 }
 
-Term parse_term(const Node& node, int index, std::string_view text) {
+Factor parse_term(const Node& node, int index, std::string_view text) {
   const int letters = static_cast<int>(parse_labels(text, 0).size());
   const Value x = text.find(kEllipsis) == std::string_view::npos
                       ? node.input_of_rank(index, letters, kNumbers)
@@ -77,11 +77,11 @@ Term parse_term(const Node& node, int index, std::string_view text) {
   return {widen(x), parse_labels(text, x.rank() - letters)};
 }
 
-std::vector<Term> parse_terms(const Node& node, std::string_view text) {
+std::vector<Factor> parse_terms(const Node& node, std::string_view text) {
   const int64_t count = std::count(text.begin(), text.end(), ',') + 1;
   if (count != node.input_count())
     Node::reject("equation", fmt::format("has {} terms for {} inputs", count, node.input_count()));
-  std::vector<Term> terms;
+  std::vector<Factor> terms;
   for (int i = 0; i < count; ++i) {
     const std::string_view first = text.substr(0, text.find(','));
     terms.push_back(parse_term(node, i, first));
@@ -91,10 +91,10 @@ std::vector<Term> parse_terms(const Node& node, std::string_view text) {
 }
 
 // Without a term of its own, the result has the ellipsis, and then the letters that come once.
-Labels result_labels(const std::vector<Term>& terms, std::optional<std::string_view> text) {
+Labels result_labels(const std::vector<Factor>& terms, std::optional<std::string_view> text) {
   LabelCounts counts = {};
   int ellipsis_rank = 0;
-  for (const Term& term : terms) {
+  for (const Factor& term : terms) {
     for (const int label : term.labels) {
       ++counts[label];
       if (label < kFirstLetter) ellipsis_rank = std::max(ellipsis_rank, label + 1);
@@ -116,7 +116,7 @@ Labels result_labels(const std::vector<Term>& terms, std::optional<std::string_v
 
 // ---- Terms
 
-Term diagonal(const Node& node, const Term& term) {
+Factor diagonal(const Node& node, const Factor& term) {
   Labels distinct;
   Shape shape;
   Axes follows;
@@ -135,7 +135,7 @@ Term diagonal(const Node& node, const Term& term) {
 }
 
 // Sums over the axes that nothing else uses.
-Term sum_unused(const Term& term, const LabelCounts& uses, const Labels& partner) {
+Factor sum_unused(const Factor& term, const LabelCounts& uses, const Labels& partner) {
   Axes summed;
   Labels kept;
   for (int axis = 0; axis < term.value.rank(); ++axis) {
@@ -150,7 +150,7 @@ Term sum_unused(const Term& term, const LabelCounts& uses, const Labels& partner
 }
 
 // With its axes in the order of `labels`, and size 1 for those that it does not have.
-Value arranged(const Term& term, const Labels& labels) {
+Value arranged(const Factor& term, const Labels& labels) {
   Axes order;
   Axes missing;
   for (int axis = 0; axis < std::ssize(labels); ++axis) {
@@ -163,7 +163,7 @@ Value arranged(const Term& term, const Labels& labels) {
   return unsqueeze(transpose(term.value, order), missing);
 }
 
-Shape sizes_of(const Term& term, const Labels& labels) {
+Shape sizes_of(const Factor& term, const Labels& labels) {
   Shape sizes;
   for (const int label : labels) sizes.push_back(term.value.dim(position(term.labels, label)));
   return sizes;
@@ -182,7 +182,7 @@ struct Roles {
   Labels columns;
 };
 
-Roles roles_of(const Term& a, const Term& b, const LabelCounts& uses) {
+Roles roles_of(const Factor& a, const Factor& b, const LabelCounts& uses) {
   Roles roles;
   for (const int label : a.labels) {
     Labels& shared = uses[label] > 0 ? roles.batch : roles.depth;
@@ -199,7 +199,7 @@ Value as_matrices(Value x, const Shape& batch, const Shape& rows, const Shape& c
                  followed_by(batch, {product(rows), product(columns)}));
 }
 
-Term multiply(const Term& a, const Term& b, const LabelCounts& uses) {
+Factor multiply(const Factor& a, const Factor& b, const LabelCounts& uses) {
   const Roles roles = roles_of(a, b, uses);
   const Labels labels = joined(roles.batch, roles.rows, roles.columns);
   if (roles.depth.empty()) return {arranged(a, labels) * arranged(b, labels), labels};
@@ -217,28 +217,28 @@ Term multiply(const Term& a, const Term& b, const LabelCounts& uses) {
 
 // Removes a term from `waiting`: one that shares a label if possible, to avoid an outer product.
 // The terms stand in reverse order.
-Term take_partner(std::vector<Term>& waiting, const Labels& labels, LabelCounts& uses) {
-  auto found = std::find_if(waiting.rbegin(), waiting.rend(), [&](const Term& term) {
+Factor take_partner(std::vector<Factor>& waiting, const Labels& labels, LabelCounts& uses) {
+  auto found = std::find_if(waiting.rbegin(), waiting.rend(), [&](const Factor& term) {
     return labels.empty() || std::find_first_of(labels.begin(), labels.end(), term.labels.begin(),
                                                 term.labels.end()) != labels.end();
   });
   if (found == waiting.rend()) found = waiting.rbegin();
-  Term term = std::move(*found);
+  Factor term = std::move(*found);
   waiting.erase(std::next(found).base());
   for (const int label : term.labels) --uses[label];
   return term;
 }
 
-Value contract(std::vector<Term> waiting, const Labels& result) {
+Value contract(std::vector<Factor> waiting, const Labels& result) {
   std::reverse(waiting.begin(), waiting.end());
   LabelCounts uses = {};  // By the result and by the terms that are still waiting.
   for (const int label : result) ++uses[label];
-  for (const Term& term : waiting) {
+  for (const Factor& term : waiting) {
     for (const int label : term.labels) ++uses[label];
   }
-  Term total = take_partner(waiting, {}, uses);
+  Factor total = take_partner(waiting, {}, uses);
   while (!waiting.empty()) {
-    const Term next = take_partner(waiting, total.labels, uses);
+    const Factor next = take_partner(waiting, total.labels, uses);
     total =
         multiply(sum_unused(total, uses, next.labels), sum_unused(next, uses, total.labels), uses);
   }
@@ -250,11 +250,11 @@ Value einsum(Node& node) {
   std::erase(equation, ' ');
   const std::string_view text = equation;
   const size_t arrow = text.find("->");
-  std::vector<Term> terms = parse_terms(node, text.substr(0, arrow));
+  std::vector<Factor> terms = parse_terms(node, text.substr(0, arrow));
   const Labels result =
       result_labels(terms, arrow == std::string_view::npos ? std::nullopt
                                                            : std::optional(text.substr(arrow + 2)));
-  for (Term& term : terms) term = diagonal(node, term);
+  for (Factor& term : terms) term = diagonal(node, term);
   return cast(contract(std::move(terms), result), node.operand(0).dtype());
 }
 

@@ -12,8 +12,8 @@ namespace {
 using Op = DimParts::Op;
 using dims::expand;
 using dims::is_wild;
+using dims::Monomial;
 using dims::Polynomial;
-using dims::Term;
 using dims::to_dim;
 
 constexpr size_t kMaxMembers = 8;
@@ -33,7 +33,7 @@ Dim opaque(Op op, Dim a, Dim b) { return intern_sorted(op, {a, b}, true); }
 
 bool has_opposed_terms(const Polynomial& sum) {
   const auto has_sign = [&](bool positive) {
-    return std::any_of(sum.begin(), sum.end(), [&](const Term& term) {
+    return std::any_of(sum.begin(), sum.end(), [&](const Monomial& term) {
       return !term.atoms.empty() && (term.coefficient > 0) == positive;
     });
   };
@@ -41,7 +41,7 @@ bool has_opposed_terms(const Polynomial& sum) {
 }
 
 bool is_modest(const Polynomial& polynomial) {
-  return std::all_of(polynomial.begin(), polynomial.end(), [](const Term& term) {
+  return std::all_of(polynomial.begin(), polynomial.end(), [](const Monomial& term) {
     return term.atoms.size() <= kHighestModestDegree &&
            std::abs(term.coefficient) <= kLargestModestCoefficient;
   });
@@ -60,7 +60,7 @@ std::optional<Polynomial> multiply_out(Dim a, Dim b) {
 }
 
 int64_t common_factor(const Polynomial& polynomial, int64_t start) {
-  for (const Term& term : polynomial) start = std::gcd(start, term.coefficient);
+  for (const Monomial& term : polynomial) start = std::gcd(start, term.coefficient);
   return start;
 }
 
@@ -80,7 +80,7 @@ Dim divide_by_positive(Dim dividend, int64_t divisor) {
   Polynomial whole;
   Polynomial rest;
   int64_t constant = 0;
-  for (Term& term : expand(dividend)) {
+  for (Monomial& term : expand(dividend)) {
     if (term.atoms.empty()) {
       constant = term.coefficient;
     } else if (term.coefficient % divisor == 0) {
@@ -93,7 +93,7 @@ Dim divide_by_positive(Dim dividend, int64_t divisor) {
   if (rest.empty()) return quotient;
 
   const int64_t factor = common_factor(rest, divisor);
-  for (Term& term : rest) term.coefficient /= factor;
+  for (Monomial& term : rest) term.coefficient /= factor;
   const Dim variable = to_dim(rest);
   const int64_t offset = (Dim(constant) % divisor).constant() / factor;
   divisor /= factor;
@@ -115,7 +115,7 @@ Dim divide_by_constant(Dim dividend, int64_t divisor) {
 Dim divide_by_variable(Dim dividend, Dim divisor) {
   Polynomial primitive = expand(divisor);
   const int64_t factor = common_factor(primitive, 0);
-  for (Term& term : primitive) term.coefficient /= factor;
+  for (Monomial& term : primitive) term.coefficient /= factor;
   const auto exact = dims::divide_exactly(expand(dividend), primitive);
   return exact ? to_dim(*exact) / factor : dims::intern(Op::FloorDivide, {dividend, divisor});
 }

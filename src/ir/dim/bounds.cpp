@@ -37,7 +37,7 @@ Range interval(Op op, Range a, Range b) {
 
 Range interval(const Polynomial& polynomial) {
   Range sum = {0, 0};
-  for (const Term& term : polynomial) {
+  for (const Monomial& term : polynomial) {
     Range product = {term.coefficient, term.coefficient};
     for (const DimNode* atom : term.atoms) product = interval(Op::Multiply, product, atom->range);
     sum = interval(Op::Add, sum, product);
@@ -51,7 +51,7 @@ Range narrowed(Range plain, Range refined) {
   return both.min <= both.max ? both : plain;
 }
 
-bool can_open(const Term& term) {
+bool can_open(const Monomial& term) {
   if (term.atoms.size() != 1) return false;
   const DimNode& atom = *term.atoms[0];
   if (atom.op != Op::FloorDivide)
@@ -66,11 +66,12 @@ class SumBounder {
  public:
   Range bound(Polynomial sum) {
     const Range plain = interval(sum);
-    const auto variables =
-        std::count_if(sum.begin(), sum.end(), [](const Term& term) { return !term.atoms.empty(); });
-    const auto age = [](const Term& term) { return can_open(term) ? term.atoms[0]->id : -1; };
-    const auto newest = std::max_element(
-        sum.begin(), sum.end(), [&](const Term& a, const Term& b) { return age(a) < age(b); });
+    const auto variables = std::count_if(sum.begin(), sum.end(),
+                                         [](const Monomial& term) { return !term.atoms.empty(); });
+    const auto age = [](const Monomial& term) { return can_open(term) ? term.atoms[0]->id : -1; };
+    const auto newest =
+        std::max_element(sum.begin(), sum.end(),
+                         [&](const Monomial& a, const Monomial& b) { return age(a) < age(b); });
     if (variables < 2 || !can_open(*newest) || openings_ == kMaxOpenings) return plain;
     ++openings_;
     const int64_t factor = newest->coefficient;

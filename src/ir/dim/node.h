@@ -58,13 +58,13 @@ bool provably_at_most(Dim a, Dim b);
 //
 // Arithmetic gives nothing where a coefficient would overflow or the result would grow too large.
 
-struct Term {
+struct Monomial {
   int64_t coefficient = 1;            // Never 0.
   std::vector<const DimNode*> atoms;  // Oldest first.
 };
 
 // Highest degree first, then by the age of the atoms; so a constant is last. Zero has no terms.
-using Polynomial = std::vector<Term>;
+using Polynomial = std::vector<Monomial>;
 
 Polynomial expand(Dim dim);
 Polynomial expand(const DimNode& node);

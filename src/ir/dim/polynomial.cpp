@@ -14,15 +14,15 @@ constexpr size_t kMaxProducts = 128;  // Of terms, before like ones are collecte
 bool is_older(const DimNode* a, const DimNode* b) { return a->id < b->id; }
 
 // Multiplying both by a term keeps this order, which long division relies on.
-bool leads(const Term& a, const Term& b) {
+bool leads(const Monomial& a, const Monomial& b) {
   if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
   return std::lexicographical_compare(a.atoms.begin(), a.atoms.end(), b.atoms.begin(),
                                       b.atoms.end(), is_older);
 }
 
-Term term_of(const DimNode& node) {
+Monomial term_of(const DimNode& node) {
   if (is_atom(Dim(node))) return {.atoms = {&node}};
-  Term term;
+  Monomial term;
   for (const Dim factor : node.operands) {
     if (factor.is_constant()) {
       term.coefficient = factor.constant();
@@ -33,7 +33,7 @@ Term term_of(const DimNode& node) {
   return term;
 }
 
-Dim term_to_dim(const Term& term) {
+Dim term_to_dim(const Monomial& term) {
   std::vector<Dim> factors;
   if (term.coefficient != 1 || term.atoms.empty()) factors.emplace_back(term.coefficient);
   for (const DimNode* atom : term.atoms) factors.emplace_back(*atom);
@@ -43,7 +43,7 @@ Dim term_to_dim(const Term& term) {
 std::optional<Polynomial> collect_like_terms(Polynomial terms) {
   std::sort(terms.begin(), terms.end(), leads);
   Polynomial result;
-  for (Term& term : terms) {
+  for (Monomial& term : terms) {
     if (result.empty() || result.back().atoms != term.atoms) {
       result.push_back(std::move(term));
       continue;
@@ -51,9 +51,9 @@ std::optional<Polynomial> collect_like_terms(Polynomial terms) {
     int64_t& sum = result.back().coefficient;
     if (__builtin_add_overflow(sum, term.coefficient, &sum)) return std::nullopt;
   }
-  std::erase_if(result, [](const Term& term) { return term.coefficient == 0; });
+  std::erase_if(result, [](const Monomial& term) { return term.coefficient == 0; });
   // Without the smallest integer, every coefficient can be negated.
-  const auto is_unfit = [](const Term& term) {
+  const auto is_unfit = [](const Monomial& term) {
     return term.atoms.size() > kMaxAtoms || term.coefficient == std::numeric_limits<int64_t>::min();
   };
   if (result.size() > kMaxTerms || std::any_of(result.begin(), result.end(), is_unfit))
@@ -61,11 +61,11 @@ std::optional<Polynomial> collect_like_terms(Polynomial terms) {
   return result;
 }
 
-std::optional<Term> divide_term(const Term& a, const Term& b) {
+std::optional<Monomial> divide_term(const Monomial& a, const Monomial& b) {
   if (!std::includes(a.atoms.begin(), a.atoms.end(), b.atoms.begin(), b.atoms.end(), is_older) ||
       a.coefficient % b.coefficient != 0)
     return std::nullopt;
-  Term quotient{.coefficient = a.coefficient / b.coefficient};
+  Monomial quotient{.coefficient = a.coefficient / b.coefficient};
   std::set_difference(a.atoms.begin(), a.atoms.end(), b.atoms.begin(), b.atoms.end(),
                       std::back_inserter(quotient.atoms), is_older);
   return quotient;
@@ -83,14 +83,14 @@ Polynomial expand(const DimNode& node) {
   Polynomial terms;
   terms.reserve(node.operands.size());
   for (const Dim term : node.operands)
-    terms.push_back(term.is_constant() ? Term{term.constant()} : term_of(*term.node()));
+    terms.push_back(term.is_constant() ? Monomial{term.constant()} : term_of(*term.node()));
   return terms;
 }
 
 Dim to_dim(const Polynomial& polynomial) {
   std::vector<Dim> terms;
   int64_t constant = 0;
-  for (const Term& term : polynomial) {
+  for (const Monomial& term : polynomial) {
     const Dim dim = term_to_dim(term);  // A product that always saturates is a constant too.
     if (dim.is_constant()) {
       constant = compute(DimParts::Op::Add, constant, dim.constant());
@@ -103,7 +103,7 @@ Dim to_dim(const Polynomial& polynomial) {
 }
 
 std::optional<Polynomial> add_multiple(Polynomial a, int64_t factor, const Polynomial& b) {
-  for (Term term : b) {
+  for (Monomial term : b) {
     if (__builtin_mul_overflow(term.coefficient, factor, &term.coefficient)) return std::nullopt;
     a.push_back(std::move(term));
   }
@@ -113,9 +113,9 @@ std::optional<Polynomial> add_multiple(Polynomial a, int64_t factor, const Polyn
 std::optional<Polynomial> multiply(const Polynomial& a, const Polynomial& b) {
   if (a.size() * b.size() > kMaxProducts) return std::nullopt;
   Polynomial products;
-  for (const Term& left : a) {
-    for (const Term& right : b) {
-      Term& term = products.emplace_back();
+  for (const Monomial& left : a) {
+    for (const Monomial& right : b) {
+      Monomial& term = products.emplace_back();
       if (__builtin_mul_overflow(left.coefficient, right.coefficient, &term.coefficient))
         return std::nullopt;
       std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
@@ -128,7 +128,7 @@ std::optional<Polynomial> multiply(const Polynomial& a, const Polynomial& b) {
 std::optional<Polynomial> divide_exactly(Polynomial dividend, const Polynomial& divisor) {
   Polynomial quotient;
   while (!dividend.empty()) {
-    const std::optional<Term> term = divide_term(dividend.front(), divisor.front());
+    const std::optional<Monomial> term = divide_term(dividend.front(), divisor.front());
     if (!term || quotient.size() == kMaxTerms) return std::nullopt;
     const std::optional<Polynomial> taken = multiply({*term}, divisor);
     if (!taken) return std::nullopt;

@@ -200,8 +200,36 @@ def test_inspect_says_what_is_deferred_and_why(tmp_path):
 def test_dump_ir_writes_a_file_for_each_pass(dense_onnx, tmp_path):
     onnxc("compile", dense_onnx, "-o", tmp_path / "out.oxc", "--dump-ir", tmp_path / "new/dump")
     dumps = sorted((tmp_path / "new/dump").iterdir())
-    assert "matmul" in dumps[0].read_text()
-    assert any("simplify" in dump.name for dump in dumps[1:])
+    assert [dump.name.split("-")[1] for dump in dumps[:3]] == [
+        "define.ir",
+        "quantise.ir",
+        "simplify.ir",
+    ]
+    texts = {dump.name.split("-")[1]: dump.read_text() for dump in dumps}
+    shown = {
+        "define.ir": "matmul",
+        "fuse.ir": "\ngroup [",
+        "layout.ir": "\nlayout ",
+        "lower.loop": "kernel_0",
+        "lower.ll": "define ",
+        "lower.plan": "matmul",
+        "memory.plan": "matmul",
+        "emit.s": "kernel_0",
+    }
+    for name, words in shown.items():
+        assert words in texts[name], name
+    assert "\nlayout " not in texts["fuse.ir"]
+
+
+def test_inspect_says_why_a_fusion_declines(tmp_path):
+    graph = """g (float[n, 8] x) => (float[n, 1] y) <float[8, 8] w = {%s}> {
+        [dense] c = MatMul(x, w)
+        y = ReduceMax<axes = [1]>(c)
+    }"""
+    model = save(parse(graph % ", ".join(["0.5"] * 64)), tmp_path / "model.onnx")
+    report = onnxc("inspect", model).stdout
+    assert "its user is fused with a reduction" in report.split("Not fused")[1]
+    assert "dense" in report.split("Not fused")[1]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ KERNEL_NAMES = {
     "streamed reduce": "reduce stream",
     "scan": "scan|arg-reduce",
     "contraction": r"(int-)?(matmul|convolution) \d|attention",
-    "matrix-vector": "(int-)?(matmul|convolution) vector",
+    "gemv": "(int-)?(matmul|convolution) vector",
     "Winograd": "(int-)?winograd",
     "block matmul": "block-matmul|round-blocks",
     "window": "pool|depthwise|groupwise",

@@ -11,7 +11,7 @@
 namespace onnxc::cpu {
 
 // Adds `function` to the module, with the signature of a KernelFunction.
-void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
-                   LLVMModuleRef module);
+void to_llvm_ir(const loop::Function& function, const std::string& name, const Target& target,
+                LLVMModuleRef module);
 
 }  // namespace onnxc::cpu

@@ -1,4 +1,4 @@
-#include "cpu/generators/matrix_vector.h"
+#include "cpu/generators/gemv.h"
 
 #include <algorithm>
 #include <functional>
@@ -23,10 +23,9 @@ bool is_dot_products(const Contraction& op, int lanes) {
          op.depth.extent % lanes == 0 && op.depth.extent.range().max <= kLongestDots;
 }
 
-class MatrixVectorGenerator {
+class GemvGenerator {
  public:
-  MatrixVectorGenerator(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
-                        const Tiling& tiling)
+  GemvGenerator(KernelBuilder& b, const Fusion& fusion, const Contraction& op, const Tiling& tiling)
       : b_(b),
         fusion_(fusion),
         op_(op),
@@ -185,7 +184,7 @@ class MatrixVectorGenerator {
 
 }  // namespace
 
-bool suits_matrix_vector(const Fusion& fusion, const Contraction& op, const Tiling& tiling) {
+bool suits_gemv(const Fusion& fusion, const Contraction& op, const Tiling& tiling) {
   const bool has_whole_panels =
       op.packed ||
       (op.right.strides.back() == 1 && fusion.extents.back() / op.groups % tiling.width() == 0);
@@ -196,9 +195,9 @@ bool suits_matrix_vector(const Fusion& fusion, const Contraction& op, const Tili
                      [](const DepthAxis& tap) { return tap.extent == 1 && !tap.bound; });
 }
 
-void emit_matrix_vector(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
-                        const Tiling& tiling) {
-  MatrixVectorGenerator(b, fusion, op, tiling).emit();
+void emit_gemv(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
+               const Tiling& tiling) {
+  GemvGenerator(b, fusion, op, tiling).emit();
 }
 
 }  // namespace onnxc::cpu

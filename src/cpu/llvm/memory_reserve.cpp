@@ -1,4 +1,4 @@
-#include "cpu/llvm/room.h"
+#include "cpu/llvm/memory_reserve.h"
 
 #include <fmt/core.h>
 
@@ -33,7 +33,7 @@ void refuse_if_retired() {
 
 }  // namespace
 
-RoomForLlvm::RoomForLlvm(const loop::Function& function)
+MemoryReserve::MemoryReserve(const loop::Function& function)
     : bytes_(bytes_for(function)), claim_(bytes_) {
   refuse_if_retired();
   promised += bytes_;
@@ -44,9 +44,9 @@ RoomForLlvm::RoomForLlvm(const loop::Function& function)
                .advice = "Let the process have more."});
 }
 
-RoomForLlvm::~RoomForLlvm() { promised -= bytes_; }
+MemoryReserve::~MemoryReserve() { promised -= bytes_; }
 
-int threads_with_room(std::span<const loop::Function> functions, int wanted) {
+int threads_that_fit(std::span<const loop::Function> functions, int wanted) {
   int64_t most = 0;
   for (const loop::Function& function : functions) most = std::max(most, bytes_for(function));
   const auto fit = [&](int threads) {

@@ -14,12 +14,12 @@
 namespace onnxc::cpu {
 
 // Lives while LLVM works on a function.
-class RoomForLlvm {
+class MemoryReserve {
  public:
-  explicit RoomForLlvm(const loop::Function& function);  // Throws Kind::OutOfMemory.
-  RoomForLlvm(const RoomForLlvm&) = delete;
-  RoomForLlvm& operator=(const RoomForLlvm&) = delete;
-  ~RoomForLlvm();
+  explicit MemoryReserve(const loop::Function& function);  // Throws Kind::OutOfMemory.
+  MemoryReserve(const MemoryReserve&) = delete;
+  MemoryReserve& operator=(const MemoryReserve&) = delete;
+  ~MemoryReserve();
 
  private:
   int64_t bytes_;
@@ -27,10 +27,10 @@ class RoomForLlvm {
 };
 
 // How many threads, from 1 to `wanted`, have room to compile these at once.
-int threads_with_room(std::span<const loop::Function> functions, int wanted);
+int threads_that_fit(std::span<const loop::Function> functions, int wanted);
 
 // An allocation has failed inside LLVM after all, as when another thread took the room. From now on
-// every RoomForLlvm is refused.
+// every MemoryReserve is refused.
 void retire_llvm() noexcept;
 
 }  // namespace onnxc::cpu

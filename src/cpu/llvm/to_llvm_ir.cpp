@@ -1,4 +1,4 @@
-#include "cpu/llvm/lower.h"
+#include "cpu/llvm/to_llvm_ir.h"
 
 #include <array>
 #include <memory>
@@ -208,8 +208,8 @@ class FunctionLowering {
 
 }  // namespace
 
-void lower_to_llvm(const loop::Function& function, const std::string& name, const Target& target,
-                   LLVMModuleRef module) {
+void to_llvm_ir(const loop::Function& function, const std::string& name, const Target& target,
+                LLVMModuleRef module) {
   LLVMContextRef context = LLVMGetModuleContext(module);
   LLVMTypeRef pointer = LLVMPointerTypeInContext(context, 0);
   LLVMTypeRef index = LLVMInt64TypeInContext(context);

@@ -64,9 +64,11 @@ target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_dr
 add_library(onnxc_backend_plain MODULE ../examples/backend/plain.c)
 target_include_directories(onnxc_backend_plain PRIVATE ../include)
 set_target_properties(onnxc_backend_plain PROPERTIES LIBRARY_OUTPUT_DIRECTORY backends)
-add_dependencies(compile_tests onnxc_backend_plain)
-target_compile_definitions(compile_tests PRIVATE
-  ONNXC_EXAMPLE_BACKEND_FOLDER="$<TARGET_FILE_DIR:onnxc_backend_plain>")
+foreach(tests IN ITEMS compile_tests fusion_tests)
+  add_dependencies(${tests} onnxc_backend_plain)
+  target_compile_definitions(${tests} PRIVATE
+    ONNXC_EXAMPLE_BACKEND_FOLDER="$<TARGET_FILE_DIR:onnxc_backend_plain>")
+endforeach()
 if(ONNXC_ONEDNN)
   add_dependencies(compile_tests onnxc_backend_onednn)
   target_compile_definitions(compile_tests PRIVATE ONNXC_ONEDNN)

@@ -3,7 +3,8 @@
 //
 // Its text is the graph's, followed by:
 //
-//   offload [v2,v3] any_order       A subgraph for the back end, which takes any layout.
+//   inlined swish [v1] [] [v2,v3]   A composite: its operands, axes and parts.
+//   offload [v3,v4] any_order       A subgraph for the back end, which takes any layout.
 //   order [v0,v1,v4,v2,v3]          A region's primitives, if they run in another order.
 //   group [v4,v5] outputs [v5] reduces [1] loops [0,1]
 //   attention [v5,v9,v10]           The first outputs of three groups that make one kernel.
@@ -18,13 +19,36 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/text.h"
-#include "opt/offload/partition.h"
+#include "opt/passes/composites.h"
 #include "opt/roles.h"
+#include "runtime/format/plan.h"
 
 namespace onnxc::opt {
+
+// What a back end is asked to compute for a value, in the words of docs/backends.md.
+struct Offer {
+  std::string kind;
+  std::vector<ValueId> operands;
+  Shape parameters;
+  std::vector<ValueId> inside;  // The other primitives that it covers, in order.
+};
+
+struct OffloadedSubgraph {
+  std::vector<std::pair<ValueId, Offer>> members;  // In order.
+  std::vector<ValueId> results;                    // The members that others use.
+  Dim work;
+  bool any_order = false;  // The back end takes tensors in any layout.
+};
+
+struct Partition {
+  plan::BackendRecord backend;
+  std::map<ValueId, OffloadedSubgraph> subgraphs;  // By the last member, where it runs.
+  std::map<int32_t, std::string> left_out;  // For a node, why onnxc computes it or a part of it.
+};
 
 // Primitives that one kernel computes: an anchor and its epilogue, or reductions over one set of
 // axes and the element-wise work around them, or element-wise work alone.
@@ -60,6 +84,7 @@ struct FusedGraph {
 
   std::shared_ptr<const Graph> graph;
   Roles roles;
+  std::vector<InlinedComposite> composites;
   Partition partition;
 
   std::vector<FusionGroup> groups;

@@ -8,6 +8,7 @@
 #include "ir/text/scanner.h"
 #include "ir/walk.h"
 #include "opt/fused_graph.h"
+#include "opt/offload/offload.h"
 
 namespace onnxc::opt {
 namespace {
@@ -25,7 +26,11 @@ class Parser {
 
   void run() {
     for (scanner_.skip_statement_ends(); !scanner_.at_end(); scanner_.skip_statement_ends()) {
-      if (scanner_.accept_word("order")) {
+      if (scanner_.accept_word("inlined")) {
+        inlined();
+      } else if (scanner_.accept_word("offload")) {
+        offload();
+      } else if (scanner_.accept_word("order")) {
         order();
       } else if (scanner_.accept_word("group")) {
         group();
@@ -37,7 +42,7 @@ class Parser {
       } else if (scanner_.accept_word("layout")) {
         layout();
       } else {
-        scanner_.fail_expecting("offload, order, group, attention, unfused or layout");
+        scanner_.fail_expecting("inlined, offload, order, group, attention, unfused or layout");
       }
     }
   }
@@ -58,6 +63,24 @@ class Parser {
 
   Axes axes() {
     return scanner_.list([&] { return scanner_.small_integer(); });
+  }
+
+  void inlined() {
+    const std::optional<CompositeKind> kind = scanner_.accept_keyword<CompositeKind>();
+    if (!kind) scanner_.fail_expecting("the kind of a composite");
+    InlinedComposite composite = {.kind = *kind, .operands = values()};
+    composite.axes = axes();
+    composite.parts = values();
+    composite.result = composite.parts.back();
+    fused_.composites.push_back(std::move(composite));
+  }
+
+  void offload() {
+    if (offers_.empty()) offers_ = make_offers(fused_);
+    const std::vector<ValueId> members = values();
+    if (!std::ranges::all_of(members, [&](ValueId id) { return offers_[id].has_value(); }))
+      scanner_.fail_expecting("values that a back end can be offered");
+    add_subgraph(fused_, subgraph_of(fused_, offers_, members, scanner_.accept_word("any_order")));
   }
 
   // Guards have no names, and keep their places.
@@ -114,6 +137,7 @@ class Parser {
   const ValueNames& ids_;
   FusedGraph& fused_;
   const Graph& graph_;
+  Offers offers_;  // Made for the first subgraph.
 };
 
 }  // namespace
@@ -125,7 +149,10 @@ std::string print_fused_graph(const FusedGraph& fused, PrintOptions options) {
   const auto list = [&](const std::vector<ValueId>& ids) {
     return text::print_list(ids, [&](ValueId id) { return names[id]; });
   };
-  for (const auto& [last, subgraph] : fused.partition.regions) {
+  for (const auto& [kind, result, axes, operands, parts] : fused.composites)
+    out += fmt::format("inlined {} {} {} {}\n", keyword_of(kind), list(operands), print_axes(axes),
+                       list(parts));
+  for (const auto& [last, subgraph] : fused.partition.subgraphs) {
     std::vector<ValueId> members;
     for (const auto& [id, offer] : subgraph.members) members.push_back(id);
     out += "offload " + list(members) + (subgraph.any_order ? " any_order\n" : "\n");

@@ -12,6 +12,7 @@
 #include "opt/layout/assign_layouts.h"
 #include "opt/memory/plan_memory.h"
 #include "opt/memory/plan_text.h"
+#include "opt/offload/offload.h"
 
 namespace onnxc::api {
 namespace {
@@ -44,7 +45,8 @@ void dump(const std::string& stem, Form form, State& state) {
 
 // A plan's steps are validated when it is loaded.
 void verify(Form form, State& state) {
-  if (form == Form::Graph || form == Form::Subgraphs) verify(*state.graph);
+  if (form == Form::Graph) verify(*state.graph);
+  if (form == Form::Subgraphs && state.fused_graph) verify_offload(state.fused());
   if (form == Form::Groups) verify_fusion(state.fused());
   if (form == Form::Layouts) verify_layouts(state.fused(), state.generator());
   if (form == Form::Memory) opt::verify_memory(state.executable.plan);

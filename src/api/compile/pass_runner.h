@@ -22,6 +22,7 @@ struct State {
   const Hooks& hooks;
   const onnx::Model* model;
   std::shared_ptr<Graph> graph;
+  std::vector<opt::InlinedComposite> composites;  // Of `graph`, until the fused graph takes them.
   runtime::Executable executable;
   std::vector<runtime::ValuePlace> places;
 

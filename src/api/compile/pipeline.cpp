@@ -7,6 +7,8 @@
 #include "opt/layout/assign_layouts.h"
 #include "opt/lower/lower.h"
 #include "opt/memory/plan_memory.h"
+#include "opt/offload/offload.h"
+#include "opt/passes/composites.h"
 #include "opt/passes/quantise.h"
 #include "opt/passes/simplify.h"
 #include "opt/passes/widen.h"
@@ -33,9 +35,13 @@ void round_to_bf16(State& s) {
 
 void offload(State& s) {
   const auto backend = runtime::Backend::named(s.options.offload);
-  if (optimizes(s))
-    s.fused().partition =
-        opt::partition(*s.graph, s.fused().roles, backend, s.options.offload_threshold);
+  if (optimizes(s)) opt::offload(s.fused(), backend, s.options.offload_threshold);
+}
+
+void decompose(State& s) {
+  opt::DecomposedGraph decomposed = opt::decompose(std::move(s.graph));
+  s.graph = std::move(decomposed.graph);
+  s.composites = std::move(decomposed.composites);
 }
 
 // clang-format off
@@ -46,6 +52,10 @@ constexpr Pass kPipeline[] = {
   {"quantise", Form::Graph,     optimizes,  quantise},
   {"simplify", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::simplify(*s.graph); }},
   {"bf16",     Form::Graph,     wants_bf16, round_to_bf16},
+  // Last of the rewrites: the simplifier's rules do not see across the border of a composite.
+  {"raise",    Form::Graph,     optimizes,  [](State& s) { s.graph = opt::raise_composites(s.graph); }},
+  // The CPU's generators take only primitives. Offload and fusion get the list of what was inlined.
+  {"decompose", Form::Graph,    optimizes,  decompose},
   // Before fusion, which sees only what the back end leaves.
   {"offload",  Form::Subgraphs, offloads,   offload},
   {"fuse",     Form::Groups,    optimizes,  [](State& s) { fuse(s.fused(), s.generator()); }},
@@ -97,7 +107,8 @@ opt::CodeGenerator& State::generator() {
 }
 
 opt::FusedGraph& State::fused() {
-  return fused_graph ? *fused_graph : fused_graph.emplace(graph, generator());
+  if (!fused_graph) fused_graph.emplace(graph, generator()).composites = std::move(composites);
+  return *fused_graph;
 }
 
 }  // namespace onnxc::api

@@ -31,7 +31,7 @@ struct Source {
 enum class Listing : uint8_t { Ir, Llvm, Assembly };
 
 // The last pass that takes a graph and gives one.
-inline constexpr std::string_view kLastRewrite = "bf16";
+inline constexpr std::string_view kLastRewrite = "decompose";
 
 // For tools and tests that look inside a compile.
 struct Hooks {

@@ -1,21 +1,15 @@
 #include "opt/fusion/flash_attention.h"
 
 #include <algorithm>
+#include <set>
 
 namespace onnxc::opt {
 namespace {
 
-// A matmul with weights is a layer, not a part of an attention.
-bool multiplies_activations(const FusedGraph& fused, const FusionGroup& group) {
-  if (!group.anchor) return false;
-  const Primitive& matmul = fused.graph->at(*group.anchor);
-  return matmul.op() == Op::MatMul && !fused.roles.is_ready(matmul.operands[1]);
-}
+constexpr const char* kDeclined = "no flash attention: ";
 
-int group_of_user(const FusedGraph& fused, int index) {
-  if (index == kNoGroup) return kNoGroup;
-  const std::vector<ValueId>& users = fused.roles.users[fused.groups[index].root()];
-  return users.empty() ? kNoGroup : fused.group_of[users.front()];
+bool is_matmul(const FusedGraph& fused, const FusionGroup& group) {
+  return group.anchor && fused.graph->at(*group.anchor).op() == Op::MatMul;
 }
 
 bool feeds_only(const FusedGraph& fused, const FusionGroup& group, int next) {
@@ -26,6 +20,23 @@ bool feeds_only(const FusedGraph& fused, const FusionGroup& group, int next) {
          });
 }
 
+void form_flash_attention(FusedGraph& fused, const InlinedComposite& composite,
+                          const CodeGenerator& generator) {
+  const FlashAttention attention = {fused.group_of[composite.parts.front()],
+                                    fused.group_of[fused.graph->at(composite.result).operands[0]],
+                                    fused.group_of[composite.result]};
+  if (std::ranges::count(attention, kNoGroup) > 0) return;  // A part is offloaded or evaluated.
+  std::string reason = why_not_chained(fused, attention);
+  if (reason.empty()) reason = generator.why_not_flash_attention(fused, attention);
+  const ValueId scores = fused.groups[attention[0]].root();
+  if (!reason.empty()) {
+    fused.why_not_fused[scores] = kDeclined + reason;
+    return;
+  }
+  fused.why_not_fused.erase(scores);
+  for (const int group : attention) fused.attentions[group] = attention;
+}
+
 }  // namespace
 
 std::string why_not_chained(const FusedGraph& fused, const FlashAttention& attention) {
@@ -33,15 +44,11 @@ std::string why_not_chained(const FusedGraph& fused, const FlashAttention& atten
   const FusionGroup& scores = fused.groups[attention[0]];
   const FusionGroup& rows = fused.groups[attention[1]];
   const FusionGroup& product = fused.groups[attention[2]];
-  if (!multiplies_activations(fused, scores) || !multiplies_activations(fused, product) ||
-      rows.shape != scores.shape || graph.at(rows.root()).type.shape != rows.shape ||
-      rows.reduced != Axes{static_cast<int>(scores.shape.size()) - 1})
+  if (!is_matmul(fused, scores) || !is_matmul(fused, product) || rows.shape != scores.shape ||
+      graph.at(rows.root()).type.shape != rows.shape ||
+      rows.reduced != Axes{static_cast<int>(scores.shape.size()) - 1} ||
+      !feeds_only(fused, scores, attention[1]) || !feeds_only(fused, rows, attention[2]))
     return "the work between its matmuls is not one kernel along the rows of the scores";
-  const ValueId matmul = product.anchor.value_or(0);
-  if (!feeds_only(fused, scores, attention[1]) || !feeds_only(fused, rows, attention[2]) ||
-      fused.roles.users[rows.root()] != std::vector{matmul} ||
-      graph.at(matmul).operands[1] == rows.root())
-    return "its scores are used elsewhere too";
   if (!std::equal(scores.shape.begin(), scores.shape.end() - 1, product.shape.begin(),
                   product.shape.end() - 1))
     return "its scores are broadcast over the values";
@@ -49,24 +56,24 @@ std::string why_not_chained(const FusedGraph& fused, const FlashAttention& atten
 }
 
 void form_flash_attentions(FusedGraph& fused, const CodeGenerator& generator) {
-  for (int scores = static_cast<int>(fused.groups.size()); scores-- > 0;) {
-    if (!multiplies_activations(fused, fused.groups[scores])) continue;
-    const int rows = group_of_user(fused, scores);
-    const int product = group_of_user(fused, rows);
-    if (product == kNoGroup || fused.groups[rows].reduced.empty() ||
-        !multiplies_activations(fused, fused.groups[product]))
-      continue;
-    const FlashAttention attention = {scores, rows, product};
-    std::string reason = fused.attentions.contains(scores) || fused.attentions.contains(product)
-                             ? "it shares a matmul with another attention"
-                             : why_not_chained(fused, attention);
-    if (reason.empty()) reason = generator.why_not_flash_attention(fused, attention);
-    if (!reason.empty()) {
-      fused.why_not_fused[fused.groups[scores].root()] = "no flash attention: " + reason;
-      continue;
-    }
-    fused.why_not_fused.erase(fused.groups[scores].root());
-    for (const int group : attention) fused.attentions[group] = attention;
+  std::set<ValueId> products;
+  for (const InlinedComposite& composite : fused.composites) {
+    if (composite.kind != CompositeKind::Attention) continue;
+    products.insert(composite.result);
+    form_flash_attention(fused, composite, generator);
+  }
+  // A softmax that weighs activations was meant as an attention, although none was raised.
+  for (const InlinedComposite& composite : fused.composites) {
+    const auto weighs_values = [&](ValueId id) {
+      const Primitive& user = fused.graph->at(id);
+      return user.op() == Op::MatMul && !fused.roles.is_ready(user.operands[1]) &&
+             user.operands[0] == composite.result && !products.contains(id);
+    };
+    if (composite.kind == CompositeKind::Softmax && fused.group_of[composite.result] != kNoGroup &&
+        std::ranges::any_of(fused.roles.users[composite.result], weighs_values))
+      fused.why_not_fused[composite.result] =
+          std::string(kDeclined) +
+          "its scores are used elsewhere too, or are not a matmul's with no view between";
   }
 }
 

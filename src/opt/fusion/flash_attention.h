@@ -1,4 +1,4 @@
-// Makes one kernel of a matmul, work along its rows and a second matmul:
+// Makes one kernel of each attention composite: a matmul, work along its rows and a second matmul:
 //
 //   s = matmul q k; p = softmax s; y = matmul p v
 //

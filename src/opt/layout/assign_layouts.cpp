@@ -121,8 +121,8 @@ class LayoutAssignment {
         if (!placement_.is_placed(id)) set(id, opaque_layout(id));
         return;
       case Role::Offloaded:
-        if (const auto found = fused_.partition.regions.find(id);
-            found != fused_.partition.regions.end())
+        if (const auto found = fused_.partition.subgraphs.find(id);
+            found != fused_.partition.subgraphs.end())
           assign_offloaded(found->second);
         return;
       case Role::Evaluated:
@@ -219,7 +219,7 @@ class LayoutAssignment {
   }
 
   // Guesses the orders in which a library would rather compute.
-  void assign_offloaded(const OffloadedRegion& subgraph) {
+  void assign_offloaded(const OffloadedSubgraph& subgraph) {
     std::map<ValueId, Axes> orders;
     for (const auto& [id, offer] : subgraph.members) {
       const Shape& shape = graph_.at(id).type.shape;
@@ -273,7 +273,7 @@ void assign_layouts(FusedGraph& fused, const CodeGenerator& generator) {
 }
 
 void verify_layouts(const FusedGraph& fused, const CodeGenerator& generator) {
-  for (const auto& [last, subgraph] : fused.partition.regions)
+  for (const auto& [last, subgraph] : fused.partition.subgraphs)
     for (const ValueId id : subgraph.results) ONNXC_CHECK(fused.layouts.contains(id));
   Placement placement(fused);
   for (ValueId id = 0; id < fused.graph->size(); ++id) {

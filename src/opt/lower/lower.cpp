@@ -121,9 +121,9 @@ class Lowering {
         lower_opaque(id);
         return {id};
       case Role::Offloaded:
-        if (!fused_.partition.regions.contains(id)) break;
-        lower_offloaded(storage_, fused_.partition.regions.at(id));
-        return fused_.partition.regions.at(id).results;
+        if (!fused_.partition.subgraphs.contains(id)) break;
+        lower_offloaded(storage_, fused_.partition.subgraphs.at(id));
+        return fused_.partition.subgraphs.at(id).results;
       case Role::Evaluated:
         lower_evaluated(id);
         break;

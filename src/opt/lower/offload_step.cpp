@@ -6,6 +6,8 @@
 
 #include "opt/layout/preferred_order.h"
 
+#include "opt/offload/offload.h"
+
 namespace onnxc::opt {
 namespace {
 
@@ -17,15 +19,15 @@ class StepBuilder {
         storage_(storage),
         any_order_(any_order) {}
 
-  void build(const OffloadedRegion& region) {
+  void build(const OffloadedSubgraph& subgraph) {
     PlanBuilder::Nodes nodes;
     std::set<plan::NodeId> listed;
-    for (const auto& [id, offer] : region.members) {
+    for (const auto& [id, offer] : subgraph.members) {
       for (const plan::NodeId node : add_member(id, offer).nodes)
         if (listed.insert(node).second) nodes.push_back(node);
     }
-    for (const ValueId id : region.results) place_result(id);
-    step_.operations = plan_.expression(region.work);
+    for (const ValueId id : subgraph.results) place_result(id);
+    step_.operations = plan_.expression(subgraph.work);
     plan_.add_step(std::move(step_), std::move(nodes));
   }
 
@@ -100,7 +102,7 @@ class StepBuilder {
 
 }  // namespace
 
-void lower_offloaded(Storage& storage, const OffloadedRegion& subgraph) {
+void lower_offloaded(Storage& storage, const OffloadedSubgraph& subgraph) {
   StepBuilder(storage, subgraph.any_order).build(subgraph);
 }
 

@@ -1,11 +1,11 @@
-// Adds the step in which a back end runs a region, and lays out what crosses the region's border.
+// Adds the step in which a back end runs an offloaded subgraph.
 #pragma once
 
+#include "opt/fused_graph.h"
 #include "opt/lower/storage.h"
-#include "opt/offload/partition.h"
 
 namespace onnxc::opt {
 
-void lower_offloaded(Storage& storage, const OffloadedRegion& subgraph);
+void lower_offloaded(Storage& storage, const OffloadedSubgraph& subgraph);
 
 }  // namespace onnxc::opt

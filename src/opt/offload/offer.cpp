@@ -1,8 +1,8 @@
-#include "opt/offload/offer.h"
-
+// Describes primitives and composites in the words of the back ends' interface.
+#include <algorithm>
 #include <span>
 
-#include "opt/offload/composites.h"
+#include "opt/offload/offload.h"
 
 namespace onnxc::opt {
 namespace {
@@ -45,18 +45,24 @@ std::optional<Offer> offer_primitive(const Primitive& primitive) {
   return offer;
 }
 
+// The interface has no bodies, so it knows only some composites. Of others, the parts are offered.
+std::optional<Offer> offer_composite(const InlinedComposite& composite) {
+  const CompositeKind kind = composite.kind;
+  if (kind == CompositeKind::Attention || kind == CompositeKind::RmsNorm) return std::nullopt;
+  return Offer{std::string(kind == CompositeKind::LayerNorm ? "normalize" : keyword_of(kind)),
+               composite.operands,
+               {composite.axes.begin(), composite.axes.end()},
+               {composite.parts.begin(), composite.parts.end() - 1}};
+}
+
 // Libraries convert integer sums as they store them.
-std::optional<Offer> offer_converted_sum(const Graph& graph, const Roles& roles, ValueId id) {
-  const Primitive& cast = graph.at(id);
+std::optional<Offer> offer_converted_sum(const Graph& graph, const Primitive& cast) {
   if (cast.op() != Op::Cast || cast.type.dtype != DType::F32) return std::nullopt;
-  const ValueId source = cast.operands[0];
-  const Primitive& sum = graph.at(source);
-  if (roles.role[source] != Role::Anchor || sum.op() == Op::WindowReduce ||
-      sum.type.dtype != DType::I32 || roles.users[source].size() > 1 || roles.is_result[source] ||
-      sum.region != cast.region)
+  const Primitive& sum = graph.at(cast.operands[0]);
+  if (!is_contraction(sum.op()) || sum.type.dtype != DType::I32 || sum.region != cast.region)
     return std::nullopt;
   std::optional<Offer> offer = offer_primitive(sum);
-  if (offer) offer->inside = {source};
+  if (offer) offer->inside = cast.operands;
   return offer;
 }
 
@@ -65,17 +71,30 @@ bool is_generated(Role role) {
          role == Role::Opaque;
 }
 
+// Whether nothing else needs what the offer for `id` covers.
+bool is_closed(const Offer& offer, ValueId id, const Roles& roles) {
+  const auto is_within = [&](ValueId user) {
+    return user == id || std::ranges::binary_search(offer.inside, user);
+  };
+  return std::ranges::all_of(offer.inside, [&](ValueId part) {
+    return !roles.is_result[part] && std::ranges::all_of(roles.users[part], is_within);
+  });
+}
+
 }  // namespace
 
-std::vector<std::optional<Offer>> make_offers(const Graph& graph, const Roles& roles) {
-  std::vector<std::optional<Offer>> offers(graph.size());
+Offers make_offers(const FusedGraph& fused) {
+  const Graph& graph = *fused.graph;
+  const Roles& roles = fused.roles;
+  Offers offers(graph.size());
+  for (const InlinedComposite& composite : fused.composites)
+    offers[composite.result] = offer_composite(composite);
   std::vector<bool> is_inside(graph.size());
-  CompositeFinder composites(graph, roles);
   for (ValueId id = graph.size(); id-- > 0;) {
-    if (is_inside[id] || roles.is_ready(id) || !is_generated(roles.role[id])) continue;
-    std::optional<Offer>& offer = offers[id] = composites.find(id);
-    if (!offer) offer = offer_converted_sum(graph, roles, id);
-    if (!offer) offer = offer_primitive(graph.at(id));
+    std::optional<Offer>& offer = offers[id];
+    if (!offer) offer = offer_converted_sum(graph, graph.at(id));
+    if (!offer || !is_closed(*offer, id, roles)) offer = offer_primitive(graph.at(id));
+    if (is_inside[id] || roles.is_ready(id) || !is_generated(roles.role[id])) offer.reset();
     if (!offer) continue;
     for (const ValueId part : offer->inside) is_inside[part] = true;
   }
@@ -93,6 +112,17 @@ Dim work_of(const Graph& graph, ValueId id, const Offer& offer) {
   if (offer.kind.starts_with("reduce")) return product(first);
   if (offer.kind == "softmax" || offer.kind == "normalize") return kWorkOfARowFunction * elements;
   return 0;
+}
+
+std::vector<int32_t> nodes_of(const Graph& graph, ValueId id, const Offer& offer) {
+  std::vector<int32_t> nodes;
+  const auto add_origins = [&](ValueId part) {
+    for (const int32_t node : graph.at(part).origins)
+      if (std::find(nodes.begin(), nodes.end(), node) == nodes.end()) nodes.push_back(node);
+  };
+  std::for_each(offer.inside.begin(), offer.inside.end(), add_origins);
+  add_origins(id);
+  return nodes;
 }
 
 }  // namespace onnxc::opt

@@ -1,12 +1,14 @@
-// The fusion and layout passes, with the CPU's code generator: a graph in, its statements out.
+// Offload, fusion and layout, with the CPU's code generator: a graph in, its statements out.
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "cpu/code_generator.h"
 #include "opt/fusion/fuse.h"
 #include "opt/layout/assign_layouts.h"
+#include "opt/offload/offload.h"
 
 namespace onnxc::opt {
 namespace {
@@ -95,29 +97,88 @@ TEST(Fuse, SaysWhyItDeclines) {
                    unfused e "its user is inside a branch or a loop")");
 }
 
+constexpr const char* kSoftmax = "\ninlined softmax [s] [2] [m,d,e,t,p]";
+constexpr const char* kAttention = "\ninlined attention [q,k,v] [2] [s,m,d,e,t,p,y]";
+
 std::string attention(const std::string& type, const std::string& heads,
                       const std::string& results = "y") {
   return "q = input " + type + "[" + heads + ",n,8]; k = input " + type + "[" + heads +
          ",8,n]; v = input " + type + "[" + heads + R"(,n,8]
-         s = matmul q k; e = exp s; t = reduce e add [2]; p = divide e t; y = matmul p v
-         return )" +
-         results;
+         s = matmul q k; m = reduce s max [2]; d = subtract s m; e = exp d
+         t = reduce e add [2]; p = divide e t; y = matmul p v; return )" +
+         results + kSoftmax;
 }
 
 constexpr const char* kStages =
-    "group [s] outputs [s]; group [e,t,p] outputs [p] reduces [2]; group [y] outputs [y]\n";
+    "group [s] outputs [s]; group [m,d,e,t,p] outputs [p] reduces [2]; group [y] outputs [y]\n";
 
 TEST(Fuse, AttentionBecomesOneKernel) {
-  expect_fusion(attention("f32", "4"), kStages + std::string("attention [s,p,y]"));
+  expect_fusion(attention("f32", "4") + kAttention, kStages + std::string("attention [s,p,y]"));
 }
 
 TEST(Fuse, SaysWhyAttentionStaysApart) {
-  const auto because = [](const std::string& reason) {
-    return kStages + ("unfused s \"no flash attention: " + reason + '"');
+  const auto because = [](const std::string& value, const std::string& reason) {
+    return kStages + ("unfused " + value + " \"no flash attention: " + reason + "\"\n");
   };
-  expect_fusion(attention("f32", "2"), because("it has too few heads to share among threads"));
-  expect_fusion(attention("f64", "4"), because("its scores are not f32"));
-  expect_fusion(attention("f32", "4", "y, p"), because("its scores are used elsewhere too"));
+  expect_fusion(attention("f32", "2") + kAttention,
+                because("s", "it has too few heads to share among threads"));
+  expect_fusion(attention("f64", "4") + kAttention, because("s", "its scores are not f32"));
+  expect_fusion(
+      attention("f32", "4", "y, p"),
+      because("p",
+              "its scores are used elsewhere too, or are not a matmul's with no view between") +
+          R"(unfused s "its user is fused with a reduction")");
+}
+
+// The example takes matmul, add, subtract and multiply.
+void expect_offload(const std::string& graph, double threshold, const std::string& statements) {
+  setenv("ONNXC_BACKEND_PATH", ONNXC_EXAMPLE_BACKEND_FOLDER, 1);
+  FusedGraph fused = parsed(graph);
+  offload(fused, runtime::Backend::named("plain"), threshold);
+  verify_offload(fused);
+  const FusedGraph expected = parsed(graph, statements);
+  EXPECT_EQ(printed(fused), printed(expected));
+  EXPECT_EQ(fused.roles.role, expected.roles.role);
+}
+
+TEST(Offload, MovesASubgraphTogether) {
+  expect_offload(R"(x = input f32[8,8]; a = matmul x x; t = tanh x; y = add a t; return y)", 0,
+                 "offload [a,y]; order [x,t,a,y]");
+}
+
+TEST(Offload, MakesNoSubgraphThatWaitsForItself) {
+  expect_offload("x = input f32[8,8]; a = matmul x x; t = tanh a; y = add a t; return y", 0,
+                 "offload [a]; offload [y]");
+}
+
+TEST(Offload, LeavesASubgraphWithLittleWork) {
+  const std::string graph = "x = input f32[8,8]; y = matmul x x; return y";
+  expect_offload(graph, 8, "offload [y]");  // 1024 operations for 128 elements.
+  expect_offload(graph, 8.1, "");
+}
+
+TEST(Offload, OffersACompositeWholeAndAnAttentionInParts) {
+  expect_offload(attention("f32", "4") + kAttention, 0, "offload [s]; offload [y]");
+  const FusedGraph fused = parsed(attention("f32", "4") + kAttention, "offload [s,p,y] any_order");
+  verify_offload(fused);
+  const OffloadedSubgraph& subgraph = fused.partition.subgraphs.begin()->second;
+  EXPECT_EQ(subgraph.members[1].second.kind, "softmax");
+  EXPECT_EQ(subgraph.members[1].second.parameters, Shape{2});
+  EXPECT_EQ(subgraph.results, fused.graph->root().results);
+  EXPECT_TRUE(printed(fused).ends_with("any_order\n"));
+  // The exponentials are wanted too, so a softmax as a whole will not do.
+  EXPECT_EQ(parsed(attention("f32", "4", "y, e"), "offload [p]")
+                .partition.subgraphs.begin()
+                ->second.members[0]
+                .second.kind,
+            "divide");
+}
+
+TEST(Verify, RefusesWrongSubgraphs) {
+  const std::string graph = "x = input f32[8,8]; a = matmul x x; t = tanh a; y = add a t; return y";
+  for (const char* statements :
+       {"offload [a,y]", "offload [a,y]; order [x,t,a,y]", "offload [t,a]"})
+    EXPECT_THROW(verify_offload(parsed(graph, statements)), InternalError) << statements;
 }
 
 TEST(Layout, NhwcSpreadsFromAConvolution) {
@@ -176,10 +237,10 @@ TEST(Verify, RefusesWrongGroups) {
   const std::string graph = "x = input f32[8,8]; e = exp x; c = matmul e x; y = add c e; return y";
   verify_fusion(parsed(graph, "group [e] outputs [e]; group [c,y] outputs [y]"));
   for (const char* statements : {
-           "group [e] outputs [e]; group [c] outputs [c]",    // Nothing computes y.
-           "group [e,c,y] outputs [y]",                       // The matmul reads e from memory.
-           "group [e] outputs [e]; group [y,c] outputs [y]",  // Out of order.
-           "group [e] outputs [e]; group [c,y] outputs [c]",  // The result is not stored.
+           "group [e] outputs [e]; group [c] outputs [c]",      // Nothing computes y.
+           "group [e,c,y] outputs [y]",                         // The matmul reads e from memory.
+           "group [e] outputs [e]; group [y,c] outputs [y]",    // Out of order.
+           "group [e] outputs [e]; group [c,y] outputs [c]",    // The result is not stored.
            "group [e,y] outputs [y,e]; group [c] outputs [c]",  // A cycle.
            "group [e] outputs [e]; group [c] outputs [c]; group [y] outputs [y]; attention [e,c,y]",
        })
@@ -202,8 +263,9 @@ TEST(Verify, RefusesWrongLayouts) {
 }
 
 TEST(Text, NamesWhatItCannotRead) {
-  for (const char* statements : {"group [z] outputs [z]", "group [] outputs []", "layout e",
-                                 "attention [e]", "order [e]", "fuse [e]"})
+  for (const char* statements :
+       {"group [z] outputs [z]", "group [] outputs []", "layout e", "attention [e]", "order [e]",
+        "fuse [e]", "offload [x]", "inlined exp [x] [] [e]"})
     EXPECT_THROW(parsed("x = input f32[2]; e = exp x; return e", statements), Error) << statements;
 }
 

@@ -1,4 +1,4 @@
-#include "opt/offload/partition.h"
+#include "opt/offload/offload.h"
 
 #include <fmt/core.h>
 
@@ -10,6 +10,7 @@
 #include "base/support/interruption.h"
 #include "ir/evaluator/evaluate.h"
 #include "opt/offload/clusters.h"
+#include "opt/shape_hints.h"
 
 namespace onnxc::opt {
 namespace {
@@ -27,25 +28,17 @@ bool is_dynamic(const Shape& dims) {
 
 class Partitioner {
  public:
-  Partitioner(const Graph& graph, Roles& roles, double threshold)
-      : graph_(graph),
-        roles_(roles),
-        hints_(graph.dims()),
-        threshold_(threshold),
-        offers_(make_offers(graph, roles)),
-        is_inside_(graph.size()),
-        taken_(graph.size()) {
+  Partitioner(FusedGraph& fused, const runtime::Backend& backend, double threshold)
+      : fused_(fused), backend_(backend), threshold_(threshold) {
     for (const std::optional<Offer>& offer : offers_)
       for (const ValueId part : offer ? offer->inside : std::span<const ValueId>())
         is_inside_[part] = true;
   }
 
-  Partition run(const runtime::Backend& backend) {
-    mark(backend);
-    for (std::vector<ValueId>& order : roles_.order) order = merge_between_barriers(order);
-    result_.backend = backend.record();
-    for (auto& [last, subgraph] : result_.regions) subgraph.any_order = backend.takes_any_order();
-    return std::move(result_);
+  void run() {
+    mark();
+    for (std::vector<ValueId>& order : fused_.roles.order) order = merge_between_barriers(order);
+    fused_.partition.backend = backend_.record();
   }
 
  private:
@@ -55,7 +48,7 @@ class Partitioner {
     return sizes;
   }
 
-  void mark(const runtime::Backend& backend) {
+  void mark() {
     static const std::string kConstant = "constant";
     static const std::string kInput = "input";
     runtime::BackendValues values;
@@ -72,7 +65,7 @@ class Partitioner {
       values.set_sizes(id, hinted_sizes(type.shape), hinted_sizes(parameters));
       values[id].dynamic = is_dynamic(type.shape) || is_dynamic(parameters);
       if (offer) {
-        values[id].offloaded = taken_[id] = is_taken(backend, values, id);
+        values[id].offloaded = taken_[id] = is_taken(values, id);
       } else if (!is_inside_[id] && does_work(id)) {
         leave_out(id, fmt::format("onnxc offers no back end this {}",
                                   keyword_of(graph_.at(id).operation)));
@@ -86,7 +79,7 @@ class Partitioner {
            (roles_.role[id] != Role::Planned || op == Op::If || op == Op::Loop);
   }
 
-  bool is_taken(const runtime::Backend& backend, runtime::BackendValues& values, ValueId id) {
+  bool is_taken(runtime::BackendValues& values, ValueId id) {
     std::vector<Tensor> shown;
     for (const ValueId operand : offers_[id]->operands) {
       const Type& type = graph_.at(operand).type;
@@ -95,7 +88,7 @@ class Partitioner {
       shown.push_back(evaluate_constant(graph_, operand).aligned());
       values[operand].data = const_cast<std::byte*>(shown.back().bytes());
     }
-    const std::optional<std::string> reason = backend.why_declined(values.all(), id);
+    const std::optional<std::string> reason = backend_.why_declined(values.all(), id);
     for (const ValueId operand : offers_[id]->operands) values[operand].data = nullptr;
     if (reason) leave_out(id, fmt::format("{}: {}", offers_[id]->kind, *reason));
     return !reason;
@@ -108,7 +101,7 @@ class Partitioner {
     for (const int32_t node : nodes_of(graph_, id, offers_[id].value_or(Offer()))) {
       if (weight <= weight_of_reason_[node]) continue;
       weight_of_reason_[node] = weight;
-      result_.left_out[node] = reason;
+      fused_.partition.left_out[node] = reason;
     }
   }
 
@@ -142,73 +135,99 @@ class Partitioner {
           task.needs.push_back(task_of[operand]);
     }
     for (const std::vector<int>& cluster : form_clusters(tasks)) {
-      const size_t first = order.size();
+      std::vector<ValueId> members;
       for (const int task : cluster) {
-        const ValueId id = stretch[task];
+        const ValueId id = members.emplace_back(stretch[task]);
         if (offers_[id])
           order.insert(order.end(), offers_[id]->inside.begin(), offers_[id]->inside.end());
         order.push_back(id);
       }
-      if (taken_[order.back()]) keep_if_worthwhile(std::span(order).subspan(first));
+      if (taken_[order.back()]) keep_if_worthwhile(members);
     }
   }
 
-  void keep_if_worthwhile(std::span<const ValueId> primitives) {
-    const std::set<ValueId> within(primitives.begin(), primitives.end());
-    const auto is_outside = [&](ValueId id) { return !within.contains(id); };
-    OffloadedRegion region;
-    std::set<ValueId> border;
+  void keep_if_worthwhile(const std::vector<ValueId>& members) {
+    OffloadedSubgraph subgraph = subgraph_of(fused_, offers_, members, backend_.takes_any_order());
+    std::set<ValueId> border(subgraph.results.begin(), subgraph.results.end());
     double work = 0;
-    for (const ValueId id : primitives) {
-      if (is_inside_[id]) continue;
-      const Offer& offer = region.members.emplace_back(id, *offers_[id]).second;
-      region.work = region.work + work_of(graph_, id, offer);
+    for (const auto& [id, offer] : subgraph.members) {
       work += static_cast<double>(hints_(work_of(graph_, id, offer)));
       for (const ValueId operand : offer.operands)
-        if (is_outside(operand) && !roles_.is_ready(operand)) border.insert(operand);
-      const std::vector<ValueId>& users = roles_.users[id];
-      if (roles_.is_result[id] || std::any_of(users.begin(), users.end(), is_outside))
-        region.results.push_back(*border.insert(id).first);
+        if (!std::ranges::binary_search(members, operand) && !roles_.is_ready(operand))
+          border.insert(operand);
     }
     double crossing = 0;
     for (const ValueId id : border)
       crossing += static_cast<double>(hints_(product(graph_.at(id).type.shape)));
-    if (threshold_ > 0 && work < threshold_ * crossing) {
-      for (const auto& [id, offer] : region.members)
-        leave_out(id, "its region has too little work to pay for the tensors on its border");
-      return;
-    }
-    for (const ValueId id : primitives) roles_.role[id] = Role::Offloaded;
-    result_.regions[primitives.back()] = std::move(region);
+    if (threshold_ <= 0 || work >= threshold_ * crossing)
+      return add_subgraph(fused_, std::move(subgraph));
+    for (const ValueId id : members)
+      leave_out(id, "its subgraph has too little work to pay for the tensors on its border");
   }
 
-  const Graph& graph_;
-  Roles& roles_;
-  ShapeHints hints_;
+  FusedGraph& fused_;
+  const runtime::Backend& backend_;
   double threshold_;
-  std::vector<std::optional<Offer>> offers_;
-  std::vector<bool> is_inside_;
-  std::vector<bool> taken_;
+  const Graph& graph_ = *fused_.graph;
+  const Roles& roles_ = fused_.roles;
+  ShapeHints hints_{graph_.dims()};
+  Offers offers_ = make_offers(fused_);
+  std::vector<bool> is_inside_ = std::vector<bool>(graph_.size());
+  std::vector<bool> taken_ = std::vector<bool>(graph_.size());
   std::map<int32_t, int> weight_of_reason_;  // By node.
-  Partition result_;
 };
+
+std::set<ValueId> primitives_of(const OffloadedSubgraph& subgraph) {
+  std::set<ValueId> primitives;
+  for (const auto& [id, offer] : subgraph.members) {
+    primitives.insert(offer.inside.begin(), offer.inside.end());
+    primitives.insert(id);
+  }
+  return primitives;
+}
 
 }  // namespace
 
-Partition partition(const Graph& graph, Roles& roles, const runtime::Backend& backend,
-                    double threshold) {
-  return Partitioner(graph, roles, threshold).run(backend);
+void offload(FusedGraph& fused, const runtime::Backend& backend, double threshold) {
+  Partitioner(fused, backend, threshold).run();
 }
 
-std::vector<int32_t> nodes_of(const Graph& graph, ValueId id, const Offer& offer) {
-  std::vector<int32_t> nodes;
-  const auto add_origins = [&](ValueId part) {
-    for (const int32_t node : graph.at(part).origins)
-      if (std::find(nodes.begin(), nodes.end(), node) == nodes.end()) nodes.push_back(node);
-  };
-  std::for_each(offer.inside.begin(), offer.inside.end(), add_origins);
-  add_origins(id);
-  return nodes;
+OffloadedSubgraph subgraph_of(const FusedGraph& fused, const Offers& offers,
+                              std::span<const ValueId> members, bool any_order) {
+  OffloadedSubgraph subgraph = {.any_order = any_order};
+  for (const ValueId id : members) subgraph.members.emplace_back(id, offers[id].value());
+  const std::set<ValueId> within = primitives_of(subgraph);
+  const auto is_outside = [&](ValueId id) { return !within.contains(id); };
+  for (const auto& [id, offer] : subgraph.members) {
+    subgraph.work = subgraph.work + work_of(*fused.graph, id, offer);
+    if (fused.roles.is_result[id] || std::ranges::any_of(fused.roles.users[id], is_outside))
+      subgraph.results.push_back(id);
+  }
+  return subgraph;
+}
+
+void add_subgraph(FusedGraph& fused, OffloadedSubgraph subgraph) {
+  for (const ValueId id : primitives_of(subgraph)) fused.roles.role[id] = Role::Offloaded;
+  const ValueId last = subgraph.members.back().first;
+  fused.partition.subgraphs[last] = std::move(subgraph);
+}
+
+void verify_offload(const FusedGraph& fused) {
+  std::vector<size_t> position(fused.graph->size());
+  for (const std::vector<ValueId>& order : fused.roles.order)
+    for (size_t i = 0; i < order.size(); ++i) position[order[i]] = i;
+  for (const auto& [last, subgraph] : fused.partition.subgraphs) {
+    const std::set<ValueId> within = primitives_of(subgraph);
+    for (const ValueId id : within) {
+      ONNXC_CHECK(fused.graph->at(id).region == fused.graph->at(last).region);
+      ONNXC_CHECK(position[id] <= position[last] && position[last] - position[id] < within.size());
+    }
+  }
+  for (ValueId id = 0; id < fused.graph->size(); ++id) {
+    for (const ValueId user : fused.roles.users[id])
+      ONNXC_CHECK(fused.roles.is_ready(id) || position[id] < position[user] ||
+                  fused.graph->at(id).region != fused.graph->at(user).region);
+  }
 }
 
 }  // namespace onnxc::opt

@@ -9,6 +9,8 @@
 #include "opt/memory/plan_memory.h"
 #include "opt/offload/offload.h"
 #include "opt/passes/composites.h"
+#include "opt/passes/dot_products.h"
+#include "opt/passes/precision.h"
 #include "opt/passes/quantise.h"
 #include "opt/passes/simplify.h"
 #include "opt/passes/widen.h"
@@ -22,15 +24,19 @@ bool has_halves(const State& s) { return is_onnx(s) && opt::has_half_floats(*s.g
 bool optimizes(const State& s) { return s.options.optimize; }
 bool evaluates(const State& s) { return !s.options.optimize; }
 bool offloads(const State& s) { return !s.options.offload.empty(); }
-bool wants_bf16(const State& s) { return optimizes(s) && s.options.precision == Precision::Bf16; }
-
-void quantise(State& s) {
-  s.graph = opt::narrow_integer_contractions(*opt::form_integer_contractions(*s.graph),
-                                             s.target().integer_dot);
+bool has_bf16(const State& s) {
+  return optimizes(s) && opt::has_compute_type(*s.graph, ComputeType::Bf16);
+}
+bool may_round(const State& s) {
+  return optimizes(s) && (s.options.precision != Precision::F32 ||
+                          opt::has_compute_type(*s.graph, ComputeType::AllowInt8));
 }
 
-void round_to_bf16(State& s) {
-  if (s.target().bf16_dot) s.graph = opt::simplify(*opt::narrow_float_contractions(*s.graph));
+void choose_precision(State& s) {
+  const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
+  s.graph = opt::set_compute_types(*s.graph, [=](const Primitive&, const SourceNode&) {
+    return bf16 ? ComputeType::Bf16 : ComputeType::Full;
+  });
 }
 
 void offload(State& s) {
@@ -49,9 +55,10 @@ constexpr Pass kPipeline[] = {
   {"define",   Form::Graph,     is_onnx,    [](State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }},
   // At -O0 too: it decides where values are rounded.
   {"widen",    Form::Graph,     has_halves, [](State& s) { s.graph = opt::widen_intermediates(*s.graph); }},
-  {"quantise", Form::Graph,     optimizes,  quantise},
+  {"quantise", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }},
   {"simplify", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::simplify(*s.graph); }},
-  {"bf16",     Form::Graph,     wants_bf16, round_to_bf16},
+  {"precision", Form::Graph,    may_round,  choose_precision},
+  {"bf16",     Form::Graph,     has_bf16,   [](State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }},
   // Last of the rewrites: the simplifier's rules do not see across the border of a composite.
   {"raise",    Form::Graph,     optimizes,  [](State& s) { s.graph = opt::raise_composites(s.graph); }},
   // The CPU's generators take only primitives. Offload and fusion get the list of what was inlined.

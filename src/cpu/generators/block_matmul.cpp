@@ -16,9 +16,9 @@ using loop::Opcode;
 using loop::Scalar;
 using loop::Variable;
 
-constexpr int64_t kScaleOffset = kRoundedBlock;
-constexpr int64_t kSumOffset = kRoundedBlock + 4;
-constexpr int kLargestCode = 127;
+constexpr int64_t kScaleOffset = kInt8Block;
+constexpr int64_t kSumOffset = kInt8Block + 4;
+constexpr int kLargestStep = 127;
 constexpr int64_t kTilesPerTask = 16;
 constexpr int64_t kPrefetchDistance = 2048;
 constexpr int64_t kCacheLine = 64;
@@ -36,7 +36,7 @@ class BlockMatmulGenerator {
         op_(op),
         panel_(block_matmul_panel(target)),
         height_(target.vector_registers / 4),
-        blocks_(op.depth / kRoundedBlock),
+        blocks_(op.depth / kInt8Block),
         rows_(extent_of(fusion, row_axes(fusion))) {}
 
   GeneratedKernel generate() {
@@ -83,30 +83,29 @@ class BlockMatmulGenerator {
   }
 
   void park_sums(Expr panel, const std::vector<Expr>& rows) {
-    const int64_t group_bytes = op_.coding.group_bytes() * panel_.width();
+    const int64_t group_bytes = op_.encoding.group_bytes() * panel_.width();
     std::vector<Variable> totals;
     for (size_t i = 0; i < rows.size() * panel_.vectors; ++i)
       totals.emplace_back(b_.number({Scalar::F32, panel_.lanes}, 0));
     const Variable right(advance(b_.buffer(op_.right_buffer), panel, blocks_ * group_bytes));
-    b_.loop(
-        b_.index(0), b_.index(blocks_ * kRoundedBlockBytes), kRoundedBlockBytes, [&](Expr block) {
-          std::vector<Expr> left;
-          for (const Expr row : rows)
-            left.push_back(advance(
-                advance(b_.buffer(op_.left_buffer), row, blocks_ * kRoundedBlockBytes), block, 1));
-          const CodedGroup group = {op_.coding, panel_, right.get()};
-          if (rows.size() == 1) {  // Only then is memory the limit.
-            for (int64_t line = 0; line < group_bytes; line += kCacheLine)
-              b_.prefetch(advance(group.start, kPrefetchDistance + line));
-          }
-          add_block(group, left, totals);
-          right.set(advance(group.start, group_bytes));
-        });
+    b_.loop(b_.index(0), b_.index(blocks_ * kInt8BlockBytes), kInt8BlockBytes, [&](Expr block) {
+      std::vector<Expr> left;
+      for (const Expr row : rows)
+        left.push_back(
+            advance(advance(b_.buffer(op_.left_buffer), row, blocks_ * kInt8BlockBytes), block, 1));
+      const EncodedGroup group = {op_.encoding, panel_, right.get()};
+      if (rows.size() == 1) {  // Only then is memory the limit.
+        for (int64_t line = 0; line < group_bytes; line += kCacheLine)
+          b_.prefetch(advance(group.start, kPrefetchDistance + line));
+      }
+      add_block(group, left, totals);
+      right.set(advance(group.start, group_bytes));
+    });
     for (size_t i = 0; i < totals.size(); ++i)
       b_.store(advance(parking_, static_cast<int64_t>(i) * panel_.lanes * 4), totals[i].get());
   }
 
-  void add_block(const CodedGroup& group, const std::vector<Expr>& left,
+  void add_block(const EncodedGroup& group, const std::vector<Expr>& left,
                  const std::vector<Variable>& totals) {
     const auto vectors = static_cast<size_t>(panel_.vectors);
     std::vector<Variable> sums;
@@ -114,13 +113,13 @@ class BlockMatmulGenerator {
       sums.emplace_back(b_.integer({Scalar::I32, panel_.lanes}, 0));
     const auto add_word = [&](Expr word) {
       for (const int64_t step : {0, 4}) {
-        std::vector<Expr> codes(vectors);
+        std::vector<Expr> nibbles(vectors);
         for (int v = 0; v < panel_.vectors; ++v)
-          codes[v] = (group.words(word, v) >> op_.coding.shift_of(step)) & 0x0f0f0f0f;
+          nibbles[v] = (group.words(word, v) >> op_.encoding.shift_of(step)) & 0x0f0f0f0f;
         auto sum = sums.begin();
         for (const Expr row : left) {
           const Expr bytes = b_.load({Scalar::I32}, advance(advance(row, word, 8), step));
-          for (const Expr column : codes) {
+          for (const Expr column : nibbles) {
             sum->set(dot(Opcode::DotNibbles, column, bytes, sum->get()));
             ++sum;
           }
@@ -128,8 +127,8 @@ class BlockMatmulGenerator {
       }
     };
     // Unrolled, a whole tile would spill.
-    if (left.size() > 1) b_.loop(b_.index(kRoundedBlock / 8), add_word);
-    for (int64_t word = 0; left.size() == 1 && word < kRoundedBlock / 8; ++word)
+    if (left.size() > 1) b_.loop(b_.index(kInt8Block / 8), add_word);
+    for (int64_t word = 0; left.size() == 1 && word < kInt8Block / 8; ++word)
       add_word(b_.index(word));
     for (size_t row = 0; row < left.size(); ++row) {
       const Expr scale = b_.load({Scalar::F32}, advance(left[row], kScaleOffset));
@@ -137,9 +136,9 @@ class BlockMatmulGenerator {
       for (int v = 0; v < panel_.vectors; ++v) {
         const size_t cell = (row * vectors) + v;
         const Expr products = convert(apply(Opcode::SettleNibbles, sums[cell].get()), Scalar::F32);
-        const Expr centred =
+        const Expr adjusted =
             multiply_add(products, scale, splat(negated_sum, panel_.lanes) * group.zero(v));
-        totals[cell].set(multiply_add(centred, group.scale(v), totals[cell].get()));
+        totals[cell].set(multiply_add(adjusted, group.scale(v), totals[cell].get()));
       }
     }
   }
@@ -156,8 +155,8 @@ class BlockMatmulGenerator {
 
 }  // namespace
 
-bool suits_block_matmul(const Coding& coding) {
-  return coding.codes == DType::U4 && coding.group == kRoundedBlock;
+bool suits_block_matmul(const WeightEncoding& encoding) {
+  return encoding.stored == DType::U4 && encoding.group == kInt8Block;
 }
 
 PanelShape block_matmul_panel(const Target& target) { return {2, target.vector_bytes / 4}; }
@@ -170,23 +169,21 @@ GeneratedKernel generate_block_matmul(const Fusion& fusion, const BlockMatmul& o
 GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer) {
   const Axes rows = row_axes(fusion);
   const Axes depth_axis = {static_cast<int>(rows.size())};
-  const Dim blocks = fusion.extents.back() / kRoundedBlock;
+  const Dim blocks = fusion.extents.back() / kInt8Block;
   KernelBuilder b;
   b.loop(b.task_begin(), b.task_end(), 1, [&](Expr row) {
     b.loop(b.index(blocks), [&](Expr block) {
-      const Expr x =
-          splat(Point(fusion, {{rows, row}, {depth_axis, block * kRoundedBlock}}, {kRoundedBlock})
-                    .value(0),
-                kRoundedBlock);
+      const Expr x = splat(
+          Point(fusion, {{rows, row}, {depth_axis, block * kInt8Block}}, {kInt8Block}).value(0),
+          kInt8Block);
       // As integers, magnitudes keep their order and a NaN is the largest.
       const Expr largest = bitcast(
           fold_lanes(bitcast(abs(x), Scalar::I32), [](Expr p, Expr q) { return max(p, q); }),
           Scalar::F32);
-      const Expr scale = largest / kLargestCode;
+      const Expr scale = largest / kLargestStep;
       const Expr rounded = apply(
-          Opcode::Round, x * select(0x1p-120 < largest, kLargestCode / largest, like(largest, 0)));
-      const Expr to =
-          advance(b.buffer(buffer), (row * b.index(blocks)) + block, kRoundedBlockBytes);
+          Opcode::Round, x * select(0x1p-120 < largest, kLargestStep / largest, like(largest, 0)));
+      const Expr to = advance(b.buffer(buffer), (row * b.index(blocks)) + block, kInt8BlockBytes);
       b.store(to, convert(convert(rounded, Scalar::I32), Scalar::I8));
       b.store(advance(to, kScaleOffset), scale);
       b.store(advance(to, kSumOffset),

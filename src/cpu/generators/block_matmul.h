@@ -1,20 +1,20 @@
-// A matrix product with 4-bit weights, whose left operand may be rounded to 8 bits.
+// A matmul of compute type Int8Blocks: 4-bit weights by activations that are quantised to 8 bits
+// while running (W4A8).
 //
-// One kernel rounds the left operand in blocks, each with a scale of its own. The other sums each
-// block's products exactly, as integers, and adds the scaled sums in f32.
+// One kernel quantises the left operand in blocks, each with a scale of its own. The other sums
+// each block's products exactly, as integers, and adds the scaled sums in f32.
 #pragma once
 
 #include "base/target/target.h"
-#include "cpu/generators/coding.h"
 #include "cpu/generators/fusion.h"
+#include "cpu/generators/weight_encoding.h"
 
 namespace onnxc::cpu {
 
-inline constexpr int64_t kRoundedBlock = 32;
-// Its codes, its scale, and minus the sum of its rounded values.
-inline constexpr int64_t kRoundedBlockBytes = kRoundedBlock + 8;
+// A block's quantised values, its scale, and minus the sum of what they stand for.
+inline constexpr int64_t kInt8BlockBytes = kInt8Block + 8;
 
-bool suits_block_matmul(const Coding& coding);
+bool suits_block_matmul(const WeightEncoding& encoding);
 PanelShape block_matmul_panel(const Target& target);
 
 // The fusion's last axis is the depth, and term 0 loads the operand. Rows of blocks go to `buffer`.
@@ -24,7 +24,7 @@ struct BlockMatmul {
   int left_buffer = 0;
   int right_buffer = 0;
   int64_t depth = 0;
-  Coding coding;
+  WeightEncoding encoding;
 };
 
 // The fusion's last axis is the columns, and the others are the rows.

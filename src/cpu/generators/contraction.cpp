@@ -19,7 +19,7 @@ using loop::Variable;
 
 // A longer epilogue runs as a loop over the finished tile, where it has all the registers.
 constexpr int kCostliestUnrolledEpilogue = 16;
-// Among the heights of tiles: one row that reads a coded panel itself.
+// Among the heights of tiles: one row that reads an encoded panel itself.
 constexpr int kDecodedRow = 0;
 
 // The loops around the micro-kernel. A task is one panel for one block of rows:
@@ -50,7 +50,7 @@ class ContractionGenerator {
     const int64_t parked_tiles =
         blocks_ == 1 ? 1 : tiling_.tiles_per_block * tiling_.panels_per_sweep;
     parking_ = b_.reserve_scratch(parked_tiles * tile_bytes());
-    if (!op_.packed || op_.coding)
+    if (!op_.packed || op_.encoding)
       panel_copy_ =
           b_.reserve_scratch(tap_count(op_) * tiling_.block_depth * tiling_.width() * size_);
     if (std::any_of(op_.taps.begin(), op_.taps.end(),
@@ -99,9 +99,9 @@ class ContractionGenerator {
   int64_t tile_bytes() const { return tiling_.rows * tiling_.width() * size_; }
   Dim packed_bytes(Dim depth) const {
     const Dim steps = tap_count(op_) * depth * tiling_.width();
-    return op_.coding ? steps / op_.coding->group * op_.coding->group_bytes() : steps * size_;
+    return op_.encoding ? steps / op_.encoding->group * op_.encoding->group_bytes() : steps * size_;
   }
-  bool decodes_in_registers() const { return op_.coding && op_.taps.empty(); }
+  bool decodes_in_registers() const { return op_.encoding && op_.taps.empty(); }
   Expr is_last(Expr block) { return is_equal(block, b_.index(blocks_ - 1)); }
   Expr fusion_column(const Pass& pass, Expr column) {
     return (pass.group * b_.index(columns_)) + column;
@@ -162,7 +162,7 @@ class ContractionGenerator {
 
   // While the tiles work on this panel, each prefetches its share of the next one.
   void emit_tiles(Pass pass, Expr first_tile, Expr count) {
-    if (op_.coding) pass.operands.panel = decode_panel(pass.operands);
+    if (op_.encoding) pass.operands.panel = decode_panel(pass.operands);
     const Dim row_bytes = ceil_divide(packed_bytes(tiling_.block_depth),
                                       max(tap_count(op_), 1) * tiling_.block_depth);
     const Dim step = ceil_divide(row_bytes, max(tiles_per_block_, 1));
@@ -180,10 +180,10 @@ class ContractionGenerator {
   }
 
   // Several rows share the work of widening.
-  Expr decode_panel(const TileOperands& coded) {
+  Expr decode_panel(const TileOperands& encoded) {
     for_each_decoded_step(
-        op_.coding.value(), {tiling_.vectors, tiling_.lanes}, coded.panel,
-        coded.depth * b_.index(tap_count(op_)), [&](Expr k, const std::vector<Expr>& weights) {
+        op_.encoding.value(), {tiling_.vectors, tiling_.lanes}, encoded.panel,
+        encoded.depth * b_.index(tap_count(op_)), [&](Expr k, const std::vector<Expr>& weights) {
           for (int v = 0; v < tiling_.vectors; ++v)
             b_.store(advance(panel_copy_, (k * tiling_.width()) + (v * tiling_.lanes), size_),
                      weights[v]);

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "base/target/target.h"
-#include "cpu/generators/coding.h"
 #include "cpu/generators/fusion.h"
+#include "cpu/generators/weight_encoding.h"
 
 namespace onnxc::cpu {
 
@@ -45,10 +45,11 @@ struct Contraction {
   int64_t groups = 1;
   Access left;  // Its last stride leads from one group to the next.
   Access right;
-  std::vector<DepthAxis> taps;   // Outermost first. If one has a bound, `depth` has left stride 1.
-  DepthAxis depth;               // The innermost, which has none.
-  bool packed = false;           // The right buffer is what `pack_panels` made.
-  std::optional<Coding> coding;  // Of packed panels that are narrower than the left operand.
+  std::vector<DepthAxis> taps;  // Outermost first. If one has a bound, `depth` has left stride 1.
+  DepthAxis depth;              // The innermost, which has none.
+  bool packed = false;          // The right buffer is what `pack_panels` made.
+  std::optional<WeightEncoding>
+      encoding;  // Of packed panels with fewer bits than the left operand.
 };
 
 // How a contraction is cut up. Sums restart at each block of depth, which also keeps them accurate.

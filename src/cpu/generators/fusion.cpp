@@ -31,7 +31,7 @@ bool can_generate(const Operation& operation, DType operand, DType result) {
     return operand != DType::F64 || !is_narrow_float(result);
   if (std::holds_alternative<Bitcast>(operation))
     return !is_narrow_float(operand) && !is_narrow_float(result);
-  return true;
+  return !std::holds_alternative<Dequantize>(operation);  // Only constants are left as one.
 }
 
 Dim extent_of(const Fusion& fusion, std::span<const int> axes) {

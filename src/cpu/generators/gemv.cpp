@@ -188,7 +188,7 @@ bool suits_gemv(const Fusion& fusion, const Contraction& op, const Tiling& tilin
   const bool has_whole_panels =
       op.packed ||
       (op.right.strides.back() == 1 && fusion.extents.back() / op.groups % tiling.width() == 0);
-  return !op.coding && (has_whole_panels || is_dot_products(op, tiling.lanes)) &&
+  return !op.encoding && (has_whole_panels || is_dot_products(op, tiling.lanes)) &&
          std::all_of(op.rows.begin(), op.rows.end(),
                      [&](int axis) { return fusion.extents[axis].range().min <= 1; }) &&
          std::all_of(op.taps.begin(), op.taps.end(),

@@ -177,7 +177,7 @@ std::vector<Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
   const std::vector<Variable> sums = zeroed(b, {scalar, tiling.lanes}, tiling.vectors);
   const Expr row = row_pointer(fusion, op, tile, tile.rows.front(), {});
   for_each_decoded_step(
-      op.coding.value(), {tiling.vectors, tiling.lanes}, tile.panel, tile.depth,
+      op.encoding.value(), {tiling.vectors, tiling.lanes}, tile.panel, tile.depth,
       [&](Expr k, const std::vector<Expr>& weights) {
         const Expr left = b.load(
             {scalar}, advance(row, k * b.index(op.depth.left_stride), element_bytes(op.dtype)));

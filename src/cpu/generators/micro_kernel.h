@@ -24,7 +24,7 @@ struct TileOperands {
 std::vector<loop::Expr> emit_sums(const Fusion& fusion, const Contraction& op, const Tiling& tiling,
                                   const TileOperands& tile);
 
-// The same for one row of a matmul, from a coded panel.
+// The same for one row of a matmul, from an encoded panel.
 std::vector<loop::Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
                                           const Tiling& tiling, const TileOperands& tile);
 

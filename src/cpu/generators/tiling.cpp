@@ -48,8 +48,8 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
                       const Target& target) {
   const int64_t rows = estimate(row_count);
   const int64_t columns = estimate(column_count);
-  int most_vectors = op.coding ? kMaxDecodedVectors : kMaxVectors;
-  if (row_count == 1 && !op.coding && tap_count(op) == 1) most_vectors = kVectorsPerStream;
+  int most_vectors = op.encoding ? kMaxDecodedVectors : kMaxVectors;
+  if (row_count == 1 && !op.encoding && tap_count(op) == 1) most_vectors = kVectorsPerStream;
   double best = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int64_t fit = std::min(
@@ -94,7 +94,7 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   const int64_t taps = estimate(tap_count(op));
   const int64_t longest_sum = taps > 1 ? kLongestSumOverTaps : kLongestSum;
   tiling.block_depth = even_block(op.depth.extent, std::max(longest_sum / taps, kDepthMultiple));
-  if (op.coding) tiling.block_depth = round_up(tiling.block_depth, op.coding->group);
+  if (op.encoding) tiling.block_depth = round_up(tiling.block_depth, op.encoding->group);
 
   // A block of the left operand stays in cache while the panels pass. Where all of the panels fit
   // the second level, it is small enough for the first, and results are written nearly in order.

@@ -37,8 +37,8 @@ struct RightOperand {
   View view;  // Its depth counts words.
   bool packed = false;
   PanelLayout::Axis parts = {1, 0};  // Of a word, if it is packed.
-  std::optional<Coding> coding;
-  std::optional<CodedMatrix> coded;
+  std::optional<WeightEncoding> encoding;
+  std::optional<QuantisedMatrix> quantised;
 };
 
 RightOperand right_operand(const Lowering& context, const Primitive& primitive, int depth_axis) {
@@ -53,12 +53,13 @@ RightOperand right_operand(const Lowering& context, const Primitive& primitive, 
                  view.strides[depth_axis].constant()};
   view.shape[depth_axis] = view.shape[depth_axis] / right.parts.extent;
   view.strides[depth_axis] = view.strides[depth_axis] * right.parts.extent;
-  if (is_matmul) right.coded = coded_matrix_under(context.graph, view);
-  if (right.coded) {
-    right.coding = right.coded->coding;
-  } else if (std::optional<View> narrow = narrow_weights_under(context.graph, view)) {
-    view = std::move(*narrow);
-    right.coding = {view.dtype};
+  if (is_matmul) right.quantised = as_quantised_matrix(context.graph, view);
+  if (right.quantised) {
+    right.encoding = right.quantised->encoding;
+  } else if (is_widened(context.graph, view.id)) {
+    view.id = context.graph.at(view.id).operands[0];
+    view.dtype = context.graph.at(view.id).type.dtype;
+    right.encoding = {view.dtype};
   }
   return right;
 }
@@ -69,11 +70,11 @@ GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Co
                                    const Axes& order) {
   op.right.strides = opt::permuted(right_strides, order);
   op.packed = right.packed;
-  op.coding = right.coding;
+  op.encoding = right.encoding;
   const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
   View panels = right.view;
-  if (right.coded) {
-    panels = packed(context.plan, *right.coded, tiling.width());
+  if (right.quantised) {
+    panels = packed(context.plan, right.view.id, *right.quantised, tiling.width());
   } else if (right.packed) {
     panels = packed(context.plan, right.view,
                     panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
@@ -82,22 +83,23 @@ GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Co
   return generate_contraction(call.fusion(), op, tiling);
 }
 
-GeneratedKernel generate_rounded_matmul(const Lowering& context, const Primitive& matmul,
-                                        const CodedMatrix& weights, KernelCall& call) {
+GeneratedKernel generate_int8_blocks(const Lowering& context, const Primitive& matmul,
+                                     const RightOperand& right, KernelCall& call) {
+  const QuantisedMatrix& weights = right.quantised.value();
   const View rounded = context.storage.converted(matmul.operands[0], [&](const View& left) {
-    const View blocks = context.plan.allocate(
-        DType::U8, {product(left.shape) / kRoundedBlock * kRoundedBlockBytes}, {0});
+    const View blocks =
+        context.plan.allocate(DType::U8, {product(left.shape) / kInt8Block * kInt8BlockBytes}, {0});
     KernelCall rounding(context, left.shape, opt::row_major(left.shape.size()));
     rounding.read(left);
     const int buffer = rounding.fill(blocks);
     rounding.add_step(generate_block_rounding(rounding.fusion(), buffer), matmul.origins);
     return blocks;
   });
-  const View panels = packed(context.plan, weights, block_matmul_panel(context.target).width());
+  const View panels =
+      packed(context.plan, right.view.id, weights, block_matmul_panel(context.target).width());
   const Shape no_strides(matmul.type.shape.size());
   const BlockMatmul op = {call.access(rounded, no_strides).buffer,
-                          call.access(panels, no_strides).buffer,
-                          weights.view.shape[no_strides.size() - 2].constant(), weights.coding};
+                          call.access(panels, no_strides).buffer, weights.depth, weights.encoding};
   return generate_block_matmul(call.fusion(), op, context.target);
 }
 
@@ -142,9 +144,10 @@ GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul
   const RightOperand right = right_operand(context, matmul, row_axis);
   const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
                                     context.storage.view(matmul.operands[0]).shape.begin());
-  if (compute_type(matmul.operation) == ComputeType::AllowInt8 && right.coded &&
-      suits_block_matmul(right.coded->coding) && same_rows)
-    return generate_rounded_matmul(context, matmul, *right.coded, call);
+  // Weights that cannot be packed after all take the f32 kernel, which only rounds less.
+  if (compute_type(matmul.operation) == ComputeType::Int8Blocks && right.quantised &&
+      suits_block_matmul(right.quantised->encoding) && same_rows)
+    return generate_int8_blocks(context, matmul, right, call);
 
   Contraction op = start_contraction(context.graph, matmul);
   const View left = in_words(context, matmul.operands[0],

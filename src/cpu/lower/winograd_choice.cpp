@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/support/checked.h"
-#include "cpu/lower/coded_weights.h"
+#include "cpu/lower/packing.h"
 #include "ir/evaluator/evaluate.h"
 
 namespace onnxc::cpu {
@@ -43,17 +43,10 @@ struct Problem {
 
 // Bytes less their zero point by i8: neither the transforms nor the doubled sums overflow.
 bool has_small_integers(const Graph& graph, const Primitive& convolution, const Target& target) {
-  const auto source = [&](const Primitive* user) {
-    return user->operands.empty() ? user : &graph.at(user->operands[0]);
-  };
-  const Primitive* input = source(&convolution);
-  const auto* binary = std::get_if<Binary>(&source(input)->operation);
-  const bool is_centred = binary != nullptr && binary->op == BinaryOp::Subtract;
-  const Primitive* cast = is_centred ? source(source(input)) : input;
   const Shape& filters = graph.at(convolution.operands[1]).type.shape;
   const int64_t terms = product(std::span(filters).subspan(1)).constant();
-  return input->type.dtype == DType::I16 && input->op() == Op::Cast && cast->op() == Op::Cast &&
-         bit_width(source(cast)->type.dtype) == 8 && is_widened(graph, convolution.operands[1]) &&
+  return compute_type(convolution.operation) == ComputeType::Int8 &&
+         is_widened(graph, convolution.operands[1]) &&
          filters[1] % (target.vector_bytes / 2) == 0 &&
          terms < (kLargestI32 / kLargestProduct >> (filters.size() - 2));
 }
@@ -147,7 +140,7 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   if (is_float(filters.type.dtype))
     for (Candidate& candidate : std::span(candidates).subspan(1))
       candidate.bytes += candidates.front().bytes + (problem.channels * sizeof(float));
-  // The direct kernel keeps narrow weights narrow.
+  // The direct kernel stores such weights in half the bits.
   if (is_widened(graph, primitive.operands[1])) candidates.front().bytes /= 2;
   return candidates;
 }

@@ -1,4 +1,4 @@
-// Products with, and lookups in, weights that are quantized in blocks. The weights stay packed.
+// MatMulNBits and GatherBlockQuantized: weights that are quantized in blocks, and stay packed.
 #include <memory>
 
 #include "frontend/operators/families.h"
@@ -10,10 +10,10 @@ namespace {
 
 constexpr TypeSet kPacked("u8", {DType::U8});
 constexpr TypeSet kZeroPoints("u8 or floats", kPacked, kFloats);
-constexpr TypeSet kTableCodes("i4, u4, u8 or floats of up to 8 bits", kTinyFloats,
+constexpr TypeSet kTableTypes("i4, u4, u8 or floats of up to 8 bits", kTinyFloats,
                               {"", {DType::I4, DType::U4, DType::U8}});
 
-// The type of the codes that the node packs into bytes.
+// The type of the values that the node packs into bytes.
 DType packed_type(const Node& node) {
   const int64_t bits = node.integer("bits", 4);
   if (bits == 2) return DType::U2;
@@ -22,10 +22,10 @@ DType packed_type(const Node& node) {
   return DType::U8;
 }
 
-int64_t per_byte(DType codes) { return 8 / bit_width(codes); }
+int64_t per_byte(DType dtype) { return 8 / bit_width(dtype); }
 
-Value middle_code(Graph& graph, DType codes) {
-  return scalar(graph, DType::F32, 1 << (bit_width(codes) - 1));
+Value default_zero_point(Graph& graph, DType dtype) {
+  return scalar(graph, DType::F32, 1 << (bit_width(dtype) - 1));
 }
 
 // The storage of `tensor`, read as another type.
@@ -35,17 +35,17 @@ Value reinterpreted(Graph& graph, const Tensor& tensor, DType dtype, const Shape
                   Tensor::borrow(dtype, Type{dtype, shape}.extents(), owner->bytes(), owner));
 }
 
-// The codes in the bytes along the last axis, the low bits first.
-Value unpacked(Value bytes, DType codes) {
-  if (bit_width(codes) == 8) return bytes;
-  const int bits = bit_width(codes);
+// The values in the bytes along the last axis, the low bits first.
+Value unpacked(Value bytes, DType dtype) {
+  if (bit_width(dtype) == 8) return bytes;
+  const int bits = bit_width(dtype);
   const Value words = unsqueeze(cast(bytes, DType::I32), {bytes.rank()});
-  const Value places = cast(iota(bytes.graph(), per_byte(codes)), DType::I32) * bits;
+  const Value places = cast(iota(bytes.graph(), per_byte(dtype)), DType::I32) * bits;
   Value fields = binary(BinaryOp::ShiftRight, words, places) & scalar_like(words, (1 << bits) - 1);
-  if (is_signed_integer(codes))
+  if (is_signed_integer(dtype))
     fields = select(fields < (1 << (bits - 1)), fields, fields - (1 << bits));
   Shape shape = bytes.shape();
-  shape.back() = shape.back() * per_byte(codes);
+  shape.back() = shape.back() * per_byte(dtype);
   return reshape(fields, shape);
 }
 
@@ -61,15 +61,15 @@ Value stored_as(const Node& node, int index, const Shape& shape, TypeSet types) 
 
 // [columns, blocks], or a scalar.
 Value zero_points(const Node& node, Dim columns, Dim blocks) {
-  const DType codes = packed_type(node);
-  if (!node.has_input(3)) return middle_code(node.graph(), codes);
+  const DType dtype = packed_type(node);
+  if (!node.has_input(3)) return default_zero_point(node.graph(), dtype);
   if (is_float(node.input(3, kZeroPoints).dtype()))
     return cast(stored_as(node, 3, {columns, blocks}, kFloats), DType::F32);
-  const Value bytes = stored_as(node, 3, {columns, ceil_divide(blocks, per_byte(codes))}, kPacked);
-  return cast(slice(unpacked(bytes, codes), 1, 0, blocks), DType::F32);
+  const Value bytes = stored_as(node, 3, {columns, ceil_divide(blocks, per_byte(dtype))}, kPacked);
+  return cast(slice(unpacked(bytes, dtype), 1, 0, blocks), DType::F32);
 }
 
-Value weight_codes(const Node& node, Dim columns, Dim blocks, Dim block) {
+Value quantized_weights(const Node& node, Dim columns, Dim blocks, Dim block) {
   const DType dtype = packed_type(node);
   const Value bytes = stored_as(node, 1, {columns, blocks, block / per_byte(dtype)}, kPacked);
   const Shape shape = {columns, blocks * block};
@@ -83,19 +83,19 @@ Value real_weights(const Node& node, Dim columns, Dim depth) {
   const int64_t block = node.positive("block_size");
   if (block % per_byte(packed_type(node)) != 0) Node::reject("block_size", "must fill whole bytes");
   const Dim blocks = ceil_divide(depth, block);
-  const Value codes = weight_codes(node, columns, blocks, block);
+  const Value q = quantized_weights(node, columns, blocks, block);
   const Value scales = cast(stored_as(node, 2, {columns, blocks}, kFloats), DType::F32);
   Value zeros = zero_points(node, columns, blocks);
   if (!node.has_input(4))
-    return slice(dequantized_blocks(node, codes, zeros, scales, {1, block}), 1, 0, depth);
+    return slice(dequantize_blocks(node, q, zeros, scales, {1, block}), 1, 0, depth);
 
   // Each step of the depth names its own block.
   const Value listed = node.input_of_rank(4, 1, kIndices);
-  node.require(equal(listed.dim(0), depth) || equal(listed.dim(0), codes.dim(1)),
-               Kind::ShapeMismatch, "the groups {} do not fit a depth of {}", listed, depth);
+  node.require(equal(listed.dim(0), depth) || equal(listed.dim(0), q.dim(1)), Kind::ShapeMismatch,
+               "the groups {} do not fit a depth of {}", listed, depth);
   const Value groups = slice(listed, 0, 0, depth);
   if (zeros.rank() > 0) zeros = take(zeros, groups, 1);
-  return dequantized(slice(codes, 1, 0, depth), zeros, take(scales, groups, 1));
+  return dequantize(slice(q, 1, 0, depth), zeros, take(scales, groups, 1));
 }
 
 Value weighted_rows(const Node& node, Value rows, Dim columns) {
@@ -104,9 +104,9 @@ Value weighted_rows(const Node& node, Value rows, Dim columns) {
   shape.back() = columns;
   // Empty weights stand for a projection that is left out.
   if (product(node.input(1).shape()) == 0) return full(scalar_like(rows, 0), shape);
-  const Value y = matmul(rows, transpose(real_weights(node, columns, node.positive("K")), {1, 0}));
-  if (node.integer("accuracy_level", 0) != kInt8Accuracy || y.op() != Op::MatMul) return y;
-  return node.graph().add(MatMul{ComputeType::AllowInt8}, y.operands(), y.type());
+  const bool allows_int8 = node.integer("accuracy_level", 0) == kInt8Accuracy;
+  return matmul(rows, transpose(real_weights(node, columns, node.positive("K")), {1, 0}),
+                allows_int8 ? ComputeType::AllowInt8 : ComputeType::Full);
 }
 
 Value matmul_n_bits(Node& node) {
@@ -124,16 +124,16 @@ Value matmul_n_bits(Node& node) {
 
 // ---- GatherBlockQuantized
 
-// `data` holds codes of type `codes`: several to an element along its last axis, if it is packed.
+// `data` holds values of type `dtype`: several to an element along its last axis, if it is packed.
 struct Table {
   Value data;
-  DType codes;
-  Shape shape;  // In codes.
+  DType dtype;
+  Shape shape;  // In values.
 
-  bool is_packed() const { return data.dtype() != codes; }
+  bool is_packed() const { return data.dtype() != dtype; }
   Value rows(Value indices, int axis) const {
     const Value taken = take(data, indices, axis);
-    return is_packed() ? unpacked(taken, codes) : taken;
+    return is_packed() ? unpacked(taken, dtype) : taken;
   }
 };
 
@@ -141,8 +141,8 @@ Table table_of(const Node& node, Value data, int gather_axis) {
   Table table = {data, data.dtype(), data.shape()};
   const bool gathers_last = gather_axis == data.rank() - 1;
   if (data.dtype() == DType::U8) {
-    table.codes = packed_type(node);
-    table.shape.back() = data.dim(-1) * per_byte(table.codes);
+    table.dtype = packed_type(node);
+    table.shape.back() = data.dim(-1) * per_byte(table.dtype);
     if (table.is_packed() && gathers_last) Node::reject("gather_axis", "cannot be the packed axis");
     return table;
   }
@@ -156,45 +156,46 @@ Table table_of(const Node& node, Value data, int gather_axis) {
   return table;
 }
 
-// The zero points that go with the scales of `shape` at `indices`; a scalar; or none.
-Value gathered_zero_points(const Node& node, DType codes, Shape shape, Value indices, int axis) {
+// The zero points that go with the scales of `shape` at `indices`, or a scalar.
+Value gathered_zero_points(const Node& node, DType dtype, Shape shape, Value indices, int axis) {
   const bool in_bytes = node.input(0).dtype() == DType::U8;
-  if (!node.has_input(3)) return in_bytes ? middle_code(node.graph(), codes) : Value();
+  if (!node.has_input(3))
+    return in_bytes ? default_zero_point(node.graph(), dtype) : scalar(node.graph(), DType::F32, 0);
   node.expect_same_dtype(node.input(0), node.input(3));
-  if (!in_bytes || codes == DType::U8) {
-    const DType byte = is_signed_integer(codes) ? DType::I8 : DType::U8;
+  if (!in_bytes || dtype == DType::U8) {
+    const DType byte = is_signed_integer(dtype) ? DType::I8 : DType::U8;
     const Value all =
         input_of_shape(node, 3, shape, {"integers", {DType::I4, DType::U4, DType::U8}});
     return cast(take(cast(all, byte), indices, axis), DType::F32);
   }
   const Dim length = shape.back();
-  shape.back() = ceil_divide(length, per_byte(codes));
-  const Value rows = unpacked(take(input_of_shape(node, 3, shape, kPacked), indices, axis), codes);
+  shape.back() = ceil_divide(length, per_byte(dtype));
+  const Value rows = unpacked(take(input_of_shape(node, 3, shape, kPacked), indices, axis), dtype);
   return cast(slice(rows, rows.rank() - 1, 0, length), DType::F32);
 }
 
 // The rows at indices that are within the table, as f32.
 Value look_up(const Node& node, const Table& table, Value indices, int axis) {
   const int block_axis = node.axis("quantize_axis", 1, table.data.rank());
-  const bool one_block = is_float(table.codes) && node.integer("block_size", 128) == 0;
+  const bool one_block = is_float(table.dtype) && node.integer("block_size", 128) == 0;
   const Dim block = one_block ? max(table.shape[block_axis], 1) : node.positive("block_size", 128);
   Shape shape = table.shape;
   shape[block_axis] = ceil_divide(shape[block_axis], block);
-  const Value all_scales = is_float(table.codes)
+  const Value all_scales = is_float(table.dtype)
                                ? broadcast_to(fit_to(node, node.input(2, kFloats), shape), shape)
                                : input_of_shape(node, 2, shape, kFloats);
   const Value places = block_axis == axis ? indices / dim_like(indices, block) : indices;
   const Value scales = cast(take(all_scales, places, axis), DType::F32);
-  const Value zeros = gathered_zero_points(node, table.codes, shape, places, axis);
-  const Value codes = table.rows(indices, axis);
-  if (block_axis == axis) return dequantized(codes, zeros, scales);
+  const Value zeros = gathered_zero_points(node, table.dtype, shape, places, axis);
+  const Value q = table.rows(indices, axis);
+  if (block_axis == axis) return dequantize(q, zeros, scales);
   const int moved = block_axis < axis ? block_axis : block_axis + indices.rank() - 1;
-  return dequantized_blocks(node, codes, zeros, scales, {moved, block});
+  return dequantize_blocks(node, q, zeros, scales, {moved, block});
 }
 
 // Unlike in Gather, an index that is out of range gives zeros.
 Value gather_block_quantized(Node& node) {
-  const Value data = node.input(0, kTableCodes);
+  const Value data = node.input(0, kTableTypes);
   const int axis = node.axis("gather_axis", 0, data.rank());
   const Value given = cast(node.input(1, kIndices), DType::I64);
   const Value size = dim_like(given, data.dim(axis));

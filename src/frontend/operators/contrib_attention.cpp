@@ -163,8 +163,8 @@ Values projecting_attention(Node& node) {
 Values quantized_attention(Node& node) {
   const Quantized x = {node.input_of_rank(0, 3, kBytes)};
   const Quantized weights = right_matrix(node.input_of_rank(1, 2, kBytes));
-  const Value left = centred(node, x, 6);
-  const Value sums = matmul(left, centred(node, weights, 7));
+  const Value left = zero_point_adjusted(node, x, 6);
+  const Value sums = matmul(left, zero_point_adjusted(node, weights, 7));
   const Value left_scale = scale_of(node, x, 3);
   const Value scale = left_scale * scale_of(node, weights, 4);
   const Value bias = input_of_shape(node, 2, {sums.dim(2)}, kFloats);

@@ -29,7 +29,6 @@ std::span<const Operator> ml_models_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> packing_operators();
 std::span<const Operator> pooling_operators();
-std::span<const Operator> qlinear_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> random_operators();
 std::span<const Operator> recurrence_operators();

@@ -14,7 +14,7 @@
 namespace onnxc::frontend {
 namespace {
 
-constexpr TypeSet kCodes("i8, u8 or f8e4m3fn", {DType::I8, DType::U8, DType::F8E4M3FN});
+constexpr TypeSet kCacheTypes("i8, u8 or f8e4m3fn", {DType::I8, DType::U8, DType::F8E4M3FN});
 constexpr int kNibbleOffset = 8;
 
 Value packed(Value steps) {
@@ -56,7 +56,7 @@ CacheFormat::CacheFormat(const Node& node, Value heads, std::string_view mode, i
   if (kind == "NONE") return;
   if (!node.has_input(past) || !node.has_input(scale))
     Node::reject(mode, "asks for a quantised cache, which needs a past and a scale");
-  stored_ = node.input_of_rank(past, 4, kCodes).dtype();
+  stored_ = node.input_of_rank(past, 4, kCacheTypes).dtype();
   const bool nibbles = stored_ == DType::U8;
   if ((node.integer("kv_cache_bit_width", 8) == 4) != nibbles)
     Node::reject("kv_cache_bit_width", "must be 4 for a cache of u8, and 8 for any other");
@@ -72,16 +72,16 @@ CacheFormat::CacheFormat(const Node& node, Value heads, std::string_view mode, i
 
 Value CacheFormat::encode(Value heads) const {
   if (!scale_) return heads;
-  const Value steps = cast(heads, DType::F32) / scale_;
-  if (stored_ == DType::U8) return packed(steps);
-  if (stored_ == DType::I8) return saturate_to(unary(UnaryOp::Round, steps), stored_);
-  return cast(steps, stored_, {.saturate = true});
+  const Value real = cast(heads, DType::F32);
+  if (stored_ == DType::U8) return packed(real / scale_);
+  return quantize(real, scalar_like(real, -0.0), scale_,
+                  stored_);  // Adding -0 keeps a zero's sign.
 }
 
 Value CacheFormat::decode(Value stored) const {
   if (!scale_) return stored;
-  const Value steps = stored_ == DType::U8 ? unpacked(stored) : cast(stored, DType::F32);
-  return cast(steps * scale_, real_);
+  const Value q = stored_ == DType::U8 ? unpacked(stored) : stored;
+  return cast(dequantize(q, scalar_like(scale_, 0), scale_), real_);
 }
 
 enum GroupedInput : uint8_t {

@@ -16,36 +16,41 @@ constexpr TypeSet kBytesOrFloat8(
 // the next.
 Value requantized(const Node& node, Value sums, Value scale, int index, TypeSet types) {
   const Value factor = scale / cast(node.scalar_input(index, kFloats), DType::F32);
-  return quantized(cast(sums, DType::F32) * factor, node.scalar_input(index + 1, types));
+  const Value steps = cast(sums, DType::F32) * factor;
+  const Value zero_point = node.scalar_input(index + 1, types);
+  return quantize(steps, cast(zero_point, DType::F32), {}, zero_point.dtype());
 }
 
 Value matmul_integer(Node& node) {
-  return matmul(centred(node, left_matrix(node.input(0, kBytes)), 2),
-                centred(node, right_matrix(node.input(1, kBytes)), 3));
+  return matmul(zero_point_adjusted(node, left_matrix(node.input(0, kBytes)), 2),
+                zero_point_adjusted(node, right_matrix(node.input(1, kBytes)), 3));
 }
 
 Value qlinear_matmul(Node& node) {
   const Quantized a = left_matrix(node.input(0, kBytesOrFloat8));
   const Quantized b = right_matrix(node.input(3, kBytesOrFloat8));
   const DType wide =
-      is_float(a.codes.dtype()) || is_float(b.codes.dtype()) ? DType::F32 : DType::I32;
-  const Value sums = matmul(centred(node, a, 2, wide), centred(node, b, 5, wide));
+      is_float(a.values.dtype()) || is_float(b.values.dtype()) ? DType::F32 : DType::I32;
+  const Value sums =
+      matmul(zero_point_adjusted(node, a, 2, wide), zero_point_adjusted(node, b, 5, wide));
   Value scale = scale_of(node, a, 1) * scale_of(node, b, 4);
   // The product with a vector has no axis for the vector.
-  if (scale.rank() > sums.rank()) scale = squeeze(scale, {a.codes.rank() == 1 ? -2 : -1});
+  if (scale.rank() > sums.rank()) scale = squeeze(scale, {a.values.rank() == 1 ? -2 : -1});
   return requantized(node, sums, scale, 6, kBytesOrFloat8);
 }
 
 // Since the zero point is gone before the convolution, padding stands for a real zero.
 Value conv_integer(Node& node) {
   const auto [x, weights] = image_and_filters(node, 1, kBytes);
-  return apply_filters(node, centred(node, {x}, 2), centred(node, {weights, 0}, 3));
+  return apply_filters(node, zero_point_adjusted(node, {x}, 2),
+                       zero_point_adjusted(node, {weights, 0}, 3));
 }
 
 Value qlinear_conv(Node& node) {
   const auto [image, weights] = image_and_filters(node, 3, kBytes);
   const Value x = to_channels_first(node, image);
-  Value sums = apply_filters(node, centred(node, {x}, 2), centred(node, {weights, 0}, 5));
+  Value sums = apply_filters(node, zero_point_adjusted(node, {x}, 2),
+                             zero_point_adjusted(node, {weights, 0}, 5));
   if (node.has_input(8))
     sums = sums + along_axis(bias_input(node, 8, sums, sums.dim(1)), 1, sums.rank());
   Value scale = scale_of(node, {x}, 1) * scale_of(node, {weights, 0}, 4);
@@ -53,10 +58,7 @@ Value qlinear_conv(Node& node) {
   return from_channels_first(node, requantized(node, sums, scale, 6, kBytes));
 }
 
-Values dynamic_quantize(Node& node) {
-  const auto [codes, scale, zero_point] = quantize_by_range(node.input(0, kF32));
-  return {codes, scale, zero_point};
-}
+Values dynamic_quantize(Node& node) { return quantize_by_range(node.input(0, kF32)); }
 
 Value quantized_gemm(Node& node) {
   const Quantized a = {node.input_of_rank(0, 2, kBytes)};
@@ -64,8 +66,8 @@ Value quantized_gemm(Node& node) {
   const auto turned = [&](std::string_view flag, Value x) {
     return node.flag(flag) ? transpose(x, {1, 0}) : x;
   };
-  const Value left = turned("transA", centred(node, a, 2));
-  Value sums = matmul(left, turned("transB", centred(node, b, 5)));
+  const Value left = turned("transA", zero_point_adjusted(node, a, 2));
+  Value sums = matmul(left, turned("transB", zero_point_adjusted(node, b, 5)));
   if (node.has_input(6)) sums = sums + fit_to(node, node.input_like(6, sums), sums.shape());
   const Value left_scale = scale_of(node, a, 1) * node.number("alpha", 1);
   const Value scale = left_scale * flatten_all(scale_of(node, b, 4));
@@ -83,8 +85,9 @@ Value with_bias(const Node& node, Value y, int index) {
 
 // Its scales come from a Mul after a MatMulInteger, and so broadcast against the result.
 Value matmul_integer_to_float(Node& node) {
-  const Value left = centred(node, left_matrix(node.input(0, kBytes)), 4);
-  const Value sums = matmul(left, centred(node, right_matrix(node.input(1, kBytes)), 5));
+  const Value left = zero_point_adjusted(node, left_matrix(node.input(0, kBytes)), 4);
+  const Value sums =
+      matmul(left, zero_point_adjusted(node, right_matrix(node.input(1, kBytes)), 5));
   const Value left_scale = float_input(node, 2);
   const Value scale = fit_to(node, left_scale * float_input(node, 3), sums.shape());
   return cast(with_bias(node, cast(sums, DType::F32) * scale, 6), node.operand(2).dtype());
@@ -92,7 +95,7 @@ Value matmul_integer_to_float(Node& node) {
 
 Value dynamic_quantize_matmul(Node& node) {
   const Value x = node.input(0, kF32);
-  const Value weights = centred(node, right_matrix(node.input(1, kBytes)), 3);
+  const Value weights = zero_point_adjusted(node, right_matrix(node.input(1, kBytes)), 3);
   return with_bias(node, dynamic_product(node, x, weights, float_input(node, 2)), 4);
 }
 

@@ -150,18 +150,18 @@ Value global_lp_pool(Node& node) {
 }
 
 Value qlinear_average_pool(Node& node) {
-  const Quantized x = {to_channels_first(node, image_input(node, kBytes))};
-  const Value steps = centred(node, x, 2, DType::F32);
-  const Value y = window_averages(node, steps * scale_of(node, x, 1));
-  return from_channels_first(node, quantized_result(node, y, 3, x.codes.dtype()));
+  const Value x = to_channels_first(node, image_input(node, kBytes));
+  const Value y = window_averages(node, dequantized_by(node, x, 1));
+  return from_channels_first(node, quantized_by(node, y, 3, x.dtype()));
 }
 
 // Whole steps add up without rounding, so they are scaled afterwards.
 Value qlinear_global_average_pool(Node& node) {
   const Quantized x = {to_channels_first(node, node.input(0, kBytes))};
-  const Value steps = mean_over(centred(node, x, 2, DType::F32), spatial_axes(node, x.codes));
+  const Value steps =
+      mean_over(zero_point_adjusted(node, x, 2, DType::F32), spatial_axes(node, x.values));
   const Value y = steps * scale_of(node, x, 1);
-  return from_channels_first(node, quantized_result(node, y, 3, x.codes.dtype()));
+  return from_channels_first(node, quantized_by(node, y, 3, x.values.dtype()));
 }
 
 constexpr Operator kOperators[] = {

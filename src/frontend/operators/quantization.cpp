@@ -1,8 +1,11 @@
-// Linear quantization: for a whole tensor, along an axis, or in blocks along an axis.
+// QuantizeLinear and DequantizeLinear: for a whole tensor, along an axis, or in blocks along an
+// axis. And ONNX Runtime's QLinear operators that dequantize, compute in f32, and quantize again.
 #include <fmt/core.h>
 
 #include "frontend/operators/families.h"
+#include "frontend/operators/shared/activations.h"
 #include "frontend/operators/shared/formulas.h"
+#include "frontend/operators/shared/normalization.h"
 #include "frontend/operators/shared/quantized.h"
 
 namespace onnxc::frontend {
@@ -41,17 +44,17 @@ void check_zero_point_length(const Node& node) {
                "the zero point {} must have the shape of the scale {}", zero_point, scale);
 }
 
-Value dequantize(Node& node) {
+Value dequantize_linear(Node& node) {
   const Value x = node.input(0, kQuantized);
   const DType given = node.input(1, kAllFloats).dtype();
   const DType dtype = node.dtype("output_dtype", kFloats.contains(given) ? given : DType::F32);
   check_zero_point_length(node);
   const Value scale = cast(node.input(1), DType::F32);
-  Value zero = node.has_input(2) ? cast(zero_point_of(node, x, 2), DType::F32) : Value();
+  const Value zero_point = zero_point_of(node, x, 2);
   if (const auto blocks = blocks_of(node, x))
-    return cast(dequantized_blocks(node, x, zero, scale, *blocks), dtype);
-  if (zero) zero = aligned(node, zero, x);
-  return cast(dequantized(x, zero, aligned(node, scale, x)), dtype);
+    return cast(dequantize_blocks(node, x, zero_point, scale, *blocks), dtype);
+  const Value aligned_scale = aligned(node, scale, x);
+  return cast(dequantize(x, aligned(node, zero_point, x), aligned_scale), dtype);
 }
 
 DType quantized_type(const Node& node) {
@@ -63,7 +66,7 @@ DType quantized_type(const Node& node) {
   throw Error(Kind::TypeMismatch, fmt::format("cannot quantize to {}", name_of(dtype)));
 }
 
-Value quantize(Node& node) {
+Value quantize_linear(Node& node) {
   const Value x = node.input(0, kRealsOrI32);
   const Value scale = node.input(1, kRealsOrI32);
   const DType dtype = quantized_type(node);
@@ -72,18 +75,88 @@ Value quantize(Node& node) {
   if (!kFloats.contains(precision)) precision = DType::F32;
   const auto rounded = [&](Value value) { return widen(cast(value, precision)); };
 
-  Value steps = rounded(rounded(x) / aligned(node, rounded(scale), x));
-  if (is_integer(dtype)) steps = unary(UnaryOp::Round, steps);
-  if (node.has_input(2)) steps = steps + aligned(node, cast(node.input(2), steps.dtype()), x);
-  if (is_integer(dtype)) return saturate_to(steps, dtype);
-  return cast(steps, dtype, {.saturate = node.flag("saturate", true)});
+  const Value real = rounded(x);
+  const Value divisor = aligned(node, rounded(scale), x);
+  // Adding -0 changes nothing, not even the sign of a zero.
+  const Value zero_point = node.has_input(2) ? aligned(node, cast(node.input(2), real.dtype()), x)
+                                             : scalar_like(real, -0.0);
+  const bool saturate = is_integer(dtype) || node.flag("saturate", true);
+  if (real.dtype() == precision) return quantize(real, zero_point, divisor, dtype, saturate);
+  return quantize(rounded(real / divisor), zero_point, {}, dtype, saturate);
+}
+
+// ---- QLinear operators. Each quantized operand is followed by its scale and its zero point.
+
+Value real_input(const Node& node, int index) {
+  return dequantized_by(node, node.input(index, kBytes), index + 1);
+}
+
+// For the operators with one operand.
+Value like_operand(const Node& node, Value y) {
+  return quantized_by(node, y, 3, node.operand(0).dtype());
+}
+
+template <BinaryOp kOp>
+Value qlinear_binary(Node& node) {
+  const Value a = real_input(node, 0);
+  const Value b = real_input(node, 3);
+  node.expect_same_dtype(node.operand(0), node.operand(3));
+  return quantized_by(node, binary(kOp, a, b), 6, node.operand(0).dtype());
+}
+
+Value qlinear_sigmoid(Node& node) { return like_operand(node, sigmoid(real_input(node, 0))); }
+
+Value qlinear_leaky_relu(Node& node) {
+  return like_operand(node, leaky_relu(real_input(node, 0), node.number("alpha", 0.01F)));
+}
+
+// Attribute "opset" says which Softmax it stands for.
+Value qlinear_softmax(Node& node) {
+  const Value x = real_input(node, 0);
+  const int axis = node.axis("axis", -1, x.rank());
+  const Axes axes = node.integer("opset") < 13 ? axis_range(axis, x.rank()) : Axes{axis};
+  return like_operand(node, softmax_over(x, axes));
+}
+
+Value qlinear_reduce_mean(Node& node) {
+  const Value x = real_input(node, 0);
+  const Axes axes = listed_axes(node, x.rank());
+  const Value y = like_operand(node, mean_over(x, axes));
+  return node.flag("keepdims", true) ? y : squeeze(y, axes);
+}
+
+Value qlinear_where(Node& node) {
+  const Value condition = node.input(0, kBools);
+  const Value if_true = real_input(node, 1);
+  const Value if_false = real_input(node, 4);
+  node.expect_same_dtype(node.operand(1), node.operand(4));
+  return quantized_by(node, select(condition, if_true, if_false), 7, node.operand(1).dtype());
+}
+
+Value qlinear_concat(Node& node) {
+  if (node.input_count() % 3 != 2)
+    throw Error(Kind::InvalidGraph, "each part must come with a scale and a zero point");
+  Values parts;
+  for (int index = 2; index < node.input_count(); index += 3) {
+    const Value part = real_input(node, index);
+    parts.push_back(quantized_by(node, part, 0, node.operand(index).dtype()));
+  }
+  return concat(parts, node.axis("axis", {}, parts.front().rank()));
 }
 
 constexpr Operator kOperators[] = {
-    {"DequantizeLinear", 10, 2, 3, dequantize},
-    {"QuantizeLinear", 10, 2, 3, quantize},
-    {"DequantizeLinear", 1, 2, 3, dequantize, kContribDomain},
-    {"QuantizeLinear", 1, 2, 3, quantize, kContribDomain},
+    {"DequantizeLinear", 10, 2, 3, dequantize_linear},
+    {"QuantizeLinear", 10, 2, 3, quantize_linear},
+    {"DequantizeLinear", 1, 2, 3, dequantize_linear, kContribDomain},
+    {"QuantizeLinear", 1, 2, 3, quantize_linear, kContribDomain},
+    {"QLinearAdd", 1, 7, 8, qlinear_binary<BinaryOp::Add>, kContribDomain},
+    {"QLinearConcat", 1, 5, kVariadic, qlinear_concat, kContribDomain},
+    {"QLinearLeakyRelu", 1, 4, 5, qlinear_leaky_relu, kContribDomain},
+    {"QLinearMul", 1, 7, 8, qlinear_binary<BinaryOp::Multiply>, kContribDomain},
+    {"QLinearReduceMean", 1, 4, 5, qlinear_reduce_mean, kContribDomain},
+    {"QLinearSigmoid", 1, 4, 5, qlinear_sigmoid, kContribDomain},
+    {"QLinearSoftmax", 1, 5, 5, qlinear_softmax, kContribDomain},
+    {"QLinearWhere", 1, 9, 9, qlinear_where, kContribDomain},
 };
 
 }  // namespace

@@ -154,12 +154,11 @@ class Recurrence {
     const int scale_index = index == kW ? kScaleOfW : kScaleOfR;
     const Shape shape =
         node_.input(scale_index).rank() == 1 ? Shape{directions_} : Shape{directions_, width};
-    const Value codes = input_of_shape(node_, index, {directions_, features, width}, kBytes);
+    const Value q = input_of_shape(node_, index, {directions_, features, width}, kBytes);
     const Value zero = input_of_shape(node_, scale_index + 1, shape, kBytes);
-    node_.expect_same_dtype(codes, zero);
-    const Value steps = cast(part_for(direction, codes), DType::I32);
+    node_.expect_same_dtype(q, zero);
     return {
-        steps - cast(part_for(direction, zero), DType::I32),
+        dequantize(part_for(direction, q), cast(part_for(direction, zero), DType::I32)),
         part_for(direction, cast(input_of_shape(node_, scale_index, shape, kFloats), DType::F32))};
   }
 

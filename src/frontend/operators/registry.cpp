@@ -32,7 +32,6 @@ constexpr std::span<const Operator> (*kFamilies[])() = {
     normalization_operators,
     packing_operators,
     pooling_operators,
-    qlinear_operators,
     quantization_operators,
     random_operators,
     recurrence_operators,

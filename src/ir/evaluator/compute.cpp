@@ -3,6 +3,7 @@
 #include "base/support/checked.h"
 #include "base/tensor/stack.h"
 #include "ir/dim.h"
+#include "ir/quantization.h"
 
 namespace onnxc::inline ir::eval {
 namespace {
@@ -50,6 +51,12 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
       return cast(operands[0], dtype, std::get<Cast>(operation).narrowing);
     case Op::Bitcast:
       return bitcast(operands[0], dtype);
+    case Op::Quantize:
+    case Op::Dequantize:
+      return expand_quantization(
+          primitive, operands, [&](Operation step, std::vector<Tensor> of, DType to) {
+            return dispatch({.operation = std::move(step), .type = {to}}, of, extents, symbols);
+          });
     case Op::Reshape:
       return operands[0].reshaped(extents);
     case Op::Transpose:
@@ -82,15 +89,13 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
                            window_axes(window, operands[0], extents, symbols), extents);
     }
     case Op::MatMul:
-      return matmul(operands[0], operands[1], dtype, extents);
+      return matmul(operands[0], operands[1], compute_type(operation), dtype, extents);
     case Op::Convolution: {
-      const auto& [window, groups, compute_type] = std::get<Convolution>(operation);
+      const auto& [window, groups, compute] = std::get<Convolution>(operation);
       return convolution(operands[0], operands[1],
-                         window_axes(window, operands[0], extents, symbols), groups, dtype,
+                         window_axes(window, operands[0], extents, symbols), groups, compute, dtype,
                          extents);
     }
-    case Op::Quantize:
-    case Op::Dequantize:
     case Op::Input:
     case Op::Guard:
     case Op::Result:

@@ -91,9 +91,10 @@ Tensor window_reduce(Combiner combiner, const Tensor& x, std::span<const WindowA
 
 // ---- contractions.cpp
 
-Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents);
+Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype,
+              const Extents& extents);
 // Positions outside `x` count as zeros, so an infinite weight over one gives NaN.
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, DType dtype, const Extents& extents);
+                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents);
 
 }  // namespace onnxc::inline ir::eval

@@ -2,7 +2,9 @@
 // For a convolution the left matrix is the weights, and a column is what one window reads.
 //
 // Floats are summed in double, in order. Integers are summed in uint64_t, which wraps as they do.
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/support/checked.h"
 #include "base/support/interruption.h"
@@ -148,9 +150,28 @@ void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis
   }
 }
 
+Tensor rounded(const Tensor& x, ComputeType compute) {
+  return compute == ComputeType::Bf16 ? cast(x, DType::BF16, {}) : x;
+}
+
+// The largest magnitude in each block is 127 steps. The arithmetic is f32, as in the kernels, so
+// that both round alike. A block whose steps would not be normal numbers becomes 0.
+Tensor in_int8_blocks(const Tensor& a) {
+  std::vector<double> elements = a.to_floats();
+  for (size_t first = 0; first < elements.size(); first += kInt8Block) {
+    const std::span<double> block = std::span(elements).subspan(first, kInt8Block);
+    float largest = 0;
+    for (const double x : block) largest = std::max(largest, std::abs(static_cast<float>(x)));
+    const float factor = largest > 0x1p-120F ? 127 / largest : 0;
+    for (double& x : block) x = std::nearbyint(static_cast<float>(x) * factor) * (largest / 127);
+  }
+  return Tensor::of_floats(DType::F32, a.extents(), elements);
+}
+
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents) {
+Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype,
+              const Extents& extents) {
   const int rank = a.rank();
   ONNXC_CHECK(rank >= 2 && b.rank() == rank && std::ssize(extents) == rank);
   ONNXC_CHECK(a.extents()[rank - 2] == extents[rank - 2] &&
@@ -158,7 +179,9 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& exte
               b.extents()[rank - 1] == extents[rank - 1]);
   Tensor result = Tensor::uninitialized(dtype, extents);
   if (is_float(a.dtype())) {
-    multiply_matrices<double>(a, b, result);
+    multiply_matrices<double>(
+        compute == ComputeType::Int8Blocks ? in_int8_blocks(a) : rounded(a, compute),
+        rounded(b, compute), result);
   } else {
     multiply_matrices<uint64_t>(a, b, result);
   }
@@ -166,7 +189,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Extents& exte
 }
 
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, DType dtype, const Extents& extents) {
+                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents) {
   ONNXC_CHECK(groups > 0 && x.extents()[0] == extents[0] && x.extents()[1] % groups == 0 &&
               extents[1] % groups == 0);
   Extents filter_extents = {extents[1], x.extents()[1] / groups};
@@ -175,7 +198,7 @@ Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const Windo
   if (weights.size() == 0) return Tensor::zeros(dtype, extents);
   Tensor result = Tensor::uninitialized(dtype, extents);
   if (is_float(x.dtype())) {
-    convolve<double>(x, weights, window, groups, result);
+    convolve<double>(rounded(x, compute), rounded(weights, compute), window, groups, result);
   } else {
     convolve<uint64_t>(x, weights, window, groups, result);
   }

@@ -36,7 +36,8 @@ std::optional<Offer> offer_primitive(const Primitive& primitive) {
     offer.parameters = {concat->axis};
   } else if (const auto* matmul = std::get_if<MatMul>(&operation)) {
     // Its weights would grow from 4 bits to 32.
-    if (matmul->compute == ComputeType::AllowInt8) return std::nullopt;
+    if (matmul->compute == ComputeType::AllowInt8 || matmul->compute == ComputeType::Int8Blocks)
+      return std::nullopt;
   } else if (const Op op = primitive.op(); op != Op::Unary && op != Op::Binary &&
                                            op != Op::Compare && op != Op::Select &&
                                            op != Op::Reshape) {

@@ -1,10 +1,10 @@
-// Brings every spelling of a quantised contraction to integers.
+// Runs quantised (QDQ) matmuls and convolutions on integers.
 //
-//   matmul (a - za) * sa, (w - zw) * sw   ->   (matmul a - za, w - zw) * (sa * sw)
+//   matmul (dequantize a za sa) (dequantize w zw sw)
+//     ->   (matmul (dequantize a za) (dequantize w zw)) * (sa * sw)
 //
-// The operators that are integer already are defined in the form on the right. Its operands are
-// then narrowed to what the CPU's dot product takes. Sums are exact, and what does not fit stays as
-// written. Runs before `simplify`, which would blur the patterns.
+// Integer operators such as MatMulInteger are imported in the second form. Sums are exact, and what
+// does not fit stays as written.
 #pragma once
 
 #include <memory>
@@ -14,11 +14,14 @@
 
 namespace onnxc::opt {
 
-std::unique_ptr<Graph> form_integer_contractions(const Graph& graph);
-std::unique_ptr<Graph> narrow_integer_contractions(const Graph& graph, IntegerDot dot);
+// The whole pass: `form_integer_contractions`, `convert_integer_operands` of dot_products.h, and
+// `expand_quantize_primitives`.
+std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot);
 
-// Rounds the operands of f32 contractions to bf16. Runs after `simplify` has folded scales into
-// them.
-std::unique_ptr<Graph> narrow_float_contractions(const Graph& graph);
+std::unique_ptr<Graph> form_integer_contractions(const Graph& graph);
+
+// Spells Quantize and Dequantize as their arithmetic, which the simplifier, the back ends and the
+// generators know. Constant weights stay a Dequantize, so that the lowering can keep them packed.
+std::unique_ptr<Graph> expand_quantize_primitives(const Graph& graph);
 
 }  // namespace onnxc::opt

@@ -38,7 +38,8 @@ std::vector<Value> terms_of(Value sum, const RewriteContext& context) {
 bool is_stored_wide(Value weights) {
   if (!weights.is_constant()) return false;
   for (int i = 0; i < kLongestWeightChain && weights.operand_count() > 0; ++i) {
-    if (weights.op() == Op::Cast || weights.op() == Op::Broadcast) return false;
+    const Op op = weights.op();
+    if (op == Op::Cast || op == Op::Dequantize || op == Op::Broadcast) return false;
     weights = weights.operand(0);
   }
   return weights.op() == Op::Constant;

@@ -23,6 +23,12 @@ bool is_small(const Type& type) {
   return count <= kMaxSmallElements;
 }
 
+bool any_value(Graph& graph, const std::function<bool(Value)>& holds) {
+  for (ValueId id = 0; id < graph.size(); ++id)
+    if (holds(graph.value(id))) return true;
+  return false;
+}
+
 std::optional<Tensor> small_constant(Value value) {
   if (!value.is_constant() || !is_small(value.type())) return std::nullopt;
   if (const auto* constant = value.as<Constant>()) return constant->tensor;
@@ -73,6 +79,13 @@ Value make_number(Value like, double number) {
   return constant(like.graph(), Tensor::of_floats(like.dtype(), Extents(like.rank(), 1), {number}));
 }
 
+Value under_views(Value value, std::vector<Value>* chain) {
+  constexpr int kMaxViews = 8;  // Keeps a round linear.
+  for (int i = 0; i < kMaxViews && is_view(value.op()); ++i, value = value.operand(0))
+    if (chain != nullptr) chain->push_back(value);
+  return value;
+}
+
 Value replay(const std::vector<Value>& chain, Value x) {
   for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
     std::vector<Value> operands = step->operands();
@@ -90,10 +103,10 @@ Axes summed_axes(Value contraction) {
   return axes;
 }
 
-bool has_whole_words(Value contraction) {
+Operation with_compute_type(Value contraction, ComputeType compute) {
   const auto* convolution = contraction.as<Convolution>();
-  return convolution == nullptr || convolution->groups == 1 ||
-         contraction.operand(1).dim(1) % 4 == 0;
+  if (convolution == nullptr) return MatMul{compute};
+  return Convolution{convolution->window, convolution->groups, compute};
 }
 
 Value along_result(Value x, Value contraction) {

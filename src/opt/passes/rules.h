@@ -25,6 +25,8 @@ bool is_small(const Type& type);
 // Whether results of this type round only as their arithmetic does, so that constants may merge.
 inline bool is_wide_float(DType dtype) { return dtype == DType::F32 || dtype == DType::F64; }
 
+bool any_value(Graph& graph, const std::function<bool(Value)>& holds);
+
 // Nothing unless the value is constant, small, and can be computed without an error.
 std::optional<Tensor> small_constant(Value value);
 
@@ -49,6 +51,8 @@ Value make_number(Value like, double number);  // One element, of the type and r
 inline Value make_binary(BinaryOp op, Value a, Value b) { return add_inferred(Binary{op}, {a, b}); }
 inline Value make_cast(Value x, DType dtype) { return add_inferred(Cast{}, {x}, {dtype}); }
 
+// What a few views are of. They go to `chain`, as `replay` takes them.
+Value under_views(Value value, std::vector<Value>* chain = nullptr);
 // Applies to `x` the primitives of a chain through first operands, whose last one comes first.
 // Views keep their shapes and take the type of `x`; element-wise steps do the opposite.
 Value replay(const std::vector<Value>& chain, Value x);
@@ -57,8 +61,8 @@ Value replay(const std::vector<Value>& chain, Value x);
 
 inline bool is_contraction(Value value) { return is_contraction(value.op()); }
 Axes summed_axes(Value contraction);  // Of its right operand. The first is the innermost depth.
-// Whether its depth can be cut into words of up to four elements, once it is padded at its end.
-bool has_whole_words(Value contraction);
+// Its operation, with another compute type.
+Operation with_compute_type(Value contraction, ComputeType compute);
 // `x`, which is like the right operand but for size 1 on the summed axes, like the result.
 Value along_result(Value x, Value contraction);
 

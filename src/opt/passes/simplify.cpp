@@ -26,6 +26,7 @@ std::unique_ptr<Graph> simplify(Graph& graph) {
       rules::centre_accurately,
       rules::shorten_casts,
       rules::decide_select,
+      rules::raise_quantised_weights,
 
       rules::hoist_above_views,
       rules::cancel_surrounding_reshapes,

@@ -59,6 +59,9 @@ Signature fold_scale_into_weights;
 Signature merge_biases;
 Signature fold_pad_into_window;
 
+// quantise.cpp
+Signature raise_quantised_weights;
+
 // reparameterisation_rules.cpp
 Signature merge_parallel_convolutions;
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "opt/passes/rewrite.h"
 #include "opt/passes/rules.h"
 
 namespace onnxc::opt {
@@ -11,7 +10,7 @@ namespace {
 bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
 // Whether it only gives an operator's result its type. A model's own Cast is meant to round.
-bool is_narrowed_result(Value value) {
+bool is_downcast(Value value) {
   if (value.op() != Op::Cast || !is_half(value.dtype()) || value.operand(0).dtype() != DType::F32 ||
       value.is_constant())
     return false;
@@ -28,8 +27,7 @@ bool is_arithmetic(Op op) {
 }
 
 bool moves_elements(Op op) {
-  return op == Op::Reshape || op == Op::Transpose || op == Op::Broadcast || op == Op::Slice ||
-         op == Op::Pad || op == Op::Concat || op == Op::Gather || op == Op::Scatter;
+  return is_view(op) || op == Op::Pad || op == Op::Concat || op == Op::Gather || op == Op::Scatter;
 }
 
 bool reads_elements(Op op) {
@@ -38,41 +36,37 @@ bool reads_elements(Op op) {
 
 std::optional<Value> compute_wide(Value value, const RewriteContext&) {
   std::vector<Value> operands = value.operands();
-  const auto is_narrowed = [&](Value x) { return is_narrowed_result(x); };
-  const auto is_stored_narrow = [&](Value x) {
-    return is_half(x.dtype()) && !is_narrowed(x) && !x.is_constant();
+  const auto is_stored_half = [&](Value x) {
+    return is_half(x.dtype()) && !is_downcast(x) && !x.is_constant();
   };
   const Op op = value.op();
-  const bool follows_wide = std::any_of(operands.begin(), operands.end(), is_narrowed);
-  const bool joins_narrow = std::any_of(operands.begin(), operands.end(), is_stored_narrow);
+  const bool follows_wide = std::ranges::any_of(operands, is_downcast);
+  const bool joins_half = std::ranges::any_of(operands, is_stored_half);
   const bool computes = is_arithmetic(op) && is_half(value.dtype()) && !value.is_constant();
   // A cache of fixed size may take its new row by a select, which spreads that row over all.
   const auto is_whole = [&](Value x) { return x.shape() == value.shape(); };
-  const bool updates_narrow =
+  const bool updates_half =
       op == Op::Select &&
-      std::ranges::any_of(operands, [&](Value x) { return is_stored_narrow(x) && is_whole(x); }) &&
-      std::ranges::none_of(operands, [&](Value x) { return is_narrowed(x) && is_whole(x); });
-  const bool passes_on = follows_wide && !updates_narrow &&
-                         (reads_elements(op) || (moves_elements(op) && !joins_narrow));
+      std::ranges::any_of(operands, [&](Value x) { return is_stored_half(x) && is_whole(x); }) &&
+      std::ranges::none_of(operands, [&](Value x) { return is_downcast(x) && is_whole(x); });
+  const bool passes_on =
+      follows_wide && !updates_half && (reads_elements(op) || (moves_elements(op) && !joins_half));
   // A string shows the digits of its source's type.
   if ((!computes && !passes_on) || value.dtype() == DType::String) return std::nullopt;
 
   for (Value& operand : operands)
     if (is_half(operand.dtype()))
-      operand = is_narrowed(operand) ? operand.operand(0) : make_cast(operand, DType::F32);
+      operand = is_downcast(operand) ? operand.operand(0) : make_cast(operand, DType::F32);
   if (op == Op::Cast && value.dtype() == DType::F32) return operands.front();
-  if (op == Op::Cast || !is_half(value.dtype())) return remake(value, operands, value.shape());
-  const Value wide =
-      value.graph().add(value.primitive().operation, operands, {DType::F32, value.shape()});
-  return make_cast(wide, value.dtype());
+  if (op == Op::Cast || !is_half(value.dtype())) return remake(value, operands);
+  return make_cast(add_inferred(value.primitive().operation, operands, {DType::F32, value.shape()}),
+                   value.dtype());
 }
 
 }  // namespace
 
-bool has_half_floats(const Graph& graph) {
-  for (ValueId id = 0; id < graph.size(); ++id)
-    if (is_half(graph.at(id).type.dtype) && graph.at(id).op() != Op::Constant) return true;
-  return false;
+bool has_half_floats(Graph& graph) {
+  return any_value(graph, [](Value x) { return is_half(x.dtype()) && x.op() != Op::Constant; });
 }
 
 std::unique_ptr<Graph> widen_intermediates(const Graph& graph) {

@@ -5,7 +5,8 @@
 //   k))) f16
 //
 // A value is still rounded by a Cast node, as a result of a region or an operand of a library
-// kernel, and where it joins values that are stored narrow, as in a cache. Constants stay narrow.
+// kernel, and where it joins values that are stored in 16 bits, as in a cache. Constants keep their
+// type.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,7 @@
 
 namespace onnxc::opt {
 
-bool has_half_floats(const Graph& graph);
+bool has_half_floats(Graph& graph);
 
 // For a graph as it was defined: it tells a Cast node by its primitive's origins.
 std::unique_ptr<Graph> widen_intermediates(const Graph& graph);

@@ -51,7 +51,8 @@ bool is_inexact_step(const Operation& operation) {
   if (const auto* binary = std::get_if<Binary>(&operation))
     return binary->op <= BinaryOp::Divide || binary->op == BinaryOp::Power;
   const auto* reduce = std::get_if<Reduce>(&operation);
-  return reduce != nullptr && reduce->combiner == Combiner::Multiply;
+  return op_of(operation) == Op::Dequantize ||
+         (reduce != nullptr && reduce->combiner == Combiner::Multiply);
 }
 
 Tensor magnitudes_of(const Tensor& tensor) {
@@ -186,7 +187,8 @@ Leeway LeewayRule::of_result(ValueId id, const Tensor& value, std::span<const Te
   if (!contracts && is_exact(elements, dtype)) return {};
   if (!sums || bit_width(dtype) < 32)
     return scaled(elements, narrowing_ * relative_leeway(dtype, kStepUnits));
-  if (compute_type(primitive.operation) == ComputeType::AllowInt8)
+  const ComputeType type = compute_type(primitive.operation);
+  if (type == ComputeType::AllowInt8 || type == ComputeType::Int8Blocks)
     return scaled(largest_in_rows(elements, value.extents().back()), narrowing_ * kRoundedToBytes);
   std::vector<Tensor> terms;
   for (const Tensor& operand : operands) terms.push_back(magnitudes_of(operand));

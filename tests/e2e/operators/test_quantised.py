@@ -103,6 +103,17 @@ def test_accuracy_level_4_rounds_the_rows_to_bytes_at_worst(rows, zeros):
     check("MatMulNBits", inputs, accuracy_level=4, **options, **attributes)
 
 
+@pytest.mark.parametrize(
+    ("case", "level", "rounds"),
+    [({}, 4, True), ({"rows": ()}, 4, True), ({}, 0, False), ({"bits": 8}, 4, False)],
+)
+def test_only_accuracy_level_4_on_four_bits_takes_the_integer_kernel(case, level, rounds, tmp_path):
+    inputs, attributes = n_bits(**case)
+    options = {"domain": CONTRIB, "constants": range(1, 6), "accuracy_level": level}
+    onnx.save(node_model("MatMulNBits", inputs, **options, **attributes)[0], tmp_path / "m.onnx")
+    assert ("block-matmul" in onnxc("inspect", tmp_path / "m.onnx").stdout) == rounds
+
+
 def packed_models(side=512):
     inputs, attributes = n_bits(rows=(1,), depth=side, columns=side, zeros="packed")
     yield node_model("MatMulNBits", inputs, domain=CONTRIB, constants=range(1, 6), **attributes)

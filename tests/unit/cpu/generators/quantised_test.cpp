@@ -1,4 +1,4 @@
-// Contractions on narrow operands against the evaluator, on every target's schedule.
+// Contractions on quantised and 16-bit operands against the evaluator, on every target's schedule.
 #include <algorithm>
 #include <functional>
 
@@ -21,19 +21,20 @@ std::unique_ptr<Graph> graph_of(const Build& build) {
 }
 
 // Most are the type's least or greatest value, so that any sum that could saturate does.
-Tensor extreme_codes(DType dtype, const Extents& extents, uint32_t seed) {
+Tensor extreme_values(DType dtype, const Extents& extents, uint32_t seed) {
   std::mt19937 random(seed);
   const int64_t count = int64_t{1} << bit_width(dtype);
   const int64_t least = is_signed_integer(dtype) ? -count / 2 : 0;
-  std::vector<int64_t> codes(element_count(extents));
-  for (int64_t& code : codes) {
+  std::vector<int64_t> values(element_count(extents));
+  for (int64_t& value : values) {
     const auto kind = random() % 8;
-    code = least + (kind < 2 ? static_cast<int64_t>(random()) % count : (kind < 4 ? 0 : count - 1));
+    value =
+        least + (kind < 2 ? static_cast<int64_t>(random()) % count : (kind < 4 ? 0 : count - 1));
   }
-  return Tensor::of_integers(dtype, extents, codes);
+  return Tensor::of_integers(dtype, extents, values);
 }
 
-Value centred(Value codes, int zero) { return cast(codes, DType::I32) - zero; }
+Value adjusted(Value q, int zero) { return dequantize(q, scalar(q.graph(), DType::I32, zero)); }
 
 // Runs on this CPU for every schedule, and as real code for the NEON targets.
 void on_every_target(const Build& build, const std::vector<RuntimeValue>& inputs,
@@ -87,20 +88,20 @@ TEST(IntegerKernels, MatmulsAreExact) {
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [rows, depth, columns] = kSizes[i];
-    const Tensor left = extreme_codes(a.dtype, {2, rows, depth}, 1);
-    const Tensor right = extreme_codes(b.dtype, {depth, columns}, 2);
+    const Tensor left = extreme_values(a.dtype, {2, rows, depth}, 1);
+    const Tensor right = extreme_values(b.dtype, {depth, columns}, 2);
     const auto left_input = [&](Graph& graph) {
-      return centred(input(graph, "a", {a.dtype, {2, kUnknownExtent, depth}}), a.zero);
+      return adjusted(input(graph, "a", {a.dtype, {2, kUnknownExtent, depth}}), a.zero);
     };
     expect_exact(
         [&](Graph& graph) {
-          return matmul(left_input(graph), centred(constant(graph, right), b.zero));
+          return matmul(left_input(graph), adjusted(constant(graph, right), b.zero));
         },
         {left}, "int-matmul");
     expect_exact(
         [&](Graph& graph) {
           const Value x = left_input(graph);
-          return matmul(x, centred(input(graph, "b", {b.dtype, {depth, columns}}), b.zero));
+          return matmul(x, adjusted(input(graph, "b", {b.dtype, {depth, columns}}), b.zero));
         },
         {left, right}, "int-matmul");
   }
@@ -112,13 +113,13 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [channels, filters, groups] = kChannelsFiltersGroups[i];
-    const Tensor executable = extreme_codes(a.dtype, {2, channels, 7, 9}, 3);
+    const Tensor executable = extreme_values(a.dtype, {2, channels, 7, 9}, 3);
     expect_exact(
         [&](Graph& graph) {
           const Value x = input(graph, "x", {a.dtype, to_shape(executable.extents())});
           const Value w =
-              constant(graph, extreme_codes(b.dtype, {filters, channels / groups, 3, 3}, 4));
-          return convolution(centred(x, a.zero), centred(w, b.zero),
+              constant(graph, extreme_values(b.dtype, {filters, channels / groups, 3, 3}, 4));
+          return convolution(adjusted(x, a.zero), adjusted(w, b.zero),
                              {{3, 3}, {1, 2}, {2, 1}, {2, 1}}, groups, {7, 5});
         },
         {executable}, "int-convolution");
@@ -127,19 +128,19 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
 
 TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
   for (const int64_t channels : {64, 1824, 1856}) {
-    const Tensor filters = extreme_codes(DType::I8, {47, channels, 3, 3}, 4);
-    std::vector<int64_t> codes(filters.size(), -128);
-    codes.back() = 0;  // Or it would be stored as one element.
-    const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), codes);
-    const Tensor executable = extreme_codes(DType::U8, {1, channels, 10, 15}, 3);
+    const Tensor filters = extreme_values(DType::I8, {47, channels, 3, 3}, 4);
+    std::vector<int64_t> values(filters.size(), -128);
+    values.back() = 0;  // Or it would be stored as one element.
+    const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), values);
+    const Tensor executable = extreme_values(DType::U8, {1, channels, 10, 15}, 3);
     const Tensor highest = Tensor::of_integers(DType::U8, executable.extents(),
                                                std::vector<int64_t>(executable.size(), 255));
     const bool mixed = channels == 64;
     const Build build = [&](Graph& graph) {
       const Value x = input(graph, "x", {DType::U8, to_shape(executable.extents())});
       const Value w = constant(graph, mixed ? filters : lowest);
-      return convolution(centred(x, mixed ? 3 : 0), centred(w, 0), {{3, 3}, {1, 1}, {1, 1}, {1, 1}},
-                         1, {10, 15});
+      return convolution(adjusted(x, mixed ? 3 : 0), adjusted(w, 0),
+                         {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, {10, 15});
     };
     const std::vector<RuntimeValue> inputs = {mixed ? executable : highest};
     const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
@@ -164,29 +165,29 @@ TEST(IntegerKernels, DequantisedGraphsRoundHalvesToEven) {
   const Build build = [](Graph& graph) {
     const Value x = (cast(input(graph, "x", {DType::U8, {11, 6}}), DType::F32) - 7) * 0.5;
     const Value scales = constant(graph, Tensor::of_floats(DType::F32, {3, 1}, {1, 0.5, 0.25}));
-    const Value codes = constant(
+    const Value values = constant(
         graph, Tensor::of_integers(DType::I8, {3, 6},
                                    {1, 0, 0, 0, 0, -1, 0, 2, 0, -2, 0, 0, 127, -128, 1, 0, 0, 0}));
-    const Value y = matmul(x, transpose(cast(codes, DType::F32) * scales, {1, 0}));
+    const Value y = matmul(x, transpose(cast(values, DType::F32) * scales, {1, 0}));
     return cast(minimum(maximum(unary(UnaryOp::Round, y), -128), 127), DType::I8);
   };
-  expect_exact(build, {extreme_codes(DType::U8, {11, 6}, 5)}, "int-matmul");
+  expect_exact(build, {extreme_values(DType::U8, {11, 6}, 5)}, "int-matmul");
 }
 
-Value block_weights(Graph& graph, DType codes, int64_t block, bool zeros, int64_t depth,
+Value block_weights(Graph& graph, DType dtype, int64_t block, bool zeros, int64_t depth,
                     int64_t columns) {
   std::mt19937 random(6);
   const Extents blocks = {columns, depth / block, 1};
   Value steps =
-      cast(constant(graph, extreme_codes(codes, {columns, depth / block, block}, 7)), DType::F32);
-  steps = zeros ? steps - cast(constant(graph, extreme_codes(codes, blocks, 8)), DType::F32)
+      cast(constant(graph, extreme_values(dtype, {columns, depth / block, block}, 7)), DType::F32);
+  steps = zeros ? steps - cast(constant(graph, extreme_values(dtype, blocks, 8)), DType::F32)
                 : steps - 1;
   return transpose(
       reshape(steps * constant(graph, random_tensor(DType::F32, blocks, random)), {columns, depth}),
       {1, 0});
 }
 
-TEST(NarrowWeights, StayNarrowAndGiveTheSameProducts) {
+TEST(EncodedWeights, StayPackedAndGiveTheSameProducts) {
   constexpr int64_t kDepth = 640;
   constexpr int64_t kColumns = 43;
   const std::vector<std::pair<int, Build>> bits_and_weights = {
@@ -219,19 +220,16 @@ TEST(NarrowWeights, StayNarrowAndGiveTheSameProducts) {
   }
 }
 
-// Whole numbers up to 127, with that magnitude in every block, lose nothing by the rounding.
-TEST(NarrowWeights, RoundedBlocksSumExactly) {
+TEST(EncodedWeights, Int8BlocksRoundAsTheEvaluatorDoes) {
+  std::mt19937 random(11);
   for (const auto& [rows, zeros] :
        {std::pair(1, false), std::pair(5, true), std::pair(67, false)}) {
-    std::vector<int64_t> numbers = extreme_codes(DType::I8, {rows, 96}, 11).to_integers();
-    for (size_t i = 0; i < numbers.size(); ++i)
-      numbers[i] = i % 32 == 0 ? -127 : std::max<int64_t>(numbers[i], -127);
     const Build build = [&](Graph& graph) {
       const Value x = input(graph, "x", {DType::F32, {kUnknownExtent, 96}});
-      const Value product = matmul(x, block_weights(graph, DType::U4, 32, zeros, 96, 211));
-      return graph.add(MatMul{ComputeType::AllowInt8}, product.operands(), product.type()) + 1;
+      const Value weights = block_weights(graph, DType::U4, 32, zeros, 96, 211);
+      return matmul(x, weights, ComputeType::Int8Blocks) + 1;
     };
-    expect_close(build, {Tensor::of_integers(DType::F32, {rows, 96}, numbers)}, "block-matmul");
+    expect_close(build, {random_tensor(DType::F32, {rows, 96}, random)}, "block-matmul");
   }
 }
 
@@ -263,8 +261,8 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
 
 TEST(Assembly, EachTargetUsesItsDotProduct) {
   const Build integers = [](Graph& graph) {
-    const Value x = centred(input(graph, "x", {DType::U8, {48, 256}}), 3);
-    return matmul(x, cast(constant(graph, extreme_codes(DType::I8, {256, 192}, 12)), DType::I32));
+    const Value x = adjusted(input(graph, "x", {DType::U8, {48, 256}}), 3);
+    return matmul(x, cast(constant(graph, extreme_values(DType::I8, {256, 192}, 12)), DType::I32));
   };
   for (const auto& [target, instruction] : {std::pair("avx2", "vpmaddwd"),
                                             {"avx2-vnni", "vpdpbusd"},

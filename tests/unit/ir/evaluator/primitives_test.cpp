@@ -173,6 +173,40 @@ TEST(Primitives, Casts) {
   });
 }
 
+TEST(Primitives, QuantizeAndDequantize) {
+  expect_results({
+      {"quantize a b c u8",
+       {"f32[6] [1,3,5,-9,1000,inf]", "f32[] 3", "f32[] 2"},
+       "u8[6] [3,5,5,0,255,255]"},
+      {"quantize a b c i4",
+       {"f64[2,2] [-99,3,8,99]", "f64[2,1] [0,1]", "f64[2,1] [1,4]"},
+       "i4[2,2] [-8,3,3,7]"},
+      {"quantize a b f8e5m2", {"f32[2] [0.5,1e9]", "f32[] 1"}, "f8e5m2[2] [1.5,57344]"},
+      {"quantize a b false f8e4m3fn", {"f32[] 1e9", "f32[] 1"}, "f8e4m3fn[] nan"},
+      {"dequantize a b c",
+       {"u4[2,2] [0,15,8,9]", "f32[] 8", "f32[2,1] [0.5,2]"},
+       "f32[2,2] [-4,3.5,0,2]"},
+      {"dequantize a b", {"i8[2] [-128,127]", "i32[] 127"}, "i32[2] [-255,0]"},
+  });
+}
+
+TEST(Primitives, ComputeTypes) {
+  // Two blocks, with steps of 2 and of 1/64. Halves go to even: 3 to 4, 5 to 4, and 1/128 to 0.
+  std::string row = "f32[1,64] [254,3,5,0.9";
+  for (int i = 4; i < 61; ++i) row += ",0";
+  row += ",-1.984375,0.0078125,0.5]";
+  const std::string tie = "1.00390625";  // Halfway between two bf16.
+  expect_results({
+      {"matmul a b int8_blocks", {row, "f32[64,1] 1"}, "f32[1,1] 260.515625"},
+      {"matmul a b bf16", {"f32[1,3] " + tie, "f32[3,1] " + tie}, "f32[1,1] 3"},
+      {"convolution a b [3] [1] [1] [0] 1 bf16 [1]",
+       {"f32[1,1,3] " + tie, "f32[1,1,3] " + tie},
+       "f32[1,1,1] 3"},
+      // Released programs hold this text, and have never rounded.
+      {"matmul a b true : f32[1,1]", {"f32[1,32] " + tie, "f32[32,1] 1"}, "f32[1,1] 32.125"},
+  });
+}
+
 TEST(Primitives, Views) {
   expect_results({
       {"reshape a [3,2]", {kTwoByThree}, "f32[3,2] [1,2,3,4,5,6]"},

@@ -1,0 +1,24 @@
+// Gives contractions the operand types of a dot-product instruction (VNNI, sdot, vdpbf16ps), which
+// takes 32-bit words of neighbours along the depth. Zeros fill the depth up to whole words.
+//
+//   matmul (dequantize a za) (dequantize w 0)   ->   matmul a w - za * (sum w)
+#pragma once
+
+#include <memory>
+
+#include "base/target/target.h"
+#include "ir/graph.h"
+
+namespace onnxc::opt {
+
+// Zero-point adjusted bytes become bytes or 16-bit integers.
+std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot);
+// Of the contractions whose compute type is Bf16.
+std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph);
+
+// Whether a contraction's depth can be cut into words of four elements, once its end is padded.
+bool fills_whole_words(Value contraction);
+// Whether it is a small constant whose elements the integer type holds.
+bool is_constant_within(Value zero_point, DType integer);
+
+}  // namespace onnxc::opt

@@ -1,0 +1,24 @@
+// Mixed precision: the one pass that sets the compute type of f32 matmuls and convolutions.
+//
+//   matmul x w              ->   matmul x w bf16          if the policy says so
+//   matmul x w allow_int8   ->   matmul x w int8_blocks   for 4-bit weights
+//
+// It runs after `simplify`, so that scales are folded into weights before those are rounded.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ir/graph.h"
+
+namespace onnxc::opt {
+
+// Full, Bf16 or Int8Blocks. A contraction that cannot gain from the answer stays as it is.
+using PrecisionPolicy =
+    std::function<ComputeType(const Primitive& contraction, const SourceNode& node)>;
+
+std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy);
+
+bool has_compute_type(Graph& graph, ComputeType compute);
+
+}  // namespace onnxc::opt

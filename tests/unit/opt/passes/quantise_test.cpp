@@ -1,0 +1,195 @@
+#include "opt/passes/quantise.h"
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "opt/passes/dot_products.h"
+#include "opt/passes/simplify.h"
+#include "unit/opt/passes/expect_rewrite.h"
+
+namespace onnxc::opt {
+namespace {
+
+// The scales are powers of two, so that floats are exact and round as the integers do.
+const std::string kValues = R"(
+    q = input u8[n,4]; x = input f32[n,4]; given = input f32[1,1]
+    w = constant i8[4,2] [1,-2,3,-4,5,-6,127,-128]
+    zero = constant f32[1,1] 0; z = constant f32[1,1] 3; s = constant f32[1,1] 0.5
+    columns = constant f32[1,2] [0.25,2]; rows = constant f32[4,1] [1,2,4,8]
+)";
+
+// Statements that compute `y`.
+struct Case {
+  std::string before;
+  std::string after;  // Empty if the pass must not fire.
+};
+
+template <class Pass>
+void expect_all(Pass pass, const std::string& values, std::initializer_list<Case> cases) {
+  const auto whole = [&](const std::string& body) { return values + body + "; return y"; };
+  for (const auto& [before, after] : cases)
+    expect_rewrite([&](const auto& graph) { return pass(*graph); }, whole(before),
+                   whole(after.empty() ? before : after));
+}
+
+TEST(Quantise, RaisesSpelledOutDequantizes) {
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {"c = cast q f32; d = subtract c z; y = multiply d s", "y = dequantize q z s"},
+                 {"c = cast q f32; y = multiply s c", "y = dequantize q zero s"},
+                 {"c = cast q i32; k = constant i32[1,1] 3; y = subtract c k",
+                  "k = constant i32[1,1] 3; y = dequantize q k"},
+                 {"c = cast q f32; d = subtract z c; y = multiply d s"},
+                 {"c = cast q f32; y = multiply c x"},
+                 {"h = cast q i16; c = cast h f32; y = multiply c s"},
+             });
+}
+
+TEST(Quantise, ViewsWorkOnQuantisedValues) {
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {"d = dequantize q z s; y = slice d [0,1] [1,1] [n,2]",
+                  "v = slice q [0,1] [1,1] [n,2]; y = dequantize v z s"},
+                 {"d = dequantize w zero columns; y = transpose d [1,0]",
+                  "t = transpose columns [1,0]; v = transpose w [1,0]; y = dequantize v zero t"},
+                 {"d = dequantize w zero columns; y = reshape d [8]"},
+                 {"d = dequantize q z given; y = transpose d [1,0]"},
+             });
+}
+
+TEST(Quantise, OnlyAPositiveScaleFollowsAMaximum) {
+  const std::string pool = " max [2] [1] [1] [0] [3]";
+  expect_all(form_integer_contractions,
+             "q = input i8[1,2,4]; z = constant f32[1,1,1] 3; s = constant f32[1,1,1] 0.5;"
+             "negative = constant f32[1,1,1] -0.5;",
+             {
+                 {"d = dequantize q z s; y = window_reduce d" + pool,
+                  "p = window_reduce q" + pool + "; y = dequantize p z s"},
+                 {"d = dequantize q z negative; y = window_reduce d" + pool},
+             });
+}
+
+TEST(Quantise, QuantizesThePartsOfAConcatenation) {
+  const std::string joined = "e = negate x; c = concat x e 1;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {joined + "y = quantize c z s u8",
+                  "e = negate x; a = quantize x z s u8; b = quantize e z s u8; y = concat a b 1"},
+                 {joined + "t = constant f32[1,8] [1,2,4,8,1,2,4,8]; y = quantize c z t u8"},
+                 {joined + "a = quantize c z s u8; b = quantize c zero s u8; y = add a b"},
+             });
+}
+
+const std::string kProduct = "a = dequantize q z s; b = dequantize w zero columns; p = matmul a b;";
+const std::string kSums = R"(
+    za = cast z i32; a = dequantize q za; zb = cast zero i32; b = dequantize w zb
+    sums = matmul a b int8; scale = multiply columns s; real = cast sums f32
+)";
+
+TEST(Quantise, ContractsIntegers) {
+  const std::string right = "; b = dequantize w zero columns; y = matmul a b";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {kProduct + "y = negate p", kSums + "p = multiply real scale; y = negate p"},
+                 {"a = negate x" + right},
+                 {"a = dequantize q z given" + right},
+                 {"a = dequantize q s s" + right},  // No byte is 0.5.
+                 {"t = constant f32[1,1] 256; a = dequantize q t s" + right},
+                 {"t = constant f32[1,1] 1e-13; a = dequantize q z t" + right},
+                 {"t = constant f32[1,4] [1,2,4,8]; a = dequantize q z t" + right},
+                 {"a = dequantize q z s; b = dequantize w zero rows; y = matmul a b"},
+             });
+}
+
+TEST(Quantise, LeavesSumsThatMayOverflow) {
+  const std::string product =
+      "z = constant f32[1,1] 3; s = constant f32[1,1] 0.5;"
+      "a = dequantize p z s; b = dequantize q z s; y = matmul a b";
+  expect_all(form_integer_contractions, "p = input u8[1,k]; q = input u8[k,1];", {{product}});
+  expect_all(form_integer_contractions, "p = input u8[1,33026]; q = input u8[33026,1];",
+             {{product}});
+}
+
+TEST(Quantise, FoldsTheOutputScaleIntoThatOfTheSums) {
+  const std::string scaled = kSums + "p = multiply real scale;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {kProduct + "r = max p zero; y = quantize r z s i8",
+                  kSums + "t = divide scale s; p = multiply real t; floor = divide zero s;"
+                          "r = max p floor; y = quantize r z i8"},
+                 {scaled + "t = constant f32[1,1] -2; r = max p zero; y = quantize r z t i8"},
+                 {scaled + "r = abs p; y = quantize r z s i8"},
+                 {scaled + "y = quantize p z columns i8"},
+             });
+}
+
+TEST(Quantise, ExpandsAllButConstantWeights) {
+  expect_all(expand_quantize_primitives, kValues,
+             {
+                 {"y = dequantize q z s", "c = cast q f32; d = subtract c z; y = multiply d s"},
+                 {"y = quantize x z s i4",
+                  "d = divide x s; r = round d; a = add r z; least = constant f32[1,1] -8;"
+                  "b = max a least; most = constant f32[1,1] 7; c = min b most; y = cast c i4"},
+                 {"y = quantize x z false f8e5m2", "a = add x z; y = cast a false f8e5m2"},
+                 {"b = dequantize w zero columns; y = matmul x b"},
+             });
+}
+
+TEST(Quantise, SimplifiedWeightsAreADequantize) {
+  std::string weights = "w = constant i8[1,300] [0";  // Too many to fold.
+  for (int i = 1; i < 300; ++i) weights += "," + std::to_string(i % 7);
+  expect_all(simplify, "x = input f32[n,1];" + weights + "];",
+             {
+                 {"c = cast w f32; t = constant f32[1,1] 4; b = divide c t; y = matmul x b",
+                  "z = constant f32[1,1] 0; s = constant f32[1,1] 0.25; b = dequantize w z s;"
+                  "y = matmul x b"},
+             });
+}
+
+auto for_dot(IntegerDot dot) {
+  return [dot](const Graph& graph) { return convert_integer_operands(graph, dot); };
+}
+
+const std::string kAdjusted = R"(
+    q = input u8[n,4]; w = input i8[4,2]; given = input i32[1,1]
+    zero = constant i32[1,1] 0; z = constant i32[1,1] 3
+)";
+
+TEST(DotProducts, SymmetricWeightsTakeBytes) {
+  expect_all(for_dot(IntegerDot::MixedBytes), kAdjusted,
+             {
+                 {"a = dequantize q zero; b = dequantize w zero; y = matmul a b",
+                  "b = dequantize w zero; v = cast b i8; y = matmul q v int8 : i32[n,2]"},
+                 {"a = dequantize q z; b = cast w i32; y = matmul a b",
+                  "b = cast w i32; v = cast b i8; t = add z zero : i32[1,1]; c = cast v i32;"
+                  "totals = reduce c add [0]; p = matmul q v int8 : i32[n,2];"
+                  "excess = multiply totals t; y = subtract p excess"},
+             });
+}
+
+TEST(DotProducts, OtherBytesTakeSixteenBits) {
+  const std::string halves = "c = cast a i16; d = cast b i16; y = matmul c d int8 : i32[n,2]";
+  const std::string symmetric = "a = dequantize q z; b = dequantize w zero;";
+  const std::string asymmetric = "a = dequantize q z; b = dequantize w z;";
+  expect_all(for_dot(IntegerDot::Pairs), kAdjusted,
+             {{symmetric + "y = matmul a b", symmetric + halves}});
+  expect_all(for_dot(IntegerDot::SignedBytes), kAdjusted,
+             {{asymmetric + "y = matmul a b", asymmetric + halves}});
+}
+
+TEST(DotProducts, LeavesWhatMayNotFit) {
+  const std::string right = "; b = dequantize w zero; y = matmul a b";
+  expect_all(for_dot(IntegerDot::Pairs), kAdjusted,
+             {
+                 {"a = dequantize q given" + right},
+                 {"t = constant i32[1,1] -1; a = dequantize q t" + right},
+                 {"t = constant i32[1,1] 999; a = dequantize q z t" + right},
+                 {"h = cast q u16; a = dequantize h z" + right},
+             });
+  expect_all(for_dot(IntegerDot::Pairs), "q = input u8[1,2,5]; w = input i8[2,1,3];",
+             {{"a = cast q i32; b = cast w i32; y = convolution a b [3] [1] [1] [0] 2 [3]"}});
+}
+
+}  // namespace
+}  // namespace onnxc::opt

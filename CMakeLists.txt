@@ -92,7 +92,7 @@ if(ONNXC_SANITIZERS MATCHES undefined) # It looks for a signature before each ke
   set_source_files_properties(src/runtime/exec/kernel_caller.cpp PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=function)
 endif()
-set_source_files_properties(src/api/session/c_program.cpp PROPERTIES
+set_source_files_properties(src/api/session/c_api.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_VERSION="${PROJECT_VERSION}")
 if(ONNXC_EVALUATOR)
   target_link_libraries(onnxc_api_session PUBLIC onnxc_frontend_deferred)

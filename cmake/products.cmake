@@ -46,7 +46,7 @@ if(ONNXC_EVALUATOR)
 endif()
 set_target_properties(onnxc_runtime_library PROPERTIES OUTPUT_NAME onnxc_runtime EXPORT_NAME runtime)
 
-# src/api/compile/stub_file.cpp counts on this kind of hash table, and on the place of the section.
+# src/api/compile/shared_library.cpp counts on this kind of hash table, and on the place of the section.
 set_target_properties(onnxc_stub_library PROPERTIES
   OUTPUT_NAME onnxc_shell PREFIX "" SKIP_BUILD_RPATH ON)
 target_link_options(onnxc_stub_library PRIVATE
@@ -58,7 +58,7 @@ if(NOT ONNXC_COMPILER)
 endif()
 
 set(stub_file ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/onnxc_shell.so)
-set_source_files_properties(src/api/compile/stub_file.cpp PROPERTIES
+set_source_files_properties(src/api/compile/shared_library.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_STUB_FILE="${stub_file}" OBJECT_DEPENDS ${stub_file})
 
 add_library(onnxc_library SHARED)

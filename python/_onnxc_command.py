@@ -9,5 +9,5 @@ from pathlib import Path
 def main() -> None:
     package = find_spec("onnxc")
     assert package is not None
-    os.environ.setdefault("ONNXC_PYTHON", sys.executable)  # Where peers are most likely to be.
+    os.environ.setdefault("ONNXC_PYTHON", sys.executable)  # Where other engines may be.
     os.execv(Path(str(package.origin)).with_name("bin") / "onnxc", sys.argv)

@@ -58,8 +58,8 @@ typedef struct onnxc_backend {
   /* Each of these three returns 0, or fills in `failure`.
    *
    * Whether it takes values[index], given all that comes before it in the graph. If not, the
-   * message says why. Dynamic sizes have usual values. Of the constants that the value reads, those
-   * of bytes and those of one element have `data`. */
+   * message says why. Dynamic sizes have hinted values. Of the constants that the value reads,
+   * those of bytes and those of one element have `data`. */
   int32_t (*decline)(const onnxc_backend_value* values, size_t index,
                      onnxc_backend_failure* failure);
   /* Called once for each subgraph, as its program is loaded. Dynamic sizes are -1. Constants have

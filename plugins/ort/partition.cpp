@@ -214,11 +214,11 @@ class Partitioner {
       try {
         frontend::import_model(model_of(group), {});
       } catch (const Error& error) {
-        for (const Diagnostic& fault : error.diagnostics()) {
+        for (const Diagnostic& found : error.diagnostics()) {
           for (const size_t node : group) {
-            if (!is_unsupported(fault.kind) || fault.node.name != fmt::format("#{}", node))
+            if (!is_unsupported(found.kind) || found.node.name != fmt::format("#{}", node))
               continue;
-            reasons_[node] = fault.message;
+            reasons_[node] = found.message;
             changed = true;
           }
         }

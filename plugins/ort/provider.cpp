@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "api/compile/ort_entries.h"
+#include "api/compile/ort_options.h"
 #include "base/support/text.h"
 #include "frontend/importer/node_order.h"
 #include "ort/fused_graph.h"
@@ -103,8 +103,8 @@ void Provider::read_options(const OrtSessionOptions* session_options) {
   doubts_string_lists_ = !entries.plain_strings;
   options_ = api::parse_options(entries.settings);
   streams_ = std::make_shared<RandomStreams>(options_.run.seed);
-  const frontend::ImportOptions& define = options_.compile.import;
-  if (!define.shapes.empty() || !define.dims.empty() || !define.kept_inputs.empty()) {
+  const frontend::ImportOptions& import = options_.compile.import;
+  if (!import.shapes.empty() || !import.dims.empty() || !import.kept_inputs.empty()) {
     throw Error(
         {.kind = Kind::BadArgument,
          .message = "the provider has no option 'shape', 'dim' or 'keep_input'",

@@ -27,12 +27,12 @@ def command(*arguments: str) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    """Peers are looked for in this Python, unless another is named."""
+    """Other engines are looked for in this Python, unless another is named."""
     return {"ONNXC_PYTHON": sys.executable, **os.environ}
 
 
 def try_model(arguments: list[str], working_folder: str) -> dict[str, Any]:
-    """On a worker. A model that fails has a result too: only a fault of the machine raises."""
+    """On a worker. A model that fails has a result too: only a failure of the machine raises."""
     worker = get_worker()
     # Dask runs a task on each of a worker's threads. The user's flags come later, and so override.
     share = ["--threads=1"]

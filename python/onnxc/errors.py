@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One fault. Texts that do not apply are empty. docs/errors.md lists the kinds and stages."""
+    """One error. Texts that do not apply are empty. docs/errors.md lists the kinds and stages."""
 
     kind: str
     stage: str
@@ -21,7 +21,7 @@ class Diagnostic:
 
 
 class Error(Exception):
-    """Any failure of onnxc. `diagnostics` has every fault, and `diagnostic` the first."""
+    """Any failure of onnxc. `diagnostics` has every error, and `diagnostic` the first."""
 
     def __init__(self, text: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
         super().__init__(text)
@@ -65,7 +65,7 @@ class Cancelled(Fail):
 
 
 class InternalError(Fail):
-    """A fault in onnxc itself."""
+    """A bug in onnxc."""
 
 
 _CLASSES: dict[str, type[Error]] = {

@@ -7,8 +7,7 @@
 #include <functional>
 #include <memory>
 
-#include "api/compile/ort_entries.h"
-#include "api/compile/ort_probes.h"
+#include "api/compile/ort_options.h"
 #include "conversions.h"
 
 namespace onnxc::python {

@@ -1,6 +1,6 @@
 """Reads ONNX Runtime's own option objects, which show little of what they hold.
 
-The rest is found by opening tiny models with them: see src/api/compile/ort_probes.h.
+The rest is found by opening tiny models with them: see src/api/compile/ort_options.h.
 """
 
 import gc

@@ -6,13 +6,18 @@
 
 #include <functional>
 #include <memory>
+#include <string>
+#include <string_view>
 
-#include "api/compile/cache_folder.h"
 #include "api/session/options.h"
 #include "frontend/onnx/model_files.h"
 #include "runtime/exec/program.h"
 
 namespace onnxc::api {
+
+using Warn = std::function<void(std::string_view)>;  // Is told why the cache is ignored.
+
+std::string cache_path();  // As ONNXC_CACHE_DIR, XDG_CACHE_HOME and HOME say. It may be empty.
 
 struct CachedProgram {
   std::shared_ptr<const runtime::Program> program;

@@ -106,11 +106,7 @@ bool ends_are_readable(const std::vector<std::span<const std::byte>>& parts) {
 
 }  // namespace
 
-std::string to_hex(const Digest& digest) {
-  return fmt::format("{:016x}{:016x}", digest[0], digest[1]);
-}
-
-Digest Hasher::digest(const std::vector<Bytes>& parts) {
+Digest digest(const Secret& secret, const std::vector<Bytes>& parts) {
   constexpr size_t kBlockBytes = size_t{4} << 20;
   std::vector<Digest> sums;  // For each part, its size and then its blocks' digests.
   std::vector<std::pair<Bytes, size_t>> blocks;
@@ -122,14 +118,15 @@ Digest Hasher::digest(const std::vector<Bytes>& parts) {
     }
   }
   const auto hash_block = [&](const auto& block) {
-    sums[block.second] = hash(block.first, secret_);
+    sums[block.second] = hash(block.first, secret);
   };
   if (blocks.size() <= parts.size()) {  // Too little to start threads for.
     std::for_each(blocks.begin(), blocks.end(), hash_block);
   } else {
-    share_out(pool_, blocks, hash_block);
+    ThreadPool pool(available_threads());
+    share_out(pool, blocks, hash_block);
   }
-  return hash(std::as_bytes(std::span(sums)), secret_);
+  return hash(std::as_bytes(std::span(sums)), secret);
 }
 
 std::optional<std::string> describe_compile(const Options& options) {
@@ -154,22 +151,23 @@ std::optional<std::string> describe_compile(const Options& options) {
                      std::filesystem::last_write_time(plugin).time_since_epoch().count(), plugin);
 }
 
-Digest cache_key(Hasher& hasher, const std::string& description, const onnx::ModelFiles& source) {
+Digest cache_key(const Secret& secret, const std::string& description,
+                 const onnx::ModelFiles& source) {
   std::vector<Bytes> parts = {std::as_bytes(std::span(description)),
                               std::as_bytes(std::span(source.file_of_location))};
   for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
-  return hasher.digest(parts);
+  return digest(secret, parts);
 }
 
-std::string fingerprint(const onnx::ModelFiles& source) {
+std::optional<Digest> fingerprint(const onnx::ModelFiles& source) {
   std::vector<std::span<const std::byte>> parts;
   for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
   if (!onnx::are_intact(source.files) || !ends_are_readable(parts)) return {};
   Secret secret;
   std::mt19937 bits;  // NOLINT(bugprone-random-generator-seed): the same each time.
   for (std::byte& each : secret) each = static_cast<std::byte>(bits());
-  const Digest digest = Hasher(secret).digest(parts);
-  return onnx::are_intact(source.files) ? to_hex(digest) : "";
+  const Digest sum = digest(secret, parts);
+  return onnx::are_intact(source.files) ? std::optional(sum) : std::nullopt;
 }
 
 }  // namespace onnxc::api

@@ -5,11 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "api/compile/cache_key.h"
 #include "api/compile/save.h"
-#include "api/compile/shared_library.h"
 #include "base/support/fp_mode_and_stack.h"
 #include "base/support/random_streams.h"
+#include "frontend/deferred/fallback.h"
 #include "frontend/onnx/watched_files.h"
 #include "frontend/onnx/weights.h"
 
@@ -66,22 +65,6 @@ struct Packing {
   std::atomic<size_t> weights_left;
 };
 
-Compilation compile_intact(const onnx::Model& model, onnx::Files files,
-                           const CompileOptions& options, const Hooks& hooks = {}) {
-  Compilation made = onnx::while_intact(files, [&] { return compile(model, options, hooks); });
-  if (!onnx::any_is_mapped(files)) return made;
-  std::vector<runtime::LazyConstant>& weights = made.executable.weights;
-  const auto packing =
-      std::make_shared<Packing>(std::vector(files.begin(), files.end()), weights.size());
-  for (runtime::LazyConstant& weight : weights) {
-    weight.fill = [packing, fill = std::move(weight.fill)](std::span<std::byte> place) {
-      fill(place);
-      if (--packing->weights_left == 0) onnx::require_intact(packing->files);
-    };
-  }
-  return made;
-}
-
 }  // namespace
 
 Model::Model(onnx::ModelFiles source, Options options, std::shared_ptr<RandomStreams> streams)
@@ -105,7 +88,8 @@ Variant Model::normal_form(Variant variant) {
 Options Model::options_for(const Variant& variant) const {
   Options options = parse_options(variant.settings, Option::Scope::Program, options_);
   frontend::ImportOptions& import = options.compile.import;
-  for (const std::string& name : variant.given_inputs) import.kept_inputs.push_back(name);
+  for (const std::string& name : variant.given_inputs)
+    if (folded_inputs_.contains(name)) import.kept_inputs.push_back(name);
   for (const std::string& name : variant.overwritten_inputs)
     import.overwritten_inputs.push_back(name);
   return options;
@@ -142,14 +126,29 @@ std::shared_ptr<const Session> Model::session(const Variant& wanted, const Warn&
   return made;
 }
 
-std::shared_ptr<const runtime::Program> Model::load(const Variant& variant, const Warn& warn) {
-  const onnx::ModelFiles& own = source_.value();
-  const std::optional<onnx::ModelFiles> other = with_other_ranks(own.model, variant);
-  const onnx::ModelFiles& source = other ? *other : own;
-  const Options options = options_for(variant);
-  const auto [program, was_found] = load_or_compile(source, options, warn, [&] {
-    return compile_intact(source.model, own.files, options.compile).executable;
+Compilation Model::compile(const Hooks& hooks, const Variant& variant) const {
+  const onnx::ModelFiles& source = source_.value();
+  const std::optional<onnx::ModelFiles> other = with_other_ranks(source.model, variant);
+  Compilation made = onnx::while_intact(source.files, [&] {
+    return api::compile((other ? *other : source).model, options_for(variant).compile, hooks);
   });
+  if (!onnx::any_is_mapped(source.files)) return made;
+  const auto packing = std::make_shared<Packing>(source.files, made.executable.weights.size());
+  for (runtime::LazyConstant& weight : made.executable.weights) {
+    weight.fill = [packing, fill = std::move(weight.fill)](std::span<std::byte> place) {
+      fill(place);
+      if (--packing->weights_left == 0) onnx::require_intact(packing->files);
+    };
+  }
+  return made;
+}
+
+std::shared_ptr<const runtime::Program> Model::load(const Variant& variant, const Warn& warn) {
+  const onnx::ModelFiles& source = source_.value();
+  const std::optional<onnx::ModelFiles> other = with_other_ranks(source.model, variant);
+  const auto [program, was_found] =
+      load_or_compile(other ? *other : source, options_for(variant), warn,
+                      [&] { return compile({}, variant).executable; });
   if (was_found) ++cache_hits_;
   return program;
 }
@@ -158,9 +157,9 @@ std::shared_ptr<const runtime::Program> Model::load(const Variant& variant, cons
 std::shared_ptr<const runtime::Program> Model::load_variant(const Variant& variant,
                                                             const Warn& warn) {
   const auto has_changed = [&] {
-    if (!fingerprint_) return false;
+    if (!may_change_) return false;
     const onnx::ModelFiles& source = source_.value();
-    if (!fingerprint_->empty() && fingerprint(source) == fingerprint_) return false;
+    if (fingerprint_ && fingerprint(source) == fingerprint_) return false;
     if (variant == Variant{.overwritten_inputs = variant.overwritten_inputs}) return true;
     onnx::fail_as_changed(source.path);
   };
@@ -177,18 +176,11 @@ std::shared_ptr<const runtime::Program> Model::load_variant(const Variant& varia
   if (own_) others.push_back(own_->program());
   for (const Entry& entry : variants_) others.push_back(entry.second->program());
   lock.unlock();
-  return share_weights(std::move(program), others);
+  return runtime::Program::share_weights(std::move(program), others,
+                                         frontend::evaluator_fallback());
 }
 
-Compilation Model::compile(const Hooks& hooks, const Variant& wanted) {
-  const Variant variant = normal_form(wanted);
-  const onnx::ModelFiles& own = source_.value();
-  const std::optional<onnx::ModelFiles> other = with_other_ranks(own.model, variant);
-  return compile_intact((other ? *other : own).model, own.files, options_for(variant).compile,
-                        hooks);
-}
-
-void Model::save(const std::string& path) {
+void Model::save(const std::string& path) const {
   refuse_model_name(path);
   refuse_to_overwrite(source_.value(), path);
   const CompileOptions& options = options_.compile;
@@ -219,6 +211,7 @@ bool Model::release_source(bool is_lasting) {
     return false;
   }
   if (folded_inputs_.empty() && onnx::any_is_mapped(source.files)) {
+    may_change_ = true;
     fingerprint_ = fingerprint(source);
     return true;
   }

@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "api/compile/cache.h"
+#include "api/compile/cache_key.h"
 #include "api/compile/pipeline.h"
 #include "api/session/session.h"
 #include "frontend/onnx/model_files.h"
@@ -42,13 +43,14 @@ class Model {
 
   // Compiles, through the compile cache, unless it has the session already.
   std::shared_ptr<const Session> session(const Variant& wanted = {}, const Warn& warn = {});
-  std::shared_ptr<const Session> find(const Variant& wanted);  // Null if that would compile.
+  std::shared_ptr<const Session> find(const Variant& wanted);         // Null if that would compile.
+  const onnx::ModelFiles& source() const { return source_.value(); }  // Until it is released.
   int cache_hits() const { return cache_hits_; }
 
   // Runs the pipeline, and loads nothing. If the model's files change, this throws
   // Kind::FileUnreadable, or else the last weight to be made does: no program mixes two versions.
-  Compilation compile(const Hooks& hooks = {}, const Variant& wanted = {});
-  void save(const std::string& path);  // See save.h.
+  Compilation compile(const Hooks& hooks = {}, const Variant& variant = {}) const;
+  void save(const std::string& path) const;  // See save.h.
 
   // Those that the model updates in part, as a decoder does its KV cache, and so would gain from
   // being overwritten.
@@ -69,7 +71,8 @@ class Model {
   std::shared_ptr<const runtime::Program> load_variant(const Variant& variant, const Warn& warn);
 
   std::optional<onnx::ModelFiles> source_;  // None once it is released.
-  std::optional<std::string> fingerprint_;  // Of a source that may change.
+  bool may_change_ = false;
+  std::optional<Digest> fingerprint_;  // Of a source that may change.
   Options options_;
   Names folded_inputs_;
   Names updated_inputs_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/compile/shared_library.h"
 #include "api/session/session.h"
 #include "base/support/file.h"
 #include "base/support/fp_mode_and_stack.h"

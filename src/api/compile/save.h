@@ -24,4 +24,11 @@ void save(const std::shared_ptr<const runtime::Program>& program, const std::str
           const LibraryOptions& options = {});
 void save(runtime::ProgramFile file, const std::string& path, const LibraryOptions& options);
 
+// Writes `path` whole or not at all. Throws Error, at Stage::Write.
+void write_shared_library(const runtime::Executable& executable, const std::string& path,
+                          const LibraryOptions& options);
+
+// Throws what that would for a wrong tag, or a stub of another architecture than the target's.
+void check_library_options(const LibraryOptions& options, const std::string& target_name);
+
 }  // namespace onnxc::api

@@ -83,12 +83,6 @@ std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> 
   });
 }
 
-std::shared_ptr<const runtime::Program> share_weights(
-    std::shared_ptr<const runtime::Program> program,
-    std::span<const std::shared_ptr<const runtime::Program>> others) {
-  return runtime::Program::share_weights(std::move(program), others, linked_fallback());
-}
-
 void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeValue>& input) {
   if (port.ranked && port.extents.empty() && port.containers.empty() && input &&
       input->is_tensor() && input->tensor().rank() == 1 && input->tensor().size() == 1)

@@ -30,10 +30,6 @@ std::shared_ptr<const runtime::Program> load_program(const std::string& path,
 std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> lasting_bytes,
                                                      const std::byte* code,
                                                      const RunOptions& options);
-// As Program::share_weights.
-std::shared_ptr<const runtime::Program> share_weights(
-    std::shared_ptr<const runtime::Program> program,
-    std::span<const std::shared_ptr<const runtime::Program>> others);
 
 // ONNX Runtime takes a list of one element for a scalar, and programs that were written for it rely
 // on that.

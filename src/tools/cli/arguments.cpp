@@ -126,7 +126,7 @@ void add_running(CommandFlags& flags, Arguments& a) {
   flags.add("--device", {"local-task|local-sync", set_device}, "local-sync runs on one thread");
   flags.add("--function", text(a.function, "NAME"), "Must be the name of the model's graph");
   flags.add("--perf-map", toggle(a.perf_map), "Name the kernels for perf, in /tmp/perf-PID.map");
-  if (flags.command == Command::Run)
+  if (flags.command == run_command)
     flags.add("--trace", toggle(a.trace_steps), "Print each step, and flag the first NaN");
 
   flags.group = kCompareGroup;
@@ -188,6 +188,8 @@ void add_reducing(CommandFlags& flags, Arguments& a) {
   add_judging(flags, a);
 }
 
+ExitStatus flags_command(const Arguments& arguments);
+
 std::deque<CommandFlags> commands_for(Arguments& a) {
   std::deque<CommandFlags> all;
   const auto add = [&](Command command, const char* name, const char* help) -> CommandFlags& {
@@ -205,23 +207,48 @@ std::deque<CommandFlags> commands_for(Arguments& a) {
     add_own(flags, a);
     add_compiling(flags, a);
   };
-  using enum Command;
-  add_for_model(Compile, "compile", "Compile a model ahead of time (AOT), to a file", add_writing);
-  add_for_model(Run, "run", "Run a program, or a model that is compiled on the spot (JIT)",
+  add_for_model(compile_command, "compile", "Compile a model ahead of time (AOT), to a file",
+                add_writing);
+  add_for_model(run_command, "run", "Run a program, or a model that is compiled on the spot (JIT)",
                 add_running);
-  add_for_model(Bench, "bench", "Time it, making up inputs if none are given", add_timing);
-  add_for_model(Inspect, "inspect", "Show its inputs, outputs, kernels and memory", add_inspecting);
-  add_flagfile(add(Suite, "suite", "Run a folder of models, and sort out the failures"));
+  add_for_model(bench_command, "bench", "Time it, making up inputs if none are given", add_timing);
+  add_for_model(inspect_command, "inspect", "Show its inputs, outputs, kernels and memory",
+                add_inspecting);
+  add_flagfile(add(suite_command, "suite", "Run a folder of models, and sort out the failures"));
   add_suite_flags(all.back(), a.suite);
-  add_for_model(Bisect, "bisect", "Name the first node whose values go wrong", add_bisecting);
-  add_for_model(Reduce, "reduce", "Shrink a failing model to one that fails alike", add_reducing);
-  add(Operators, "operators", "List the operators: domain, name and first opset");
-  CommandFlags& peak = add(Peak, "peak", "Measure this machine's FMA peak and memory speed");
+  add_for_model(bisect_command, "bisect", "Name the first node whose values go wrong",
+                add_bisecting);
+  add_for_model(reduce_command, "reduce", "Shrink a failing model to one that fails alike",
+                add_reducing);
+  add(operators_command, "operators", "List the operators: domain, name and first opset");
+  CommandFlags& peak =
+      add(peak_command, "peak", "Measure this machine's FMA peak and memory speed");
   peak.group = "Measuring";
   add_option(peak, a, "threads");
   add_json(peak, a);
-  add(Flags, "flags", "");
+  add(flags_command, "flags", "");
   return all;
+}
+
+// For scripts/flag_docs.py: a command or "options", a group, names, a form and a help text.
+ExitStatus flags_command(const Arguments& /*arguments*/) {
+  Arguments defaults;
+  CommandFlags options;
+  for (const api::Option& option : api::option_table()) {
+    const Flag& flag =
+        options.add(option.flag(), option.field(defaults.options), std::string(option.help));
+    print(fmt::format("options\t{}\t{},{}\t{}\t{}\n", option.scope == Scope::Program ? "key" : "",
+                      option.name, flag.names, flag.field.form, flag.help));
+  }
+  for (const CommandFlags& command : commands_for(defaults)) {
+    for (const Flag& flag : command.flags) {
+      if (flag.group.empty() || flag.is_option || !flag.names.starts_with('-')) continue;
+      const bool is_toggle = flag.field.arity == api::Field::Arity::Toggle;
+      print(fmt::format("{}\t{}\t{}\t{}\t{}\n", command.name, flag.group, flag.names,
+                        is_toggle ? "" : flag.field.form, flag.help));
+    }
+  }
+  return ExitStatus::Done;
 }
 
 }  // namespace
@@ -244,34 +271,13 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   const auto is_model = [](const Flag& flag) { return flag.names == "MODEL"; };
   if (a.model.empty() && std::any_of(chosen->flags.begin(), chosen->flags.end(), is_model))
     throw UsageError(fmt::format("{} needs a MODEL", chosen->name));
-  if (a.command != Command::Bench && a.inputs_folders.size() > 1)
+  if (a.command != bench_command && a.inputs_folders.size() > 1)
     a.inputs_folders = {a.inputs_folders.back()};
   if (a.as_onnx_mlir) {
     if (a.output_path.empty()) a.output_path = std::filesystem::path(a.model).replace_extension();
     a.output_path += ".so";
   }
   return a;
-}
-
-// For scripts/flag_docs.py: a command or "options", a group, names, a form and a help text.
-ExitStatus flags_command() {
-  Arguments defaults;
-  CommandFlags options;
-  for (const api::Option& option : api::option_table()) {
-    const Flag& flag =
-        options.add(option.flag(), option.field(defaults.options), std::string(option.help));
-    print(fmt::format("options\t{}\t{},{}\t{}\t{}\n", option.scope == Scope::Program ? "key" : "",
-                      option.name, flag.names, flag.field.form, flag.help));
-  }
-  for (const CommandFlags& command : commands_for(defaults)) {
-    for (const Flag& flag : command.flags) {
-      if (flag.group.empty() || flag.is_option || !flag.names.starts_with('-')) continue;
-      const bool is_toggle = flag.field.arity == api::Field::Arity::Toggle;
-      print(fmt::format("{}\t{}\t{}\t{}\t{}\n", command.name, flag.group, flag.names,
-                        is_toggle ? "" : flag.field.form, flag.help));
-    }
-  }
-  return ExitStatus::Done;
 }
 
 }  // namespace onnxc::tools::cli

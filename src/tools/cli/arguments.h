@@ -26,19 +26,6 @@ class UsageError : public std::runtime_error {
 
 void as_usage_error(const std::function<void()>& check);  // For an Error that it throws.
 
-enum class Command : uint8_t {
-  Compile,
-  Run,
-  Bench,
-  Inspect,
-  Suite,
-  Bisect,
-  Reduce,
-  Operators,
-  Peak,
-  Flags,
-};
-
 // A float matches if |actual - expected| <= threshold + rtol * |expected|. As iree-run-module's.
 struct Thresholds {
   double f16 = 1e-3;
@@ -68,8 +55,11 @@ struct SuiteArguments {
 
 inline constexpr int64_t kEveryInput = -1;  // As the number of an input.
 
+struct Arguments;
+using Command = ExitStatus (*)(const Arguments&);
+
 struct Arguments {
-  Command command = Command::Run;
+  Command command = nullptr;
   DiagnosticsForm diagnostics = DiagnosticsForm::Text;
   std::string model;
   api::Options options;
@@ -106,9 +96,6 @@ struct Arguments {
 // `words` follow the program's name. Returns none once it has answered --help or --version.
 // Throws UsageError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
-// What --diagnostics asks for, even if the other words are wrong.
-DiagnosticsForm diagnostics_form_in(const std::vector<std::string>& words);
-
 // The commands. They throw Error and UsageError.
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
@@ -117,8 +104,7 @@ ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus bisect_command(const Arguments& arguments);
 ExitStatus reduce_command(const Arguments& arguments);
 ExitStatus suite_command(const Arguments& arguments);
-ExitStatus operators_command();
-ExitStatus flags_command();
+ExitStatus operators_command(const Arguments& arguments);
 ExitStatus peak_command(const Arguments& arguments);
 
 }  // namespace onnxc::tools::cli

@@ -208,13 +208,6 @@ std::string trace_a_run(const Invocation& invocation) {
   return to_trace(invocation.session->plan(), timeline.events());
 }
 
-// A file that cannot be written is reported before the timing, not after it.
-AtomicFile* open_trace(const Arguments& arguments, FileGroup& files) {
-  const std::string& path = arguments.trace_path;
-  if (path.empty()) return nullptr;
-  return &files.add(path);
-}
-
 double generated_share(std::span<const StepTiming> timings) {
   double share = 0;
   for (const StepTiming& timing : timings)
@@ -257,7 +250,8 @@ ExitStatus bench_command(const Arguments& arguments) {
     files.commit();
     return ExitStatus::Refused;
   }
-  AtomicFile* trace = open_trace(arguments, files);
+  // A file that cannot be written is reported before the timing, not after it.
+  AtomicFile* trace = arguments.trace_path.empty() ? nullptr : &files.add(arguments.trace_path);
 
   const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
   report.times = time_runs(invocation, arguments.callers, warm_up_seconds, arguments.seconds);

@@ -4,10 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
-#include <condition_variable>
 #include <cstdio>
-#include <system_error>
 
 #include "base/support/diagnostic.h"
 #include "tools/cli/reports.h"
@@ -18,8 +15,6 @@ namespace {
 size_t count_characters(std::string_view utf8) {
   return std::count_if(utf8.begin(), utf8.end(), [](char c) { return (c & 0xc0) != 0x80; });
 }
-
-constexpr std::chrono::seconds kQuietTime{2};
 
 }  // namespace
 
@@ -78,38 +73,6 @@ void Reporter::failure(std::string_view kind, std::string_view message,
   note(form_ == DiagnosticsForm::Json
            ? error_record(kind, group)
            : fmt::format("error[{}]: {}\n  {}\n", kind, printable(message), advice));
-}
-
-Progress::Progress(DiagnosticsForm form) : reporter_(form) {
-  try {
-    timer_ = std::jthread([this](const std::stop_token& stop) { wait_then_show(stop); });
-  } catch (const std::system_error&) {
-    return;  // Without the timer, the first stage to begin late is the first to be shown.
-  }
-}
-
-void Progress::begin(std::string_view stage) {
-  const std::lock_guard lock(mutex_);
-  stage_ = stage;
-  shown_ |= std::chrono::duration<double>(stopwatch_.seconds()) > kQuietTime;
-  show();
-}
-
-api::Options Progress::watching(api::Options options) {
-  options.compile.progress = [this](std::string_view stage) { begin(stage); };
-  return options;
-}
-
-void Progress::wait_then_show(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  waiting_.wait_for(lock, stop, kQuietTime, [] { return false; });
-  shown_ = !stop.stop_requested();
-  show();
-}
-
-void Progress::show() const {
-  if (shown_ && !stage_.empty())
-    reporter_.remark(fmt::format("compiling [{:5.1f} s] {}", stopwatch_.seconds(), stage_));
 }
 
 }  // namespace onnxc::tools::cli

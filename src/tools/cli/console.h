@@ -2,15 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
-#include "api/session/options.h"
 #include "base/support/diagnostic.h"
 #include "base/support/text.h"
 
@@ -51,29 +47,6 @@ class Reporter {
 
  private:
   DiagnosticsForm form_;
-};
-
-// Tells the user what a long compile is doing. A short one prints nothing.
-class Progress {
- public:
-  explicit Progress(DiagnosticsForm form);
-
-  void begin(std::string_view stage);
-
-  // `options`, with the compiler's stages reported here. This object must outlive the result.
-  api::Options watching(api::Options options);
-
- private:
-  void wait_then_show(const std::stop_token& stop);
-  void show() const;
-
-  Reporter reporter_;
-  Stopwatch stopwatch_;
-  std::mutex mutex_;
-  std::condition_variable_any waiting_;  // It allocates, which the timer could not report.
-  std::string stage_;
-  bool shown_ = false;
-  std::jthread timer_;  // Last, so that it stops before the rest is destroyed.
 };
 
 }  // namespace onnxc::tools::cli

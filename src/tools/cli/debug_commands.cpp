@@ -112,12 +112,12 @@ debug::TestCase read_test_case(const Arguments& arguments) {
   if (names_program(arguments))
     throw UsageError(fmt::format("'{}' is a program: give its .onnx model", arguments.model));
   onnx::Model model = read_model(arguments).model;
-  const frontend::ImportOptions& define = arguments.options.compile.import;
+  const frontend::ImportOptions& import = arguments.options.compile.import;
   GivenInputs inputs =
       arguments.gives_inputs()
-          ? read_inputs(arguments, slots_of(model.graph, define.kept_inputs)).front()
-          : make_up_inputs(model, define);
-  return debug::make_test_case(std::move(model), std::move(inputs), define);
+          ? read_inputs(arguments, slots_of(model.graph, import.kept_inputs)).front()
+          : make_up_inputs(model, import);
+  return debug::make_test_case(std::move(model), std::move(inputs), import);
 }
 
 debug::BisectOptions bisect_options(const Arguments& arguments) {

@@ -42,8 +42,4 @@ void add_suite_flags(CommandFlags& flags, SuiteArguments& arguments);
 // Sets the fields. Null once it has answered --help or --version. Throws UsageError.
 const CommandFlags* parse_flags(const std::deque<CommandFlags>& commands, const Words& words);
 
-// Replaces each --flagfile by its lines, spells flags with hyphens, and gives `--flag=` its empty
-// value as a word of its own. With --EmitLib, the command is `compile`.
-Words normalize_words(const Words& words);
-
 }  // namespace onnxc::tools::cli

@@ -52,10 +52,8 @@ Inspection inspect(const Arguments& arguments) {
         runtime::read_program(arguments.model, runtime::Loading::CheckedInPlace);
     return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
   }
-  Progress progress(arguments.diagnostics);
-  progress.begin("reading the model");
-  runtime::Executable executable =
-      api::Model(read_model(arguments), progress.watching(arguments.options)).compile().executable;
+  runtime::Executable executable;
+  with_model(arguments, [&](api::Model& model) { executable = model.compile().executable; });
   return inspect(std::move(executable.plan), std::ssize(executable.code),
                  executable.weights_bytes());
 }
@@ -68,7 +66,7 @@ ExitStatus inspect_command(const Arguments& arguments) {
   return ExitStatus::Done;
 }
 
-ExitStatus operators_command() {
+ExitStatus operators_command(const Arguments& /*arguments*/) {
   for (const frontend::Operator& row : frontend::supported_operators())
     print(fmt::format("{} {} {}\n", frontend::domain_name(row.domain), row.name, row.first_opset));
   return ExitStatus::Done;

@@ -2,7 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
 #include <string_view>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 #include "api/compile/save.h"
@@ -14,6 +19,66 @@
 
 namespace onnxc::tools::cli {
 namespace {
+
+// Tells the user what a long compile is doing. A short one prints nothing.
+class Progress {
+ public:
+  explicit Progress(DiagnosticsForm form) : reporter_(form) {
+    try {
+      timer_ = std::jthread([this](const std::stop_token& stop) { wait_then_show(stop); });
+    } catch (const std::system_error&) {
+      return;  // Without the timer, the first stage to begin late is the first to be shown.
+    }
+  }
+
+  void begin(std::string_view stage) {
+    const std::lock_guard lock(mutex_);
+    stage_ = stage;
+    shown_ |= std::chrono::duration<double>(stopwatch_.seconds()) > kQuietTime;
+    show();
+  }
+
+ private:
+  static constexpr std::chrono::seconds kQuietTime{2};
+
+  void wait_then_show(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    waiting_.wait_for(lock, stop, kQuietTime, [] { return false; });
+    shown_ = !stop.stop_requested();
+    show();
+  }
+
+  void show() const {
+    if (shown_ && !stage_.empty())
+      reporter_.remark(fmt::format("compiling [{:5.1f} s] {}", stopwatch_.seconds(), stage_));
+  }
+
+  Reporter reporter_;
+  Stopwatch stopwatch_;
+  std::mutex mutex_;
+  std::condition_variable_any waiting_;  // It allocates, which the timer could not report.
+  std::string stage_;
+  bool shown_ = false;
+  std::jthread timer_;  // Last, so that it stops before the rest is destroyed.
+};
+
+// onnx-mlir numbers the inputs that have no initializer.
+void name_numbered_shapes(const Arguments& arguments, const onnx::Graph& graph,
+                          frontend::ImportOptions& options) {
+  if (arguments.numbered_shapes.empty()) return;
+  std::vector<std::string> names;
+  for (const InputSlot& slot : slots_of(graph))
+    if (slot.need == InputSlot::Need::Required) names.push_back(slot.name);
+  for (const auto& [number, shape] : arguments.numbered_shapes) {
+    if (number >= std::ssize(names)) {
+      throw Error(Kind::BadInput,
+                  fmt::format("--shapeInformation names input {}, and the model has {}", number,
+                              names.size()));
+    }
+    for (int64_t i = 0; i < std::ssize(names); ++i)
+      if (number == i || number == kEveryInput) options.shapes.emplace_back(names[i], shape);
+  }
+}
 
 bool is_program(const std::string& path) {
   if (api::is_named_onnx(path)) return false;
@@ -43,7 +108,8 @@ void check_function(const std::string& asked, const std::string& graph) {
                .advice = fmt::format("Give --function={}, or leave the flag out.", graph)});
 }
 
-Invocation open_program(const Arguments& arguments, const api::RunOptions& options) {
+Invocation open_program(const Arguments& arguments) {
+  const api::RunOptions& options = arguments.options.run;
   const Stopwatch loading;
   const auto program = api::load_program(arguments.model, options);
   Invocation invocation = {.seconds = loading.seconds()};
@@ -54,31 +120,25 @@ Invocation open_program(const Arguments& arguments, const api::RunOptions& optio
   return invocation;
 }
 
-Invocation open_model(const Arguments& arguments, const api::Options& options) {
-  Progress progress(arguments.diagnostics);
-  progress.begin("reading the model");
-  const Stopwatch reading;
-  onnx::ModelFiles source = read_model(arguments);
-  Invocation invocation = {.compiled = true, .seconds = reading.seconds()};
-  const onnx::Graph& graph = source.model.graph;
+Invocation compile_for_inputs(api::Model& model, const Arguments& arguments, double read_seconds) {
+  const onnx::Graph& graph = model.source().model.graph;
   check_function(arguments.function, graph.name);
   const std::vector<GivenInputs> given =
-      read_inputs(arguments, slots_of(graph, options.compile.import.kept_inputs));
-
+      read_inputs(arguments, slots_of(graph, arguments.options.compile.import.kept_inputs));
   const Stopwatch compiling;
-  api::Model model(std::move(source), progress.watching(options));
+  Invocation invocation = {.compiled = true};
   const api::Variant variant = {.given_inputs = names_in(given)};
   if (arguments.trace_steps) {
     api::Compilation made = model.compile({.note_places = true}, variant);
     invocation.places = std::move(made.places);
     invocation.session = std::make_shared<const api::Session>(
-        api::load_program(std::move(made.executable)), options.run);
+        api::load_program(std::move(made.executable)), arguments.options.run);
   } else {
     const Reporter reporter(arguments.diagnostics);
     invocation.session =
         model.session(variant, [&](std::string_view text) { reporter.remark(text); });
   }
-  invocation.seconds += compiling.seconds();
+  invocation.seconds = read_seconds + compiling.seconds();
   invocation.cached = model.cache_hits() != 0;
   invocation.input_sets = sets_for(invocation.session->plan(), given);
   return invocation;
@@ -102,12 +162,29 @@ onnx::ModelFiles read_model(const Arguments& arguments) {
   return source;
 }
 
-Invocation prepare_invocation(const Arguments& arguments) {
+void with_model(const Arguments& arguments, const std::function<void(api::Model&)>& use) {
+  Progress progress(arguments.diagnostics);
+  progress.begin("reading the model");
+  onnx::ModelFiles source = read_model(arguments);
   api::Options options = arguments.options;
+  options.compile.progress = [&](std::string_view stage) { progress.begin(stage); };
+  name_numbered_shapes(arguments, source.model.graph, options.compile.import);
+  api::Model model(std::move(source), std::move(options));
+  use(model);
+}
+
+Invocation prepare_invocation(Arguments arguments) {
   // The command is the whole process, so its seed is the process's, as ONNX Runtime's is.
-  if (const auto seed = std::exchange(options.run.seed, std::nullopt)) set_seed(*seed);
-  Invocation invocation = names_program(arguments) ? open_program(arguments, options.run)
-                                                   : open_model(arguments, options);
+  if (const auto seed = std::exchange(arguments.options.run.seed, std::nullopt)) set_seed(*seed);
+  Invocation invocation;
+  if (names_program(arguments)) {
+    invocation = open_program(arguments);
+  } else {
+    const Stopwatch reading;
+    with_model(arguments, [&](api::Model& model) {
+      invocation = compile_for_inputs(model, arguments, reading.seconds());
+    });
+  }
   if (arguments.perf_map)
     runtime::write_perf_map(*invocation.session->program(), runtime::perf_map_path());
   return invocation;

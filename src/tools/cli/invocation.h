@@ -1,6 +1,7 @@
 // Opens MODEL, which is an ONNX model or a program, and prepares all that a run of it needs.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ namespace onnxc::tools::cli {
 bool names_program(const Arguments& arguments);
 onnx::ModelFiles read_model(const Arguments& arguments);
 
+// Reads MODEL, and shows the progress of any long compile that `use` makes.
+void with_model(const Arguments& arguments, const std::function<void(api::Model&)>& use);
+
 // In the plan's order; none if not given.
 using InputSet = std::vector<std::optional<RuntimeValue>>;
 
@@ -29,6 +33,6 @@ struct Invocation {
 };
 
 // Reads the inputs first: those that override an initializer change what is compiled.
-Invocation prepare_invocation(const Arguments& arguments);
+Invocation prepare_invocation(Arguments arguments);
 
 }  // namespace onnxc::tools::cli

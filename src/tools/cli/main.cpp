@@ -51,62 +51,43 @@ void report_lost_pages(const Reporter& reporter) {
 
 // `--timeout`, a limit on the whole command. The work stops at its next check, which knows the
 // node. If none comes within half a second more, as in one long kernel or on a pipe that is never
-// written, the process ends with the same status.
+// written, the process ends with the same status. 0 sets no limit.
 class TimeLimit {
  public:
-  TimeLimit(double seconds, const Reporter& reporter);  // 0 sets none.
+  TimeLimit(double seconds, const Reporter& reporter) : deadline_(seconds) {
+    if (seconds <= 0) return;
+    const auto watch = [this, seconds, reporter](const std::stop_token& stop) {
+      std::mutex mutex;
+      std::unique_lock lock(mutex);
+      const std::chrono::duration<double> wait(std::min(seconds + kGraceSeconds, kLongestWait));
+      waiting_.wait_for(lock, stop, wait, [] { return false; });
+      if (stop.stop_requested()) return;
+      reporter.error(Error(time_is_up(seconds).diagnostic()));
+      std::_Exit(static_cast<int>(ExitStatus::Refused));  // No file has its name until it is whole.
+    };
+    try {
+      watchdog_ = std::jthread(watch);
+    } catch (const std::system_error& error) {
+      throw cannot_start("the thread that enforces --timeout", error, "leave out --timeout");
+    }
+  }
 
  private:
+  static constexpr double kGraceSeconds = 0.5;
+  static constexpr double kLongestWait = 1e9;  // The clock counts nanoseconds in 64 bits.
+
   Deadline deadline_;
   std::condition_variable_any waiting_;
   std::jthread watchdog_;
 };
 
-constexpr double kGraceSeconds = 0.5;
-constexpr double kLongestWait = 1e9;  // The clock counts nanoseconds in 64 bits.
-
-TimeLimit::TimeLimit(double seconds, const Reporter& reporter) : deadline_(seconds) {
-  if (seconds <= 0) return;
-  const auto watch = [this, seconds, reporter](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    const std::chrono::duration<double> wait(std::min(seconds + kGraceSeconds, kLongestWait));
-    waiting_.wait_for(lock, stop, wait, [] { return false; });
-    if (stop.stop_requested()) return;
-    reporter.error(Error(time_is_up(seconds).diagnostic()));
-    std::_Exit(static_cast<int>(ExitStatus::Refused));  // No file has its name until it is whole.
-  };
-  try {
-    watchdog_ = std::jthread(watch);
-  } catch (const std::system_error& error) {
-    throw cannot_start("the thread that enforces --timeout", error, "leave out --timeout");
+// What --diagnostics asks for, even if the other words are wrong.
+DiagnosticsForm diagnostics_form_in(const std::vector<std::string>& words) {
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool apart = i > 0 && words[i - 1] == "--diagnostics" && words[i] == "json";
+    if (apart || words[i] == "--diagnostics=json") return DiagnosticsForm::Json;
   }
-}
-
-ExitStatus dispatch(const Arguments& arguments) {
-  switch (arguments.command) {
-    case Command::Compile:
-      return compile_command(arguments);
-    case Command::Run:
-      return run_command(arguments);
-    case Command::Bench:
-      return bench_command(arguments);
-    case Command::Inspect:
-      return inspect_command(arguments);
-    case Command::Suite:
-      return suite_command(arguments);
-    case Command::Bisect:
-      return bisect_command(arguments);
-    case Command::Reduce:
-      return reduce_command(arguments);
-    case Command::Operators:
-      return operators_command();
-    case Command::Peak:
-      return peak_command(arguments);
-    case Command::Flags:
-      return flags_command();
-  }
-  ONNXC_UNREACHABLE();
+  return DiagnosticsForm::Text;
 }
 
 ExitStatus execute(const std::vector<std::string>& words) {
@@ -117,7 +98,7 @@ ExitStatus execute(const std::vector<std::string>& words) {
     reporter = Reporter(arguments->diagnostics);
     report_lost_pages(reporter);
     const TimeLimit limit(arguments->options.run.timeout, reporter);
-    return with_fp_mode_and_stack([&] { return dispatch(*arguments); });
+    return with_fp_mode_and_stack([&] { return arguments->command(*arguments); });
   } catch (const UsageError& error) {
     reporter.failure("usage", error.what(), "See `onnxc --help` and `onnxc COMMAND --help`.");
     return ExitStatus::Usage;

@@ -1,5 +1,4 @@
-#include "tools/cli/peak.h"
-
+// `onnxc peak`: measures the roofline.
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// What `bench` and `inspect` find, ready to be printed as text or as JSON.
+// What `bench`, `peak` and `inspect` find, ready to be printed as text or as JSON.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,23 @@
 #include <vector>
 
 #include "base/support/diagnostic.h"
+#include "base/support/thread_pool.h"
 #include "runtime/exec/observer.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/invocation.h"
-#include "tools/cli/peak.h"
 
 namespace onnxc::tools::cli {
+
+// What this machine can do at best: the two sides of its roofline.
+struct Peak {
+  int threads = 0;
+  double fma_gflops = 0;  // In float32, on the host target's vectors; 0 if there is no such target.
+  double read_gb_per_s = 0;  // From main memory.
+  double copy_gb_per_s = 0;  // Bytes read and bytes written both count.
+};
+
+// Each figure is the best of several short trials. Takes about a third of a second.
+Peak measure_peak(ThreadPool& pool);
 
 // What the user is told of a step.
 struct StepSummary {

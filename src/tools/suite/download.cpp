@@ -16,7 +16,7 @@
 #include <optional>
 #include <thread>
 
-#include "api/compile/cache_folder.h"
+#include "api/compile/cache.h"
 #include "base/support/file.h"
 #include "base/support/on_demand_library.h"
 #include "base/support/text.h"

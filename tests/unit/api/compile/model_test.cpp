@@ -72,7 +72,8 @@ TEST(Model, AVariantHoldsNoWeightsAnewAndOutlivesTheirFirstOwner) {
 TEST(Model, WeightsOfOneSizeAreSharedOnlyIfEveryByteIsEqual) {
   const auto program_with = [](float last) { return dense_model(last)->session()->program(); };
   const std::vector others = {program_with(2)};
-  const Session session(share_weights(program_with(9), others), {.threads = 1});
+  const Session session(runtime::Program::share_weights(program_with(9), others, {}),
+                        {.threads = 1});
   const std::vector<std::optional<RuntimeValue>> inputs = {filled({1, kSide}, 1)};
   const std::vector<double> y = session.run(inputs).front().tensor().to_floats();
   EXPECT_EQ(y.front(), (2 * kSide) + 5);

@@ -13,10 +13,10 @@ namespace onnxc::tools::cli {
 namespace {
 
 ExitStatus execute(const Arguments& arguments) {
-  if (arguments.command == Command::Run) return run_command(arguments);
-  if (arguments.command == Command::Reduce) return reduce_command(arguments);
+  if (arguments.command == run_command) return run_command(arguments);
+  if (arguments.command == reduce_command) return reduce_command(arguments);
   const char* planted = std::getenv("ONNXC_PLANTED");
-  ONNXC_CHECK(arguments.command == Command::Bisect && planted != nullptr);
+  ONNXC_CHECK(arguments.command == bisect_command && planted != nullptr);
   const std::vector<std::string_view> names = split(planted, " ");
   debug::BisectOptions options = bisect_options(arguments);
   options.hooks = debug::bug_in_kernel({names.begin(), names.end()});

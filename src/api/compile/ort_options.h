@@ -1,7 +1,5 @@
-// Tiny models that find out what ONNX Runtime's session options hold.
-//
-// ONNX Runtime has no function that reads back initializers, overrides or custom operators. But a
-// session on one of these models shows them, in about a millisecond.
+// Reads ONNX Runtime's session options, for Python and the provider. Each config entry is followed,
+// has no effect on results, or is refused.
 #pragma once
 
 #include <array>
@@ -10,7 +8,34 @@
 #include <string>
 #include <vector>
 
+#include "api/session/settings.h"
+
 namespace onnxc::api {
+
+inline constexpr const char* kProviderEntryPrefix = "ep.onnxcexecutionprovider.";
+
+// Who loads the model. For the provider, ONNX Runtime follows some entries itself.
+enum class ModelLoader : uint8_t { Onnxc, OnnxRuntime };
+
+struct OrtEntries {
+  Settings settings;  // From "onnxc.NAME", the provider's options, and those that onnxc follows.
+  std::string data_folder;
+  bool cpu_fallback = true;
+  bool explain = false;
+  bool plain_strings = false;  // The caller vouches that no string in an attribute holds a zero.
+  std::vector<std::string> warnings;  // Of unknown keys, and of files that are not written.
+};
+
+// Throws Kind::BadArgument for one that would change results and that onnxc cannot follow. An empty
+// value is the same as none.
+OrtEntries read_ort_entries(const Settings& entries, ModelLoader loader);
+
+std::vector<std::string> known_ort_keys();
+
+// Tiny models that find out what ONNX Runtime's session options hold.
+//
+// ONNX Runtime has no function that reads back initializers, overrides or custom operators. But a
+// session on one of these models shows them, in about a millisecond.
 
 // No weight has it, though one may well be empty.
 inline constexpr std::array<int64_t, 4> kAbsentShape = {0, 65521, 0, 65521};

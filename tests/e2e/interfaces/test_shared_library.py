@@ -183,7 +183,8 @@ def test_wrong_inputs_are_named(dense_so, capfd):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "saying"), [("0.05", "'forever'"), ("soon", "'ONNXC_TIMEOUT' cannot be 'soon'")]
+    ("seconds", "saying"),
+    [("0.05", "0.05 s has passed\n  at node '"), ("soon", "'ONNXC_TIMEOUT' cannot be 'soon'")],
 )
 def test_a_timeout_stops_an_endless_loop(seconds, saying, tmp_path, monkeypatch, capfd):
     library, x = Library(emit(endless(), tmp_path)), random(4)

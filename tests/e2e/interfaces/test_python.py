@@ -101,6 +101,16 @@ def test_options():
         onnxc.compile(with_default())([1, 2, 3], offset=[1, 1, 1])
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+def test_an_initializer_of_strings_may_be_kept(optimize):
+    graph = "join (string[2] x, string[2] end) => (string[2] y) { y = StringConcat(x, end) }"
+    model = parse(graph, opset=20, end=np.array(["!", "é"], object))
+    program = onnxc.compile(model, keep_inputs=["end"], optimize=optimize)
+    x = np.array(["a", "b"], object)
+    assert program(x).tolist() == ["a!", "bé"]
+    assert program(x, x).tolist() == ["aa", "bb"]
+
+
 @pytest.mark.parametrize(
     ("options", "saying"),
     [

@@ -10,11 +10,11 @@ namespace onnxc::inline base {
 struct RunContext {
   ThreadPool* pool = nullptr;        // With none, all work is done on the calling thread.
   RandomStreams* streams = nullptr;  // Only impure kernels need them.
-  CancellationToken* watch = CancellationToken::innermost();
+  CancellationToken* cancellation = CancellationToken::innermost();
 
   // Throws Interrupted if the run is to stop. Only for the calling thread, not the pool's others.
   void check_interruption() const {
-    if (watch != nullptr) watch->check();
+    if (cancellation != nullptr) cancellation->check();
   }
 };
 

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "cpu/loop/arithmetic.h"
-#include "cpu/loop/math.h"
 
 namespace onnxc::cpu {
 namespace {

@@ -71,4 +71,17 @@ Expr advance(Expr pointer, Expr count, int64_t bytes_each);
 Expr advance(Expr pointer, int64_t bytes);
 Expr call_import(runtime::Import function, Expr a, Expr b);  // In double, a lane at a time.
 
+// Vector approximations of f32 functions, for every input: NaN, infinities and denormals too.
+// In units in the last place, exp is within 1, expm1, log, sigmoid, sin and cos 3, log1p 5, and
+// tanh and erf 6.
+Expr exp(Expr x);
+Expr expm1(Expr x);
+Expr log(Expr x);
+Expr log1p(Expr x);
+Expr sigmoid(Expr x);  // Results under 2e-38 may be zero.
+Expr tanh(Expr x);
+Expr erf(Expr x);
+Expr sin(Expr x);
+Expr cos(Expr x);
+
 }  // namespace onnxc::cpu::loop

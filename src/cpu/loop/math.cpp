@@ -1,5 +1,4 @@
-#include "cpu/loop/math.h"
-
+// Elementary functions on vectors, as polynomials.
 #include <bit>
 #include <cmath>
 #include <initializer_list>

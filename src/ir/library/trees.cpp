@@ -58,7 +58,7 @@ class TreeWalker {
       const ThreadPool::Caller caller(*pool);
       pool->run(parts, [&](int thread, int64_t begin, int64_t end) {
         walk_rows(begin * rows / parts, end * rows / parts,
-                  thread == 0 ? context : RunContext{.watch = nullptr});
+                  thread == 0 ? context : RunContext{.cancellation = nullptr});
       });
     }
     return {scores_, voted_};

@@ -8,10 +8,10 @@
 #include <span>
 #include <vector>
 
+#include "runtime/exec/allocators.h"
 #include "runtime/exec/arena.h"
 #include "runtime/exec/heap_value.h"
 #include "runtime/exec/program_state.h"
-#include "runtime/exec/recycler.h"
 
 namespace onnxc::runtime {
 

@@ -25,12 +25,6 @@ T only_element(const HeapValue& value) {
   return element;
 }
 
-Tensor i64_scalar(int64_t value) {
-  Tensor scalar = Tensor::uninitialized(DType::I64, {});
-  scalar.mutable_elements<int64_t>().front() = value;
-  return scalar;
-}
-
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
@@ -212,7 +206,8 @@ void Executor::call(const StepFunction& function, std::span<const plan::Expressi
                     std::span<const plan::BufferId> results) {
   std::vector<RuntimeValue> inputs;
   inputs.reserve(scalars.size() + operands.size());
-  for (const plan::ExpressionId id : scalars) inputs.emplace_back(i64_scalar(values_[id]));
+  for (const plan::ExpressionId id : scalars)
+    inputs.emplace_back(Tensor::of_integers(DType::I64, {}, {values_[id]}));
   for (const plan::Operand& operand : operands) {
     buffers_.read(operand, passing_);
     inputs.push_back(passing_.value());

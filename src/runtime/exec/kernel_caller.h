@@ -30,7 +30,6 @@ class KernelCaller {
   }
 
   ThreadPool* pool() const { return pool_.get(); }
-  int threads() const { return threads_; }
   int64_t scratch_bytes() const { return scratch_stride_ * threads_; }
 
  private:

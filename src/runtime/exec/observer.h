@@ -1,4 +1,4 @@
-// The one hook through which a run shows its steps, and its clients: profile, timeline and results.
+// Ways to look into a run: the one observer of its steps, with its clients, and the map for `perf`.
 #pragma once
 
 #include <chrono>
@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/format/executable.h"
+#include "runtime/exec/program.h"
 
 namespace onnxc::runtime {
 
@@ -108,5 +108,13 @@ class ResultObserver final : public StepObserver {
   std::map<const plan::Step*, std::vector<ValuePlace>> places_;
   Show show_;
 };
+
+// A perf map names a program's kernels for Linux's `perf`, which cannot find them in anonymous
+// memory. Where `perf` looks: /tmp/perf-PID.map.
+std::string perf_map_path();
+
+// Writes a new file that only this user can read. Whatever had its name is removed, and never
+// followed or written to, since anyone can put things in /tmp. Throws Kind::WriteFailed.
+void write_perf_map(const Program& program, const std::string& path);
 
 }  // namespace onnxc::runtime

@@ -1,5 +1,4 @@
-#include "runtime/exec/perf_map.h"
-
+// Writes the map through which Linux's `perf` names generated kernels.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include <map>
 #include <system_error>
 
+#include "runtime/exec/observer.h"
 #include "runtime/format/steps.h"
 
 namespace onnxc::runtime {

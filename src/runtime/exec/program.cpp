@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <string_view>
 #include <utility>
 
-#include <map>
-#include <string_view>
 #include "base/support/checked.h"
+#include "base/support/text.h"
 #include "base/support/thread_pool.h"
 #include "base/target/target.h"
 #include "runtime/exec/offload_caller.h"
@@ -24,9 +25,7 @@ using Bytes = std::span<const std::byte>;
 using Weights = std::shared_ptr<const std::byte>;
 
 void check_cpu(const plan::Plan& plan) {
-  std::string missing;
-  for (const std::string& feature : missing_features(plan.cpu_features))
-    missing += (missing.empty() ? "" : ", ") + feature;
+  const std::string missing = join(missing_features(plan.cpu_features), ", ");
   if (missing.empty()) return;
   throw Error({.kind = Kind::UnsupportedCpu,
                .message = fmt::format("the program is compiled for {}, and needs CPU features that "
@@ -157,10 +156,6 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_exe
 
 }  // namespace
 
-std::shared_ptr<const Program> Program::load(const std::string& path, const Fallback& fallback) {
-  return load(read_program(path), fallback);
-}
-
 std::shared_ptr<const Program> Program::load(ProgramFile file, const Fallback& fallback) {
   return assemble(std::move(file.plan), file.code, file.code_is_executable,
                   std::ssize(file.weights), fallback, [&](State& state) {
@@ -175,7 +170,8 @@ std::shared_ptr<const Program> Program::load(Executable executable, const Fallba
   try {
     plan::validate(executable.plan, std::ssize(executable.code), weights_bytes);
   } catch (const Error& error) {
-    throw InternalError(error.diagnostics().front().message);  // Only the compiler makes images.
+    throw InternalError(
+        error.diagnostics().front().message);  // Only the compiler makes executables.
   }
   return assemble(std::move(executable.plan), executable.code, /*is_executable=*/false,
                   weights_bytes, fallback, [&](State& state) {

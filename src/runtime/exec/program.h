@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/support/run_context.h"
@@ -27,8 +26,7 @@ struct Fallback {
 // Immutable, and shared between threads.
 class Program {
  public:
-  // All throw Error if the program is damaged or needs what this CPU lacks.
-  static std::shared_ptr<const Program> load(const std::string& path, const Fallback& fallback);
+  // Both throw Error if the program is damaged or needs what this CPU lacks.
   static std::shared_ptr<const Program> load(ProgramFile file, const Fallback& fallback);
   static std::shared_ptr<const Program> load(Executable executable, const Fallback& fallback);
   // The same program, but that it uses the weights of `others` wherever they equal its own, byte

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/exec/allocators.h"
 #include "runtime/exec/expressions.h"
-#include "runtime/exec/pages.h"
 #include "runtime/exec/program.h"
 #include "runtime/format/backend.h"
 #include "runtime/format/kernel_abi.h"

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/exec/allocators.h"
 #include "runtime/exec/heap_value.h"
-#include "runtime/exec/recycler.h"
 
 namespace onnxc::runtime {
 

@@ -40,8 +40,7 @@ fs::path own_file() {
 std::vector<fs::path> default_folders() {
   std::vector<fs::path> folders;
   if (const char* listed = ::secure_getenv("ONNXC_BACKEND_PATH")) {
-    for (const std::string_view folder : split(listed, ":"))
-      if (!folder.empty()) folders.emplace_back(folder);
+    for (const std::string_view folder : split(listed, ":")) folders.emplace_back(folder);
   }
   const fs::path own = own_file().parent_path();
   if (!own.empty()) folders.push_back(own.filename() == "bin" ? own.parent_path() / "lib" : own);

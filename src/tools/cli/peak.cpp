@@ -8,7 +8,7 @@
 
 #include "base/support/checked.h"
 #include "base/target/target.h"
-#include "runtime/exec/pages.h"
+#include "runtime/exec/allocators.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/reports.h"

@@ -1,4 +1,4 @@
-// Long sums, non-finite values, bad indices, and the functions of cpu/loop/math.h.
+// Long sums, non-finite values, bad indices, and the functions of cpu/loop/arithmetic.h.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -101,7 +101,7 @@ TEST(BadIndices, AreReportedWithTheirValue) {
 struct Approximation {
   const char* name;
   double (*exact)(double);
-  double ulps;  // As cpu/loop/math.h promises.
+  double ulps;  // As cpu/loop/arithmetic.h promises.
   double flushed_below = 0;
 
   friend void PrintTo(const Approximation& function, std::ostream* out) { *out << function.name; }

@@ -8,7 +8,7 @@
 #include "cpu/generators/lanes.h"
 #include "cpu/llvm/emit.h"
 #include "cpu/loop/arithmetic.h"
-#include "runtime/exec/pages.h"
+#include "runtime/exec/allocators.h"
 #include "runtime/format/kernel_abi.h"
 
 namespace onnxc::cpu {

@@ -8,7 +8,7 @@
 
 #include "runtime/exec/arena.h"
 #include "runtime/exec/executor.h"
-#include "runtime/exec/perf_map.h"
+#include "runtime/exec/observer.h"
 #include "runtime/format/oxc_file.h"
 #include "unit/base/support/fixtures.h"
 #include "unit/runtime/format/executable_builder.h"
@@ -237,7 +237,9 @@ TEST(Executor, OutputsOutliveTheInputsAndTheProgram) {
     float value = 7;
     const Tensor borrowed = Tensor::borrow(DType::F32, {1}, &value, nullptr);
     const std::vector<RuntimeValue> outputs =
-        Executor(from_file ? Program::load(path, {}) : Program::load(b.executable, {}), nullptr)
+        Executor(
+            from_file ? Program::load(read_program(path), {}) : Program::load(b.executable, {}),
+            nullptr)
             .run(Inputs{borrowed, RuntimeValue::sequence({borrowed})});
     value = 8;
     EXPECT_EQ(outputs[0].tensor(), nibbles);
@@ -464,7 +466,7 @@ TEST(Executor, CallsLibraryKernelsWithItsContext) {
     return [&](std::span<const RuntimeValue> operands, const RunContext& context) {
       EXPECT_EQ(context.pool, pool.get());
       EXPECT_EQ(context.streams, streams.get());
-      EXPECT_EQ(context.watch, &deadline);
+      EXPECT_EQ(context.cancellation, &deadline);
       return std::vector<RuntimeValue>{floats({1}), operands[0], floats({3})};
     };
   };
@@ -545,7 +547,7 @@ TEST(Program, DropsItsRecipesAndRunsWithoutItsFile) {
   write_program(executable, path);
   const auto filled = Program::load(std::move(executable), {});
   EXPECT_EQ(source.use_count(), 1);
-  Executor executor(Program::load(path, {}), nullptr);
+  Executor executor(Program::load(read_program(path), {}), nullptr);
   std::filesystem::remove(path);
   EXPECT_EQ(executor.run(Inputs{floats({1, 2})})[0].tensor(), floats({30, 60}));
 }

@@ -1,6 +1,6 @@
-#include "runtime/exec/recycler.h"
-
 #include <gtest/gtest.h>
+
+#include "runtime/exec/allocators.h"
 
 namespace onnxc::runtime {
 namespace {

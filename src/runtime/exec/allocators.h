@@ -1,12 +1,14 @@
-// Anonymous memory for code, weights, arenas and scratch. Large blocks ask for huge pages.
+// Where a run's memory comes from: pages from the system, and recycled blocks for heap tensors.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "base/support/memory.h"
+#include "base/tensor/tensor.h"
 
 namespace onnxc::runtime {
 
@@ -32,6 +34,7 @@ class HighWater {
   int64_t highest_ = 0;
 };
 
+// Anonymous memory for code, weights, arenas and scratch. Large blocks ask for huge pages.
 class Pages {
  public:
   Pages() = default;
@@ -67,6 +70,24 @@ class Pages {
   int64_t size_ = 0;
   MemoryClaim claim_;
   HighWater need_;
+};
+
+// Large blocks come back when their last tensor is gone, even one that the caller was given, so
+// that a repeated run does not fault in fresh pages for its outputs.
+class Recycler {
+ public:
+  Recycler();
+
+  // Of rank 1. Idle blocks give way to a new one, so the total stays within 8 MB of what was once
+  // in use.
+  Tensor allocate(DType dtype, int64_t elements);
+
+  // Frees the blocks that have lain idle since the last call.
+  void trim();
+
+ private:
+  struct Idle;
+  std::shared_ptr<Idle> idle_;  // Tensors may outlive it, on any thread.
 };
 
 }  // namespace onnxc::runtime

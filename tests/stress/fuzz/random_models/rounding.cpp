@@ -7,6 +7,7 @@
 #include "frontend/deferred/fallback.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
+#include "opt/passes/quantise.h"
 #include "rounding.h"
 
 namespace onnxc::fuzz {
@@ -210,7 +211,9 @@ std::vector<RuntimeValue> evaluate_at_random(const Graph& graph,
 runtime::Fallback rounding_at_random() {
   runtime::Fallback fallback = frontend::evaluator_fallback();
   fallback.evaluate = [](const plan::Evaluate& step) -> runtime::StepFunction {
-    return [graph = std::shared_ptr<const Graph>(parse_graph(step.graph)),
+    // The steps within a Quantize or a Dequantize round too.
+    return [graph = std::shared_ptr<const Graph>(
+                opt::expand_quantize_primitives(*parse_graph(step.graph))),
             random = std::make_shared<std::mt19937_64>(1)](std::span<const RuntimeValue> inputs,
                                                            const RunContext& context) {
       return evaluate_at_random(*graph, inputs, context, *random);

@@ -17,7 +17,7 @@ from harness.small_models import input_flags, random
 
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
 EVALUATE, CALL_LIBRARY = 8, 12
-WEIGHT =  np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
+WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
 @pytest.fixture(params=[1, 2, 3], ids="format-{}".format)

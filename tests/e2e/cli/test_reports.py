@@ -188,6 +188,19 @@ def test_inspect_as_text(dense_file):
         assert word in text
 
 
+def test_inspect_says_why_a_node_of_a_program_was_not_fused(tmp_path):
+    graph = """sums (float[64, 48] x) => (float[64, 1] across, float[1, 48] down) {
+        [shared] e = Exp(x)
+        across = ReduceMax <axes = [1]> (e)
+        down = ReduceMax <axes = [0]> (e)
+    }"""
+    program = tmp_path / "model.oxc"
+    onnxc("compile", save(parse(graph), tmp_path / "model.onnx"), "-o", program)
+    [node] = [node for node in inspect(program)["nodes"] if "why_not_fused" in node]
+    assert node["name"] == "shared"
+    assert node["why_not_fused"] in onnxc("inspect", program).stdout.partition("Not fused")[2]
+
+
 def test_inspect_says_what_is_deferred_and_why(tmp_path):
     graph = """sum (float[2, 3, 4] x, int64[n] axes) => (float[] y) {
         [anywhere] y = ReduceSum <keepdims = 0> (x, axes)

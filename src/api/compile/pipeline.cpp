@@ -27,7 +27,8 @@ bool offloads(const State& s) { return !s.options.offload.empty(); }
 bool has_bf16(const State& s) {
   return optimizes(s) && opt::has_compute_type(*s.graph, ComputeType::Bf16);
 }
-bool may_round(const State& s) {
+// Whether the options or the model ask for mixed precision.
+bool may_mix(const State& s) {
   return optimizes(s) && (s.options.precision != Precision::F32 ||
                           opt::has_compute_type(*s.graph, ComputeType::AllowInt8));
 }
@@ -57,7 +58,8 @@ constexpr Pass kPipeline[] = {
   {"widen",    Form::Graph,     has_halves, [](State& s) { s.graph = opt::widen_intermediates(*s.graph); }},
   {"quantise", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }},
   {"simplify", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::simplify(*s.graph); }},
-  {"precision", Form::Graph,    may_round,  choose_precision},
+  // After `simplify` has folded scales into the weights that are to be rounded.
+  {"precision", Form::Graph,    may_mix,    choose_precision},
   {"bf16",     Form::Graph,     has_bf16,   [](State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }},
   // Last of the rewrites: the simplifier's rules do not see across the border of a composite.
   {"raise",    Form::Graph,     optimizes,  [](State& s) { s.graph = opt::raise_composites(s.graph); }},

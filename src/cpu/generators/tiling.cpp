@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kAssumedExtent = 192;  // Stands in for a size that only a run knows.
 constexpr int kMaxRows = 8;              // Each takes a general register for its pointer.
 constexpr int kMaxVectors = 8;
-constexpr int kMaxDecodedVectors = 3;  // Each takes registers for its codes too.
+constexpr int kMaxDecodedVectors = 3;  // Each takes registers for its packed words too.
 constexpr int kVectorsPerStream = 2;   // One row reads several panels at once.
 constexpr double kLatency = 4;         // Of a multiply-add, in cycles.
 constexpr double kIssueWidth = 2;      // Multiply-adds in a cycle, and loads likewise.

@@ -32,9 +32,9 @@ Value unpacked(Value bytes) {
          kNibbleOffset;
 }
 
-// How keys or values are stored: as they are, or as codes that a scale multiplies.
+// How keys or values are stored: as they are, or quantized with a scale.
 //
-// Codes are i8, 8-bit floats, or nibbles in u8: two to a byte, the first in the low half, each
+// Those are i8, 8-bit floats, or nibbles in u8: two to a byte, the first in the low half, each
 // offset by 8.
 class CacheFormat {
  public:

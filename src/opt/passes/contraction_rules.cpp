@@ -58,9 +58,11 @@ std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& 
   const Value contraction = layer->contraction;
   const Value weights = contraction.operand(1);
   const Value scale = value.operand(1);
-  // Weights that are stored narrow would have to be stored wide.
+  // Weights that the program keeps in 16 bits or quantised would have to be stored as floats.
+  const bool is_encoded = weights.op() == Op::Cast || (contraction.op() == Op::MatMul &&
+                                                       under_views(weights).op() == Op::Dequantize);
   if (has_one_element(scale) || !weights.is_constant() || weights.dtype() != scale.dtype() ||
-      weights.op() == Op::Cast)
+      is_encoded)
     return std::nullopt;
 
   Shape along_weights(weights.rank(), 1);

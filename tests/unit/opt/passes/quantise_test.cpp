@@ -136,7 +136,7 @@ TEST(Quantise, ExpandsAllButConstantWeights) {
              });
 }
 
-TEST(Quantise, SimplifiedWeightsAreADequantize) {
+TEST(Quantise, SimplifiedWeightsAreADequantizeAndTakeNoScale) {
   std::string weights = "w = constant i8[1,300] [0";  // Too many to fold.
   for (int i = 1; i < 300; ++i) weights += "," + std::to_string(i % 7);
   expect_all(simplify, "x = input f32[n,1];" + weights + "];",
@@ -144,6 +144,8 @@ TEST(Quantise, SimplifiedWeightsAreADequantize) {
                  {"c = cast w f32; t = constant f32[1,1] 4; b = divide c t; y = matmul x b",
                   "z = constant f32[1,1] 0; s = constant f32[1,1] 0.25; b = dequantize w z s;"
                   "y = matmul x b"},
+                 {"z = constant f32[1,1] 0; s = constant f32[1,1] 0.25; b = dequantize w z s;"
+                  "p = matmul x b; gains = cast w f32; y = multiply p gains"},
              });
 }
 

@@ -1,7 +1,7 @@
 // The operators that onnxc has.
 //
-// To add one, write its definition (frontend/importer/node.h) in a file of ops/families, and give
-// it a row in that file's table. To add a family, list its table in registry.cpp.
+// To add one, write its definition (frontend/importer/node.h) in a file of frontend/operators, and
+// give it a row in that file's table. To add a family, list its table in families.h.
 #pragma once
 
 #include <cstdint>

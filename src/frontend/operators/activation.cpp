@@ -119,7 +119,9 @@ Value shrink(Node& node) {
   return cast(select(x < -limit, x + bias, unless_below), given.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kActivationOperators = {
     {"Celu", 12, 1, 1, activation<celu>},
     {"Clip", 1, 1, 3, clip},
     {"Elu", 1, 1, 1, activation<elu>},
@@ -139,9 +141,5 @@ constexpr Operator kOperators[] = {
     {"Swish", 24, 1, 1, activation<swish>},
     {"ThresholdedRelu", 10, 1, 1, activation<thresholded_relu>},
 };
-
-}  // namespace
-
-std::span<const Operator> activation_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

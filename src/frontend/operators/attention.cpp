@@ -1,12 +1,11 @@
 // Attention and the other layers of language models.
-#include "frontend/operators/shared/attention.h"
-
 #include <fmt/core.h>
 
 #include <limits>
 
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/activations.h"
+#include "frontend/operators/shared/attention.h"
 #include "frontend/operators/shared/formulas.h"
 #include "frontend/operators/shared/loop.h"
 
@@ -37,11 +36,8 @@ Value with_mask(const Node& node, Value scores, Value mask) {
   if (mask.rank() > 0) {
     node.require(at_most(mask.dim(-1), scores.dim(3)), Kind::ShapeMismatch,
                  "the mask {} is longer than the {} keys", mask, scores.dim(3));
-    const Shape before(mask.rank(), 0);
-    Shape after = before;
-    after.back() = scores.dim(3) - mask.dim(-1);
-    mask = pad(mask, scalar_like(mask, is_bool ? 0 : -std::numeric_limits<double>::infinity()),
-               before, after);
+    const double hidden = is_bool ? 0 : -std::numeric_limits<double>::infinity();
+    mask = with_length(mask, mask.rank() - 1, scores.dim(3), scalar_like(mask, hidden));
   }
   mask = fit_to(node, mask, scores.shape());
   if (is_bool) return masked(scores, mask);
@@ -298,7 +294,9 @@ Value grouped_product(Node& node) {
   return cast(y, x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kAttentionOperators = {
     {"Attention", 23, 3, 7, attention},
     {"CausalConvWithState", 27, 2, 4, causal_convolution},
     {"FlexAttention", 1, 3, 3, flex_attention, "ai.onnx.preview"},
@@ -306,9 +304,5 @@ constexpr Operator kOperators[] = {
     {"LinearAttention", 27, 3, 6, linear_attention},
     {"RotaryEmbedding", 23, 3, 4, rotary_embedding},
 };
-
-}  // namespace
-
-std::span<const Operator> attention_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

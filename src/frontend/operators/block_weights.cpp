@@ -207,13 +207,11 @@ Value gather_block_quantized(Node& node) {
   return cast(select(kept, rows, scalar_like(rows, 0)), node.operand(2).dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kBlockWeightsOperators = {
     {"GatherBlockQuantized", 1, 3, 4, gather_block_quantized, kContribDomain},
     {"MatMulNBits", 1, 3, 6, matmul_n_bits, kContribDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> block_weight_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -62,7 +62,9 @@ Value optional_get_element(Node& node) {
   return holds_optional(node) ? call(node, "optional_get")[0] : node.operand(0);
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kContainerOperators = {
     {"ConcatFromSequence", 11, 1, 1, concat_from_sequence},
     {"Optional", 15, 0, 1, optional},
     {"OptionalGetElement", 15, 1, 1, optional_get_element},
@@ -75,9 +77,5 @@ constexpr Operator kOperators[] = {
     {"SequenceLength", 11, 1, 1, sequence_length},
     {"SplitToSequence", 11, 1, 2, split_to_sequence},
 };
-
-}  // namespace
-
-std::span<const Operator> container_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -265,15 +265,13 @@ Value rotary_embedding(Node& node) {
   return packed ? merge_heads(y) : y;
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kContribAttentionOperators = {
     {"Attention", 1, 2, 7, projecting_attention, kContribDomain},
     {"MultiHeadAttention", 1, 1, 10, multi_head_attention, kContribDomain},
     {"QAttention", 1, 5, 9, quantized_attention, kContribDomain},
     {"RotaryEmbedding", 1, 4, 4, rotary_embedding, kContribDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> contrib_attention_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -163,7 +163,9 @@ Values embedding_normalization(Node& node) {
           cast(sum, vocabulary.dtype())};
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kContribFusedOperators = {
     {"BiasGelu", 1, 2, 2, biased_gelu<exact_gelu>, kDomain},
     {"BiasSplitGelu", 1, 2, 2, split_gelu, kDomain},
     {"EmbedLayerNormalization", 1, 7, 9, embedding_normalization, kDomain},
@@ -176,9 +178,5 @@ constexpr Operator kOperators[] = {
     {"SkipLayerNormalization", 1, 3, 5, skip_normalization<centred_norm, 4>, kDomain},
     {"SkipSimplifiedLayerNormalization", 1, 3, 4, skip_normalization<simplified_norm, 3>, kDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> contrib_fused_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

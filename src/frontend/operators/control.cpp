@@ -157,11 +157,7 @@ Values scan_row(const Node& node, Value row, Dim steps, Value lengths) {
   Values results = scan_body(node, states, scanned, "directions");
   for (Value& stacked : std::span(results).subspan(count)) {
     if (!lengths || !has_rank(node, stacked)) continue;
-    const Shape before(stacked.rank(), 0);
-    Shape after = before;
-    after[0] = steps - stacked.dim(0);
-    stacked =
-        pad(stacked, constant(node.graph(), Tensor::zeros(stacked.dtype(), {})), before, after);
+    stacked = with_length(stacked, 0, steps, zero_like(stacked));
   }
   return results;
 }
@@ -261,15 +257,13 @@ Values sequence_map(Node& node) {
   return build_loop(node, plan);
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kControlOperators = {
     {"If", 1, 1, 1, branch},
     {"Loop", 1, 0, kVariadic, repeat},
     {"Scan", 8, 1, kVariadic, scan_steps},
     {"SequenceMap", 17, 1, kVariadic, sequence_map},
 };
-
-}  // namespace
-
-std::span<const Operator> control_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

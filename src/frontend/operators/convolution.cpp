@@ -364,15 +364,13 @@ Value max_unpool(Node& node) {
                  shape);
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kConvolutionOperators = {
     {"Col2Im", 18, 3, 3, col2im},
     {"Conv", 1, 2, 3, convolve},
     {"ConvTranspose", 1, 2, 3, conv_transpose},
     {"MaxUnpool", 9, 2, 3, max_unpool},
 };
-
-}  // namespace
-
-std::span<const Operator> convolution_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -258,12 +258,10 @@ Value einsum(Node& node) {
   return cast(contract(std::move(terms), result), node.operand(0).dtype());
 }
 
-constexpr Operator kOperators[] = {
-    {"Einsum", 12, 1, kVariadic, einsum},
-};
-
 }  // namespace
 
-std::span<const Operator> einsum_operators() { return kOperators; }
+constexpr Family kEinsumOperators = {
+    {"Einsum", 12, 1, kVariadic, einsum},
+};
 
 }  // namespace onnxc::frontend

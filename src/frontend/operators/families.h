@@ -1,45 +1,51 @@
-// The table of each family of operators.
+// The families of operators. Each file in this folder defines the table of one.
 #pragma once
 
-#include <span>
+#include <initializer_list>
 
 #include "frontend/importer/registry.h"
 
+// clang-format off
+#define ONNXC_FAMILIES(X) \
+  X(kActivationOperators) \
+  X(kAttentionOperators) \
+  X(kBlockWeightsOperators) \
+  X(kContainerOperators) \
+  X(kContribAttentionOperators) \
+  X(kContribFusedOperators) \
+  X(kControlOperators) \
+  X(kConvolutionOperators) \
+  X(kEinsumOperators) \
+  X(kElementwiseOperators) \
+  X(kGroupQueryAttentionOperators) \
+  X(kImageOperators) \
+  X(kIndexingOperators) \
+  X(kIntegerOperators) \
+  X(kLossOperators) \
+  X(kMatrixOperators) \
+  X(kMlFeaturesOperators) \
+  X(kMlModelsOperators) \
+  X(kNormalizationOperators) \
+  X(kPackingOperators) \
+  X(kPoolingOperators) \
+  X(kQuantizationOperators) \
+  X(kRandomOperators) \
+  X(kRecurrenceOperators) \
+  X(kReductionOperators) \
+  X(kResizeOperators) \
+  X(kSamplingOperators) \
+  X(kShapeOperators) \
+  X(kSignalOperators) \
+  X(kSlicingOperators) \
+  X(kTextOperators)
+// clang-format on
+
 namespace onnxc::frontend {
 
-std::span<const Operator> activation_operators();
-std::span<const Operator> arithmetic_operators();
-std::span<const Operator> attention_operators();
-std::span<const Operator> block_weight_operators();
-std::span<const Operator> container_operators();
-std::span<const Operator> contrib_attention_operators();
-std::span<const Operator> contrib_fused_operators();
-std::span<const Operator> control_operators();
-std::span<const Operator> convolution_operators();
-std::span<const Operator> einsum_operators();
-std::span<const Operator> group_query_attention_operators();
-std::span<const Operator> image_operators();
-std::span<const Operator> indexing_operators();
-std::span<const Operator> integer_operators();
-std::span<const Operator> logic_operators();
-std::span<const Operator> loss_operators();
-std::span<const Operator> matrix_operators();
-std::span<const Operator> ml_features_operators();
-std::span<const Operator> ml_models_operators();
-std::span<const Operator> normalization_operators();
-std::span<const Operator> packing_operators();
-std::span<const Operator> pooling_operators();
-std::span<const Operator> quantization_operators();
-std::span<const Operator> random_operators();
-std::span<const Operator> recurrence_operators();
-std::span<const Operator> reduction_operators();
-std::span<const Operator> resize_operators();
-std::span<const Operator> sampling_operators();
-std::span<const Operator> selection_operators();
-std::span<const Operator> shape_operators();
-std::span<const Operator> signal_operators();
-std::span<const Operator> slicing_operators();
-std::span<const Operator> source_operators();
-std::span<const Operator> text_operators();
+using Family = std::initializer_list<Operator>;
+
+#define ONNXC_DECLARE(family) extern const Family family;
+ONNXC_FAMILIES(ONNXC_DECLARE)
+#undef ONNXC_DECLARE
 
 }  // namespace onnxc::frontend

@@ -303,12 +303,10 @@ class GroupQueryAttention {
 
 Values group_query_attention(Node& node) { return GroupQueryAttention(node).outputs(); }
 
-constexpr Operator kOperators[] = {
-    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kContribDomain},
-};
-
 }  // namespace
 
-std::span<const Operator> group_query_attention_operators() { return kOperators; }
+constexpr Family kGroupQueryAttentionOperators = {
+    {"GroupQueryAttention", 1, 7, 17, group_query_attention, kContribDomain},
+};
 
 }  // namespace onnxc::frontend

@@ -74,8 +74,7 @@ Value center_crop_pad(Node& node) {
     after[axis] = max(added - before[axis], 0);
     shape[axis] = sizes[i];
   }
-  return reshape(pad(x, constant(node.graph(), Tensor::zeros(x.dtype(), {})), before, after),
-                 shape);
+  return reshape(pad(x, zero_like(x), before, after), shape);
 }
 
 Value non_max_suppression(Node& node) {
@@ -98,16 +97,14 @@ Value non_max_suppression(Node& node) {
   return call_kernel(node.graph(), "suppress_boxes", operands, {attribute("centred", centred)})[0];
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kImageOperators = {
     {"CenterCropPad", 18, 2, 2, center_crop_pad},
     {"DepthToSpace", 1, 1, 1, depth_to_space},
     {"ImageDecoder", 20, 1, 1, image_decoder},
     {"NonMaxSuppression", 10, 2, 5, non_max_suppression},
     {"SpaceToDepth", 1, 1, 1, space_to_depth},
 };
-
-}  // namespace
-
-std::span<const Operator> image_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

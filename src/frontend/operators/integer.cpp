@@ -99,20 +99,18 @@ Value dynamic_quantize_matmul(Node& node) {
   return with_bias(node, dynamic_product(node, x, weights, float_input(node, 2)), 4);
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kIntegerOperators = {
     {"ConvInteger", 10, 2, 4, conv_integer},
     {"DynamicQuantizeLinear", 11, 1, 1, dynamic_quantize},
-    {"MatMulInteger", 10, 2, 4, matmul_integer},
-    {"QLinearConv", 10, 8, 9, qlinear_conv},
-    {"QLinearMatMul", 10, 8, 8, qlinear_matmul},
     {"DynamicQuantizeMatMul", 1, 3, 5, dynamic_quantize_matmul, kContribDomain},
+    {"MatMulInteger", 10, 2, 4, matmul_integer},
     {"MatMulIntegerToFloat", 1, 4, 7, matmul_integer_to_float, kContribDomain},
     {"QGemm", 1, 6, 9, quantized_gemm, kContribDomain},
     {"QLinearConv", 1, 8, 9, qlinear_conv, kContribDomain},
+    {"QLinearConv", 10, 8, 9, qlinear_conv},
+    {"QLinearMatMul", 10, 8, 8, qlinear_matmul},
 };
-
-}  // namespace
-
-std::span<const Operator> integer_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

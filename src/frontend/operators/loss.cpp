@@ -65,13 +65,11 @@ Values softmax_cross_entropy(Node& node) {
   return {loss_of(node, log_probabilities), cast(log_probabilities, scores.dtype())};
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kLossOperators = {
     {"NegativeLogLikelihoodLoss", 12, 2, 3, negative_log_likelihood},
     {"SoftmaxCrossEntropyLoss", 12, 2, 3, softmax_cross_entropy},
 };
-
-}  // namespace
-
-std::span<const Operator> loss_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

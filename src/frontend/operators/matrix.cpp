@@ -48,7 +48,7 @@ Value triangle(Node& node) {
   const Value k = node.has_input(1) ? cast(node.scalar_input(1, kIndices), DType::I64)
                                     : dim_value(node.graph(), 0);
   const Value kept = node.flag("upper", true) ? diagonal_numbers(x) >= k : diagonal_numbers(x) <= k;
-  return select(kept, x, constant(node.graph(), Tensor::zeros(x.dtype(), {})));
+  return select(kept, x, zero_like(x));
 }
 
 Value eye_like(Node& node) {
@@ -67,13 +67,11 @@ Value determinant(Node& node) {
   return cast(call_kernel(node.graph(), "determinant", Values{widen(x)})[0], x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kMatrixOperators = {
     {"Det", 11, 1, 1, determinant},      {"EyeLike", 9, 1, 1, eye_like}, {"Gemm", 1, 2, 3, gemm},
     {"MatMul", 1, 2, 2, matrix_product}, {"Trilu", 14, 1, 2, triangle},
 };
-
-}  // namespace
-
-std::span<const Operator> matrix_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

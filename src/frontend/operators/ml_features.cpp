@@ -169,7 +169,7 @@ MapItems items_of(const Node& node) {
 
 // A row of `width` with the values at their positions. Those at position `width` are dropped.
 Value spread(Value values, Value positions, int64_t width) {
-  const Value zero = constant(values.graph(), Tensor::zeros(values.dtype(), {}));
+  const Value zero = zero_like(values);
   const Value row =
       scatter(full(zero, {width + 1}), {kIndexed}, Values{positions}, values, Combiner::Replace);
   return unsqueeze(slice(row, 0, 0, width), {0});
@@ -205,7 +205,9 @@ Values zip_map(Node& node) {
   return call_kernel(node.graph(), "zip_map", Values{rows, constant(node.graph(), labels)});
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kMlFeaturesOperators = {
     {"ArrayFeatureExtractor", 1, 2, 2, array_feature_extractor, kMlDomain},
     {"Binarizer", 1, 1, 1, binarizer, kMlDomain},
     {"CastMap", 1, 1, 1, cast_map, kMlDomain},
@@ -219,9 +221,5 @@ constexpr Operator kOperators[] = {
     {"Scaler", 1, 1, 1, scaler, kMlDomain},
     {"ZipMap", 1, 1, 1, zip_map, kMlDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> ml_features_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

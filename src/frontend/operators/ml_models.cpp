@@ -259,7 +259,9 @@ Values tree_ensemble_classifier(Node& node) {
                     transform_scores(named_post_transform(node), scores));
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kMlModelsOperators = {
     {"LinearClassifier", 1, 1, 1, linear_classifier, kMlDomain},
     {"LinearRegressor", 1, 1, 1, linear_regressor, kMlDomain},
     {"SVMClassifier", 1, 1, 1, svm_classifier, kMlDomain},
@@ -268,9 +270,5 @@ constexpr Operator kOperators[] = {
     {"TreeEnsembleClassifier", 1, 1, 1, tree_ensemble_classifier, kMlDomain},
     {"TreeEnsembleRegressor", 1, 1, 1, tree_ensemble_regressor, kMlDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> ml_models_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

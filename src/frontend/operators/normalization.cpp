@@ -243,7 +243,9 @@ Value local_response_normalization(Node& node) {
   return cast(widen(x) * factor, x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kNormalizationOperators = {
     {"BatchNormalization", 1, 5, 5, batch_normalization},
     {"GroupNormalization", 18, 3, 3, group_normalization},
     {"Hardmax", 1, 1, 1, hardmax},
@@ -257,9 +259,5 @@ constexpr Operator kOperators[] = {
     {"SimplifiedLayerNormalization", 1, 2, 2, rms_normalization},
     {"Softmax", 1, 1, 1, softmax},
 };
-
-}  // namespace
-
-std::span<const Operator> normalization_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

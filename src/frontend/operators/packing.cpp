@@ -130,14 +130,12 @@ Value dequantize_packed(Node& node) {
   return cast(reshape(numbers, shape), dtype);
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kPackingOperators = {
     {"DequantizePacked", 29, 1, 1, dequantize_packed},
     {"Pack", 29, 1, 1, pack},
     {"Unpack", 29, 2, 2, unpack},
 };
-
-}  // namespace
-
-std::span<const Operator> packing_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

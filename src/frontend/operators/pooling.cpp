@@ -33,8 +33,7 @@ Value positions_of_maxima(const Pool& pool, Value maxima) {
   Graph& graph = maxima.graph();
   const Window& window = pool.sliding.window;
   const int rank = maxima.rank();
-  Shape shape = maxima.shape();
-  shape.insert(shape.end(), window.sizes.begin(), window.sizes.end());
+  const Shape shape = joined(maxima.shape(), window.sizes);
   const Axes taps = axis_range(rank, static_cast<int>(shape.size()));
   const auto number = [&](Dim dim) { return dim_value(graph, dim); };
 
@@ -164,7 +163,9 @@ Value qlinear_global_average_pool(Node& node) {
   return from_channels_first(node, quantized_by(node, y, 3, x.values.dtype()));
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kPoolingOperators = {
     {"AveragePool", 1, 1, 1, average_pool},
     {"GlobalAveragePool", 1, 1, 1, global_average_pool},
     {"GlobalLpPool", 1, 1, 1, global_lp_pool},
@@ -174,9 +175,5 @@ constexpr Operator kOperators[] = {
     {"QLinearAveragePool", 1, 4, 5, qlinear_average_pool, kContribDomain},
     {"QLinearGlobalAveragePool", 1, 5, 5, qlinear_global_average_pool, kContribDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> pooling_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

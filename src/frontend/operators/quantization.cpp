@@ -144,11 +144,11 @@ Value qlinear_concat(Node& node) {
   return concat(parts, node.axis("axis", {}, parts.front().rank()));
 }
 
-constexpr Operator kOperators[] = {
-    {"DequantizeLinear", 10, 2, 3, dequantize_linear},
-    {"QuantizeLinear", 10, 2, 3, quantize_linear},
+}  // namespace
+
+constexpr Family kQuantizationOperators = {
     {"DequantizeLinear", 1, 2, 3, dequantize_linear, kContribDomain},
-    {"QuantizeLinear", 1, 2, 3, quantize_linear, kContribDomain},
+    {"DequantizeLinear", 10, 2, 3, dequantize_linear},
     {"QLinearAdd", 1, 7, 8, qlinear_binary<BinaryOp::Add>, kContribDomain},
     {"QLinearConcat", 1, 5, kVariadic, qlinear_concat, kContribDomain},
     {"QLinearLeakyRelu", 1, 4, 5, qlinear_leaky_relu, kContribDomain},
@@ -157,10 +157,8 @@ constexpr Operator kOperators[] = {
     {"QLinearSigmoid", 1, 4, 5, qlinear_sigmoid, kContribDomain},
     {"QLinearSoftmax", 1, 5, 5, qlinear_softmax, kContribDomain},
     {"QLinearWhere", 1, 9, 9, qlinear_where, kContribDomain},
+    {"QuantizeLinear", 1, 2, 3, quantize_linear, kContribDomain},
+    {"QuantizeLinear", 10, 2, 3, quantize_linear},
 };
-
-}  // namespace
-
-std::span<const Operator> quantization_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

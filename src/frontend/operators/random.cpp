@@ -118,7 +118,9 @@ Values dropout(Node& node) {
   return {cast(select(kept, wide * (1 / (1 - ratio)), zero), x.dtype()), kept};
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kRandomOperators = {
     {"Bernoulli", 15, 1, 1, bernoulli},
     {"Dropout", 1, 1, 3, dropout},
     {"Multinomial", 7, 1, 1, multinomial},
@@ -127,9 +129,5 @@ constexpr Operator kOperators[] = {
     {"RandomUniform", 1, 0, 0, of_shape<uniform>},
     {"RandomUniformLike", 1, 1, 1, like_input<uniform>},
 };
-
-}  // namespace
-
-std::span<const Operator> random_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -312,15 +312,13 @@ Values gru(Node& node) {
   return Recurrence(node, kind).outputs();
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kRecurrenceOperators = {
+    {"DynamicQuantizeLSTM", 1, 12, 12, lstm<true>, kContribDomain},
     {"GRU", 1, 3, 6, gru},
     {"LSTM", 1, 3, 8, lstm<false>},
     {"RNN", 1, 3, 6, rnn},
-    {"DynamicQuantizeLSTM", 1, 12, 12, lstm<true>, kContribDomain},
 };
-
-}  // namespace
-
-std::span<const Operator> recurrence_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

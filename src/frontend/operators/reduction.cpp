@@ -95,7 +95,9 @@ Value cumulative_log_sum_exp(Node& node) {
   return cast(move_axis(totals, last, axis), x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kReductionOperators = {
     {"ArgMax", 1, 1, 1, position_of<Combiner::Max>},
     {"ArgMin", 1, 1, 1, position_of<Combiner::Min>},
     {"CumProd", 26, 2, 2, cumulative_product},
@@ -112,9 +114,5 @@ constexpr Operator kOperators[] = {
     {"ReduceSum", 1, 1, 2, reduction<sum, kNumbers, 13>},
     {"ReduceSumSquare", 1, 1, 2, reduction<sum_of_squares>},
 };
-
-}  // namespace
-
-std::span<const Operator> reduction_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

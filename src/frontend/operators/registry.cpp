@@ -8,45 +8,6 @@
 namespace onnxc::frontend {
 namespace {
 
-constexpr std::span<const Operator> (*kFamilies[])() = {
-    // clang-format off
-    activation_operators,
-    arithmetic_operators,
-    attention_operators,
-    block_weight_operators,
-    container_operators,
-    contrib_attention_operators,
-    contrib_fused_operators,
-    control_operators,
-    convolution_operators,
-    einsum_operators,
-    group_query_attention_operators,
-    image_operators,
-    indexing_operators,
-    integer_operators,
-    logic_operators,
-    loss_operators,
-    matrix_operators,
-    ml_features_operators,
-    ml_models_operators,
-    normalization_operators,
-    packing_operators,
-    pooling_operators,
-    quantization_operators,
-    random_operators,
-    recurrence_operators,
-    reduction_operators,
-    resize_operators,
-    sampling_operators,
-    selection_operators,
-    shape_operators,
-    signal_operators,
-    slicing_operators,
-    source_operators,
-    text_operators,
-    // clang-format on
-};
-
 constexpr std::pair<std::string_view, int64_t> kNewestOpsets[] = {
     {"", 29},
     {"ai.onnx.ml", 5},
@@ -59,10 +20,9 @@ Key key_of(const Operator& row) { return {row.domain, row.name}; }
 
 std::vector<Operator> sorted_rows() {
   std::vector<Operator> rows;
-  for (const auto family : kFamilies) {
-    const std::span<const Operator> table = family();
-    rows.insert(rows.end(), table.begin(), table.end());
-  }
+#define ONNXC_APPEND(family) rows.insert(rows.end(), family);
+  ONNXC_FAMILIES(ONNXC_APPEND)
+#undef ONNXC_APPEND
   std::sort(rows.begin(), rows.end(),
             [](const Operator& a, const Operator& b) { return key_of(a) < key_of(b); });
   return rows;

@@ -343,13 +343,11 @@ Value upsample(Node& node) {
   return Resizer(node, x, axes_by_scales(node, x, scales)).result();
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kResizeOperators = {
     {"Resize", 10, 2, 4, resize},
     {"Upsample", 1, 1, 2, upsample},
 };
-
-}  // namespace
-
-std::span<const Operator> resize_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

@@ -74,7 +74,7 @@ Value grid_sample(Node& node) {
                 x.dtype());
   const Value y = gather(x, follows, nearest, shape);
   if (padding != "zeros") return y;
-  return select(visible, y, constant(node.graph(), Tensor::zeros(x.dtype(), {})));
+  return select(visible, y, zero_like(x));
 }
 
 Value affine_grid(Node& node) {
@@ -109,9 +109,7 @@ Value affine_grid(Node& node) {
 
 // Input `index` of a DeformConv, which must be [n, channels, places...].
 Value per_place_input(const Node& node, int index, Value x, Dim channels, const Shape& places) {
-  Shape wanted = {x.dim(0), channels};
-  wanted.insert(wanted.end(), places.begin(), places.end());
-  return parameter_of_shape(node, index, wanted);
+  return parameter_of_shape(node, index, joined({x.dim(0), channels}, places));
 }
 
 // What each tap of a DeformConv sees: [n, offset groups, channels in each, taps..., places...].
@@ -123,9 +121,7 @@ Value deformed_patches(const Node& node, Value x, const SlidingWindow& sliding) 
   node.require(divides(groups, x.dim(1)), Kind::ShapeMismatch,
                "{} channels cannot be divided into {} offset groups", x.dim(1), groups);
   const Dim all_taps = groups * product(window.sizes);
-  Shape shape = {x.dim(0), groups, 1};
-  shape.insert(shape.end(), window.sizes.begin(), window.sizes.end());
-  shape.insert(shape.end(), sliding.result.begin(), sliding.result.end());
+  Shape shape = joined(joined({x.dim(0), groups, 1}, window.sizes), sliding.result);
 
   const Value offsets = per_place_input(node, 2, x, all_taps * rank, sliding.result);
   std::vector<Taps> taps;
@@ -161,8 +157,7 @@ Value deform_conv(Node& node) {
   const Dim depth = weights.dim(1) * product(sliding.window.sizes);
   const Value patches = reshape(deformed_patches(node, x, sliding),
                                 {x.dim(0), groups, depth, product(sliding.result)});
-  Shape shape = {x.dim(0), filters};
-  shape.insert(shape.end(), sliding.result.begin(), sliding.result.end());
+  const Shape shape = joined({x.dim(0), filters}, sliding.result);
   Value y =
       reshape(matmul(reshape(widen(weights), {groups, filters / groups, depth}), patches), shape);
   if (node.has_input(3)) y = y + along_axis(bias_input(node, 3, x, filters), 1, y.rank());
@@ -206,14 +201,12 @@ Value max_roi_pool(Node& node) {
   return cast(call_kernel(node.graph(), "roi_max", operands, attributes)[0], x.dtype());
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kSamplingOperators = {
     {"AffineGrid", 20, 2, 2, affine_grid}, {"DeformConv", 19, 3, 5, deform_conv},
     {"GridSample", 16, 2, 2, grid_sample}, {"MaxRoiPool", 1, 2, 2, max_roi_pool},
     {"RoiAlign", 10, 3, 3, roi_align},
 };
-
-}  // namespace
-
-std::span<const Operator> sampling_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

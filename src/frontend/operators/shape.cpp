@@ -1,9 +1,15 @@
-// Operators that give the same elements another shape or order, or repeat them.
+// Operators that give the same elements another shape or order, or repeat them, and those that
+// make tensors from attributes, sizes and shapes.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
+#include "base/support/checked.h"
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
+#include "frontend/operators/shared/formulas.h"
+#include "frontend/operators/shared/lookup.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -145,15 +151,101 @@ Value tile(Node& node) {
   return x;
 }
 
-constexpr Operator kOperators[] = {
-    {"Expand", 8, 2, 2, expand},        {"Flatten", 1, 1, 1, flatten},
-    {"Identity", 1, 1, 1, identity},    {"Reshape", 1, 1, 2, reshape_to},
-    {"Squeeze", 1, 1, 2, squeeze_axes}, {"Tile", 1, 2, 3, tile},
-    {"Transpose", 1, 1, 1, permute},    {"Unsqueeze", 1, 1, 2, unsqueeze_axes},
-};
+Tensor constant_attribute(const Node& node) {
+  if (node.has("sparse_value")) return node.tensor("sparse_value");
+  if (node.has("value_int"))
+    return Tensor::of_integers(DType::I64, {}, {node.integer("value_int")});
+  if (node.has("value_float"))
+    return Tensor::of_floats(DType::F32, {}, {node.number("value_float")});
+  if (node.has("value_string"))
+    return Tensor::of_strings({}, {std::string(node.text("value_string"))});
+  if (node.has("value_ints")) return integer_list(node, "value_ints");
+  if (node.has("value_floats")) return float_list(node, "value_floats");
+  if (node.has("value_strings")) return string_list(node, "value_strings");
+  return node.tensor("value");
+}
+
+Value constant_node(Node& node) { return constant(node.graph(), constant_attribute(node)); }
+
+Value constant_of_shape(Node& node) {
+  const Tensor fill = node.has("value") ? node.tensor("value") : Tensor::zeros(DType::F32, {});
+  if (fill.size() != 1)
+    Node::reject("value", fmt::format("must have a single element, but is {}", describe(fill)));
+  return full(constant(node.graph(), fill.reshaped({})), node.extents(0));
+}
+
+// The ends may be further apart than a dimension can say.
+int64_t count_steps(int64_t start, int64_t limit, int64_t step) {
+  if (step > 0 ? limit <= start : limit >= start) return 0;
+  const auto distance = [](int64_t a, int64_t b) {
+    return static_cast<uint64_t>(std::max(a, b)) - static_cast<uint64_t>(std::min(a, b));
+  };
+  const uint64_t further = (distance(start, limit) - 1) / distance(step, 0);
+  return static_cast<int64_t>(std::min<uint64_t>(further, kMaxExtent)) + 1;
+}
+
+Dim range_length(const Node& node, Value start, Value limit, Value step) {
+  constexpr std::string_view kZeroStep = "the step of a range must not be zero";
+  if (is_integer(start.dtype())) {
+    const Dim stride = node.dim_of(step);
+    node.require(!equal(stride, 0), Kind::InvalidValue, kZeroStep);
+    const Dim first = node.dim_of(start);
+    const Dim end = node.dim_of(limit);
+    if (!first.is_constant() || !end.is_constant()) return max(ceil_divide(end - first, stride), 0);
+    if (stride.is_constant())
+      return count_steps(first.constant(), end.constant(), stride.constant());
+    const int64_t distance = checked_add(end.constant(), checked_multiply(first.constant(), -1));
+    return max(ceil_divide(Dim(distance), stride), 0);
+  }
+  node.require(equal(node.dim_of(is_equal(step, scalar_like(step, 0))), 0), Kind::InvalidValue,
+               kZeroStep);
+  const Value steps = cast(limit - start, DType::F64) / cast(step, DType::F64);
+  return max(node.dim_of(cast(unary(UnaryOp::Ceil, steps), DType::I64)), 0);
+}
+
+Value range(Node& node) {
+  const Value first = node.scalar_input(0, kNumbers);
+  node.expect_same_dtype(first, node.operand(1));
+  node.expect_same_dtype(first, node.operand(2));
+  const Value start = widen(first);
+  const Value step = widen(node.scalar_input(2));
+  const Dim length = range_length(node, start, widen(node.scalar_input(1)), step);
+  Value values = cast(iota(node.graph(), length), start.dtype());
+  if (uniform_number(step) != 1) values = values * step;
+  if (uniform_number(start) != 0) values = values + start;
+  return cast(values, first.dtype());
+}
+
+Value shape_of(Node& node) {
+  const Shape& shape = node.input(0).shape();
+  const int64_t rank = std::ssize(shape);
+  const auto place = [&](std::string_view name, int64_t if_missing) {
+    const int64_t given = node.integer(name, if_missing);
+    return std::clamp<int64_t>(given < 0 ? given + rank : given, 0, rank);
+  };
+  const int64_t start = place("start", 0);
+  const int64_t end = std::max(start, place("end", rank));
+  return dims_value(node.graph(), {shape.begin() + start, shape.begin() + end});
+}
+
+Value size_of(Node& node) { return dim_value(node.graph(), product(node.input(0).shape())); }
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+constexpr Family kShapeOperators = {
+    {"Constant", 1, 0, 0, constant_node},
+    {"ConstantOfShape", 9, 1, 1, constant_of_shape},
+    {"Expand", 8, 2, 2, expand},
+    {"Flatten", 1, 1, 1, flatten},
+    {"Identity", 1, 1, 1, identity},
+    {"Range", 11, 3, 3, range},
+    {"Reshape", 1, 1, 2, reshape_to},
+    {"Shape", 1, 1, 1, shape_of},
+    {"Size", 1, 1, 1, size_of},
+    {"Squeeze", 1, 1, 2, squeeze_axes},
+    {"Tile", 1, 2, 3, tile},
+    {"Transpose", 1, 1, 1, permute},
+    {"Unsqueeze", 1, 1, 2, unsqueeze_axes},
+};
 
 }  // namespace onnxc::frontend

@@ -155,14 +155,12 @@ Value mel_weight_matrix(Node& node) {
   return as_output_type(node, select(is_equal(bin, peak), scalar_like(bin, 1), off_peak));
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kSignalOperators = {
     {"BlackmanWindow", 17, 1, 1, blackman_window},    {"DFT", 17, 1, 3, dft},
     {"HammingWindow", 17, 1, 1, hamming_window},      {"HannWindow", 17, 1, 1, hann_window},
     {"MelWeightMatrix", 17, 5, 5, mel_weight_matrix}, {"STFT", 17, 2, 4, stft},
 };
-
-}  // namespace
-
-std::span<const Operator> signal_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

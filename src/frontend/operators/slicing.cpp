@@ -4,6 +4,7 @@
 
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
+#include "frontend/operators/shared/formulas.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -121,8 +122,7 @@ Value concatenate(Node& node) {
 
 Value pad_value(const Node& node, Value x) {
   if (node.opset() < 11) return scalar_like(x, node.number("value", 0));
-  if (!node.has_input(2) || node.operand(2).shape() == Shape{0})
-    return constant(node.graph(), Tensor::zeros(x.dtype(), {}));
+  if (!node.has_input(2) || node.operand(2).shape() == Shape{0}) return zero_like(x);
   node.expect_same_dtype(x, node.operand(2));
   return node.scalar_input(2);
 }
@@ -175,15 +175,13 @@ Value pad_borders(Node& node) {
   return x;
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kSlicingOperators = {
     {"Concat", 1, 1, kVariadic, concatenate},
     {"Pad", 1, 1, 4, pad_borders},
     {"Slice", 1, 1, 5, slice_of},
     {"Split", 1, 1, 2, split},
 };
-
-}  // namespace
-
-std::span<const Operator> slicing_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

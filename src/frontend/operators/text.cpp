@@ -220,7 +220,9 @@ Values tokenizer(Node& node) {
   return call("tokenize", node.input(0, kStrings), std::move(attributes));
 }
 
-constexpr Operator kOperators[] = {
+}  // namespace
+
+constexpr Family kTextOperators = {
     {"RegexFullMatch", 20, 1, 1, regex_full_match},
     {"StringConcat", 20, 2, 2, string_concat},
     {"StringNormalizer", 10, 1, 1, string_normalizer},
@@ -228,9 +230,5 @@ constexpr Operator kOperators[] = {
     {"TfIdfVectorizer", 9, 1, 1, tf_idf_vectorizer},
     {"Tokenizer", 1, 1, 1, tokenizer, "com.microsoft"},
 };
-
-}  // namespace
-
-std::span<const Operator> text_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

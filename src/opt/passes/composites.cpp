@@ -8,6 +8,7 @@
 
 #include "base/support/interruption.h"
 #include "ir/walk.h"
+#include "opt/passes/rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -141,9 +142,8 @@ std::shared_ptr<Graph> raise_composites(std::shared_ptr<Graph> graph) {
 }
 
 DecomposedGraph decompose(std::shared_ptr<Graph> graph, const std::function<bool(Value)>& keep) {
-  for (ValueId id = 0; id < graph->size(); ++id)
-    if (graph->at(id).op() == Op::Composite) return Decomposer(*graph, keep).run();
-  return {std::move(graph)};
+  if (!any_value(*graph, m::op(Op::Composite))) return {std::move(graph)};
+  return Decomposer(*graph, keep).run();
 }
 
 }  // namespace onnxc::opt

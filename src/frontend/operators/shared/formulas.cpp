@@ -8,6 +8,8 @@ Value widen(Value x) {
 
 Value to_real(Value x) { return is_float(x.dtype()) ? widen(x) : cast(x, DType::F64); }
 
+Value zero_like(Value like) { return constant(like.graph(), Tensor::zeros(like.dtype(), {})); }
+
 Value dim_like(Value like, Dim dim) {
   Graph& graph = like.graph();
   if (!dim.is_constant()) return cast(dim_value(graph, dim), like.dtype());
@@ -72,11 +74,11 @@ Value move_axis(Value x, int from, int to) {
 
 Value flatten_all(Value x) { return reshape(x, {product(x.shape())}); }
 
-Value with_length(Value x, int axis, Dim length) {
+Value with_length(Value x, int axis, Dim length, Value fill) {
   const Shape before(x.rank(), 0);
   Shape after = before;
   after[axis] = length - x.dim(axis);
-  return pad(x, scalar_like(x, 0), before, after);
+  return pad(x, fill ? fill : scalar_like(x, 0), before, after);
 }
 
 void require_between(const Node& node, Value integers, Dim least, Dim most, std::string_view what) {

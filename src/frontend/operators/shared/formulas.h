@@ -12,6 +12,7 @@ Value widen(Value x);
 // The same, and integers become f64.
 Value to_real(Value x);
 
+Value zero_like(Value like);          // A scalar of its element type, which may be that of strings.
 Value dim_like(Value like, Dim dim);  // As a scalar of the element type of `like`.
 Value mean_over(Value x, const Axes& axes);
 
@@ -30,8 +31,8 @@ int axis_input(const Node& node, int index, int rank);
 
 Value move_axis(Value x, int from, int to);  // The other axes keep their order.
 Value flatten_all(Value x);
-// `x` cut or filled up with zeros at the end of an axis.
-Value with_length(Value x, int axis, Dim length);
+// `x` cut or filled up at the end of an axis, with the number 0 unless `fill` is given.
+Value with_length(Value x, int axis, Dim length, Value fill = {});
 
 // Guards that each element of an integer tensor is from `least` to `most`. `what` names one.
 void require_between(const Node& node, Value integers, Dim least, Dim most, std::string_view what);

@@ -1,4 +1,6 @@
-// Element-wise arithmetic, the functions of a maths library, and casts.
+// Element-wise arithmetic, the functions of a maths library, casts, comparisons, logic and bits.
+#include <limits>
+
 #include "frontend/importer/node.h"
 #include "frontend/operators/families.h"
 #include "frontend/operators/shared/formulas.h"
@@ -92,26 +94,103 @@ Value cast_to(Node& node) { return convert(node, node.dtype("to")); }
 Value cast_like(Node& node) { return convert(node, node.operand(1).dtype()); }
 Value cast_bits(Node& node) { return bitcast(node.input(0), node.dtype("to")); }
 
-constexpr Operator kOperators[] = {
+Value comparison(Node& node, CompareOp op, TypeSet types, bool swapped) {
+  const Value a = node.input(0, types);
+  node.expect_same_dtype(a, node.operand(1));
+  const Value b = second_operand(node);
+  return swapped ? compare(op, b, a) : compare(op, a, b);
+}
+
+Value equality(Node& node) {
+  constexpr TypeSet kComparable("numbers, bools or strings", kNumbersAndBools, kStrings);
+  return comparison(node, CompareOp::Equal, kComparable, /*swapped=*/false);
+}
+
+template <CompareOp Op>
+Value below(Node& node) {
+  return comparison(node, Op, kNumbers, /*swapped=*/false);
+}
+
+template <CompareOp Op>
+Value above(Node& node) {
+  return comparison(node, Op, kNumbers, /*swapped=*/true);
+}
+
+Value not_a_number(Node& node) { return is_nan(widen(node.input(0, kAllFloats))); }
+
+Value infinite(Node& node) {
+  const Value x = widen(node.input(0, kAllFloats));
+  const Value infinity = scalar_like(x, std::numeric_limits<double>::infinity());
+  const bool negative = node.flag("detect_negative", true);
+  const bool positive = node.flag("detect_positive", true);
+  if (negative && positive) return is_equal(abs(x), infinity);
+  if (negative || positive) return is_equal(positive ? x : -x, infinity);
+  return full(scalar(node.graph(), DType::Bool, 0), x.shape());
+}
+
+template <BinaryOp Op>
+Value logical(Node& node) {
+  const Value a = node.input(0, kBools);
+  return binary(Op, a, second_operand(node, kBools));
+}
+
+Value logical_not(Node& node) { return ~node.input(0, kBools); }
+
+template <BinaryOp Op>
+Value bitwise(Node& node) {
+  const Value a = node.input(0, kIntegers);
+  return binary(Op, a, node.input_like(1, a));
+}
+
+Value bitwise_not(Node& node) { return ~node.input(0, kIntegers); }
+
+Value bit_shift(Node& node) {
+  if (!node.has("direction")) Node::reject("direction", "is required");
+  const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return left ? bitwise<BinaryOp::ShiftLeft>(node) : bitwise<BinaryOp::ShiftRight>(node);
+}
+
+Value where(Node& node) {
+  const Value condition = node.input(0, kBools);
+  const Value if_true = node.input(1);
+  return select(condition, if_true, node.input_like(2, if_true));
+}
+
+}  // namespace
+
+constexpr Family kElementwiseOperators = {
     {"Abs", 1, 1, 1, of_numbers<UnaryOp::Abs>},
     {"Acos", 7, 1, 1, of_floats<UnaryOp::Acos>},
     {"Acosh", 9, 1, 1, of_floats<UnaryOp::Acosh>},
     {"Add", 1, 2, 2, of_two<BinaryOp::Add>},
+    {"And", 1, 2, 2, logical<BinaryOp::And>},
     {"Asin", 7, 1, 1, of_floats<UnaryOp::Asin>},
     {"Asinh", 9, 1, 1, of_floats<UnaryOp::Asinh>},
     {"Atan", 7, 1, 1, of_floats<UnaryOp::Atan>},
     {"Atanh", 9, 1, 1, of_floats<UnaryOp::Atanh>},
     {"BitCast", 26, 1, 1, cast_bits},
+    {"BitShift", 11, 2, 2, bit_shift},
+    {"BitwiseAnd", 18, 2, 2, bitwise<BinaryOp::And>},
+    {"BitwiseNot", 18, 1, 1, bitwise_not},
+    {"BitwiseOr", 18, 2, 2, bitwise<BinaryOp::Or>},
+    {"BitwiseXor", 18, 2, 2, bitwise<BinaryOp::Xor>},
     {"Cast", 1, 1, 1, cast_to},
     {"CastLike", 15, 2, 2, cast_like},
     {"Ceil", 1, 1, 1, of_floats<UnaryOp::Ceil>},
     {"Cos", 7, 1, 1, of_floats<UnaryOp::Cos>},
     {"Cosh", 9, 1, 1, of_floats<UnaryOp::Cosh>},
     {"Div", 1, 2, 2, of_two<BinaryOp::Divide>},
+    {"Equal", 1, 2, 2, equality},
     {"Erf", 9, 1, 1, error_function},
     {"Exp", 1, 1, 1, of_floats<UnaryOp::Exp>},
     {"Expm1", 29, 1, 1, of_floats<UnaryOp::Expm1>},
     {"Floor", 1, 1, 1, of_floats<UnaryOp::Floor>},
+    {"Greater", 1, 2, 2, above<CompareOp::Less>},
+    {"GreaterOrEqual", 12, 2, 2, above<CompareOp::LessOrEqual>},
+    {"IsInf", 10, 1, 1, infinite},
+    {"IsNaN", 9, 1, 1, not_a_number},
+    {"Less", 1, 2, 2, below<CompareOp::Less>},
+    {"LessOrEqual", 12, 2, 2, below<CompareOp::LessOrEqual>},
     {"Log", 1, 1, 1, logarithm},
     {"Log1p", 29, 1, 1, of_floats<UnaryOp::Log1p>},
     {"Max", 1, 1, kVariadic, of_many<BinaryOp::Max>},
@@ -120,6 +199,8 @@ constexpr Operator kOperators[] = {
     {"Mod", 10, 2, 2, modulo},
     {"Mul", 1, 2, 2, of_two<BinaryOp::Multiply>},
     {"Neg", 1, 1, 1, of_numbers<UnaryOp::Negate>},
+    {"Not", 1, 1, 1, logical_not},
+    {"Or", 1, 2, 2, logical<BinaryOp::Or>},
     {"Pow", 1, 2, 2, power},
     {"Reciprocal", 1, 1, 1, reciprocal},
     {"Round", 11, 1, 1, of_floats<UnaryOp::Round>},
@@ -132,10 +213,8 @@ constexpr Operator kOperators[] = {
     {"Sum", 1, 1, kVariadic, of_many<BinaryOp::Add>},
     {"Tan", 7, 1, 1, of_floats<UnaryOp::Tan>},
     {"Tanh", 1, 1, 1, of_floats<UnaryOp::Tanh>},
+    {"Where", 9, 3, 3, where},
+    {"Xor", 1, 2, 2, logical<BinaryOp::Xor>},
 };
-
-}  // namespace
-
-std::span<const Operator> arithmetic_operators() { return kOperators; }
 
 }  // namespace onnxc::frontend

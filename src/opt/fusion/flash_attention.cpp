@@ -22,9 +22,10 @@ bool feeds_only(const FusedGraph& fused, const FusionGroup& group, int next) {
 
 void form_flash_attention(FusedGraph& fused, const InlinedComposite& composite,
                           const CodeGenerator& generator) {
+  ValueId weights = fused.graph->at(composite.result).operands[0];
+  if (fused.graph->at(weights).op() == Op::Pad) weights = fused.graph->at(weights).operands[0];
   const FlashAttention attention = {fused.group_of[composite.parts.front()],
-                                    fused.group_of[fused.graph->at(composite.result).operands[0]],
-                                    fused.group_of[composite.result]};
+                                    fused.group_of[weights], fused.group_of[composite.result]};
   if (std::ranges::count(attention, kNoGroup) > 0) return;  // A part is offloaded or evaluated.
   std::string reason = why_not_chained(fused, attention);
   if (reason.empty()) reason = generator.why_not_flash_attention(fused, attention);

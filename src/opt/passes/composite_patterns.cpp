@@ -144,8 +144,10 @@ bool multiplies_activations(Value value) {
 // What the weights of `y` are made of, by work along their rows, back to the matmul that gives the
 // scores. That comes last. Of several it is the latest, and the others count as biases.
 std::vector<Value> back_to_scores(Value y, const Axes& row, const RewriteContext& context) {
-  const Value weights = y.operand(0);
-  std::map<ValueId, bool> is_reduced = {{weights.id(), false}};  // On some way to the weights.
+  const Value left = y.operand(0);
+  // A dot product of narrow numbers has its depth padded to whole words.
+  const Value weights = left.op() == Op::Pad ? left.operand(0) : left;
+  std::map<ValueId, bool> is_reduced = {{left.id(), false}};  // On some way to the weights.
   bool has_scores = false;
   const Cone cone = cone_under(y, context, [&](Value value) {
     if (has_scores || !is_reduced.contains(value.id()) || value == y.operand(1) ||
@@ -155,7 +157,8 @@ std::vector<Value> back_to_scores(Value y, const Axes& row, const RewriteContext
     if (multiplies_activations(value))
       return has_scores = reduced && value.shape() == weights.shape();
     const bool reduces = value.op() == Op::Reduce && value.as<Reduce>()->axes == row;
-    if (!reduces && !is_elementwise(value.op())) return false;
+    const bool pads = value == left && left != weights;
+    if (!reduces && !pads && !is_elementwise(value.op())) return false;
     for (const ValueId operand : value.primitive().operands)
       is_reduced[operand] |= reduced || reduces;
     return true;

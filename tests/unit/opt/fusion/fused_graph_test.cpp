@@ -130,6 +130,16 @@ TEST(Fuse, SaysWhyAttentionStaysApart) {
           R"(unfused s "its user is fused with a reduction")");
 }
 
+TEST(Fuse, SaysWhyAttentionWithPaddedWeightsStaysApart) {
+  expect_fusion(R"(q = input f32[4,7,7]; v = input f32[4,8,2]; zero = constant f32[] 0
+                   s = matmul q q; t = reduce s add [2]; p = divide s t
+                   w = pad p zero [0,0,0] [0,0,1]; y = matmul w v; return y
+                   inlined attention [q,q,v] [2] [s,t,p,w,y])",
+                R"(group [s] outputs [s]; group [t,p] outputs [p] reduces [2]; group [y] outputs [y]
+                   unfused s "no flash attention: the work between its matmuls is not one kernel )"
+                R"(along the rows of the scores")");
+}
+
 // The example takes matmul, add, subtract and multiply.
 void expect_offload(const std::string& graph, double threshold, const std::string& statements) {
   setenv("ONNXC_BACKEND_PATH", ONNXC_EXAMPLE_BACKEND_FOLDER, 1);

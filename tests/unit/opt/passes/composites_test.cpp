@@ -163,6 +163,9 @@ TEST(Composites, RaisesAttention) {
           // The weights are the right operand.
           {softmax_of("s") + "t = transpose q [0,2,1]; y = matmul t p", "softmax/1"},
       });
+  expect_raised(kScores + "longer = input f32[h,m+1,6]; zero = constant f32[] 0;",
+                {{softmax_of("s") + "w = pad p zero [0,0,0] [0,0,1]; y = matmul w longer",
+                  "attention/3(softmax/1)"}});
   expect_raised("q = input f32[n,n]; k = input f32[n,n]; s = matmul q k;",
                 {
                     {softmax_of("s", "[1]") + "y = matmul p k", "attention/3(softmax/1)"},

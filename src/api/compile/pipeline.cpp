@@ -1,3 +1,4 @@
+// The list of passes, kPipeline. docs/architecture.md follows a model through it.
 #include "api/compile/pipeline.h"
 
 #include "api/compile/declarations.h"
@@ -33,16 +34,24 @@ bool may_mix(const State& s) {
                           opt::has_compute_type(*s.graph, ComputeType::AllowInt8));
 }
 
-void choose_precision(State& s) {
-  const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
-  s.graph = opt::set_compute_types(*s.graph, [=](const Primitive&, const SourceNode&) {
-    return bf16 ? ComputeType::Bf16 : ComputeType::Full;
-  });
-}
+void define(State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }
+void widen(State& s) { s.graph = opt::widen_intermediates(*s.graph); }
+void quantise(State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }
+void simplify(State& s) { s.graph = opt::simplify(*s.graph); }
+void raise(State& s) { s.graph = opt::raise_composites(s.graph); }
+void to_bf16(State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }
+void fuse(State& s) { opt::fuse(s.fused(), s.generator()); }
+void layout(State& s) { opt::assign_layouts(s.fused(), s.generator()); }
+void evaluate(State& s) { s.executable = opt::lower_to_evaluator(s.graph); }
+void emit(State& s) { s.generator().emit(s.executable); }
 
-void offload(State& s) {
-  const auto backend = runtime::Backend::named(s.options.offload);
-  if (optimizes(s)) opt::offload(s.fused(), backend, s.options.offload_threshold);
+void precision(State& s) {
+  const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
+  s.graph = opt::set_compute_types(*s.graph, [=](const opt::Layer& layer) {
+    // Flash attention takes only f32, and saves more than bf16 would.
+    return bf16 && layer.part_of != CompositeKind::Attention ? ComputeType::Bf16
+                                                             : ComputeType::Full;
+  });
 }
 
 void decompose(State& s) {
@@ -51,32 +60,44 @@ void decompose(State& s) {
   s.composites = std::move(decomposed.composites);
 }
 
-// clang-format off
+void offload(State& s) {
+  const auto backend = runtime::Backend::named(s.options.offload);
+  if (optimizes(s)) opt::offload(s.fused(), backend, s.options.offload_threshold);
+}
+
+void lower(State& s) {
+  s.executable = opt::lower(s.fused(), s.generator(), s.hooks.note_places ? &s.places : nullptr);
+}
+
+void memory(State& s) {
+  opt::plan_memory(s.executable.plan, opt::ShapeHints(s.graph->dims()).symbols());
+}
+
+// Name, what it gives, when it runs, what it does.
 constexpr Pass kPipeline[] = {
-  {"define",   Form::Graph,     is_onnx,    [](State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }},
-  // At -O0 too: it decides where values are rounded.
-  {"widen",    Form::Graph,     has_halves, [](State& s) { s.graph = opt::widen_intermediates(*s.graph); }},
-  {"quantise", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }},
-  {"simplify", Form::Graph,     optimizes,  [](State& s) { s.graph = opt::simplify(*s.graph); }},
-  // After `simplify` has folded scales into the weights that are to be rounded.
-  {"precision", Form::Graph,    may_mix,    choose_precision},
-  {"bf16",     Form::Graph,     has_bf16,   [](State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }},
-  // Last of the rewrites: the simplifier's rules do not see across the border of a composite.
-  {"raise",    Form::Graph,     optimizes,  [](State& s) { s.graph = opt::raise_composites(s.graph); }},
-  // The CPU's generators take only primitives. Offload and fusion get the list of what was inlined.
-  {"decompose", Form::Graph,    optimizes,  decompose},
-  // Before fusion, which sees only what the back end leaves.
-  {"offload",  Form::Subgraphs, offloads,   offload},
-  {"fuse",     Form::Groups,    optimizes,  [](State& s) { fuse(s.fused(), s.generator()); }},
-  // After fusion: only what a kernel stores needs a layout.
-  {"layout",   Form::Layouts,   optimizes,  [](State& s) { assign_layouts(s.fused(), s.generator()); }},
-  {"evaluate", Form::Steps,     evaluates,  [](State& s) { s.executable = opt::lower_to_evaluator(s.graph); }},
-  {"lower",    Form::Steps,     optimizes,  [](State& s) { s.executable = lower(s.fused(), s.generator(), s.hooks.note_places ? &s.places : nullptr); }},
-  // After lowering, which adds buffers for copies and partial sums.
-  {"memory",   Form::Memory,    always,     [](State& s) { opt::plan_memory(s.executable.plan, opt::ShapeHints(s.graph->dims()).symbols()); }},
-  {"emit",     Form::Code,      optimizes,  [](State& s) { s.generator().emit(s.executable); }},
+    {"define", Form::Graph, is_onnx, define},
+    // At -O0 too: it decides where values are rounded.
+    {"widen", Form::Graph, has_halves, widen},
+    {"quantise", Form::Graph, optimizes, quantise},
+    {"simplify", Form::Graph, optimizes, simplify},
+    // After `simplify`, whose rules do not see across the border of a composite.
+    {"raise", Form::Graph, optimizes, raise},
+    // Scales are in the weights by now, and the policy sees which matmuls are an attention's.
+    {"precision", Form::Graph, may_mix, precision},
+    {"bf16", Form::Graph, has_bf16, to_bf16},
+    // Offload and fusion work on primitives, with a list of the composites that they came from.
+    {"decompose", Form::Graph, optimizes, decompose},
+    // Before fusion, which sees only what the back end leaves.
+    {"offload", Form::Subgraphs, offloads, offload},
+    {"fuse", Form::Groups, optimizes, fuse},
+    // After fusion: only what a kernel stores needs a layout.
+    {"layout", Form::Layouts, optimizes, layout},
+    {"lower", Form::Steps, optimizes, lower},
+    {"evaluate", Form::Steps, evaluates, evaluate},
+    // After lowering, which adds buffers for copies and partial sums.
+    {"memory", Form::Memory, always, memory},
+    {"emit", Form::Code, optimizes, emit},
 };
-// clang-format on
 
 }  // namespace
 

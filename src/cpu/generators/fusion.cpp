@@ -31,7 +31,11 @@ bool can_generate(const Operation& operation, DType operand, DType result) {
     return operand != DType::F64 || !is_narrow_float(result);
   if (std::holds_alternative<Bitcast>(operation))
     return !is_narrow_float(operand) && !is_narrow_float(result);
-  return !std::holds_alternative<Dequantize>(operation);  // Only constants are left as one.
+  using enum Op;
+  constexpr Op kGenerated[] = {Iota, Unary,        Binary, Compare,    Select, Dequantize,
+                               Pad,  Concat,       Gather, Scatter,    Reduce, ArgReduce,
+                               Scan, WindowReduce, MatMul, Convolution};
+  return is_view(op_of(operation)) || std::ranges::count(kGenerated, op_of(operation)) != 0;
 }
 
 Dim extent_of(const Fusion& fusion, std::span<const int> axes) {

@@ -73,7 +73,7 @@ struct GeneratedKernel {
   Dim operations;
 };
 
-// Whether generated code handles tensors of this type, and this element-wise operation on it.
+// Whether generated code handles tensors of this type, and this operation on it.
 bool can_generate(DType dtype);
 bool can_generate(const Operation& operation, DType operand, DType result);
 

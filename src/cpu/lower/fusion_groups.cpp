@@ -9,6 +9,19 @@
 namespace onnxc::cpu {
 namespace {
 
+TermId add_dequantize(const Primitive& primitive, const std::vector<TermId>& operands,
+                      KernelCall& call) {
+  const auto compute = [&](Operation operation, std::vector<TermId> terms) {
+    return call.add({.kind = Term::Kind::Compute,
+                     .dtype = primitive.type.dtype,
+                     .operation = std::move(operation),
+                     .operands = std::move(terms)});
+  };
+  const TermId steps =
+      compute(Binary{BinaryOp::Subtract}, {compute(Cast{}, {operands[0]}), operands[1]});
+  return operands.size() > 2 ? compute(Binary{BinaryOp::Multiply}, {steps, operands[2]}) : steps;
+}
+
 std::map<ValueId, TermId> add_terms(const Lowering& context, const opt::FusionGroup& group,
                                     KernelCall& call) {
   std::map<ValueId, TermId> terms;
@@ -28,6 +41,9 @@ std::map<ValueId, TermId> add_terms(const Lowering& context, const opt::FusionGr
       term.operands = terms_of(std::span(primitive.operands).subspan(1));
       term.access = call.indexed_access(context.storage.in_memory(primitive.operands[0]), primitive,
                                         gather->follows, term.operands);
+    } else if (primitive.op() == Op::Dequantize) {  // Of constants that were not worth storing.
+      terms[member] = add_dequantize(primitive, terms_of(primitive.operands), call);
+      continue;
     } else if (member != group.anchor) {
       term.kind = primitive.op() == Op::Reduce ? Term::Kind::Reduction : Term::Kind::Compute;
       term.operation = primitive.operation;

@@ -104,7 +104,7 @@ class Raiser : Copier {
 
 class Decomposer : Copier {
  public:
-  Decomposer(Graph& old, const std::function<bool(Value)>& keep) : Copier(old), keep_(keep) {}
+  using Copier::Copier;
 
   DecomposedGraph run() { return {copy_graph(), std::move(inlined_)}; }
 
@@ -112,7 +112,7 @@ class Decomposer : Copier {
   void visit(ValueId id) override {
     const Value value = old_.value(id);
     const auto* composite = value.as<Composite>();
-    if (composite == nullptr || (keep_ && keep_(value))) return copy(id);
+    if (composite == nullptr) return copy(id);
     InlinedComposite inlined = {.kind = composite->kind, .axes = composite->axes};
     const Region& body = old_.region(composite->body);
     for (const Value operand : copies_of(value.primitive().operands)) {
@@ -130,7 +130,6 @@ class Decomposer : Copier {
     inlined_.push_back(std::move(inlined));
   }
 
-  const std::function<bool(Value)>& keep_;
   std::vector<InlinedComposite> inlined_;
 };
 
@@ -141,9 +140,9 @@ std::shared_ptr<Graph> raise_composites(std::shared_ptr<Graph> graph) {
   return raised ? raised : graph;
 }
 
-DecomposedGraph decompose(std::shared_ptr<Graph> graph, const std::function<bool(Value)>& keep) {
+DecomposedGraph decompose(std::shared_ptr<Graph> graph) {
   if (!any_value(*graph, m::op(Op::Composite))) return {std::move(graph)};
-  return Decomposer(*graph, keep).run();
+  return Decomposer(*graph).run();
 }
 
 }  // namespace onnxc::opt

@@ -6,7 +6,6 @@
 // down to where its result stands. Both ways take linear time.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -36,8 +35,7 @@ struct DecomposedGraph {
   std::vector<InlinedComposite> composites;  // In the order of their results.
 };
 
-// Puts its body in the place of each composite, unless `keep` holds for it.
-DecomposedGraph decompose(std::shared_ptr<Graph> graph,
-                          const std::function<bool(Value)>& keep = {});
+// Puts its body in the place of each composite.
+DecomposedGraph decompose(std::shared_ptr<Graph> graph);
 
 }  // namespace onnxc::opt

@@ -25,13 +25,15 @@ bool gains_from_int8_blocks(Value contraction) {
          matches(weights, m::op(Op::Dequantize, nibbles, per_block, per_block));
 }
 
-std::optional<Value> set_compute_type(Value value, const PrecisionPolicy& policy) {
+std::optional<Value> set_compute_type(Value value, const RewriteContext& context,
+                                      const PrecisionPolicy& policy) {
   using enum ComputeType;
   const ComputeType present = compute_type(value.primitive().operation);
   if (!is_contraction(value) || value.dtype() != DType::F32 ||
       (present != Full && present != AllowInt8))
     return std::nullopt;
-  const ComputeType wanted = policy(value.primitive(), value.graph().source_of(value.id()));
+  const ComputeType wanted =
+      policy({value.primitive(), value.graph().source_of(value.id()), context.composite});
   const bool blocks =
       (wanted == Int8Blocks || present == AllowInt8) && gains_from_int8_blocks(value);
   if (!blocks && (wanted != Bf16 || !gains_from_bf16(value))) return std::nullopt;
@@ -41,8 +43,9 @@ std::optional<Value> set_compute_type(Value value, const PrecisionPolicy& policy
 }  // namespace
 
 std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy) {
-  return rewrite(graph,
-                 {[&](Value value, const auto&) { return set_compute_type(value, policy); }});
+  return rewrite(graph, {[&](Value value, const auto& context) {
+                   return set_compute_type(value, context, policy);
+                 }});
 }
 
 bool has_compute_type(Graph& graph, ComputeType compute) {

@@ -8,14 +8,21 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "ir/graph.h"
 
 namespace onnxc::opt {
 
+// A matmul or a convolution, as a policy sees it.
+struct Layer {
+  const Primitive& contraction;
+  SourceNode node;
+  std::optional<CompositeKind> part_of;
+};
+
 // Full, Bf16 or Int8Blocks. A contraction that cannot gain from the answer stays as it is.
-using PrecisionPolicy =
-    std::function<ComputeType(const Primitive& contraction, const SourceNode& node)>;
+using PrecisionPolicy = std::function<ComputeType(const Layer& layer)>;
 
 std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "harness/compiled_graph.h"
+#include "ir/text.h"
 #include "unit/ir/evaluator/literals.h"
 
 namespace onnxc::cpu {
@@ -144,6 +145,29 @@ TEST(HardCases, SequenceHoldsWhatKernelsMade) {
     u = library_call list at "sequence_at" []; item = result u 0 : f32[k]; y = multiply item item
     return y, list)",
               {{{"f32[2] [1,2]", "i64[] 1"}, "(f32[2] 4 16)((f32[2] -1 -2)(f32[2] 2 4))"}});
+}
+
+TEST(HardCases, ConstantsThatAreNotStoredAreDequantisedByAKernel) {
+  CompiledGraph compiled(R"(
+    c = input bool[]; x = input f32[2]; q = constant u8[3] [1,5,9]; i = constant i64[2] [2,0]
+    z = constant f32[1] 3; s = constant f32[1] 0.5
+    (y) = if c { g = gather q i [-1] : u8[2]; d = dequantize g z s; a = add x d; return a } { return x }
+    return y)",
+                         "avx2");
+  EXPECT_EQ(compiled.steps(), Steps{"gather"});
+  EXPECT_EQ(show(compiled.run(literals({"bool[] 1", "f32[2] [10,20]"}))), "(f32[2] 13 19)");
+}
+
+TEST(Precision, Bf16KeepsFlashAttention) {
+  const std::string text = instantiate(R"(
+    x = input f32[4,N,32]; w = weights f32[1,32,32]; q = matmul x w; k = transpose q [0,2,1]
+    s = matmul q k; e = exp s; t = reduce e add [2]; p = divide e t; y = matmul p q; return y)",
+                                       {}, Shapes::Dynamic);
+  const auto compiled = api::compile(
+      parse_graph(text),
+      {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16, .verify = true});
+  EXPECT_NE(print_graph(*compiled.graph).find(" bf16 : f32[4,N,32]"), std::string::npos);
+  EXPECT_EQ(compiled.executable.plan.kernels.back().name, "attention");
 }
 
 TEST(HardCases, Strings) {

@@ -197,13 +197,6 @@ TEST(Composites, DecomposeListsWhatItInlines) {
   EXPECT_EQ(composites[1].parts.front(), 5);
   EXPECT_EQ(composites[1].result, 12);
 
-  const auto is_softmax = [](Value value) {
-    return value.as<Composite>()->kind == CompositeKind::Softmax;
-  };
-  const DecomposedGraph partly = decompose(raised, is_softmax);
-  EXPECT_EQ(outline(*partly.graph), "softmax/1");
-  EXPECT_EQ(partly.composites.size(), 1);
-  expect_same_results(*graph, *partly.graph);
   EXPECT_EQ(decompose(graph).graph, graph);
 }
 

@@ -18,7 +18,7 @@ auto with_policy(PrecisionPolicy policy) {
 }
 
 auto always(ComputeType compute) {
-  return with_policy([=](const Primitive&, const SourceNode&) { return compute; });
+  return with_policy([=](const Layer&) { return compute; });
 }
 
 void expect_kept(ComputeType wanted, const std::string& text) {
@@ -32,8 +32,8 @@ const std::string kFloats = R"(
 )";
 
 TEST(Precision, ThePolicyChoosesByNode) {
-  const auto spare_the_last = with_policy([](const Primitive&, const SourceNode& node) {
-    return node.name == "last" ? ComputeType::Full : ComputeType::Bf16;
+  const auto spare_the_last = with_policy([](const Layer& layer) {
+    return layer.node.name == "last" ? ComputeType::Full : ComputeType::Bf16;
   });
   expect_rewrite(spare_the_last, kFloats + "x = matmul a b @0; y = matmul b b @1; return x, y",
                  kFloats + "x = matmul a b bf16 @0; y = matmul b b @1; return x, y");

@@ -7,7 +7,7 @@
 #include "api/compile/ort_options.h"
 #include "base/support/text.h"
 #include "frontend/importer/node_order.h"
-#include "ort/fused_graph.h"
+#include "ort/fused_node.h"
 #include "ort/graph_reader.h"
 #include "ort/partition.h"
 
@@ -89,7 +89,7 @@ Provider::Provider(Api api, const OrtSessionOptions* session_options, const OrtL
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** results, size_t count) noexcept {
     for (OrtNodeComputeInfo* result : std::span(results, count))
-      delete static_cast<FusedGraph*>(result);
+      delete static_cast<FusedNode*>(result);
   };
 }
 
@@ -242,16 +242,16 @@ void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_
                        OrtNodeComputeInfo** results) {
   if (refusal_) std::rethrow_exception(refusal_);
   const auto warn = [this](std::string_view text) { log(ORT_LOGGING_LEVEL_WARNING, text); };
-  std::vector<std::unique_ptr<FusedGraph>> compiled;
+  std::vector<std::unique_ptr<FusedNode>> compiled;
   for (size_t i = 0; i < graphs.size(); ++i) {
     onnx::Model model = model_of(graphs[i], fused_nodes[i]);
     const auto& inputs = model.graph.inputs;
-    const FusedGraph::Place place = {
+    const FusedNode::Place place = {
         .in_body = in_body_,
         .streams = streams_,
         .ranks_are_checked = std::all_of(inputs.begin(), inputs.end(),
                                          [&](const auto& input) { return is_checked(input); })};
-    compiled.push_back(std::make_unique<FusedGraph>(api_, std::move(model), options_, place, warn));
+    compiled.push_back(std::make_unique<FusedNode>(api_, std::move(model), options_, place, warn));
   }
   for (size_t i = 0; i < graphs.size(); ++i) results[i] = compiled[i].release();
 }

@@ -1,4 +1,4 @@
-#include "ort/fused_graph.h"
+#include "ort/fused_node.h"
 
 #include <fmt/core.h>
 
@@ -47,8 +47,8 @@ std::optional<int> rank_of(const RuntimeValue& input, int declared) {
 
 }  // namespace
 
-FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, const Place& place,
-                       const api::Warn& warn)
+FusedNode::FusedNode(Api api, onnx::Model model, const api::Options& options, const Place& place,
+                     const api::Warn& warn)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION},
       api_(api),
       options_(options),
@@ -86,16 +86,16 @@ FusedGraph::FusedGraph(Api api, onnx::Model model, const api::Options& options, 
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-    const auto& fused = *static_cast<FusedGraph*>(self);
+    const auto& fused = *static_cast<FusedNode*>(self);
     return fused.api_.status_of([&] { fused.compute(context); });
   };
 }
 
-const OrtValue* FusedGraph::operand(OrtKernelContext* context, size_t position) const {
+const OrtValue* FusedNode::operand(OrtKernelContext* context, size_t position) const {
   return api_.get<const OrtValue*>(api_->KernelContext_GetInput, context, position);
 }
 
-std::unique_ptr<api::Model> FusedGraph::open(onnx::Model source) const {
+std::unique_ptr<api::Model> FusedNode::open(onnx::Model source) const {
   auto model =
       std::make_unique<api::Model>(onnx::as_files(std::move(source)), options_, place_.streams);
   if (!place_.ranks_are_checked) model->copy_source();
@@ -103,7 +103,7 @@ std::unique_ptr<api::Model> FusedGraph::open(onnx::Model source) const {
 }
 
 // ONNX Runtime sizes each output's memory by the type that it has inferred.
-FusedGraph::SessionPointer FusedGraph::checked(SessionPointer session) const {
+FusedNode::SessionPointer FusedNode::checked(SessionPointer session) const {
   for (size_t i = 0; i < output_types_.size(); ++i) {
     const plan::Port& port = session->plan().outputs[i];
     if (port.containers.empty() && port.dtype == output_types_[i]) continue;
@@ -114,8 +114,8 @@ FusedGraph::SessionPointer FusedGraph::checked(SessionPointer session) const {
   return session;
 }
 
-FusedGraph::SessionPointer FusedGraph::session_for(const Inputs& inputs,
-                                                   OrtKernelContext* context) const {
+FusedNode::SessionPointer FusedNode::session_for(const Inputs& inputs,
+                                                 OrtKernelContext* context) const {
   api::Variant variant;
   for (size_t i = 0; !place_.ranks_are_checked && i < inputs.size(); ++i) {
     const std::optional<RuntimeValue>& input = inputs[i];
@@ -140,7 +140,7 @@ FusedGraph::SessionPointer FusedGraph::session_for(const Inputs& inputs,
   return session;
 }
 
-void FusedGraph::compute(OrtKernelContext* context) const {
+void FusedNode::compute(OrtKernelContext* context) const {
   Inputs inputs;
   inputs.reserve(positions_.size());
   for (const size_t position : positions_)

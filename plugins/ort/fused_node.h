@@ -9,7 +9,7 @@
 
 namespace onnxc::ort {
 
-class FusedGraph : public OrtNodeComputeInfo {
+class FusedNode : public OrtNodeComputeInfo {
  public:
   struct Place {
     bool in_body = false;  // A body may never run, so an error is kept for the first run that does.
@@ -18,8 +18,8 @@ class FusedGraph : public OrtNodeComputeInfo {
   };
 
   // An input that has an initializer is a constant whose true value comes with the first run.
-  FusedGraph(Api api, onnx::Model model, const api::Options& options, const Place& place,
-             const api::Warn& warn);
+  FusedNode(Api api, onnx::Model model, const api::Options& options, const Place& place,
+            const api::Warn& warn);
 
  private:
   using Inputs = std::vector<std::optional<RuntimeValue>>;

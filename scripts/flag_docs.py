@@ -1,4 +1,4 @@
-"""Writes the manual's tables of flags and options from what `onnxc flags` lists.
+"""Writes the manual's tables of flags and options, and Python's keywords, from `onnxc flags`.
 
 Usage: flag_docs.py ONNXC
 
@@ -12,9 +12,44 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
 BLOCK = re.compile(r"(<!-- flags: (\w+) -->\n).*?(<!-- end of flags -->)", re.DOTALL)
 COMMON_GROUP = "Options"
+
+KEYWORDS = ROOT / "python/onnxc/_keywords.py"
+KEYWORDS_TEXT = '''\
+"""The options as keywords: see docs/cli.md#options. scripts/flag_docs.py writes this file."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypedDict
+
+FilePath = str | os.PathLike[str]
+
+
+class RunKeywords(TypedDict, total=False):
+{run}
+
+class LibraryKeywords(TypedDict, total=False):
+{library}
+
+class CompileKeywords(RunKeywords, LibraryKeywords, total=False):
+{compile}'''
+# By the form of the value. All others are texts.
+TYPES = {
+    "0|1": "bool",
+    "N": "int",
+    "S": "float",
+    "X": "float",
+    "DIR": "FilePath",
+    "FILE": "FilePath",
+}
+REPEATED_TYPES = {
+    "NAME...": "Iterable[str]",
+    "NAME=8...": "Mapping[str, int]",
+    "NAME=1x3x224x224...": "Mapping[str, Sequence[int | None]]",
+}
 
 
 def row(*cells: str) -> str:
@@ -32,8 +67,8 @@ def tables(listing: str) -> dict[str, str]:
         command, group, names, form, text = line.split("\t")
         if command == "options":
             option, flag = names.split(",")
-            is_key = "yes" if group == "key" else ""
-            rows[command] += row(f"`{option}={form}`", f"`{flag}`", text, is_key)
+            is_key = "yes" if group == "program" else ""
+            rows[command] += row(f"`{option}={form.rstrip('.')}`", f"`{flag}`", text, is_key)
         elif (group, names, text) not in seen:
             seen.add((group, names, text))
             spelled = f"{names.replace(',', '`, `')} {form}".strip()
@@ -41,8 +76,24 @@ def tables(listing: str) -> dict[str, str]:
     return dict(rows)
 
 
+def keywords(listing: str) -> str:
+    """An option that may be repeated has a plural, for a dict or a list."""
+    fields = {"run": "", "library": "", "compile": ""}
+    for line in listing.splitlines():
+        command, scope, names, form, _ = line.split("\t")
+        if command != "options":
+            continue
+        name = names.split(",")[0]
+        if form.endswith("..."):
+            field = f"{name}s: {REPEATED_TYPES[form]}"
+        else:
+            field = f"{name}: {TYPES.get(form, 'str')} | None"
+        fields[scope if scope in fields else "compile"] += f"    {field}\n"
+    return KEYWORDS_TEXT.format(**fields)
+
+
 def current_pages(listing: str) -> dict[Path, str]:
-    """Every page, with its blocks filled. Each table must have exactly one block."""
+    """The keywords, and every page with its blocks filled. Each table needs exactly one block."""
     left = tables(listing)
     pages = {
         page: BLOCK.sub(lambda block: block[1] + left.pop(block[2]) + block[3], page.read_text())
@@ -50,7 +101,7 @@ def current_pages(listing: str) -> dict[Path, str]:
     }
     if left:
         raise ValueError(f"no page has a block for the flags of {sorted(left)}")
-    return pages
+    return pages | {KEYWORDS: keywords(listing)}
 
 
 if __name__ == "__main__":

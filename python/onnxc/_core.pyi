@@ -22,7 +22,6 @@ _OutlineRecord: TypeAlias = tuple[
 _Stop: TypeAlias = StopFlag | Any | None  # Or ONNX Runtime's own RunOptions.
 
 version: str
-repeated_options: list[str]
 absent_shape: list[int]  # Of what a probe gives for a constant that was not given.
 
 def set_seed(seed: int, /) -> None: ...

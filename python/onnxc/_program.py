@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Unpack, get_origin
 
 import numpy as np
 
 from onnxc import _core
 from onnxc._description import ModelMetadata, Port
+from onnxc._keywords import CompileKeywords, FilePath, LibraryKeywords, RunKeywords
 from onnxc.errors import refusal
-
-FilePath = str | os.PathLike[str]
 
 
 class ModelProto(Protocol):
@@ -20,29 +19,25 @@ class ModelProto(Protocol):
 ModelSource = FilePath | bytes | bytearray | memoryview | ModelProto
 
 
-# The native code knows the options and checks them: see docs/cli.md#options.
-Scalar = bool | int | float | FilePath | None
-Sizes = int | Sequence[int | None]
-OptionValue = Scalar | Iterable[str] | Mapping[str, Sizes]
-
-
-def _sizes_text(sizes: Sizes) -> str:
-    listed: Any = [sizes] if isinstance(sizes, str) or not np.iterable(sizes) else sizes
+def _sizes_text(sizes: Any) -> str:
+    listed = sizes if np.iterable(sizes) and not isinstance(sizes, str) else [sizes]
     return "x".join("-1" if size is None else str(size) for size in listed)
 
 
 def as_text(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The options as settings. One that may be repeated has a plural, for a dict or a list."""
+    """The options as the settings that the native code checks. A plural gives one for each item."""
     for name, value in options.items():
         if value is None:
             continue
-        singular = name.removesuffix("s")
-        if singular == name or singular not in _core.repeated_options:
-            yield name, os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-        elif isinstance(value, Mapping):
-            yield from ((singular, f"{key}={_sizes_text(each)}") for key, each in value.items())
+        collection = get_origin(CompileKeywords.__annotations__.get(name))
+        if collection is Mapping:
+            yield from ((name[:-1], f"{key}={_sizes_text(each)}") for key, each in value.items())
+        elif collection is Iterable:
+            yield from (
+                (name[:-1], each) for each in ([value] if isinstance(value, str) else value)
+            )
         else:
-            yield from ((singular, each) for each in ([value] if isinstance(value, str) else value))
+            yield name, os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def open_model(source: ModelSource) -> _core.ModelFile:
@@ -55,7 +50,7 @@ def open_model(source: ModelSource) -> _core.ModelFile:
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
 
 
-def _model_of(source: ModelSource, options: Mapping[str, OptionValue]) -> _core.Model:
+def _model_of(source: ModelSource, options: CompileKeywords) -> _core.Model:
     return _core.Model(open_model(source).parse("", {}, {}), as_text(options))
 
 
@@ -86,7 +81,7 @@ class Program:
         values = self._session.run(outputs, inputs, None, (), None)
         return dict(zip(outputs or self._output_names, values, strict=True))
 
-    def save(self, path: FilePath, **options: OptionValue) -> None:
+    def save(self, path: FilePath, **options: Unpack[LibraryKeywords]) -> None:
         """Writes a shared library if `path` ends in ".so", and else a .oxc file."""
         self._session.save(path, as_text(options))
 
@@ -104,16 +99,16 @@ class Program:
         raise refusal("bad-input", f"the model takes {len(names)} inputs, not {count}: {names}")
 
 
-def compile(model: ModelSource, **options: OptionValue) -> Program:
+def compile(model: ModelSource, **options: Unpack[CompileKeywords]) -> Program:
     """Compiles a model for this CPU (JIT), or finds it in the compile cache."""
     return Program(_model_of(model, options).session((), (), None))
 
 
-def compile_to_file(model: ModelSource, path: FilePath, **options: OptionValue) -> None:
+def compile_to_file(model: ModelSource, path: FilePath, **options: Unpack[CompileKeywords]) -> None:
     """AOT: as `compile(model).save(path)`, but for any `target`, and in less memory."""
     _model_of(model, options).save(path)
 
 
-def load(path: FilePath, **options: OptionValue) -> Program:
+def load(path: FilePath, **options: Unpack[RunKeywords]) -> Program:
     """Reads a .oxc file. It is native code, as trusted as an extension module."""
     return Program(_core.Session.load(path, as_text(options)))

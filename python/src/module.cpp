@@ -210,15 +210,6 @@ void define_model(nb::module_& module) {
       });
 }
 
-nb::list repeated_options() {
-  nb::list names;
-  api::Options options;
-  for (const api::Option& option : api::option_table())
-    if (option.field(options).arity == api::Field::Arity::Repeated)
-      names.append(to_str(option.name));
-  return names;
-}
-
 void define_session(nb::module_& module) {
   nb::class_<api::Session>(module, "Session")
       .def_static(
@@ -253,7 +244,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Sessions may well live until the process ends.
   nb::register_exception_translator(raise_failure);
   module.attr("version") = onnxc_version();
-  module.attr("repeated_options") = repeated_options();
   module.def("set_seed", onnxc::set_seed);
   module.def("mismatch", mismatch_of_arrays, nb::arg("actual"), nb::arg("gold"), nb::arg("rule"),
              nb::arg("relative_to_max") = 0.0, nb::arg("relative") = 0.0, nb::arg("share") = 1.0);

@@ -80,13 +80,12 @@ Variant Model::normal_form(Variant variant) {
   std::erase_if(given, [&](const std::string& name) { return !folded_inputs_.contains(name); });
   if (given.empty()) return variant;
   const std::lock_guard lock(mutex_);
-  kept_inputs_.merge(given);
-  given = kept_inputs_;
+  given.insert(kept_inputs_.begin(), kept_inputs_.end());
   return variant;
 }
 
 Options Model::options_for(const Variant& variant) const {
-  Options options = parse_options(variant.settings, Option::Scope::Program, options_);
+  Options options = options_;
   frontend::ImportOptions& import = options.compile.import;
   for (const std::string& name : variant.given_inputs)
     if (folded_inputs_.contains(name)) import.kept_inputs.push_back(name);
@@ -119,6 +118,8 @@ std::shared_ptr<const Session> Model::session(const Variant& wanted, const Warn&
       program ? std::make_shared<const Session>(program, options_.run, streams_, pool_) : own_;
   pool_ = made->pool();
   if (is_own) return own_ = made;
+  // Only now: an input that cannot be kept must not spoil the variants that follow.
+  kept_inputs_.insert(variant.given_inputs.begin(), variant.given_inputs.end());
   // Another thread may have compiled it too.
   std::erase_if(variants_, [&](const Entry& entry) { return entry.first == variant; });
   variants_.emplace_front(variant, made);

@@ -30,7 +30,6 @@ struct Variant {
   Names given_inputs;        // Of these, the ones that have initializers stay inputs.
   Names overwritten_inputs;  // As in ImportOptions.
   std::map<size_t, std::optional<int>> ranks;  // By the number of an input. Its sizes are open.
-  Settings settings;                           // More options that change the program.
 
   bool operator==(const Variant&) const = default;
 };

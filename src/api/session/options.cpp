@@ -129,22 +129,18 @@ const Option& option_for(const Setting& setting, std::optional<Option::Scope> sc
                .expected = join(names, ", ")});
 }
 
-Options parse_options(const Settings& settings, std::optional<Option::Scope> scope, Options base) {
-  for (const Setting& setting : settings) option_for(setting, scope).field(base).parse(setting);
-  return base;
+Options parse_options(const Settings& settings, std::optional<Option::Scope> scope) {
+  Options options;
+  for (const Setting& setting : settings) option_for(setting, scope).field(options).parse(setting);
+  return options;
 }
 
 RunOptions parse_run_options(const Settings& settings) { return parse_options(settings, Run).run; }
 
-std::vector<std::string> flags_of(const Options& options) {
+std::vector<std::string> flags_of(Options options) {
   std::vector<std::string> flags;
-  Options readable = options;
-  for (const Option& option : kOptions) {
-    if (!option.is_set_in(options)) continue;
-    const Field own = option.field(readable);
-    for (const std::string& value : own.print())
-      flags.push_back(option.flag() + (own.arity == Field::Arity::Toggle ? "" : "=" + value));
-  }
+  for (const Option& option : kOptions)
+    if (option.is_set_in(options)) option.field(options).print_as_flag(option.flag(), flags);
   return flags;
 }
 

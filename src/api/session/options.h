@@ -85,12 +85,11 @@ std::span<const Option> option_table();
 
 // All of these throw Kind::BadArgument. With a `scope`, the options of others are refused.
 const Option& option_for(const Setting& setting, std::optional<Option::Scope> scope = {});
-Options parse_options(const Settings& settings, std::optional<Option::Scope> scope = {},
-                      Options base = {});
+Options parse_options(const Settings& settings, std::optional<Option::Scope> scope = {});
 RunOptions parse_run_options(const Settings& settings);
 
 // The flags that give the command these options.
-std::vector<std::string> flags_of(const Options& options);
+std::vector<std::string> flags_of(Options options);
 
 // "1x3x-1", where -1 leaves a size open; "" has rank 0. None if it is not of this form.
 std::optional<Extents> parse_sizes(std::string_view text);

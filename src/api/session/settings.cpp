@@ -49,6 +49,11 @@ void Setting::reject(std::string_view expected) const {
                .expected = std::string(expected)});
 }
 
+void Field::print_as_flag(const std::string& flag, Texts& words) const {
+  for (const std::string& value : print())
+    words.push_back(arity == Arity::Toggle ? flag : fmt::format("{}={}", flag, value));
+}
+
 namespace field {
 namespace {
 

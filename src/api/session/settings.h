@@ -35,6 +35,9 @@ struct Field {
   std::function<void(const Setting&)> parse;
   std::function<Texts()> print = [] { return Texts(); };  // Values that `parse` would take.
   Arity arity = Arity::Single;
+
+  // Appends "--flag=value" for each value; for a toggle, only the flag.
+  void print_as_flag(const std::string& flag, Texts& words) const;
 };
 
 namespace field {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/support/limits.h"
@@ -230,15 +231,20 @@ std::deque<CommandFlags> commands_for(Arguments& a) {
   return all;
 }
 
-// For scripts/flag_docs.py: a command or "options", a group, names, a form and a help text.
+// For scripts/flag_docs.py: a command and a group, names, a form and a help text. For an option,
+// the first two are "options" and its scope, and the form of one that may be repeated ends in
+// "...".
 ExitStatus flags_command(const Arguments& /*arguments*/) {
+  constexpr std::array kScopes = {"program", "debug", "cache", "run", "library"};
   Arguments defaults;
   CommandFlags options;
   for (const api::Option& option : api::option_table()) {
     const Flag& flag =
         options.add(option.flag(), option.field(defaults.options), std::string(option.help));
-    print(fmt::format("options\t{}\t{},{}\t{}\t{}\n", option.scope == Scope::Program ? "key" : "",
-                      option.name, flag.names, flag.field.form, flag.help));
+    print(fmt::format("options\t{}\t{},{}\t{}{}\t{}\n",
+                      kScopes.at(static_cast<size_t>(option.scope)), option.name, flag.names,
+                      flag.field.form, flag.field.arity == api::Field::Arity::Repeated ? "..." : "",
+                      flag.help));
   }
   for (const CommandFlags& command : commands_for(defaults)) {
     for (const Flag& flag : command.flags) {
@@ -268,6 +274,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   const CommandFlags* chosen = parse_flags(commands, words);
   if (chosen == nullptr) return std::nullopt;
   a.command = chosen->command;
+  if (a.command == suite_command) a.suite.options.job.flags = job_flags(*chosen);
   const auto is_model = [](const Flag& flag) { return flag.names == "MODEL"; };
   if (a.model.empty() && std::any_of(chosen->flags.begin(), chosen->flags.end(), is_model))
     throw UsageError(fmt::format("{} needs a MODEL", chosen->name));

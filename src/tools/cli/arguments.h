@@ -96,6 +96,7 @@ struct Arguments {
 // `words` follow the program's name. Returns none once it has answered --help or --version.
 // Throws UsageError.
 std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
+
 // The commands. They throw Error and UsageError.
 ExitStatus compile_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);

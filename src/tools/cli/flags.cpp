@@ -4,7 +4,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -56,10 +55,9 @@ void name_bare_report(Words& words) {
   const bool named = std::any_of(words.begin(), words.end(), [](const std::string& word) {
     return word.starts_with("--report-file");
   });
-  std::error_code absent;
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word != "--report" || (word + 1 != words.end() && !word[1].starts_with('-') &&
-                                !std::filesystem::is_directory(word[1], absent)))
+    if (*word != "--report" ||
+        (word + 1 != words.end() && !word[1].starts_with('-') && !is_folder(word[1])))
       continue;
     if (named) {
       words.erase(word);
@@ -118,13 +116,16 @@ CLI::Option* add_to(CLI::App& app, const Flag& flag) {
 }  // namespace
 
 Flag& CommandFlags::add(std::string names, api::Field field, std::string text) {
-  const api::Field::Texts values = field.arity == Arity::Single ? field.print() : Words();
-  if (!values.empty() && !values.front().empty()) text += fmt::format(" ({})", values.front());
-  return flags.emplace_back(Flag{std::move(names), std::move(field), std::move(text), group});
+  const Words defaults = field.print();
+  if (field.arity == Arity::Single && !defaults.empty() && !defaults.front().empty())
+    text += fmt::format(" ({})", defaults.front());
+  return flags.emplace_back(
+      Flag{std::move(names), std::move(field), std::move(text), group, defaults});
 }
 
-api::Field each(std::string form, std::function<void(const api::Setting&)> take) {
-  return {.form = std::move(form), .parse = std::move(take), .arity = Arity::Repeated};
+api::Field each(std::string form, std::function<void(const api::Setting&)> take,
+                std::function<Words()> print) {
+  return {std::move(form), std::move(take), std::move(print), Arity::Repeated};
 }
 
 const CommandFlags* parse_flags(const std::deque<CommandFlags>& commands, const Words& words) {

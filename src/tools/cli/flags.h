@@ -18,6 +18,7 @@ struct Flag {
   api::Field field;
   std::string help;
   std::string group;  // A flag that has none is hidden.
+  Words defaults;     // What the field printed before any flag was read.
   bool is_required = false;
   bool is_option = false;      // It comes from the table of options.
   bool takes_several = false;  // Words, after one name.
@@ -35,9 +36,12 @@ struct CommandFlags {
 };
 
 // Hands each value that is given to `take`.
-api::Field each(std::string form, std::function<void(const api::Setting&)> take);
+api::Field each(
+    std::string form, std::function<void(const api::Setting&)> take,
+    std::function<Words()> print = [] { return Words(); });
 
 void add_suite_flags(CommandFlags& flags, SuiteArguments& arguments);
+Words job_flags(const CommandFlags& parsed);  // For suite::JobOptions.
 
 // Sets the fields. Null once it has answered --help or --version. Throws UsageError.
 const CommandFlags* parse_flags(const std::deque<CommandFlags>& commands, const Words& words);

@@ -12,14 +12,23 @@ namespace {
 using namespace api::field;
 using api::Setting;
 
+// The flags of these groups are passed on to each job.
+constexpr const char* kTryingGroup = "Trying them";
+constexpr const char* kEnginesGroup = "Other engines";
+
 api::Field stages(suite::Stages& stages) {
-  return each("STAGE...", [&stages](const Setting& names) {
+  const auto parse = [&stages](const Setting& names) {
     for (const std::string_view name : split(names.value, ",")) {
       const std::optional<suite::Stage> stage = suite::stage_named(name);
       if (!stage)
         names.reject("setup, import, compilation, gold, inference, comparison or benchmark");
       stages.insert(*stage);
     }
+  };
+  return each("STAGE...", parse, [&stages] {
+    Words names;
+    for (const suite::Stage stage : stages) names.emplace_back(name_of(stage));
+    return Words{join(names, ",")};
   });
 }
 
@@ -50,17 +59,19 @@ void add_choosing(CommandFlags& flags, suite::Options& o) {
     if (o.shard < 1 || o.shard > o.shard_count) shard.reject("K/N, with K from 1 to N");
   };
   flags.add("--shard", each("K/N", set_shard), "Every Nth of them, from the Kth");
+  flags.add("-j,--jobs", count(o.jobs, 0, kMaxThreads),
+            "Models at once; 0 takes the CPUs, or 1 with --benchmark");
 }
 
-void add_trying(CommandFlags& flags, suite::Options& o) {
-  flags.group = "Trying them";
-  suite::JobOptions& job = o.job;
+void add_trying(CommandFlags& flags, suite::JobOptions& job) {
+  flags.group = kTryingGroup;
   const auto set_engine = [&job](const Setting& name) {
     const std::optional<suite::Engine> engine = suite::engine_named(name.value);
     if (!engine) name.reject("onnxc, provider, onnxruntime or iree");
     job.engine = *engine;
   };
-  flags.add("-m,--engine,--mode", each("NAME", set_engine),
+  const auto engine = [&job] { return Words{std::string(name_of(job.engine))}; };
+  flags.add("-m,--engine,--mode", each("NAME", set_engine, engine),
             "onnxc (the default), provider, onnxruntime or iree");
   flags.add("--stages", stages(job.asked), "Only these stages, and those that they need")
       .takes_several = true;
@@ -76,25 +87,25 @@ void add_trying(CommandFlags& flags, suite::Options& o) {
     job.relative_tolerance = Setting{both.name, both.value.substr(comma + 1)}.number();
   };
   flags.add("--tolerance", each("ATOL RTOL", set_tolerances), "Both of those");
-  flags.add("--reference", choice(job.gold_from_evaluator, {"onnxruntime", "evaluator"}),
-            "What computes gold that is not stored");
   flags.add("--timeout", number(job.timeout, "S"), "The time limit for each model");
   flags.add("--memory-limit",
-            each("MB", [&job](const Setting& mb) { job.memory_mb = megabytes(mb); }),
+            each(
+                "MB", [&job](const Setting& mb) { job.memory_mb = megabytes(mb); },
+                count(job.memory_mb).print),
             "The memory limit for each (a job's share)");
-  flags.add("-j,--jobs", count(o.jobs, 0, kMaxThreads),
-            "Models at once; 0 takes the CPUs, or 1 with --benchmark");
   flags.add("--threads", count(job.threads, 0, kMaxThreads),
             "Threads for each; 0 is a job's share");
+  flags.add("--reference", choice(job.gold_from_evaluator, {"onnxruntime", "evaluator"}),
+            "What computes gold that is not stored");
+  flags.add("--get-metadata", toggle(job.count_operators),
+            "Count each model's operators, in the JSON report");
   flags.add("--option", texts(job.settings, "NAME=VALUE"), "An option of onnxc's compiler");
   const auto offload = [&job](const Setting& to) { job.settings.push_back("offload=" + to.value); };
   flags.add("--offload", each("NAME", offload), "Hand a back end what it takes");
-  flags.add("--get-metadata", toggle(job.count_operators),
-            "Count each model's operators, in the JSON report");
 }
 
 void add_references(CommandFlags& flags, suite::JobOptions& job) {
-  flags.group = "Other engines";
+  flags.group = kEnginesGroup;
   IreeOptions& iree = job.iree;
   flags.add("--python", text(job.python, "FILE"),
             "A Python that has the other engines ($ONNXC_PYTHON, or python3)");
@@ -157,10 +168,20 @@ void add_suite_flags(CommandFlags& flags, SuiteArguments& arguments) {
   flags.add("DIR", text(options.folder, ""), "A folder of models, or a manifest").is_required =
       true;
   add_choosing(flags, options);
-  add_trying(flags, options);
+  add_trying(flags, options.job);
   add_references(flags, options.job);
   add_keeping(flags, arguments);
   add_reporting(flags, arguments);
+}
+
+Words job_flags(const CommandFlags& parsed) {
+  Words words;
+  for (const Flag& flag : parsed.flags) {
+    if (flag.group != kTryingGroup && flag.group != kEnginesGroup) continue;
+    const std::string name(split(flag.names.substr(flag.names.find("--")), ",").front());
+    if (flag.field.print() != flag.defaults) flag.field.print_as_flag(name, words);
+  }
+  return words;
 }
 
 }  // namespace onnxc::tools::cli

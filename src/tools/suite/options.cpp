@@ -1,7 +1,5 @@
 #include "tools/suite/options.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -38,12 +36,6 @@ constexpr auto kEngines = std::to_array<std::pair<std::string_view, Engine>>({
     {"onnx-iree", Engine::Iree},
     {"cl-onnx-iree", Engine::Iree},
 });
-
-std::string listed(const Stages& stages) {
-  std::string names;
-  for (const Stage stage : stages) names.append(names.empty() ? "" : ",").append(name_of(stage));
-  return names;
-}
 
 }  // namespace
 
@@ -83,38 +75,10 @@ Stages JobOptions::stages() const {
   return chosen;
 }
 
-std::vector<std::string> JobOptions::as_flags() const {
-  const JobOptions defaults;
-  std::vector<std::string> flags;
-  const auto add = [&flags](std::string_view flag, const auto& value, const auto& by_default) {
-    if (value != by_default) flags.push_back(fmt::format("--{}={}", flag, value));
-  };
-  add("engine", name_of(engine), name_of(defaults.engine));
-  add("stages", listed(asked), "");
-  add("skip-stages", listed(skipped), "");
-  if (benchmark) flags.emplace_back("--benchmark");
-  add("seconds", benchmark_seconds, defaults.benchmark_seconds);
-  add("atol", absolute_tolerance, defaults.absolute_tolerance);
-  add("rtol", relative_tolerance, defaults.relative_tolerance);
-  add("timeout", timeout, defaults.timeout);
-  add("memory-limit", memory_mb, defaults.memory_mb);
-  add("threads", threads, defaults.threads);
-  if (gold_from_evaluator) flags.emplace_back("--reference=evaluator");
-  if (count_operators) flags.emplace_back("--get-metadata");
-  for (const std::string& setting : settings) add("option", setting, "");
-  add("python", python, "");
-  add("device", iree.device, defaults.iree.device);
-  add("backend", iree.backend, defaults.iree.backend);
-  add("target-chip", iree.target_cpu, defaults.iree.target_cpu);
-  for (const std::string& flag : iree.compile_flags) add("iree-compile-args", flag, "");
-  return flags;
-}
-
 std::vector<std::string> arguments_for(const Options& options, const std::string& name) {
   std::vector<std::string> words = {
       "suite", (options.folder.starts_with('-') ? "./" : "") + options.folder, "--test=" + name};
-  const std::vector<std::string> flags = options.job.as_flags();
-  words.insert(words.end(), flags.begin(), flags.end());
+  words.insert(words.end(), options.job.flags.begin(), options.job.flags.end());
   return words;
 }
 

@@ -44,10 +44,10 @@ struct JobOptions {
   std::vector<std::string> settings;  // "name=value", for onnxc's compiler.
   std::string python;
   IreeOptions iree;
+  std::vector<std::string> flags;  // That ask for all of the above, where it is not the default.
 
   // Those asked for and those that they need, less those skipped and those that need them.
   Stages stages() const;
-  std::vector<std::string> as_flags() const;  // Only those that differ from the defaults.
 };
 
 // The SHARK suite's levels.

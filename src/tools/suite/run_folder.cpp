@@ -34,7 +34,7 @@ std::string file_name_for(const std::string& name) {
 RunFolder::RunFolder(const Options& options, std::span<const Entry> entries)
     : path_(options.run_folder),
       settings_(
-          shell_command(options.job.as_flags()) +
+          shell_command(options.job.flags) +
           fmt::format(" {}", fs::last_write_time(own_executable()).time_since_epoch().count())) {
   // Models may come and go meanwhile, and onnxc may be rebuilt: the fingerprints see to that.
   const std::string run = shell_command(arguments_for(options, shell_command(options.names))) +

@@ -97,6 +97,8 @@ def test_options():
     kept = onnxc.compile(with_default(), keep_inputs=["offset"])
     assert kept([1, 2, 3]).tolist() == [11, 22, 33]
     assert kept([1, 2, 3], [1, 1, 1]).tolist() == [2, 3, 4]
+    feed = {"offset": [2, 2, 2]}  # Any iterable of names will do.
+    assert onnxc.compile(with_default(), keep_inputs=feed)([1, 2, 3], **feed).tolist() == [3, 4, 5]
     with pytest.raises(ValueError, match="keep_input=offset"):
         onnxc.compile(with_default())([1, 2, 3], offset=[1, 1, 1])
 

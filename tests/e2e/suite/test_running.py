@@ -315,3 +315,27 @@ def test_a_terminal_gets_a_progress_bar(root):
     subprocess.run([ONNXC, "suite", root, *flags_for(root)], stderr=theirs, check=True)
     assert f"[{'#' * 30}] 1/1, 0 failed" in os.read(ours, 9999).decode()
     assert run_suite(root)["stderr"] == ""
+
+
+def test_a_job_gets_each_flag_that_its_result_depends_on(tmp_path):
+    root = add_passing(tmp_path / "models/one").parent
+    given = (
+        "--stages compilation native_inference --skip_stages=postprocessing --benchmark "
+        "--seconds .5 --tolerance 0.1 0.2 --timeout 5 --memory-limit 1G --threads 1 "
+        "--reference evaluator --get-metadata --option map=1 --offload x -d a -b b -c c -a d e=1"
+    )
+    passed_on = (
+        "--stages=compilation,gold --skip-stages=comparison --benchmark --seconds=0.5 --atol=0.1 "
+        "--rtol=0.2 --timeout=5 --memory-limit=1024 --threads=1 --reference=evaluator "
+        "--get-metadata --option=map=1 --option=offload=x --device=a --backend=b --target-chip=c "
+        "--iree-compile-args=d --iree-compile-args=e=1"
+    )
+    defaults = "--engine onnxc --atol 1e-3 -j 2 --cleanup 2 --load-inputs"
+    for flags, expected in ((given, passed_on), (passed_on, passed_on), (defaults, "")):
+        line = onnxc("suite", root, "-r", tmp_path / "run", "--list-jobs", *flags.split()).stdout
+        assert json.loads(line)["arguments"] == [
+            "suite",
+            str(root),
+            "--test=one",
+            *expected.split(),
+        ]

@@ -19,8 +19,8 @@ Tensor filled(Extents extents, float value) {
   return tensor;
 }
 
-// y = x w + offset, where w holds twos and then `last`. `offset`, an input too, holds fives.
-std::unique_ptr<Model> dense_model(float last = 2) {
+// y = x w + offset, where w holds twos and then `last`. `offset` holds fives. Both are inputs too.
+std::unique_ptr<Model> dense_model(float last = 2, bool optimize = true) {
   Tensor w = filled({kSide, kSide}, 2);
   reinterpret_cast<float*>(w.mutable_bytes())[w.size() - 1] = last;
   const auto floats = [](std::vector<onnx::Dimension> shape) {
@@ -30,14 +30,16 @@ std::unique_ptr<Model> dense_model(float last = 2) {
       .nodes = {{.op_type = "MatMul", .inputs = {"x", "w"}, .outputs = {"product"}},
                 {.op_type = "Add", .inputs = {"product", "offset"}, .outputs = {"y"}}},
       .initializers = {{"w", w}, {"offset", filled({kSide}, 5)}},
-      .inputs = {{"x", floats({{.name = "rows"}, {kSide}})}, {"offset", floats({{kSide}})}},
+      .inputs = {{"x", floats({{.name = "rows"}, {kSide}})},
+                 {"offset", floats({{kSide}})},
+                 {"w", floats({{kSide}, {kSide}})}},
       .outputs = {{"y"}}};
   return std::make_unique<Model>(
       onnx::as_files({.ir_version = 8, .opsets = {{"", 17}}, .graph = std::move(graph)}),
-      Options{.run = {.threads = 1}, .cache = false});
+      Options{.run = {.threads = 1}, .compile = {.optimize = optimize}, .cache = false});
 }
 
-Variant with_rows(int rows) { return {.settings = {{"dim", "rows=" + std::to_string(rows)}}}; }
+Variant with_rank(int rank) { return {.ranks = {{0, rank}}}; }
 
 const std::byte* matrix_of(const Session& session) {
   for (plan::BufferId id = 0; id < std::ssize(session.plan().buffers); ++id) {
@@ -57,16 +59,16 @@ TEST(Model, AVariantHoldsNoWeightsAnewAndOutlivesTheirFirstOwner) {
   auto model = dense_model();
   auto own = model->session();
   const auto overriding = model->session({.given_inputs = {"x", "offset"}});
-  const auto fixed = model->session(with_rows(24));
+  const auto batched = model->session(with_rank(3));
   EXPECT_EQ(matrix_of(*overriding), matrix_of(*own));
-  EXPECT_EQ(matrix_of(*fixed), matrix_of(*own));
-  EXPECT_EQ(fixed->pool(), own->pool());
+  EXPECT_EQ(matrix_of(*batched), matrix_of(*own));
+  EXPECT_EQ(batched->pool(), own->pool());
 
   own.reset();
   model.reset();
   const Tensor x = filled({24, kSide}, 1);
   expect_all(*overriding, {x, filled({kSide}, -1)}, (2 * kSide) - 1);
-  expect_all(*fixed, {x}, (2 * kSide) + 5);
+  expect_all(*batched, {x.reshaped({2, 12, kSide})}, (2 * kSide) + 5);
 }
 
 TEST(Model, WeightsOfOneSizeAreSharedOnlyIfEveryByteIsEqual) {
@@ -81,26 +83,27 @@ TEST(Model, WeightsOfOneSizeAreSharedOnlyIfEveryByteIsEqual) {
 }
 
 TEST(Model, CompilesEachVariantOnceAndKeepsThoseUsedLast) {
-  const auto model = dense_model();
+  const auto model = dense_model(2, /*optimize=*/false);
   const auto own = model->session();
   EXPECT_EQ(model->session({.given_inputs = {"x"}}), own);
-  const auto variant = [](int rows) {
-    Variant evaluated = with_rows(rows);
-    evaluated.settings.push_back({"optimize", "0"});
-    return evaluated;
-  };
-  EXPECT_EQ(model->find(variant(1)), nullptr);
-  const auto first = model->session(variant(1));
-  for (int rows = 2; rows < 40; ++rows) {
-    model->session(variant(rows));
-    EXPECT_EQ(model->session(variant(1)), first);
+  EXPECT_EQ(model->find(with_rank(1)), nullptr);
+  const auto first = model->session(with_rank(1));
+  for (int rank = 2; rank < 30; ++rank) {
+    model->session(with_rank(rank));
+    EXPECT_EQ(model->session(with_rank(1)), first);
   }
-  EXPECT_EQ(model->find(variant(2)), nullptr);
+  EXPECT_EQ(model->find(with_rank(2)), nullptr);
   EXPECT_EQ(model->find({}), own);
 }
 
-TEST(Model, AVariantCannotChangeHowTheModelRuns) {
-  EXPECT_THROW(dense_model()->session({.settings = {{"threads", "2"}}}), Error);
+TEST(Model, AVariantThatIsRefusedLeavesTheOthersAsTheyWere) {
+  const auto model = dense_model(2, /*optimize=*/false);
+  const auto with_offset = model->session({.given_inputs = {"offset"}});
+  EXPECT_THROW(model->session({.given_inputs = {"w"}, .ranks = {{0, 0}}}), Error);
+  EXPECT_EQ(model->session({.given_inputs = {"offset"}}), with_offset);
+
+  const auto with_both = model->session({.given_inputs = {"w"}});
+  EXPECT_EQ(model->session({.given_inputs = {"offset"}}), with_both);
 }
 
 // A value that is not the default, by the option's form.

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/support/file.h"
 #include "base/support/interruption.h"
@@ -18,8 +17,7 @@ namespace onnxc::api {
 namespace {
 
 void dump(const std::string& stem, Form form, State& state) {
-  std::error_code reported_by_the_write;
-  std::filesystem::create_directories(state.options.dump_folder, reported_by_the_write);
+  make_folders(state.options.dump_folder);
   const plan::Plan& plan = state.executable.plan;
   const auto dump_kernels = [&](const char* extension, opt::KernelForm as) {
     if (state.code_generator)

@@ -5,12 +5,12 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 
 #include "api/session/c_api.h"
 #include "api/stub/om_tensor.h"
 #include "api/stub/stub_layout.h"
 #include "base/support/diagnostic.h"
+#include "base/support/posix.h"
 #include "base/support/text.h"
 #include "runtime/exec/ports.h"
 #include "runtime/format/oxc_file.h"
@@ -61,15 +61,12 @@ constexpr const char* kEntry = "run_main_graph";
 
 // The interface has no options. For threads, OpenMP's variable is what its users set.
 RunOptions options_from_environment() {
-  const char* threads = ::secure_getenv("OMP_NUM_THREADS");
-  RunOptions options = {.threads =
-                            parse_number<int>(threads == nullptr ? "" : threads).value_or(0)};
-  if (const char* seconds = ::secure_getenv("ONNXC_TIMEOUT");
-      seconds != nullptr && *seconds != '\0')
-    options.timeout = Setting{"ONNXC_TIMEOUT", seconds}.number();
-  if (const char* map = ::secure_getenv("ONNXC_MAP"); map != nullptr && *map != '\0')
-    options.map = Setting{"ONNXC_MAP", map}.flag();
-  return options;
+  const auto setting = [](const char* name) {
+    return Setting{name, environment_variable(name, "0")};
+  };
+  return {.threads = parse_number<int>(environment_variable("OMP_NUM_THREADS")).value_or(0),
+          .timeout = setting("ONNXC_TIMEOUT").number(),
+          .map = setting("ONNXC_MAP").flag()};
 }
 
 const Session& session() {

@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "base/support/memory.h"
+#include "base/support/posix.h"
 #include "base/support/thread_pool.h"
 
 namespace onnxc::inline base {
@@ -29,37 +30,23 @@ namespace fs = std::filesystem;
 constexpr mode_t kNewFileMode = 0666;                 // Less the umask.
 constexpr size_t kBytesWorthPages = size_t{1} << 20;  // A process may hold only 65,000 mappings.
 
-std::string last_error() { return std::generic_category().message(errno); }
+Descriptor open_to_read(const std::string& path) {
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+}
 
-class InputFile {
- public:
-  explicit InputFile(const std::string& path)
-      : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)) {}
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile() {
-    if (descriptor_ >= 0) ::close(descriptor_);
+std::optional<std::string> read_all(int descriptor, size_t expected_size) {
+  std::string contents(expected_size + 1, '\0');
+  size_t size = 0;
+  while (true) {
+    if (size == contents.size()) contents.resize(std::max<size_t>(2 * size, 4096));
+    const ssize_t count = ::read(descriptor, contents.data() + size, contents.size() - size);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    size += std::max<ssize_t>(count, 0);
   }
-
-  int descriptor() const { return descriptor_; }
-
-  std::optional<std::string> read_all(size_t expected_size) const {
-    std::string contents(expected_size + 1, '\0');
-    size_t size = 0;
-    while (true) {
-      if (size == contents.size()) contents.resize(std::max<size_t>(2 * size, 4096));
-      const ssize_t count = ::read(descriptor_, contents.data() + size, contents.size() - size);
-      if (count == 0) break;
-      if (count < 0 && errno != EINTR) return std::nullopt;
-      size += std::max<ssize_t>(count, 0);
-    }
-    contents.resize(size);
-    return contents;
-  }
-
- private:
-  int descriptor_;
-};
+  contents.resize(size);
+  return contents;
+}
 
 std::string cannot_read(const std::string& path, std::string_view cause) {
   return fmt::format("cannot read '{}': {}", printable(path), cause);
@@ -186,16 +173,16 @@ std::shared_ptr<const MappedFile> MappedFile::read(const std::string& path) {
 }
 
 std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool map) {
-  const InputFile input(path);
+  const Descriptor input = open_to_read(path);
   struct stat status = {};
-  if (input.descriptor() < 0 || ::fstat(input.descriptor(), &status) != 0)
+  if (!input || ::fstat(input.number(), &status) != 0)
     fail_reading(path, errno == ENOENT ? "it does not exist" : last_error());
   if (S_ISDIR(status.st_mode)) fail_reading(path, "it is a directory");
   if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) fail_reading(path, "it is a device");
 
   const auto size = static_cast<size_t>(status.st_size);
   if (map && S_ISREG(status.st_mode) && size > 0) {
-    void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, input.descriptor(), 0);
+    void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, input.number(), 0);
     if (data != MAP_FAILED) {
       return borrow({static_cast<const std::byte*>(data), size},
                     {data, [size](void* mapping) { ::munmap(mapping, size); }});
@@ -204,13 +191,13 @@ std::shared_ptr<const MappedFile> MappedFile::load(const std::string& path, bool
   }
   std::shared_ptr<const MappedFile> copy;
   if (S_ISREG(status.st_mode) && size >= kBytesWorthPages) {
-    copy = copy_to_pages(path, input.descriptor(), status.st_size);
-  } else if (std::optional<std::string> contents = input.read_all(size)) {
+    copy = copy_to_pages(path, input.number(), status.st_size);
+  } else if (std::optional<std::string> contents = read_all(input.number(), size)) {
     copy = holding(std::move(*contents));
   } else {
     fail_reading(path, last_error());
   }
-  if (has_changed(input.descriptor(), status)) fail_as_changed(path);
+  if (has_changed(input.number(), status)) fail_as_changed(path);
   return copy;
 }
 
@@ -235,8 +222,8 @@ Error reading_error(const Error& error, const std::string& path, std::optional<K
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {
-  const InputFile input(path);
-  return input.descriptor() < 0 ? std::nullopt : input.read_all(0);
+  const Descriptor input = open_to_read(path);
+  return input ? read_all(input.number(), 0) : std::nullopt;
 }
 
 std::optional<std::string> try_read_start(const std::string& path, size_t count) {
@@ -244,7 +231,7 @@ std::optional<std::string> try_read_start(const std::string& path, size_t count)
   if (!fs::is_regular_file(path, absent)) return std::nullopt;
   std::string start(count, '\0');
   const ssize_t size =
-      read_at(InputFile(path).descriptor(), std::as_writable_bytes(std::span(start)), 0);
+      read_at(open_to_read(path).number(), std::as_writable_bytes(std::span(start)), 0);
   return size < 0 ? std::nullopt : std::optional(start.substr(0, size));
 }
 

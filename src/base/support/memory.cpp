@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -16,6 +15,7 @@
 #include "base/support/cgroup.h"
 #include "base/support/checked.h"
 #include "base/support/file.h"
+#include "base/support/posix.h"
 #include "base/support/text.h"
 
 namespace onnxc::inline base {
@@ -31,8 +31,8 @@ std::atomic<int64_t> claimed_in_large_blocks = 0;
 thread_local int64_t credit = 16 * kMiB;
 
 std::optional<int64_t> users_limit() {
-  const char* setting = std::getenv("ONNXC_MEMORY_MB");
-  if (setting == nullptr || *setting == '\0') return std::nullopt;
+  const std::string setting = environment_variable("ONNXC_MEMORY_MB");
+  if (setting.empty()) return std::nullopt;
   const std::optional<int64_t> limit = parse_number<int64_t>(setting);
   if (limit && *limit > 0) return saturating_multiply(*limit, kMiB);
   throw Error({.kind = Kind::BadArgument,

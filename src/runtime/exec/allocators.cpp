@@ -5,14 +5,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <map>
 #include <mutex>
-#include <system_error>
 #include <utility>
 
 #include "base/support/checked.h"
 #include "base/support/memory.h"
+#include "base/support/posix.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -54,7 +53,7 @@ void Pages::release() {
 
 void Pages::make_executable() {
   if (mprotect(data_, size_, PROT_READ | PROT_EXEC) != 0) {
-    const std::string cause = std::generic_category().message(errno);
+    const std::string cause = last_error();
     throw Error({.kind = Kind::UnsupportedCpu,
                  .message = fmt::format("this system does not let onnxc run its code: {}", cause),
                  .advice = "Allow executable memory, link the model as a shared library (--emit "

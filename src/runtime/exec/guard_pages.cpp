@@ -3,13 +3,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <map>
-#include <string_view>
 #include <vector>
 
 #include "base/support/checked.h"
+#include "base/support/posix.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -18,10 +17,7 @@ constexpr int64_t kGuardBytes = int64_t{64} << 10;  // Whole pages of any size.
 
 }  // namespace
 
-bool GuardPages::are_wanted() {
-  const char* setting = std::getenv("ONNXC_GUARD_PAGES");
-  return setting != nullptr && std::string_view(setting) == "1";
-}
+bool GuardPages::are_wanted() { return environment_variable("ONNXC_GUARD_PAGES") == "1"; }
 
 std::byte* GuardPages::room(size_t number, int64_t bytes, Side side) {
   if (number == blocks_.size()) blocks_.emplace_back();

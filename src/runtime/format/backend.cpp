@@ -3,13 +3,13 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <map>
 #include <string_view>
 #include <utility>
 
+#include "base/support/posix.h"
 #include "base/support/text.h"
 
 namespace onnxc::runtime {
@@ -38,9 +38,8 @@ fs::path own_file() {
 
 std::vector<fs::path> default_folders() {
   std::vector<fs::path> folders;
-  if (const char* listed = ::secure_getenv("ONNXC_BACKEND_PATH")) {
-    for (const std::string_view folder : split(listed, ":")) folders.emplace_back(folder);
-  }
+  const std::string listed = environment_variable("ONNXC_BACKEND_PATH");
+  for (const std::string_view folder : split(listed, ":")) folders.emplace_back(folder);
   const fs::path own = own_file().parent_path();
   if (!own.empty()) folders.push_back(own.filename() == "bin" ? own.parent_path() / "lib" : own);
   return folders;

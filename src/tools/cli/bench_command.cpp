@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/support/cgroup.h"
 #include "base/support/file.h"
-#include "base/support/text.h"
 #include "base/support/thread_pool.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
@@ -218,10 +218,7 @@ double generated_share(std::span<const StepTiming> timings) {
 // getrusage would count the peak of the process that started this one.
 int64_t peak_rss_bytes() {
   const std::string status = try_read_file("/proc/self/status").value_or("");
-  const std::vector<std::string_view> words = split(status, " \t\n");
-  for (size_t i = 1; i < words.size(); ++i)
-    if (words[i - 1] == "VmHWM:") return parse_number<int64_t>(words[i]).value_or(0) * 1024;
-  return 0;
+  return number_after(status, "VmHWM:").value_or(0) * 1024;
 }
 
 }  // namespace

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 
 #include "base/support/diagnostic.h"
+#include "base/support/posix.h"
 #include "tools/cli/reports.h"
 
 namespace onnxc::tools::cli {
@@ -21,7 +21,7 @@ size_t count_characters(std::string_view utf8) {
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
     return;
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = last_error();
   throw Error(Kind::WriteFailed, "cannot write to standard output: " + cause);
 }
 

@@ -13,6 +13,7 @@
 #include "tools/debug/attempts.h"
 #include "tools/debug/records.h"
 #include "tools/inputs/made_up_inputs.h"
+#include "tools/inputs/user_files.h"
 #include "tools/references/cleanup.h"
 
 namespace onnxc::tools::cli {
@@ -81,7 +82,7 @@ void check_request(const Arguments& arguments, const std::string& inputs_folder)
           fmt::format("-o '{}' would overwrite the inputs in '{}'", out, inputs_folder));
   }
   // Better now than after the search.
-  if (std::error_code absent; !fs::is_directory((fs::current_path() / out).parent_path(), absent))
+  if (!is_folder((fs::current_path() / out).parent_path()))
     throw Error(Kind::WriteFailed,
                 fmt::format("cannot write '{}': its folder does not exist", out));
 }

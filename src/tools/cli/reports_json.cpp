@@ -1,33 +1,22 @@
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/support/text.h"
 #include "runtime/format/steps.h"
 #include "tools/cli/reports.h"
+#include "tools/inputs/json.h"
 
 namespace onnxc::tools::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr int kOneLine = -1;
-
-// ASCII only, and valid whatever bytes a model's names hold.
-std::string dump(const Json& json, int indent = 2) {
-  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + '\n';
-}
+constexpr int kIndent = 2;
 
 template <class T, class Convert>
 Json array_of(const std::vector<T>& items, Convert convert) {
   Json array = Json::array();
   for (const T& item : items) array.push_back(convert(item));
   return array;
-}
-
-Json source_json(const SourceNode& node) {
-  return {{"name", node.name}, {"op_type", node.op_type}, {"opset", node.opset}};
 }
 
 Json node_json(const plan::Node& node) {
@@ -125,14 +114,12 @@ Json event_json(const plan::Plan& plan, const runtime::TraceEvent& event) {
 
 }  // namespace
 
-std::string to_json(const Peak& peak) { return dump(peak_json(peak)); }
+std::string to_json(const Peak& peak) { return text_of(peak_json(peak), kIndent); }
 
 std::string to_trace(const plan::Plan& plan, std::span<const runtime::TraceEvent> events) {
   std::string lines;
   std::set<int> threads;
-  const auto add = [&](const Json& json) {
-    lines += (lines.empty() ? "" : ",") + dump(json, kOneLine);
-  };
+  const auto add = [&](const Json& json) { lines += (lines.empty() ? "" : ",") + text_of(json); };
   for (const runtime::TraceEvent& event : events) {
     if (threads.insert(event.thread).second) add(track_json(event.thread));
     add(event_json(plan, event));
@@ -162,49 +149,48 @@ std::string to_json(const BenchReport& report) {
     json["peak"] = peak_json(report.peak);
     json["profile"] = array_of(*report.profile, timing_json);
   }
-  return dump(json);
+  return text_of(json, kIndent);
 }
 
 std::string to_json(const Inspection& inspection) {
   const plan::Plan& plan = inspection.plan;
   const std::optional<int64_t>& arena = inspection.arena_bytes;
-  return dump({{"name", plan.name},
-               {"target", plan.target.empty() ? Json() : Json(plan.target)},
-               {"cpu_features", plan.cpu_features},
-               {"inputs", array_of(plan.inputs, port_json)},
-               {"outputs", array_of(plan.outputs, port_json)},
-               {"folded_inputs", plan.folded_inputs},
-               {"memory",
-                {{"weights_bytes", inspection.weights_bytes},
-                 {"code_bytes", inspection.code_bytes},
-                 {"arena_bytes", arena ? Json(*arena) : Json()}}},
-               {"operators", object_of(inspection.operators)},
-               {"nodes", array_of(plan.nodes, node_json)},
-               {"kernels", array_of(inspection.kernels, step_json)},
-               {"offloaded", array_of(inspection.offloaded, step_json)},
-               {"evaluated", array_of(inspection.evaluated, step_json)}});
+  return text_of({{"name", plan.name},
+                  {"target", unless_empty(plan.target)},
+                  {"cpu_features", plan.cpu_features},
+                  {"inputs", array_of(plan.inputs, port_json)},
+                  {"outputs", array_of(plan.outputs, port_json)},
+                  {"folded_inputs", plan.folded_inputs},
+                  {"memory",
+                   {{"weights_bytes", inspection.weights_bytes},
+                    {"code_bytes", inspection.code_bytes},
+                    {"arena_bytes", arena ? Json(*arena) : Json()}}},
+                  {"operators", object_of(inspection.operators)},
+                  {"nodes", array_of(plan.nodes, node_json)},
+                  {"kernels", array_of(inspection.kernels, step_json)},
+                  {"offloaded", array_of(inspection.offloaded, step_json)},
+                  {"evaluated", array_of(inspection.evaluated, step_json)}},
+                 kIndent);
 }
 
 std::string error_record(std::string_view kind, const DiagnosticGroup& group) {
   const Diagnostic& first = group.first;
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const std::vector<std::string_view> lines = split(first.message, "\n");
-  return dump({{"severity", "error"},
-               {"kind", kind},
-               {"stage", first.stage == Stage::Unknown ? Json() : Json(name_of(first.stage))},
-               {"message", lines.empty() ? "" : lines.front()},
-               {"details", std::vector(lines.begin() + (lines.empty() ? 0 : 1), lines.end())},
-               {"found", or_null(first.found)},
-               {"expected", or_null(first.expected)},
-               {"advice", or_null(first.advice)},
-               {"node", first.node.op_type.empty() ? Json() : source_json(first.node)},
-               {"count", group.nodes.size()},
-               {"nodes", group.nodes}},
-              kOneLine);
+  return text_of({{"severity", "error"},
+                  {"kind", kind},
+                  {"stage", first.stage == Stage::Unknown ? Json() : Json(name_of(first.stage))},
+                  {"message", lines.empty() ? "" : lines.front()},
+                  {"details", std::vector(lines.begin() + (lines.empty() ? 0 : 1), lines.end())},
+                  {"found", unless_empty(first.found)},
+                  {"expected", unless_empty(first.expected)},
+                  {"advice", unless_empty(first.advice)},
+                  {"node", first.node.op_type.empty() ? Json() : source_json(first.node)},
+                  {"count", group.nodes.size()},
+                  {"nodes", group.nodes}});
 }
 
 std::string note_record(std::string_view text) {
-  return dump({{"severity", "note"}, {"message", text}}, kOneLine);
+  return text_of({{"severity", "note"}, {"message", text}});
 }
 
 }  // namespace onnxc::tools::cli

@@ -50,8 +50,7 @@ Failure difference_in(const Json& record) {
 
 std::string to_json(const Finding& finding, const Reference& reference) {
   Json nodes = Json::array();
-  for (const SourceNode& node : finding.nodes)
-    nodes.push_back({{"name", node.name}, {"op_type", node.op_type}, {"opset", node.opset}});
+  for (const SourceNode& node : finding.nodes) nodes.push_back(source_json(node));
   const Json json = {{"differs", finding.differs()},
                      {"verdict", name_of(finding.verdict)},
                      {"node", nodes.empty() ? Json() : nodes.front()},

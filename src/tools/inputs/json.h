@@ -15,6 +15,10 @@ using Json = nlohmann::ordered_json;
 
 inline Json unless_empty(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+inline Json source_json(const SourceNode& node) {
+  return {{"name", node.name}, {"op_type", node.op_type}, {"opset", node.opset}};
+}
+
 inline std::string text_at(const Json& json, const char* key) {
   return json.contains(key) && json[key].is_string() ? json[key].get<std::string>() : "";
 }

@@ -7,7 +7,6 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string_view>
 
 #include "base/support/file.h"
@@ -45,11 +44,6 @@ std::vector<std::string> read_lines(const std::string& path) {
     if (std::string kept; RE2::FullMatch(line, kTrimmed, &kept) && !kept.empty())
       lines.push_back(kept);
   return lines;
-}
-
-std::string environment_variable(const char* name, const std::string& by_default) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? by_default : value;
 }
 
 bool is_folder(const fs::path& path) {

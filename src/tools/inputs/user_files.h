@@ -1,4 +1,4 @@
-// Text files, folders and environment variables as users and their systems make them.
+// Text files and folders as users and their systems make them.
 #pragma once
 
 #include <filesystem>
@@ -13,9 +13,6 @@ std::string read_text_file(const std::string& path);
 
 // Its lines that are not blank, without the spaces around them.
 std::vector<std::string> read_lines(const std::string& path);
-
-// A variable that is empty counts as unset.
-std::string environment_variable(const char* name, const std::string& by_default = {});
 
 bool is_folder(const std::filesystem::path& path);
 

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <tuple>
 
 #include "base/support/diagnostic.h"
-#include "tools/inputs/user_files.h"
+#include "base/support/posix.h"
 
 namespace onnxc::tools {
 namespace {
@@ -22,8 +21,8 @@ TemporaryFolder::TemporaryFolder() {
   const std::string parent = environment_variable("TMPDIR", "/tmp");
   path_ = parent + "/onnxc-XXXXXX";
   if (::mkdtemp(path_.data()) != nullptr) return;
-  throw Error(Kind::WriteFailed, fmt::format("cannot make a folder in '{}': {}", parent,
-                                             std::generic_category().message(errno)));
+  throw Error(Kind::WriteFailed,
+              fmt::format("cannot make a folder in '{}': {}", parent, last_error()));
 }
 
 TemporaryFolder::~TemporaryFolder() {

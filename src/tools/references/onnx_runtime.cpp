@@ -7,11 +7,11 @@
 #include <filesystem>
 
 #include "base/support/file.h"
+#include "base/support/posix.h"
 #include "base/support/text.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/raw.h"
 #include "tools/inputs/json.h"
-#include "tools/inputs/user_files.h"
 #include "tools/references/process.h"
 
 namespace onnxc::tools {

@@ -12,13 +12,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <tuple>
 
 #include "base/support/file.h"
 #include "base/support/interruption.h"
+#include "base/support/posix.h"
 #include "base/support/text.h"
 
 namespace onnxc::tools {
@@ -31,20 +31,6 @@ constexpr bool kCanLimitMemory = true;
 #endif
 
 constexpr int kCannotRun = 127;  // As a shell says it.
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -98,7 +84,7 @@ bool ends_within(pid_t child, double seconds) {
     if (seconds > 0 && coarse_seconds() >= end) return false;
     check_interruption();
     pollfd watched = {.fd = handle.number(), .events = POLLIN};
-    ::poll(&watched, 1, handle.number() >= 0 ? 100 : 2);  // An old kernel gives no handle.
+    ::poll(&watched, 1, handle ? 100 : 2);  // An old kernel gives no handle.
   }
 }
 
@@ -138,18 +124,15 @@ ProcessResult run_process(const ProcessRequest& request) {
   std::vector<char*> variables = pointers_to(environment);
   const Descriptor log(
       ::open(request.log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
-  if (log.number() < 0) {
-    throw Error(Kind::WriteFailed, fmt::format("cannot write '{}': {}", request.log_path,
-                                               std::generic_category().message(errno)));
-  }
+  if (!log)
+    throw Error(Kind::WriteFailed,
+                fmt::format("cannot write '{}': {}", request.log_path, last_error()));
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child == 0)
     become(request, program->c_str(), words.data(), variables.data(), log.number(), parent);
-  if (child < 0) {
-    throw Error(Kind::OutOfMemory, fmt::format("cannot start '{}': {}", *program,
-                                               std::generic_category().message(errno)));
-  }
+  if (child < 0)
+    throw Error(Kind::OutOfMemory, fmt::format("cannot start '{}': {}", *program, last_error()));
 
   ProcessResult result;
   const bool leads_group = request.seconds > 0;
@@ -176,8 +159,8 @@ std::optional<std::string> find_program(const std::string& name) {
     return std::filesystem::is_regular_file(path, absent) && ::access(path.c_str(), X_OK) == 0;
   };
   if (name.find('/') != std::string::npos) return runs(name) ? std::optional(name) : std::nullopt;
-  const char* path = std::getenv("PATH");
-  for (const std::string_view folder : split(path == nullptr ? "/usr/bin:/bin" : path, ":"))
+  const std::string path = environment_variable("PATH", "/usr/bin:/bin");
+  for (const std::string_view folder : split(path, ":"))
     if (std::string candidate = fmt::format("{}/{}", folder, name); runs(candidate))
       return candidate;
   return std::nullopt;

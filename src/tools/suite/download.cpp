@@ -19,8 +19,8 @@
 #include "api/compile/cache.h"
 #include "base/support/file.h"
 #include "base/support/on_demand_library.h"
+#include "base/support/posix.h"
 #include "base/support/text.h"
-#include "tools/inputs/user_files.h"
 
 namespace onnxc::tools::suite {
 namespace {

@@ -1,6 +1,6 @@
 #include "ort/given_initializers.h"
 
-#include "api/compile/ort_options.h"
+#include "api/compile/ort_probes.h"
 #include "ort/values.h"
 
 namespace onnxc::ort {

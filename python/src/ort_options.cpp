@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "api/compile/ort_options.h"
+#include "api/compile/ort_probes.h"
 #include "conversions.h"
 
 namespace onnxc::python {

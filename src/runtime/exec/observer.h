@@ -1,4 +1,4 @@
-// Ways to look into a run: the one observer of its steps, with its clients, and the map for `perf`.
+// The one observer of a run's steps, and its clients: a profile, a timeline and the steps' results.
 #pragma once
 
 #include <chrono>
@@ -108,13 +108,5 @@ class ResultObserver final : public StepObserver {
   std::map<const plan::Step*, std::vector<ValuePlace>> places_;
   Show show_;
 };
-
-// A perf map names a program's kernels for Linux's `perf`, which cannot find them in anonymous
-// memory. Where `perf` looks: /tmp/perf-PID.map.
-std::string perf_map_path();
-
-// Writes a new file that only this user can read. Whatever had its name is removed, and never
-// followed or written to, since anyone can put things in /tmp. Throws Kind::WriteFailed.
-void write_perf_map(const Program& program, const std::string& path);
 
 }  // namespace onnxc::runtime

@@ -1,4 +1,5 @@
-// Writes the map through which Linux's `perf` names generated kernels.
+#include "runtime/exec/perf_map.h"
+
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,7 +8,6 @@
 #include <map>
 #include <system_error>
 
-#include "runtime/exec/observer.h"
 #include "runtime/format/steps.h"
 
 namespace onnxc::runtime {

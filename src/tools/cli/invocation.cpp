@@ -14,7 +14,7 @@
 #include "base/support/file.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
-#include "runtime/exec/observer.h"
+#include "runtime/exec/perf_map.h"
 #include "tools/cli/values.h"
 
 namespace onnxc::tools::cli {

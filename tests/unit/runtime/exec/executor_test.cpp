@@ -9,6 +9,7 @@
 #include "runtime/exec/arena.h"
 #include "runtime/exec/executor.h"
 #include "runtime/exec/observer.h"
+#include "runtime/exec/perf_map.h"
 #include "runtime/format/oxc_file.h"
 #include "unit/base/support/fixtures.h"
 #include "unit/runtime/format/executable_builder.h"

@@ -12,11 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <functional>
-#include <memory>
 #include <span>
-#include <string>
-#include <string_view>
 #include <system_error>
 #include <tuple>
 #include <utility>

@@ -1,7 +1,6 @@
-// Keeps compiled programs on disk, so that a model is compiled once. See
-// docs/cli.md#the-compile-cache.
+// Keeps compiled programs on disk, so that a model is compiled once.
 //
-// Nothing that is wrong with the cache is an error: it only costs a recompile.
+// A failure of the cache only costs a recompile. See docs/cli.md#the-compile-cache.
 #pragma once
 
 #include <functional>

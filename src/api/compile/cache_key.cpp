@@ -1,26 +1,22 @@
 #include "api/compile/cache_key.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <link.h>
+#include <unistd.h>
 #include <xxhash.h>
-
-#include <algorithm>
-#include <cstring>
-#include <span>
-#include <string_view>
-
-#include "base/support/checked.h"
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>  // The same hashes, on the CPU's widest vectors.
 #endif
-#include <fcntl.h>
-#include <unistd.h>
 
-#include <array>
+#include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <random>
+#include <string_view>
 #include <utility>
 
+#include "base/support/checked.h"
 #include "base/support/thread_pool.h"
 #include "frontend/onnx/watched_files.h"
 #include "runtime/format/backend.h"
@@ -92,7 +88,7 @@ void append(std::string& description, const std::optional<Target>& target) {
 }
 
 // The kernel answers with an error where the process would get SIGBUS.
-bool ends_are_readable(const std::vector<std::span<const std::byte>>& parts) {
+bool ends_are_readable(const std::vector<Bytes>& parts) {
   std::array<int, 2> pipe = {};
   if (::pipe2(pipe.data(), O_CLOEXEC) != 0) return false;
   const bool readable = std::all_of(parts.begin(), parts.end(), [&](const auto& part) {
@@ -160,7 +156,7 @@ Digest cache_key(const Secret& secret, const std::string& description,
 }
 
 std::optional<Digest> fingerprint(const onnx::ModelFiles& source) {
-  std::vector<std::span<const std::byte>> parts;
+  std::vector<Bytes> parts;
   for (const std::shared_ptr<const MappedFile>& file : source.files) parts.push_back(file->bytes());
   if (!onnx::are_intact(source.files) || !ends_are_readable(parts)) return {};
   Secret secret;

@@ -1,4 +1,4 @@
-// With the functions of onnxc.h that load and describe programs.
+// Also has the functions of onnxc.h that load and describe programs.
 #include "api/session/c_api.h"
 
 #include <fmt/core.h>
@@ -7,7 +7,6 @@
 
 #include "base/support/diagnostic.h"
 #include "base/support/random_streams.h"
-#include "onnxc/onnxc.h"
 
 namespace onnxc::api {
 namespace {

@@ -16,7 +16,7 @@ struct onnxc_program {
   std::vector<onnxc_port> inputs;
   std::vector<onnxc_port> outputs;
   // That of the library that loaded it. Where several models' libraries are linked, one's functions
-  // serve all, but a run's random streams, pool and watches are thread-local to each library.
+  // serve all, but a run's random streams, pool and cancellation are thread-local to each library.
   onnxc_status* (*run)(onnxc_context*);
 };
 

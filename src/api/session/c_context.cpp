@@ -41,15 +41,15 @@ class OutputBuffers final : public runtime::OutputMemory {
 };
 
 RuntimeValue admitted(const plan::Port& port, const onnxc_value* value) {
-  std::optional<RuntimeValue> datum;
+  std::optional<RuntimeValue> input;
   try {
     if (value == nullptr) throw Error(Kind::BadInput, "it is a null pointer");
-    datum = to_runtime_value(*value);
+    input = to_runtime_value(*value);
   } catch (const Error& error) {
     throw runtime::unusable_input(port, error);
   }
-  runtime::check_input(port, datum);
-  return std::move(*datum);
+  runtime::check_input(port, input);
+  return std::move(*input);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// With the functions of onnxc.h that tell of failures.
+// Also has the functions of onnxc.h that read a status.
 #include "api/session/failure.h"
 
 #include <fmt/core.h>

@@ -27,7 +27,7 @@ struct CompileOptions {
   frontend::ImportOptions import;
   bool optimize = true;          // If not, the program runs wholly in the evaluator.
   std::optional<Target> target;  // This machine's, if none.
-  // The CPU to emit code for, if not the target's: tests run every schedule on any host.
+  // The CPU to emit code for, if not the target's: tests run every target's kernels on any host.
   std::optional<Target> code_target;
   Precision precision = Precision::F32;
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.

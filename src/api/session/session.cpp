@@ -8,7 +8,6 @@
 
 #include "base/support/diagnostic.h"
 #include "base/support/fp_mode_and_stack.h"
-#include "base/support/interruption.h"
 #include "base/support/memory.h"
 #include "base/support/random_streams.h"
 #include "base/support/text.h"

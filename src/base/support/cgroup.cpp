@@ -1,7 +1,6 @@
 #include "base/support/cgroup.h"
 
 #include <algorithm>
-#include <string_view>
 #include <vector>
 
 #include "base/support/checked.h"

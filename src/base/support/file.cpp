@@ -16,7 +16,6 @@
 #include <ranges>
 #include <system_error>
 #include <tuple>
-#include <utility>
 
 #include "base/support/memory.h"
 #include "base/support/posix.h"

@@ -10,10 +10,8 @@
 #include <atomic>
 #include <limits>
 #include <optional>
-#include <utility>
 
 #include "base/support/cgroup.h"
-#include "base/support/checked.h"
 #include "base/support/file.h"
 #include "base/support/posix.h"
 #include "base/support/text.h"

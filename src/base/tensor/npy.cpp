@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <functional>
 #include <numeric>
-#include <string_view>
 #include <utility>
 
 #include "base/support/checked.h"

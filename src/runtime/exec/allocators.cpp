@@ -3,14 +3,11 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <bit>
 #include <map>
 #include <mutex>
-#include <utility>
 
 #include "base/support/checked.h"
-#include "base/support/memory.h"
 #include "base/support/posix.h"
 
 namespace onnxc::runtime {

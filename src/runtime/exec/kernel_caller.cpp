@@ -56,7 +56,6 @@ static_assert(std::size(kImports) == kImportCount);
 
 KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<ThreadPool> pool)
     : program_(program),
-
       pool_(std::move(pool)),
       threads_(pool_ ? pool_->threads() : 1),
       scratch_of_(threads_) {

@@ -44,7 +44,7 @@ struct Program::State {
   Pages code_pages;
   std::span<const std::byte> code;  // In those, or in a model's library.
   std::vector<KernelFunction> kernels;
-  std::shared_ptr<const std::byte> weights;  // Outputs that are constants share it.
+  std::shared_ptr<const std::byte> weights;
   int64_t weights_bytes = 0;
   std::vector<std::shared_ptr<const std::byte>> shared_weights;  // By buffer, in place of those.
   Unchecked unchecked;

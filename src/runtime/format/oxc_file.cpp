@@ -5,9 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "base/support/checked.h"
 #include "runtime/format/plan_codec.h"

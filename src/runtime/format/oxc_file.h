@@ -33,8 +33,8 @@ struct ProgramFile {
   bool code_is_executable = false;             // Where it lies, and for as long as it is needed.
 };
 
-// Writes `path` whole or not at all, holding only a few weights in memory at a time. Equal images
-// give equal files. Throws Error, at Stage::Write.
+// Writes `path` whole or not at all, holding only a few weights in memory at a time. Equal
+// executables give equal files. Throws Error, at Stage::Write.
 void write_program(const Executable& executable, const std::string& path);
 
 // The same as part of another file, which gets `program_bytes(executable)` more bytes.

@@ -5,7 +5,6 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <type_traits>
-#include <utility>
 
 #include "runtime/format/plan_fields.h"
 

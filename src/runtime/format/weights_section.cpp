@@ -4,9 +4,6 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <vector>
-
-#include "base/support/thread_pool.h"
 
 namespace onnxc::runtime {
 namespace {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/support/diagnostic.h"
 #include "base/support/posix.h"
 #include "tools/cli/reports.h"
 

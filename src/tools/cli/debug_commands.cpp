@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/support/file.h"
-#include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/values.h"

@@ -4,8 +4,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <optional>
-#include <string_view>
 #include <utility>
 
 #include "base/support/text.h"

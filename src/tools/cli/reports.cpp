@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
-#include <string_view>
 
 #include "tools/cli/console.h"
 

@@ -5,13 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "base/support/file.h"
 #include "base/tensor/compare.h"
 #include "base/tensor/npy.h"
 #include "base/tensor/spec.h"
@@ -115,11 +110,6 @@ void write_piece(AtomicFile& file, const std::string& path, const plan::Port& po
   }
 }
 
-bool is_regular(const std::string& path) {
-  std::error_code absent;
-  return std::filesystem::is_regular_file(path, absent);
-}
-
 // Links are followed even to a file that is still to be made.
 std::filesystem::path identity_of(const std::string& path) {
   constexpr int kMaxLinks = 40;
@@ -216,7 +206,9 @@ bool OutputRequests::fulfil(std::span<const RuntimeValue> results, FileGroup& fi
     const Piece& first = contents.front();
     AtomicFile& file = files.add(first.path);
     // A file that grows is written anew too, so that a failure leaves it as it was.
-    if (first.appends && is_regular(first.path)) file.write(MappedFile::open(first.path)->bytes());
+    if (std::error_code absent;
+        first.appends && std::filesystem::is_regular_file(first.path, absent))
+      file.write(MappedFile::open(first.path)->bytes());
     for (const Piece& piece : contents)
       write_piece(file, piece.path, ports_[piece.output], results[piece.output]);
   }

@@ -10,7 +10,6 @@
 #include "tools/debug/evaluation.h"
 #include "tools/debug/kernel_check.h"
 #include "tools/debug/range_search.h"
-#include "tools/debug/test_case.h"
 #include "tools/inputs/graph_analysis.h"
 
 namespace onnxc::tools::debug {

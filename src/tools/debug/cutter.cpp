@@ -1,8 +1,6 @@
 #include "tools/debug/cutter.h"
 
-#include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "frontend/importer/catalog.h"
 #include "frontend/importer/node_order.h"

@@ -76,8 +76,8 @@ KernelCheck::KernelCheck(api::Compilation program)
 std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int threads) {
   const auto keep = [&](const plan::Step& step, double,
                         std::span<const runtime::StepResult> results) {
-    for (const auto& [value, datum] : results)
-      if (value != plan::kNone) results_[value].push_back({&step, datum});
+    for (const auto& [value, computed] : results)
+      if (value != plan::kNone) results_[value].push_back({&step, computed});
   };
   runtime::ResultObserver observer(program_->plan(), places_, keep);
   outputs_ = api::Session(program_, {.threads = threads})
@@ -96,18 +96,18 @@ std::optional<KernelFinding> KernelCheck::first_wrong_kernel(const GivenInputs& 
     if (is_source && value.is_tensor()) given[id] = value.tensor();
     const auto results = results_.find(id);
     if (op == Op::Input || results == results_.end() || results->second.empty()) return;
-    const auto [step, datum] = std::move(results->second.front());
+    const auto [step, computed] = std::move(results->second.front());
     results->second.pop_front();
-    const auto difference = mismatch(datum, value, beyond_rounding(tolerance));
+    const auto difference = mismatch(computed, value, beyond_rounding(tolerance));
     if (difference &&
-        (is_source || !can_give({*graph_, rule, given, compute, id}, datum, tolerance))) {
+        (is_source || !can_give({*graph_, rule, given, compute, id}, computed, tolerance))) {
       finding = blame(step->nodes, *difference);
       if (const auto* call = std::get_if<plan::CallKernel>(&step->action))
         finding->kernel = program_->plan().kernels[call->kernel].name;
       throw Error(Kind::Cancelled, "the rest need not be evaluated");
     }
-    value = datum;
-    given[id] = datum.tensor();
+    value = computed;
+    given[id] = computed.tensor();
   };
   const Outcome expected = try_run([&] { return evaluate(*graph_, inputs, check); });
   if (finding || outputs_.empty()) return finding;

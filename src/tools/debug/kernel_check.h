@@ -36,7 +36,7 @@ class KernelCheck {
  private:
   struct Result {
     const plan::Step* step;
-    RuntimeValue datum;
+    RuntimeValue computed;
   };
 
   KernelFinding blame(std::span<const plan::NodeId> nodes, std::string detail) const;

@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "tools/debug/cutter.h"
 #include "tools/debug/rounding.h"
 #include "tools/debug/test_case.h"
 

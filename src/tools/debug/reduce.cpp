@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "tools/debug/cutter.h"
-
 namespace onnxc::tools::debug {
 namespace {
 

@@ -119,8 +119,8 @@ class Unreached {
     std::erase_if(elements_, [&](Element& element) {
       const auto value = read_element<double>(sample.tensor(), element.index);
       const bool both_nan = std::isnan(value) && std::isnan(element.value);
-      element.from_below |= both_nan || value <= element.value + element.slack;
-      element.from_above |= both_nan || value >= element.value - element.slack;
+      element.from_below |= both_nan || value <= element.value + element.margin;
+      element.from_above |= both_nan || value >= element.value - element.margin;
       if (is_float(sample.tensor().dtype())) element.spread.add(value);
       return (element.from_below && element.from_above) || element.spread.has_no_digit();
     });
@@ -131,7 +131,7 @@ class Unreached {
   struct Element {
     int64_t index;
     double value;
-    double slack;
+    double margin;
     bool from_below = false;
     bool from_above = false;
     Spread spread;
@@ -147,9 +147,10 @@ class Unreached {
     const double typical = typical_magnitude(sampled);
     const double tolerance = is_float(sample.dtype()) ? tolerance_ : 0;
     for (int64_t i = 0; i < sample.size(); ++i) {
-      const double slack =
+      const double margin =
           std::isfinite(sampled[i]) ? tolerance * (std::abs(sampled[i]) + typical) : 0;
-      if (!(std::abs(values[i] - sampled[i]) <= slack)) elements_.push_back({i, values[i], slack});
+      if (!(std::abs(values[i] - sampled[i]) <= margin))
+        elements_.push_back({i, values[i], margin});
     }
     // They differ beyond what a double holds, as only large integers can.
     if (elements_.empty() && !is_float(sample.dtype()))

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <utility>
 
-#include "base/support/file.h"
 #include "base/support/text.h"
 #include "frontend/onnx/value_file.h"
 

@@ -90,10 +90,10 @@ class OnnxRuntimeRunner final : public Runner {
 
 }  // namespace
 
-onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph) {
+api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph) {
   api::Settings settings = {{"cache", "0"}, {"threads", std::to_string(job.threads)}};
   for (const std::string& setting : job.settings) settings.push_back(api::Setting::parse(setting));
-  onnxc::api::Options options = api::parse_options(settings);
+  api::Options options = api::parse_options(settings);
   std::set<std::string> inputs;
   std::set<std::string> dimensions;
   for (const auto& [name, type] : graph.inputs) {
@@ -101,10 +101,10 @@ onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& g
     for (const onnx::Dimension& each : type.shape.value_or(std::vector<onnx::Dimension>()))
       dimensions.insert(each.name);
   }
-  frontend::ImportOptions& define = options.compile.import;
-  std::erase_if(define.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
-  std::erase_if(define.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
-  std::erase_if(define.kept_inputs,
+  frontend::ImportOptions& import = options.compile.import;
+  std::erase_if(import.shapes, [&](const auto& shape) { return !inputs.contains(shape.first); });
+  std::erase_if(import.dims, [&](const auto& dim) { return !dimensions.contains(dim.first); });
+  std::erase_if(import.kept_inputs,
                 [&](const std::string& name) { return !inputs.contains(name); });
   return options;
 }

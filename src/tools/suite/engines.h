@@ -11,7 +11,7 @@
 namespace onnxc::tools::suite {
 
 // Without the settings for inputs and dimensions that this model lacks.
-onnxc::api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph);
+api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph);
 
 // It refers to its arguments, and keeps its files in `folder`.
 std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,

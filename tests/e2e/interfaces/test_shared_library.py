@@ -209,7 +209,7 @@ def test_four_bit_integers_take_a_byte_each(tmp_path):
     assert library.run(library.tensor(x, 21), read=np.int8).tolist() == x.T.tolist()
 
 
-def test_a_deferred_region_runs(tmp_path):
+def test_a_deferred_subgraph_runs(tmp_path):
     model = parse("fold (float[6] x, int64[n] shape) => (float[] y) { y = Reshape(x, shape) }")
     library, x, shape = Library(emit(model, tmp_path)), random(6), np.int64([3, 1, 2])
     assert library.run(library.tensor(x), library.tensor(shape)).shape == (3, 1, 2)

@@ -13,8 +13,10 @@ namespace {
 constexpr size_t kMaxViews = 8;
 constexpr size_t kMaxConeSize = 32;
 
+// A composite ends in one of the others.
 bool takes_epilogue(Op op) {
-  return is_elementwise(op) || is_contraction(op) || op == Op::Reduce || op == Op::WindowReduce;
+  return is_elementwise(op) || is_contraction(op) || op == Op::Reduce || op == Op::WindowReduce ||
+         op == Op::Composite;
 }
 
 // The one operand, given once or more, that is not a one-element constant.
@@ -67,10 +69,7 @@ std::optional<Value> hoist_above_views(Value value, const RewriteContext& contex
   std::vector<Value> operands = value.operands();
   for (Value& operand : operands)
     operand = operand == varying ? source : reshaped(operand, Shape(source.rank(), 1));
-  Value result = remake(value, operands);
-  for (auto view = views.rbegin(); view != views.rend(); ++view)
-    result = make(result, view->primitive().operation, {result}, view->shape());
-  return result;
+  return replay(views, remake(value, operands));
 }
 
 //   [n,s,d] -reshape-> [n*s,d] -add bias-> [n*s,d] -reshape-> [n,s,d]   is one addition
@@ -91,8 +90,7 @@ std::optional<Value> cancel_surrounding_reshapes(Value value, const RewriteConte
   const auto [members, sources] = cone_under(value, context, [&](Value member) {
     return is_elementwise(member.op()) && member.shape() == inner && count++ < kMaxConeSize;
   });
-  if (std::none_of(sources.begin(), sources.end(), is_undone) ||
-      !std::all_of(sources.begin(), sources.end(), can_follow))
+  if (std::ranges::none_of(sources, is_undone) || !std::ranges::all_of(sources, can_follow))
     return std::nullopt;
 
   std::map<ValueId, Value> moved;

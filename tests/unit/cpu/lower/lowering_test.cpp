@@ -147,15 +147,36 @@ TEST(HardCases, SequenceHoldsWhatKernelsMade) {
               {{{"f32[2] [1,2]", "i64[] 1"}, "(f32[2] 4 16)((f32[2] -1 -2)(f32[2] 2 4))"}});
 }
 
+// The table is too large to fold, and a gather in a branch is left to the run.
 TEST(HardCases, ConstantsThatAreNotStoredAreDequantisedByAKernel) {
-  CompiledGraph compiled(R"(
-    c = input bool[]; x = input f32[2]; q = constant u8[3] [1,5,9]; i = constant i64[2] [2,0]
+  const std::string text = instantiate(R"(
+    c = input bool[]; x = input f32[3]; q = weights u8[20000]; i = constant i64[3] [2,0,7]
     z = constant f32[1] 3; s = constant f32[1] 0.5
-    (y) = if c { g = gather q i [-1] : u8[2]; d = dequantize g z s; a = add x d; return a } { return x }
+    (y) = if c { g = gather q i [-1] : u8[3]; d = dequantize g z s; a = add x d; return a } { return x }
     return y)",
-                         "avx2");
-  EXPECT_EQ(compiled.steps(), Steps{"gather"});
-  EXPECT_EQ(show(compiled.run(literals({"bool[] 1", "f32[2] [10,20]"}))), "(f32[2] 13 19)");
+                                       {}, Shapes::Static);
+  const auto graph = api::compile(parse_graph(text), {.target = named_target("avx2")}).graph;
+  EXPECT_NE(print_graph(*graph).find("dequantize"), std::string::npos);
+  CompiledGraph compiled(text, "avx2");
+  EXPECT_EQ(compiled.steps(), Steps{"map"});
+  const auto inputs = literals({"bool[] 1", "f32[3] [10,20,30]"});
+  EXPECT_TRUE(all_close(compiled.run(inputs), evaluate_text(text, inputs)));
+}
+
+TEST(Precision, Bf16RoundingFusesIntoACompositeAboveViews) {
+  const std::string text = R"(
+      q = input f32[4,8,16]; k = input f32[4,16,8]; v = input f32[4,8,16]; w = input bf16[64,7]
+      s = matmul q k; e = exp s; total = reduce e add [2]; p = divide e total; a = matmul p v
+      t = transpose a [1,0,2]; r = reshape t [8,64]; wide = cast w f32; y = matmul r wide; return y)";
+  const plan::Plan plan = api::compile(parse_graph(text), {.target = named_target("avx512-bf16"),
+                                                           .precision = api::Precision::Bf16,
+                                                           .verify = true})
+                              .executable.plan;
+  const auto count = [&](const char* name) {
+    return std::ranges::count(plan.kernels, name, &plan::Kernel::name);
+  };
+  EXPECT_EQ(count("attention"), 1);
+  EXPECT_EQ(count("map"), 0);
 }
 
 TEST(Precision, Bf16KeepsFlashAttention) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/support/checked.h"
-#include "cpu/generators/elementwise.h"
 #include "cpu/generators/kernel_builder.h"
 #include "cpu/generators/map.h"
 #include "cpu/generators/point.h"
@@ -166,7 +165,7 @@ GeneratedKernel generate_block_matmul(const Fusion& fusion, const BlockMatmul& o
   return BlockMatmulGenerator(fusion, op, target).generate();
 }
 
-GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer) {
+GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer, bool dequantise) {
   const Axes rows = row_axes(fusion);
   const Axes depth_axis = {static_cast<int>(rows.size())};
   const Dim blocks = fusion.extents.back() / kInt8Block;
@@ -183,7 +182,9 @@ GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer) {
       const Expr scale = largest / kLargestStep;
       const Expr rounded = apply(
           Opcode::Round, x * select(0x1p-120 < largest, kLargestStep / largest, like(largest, 0)));
-      const Expr to = advance(b.buffer(buffer), (row * b.index(blocks)) + block, kInt8BlockBytes);
+      const Expr to = advance(b.buffer(buffer), (row * b.index(blocks)) + block,
+                              dequantise ? kInt8Block * int64_t{sizeof(float)} : kInt8BlockBytes);
+      if (dequantise) return b.store(to, rounded * scale);
       b.store(to, convert(convert(rounded, Scalar::I32), Scalar::I8));
       b.store(advance(to, kScaleOffset), scale);
       b.store(advance(to, kSumOffset),

@@ -17,8 +17,9 @@ inline constexpr int64_t kInt8BlockBytes = kInt8Block + 8;
 bool suits_block_matmul(const WeightEncoding& encoding);
 PanelShape block_matmul_panel(const Target& target);
 
-// The fusion's last axis is the depth, and term 0 loads the operand. Rows of blocks go to `buffer`.
-GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer);
+// The fusion's last axis is the depth, and term 0 loads the operand. Rows of blocks go to `buffer`,
+// or with `dequantise` the f32 that they stand for.
+GeneratedKernel generate_block_rounding(const Fusion& fusion, int buffer, bool dequantise);
 
 struct BlockMatmul {
   int left_buffer = 0;

@@ -83,18 +83,25 @@ GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Co
   return generate_contraction(call.fusion(), op, tiling);
 }
 
+// The left operand of an Int8Blocks matmul in blocks, or with `dequantise` as what they stand for.
+View round_blocks(const Lowering& context, const Primitive& matmul, bool dequantise) {
+  const View& left = context.storage.view(matmul.operands[0]);
+  const Axes order = opt::row_major(left.shape.size());
+  const Dim bytes = product(left.shape) / kInt8Block * kInt8BlockBytes;
+  View rounded = dequantise ? context.plan.allocate(DType::F32, left.shape, order)
+                            : context.plan.allocate(DType::U8, {bytes}, {0});
+  KernelCall call(context, left.shape, order);
+  call.read(left);
+  const int buffer = call.fill(rounded);
+  call.add_step(generate_block_rounding(call.fusion(), buffer, dequantise), matmul.origins);
+  return rounded;
+}
+
 GeneratedKernel generate_int8_blocks(const Lowering& context, const Primitive& matmul,
                                      const RightOperand& right, KernelCall& call) {
   const QuantisedMatrix& weights = right.quantised.value();
-  const View rounded = context.storage.converted(matmul.operands[0], [&](const View& left) {
-    const View blocks =
-        context.plan.allocate(DType::U8, {product(left.shape) / kInt8Block * kInt8BlockBytes}, {0});
-    KernelCall rounding(context, left.shape, opt::row_major(left.shape.size()));
-    rounding.read(left);
-    const int buffer = rounding.fill(blocks);
-    rounding.add_step(generate_block_rounding(rounding.fusion(), buffer), matmul.origins);
-    return blocks;
-  });
+  const View rounded = context.storage.converted(
+      matmul.operands[0], [&] { return round_blocks(context, matmul, /*dequantise=*/false); });
   const View panels =
       packed(context.plan, right.view.id, weights, block_matmul_panel(context.target).width());
   const Shape no_strides(matmul.type.shape.size());
@@ -144,14 +151,15 @@ GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul
   const RightOperand right = right_operand(context, matmul, row_axis);
   const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
                                     context.storage.view(matmul.operands[0]).shape.begin());
-  // Weights that cannot be packed after all take the f32 kernel, which only rounds less.
-  if (compute_type(matmul.operation) == ComputeType::Int8Blocks && right.quantised &&
-      suits_block_matmul(right.quantised->encoding) && same_rows)
+  const bool rounds = compute_type(matmul.operation) == ComputeType::Int8Blocks;
+  if (rounds && right.quantised && suits_block_matmul(right.quantised->encoding) && same_rows)
     return generate_int8_blocks(context, matmul, right, call);
 
   Contraction op = start_contraction(context.graph, matmul);
-  const View left = in_words(context, matmul.operands[0],
-                             context.storage.in_memory(matmul.operands[0]), row_axis + 1, op.dtype);
+  const ValueId id = matmul.operands[0];
+  const View left =
+      rounds ? round_blocks(context, matmul, /*dequantise=*/true)
+             : in_words(context, id, context.storage.in_memory(id), row_axis + 1, op.dtype);
   op.depth = {right.view.shape[row_axis], left.strides.back(), right.view.strides[row_axis]};
   Shape left_strides = left.strides;
   Shape right_strides = right.view.strides;

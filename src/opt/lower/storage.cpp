@@ -6,21 +6,21 @@ View Storage::in_memory(ValueId id) {
   return view(id).source == View::Source::Position ? whole(id) : view(id);
 }
 
-View Storage::cached(ValueId id, const Axes& form, const std::function<View(const View&)>& make) {
+View Storage::cached(ValueId id, const Axes& form, const std::function<View()>& make) {
   for (const auto& copies : copies_)
     if (const auto made = copies.find({id, form}); made != copies.end()) return made->second;
-  return copies_.back().emplace(std::pair(id, form), make(view(id))).first->second;
+  return copies_.back().emplace(std::pair(id, form), make()).first->second;
 }
 
 View Storage::in_order(ValueId id, const Axes& order) {
-  return cached(id, order, [&](const View& from) {
-    View to = plan_.allocate(from.dtype, from.shape, order);
-    copy(from, to, fused().graph->at(id).origins);
+  return cached(id, order, [&] {
+    View to = plan_.allocate(view(id).dtype, view(id).shape, order);
+    copy(view(id), to, fused().graph->at(id).origins);
     return to;
   });
 }
 
-View Storage::converted(ValueId id, const std::function<View(const View&)>& convert) {
+View Storage::converted(ValueId id, const std::function<View()>& convert) {
   const Axes no_order = {-1};
   return cached(id, no_order, convert);
 }

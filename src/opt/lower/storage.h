@@ -24,7 +24,7 @@ class Storage final : public Placement {
   // These copy it at most once for all that the current region runs.
   View in_order(ValueId id, const Axes& order);
   View whole(ValueId id);
-  View converted(ValueId id, const std::function<View(const View&)>& convert);
+  View converted(ValueId id, const std::function<View()>& convert);
 
   void copy(const View& from, const View& to, const PlanBuilder::Nodes& nodes);
   // Copies `from` to offset `before` in `to`, which lies in this order, and `fill` to the rest.
@@ -42,7 +42,7 @@ class Storage final : public Placement {
   View row_major_copy(ValueId id) override { return whole(id); }
 
  private:
-  View cached(ValueId id, const Axes& form, const std::function<View(const View&)>& make);
+  View cached(ValueId id, const Axes& form, const std::function<View()>& make);
 
   PlanBuilder& plan_;
   CodeGenerator& generator_;

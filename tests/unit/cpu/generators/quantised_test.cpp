@@ -113,16 +113,16 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [channels, filters, groups] = kChannelsFiltersGroups[i];
-    const Tensor executable = extreme_values(a.dtype, {2, channels, 7, 9}, 3);
+    const Tensor image = extreme_values(a.dtype, {2, channels, 7, 9}, 3);
     expect_exact(
         [&](Graph& graph) {
-          const Value x = input(graph, "x", {a.dtype, to_shape(executable.extents())});
+          const Value x = input(graph, "x", {a.dtype, to_shape(image.extents())});
           const Value w =
               constant(graph, extreme_values(b.dtype, {filters, channels / groups, 3, 3}, 4));
           return convolution(adjusted(x, a.zero), adjusted(w, b.zero),
                              {{3, 3}, {1, 2}, {2, 1}, {2, 1}}, groups, {7, 5});
         },
-        {executable}, "int-convolution");
+        {image}, "int-convolution");
   }
 }
 
@@ -132,17 +132,17 @@ TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
     std::vector<int64_t> values(filters.size(), -128);
     values.back() = 0;  // Or it would be stored as one element.
     const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), values);
-    const Tensor executable = extreme_values(DType::U8, {1, channels, 10, 15}, 3);
-    const Tensor highest = Tensor::of_integers(DType::U8, executable.extents(),
-                                               std::vector<int64_t>(executable.size(), 255));
+    const Tensor image = extreme_values(DType::U8, {1, channels, 10, 15}, 3);
+    const Tensor highest =
+        Tensor::of_integers(DType::U8, image.extents(), std::vector<int64_t>(image.size(), 255));
     const bool mixed = channels == 64;
     const Build build = [&](Graph& graph) {
-      const Value x = input(graph, "x", {DType::U8, to_shape(executable.extents())});
+      const Value x = input(graph, "x", {DType::U8, to_shape(image.extents())});
       const Value w = constant(graph, mixed ? filters : lowest);
       return convolution(adjusted(x, mixed ? 3 : 0), adjusted(w, 0),
                          {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, {10, 15});
     };
-    const std::vector<RuntimeValue> inputs = {mixed ? executable : highest};
+    const std::vector<RuntimeValue> inputs = {mixed ? image : highest};
     const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
     for (const char* target : kTargetNames) {
       CompiledGraph compiled(graph_of(build), target);
@@ -230,6 +230,24 @@ TEST(EncodedWeights, Int8BlocksRoundAsTheEvaluatorDoes) {
       return matmul(x, weights, ComputeType::Int8Blocks) + 1;
     };
     expect_close(build, {random_tensor(DType::F32, {rows, 96}, random)}, "block-matmul");
+  }
+}
+
+TEST(EncodedWeights, Int8BlocksRoundAlikeWhereTheWeightsCannotStayPacked) {
+  std::mt19937 random(12);
+  const std::vector<Build> weights = {
+      [](Graph& graph) { return block_weights(graph, DType::U4, 16, true, 96, 21); },
+      [](Graph& graph) { return block_weights(graph, DType::I8, 32, false, 96, 21); },
+      [](Graph& graph) {
+        return slice(block_weights(graph, DType::U4, 32, true, 96, 21), 1, 2, 17);
+      }};
+  for (const Build& right : weights) {
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::F32, {2, kUnknownExtent, 96}});
+      return matmul(x, right(graph), ComputeType::Int8Blocks) + 1;
+    };
+    for (const int64_t rows : {1, 7})
+      expect_close(build, {random_tensor(DType::F32, {2, rows, 96}, random)}, "matmul");
   }
 }
 

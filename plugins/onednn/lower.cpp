@@ -1,6 +1,5 @@
 #include "onednn/lower.h"
 
-#include <algorithm>
 #include <limits>
 #include <utility>
 

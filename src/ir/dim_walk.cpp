@@ -54,8 +54,7 @@ Dim DimSubstitution::rebuild(Dim dim, const DimParts& parts) const {
     return found == symbol_images_.end() ? dim : found->second;
   }
   const std::vector<Dim>& operands = parts.operands;
-  if (std::all_of(operands.begin(), operands.end(), [&](Dim d) { return image_of(d) == d; }))
-    return dim;
+  if (std::ranges::all_of(operands, [&](Dim d) { return image_of(d) == d; })) return dim;
   Dim result = image_of(operands.front());
   for (size_t i = 1; i < operands.size(); ++i)
     result = combine(parts.op, result, image_of(operands[i]));

@@ -279,8 +279,7 @@ void add_origins(std::vector<int32_t>& origins, const std::vector<int32_t>& more
   constexpr size_t kMaxOrigins = 8;
   for (const int32_t origin : more) {
     if (origins.size() >= kMaxOrigins) return;
-    if (std::find(origins.begin(), origins.end(), origin) == origins.end())
-      origins.push_back(origin);
+    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
   }
 }
 

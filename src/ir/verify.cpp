@@ -75,8 +75,7 @@ class Verifier {
     const int newest = (a - b).newest_symbol();
     if (newest >= 0 && symbols_[newest].constrained) return true;  // Spares a walk, most often.
     const std::vector<int> symbols = DimWalker().new_symbols(a - b);
-    return std::any_of(symbols.begin(), symbols.end(),
-                       [&](int symbol) { return symbols_[symbol].constrained; });
+    return std::ranges::any_of(symbols, [&](int symbol) { return symbols_[symbol].constrained; });
   }
 
   void verify_primitive(ValueId id, ValueId previous) {

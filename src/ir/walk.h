@@ -1,4 +1,4 @@
-// Questions about a whole graph that passes, the evaluator and the scheduler share.
+// Questions about a whole graph that the passes and the evaluator share.
 #pragma once
 
 #include <functional>

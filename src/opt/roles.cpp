@@ -37,9 +37,7 @@ Role run_time_role(const Graph& graph, const Primitive& primitive, const CodeGen
 }
 
 int64_t bytes_of(const Type& type) {
-  int64_t bits = bit_width(type.dtype);
-  for (const Dim dim : type.shape) bits = saturating_multiply(bits, dim.constant());
-  return bits / 8;
+  return (product(type.shape) * bit_width(type.dtype)).constant() / 8;
 }
 
 // The bytes that it takes to store the primitive, if it should be computed at compile time.
@@ -64,8 +62,7 @@ std::optional<int64_t> constant_bytes(const Graph& graph, const Primitive& primi
   if (bytes > most) return std::nullopt;
   // A small result may still take any time, if it is reduced from a broadcast.
   const auto is_too_large = [&](ValueId id) { return bytes_of(graph.at(id).type) > most; };
-  if (!is_elementwise(op) &&
-      std::any_of(primitive.operands.begin(), primitive.operands.end(), is_too_large))
+  if (!is_elementwise(op) && std::ranges::any_of(primitive.operands, is_too_large))
     return std::nullopt;
   return bytes;
 }
@@ -105,7 +102,7 @@ Roles::Roles(const Graph& graph, const CodeGenerator& generator)
     live.insert(live.end(), order[region].begin(), order[region].end());
     for (const ValueId result : graph.region(region).results) is_result[result] = true;
   }
-  std::sort(live.begin(), live.end());
+  std::ranges::sort(live);
 
   for (const ValueId id : live) role[id] = run_time_role(graph, graph.at(id), generator);
   const std::vector<std::optional<int64_t>> stored_bytes = find_constants(graph, role, live);

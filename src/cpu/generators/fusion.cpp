@@ -14,8 +14,7 @@ bool all_continue(const Fusion& fusion, int outer, int inner) {
     const Shape& strides = user.access.strides;
     return strides.empty() || continues(fusion.extents, strides, outer, inner);
   };
-  return std::all_of(fusion.terms.begin(), fusion.terms.end(), goes_on) &&
-         std::all_of(fusion.stores.begin(), fusion.stores.end(), goes_on);
+  return std::ranges::all_of(fusion.terms, goes_on) && std::ranges::all_of(fusion.stores, goes_on);
 }
 
 }  // namespace
@@ -78,8 +77,7 @@ int cost_of(const Fusion& fusion) {
 
 bool has_long_chain(const Fusion& fusion) {
   const auto gathers = [](const Term& term) { return !term.access.indexed.empty(); };
-  return cost_of(fusion) >= kApproximationCost &&
-         std::none_of(fusion.terms.begin(), fusion.terms.end(), gathers);
+  return cost_of(fusion) >= kApproximationCost && std::ranges::none_of(fusion.terms, gathers);
 }
 
 }  // namespace onnxc::cpu

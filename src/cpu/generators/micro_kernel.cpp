@@ -75,9 +75,8 @@ Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands
 
 // Only wide padding, as dilated filters have, often holds a tap of every row of a tile.
 bool skips_padding(const Contraction& op) {
-  return std::any_of(op.taps.begin(), op.taps.end(), [](const DepthAxis& tap) {
-    return tap.bound && tap.bound->before.range().max > 1;
-  });
+  return std::ranges::any_of(
+      op.taps, [](const DepthAxis& tap) { return tap.bound && tap.bound->before.range().max > 1; });
 }
 
 // So many that no line is left out. It divides `steps`.

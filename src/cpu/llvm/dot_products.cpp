@@ -11,8 +11,7 @@ using loop::Opcode;
 using loop::Scalar;
 
 bool InstructionLowering::has(std::string_view feature, int lanes) const {
-  return lanes * 4 == target_.vector_bytes &&
-         std::count(target_.features.begin(), target_.features.end(), feature) != 0;
+  return lanes * 4 == target_.vector_bytes && std::ranges::count(target_.features, feature) != 0;
 }
 
 LLVMValueRef InstructionLowering::portable_dot(const loop::Instruction& instruction,

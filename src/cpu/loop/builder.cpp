@@ -70,7 +70,7 @@ Expr Builder::number(Type type, double value) {
 
 Expr Builder::index(Dim dim) {
   if (dim.is_constant()) return integer({Scalar::I64}, dim.constant());
-  const auto number = std::find(parameters_.begin(), parameters_.end(), dim) - parameters_.begin();
+  const auto number = std::ranges::find(parameters_, dim) - parameters_.begin();
   if (std::cmp_equal(number, parameters_.size())) parameters_.push_back(dim);
   return pure(Opcode::Parameter, {Scalar::I64}, {}, number);
 }
@@ -182,7 +182,7 @@ void Builder::interleave(int count, const std::function<void(int)>& body) {
     return function_.instructions[id].block != kAbsent;
   };
   const auto added = std::span(order).subspan(start);
-  if (std::any_of(added.begin(), added.end(), branches)) return;
+  if (std::ranges::any_of(added, branches)) return;
 
   // A chain waits for what it shares with an earlier one.
   std::unordered_set<InstructionId> waiting(added.begin(), added.end());
@@ -191,8 +191,7 @@ void Builder::interleave(int count, const std::function<void(int)>& body) {
     for (auto& [next, end] : chains) {
       if (next == end) continue;
       const auto& operands = function_.instructions[order[next]].operands;
-      if (std::any_of(operands.begin(), operands.end(),
-                      [&](InstructionId id) { return waiting.contains(id); }))
+      if (std::ranges::any_of(operands, [&](InstructionId id) { return waiting.contains(id); }))
         continue;
       waiting.erase(dealt.emplace_back(order[next++]));
     }

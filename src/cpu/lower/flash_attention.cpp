@@ -1,7 +1,5 @@
 // Flash attention: the kernels of its three groups run in turn on one slice of the queries at a
 // time. A slice has whole rows of the scores, so the softmax need not be an online one.
-#include <algorithm>
-
 #include "cpu/generators/map.h"
 #include "cpu/lower/anchors.h"
 #include "runtime/format/kernel_abi.h"

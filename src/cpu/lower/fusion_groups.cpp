@@ -104,10 +104,8 @@ void lower_group(const Lowering& context, const opt::FusionGroup& group) {
 
 void lower_opaque(const Lowering& context, ValueId id) {
   const Primitive& primitive = context.graph.at(id);
-  if (const auto* scatter = std::get_if<Scatter>(&primitive.operation)) {
-    lower_scatter(context, id, *scatter);
-    return;
-  }
+  if (const auto* scatter = std::get_if<Scatter>(&primitive.operation))
+    return lower_scatter(context, id, *scatter);
   const auto* scan = std::get_if<Scan>(&primitive.operation);
   const auto* arg = std::get_if<ArgReduce>(&primitive.operation);
   ONNXC_CHECK(scan != nullptr || arg != nullptr);

@@ -69,8 +69,7 @@ bool is_eligible(const Graph& graph, const opt::Roles& roles, ValueId id, const 
 
 // Errors multiply from axis to axis, so only a filter along one axis gets eight points.
 std::vector<WinogradTile> possible_tiles(const Window& window, DType dtype) {
-  const bool is_line =
-      std::count(window.sizes.begin(), window.sizes.end(), Dim(1)) + 1 == std::ssize(window.sizes);
+  const bool is_line = std::ranges::count(window.sizes, Dim(1)) + 1 == std::ssize(window.sizes);
   int most_points = is_line ? 8 : 6;
   if (is_integer(dtype)) most_points = 4;
   std::vector<WinogradTile> tiles = {{}};

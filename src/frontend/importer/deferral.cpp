@@ -77,7 +77,7 @@ Value stand_in(Graph& scratch, Value operand, int rank_if_unknown) {
   if (const auto* known = operand.as<Constant>(); known != nullptr && is_list)
     return constant(scratch, known->tensor);
   if (is_unranked_tensor(operand)) type = {type.dtype, Shape(rank_if_unknown)};
-  if (!is_list) std::fill(type.shape.begin(), type.shape.end(), kUnknownExtent);
+  if (!is_list) std::ranges::fill(type.shape, kUnknownExtent);
   return input(scratch, "operand", type);
 }
 
@@ -105,8 +105,7 @@ class ResultTypes {
 
   bool empty() const { return !types_; }
   bool settled() const {
-    return types_ && std::none_of(types_->begin(), types_->end(),
-                                  [](const Type& type) { return type.ranked; });
+    return types_ && std::ranges::none_of(*types_, [](const Type& type) { return type.ranked; });
   }
 
   std::vector<Type> get() const {

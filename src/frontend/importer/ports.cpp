@@ -173,8 +173,7 @@ std::vector<Value> import_inputs(Graph& graph, const onnx::Graph& main,
     Port& port = graph.info().inputs.emplace_back(Port{info.name, describe(info.type)});
     if (initializer != nullptr) port.fallback = *initializer;
     const Names& overwritten = options.overwritten_inputs;
-    port.overwritten =
-        !port.fallback && std::count(overwritten.begin(), overwritten.end(), info.name) != 0;
+    port.overwritten = !port.fallback && std::ranges::count(overwritten, info.name) != 0;
   }
   return values;
 }

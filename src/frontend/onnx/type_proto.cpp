@@ -3,8 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <optional>
-
 #include "base/support/diagnostic.h"
 #include "frontend/onnx/schema.h"
 #include "frontend/onnx/wire.h"

@@ -250,9 +250,9 @@ Value transposed_convolution(Value x, Value filters, Value bias, int64_t groups,
   const int last = x.rank() - 1;
   const Value condition = all_finite(filters);
   // A region's result is in row-major order, and both forms have their channels last.
-  const RegionId usual = graph.add_region([&] { return Values{move_axis(convolved(), 1, last)}; });
-  const RegionId rare = graph.add_region([&] { return Values{move_axis(scattered(), 1, last)}; });
-  return move_axis(if_else(condition, usual, rare)[0], last, 1);
+  const RegionId fast = graph.add_region([&] { return Values{move_axis(convolved(), 1, last)}; });
+  const RegionId safe = graph.add_region([&] { return Values{move_axis(scattered(), 1, last)}; });
+  return move_axis(if_else(condition, fast, safe)[0], last, 1);
 }
 
 // Some exporters write the batch and the channels too.

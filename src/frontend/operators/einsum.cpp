@@ -31,7 +31,8 @@ int position(const Labels& labels, int label) {
   return static_cast<int>(std::find(labels.begin(), labels.end(), label) - labels.begin());
 }
 
-Labels joined(Labels first, const Labels& second, const Labels& third) {
+template <class List>
+List joined(List first, const List& second, const List& third = {}) {
   first.insert(first.end(), second.begin(), second.end());
   first.insert(first.end(), third.begin(), third.end());
   return first;
@@ -55,7 +56,7 @@ Labels parse_labels(std::string_view text, int ellipsis_rank) {
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (i == ellipsis) {
-      labels = joined(labels, ellipsis_labels(ellipsis_rank), {});
+      labels = joined(labels, ellipsis_labels(ellipsis_rank));
       i += kEllipsis.size() - 1;
     } else if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')) {
       labels.push_back(c);
@@ -169,11 +170,6 @@ Shape sizes_of(const Factor& term, const Labels& labels) {
   return sizes;
 }
 
-Shape followed_by(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // The part that each label plays in the product of two terms.
 struct Roles {
   Labels batch;
@@ -195,8 +191,8 @@ Roles roles_of(const Factor& a, const Factor& b, const LabelCounts& uses) {
 }
 
 Value as_matrices(Value x, const Shape& batch, const Shape& rows, const Shape& columns) {
-  return reshape(broadcast_to(x, followed_by(followed_by(batch, rows), columns)),
-                 followed_by(batch, {product(rows), product(columns)}));
+  return reshape(broadcast_to(x, joined(batch, rows, columns)),
+                 joined(batch, {product(rows), product(columns)}));
 }
 
 Factor multiply(const Factor& a, const Factor& b, const LabelCounts& uses) {
@@ -212,7 +208,7 @@ Factor multiply(const Factor& a, const Factor& b, const LabelCounts& uses) {
   const Value y = matmul(as_matrices(left, sizes_of(a, roles.batch), rows, depth),
                          as_matrices(right, sizes_of(b, roles.batch), depth, columns));
   const Shape batch(y.shape().begin(), y.shape().end() - 2);
-  return {reshape(y, followed_by(followed_by(batch, rows), columns)), labels};
+  return {reshape(y, joined(batch, rows, columns)), labels};
 }
 
 // Removes a term from `waiting`: one that shares a label if possible, to avoid an outer product.

@@ -231,8 +231,7 @@ Value tree_ensemble_regressor(Node& node) {
 Values binary_tree_classifier(const Node& node, const Tensor& labels, Value scores,
                               int64_t column) {
   const std::vector<double> weights = real_list(node, "class_weights").to_floats();
-  const bool is_margin =
-      std::any_of(weights.begin(), weights.end(), [](double w) { return w < 0; });
+  const bool is_margin = std::ranges::any_of(weights, [](double w) { return w < 0; });
   const PostTransform transform = named_post_transform(node);
   const Value score = slice(scores, 1, column, 1);
   const Value is_second = score > (is_margin ? 0 : 0.5);
@@ -249,7 +248,7 @@ Values tree_ensemble_classifier(Node& node) {
   const Value scores = add_base(votes.scores, base);
   const Integers ids = node.integers("class_ids", {});
   if (labels.size() == 2 && !ids.empty() &&
-      std::count(ids.begin(), ids.end(), ids[0] == 0 ? 0 : 1) == std::ssize(ids))
+      std::ranges::count(ids, ids[0] == 0 ? 0 : 1) == std::ssize(ids))
     return binary_tree_classifier(node, labels, scores, ids[0]);
 
   // A class for which nothing speaks does not win with its 0.

@@ -58,10 +58,11 @@ Value dequantize_linear(Node& node) {
 }
 
 DType quantized_type(const Node& node) {
-  const DType usual = node.has_input(2) ? node.operand(2).dtype() : DType::U8;
-  const DType dtype = node.dtype("output_dtype", usual);
-  if (node.has_input(2) && dtype != usual)
-    Node::reject("output_dtype", fmt::format("must be the zero point's type, {}", name_of(usual)));
+  const DType implied = node.has_input(2) ? node.operand(2).dtype() : DType::U8;
+  const DType dtype = node.dtype("output_dtype", implied);
+  if (node.has_input(2) && dtype != implied)
+    Node::reject("output_dtype",
+                 fmt::format("must be the zero point's type, {}", name_of(implied)));
   if (kQuantized.contains(dtype) && dtype != DType::I32) return dtype;
   throw Error(Kind::TypeMismatch, fmt::format("cannot quantize to {}", name_of(dtype)));
 }

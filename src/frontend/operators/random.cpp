@@ -44,8 +44,8 @@ Value normal(const Node& node, const Shape& shape, DType dtype) {
 
 using Distribution = Value (*)(const Node&, const Shape&, DType);
 
-Value sample(const Node& node, Distribution distribution, const Shape& shape, DType usual) {
-  const DType dtype = node.dtype("dtype", usual);
+Value sample(const Node& node, Distribution distribution, const Shape& shape, DType if_missing) {
+  const DType dtype = node.dtype("dtype", if_missing);
   if (!kFloats.contains(dtype)) Node::reject("dtype", "must be f16, bf16, f32 or f64");
   return cast(distribution(node, shape, dtype), dtype);
 }

@@ -23,7 +23,7 @@ enum Operand : uint8_t {
   kScaleOfR = 10
 };
 
-// [features, gates * hidden]. With a scale they are centred codes, and quantize what they multiply.
+// [features, gates * hidden]. With a scale they are integers, and quantize what they multiply.
 struct Weights {
   Value matrix;
   Value scale;
@@ -41,16 +41,16 @@ struct Activation {
 };
 
 // Those of all directions. Each takes the next alpha and the next beta, if it has a use for them.
-std::vector<Activation> read_activations(const Node& node, const std::vector<std::string>& usual,
+std::vector<Activation> read_activations(const Node& node, const std::vector<std::string>& defaults,
                                          int directions) {
   std::vector<std::string> names;
   if (node.has("activations")) names = node.texts("activations");
-  const size_t count = usual.size() * directions;
+  const size_t count = defaults.size() * directions;
   if (names.empty()) {
-    for (size_t i = 0; i < count; ++i) names.push_back(usual[i % usual.size()]);
+    for (size_t i = 0; i < count; ++i) names.push_back(defaults[i % defaults.size()]);
   }
   // An RNN's default names two, whatever its direction.
-  if (names.size() != count && names.size() != 2 * usual.size())
+  if (names.size() != count && names.size() != 2 * defaults.size())
     Node::reject("activations", fmt::format("has {} names, but needs {}", names.size(), count));
   const auto list = [&](std::string_view name) {
     return node.has(name) ? std::span(node.numbers(name)) : std::span<const float>();

@@ -60,8 +60,8 @@ Value dft(Node& node) {
   if (onesided && !inverse)
     node.require(equal(x.dim(-1), 1), Kind::ShapeMismatch,
                  "a one-sided transform takes real numbers, not {}", x);
-  const Dim usual = inverse && onesided ? 2 * (x.dim(axis) - 1) : x.dim(axis);
-  const Dim length = positive_size(node, node.has_input(1) ? size_input(node, 1) : usual,
+  const Dim if_missing = inverse && onesided ? 2 * (x.dim(axis) - 1) : x.dim(axis);
+  const Dim length = positive_size(node, node.has_input(1) ? size_input(node, 1) : if_missing,
                                    "the length of a transform");
   const Value signal = move_axis(widen(x), axis, inner);
   const Value y = inverse && onesided

@@ -116,8 +116,8 @@ Value concatenate(Node& node) {
   // PyTorch and ONNX Runtime let an empty vector join tensors of any rank.
   if (std::any_of(parts.begin(), parts.end(), [](Value part) { return part.rank() > 1; }))
     std::erase_if(parts, [](Value part) { return part.shape() == Shape{0}; });
-  const std::optional<int64_t> usual = node.opset() < 4 ? std::optional(1) : std::nullopt;
-  return concat(parts, node.axis("axis", usual, parts[0].rank()));
+  const std::optional<int64_t> if_missing = node.opset() < 4 ? std::optional(1) : std::nullopt;
+  return concat(parts, node.axis("axis", if_missing, parts[0].rank()));
 }
 
 Value pad_value(const Node& node, Value x) {

@@ -26,6 +26,8 @@ std::optional<std::vector<Dim>> fold(const Operation& operation, std::span<const
                                      const Type& type);
 // The integers that a float value casts to, if it is exact arithmetic on known dimensions.
 std::optional<std::vector<Dim>> truncated_dims(Value value);
+// Null unless `x` is a huge tensor that is expanded from small ones.
+Value slice_before_expanding(Value x, const Slice& cut, const Shape& sizes);
 
 // `require` of a condition that is false.
 [[noreturn]] void fail(Graph& graph, Kind kind, std::string_view format,

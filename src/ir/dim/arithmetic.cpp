@@ -25,7 +25,7 @@ constexpr int64_t kLargestMergedDivisor = int64_t{1} << 32;
 bool has_op(Dim dim, Op op) { return !dim.is_constant() && dim.node()->op == op; }
 
 Dim intern_sorted(Op op, std::vector<Dim> operands, bool opaque = false) {
-  std::sort(operands.begin(), operands.end(), dims::comes_before);
+  std::ranges::sort(operands, dims::comes_before);
   return operands.size() == 1 ? operands[0] : dims::intern(op, std::move(operands), opaque);
 }
 
@@ -33,7 +33,7 @@ Dim opaque(Op op, Dim a, Dim b) { return intern_sorted(op, {a, b}, true); }
 
 bool has_opposed_terms(const Polynomial& sum) {
   const auto has_sign = [&](bool positive) {
-    return std::any_of(sum.begin(), sum.end(), [&](const Monomial& term) {
+    return std::ranges::any_of(sum, [&](const Monomial& term) {
       return !term.atoms.empty() && (term.coefficient > 0) == positive;
     });
   };
@@ -41,7 +41,7 @@ bool has_opposed_terms(const Polynomial& sum) {
 }
 
 bool is_modest(const Polynomial& polynomial) {
-  return std::all_of(polynomial.begin(), polynomial.end(), [](const Monomial& term) {
+  return std::ranges::all_of(polynomial, [](const Monomial& term) {
     return term.atoms.size() <= kHighestModestDegree &&
            std::abs(term.coefficient) <= kLargestModestCoefficient;
   });
@@ -131,8 +131,7 @@ Dim unite(Op op, Dim a, Dim b, const Covers& covers) {
   if (covers(b, a)) return b;
   std::vector<Dim> members = members_of(op, a);
   for (const Dim added : members_of(op, b)) {
-    if (std::any_of(members.begin(), members.end(), [&](Dim kept) { return covers(kept, added); }))
-      continue;
+    if (std::ranges::any_of(members, [&](Dim kept) { return covers(kept, added); })) continue;
     std::erase_if(members, [&](Dim kept) { return covers(added, kept); });
     members.push_back(added);
   }

@@ -66,12 +66,11 @@ class SumBounder {
  public:
   Range bound(Polynomial sum) {
     const Range plain = interval(sum);
-    const auto variables = std::count_if(sum.begin(), sum.end(),
-                                         [](const Monomial& term) { return !term.atoms.empty(); });
+    const auto variables =
+        std::ranges::count_if(sum, [](const Monomial& term) { return !term.atoms.empty(); });
     const auto age = [](const Monomial& term) { return can_open(term) ? term.atoms[0]->id : -1; };
-    const auto newest =
-        std::max_element(sum.begin(), sum.end(),
-                         [&](const Monomial& a, const Monomial& b) { return age(a) < age(b); });
+    const auto newest = std::ranges::max_element(
+        sum, [&](const Monomial& a, const Monomial& b) { return age(a) < age(b); });
     if (variables < 2 || !can_open(*newest) || openings_ == kMaxOpenings) return plain;
     ++openings_;
     const int64_t factor = newest->coefficient;
@@ -123,8 +122,7 @@ Range range_of(const DimNode& node) {
   Range plain = operands[0].range();
   for (size_t i = 1; i < operands.size(); ++i)
     plain = interval(node.op, plain, operands[i].range());
-  if (node.op != Op::Add || node.opaque || std::any_of(operands.begin(), operands.end(), is_wild))
-    return plain;
+  if (node.op != Op::Add || node.opaque || std::ranges::any_of(operands, is_wild)) return plain;
   return narrowed(plain, SumBounder().bound(expand(node)));
 }
 

@@ -41,7 +41,7 @@ Dim term_to_dim(const Monomial& term) {
 }
 
 std::optional<Polynomial> collect_like_terms(Polynomial terms) {
-  std::sort(terms.begin(), terms.end(), leads);
+  std::ranges::sort(terms, leads);
   Polynomial result;
   for (Monomial& term : terms) {
     if (result.empty() || result.back().atoms != term.atoms) {
@@ -56,8 +56,7 @@ std::optional<Polynomial> collect_like_terms(Polynomial terms) {
   const auto is_unfit = [](const Monomial& term) {
     return term.atoms.size() > kMaxAtoms || term.coefficient == std::numeric_limits<int64_t>::min();
   };
-  if (result.size() > kMaxTerms || std::any_of(result.begin(), result.end(), is_unfit))
-    return std::nullopt;
+  if (result.size() > kMaxTerms || std::ranges::any_of(result, is_unfit)) return std::nullopt;
   return result;
 }
 

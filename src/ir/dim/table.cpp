@@ -55,8 +55,7 @@ void summarise_operands(DimNode& node) {
     node.tree_size = std::min(node.tree_size + size, kLargestTreeSize);
   }
   node.range = dims::range_of(node);
-  node.wild = exceeds_extents(node.range) &&
-              std::any_of(node.operands.begin(), node.operands.end(), dims::is_wild);
+  node.wild = exceeds_extents(node.range) && std::ranges::any_of(node.operands, dims::is_wild);
 }
 
 Dim constant_or_node(const DimNode& node) {

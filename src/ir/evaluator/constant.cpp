@@ -99,10 +99,8 @@ int64_t terms_of(const Graph& graph, const Primitive& primitive) {
     const Shape& weights = graph.at(primitive.operands[1]).type.shape;
     factors.assign(weights.begin() + 1, weights.end());
   }
-  int64_t terms = 1;
-  for (const Dim factor : factors)
-    terms = saturating_multiply(terms, std::max<int64_t>(factor.constant(), 1));
-  return terms;
+  for (Dim& factor : factors) factor = max(factor, 1);
+  return product(factors).constant();
 }
 
 class ConstantEvaluation {

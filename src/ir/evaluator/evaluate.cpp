@@ -149,10 +149,10 @@ class Run {
       return run_region(composite->body, values_of(primitive.operands)).at(0);
     if (const auto* call = std::get_if<LibraryCall>(&operation))
       return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands), context_));
-    if (const auto* region = std::get_if<Deferred>(&operation)) {
+    if (const auto* subgraph = std::get_if<Deferred>(&operation)) {
       ONNXC_CHECK(prepared_.run_deferred);
       return RuntimeValue::sequence(
-          prepared_.run_deferred(*region, values_of(primitive.operands), context_));
+          prepared_.run_deferred(*subgraph, values_of(primitive.operands), context_));
     }
     std::vector<Tensor> operands;
     operands.reserve(primitive.operands.size());

@@ -28,9 +28,9 @@ class Block {
     return static_cast<float>(decode_small_float(DType::F16, byte(at) | (byte(at + 1) << 8)));
   }
 
-  // Code `i` of `bits` bits. Codes fill the lowest bits of a run of `run` bytes first, then the
-  // next bits of the same bytes, and so on, before they go on to the next run.
-  int code(int at, int bits, int run, int i) const {
+  // Quantised value `i`, of `bits` bits. They fill the lowest bits of a run of `run` bytes first,
+  // then the next bits of the same bytes, and so on, before they go on to the next run.
+  int quant(int at, int bits, int run, int i) const {
     const int per_run = run * 8 / bits;
     const int holder = byte(at + (i / per_run * run) + (i % run));
     return (holder >> (i % per_run / run * bits)) & ((1 << bits) - 1);
@@ -40,25 +40,25 @@ class Block {
   std::span<const uint8_t> bytes_;
 };
 
-float real(int code) { return static_cast<float>(code); }
+float real(int quant) { return static_cast<float>(quant); }
 
 // ---- One scale for the block. Each function gives element `i`.
 
-float q1_0(Block b, int i) { return b.half(0) * real((2 * b.code(2, 1, 1, i)) - 1); }
-float q2_0(Block b, int i) { return b.half(0) * real(b.code(2, 2, 1, i) - 1); }
-float q4_0(Block b, int i) { return b.half(0) * real(b.code(2, 4, 16, i) - 8); }
-float q4_1(Block b, int i) { return (b.half(0) * real(b.code(4, 4, 16, i))) + b.half(2); }
+float q1_0(Block b, int i) { return b.half(0) * real((2 * b.quant(2, 1, 1, i)) - 1); }
+float q2_0(Block b, int i) { return b.half(0) * real(b.quant(2, 2, 1, i) - 1); }
+float q4_0(Block b, int i) { return b.half(0) * real(b.quant(2, 4, 16, i) - 8); }
+float q4_1(Block b, int i) { return (b.half(0) * real(b.quant(4, 4, 16, i))) + b.half(2); }
 int five_bits(Block b, int at, int i) {
-  return b.code(at + 4, 4, 16, i) | (b.code(at, 1, 1, i) << 4);
+  return b.quant(at + 4, 4, 16, i) | (b.quant(at, 1, 1, i) << 4);
 }
 float q5_0(Block b, int i) { return b.half(0) * real(five_bits(b, 2, i) - 16); }
 float q5_1(Block b, int i) { return (b.half(0) * real(five_bits(b, 4, i))) + b.half(2); }
 float q8_0(Block b, int i) { return b.half(0) * b.signed_byte(2 + i); }
 float q8_1(Block b, int i) { return b.half(0) * b.signed_byte(4 + i); }
 float q8_k(Block b, int i) { return b.single(0) * b.signed_byte(4 + i); }
-float tq2_0(Block b, int i) { return b.half(64) * real(b.code(0, 2, 32, i) - 1); }
+float tq2_0(Block b, int i) { return b.half(64) * real(b.quant(0, 2, 32, i) - 1); }
 
-// A byte is a fraction whose ternary digits are codes. There are runs of 32, 16 and 4 bytes.
+// A byte is a fraction whose ternary digits are quants. There are runs of 32, 16 and 4 bytes.
 float tq1_0(Block b, int i) {
   constexpr int kPowersOfThree[] = {1, 3, 9, 27, 81};
   const auto digit = [&](int at, int run, int index) {
@@ -72,51 +72,51 @@ float tq1_0(Block b, int i) {
 
 float q2_k(Block b, int i) {
   const int scales = b.byte(i / 16);
-  return (b.half(80) * real(scales & 15) * real(b.code(16, 2, 32, i))) -
+  return (b.half(80) * real(scales & 15) * real(b.quant(16, 2, 32, i))) -
          (b.half(82) * real(scales >> 4));
 }
 
 float q3_k(Block b, int i) {
-  const int scale = b.code(96, 4, 8, i / 16) | (b.code(104, 2, 4, i / 16) << 4);
-  const int code = b.code(32, 2, 32, i) | (b.code(0, 1, 32, i) << 2);
-  return b.half(108) * real(scale - 32) * real(code - 4);
+  const int scale = b.quant(96, 4, 8, i / 16) | (b.quant(104, 2, 4, i / 16) << 4);
+  const int quant = b.quant(32, 2, 32, i) | (b.quant(0, 1, 32, i) << 2);
+  return b.half(108) * real(scale - 32) * real(quant - 4);
 }
 
 // Twelve bytes hold eight scales and eight offsets of 6 bits.
-float scaled_and_offset(Block b, int i, int code) {
+float scaled_and_offset(Block b, int i, int quant) {
   const int part = i / 32;
   const auto six_bits = [&](int which) {
     const int own = b.byte(4 + (4 * which) + (part % 4));
-    return real(part < 4 ? own & 63 : b.code(12, 4, 4, (4 * which) + part - 4) | (own >> 6 << 4));
+    return real(part < 4 ? own & 63 : b.quant(12, 4, 4, (4 * which) + part - 4) | (own >> 6 << 4));
   };
-  return (b.half(0) * six_bits(0) * real(code)) - (b.half(2) * six_bits(1));
+  return (b.half(0) * six_bits(0) * real(quant)) - (b.half(2) * six_bits(1));
 }
 
-float q4_k(Block b, int i) { return scaled_and_offset(b, i, b.code(16, 4, 32, i)); }
+float q4_k(Block b, int i) { return scaled_and_offset(b, i, b.quant(16, 4, 32, i)); }
 float q5_k(Block b, int i) {
-  return scaled_and_offset(b, i, b.code(48, 4, 32, i) | (b.code(16, 1, 32, i) << 4));
+  return scaled_and_offset(b, i, b.quant(48, 4, 32, i) | (b.quant(16, 1, 32, i) << 4));
 }
 
 float q6_k(Block b, int i) {
-  const int code = b.code(0, 4, 64, i) | (b.code(128, 2, 32, i) << 4);
-  return b.half(208) * b.signed_byte(192 + (i / 16)) * real(code - 32);
+  const int quant = b.quant(0, 4, 64, i) | (b.quant(128, 2, 32, i) << 4);
+  return b.half(208) * b.signed_byte(192 + (i / 16)) * real(quant - 32);
 }
 
-// ---- Codes of 4 bits that stand for unevenly spaced levels
+// ---- Quants of 4 bits that stand for unevenly spaced levels
 
 constexpr float kLevels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                              1,    13,   25,  38,  53,  69,  89,  113};
 constexpr float kTwiceF4E2M1[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-float iq4_nl(Block b, int i) { return b.half(0) * kLevels[b.code(2, 4, 16, i)]; }
+float iq4_nl(Block b, int i) { return b.half(0) * kLevels[b.quant(2, 4, 16, i)]; }
 
 float iq4_xs(Block b, int i) {
-  const int scale = b.code(4, 4, 1, i / 32) | (b.code(2, 2, 1, i / 32) << 4);
-  return b.half(0) * real(scale - 32) * kLevels[b.code(8, 4, 16, i)];
+  const int scale = b.quant(4, 4, 1, i / 32) | (b.quant(2, 2, 1, i / 32) << 4);
+  return b.half(0) * real(scale - 32) * kLevels[b.quant(8, 4, 16, i)];
 }
 
 float mxfp4(Block b, int i) {
-  return std::ldexp(kTwiceF4E2M1[b.code(1, 4, 16, i)], b.byte(0) - 128);
+  return std::ldexp(kTwiceF4E2M1[b.quant(1, 4, 16, i)], b.byte(0) - 128);
 }
 
 // The scales are f8e4m3fn without a sign, and its NaN stands for zero.
@@ -124,7 +124,7 @@ float nvfp4(Block b, int i) {
   const int scale = b.byte(i / 16) == 127 ? 0 : b.byte(i / 16) & 127;
   const int exponent = scale >> 3;
   const int significand = exponent == 0 ? 2 * scale : 8 + (scale & 7);
-  return std::ldexp(real(significand), exponent - 11) * kTwiceF4E2M1[b.code(4, 4, 8, i)];
+  return std::ldexp(real(significand), exponent - 11) * kTwiceF4E2M1[b.quant(4, 4, 8, i)];
 }
 
 template <float (*kElement)(Block, int)>

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "ir/library/families.h"
 #include "ir/library/operands.h"

@@ -67,8 +67,7 @@ std::vector<RuntimeValue> run_items(const LibraryArguments& args) {
   const std::vector<int64_t> numbers = keys.to_integers();
   std::vector<int64_t> order(numbers.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](int64_t a, int64_t b) { return numbers[a] < numbers[b]; });
+  std::ranges::sort(order, [&](int64_t a, int64_t b) { return numbers[a] < numbers[b]; });
   return {permuted(keys, order), permuted(values, order)};
 }
 

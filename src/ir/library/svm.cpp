@@ -34,7 +34,7 @@ std::vector<RuntimeValue> run_decide(const LibraryArguments& args) {
   const int64_t classes = std::ssize(starts) - 1;
   check_tables(biases.size() == pair_count(classes) &&
                coefficients.extents() == Extents{classes - 1, vectors} && starts.front() == 0 &&
-               starts.back() == vectors && std::is_sorted(starts.begin(), starts.end()));
+               starts.back() == vectors && std::ranges::is_sorted(starts));
 
   // What the vectors of one class say in its contest with another.
   const auto support = [&](int64_t row, int64_t own, int64_t other) {
@@ -58,8 +58,7 @@ std::vector<RuntimeValue> run_decide(const LibraryArguments& args) {
         ++wins[score > 0 ? a : b];
       }
     }
-    winners.mutable_elements<int64_t>()[row] =
-        std::max_element(wins.begin(), wins.end()) - wins.begin();
+    winners.mutable_elements<int64_t>()[row] = std::ranges::max_element(wins) - wins.begin();
   }
   return {scores, winners};
 }
@@ -89,7 +88,7 @@ class Coupling {
   }
 
   void start(std::span<const float> pairs) {
-    std::fill(q_.begin(), q_.end(), 0);
+    std::ranges::fill(q_, 0);
     const float* pair = pairs.data();
     for (int64_t a = 0; a < classes_; ++a) {
       for (int64_t b = a + 1; b < classes_; ++b) {
@@ -100,7 +99,7 @@ class Coupling {
         q(a, b) = q(b, a) = -a_wins * b_wins;
       }
     }
-    std::fill(p_.begin(), p_.end(), 1 / static_cast<double>(classes_));
+    std::ranges::fill(p_, 1 / static_cast<double>(classes_));
     for (int64_t i = 0; i < classes_; ++i)
       gradient_[i] = std::inner_product(p_.begin(), p_.end(), &q(i, 0), 0.0);
   }
@@ -108,8 +107,8 @@ class Coupling {
   bool is_stationary() const {
     const double tolerance = 0.005 / static_cast<double>(classes_);
     const double level = objective();
-    return std::all_of(gradient_.begin(), gradient_.end(),
-                       [&](double slope) { return std::abs(slope - level) < tolerance; });
+    return std::ranges::all_of(gradient_,
+                               [&](double slope) { return std::abs(slope - level) < tolerance; });
   }
 
   void improve(int64_t i) {

@@ -280,8 +280,7 @@ std::vector<RuntimeValue> run_tokenize(const LibraryArguments& args) {
   const Tokenizer tokenizer(args.attributes, args.context);
   std::vector<Pieces> rows;
   for (const std::string& text : strings_of(x)) rows.push_back(tokenizer.tokens_of(text));
-  const bool has_tokens =
-      std::any_of(rows.begin(), rows.end(), [](const Pieces& row) { return !row.empty(); });
+  const bool has_tokens = std::ranges::any_of(rows, [](const Pieces& row) { return !row.empty(); });
   if (has_tokens && integer_attribute(args.attributes, "mark") != 0) {
     for (Pieces& row : rows) {
       row.insert(row.begin(), "\x02");

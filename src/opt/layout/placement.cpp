@@ -67,7 +67,7 @@ const View& Placement::place_planned(ValueId id) {
   const Type& type = primitive.type;
   if (primitive.op() == Op::ValueAsDim) return place(id, views_[primitive.operands[0]]);
   const auto* dims = std::get_if<DimsAsValue>(&primitive.operation);
-  if (dims == nullptr) return place(id, hold(type));
+  if (dims == nullptr) return place(id, heap_buffer(type));
   if (dims->elements.size() != 1)
     return place(id, allocate(type.dtype, type.shape, row_major(type.shape.size())));
   View position = dense_from(View::Source::Position, 0, type);
@@ -81,7 +81,7 @@ View Placement::allocate(DType dtype, const Shape& shape, const Axes& order) {
   return view;
 }
 
-View Placement::hold(const Type& type) {
+View Placement::heap_buffer(const Type& type) {
   return dense_from(View::Source::Buffer, buffer_count_++, type);
 }
 

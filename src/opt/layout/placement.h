@@ -31,7 +31,7 @@ class Placement {
 
  protected:
   virtual View allocate(DType dtype, const Shape& shape, const Axes& order);
-  virtual View hold(const Type& type);
+  virtual View heap_buffer(const Type& type);
   virtual View row_major_copy(ValueId id);
 
  private:

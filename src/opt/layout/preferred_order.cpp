@@ -31,9 +31,9 @@ Chain follow_views(const FusedGraph& fused, const CodeGenerator& generator, Valu
   const auto slides = [&](ValueId user) {
     return graph.at(user).operands[0] == id && generator.wants_nhwc(graph, graph.at(user));
   };
-  if (std::any_of(users.begin(), users.end(), slides)) {
+  if (std::ranges::any_of(users, slides)) {
     chain.demand = Chain::Demand::Nhwc;
-  } else if (roles.is_result[id] || std::any_of(users.begin(), users.end(), exports)) {
+  } else if (roles.is_result[id] || std::ranges::any_of(users, exports)) {
     chain.demand = Chain::Demand::RowMajor;
   }
   return chain;
@@ -46,15 +46,8 @@ bool costs_a_copy(const Chain& chain, const Type& type, const Axes& order) {
     if (!next) return true;
     view = std::move(*next);
   }
-  switch (chain.demand) {
-    case Chain::Demand::None:
-      return false;
-    case Chain::Demand::RowMajor:
-      return !is_row_major(view);
-    case Chain::Demand::Nhwc:
-      return view.strides[1] != 1;
-  }
-  return false;
+  if (chain.demand == Chain::Demand::Nhwc) return view.strides[1] != 1;
+  return chain.demand == Chain::Demand::RowMajor && !is_row_major(view);
 }
 
 Axes demanded_order(const Graph& graph, const Chain& chain) {
@@ -74,12 +67,11 @@ Axes demanded_order(const Graph& graph, const Chain& chain) {
 Axes dominant_order(std::span<const View> views, size_t rank, const ShapeHints& hints) {
   const auto spanned = [](const View& view) {
     if (view.source != View::Source::Buffer) return std::ptrdiff_t{0};
-    return std::ssize(view.strides) - std::count(view.strides.begin(), view.strides.end(), Dim(0));
+    return std::ssize(view.strides) - std::ranges::count(view.strides, Dim(0));
   };
   Axes order = row_major(rank);
-  const auto dominant =
-      std::max_element(views.begin(), views.end(),
-                       [&](const View& a, const View& b) { return spanned(a) < spanned(b); });
+  const auto dominant = std::ranges::max_element(
+      views, [&](const View& a, const View& b) { return spanned(a) < spanned(b); });
   if (dominant == views.end() || spanned(*dominant) == 0) return order;
 
   // Axes that it does not span keep their places.
@@ -89,8 +81,8 @@ Axes dominant_order(std::span<const View> views, size_t rank, const ShapeHints& 
   for (const Dim stride : dominant->strides)
     steps.push_back(std::abs(static_cast<double>(hints(stride))));
   Axes sorted = places;
-  std::sort(sorted.begin(), sorted.end(),
-            [&](int a, int b) { return std::pair(-steps[a], a) < std::pair(-steps[b], b); });
+  std::ranges::sort(
+      sorted, [&](int a, int b) { return std::pair(-steps[a], a) < std::pair(-steps[b], b); });
   for (size_t i = 0; i < places.size(); ++i) order[places[i]] = sorted[i];
   return order;
 }

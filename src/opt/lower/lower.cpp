@@ -182,7 +182,7 @@ class Lowering {
     if (const auto* call = std::get_if<LibraryCall>(&primitive.operation)) {
       plan::CallLibrary step = library_step(*call);
       step.operands = operands(primitive.operands);
-      step.results = hold_results(id, 0);
+      step.results = place_results(id, 0);
       return plan_.add_step(std::move(step), primitive.origins);
     }
     const std::vector<ValueId> results =
@@ -211,8 +211,8 @@ class Lowering {
     } else if (const auto* branch = std::get_if<If>(&primitive.operation)) {
       plan::Branch step = {operand(primitive.operands[0]), lower_region(branch->then_region),
                            lower_region(branch->else_region)};
-      step.results = hold_results(id, std::max(graph_.region(branch->then_region).results.size(),
-                                               graph_.region(branch->else_region).results.size()));
+      step.results = place_results(id, std::max(graph_.region(branch->then_region).results.size(),
+                                                graph_.region(branch->else_region).results.size()));
       plan_.add_step(std::move(step), primitive.origins);
     } else if (const auto* repeat = std::get_if<Loop>(&primitive.operation)) {
       lower_loop(id, repeat->body);
@@ -225,7 +225,7 @@ class Lowering {
     }
   }
 
-  std::vector<plan::BufferId> hold_results(ValueId tuple, size_t count) {
+  std::vector<plan::BufferId> place_results(ValueId tuple, size_t count) {
     std::vector<plan::BufferId> buffers(count, plan::kNone);
     for (const ValueId result : roles_.users[tuple]) {
       const size_t index = std::get<Result>(graph_.at(result).operation).index;
@@ -241,7 +241,7 @@ class Lowering {
     plan::Loop step = {operand(primitive.operands[0]), operand(primitive.operands[1]),
                        operands(std::span(primitive.operands).subspan(2)), lower_region(body)};
     const size_t carried = step.carried.size();
-    step.results = hold_results(id, std::max(graph_.region(body).results.size(), carried + 1) - 1);
+    step.results = place_results(id, std::max(graph_.region(body).results.size(), carried + 1) - 1);
     step.stacks.resize(step.results.size() - carried);
     for (const ValueId id_of_result : roles_.users[id]) {
       const Primitive& result = graph_.at(id_of_result);
@@ -281,11 +281,12 @@ runtime::Executable lower_to_evaluator(const std::shared_ptr<const Graph>& graph
   PlanBuilder plan(graph);
   const Region& root = graph->root();
   plan.add_region([&] {
+    const auto buffer_for = [&](ValueId id) {
+      return plan.heap_buffer(Type::unranked(graph->at(id).type.dtype)).id;
+    };
     std::map<ValueId, plan::BufferId> inputs;
-    for (const ValueId input : root.inputs) {
-      inputs[input] = plan.hold(Type::unranked(graph->at(input).type.dtype)).id;
-      plan.region().inputs.push_back(inputs[input]);
-    }
+    for (const ValueId input : root.inputs)
+      plan.region().inputs.push_back(inputs[input] = buffer_for(input));
     plan::Evaluate step =
         evaluate_step(*graph, plan, run_order(*graph).front(), root.results, [&](ValueId id) {
           const auto* constant = std::get_if<Constant>(&graph->at(id).operation);
@@ -294,7 +295,7 @@ runtime::Executable lower_to_evaluator(const std::shared_ptr<const Graph>& graph
         });
     step.reason = "compiled with -O0";
     for (const ValueId result : root.results) {
-      step.results.push_back(plan.hold(Type::unranked(graph->at(result).type.dtype)).id);
+      step.results.push_back(buffer_for(result));
       plan.region().results.push_back({step.results.back()});
     }
     plan.add_step(std::move(step), {});

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "opt/layout/preferred_order.h"
-
 #include "opt/offload/offload.h"
 
 namespace onnxc::opt {
@@ -26,7 +25,8 @@ class StepBuilder {
       for (const plan::NodeId node : add_member(id, offer).nodes)
         if (listed.insert(node).second) nodes.push_back(node);
     }
-    for (const ValueId id : subgraph.results) place_result(id);
+    for (const ValueId id : subgraph.results)
+      locate(id, storage_.place_result(id), storage_.fused().layouts.at(id).order);
     step_.operations = plan_.expression(subgraph.work);
     plan_.add_step(std::move(step_), std::move(nodes));
   }
@@ -86,10 +86,6 @@ class StepBuilder {
     value.parameters = plan_.expressions(offer.parameters);
     value.nodes = nodes_of(graph_, id, offer);
     return value;
-  }
-
-  void place_result(ValueId id) {
-    locate(id, storage_.place_result(id), storage_.fused().layouts.at(id).order);
   }
 
   const Graph& graph_;

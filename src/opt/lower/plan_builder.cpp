@@ -100,7 +100,7 @@ View PlanBuilder::allocate(DType dtype, const Shape& shape, const Axes& order) {
   return view;
 }
 
-View PlanBuilder::hold(const Type& type) {
+View PlanBuilder::heap_buffer(const Type& type) {
   const Shape shape = type.is_tensor() ? type.shape : Shape();
   View view = dense_view(type.dtype, shape, row_major(shape.size()));
   view.id = add_buffer({Place::Heap, type.dtype}, product(shape));

@@ -32,7 +32,7 @@ class PlanBuilder {
   // A new buffer of the current region, for steps to write.
   View allocate(DType dtype, const Shape& shape, const Axes& order);
   // A new buffer for a value that comes whole: an input, or the result of a step.
-  View hold(const Type& type);
+  View heap_buffer(const Type& type);
   // Weights that `fill` will make of a constant. Equal forms of it are stored once.
   View transformed(ValueId constant, std::vector<int64_t> form, DType dtype, int64_t elements,
                    Fill fill);

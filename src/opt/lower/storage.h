@@ -38,7 +38,7 @@ class Storage final : public Placement {
   View allocate(DType dtype, const Shape& shape, const Axes& order) override {
     return plan_.allocate(dtype, shape, order);
   }
-  View hold(const Type& type) override { return plan_.hold(type); }
+  View heap_buffer(const Type& type) override { return plan_.heap_buffer(type); }
   View row_major_copy(ValueId id) override { return whole(id); }
 
  private:

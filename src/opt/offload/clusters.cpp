@@ -33,14 +33,13 @@ class Clusters {
   // `from` leads directly to `to`.
   bool try_merge(int from, int to) {
     const std::vector<int> later = reached_between(from, to, &Cluster::after);
-    if (std::any_of(later.begin(), later.end(),
-                    [&](int each) { return clusters_[each].after.contains(to); }))
+    if (std::ranges::any_of(later, [&](int each) { return clusters_[each].after.contains(to); }))
       return false;
     std::vector<int> moved = reached_between(to, from, &Cluster::before);
     std::vector<int> positions = {position(from), position(to)};
     for (const int each : moved) positions.push_back(position(each));
     for (const int each : later) positions.push_back(position(each));
-    std::sort(positions.begin(), positions.end());
+    std::ranges::sort(positions);
     positions.erase(positions.begin() + std::ssize(moved));
     moved.push_back(join(from, to));
     moved.insert(moved.end(), later.begin(), later.end());
@@ -83,8 +82,7 @@ class Clusters {
           reached.push_back(next);
     }
     reached.erase(reached.begin());
-    std::sort(reached.begin(), reached.end(),
-              [&](int a, int b) { return position(a) < position(b); });
+    std::ranges::sort(reached, [&](int a, int b) { return position(a) < position(b); });
     return reached;
   }
 

@@ -1,6 +1,5 @@
 #include "opt/passes/composites.h"
 
-#include <algorithm>
 #include <numeric>
 #include <span>
 #include <unordered_map>

@@ -1,5 +1,4 @@
 // Algebra on element-wise primitives. NaN and the infinities come out as they would have.
-#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -31,8 +30,8 @@ bool is_power_of_two(double number) {
 
 // Unlike a square root, a power takes -0 to 0 and -infinity to infinity.
 Value power_of_one_half(Value x) {
-  const Value size = add_inferred(Unary{UnaryOp::Abs}, {add_inferred(Unary{UnaryOp::Sqrt}, {x})});
-  const Value is_lowest = add_inferred(Compare{CompareOp::Equal}, {x, make_number(x, -kInfinity)});
+  const Value size = make_unary(UnaryOp::Abs, make_unary(UnaryOp::Sqrt, x));
+  const Value is_lowest = make_compare(CompareOp::Equal, x, make_number(x, -kInfinity));
   return add_inferred(Select{}, {is_lowest, make_number(x, kInfinity), size});
 }
 

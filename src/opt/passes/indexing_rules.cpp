@@ -90,8 +90,7 @@ std::optional<Value> gather_to_slice(Value value, const RewriteContext&) {
   if (walked != axes_where(value.shape(), false)) return std::nullopt;
 
   const auto& follows = gather->follows;
-  const auto indexed =
-      static_cast<int>(std::find(follows.begin(), follows.end(), kIndexed) - follows.begin());
+  const auto indexed = static_cast<int>(std::ranges::find(follows, kIndexed) - follows.begin());
   const std::optional<Progression> positions = as_progression(indices, data.dim(indexed));
   if (!positions) return std::nullopt;
   Slice slice = {Shape(data.rank(), 0), Shape(data.rank(), 1)};

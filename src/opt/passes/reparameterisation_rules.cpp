@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "ir/builder.h"
@@ -81,8 +80,6 @@ Value add_filters(const std::vector<Value>& branches, const std::function<Value(
   return sum;
 }
 
-Value make_unary(UnaryOp op, Value x) { return add_inferred(Unary{op}, {x}); }
-Value make_compare(CompareOp op, Value a, Value b) { return add_inferred(Compare{op}, {a, b}); }
 Value is_positive(Value x) { return make_compare(CompareOp::Less, make_number(x, 0), x); }
 
 // 1 for each that is infinite, and 0 elsewhere.
@@ -94,9 +91,7 @@ Value count_infinite(Value magnitudes) {
 // From squares: values that it shared with the search would have to be stored on every run.
 Value may_have_infinity(Value x) {
   const Value infinite = count_infinite(make_binary(BinaryOp::Multiply, x, x));
-  Axes axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  const Value any = add_inferred(Reduce{Combiner::Max, axes}, {infinite});
+  const Value any = add_inferred(Reduce{Combiner::Max, axes_from(0, x)}, {infinite});
   return reshaped(is_positive(any), {});
 }
 
@@ -116,8 +111,7 @@ Value where_infinities_cancel(const std::vector<Value>& branches) {
   const Value x = outer.operand(0);
   Graph& graph = x.graph();
   // A region's result is in row-major order, and a convolution's has its channels last.
-  Axes to_last(x.rank());
-  std::iota(to_last.begin(), to_last.end(), 0);
+  Axes to_last = axes_from(0, x);
   Axes back = to_last;
   std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
   std::rotate(back.begin() + 1, back.end() - 1, back.end());

@@ -27,10 +27,10 @@ PendingMerges merges_of(const Graph& graph, RegionId region) {
   return merges;
 }
 
-bool is_opaque(Op op) { return gives_tuple(op) || op == Op::Composite; }
+bool is_compound(Op op) { return gives_tuple(op) || op == Op::Composite; }
 
 bool is_open_to_rules(Op op) {
-  return op != Op::Input && op != Op::Result && op != Op::ValueAsDim && !is_opaque(op);
+  return op != Op::Input && op != Op::Result && op != Op::ValueAsDim && !is_compound(op);
 }
 
 bool takes_steps(const Primitive& primitive) {
@@ -66,7 +66,7 @@ std::vector<bool> find_last_bits_that_matter(const Graph& graph,
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
     const Primitive& primitive = graph.at(id);
     if (!is_live[id] || is_approximate(primitive)) continue;
-    if (matters[id] || takes_steps(primitive) || is_opaque(primitive.op()))
+    if (matters[id] || takes_steps(primitive) || is_compound(primitive.op()))
       for (const ValueId operand : primitive.operands) matters[operand] = true;
   }
   return matters;

@@ -97,10 +97,7 @@ Value replay(const std::vector<Value>& chain, Value x) {
 }
 
 Axes summed_axes(Value contraction) {
-  if (contraction.op() == Op::MatMul) return {contraction.rank() - 2};
-  Axes axes(contraction.rank() - 1);
-  std::iota(axes.begin(), axes.end(), 1);
-  return axes;
+  return contraction.op() == Op::MatMul ? Axes{contraction.rank() - 2} : axes_from(1, contraction);
 }
 
 Operation with_compute_type(Value contraction, ComputeType compute) {
@@ -113,6 +110,12 @@ Value along_result(Value x, Value contraction) {
   Shape shape = x.shape();
   if (contraction.op() == Op::Convolution) std::swap(shape[0], shape[1]);
   return reshaped(x, shape);
+}
+
+Axes axes_from(int first, Value x) {
+  Axes axes(x.rank() - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
 }
 
 Axes axes_where(const Shape& shape, bool units) {

@@ -48,6 +48,10 @@ Value remake(Value like, const std::vector<Value>& operands,
              const std::optional<Shape>& shape = {});
 
 Value make_number(Value like, double number);  // One element, of the type and rank of `like`.
+inline Value make_unary(UnaryOp op, Value x) { return add_inferred(Unary{op}, {x}); }
+inline Value make_compare(CompareOp op, Value a, Value b) {
+  return add_inferred(Compare{op}, {a, b});
+}
 inline Value make_binary(BinaryOp op, Value a, Value b) { return add_inferred(Binary{op}, {a, b}); }
 inline Value make_cast(Value x, DType dtype) { return add_inferred(Cast{}, {x}, {dtype}); }
 
@@ -66,6 +70,7 @@ Operation with_compute_type(Value contraction, ComputeType compute);
 // `x`, which is like the right operand but for size 1 on the summed axes, like the result.
 Value along_result(Value x, Value contraction);
 
+Axes axes_from(int first, Value x);  // Up to its last.
 // The axes whose size is, or with `units` false is not, a plain 1.
 Axes axes_where(const Shape& shape, bool units);
 

@@ -117,11 +117,10 @@ void read_votes(const Node& node, const std::string& prefix, const LinksById& li
 // The next set in `values`, which a NaN ends, sorted.
 std::vector<double> take_members(std::span<const double>& values) {
   if (values.empty()) Node::reject("membership_values", "has too few sets");
-  const auto end =
-      std::find_if(values.begin(), values.end(), [](double value) { return std::isnan(value); });
+  const auto end = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
   std::vector<double> members(values.begin(), end);
   values = values.subspan(std::min(members.size() + 1, values.size()));
-  std::sort(members.begin(), members.end());
+  std::ranges::sort(members);
   return members;
 }
 
@@ -180,7 +179,7 @@ std::vector<int32_t> top_down_order(const Forest& forest) {
       }
     }
   }
-  std::reverse(order.begin(), order.end());
+  std::ranges::reverse(order);
   return order;
 }
 

@@ -80,8 +80,8 @@ std::vector<RuntimeValue> run_on_neon(const runtime::Executable& executable,
   runtime::ExpressionValues values(schedule);
   Memory memory(executable.code);
   const int64_t weights = memory.reserve(executable.weights_bytes());
-  for (const runtime::LazyConstant& recipe : executable.weights)
-    recipe.fill({memory.at(weights + recipe.offset), static_cast<size_t>(recipe.bytes)});
+  for (const runtime::LazyConstant& constant : executable.weights)
+    constant.fill({memory.at(weights + constant.offset), static_cast<size_t>(constant.bytes)});
 
   std::map<plan::BufferId, int64_t> offsets;
   std::map<plan::BufferId, Extents> extents;

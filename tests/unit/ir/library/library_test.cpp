@@ -160,7 +160,7 @@ TEST(Kernels, ShapeRules) {
     EXPECT_EQ(inferred(test.call, test.operands), test.expected) << test.call.name;
 }
 
-TEST(Kernels, AVacantTypeGivesWayOnEitherSide) {
+TEST(Kernels, ABottomTypeGivesWayOnEitherSide) {
   const Type some = {.shape = {2}, .containers = {Container::Optional}};
   const Type none = {.ranked = false, .containers = {Container::Optional}, .bottom = true};
   EXPECT_EQ(covering_type(some, none, 0), some);

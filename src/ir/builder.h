@@ -116,7 +116,7 @@ std::vector<Value> while_loop(Value max_iterations, Value condition, std::span<c
 Type covering_type(const Type& outer, const Type& inner, int first_inner_symbol);
 std::vector<Value> library_call(Graph& graph, LibraryCall call, std::span<const Value> operands,
                                 std::span<const Type> result_types);
-std::vector<Value> deferred(Graph& graph, Deferred region, std::span<const Value> operands,
+std::vector<Value> deferred(Graph& graph, Deferred subgraph, std::span<const Value> operands,
                             std::span<const Type> result_types);
 
 }  // namespace onnxc::inline ir

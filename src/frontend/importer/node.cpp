@@ -13,7 +13,7 @@ namespace onnxc::frontend {
 namespace {
 
 Value with_rank(Value unranked, int rank) {
-  return call_kernel(unranked.graph(), "with_rank", {&unranked, 1}, {attribute("rank", rank)})[0];
+  return call_library(unranked.graph(), "with_rank", {&unranked, 1}, {attribute("rank", rank)})[0];
 }
 
 }  // namespace

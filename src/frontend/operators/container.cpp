@@ -13,7 +13,7 @@ Values call(const Node& node, std::string_view kernel, Attributes attributes = {
   int count = node.input_count();
   while (!node.has_input(count - 1)) --count;
   for (int i = 1; i < count; ++i) operands.push_back(node.operand(i));
-  return call_kernel(node.graph(), kernel, operands, std::move(attributes));
+  return call_library(node.graph(), kernel, operands, std::move(attributes));
 }
 
 Values sequence_at(Node& node) { return call(node, "sequence_at"); }
@@ -23,8 +23,8 @@ Values sequence_insert(Node& node) { return call(node, "sequence_insert"); }
 Values sequence_length(Node& node) { return call(node, "sequence_length"); }
 
 Values sequence_empty(Node& node) {
-  return call_kernel(node.graph(), "sequence_empty", {},
-                     {attribute("dtype", node.dtype("dtype", DType::F32))});
+  return call_library(node.graph(), "sequence_empty", {},
+                      {attribute("dtype", node.dtype("dtype", DType::F32))});
 }
 
 Values split_to_sequence(Node& node) {
@@ -45,8 +45,8 @@ Values optional(Node& node) {
   const bool sequence = type.containers == std::vector{Container::Sequence};
   if (!type.dtype || !(sequence || type.containers.empty()))
     Node::reject("type", "must be that of a tensor or of a sequence of tensors");
-  return call_kernel(node.graph(), "optional_none", {},
-                     {attribute("dtype", *type.dtype), attribute("sequence", sequence ? 1 : 0)});
+  return call_library(node.graph(), "optional_none", {},
+                      {attribute("dtype", *type.dtype), attribute("sequence", sequence ? 1 : 0)});
 }
 
 bool holds_optional(const Node& node) {

@@ -13,7 +13,7 @@ namespace onnxc::frontend {
 namespace {
 
 Value call(Graph& graph, std::string_view kernel, const Values& operands) {
-  return call_kernel(graph, kernel, operands)[0];
+  return call_library(graph, kernel, operands)[0];
 }
 
 const onnx::Graph& body_with_outputs(const Node& node, std::string_view name, size_t least) {
@@ -244,7 +244,7 @@ Values sequence_map(Node& node) {
   for (size_t i = 0; i < node.body("body").outputs.size(); ++i) {
     const DType dtype = samples.empty() ? operands[0].dtype() : graph.at(samples[i]).type.dtype;
     plan.carried.push_back(
-        call_kernel(graph, "sequence_empty", {}, {attribute("dtype", dtype)})[0]);
+        call_library(graph, "sequence_empty", {}, {attribute("dtype", dtype)})[0]);
   }
   plan.body = [&](Value iteration, const Values& carried) -> std::optional<Values> {
     const std::optional<Values> items = map_item(iteration);

@@ -17,7 +17,7 @@ Value to_grey(Value rgb) {
 Value image_decoder(Node& node) {
   const std::string_view format = node.choice("pixel_format", {"RGB", "BGR", "Grayscale"});
   const Value file = node.input_of_rank(0, 1, TypeSet("u8", {DType::U8}));
-  const Value rgb = call_kernel(node.graph(), "decode_image", {&file, 1})[0];
+  const Value rgb = call_library(node.graph(), "decode_image", {&file, 1})[0];
   if (format == "BGR") return slice(rgb, 2, 2, 3, -1);
   return format == "Grayscale" ? to_grey(rgb) : rgb;
 }
@@ -94,7 +94,7 @@ Value non_max_suppression(Node& node) {
                      scalar_or_zero(2, kIndices, DType::I64),
                      scalar_or_zero(3, kFloats, DType::F32)};
   if (node.has_input(4)) operands.push_back(cast(node.scalar_input(4, kFloats), DType::F32));
-  return call_kernel(node.graph(), "suppress_boxes", operands, {attribute("centred", centred)})[0];
+  return call_library(node.graph(), "suppress_boxes", operands, {attribute("centred", centred)})[0];
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ Value gather_along_axis(Node& node) {
   return take(data, node.input(1, kIndices), node.axis("axis", 0, data.rank()));
 }
 
-Values non_zero(Node& node) { return call_kernel(node.graph(), "nonzero", node.operands()); }
+Values non_zero(Node& node) { return call_library(node.graph(), "nonzero", node.operands()); }
 
 // Where a gather reads, or a scatter writes.
 struct Places {
@@ -202,8 +202,8 @@ Values top_k(Node& node) {
                "k is {}, but axis {} of {} has {} elements", k, axis, x, x.dim(axis));
   const int last = x.rank() - 1;
   const Values operands = {move_axis(widen(x), axis, last), size_operand(node.graph(), k)};
-  const Value found = call_kernel(node.graph(), "top_k", operands,
-                                  {attribute("largest", node.flag("largest", true))})[0];
+  const Value found = call_library(node.graph(), "top_k", operands,
+                                   {attribute("largest", node.flag("largest", true))})[0];
   const Value indices = move_axis(found, last, axis);
   Axes follows = axis_range(0, x.rank());
   follows[axis] = kIndexed;
@@ -222,15 +222,15 @@ Value compress(Node& node) {
   const auto [x, axis] = choices_of(node);
   const Value condition = node.input_of_rank(1, 1, kBools);
   const Value used = slice(condition, 0, 0, min(condition.dim(0), x.dim(axis)));
-  return take(x, flatten_all(call_kernel(node.graph(), "nonzero", {&used, 1})[0]), axis);
+  return take(x, flatten_all(call_library(node.graph(), "nonzero", {&used, 1})[0]), axis);
 }
 
 Values unique(Node& node) {
   const auto [x, axis] = choices_of(node);
   const Value items = move_axis(x, axis, 0);
   const Value rows = reshape(items, {items.dim(0), product(std::span(items.shape()).subspan(1))});
-  const Values found = call_kernel(node.graph(), "unique_rows", {&rows, 1},
-                                   {attribute("sorted", node.flag("sorted", true))});
+  const Values found = call_library(node.graph(), "unique_rows", {&rows, 1},
+                                    {attribute("sorted", node.flag("sorted", true))});
   const Value firsts = flatten_all(slice(found[0], 0, 0, 1));
   const Value counts = flatten_all(slice(found[0], 0, 1, 1));
   return {take(x, firsts, axis), firsts, found[1], counts};

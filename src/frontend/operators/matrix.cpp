@@ -64,7 +64,7 @@ Value determinant(Node& node) {
   node.expect_rank_at_least(x, 2);
   node.require(equal(x.dim(-2), x.dim(-1)), Kind::ShapeMismatch,
                "the matrices of {} must be square", x);
-  return cast(call_kernel(node.graph(), "determinant", Values{widen(x)})[0], x.dtype());
+  return cast(call_library(node.graph(), "determinant", Values{widen(x)})[0], x.dtype());
 }
 
 }  // namespace

@@ -163,7 +163,7 @@ struct MapItems {
 };
 
 MapItems items_of(const Node& node) {
-  const Values items = call_kernel(node.graph(), "map_items", Values{node.operand(0)});
+  const Values items = call_library(node.graph(), "map_items", Values{node.operand(0)});
   return {items[0], reshape(items[1], items[0].shape())};
 }
 
@@ -202,7 +202,7 @@ Values zip_map(Node& node) {
   const Value rows = cast(sample_rows(node), DType::F32);
   node.require(equal(rows.dim(1), labels.size()), Kind::ShapeMismatch,
                "there are {} labels, but the scores are {}", labels.size(), rows);
-  return call_kernel(node.graph(), "zip_map", Values{rows, constant(node.graph(), labels)});
+  return call_library(node.graph(), "zip_map", Values{rows, constant(node.graph(), labels)});
 }
 
 }  // namespace

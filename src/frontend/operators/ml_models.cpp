@@ -122,8 +122,8 @@ Value class_probabilities(const Node& node, Value pair_scores, int64_t classes) 
   const Extents pairs = {pair_scores.dim(1).constant()};
   const Value first_wins = sigmoid(-((pair_scores * leading_values(node, "prob_a", pairs)) +
                                      leading_values(node, "prob_b", pairs)));
-  return call_kernel(node.graph(), "couple_pairs", Values{clamp(first_wins, kLeast, 1 - kLeast)},
-                     {attribute("classes", classes)})[0];
+  return call_library(node.graph(), "couple_pairs", Values{clamp(first_wins, kLeast, 1 - kLeast)},
+                      {attribute("classes", classes)})[0];
 }
 
 Values svm_classifier(Node& node) {
@@ -144,7 +144,7 @@ Values svm_classifier(Node& node) {
       similarities(node, vectors), leading_values(node, "coefficients", {classes - 1, vectors}),
       constant(node.graph(), Tensor::of_integers(DType::I64, {classes + 1}, starts)),
       leading_values(node, "rho", {classes * (classes - 1) / 2})};
-  const Values decided = call_kernel(node.graph(), "decide_pairs", operands);
+  const Values decided = call_library(node.graph(), "decide_pairs", operands);
   Value scores = decided[0];
   if (float_list(node, "prob_a").size() > 0) scores = class_probabilities(node, scores, classes);
   if (scores.dim(1) != 1)

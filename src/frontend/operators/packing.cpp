@@ -125,8 +125,8 @@ Value dequantize_packed(Node& node) {
   node.require(equal(x.dim(0), bytes), Kind::ShapeMismatch, "{} in {} takes {} bytes, not {}",
                shape, name, bytes, x.dim(0));
   const Value stored = reshape(x, {blocks, format.bytes});
-  const Value numbers = call_kernel(node.graph(), "decode_blocks", {&stored, 1},
-                                    {{"format", Tensor::of_strings({}, {name})}})[0];
+  const Value numbers = call_library(node.graph(), "decode_blocks", {&stored, 1},
+                                     {{"format", Tensor::of_strings({}, {name})}})[0];
   return cast(reshape(numbers, shape), dtype);
 }
 

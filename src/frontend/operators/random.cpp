@@ -26,7 +26,7 @@ Value draw(const Node& node, const Shape& shape, DType dtype, Attributes attribu
   if (node.has("seed"))
     attributes.push_back(attribute("seed", std::bit_cast<int64_t>(node.number("seed"))));
   const Value size = size_operand(node.graph(), product(shape));
-  return reshape(call_kernel(node.graph(), "random_uniform", {&size, 1}, attributes)[0], shape);
+  return reshape(call_library(node.graph(), "random_uniform", {&size, 1}, attributes)[0], shape);
 }
 
 Value uniform(const Node& node, const Shape& shape, DType dtype) {

@@ -91,7 +91,7 @@ Value cumulative_log_sum_exp(Node& node) {
   const int axis = node.axis("axis", 0, x.rank());
   const int last = x.rank() - 1;
   const Value rows = move_axis(widen(x), axis, last);
-  const Value totals = call_kernel(node.graph(), "running_log_sum_exp", {&rows, 1})[0];
+  const Value totals = call_library(node.graph(), "running_log_sum_exp", {&rows, 1})[0];
   return cast(move_axis(totals, last, axis), x.dtype());
 }
 

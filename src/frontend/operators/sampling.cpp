@@ -187,7 +187,7 @@ Value roi_align(Node& node) {
       attribute("half_pixel", half_pixel ? 1 : 0),
       attribute("max", node.choice("mode", {"avg", "max"}) == "max" ? 1 : 0)};
   const Values operands = {widen(x), boxes, cast(images, DType::I64)};
-  return cast(call_kernel(node.graph(), "roi_align", operands, attributes)[0], x.dtype());
+  return cast(call_library(node.graph(), "roi_align", operands, attributes)[0], x.dtype());
 }
 
 Value max_roi_pool(Node& node) {
@@ -198,7 +198,7 @@ Value max_roi_pool(Node& node) {
   const Values operands = {widen(x), slice(rois, 1, 1, 4) * node.number("spatial_scale", 1),
                            cast(squeeze(slice(rois, 1, 0, 1), {1}), DType::I64)};
   const Attributes attributes = {attribute("height", pooled[0]), attribute("width", pooled[1])};
-  return cast(call_kernel(node.graph(), "roi_max", operands, attributes)[0], x.dtype());
+  return cast(call_library(node.graph(), "roi_max", operands, attributes)[0], x.dtype());
 }
 
 }  // namespace

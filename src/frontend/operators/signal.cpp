@@ -27,8 +27,8 @@ void require_parts(const Node& node, Value signal) {
 
 // Along the axis before the last.
 Value fourier(Value signal, bool inverse, bool onesided) {
-  return call_kernel(signal.graph(), "fourier", {&signal, 1},
-                     {attribute("inverse", inverse), attribute("onesided", onesided)})[0];
+  return call_library(signal.graph(), "fourier", {&signal, 1},
+                      {attribute("inverse", inverse), attribute("onesided", onesided)})[0];
 }
 
 // The missing half of the spectrum mirrors the given one, so it adds the same real part again.

@@ -18,7 +18,7 @@ Attributes::value_type text_attribute(std::string name, std::string_view text) {
 }
 
 Values call(std::string_view kernel, Value strings, Attributes attributes) {
-  return call_kernel(strings.graph(), kernel, {&strings, 1}, std::move(attributes));
+  return call_library(strings.graph(), kernel, {&strings, 1}, std::move(attributes));
 }
 
 Values string_concat(Node& node) {
@@ -26,8 +26,8 @@ Values string_concat(Node& node) {
   const Value b = node.input(1, kStrings);
   const Shape shapes[] = {a.shape(), b.shape()};
   const Shape shape = broadcast_shapes(node.graph(), shapes);
-  return call_kernel(node.graph(), "string_concat",
-                     Values{broadcast_to(a, shape), broadcast_to(b, shape)});
+  return call_library(node.graph(), "string_concat",
+                      Values{broadcast_to(a, shape), broadcast_to(b, shape)});
 }
 
 // In Turkish and Azerbaijani, the capital of i has a dot, and the small I has none.
@@ -44,7 +44,7 @@ Value without_stopwords(const Node& node, Value words, Tensor stopwords) {
   Value keys = words;
   if (!node.flag("is_case_sensitive")) {
     const LibraryCall lower = {"change_case", case_change(node, /*upper=*/false)};
-    stopwords = run_kernel(lower, std::array{RuntimeValue(stopwords)})[0].tensor();
+    stopwords = run_library(lower, std::array{RuntimeValue(stopwords)})[0].tensor();
     keys = call(lower.name, words, lower.attributes)[0];
   }
   const Value stays = find_in(keys, stopwords) >= static_cast<double>(stopwords.size());
@@ -191,9 +191,9 @@ Value count_ngrams(const Node& node, Value tokens) {
   }
   Values operands = trie.tables(node.graph());
   operands.insert(operands.begin(), find_in(tokens, vocabulary.tokens));
-  return call_kernel(node.graph(), "count_ngrams", operands,
-                     {attribute("width", width), attribute("max_skip", max_skip),
-                      attribute("add", mode == "IDF" ? 0 : 1)})[0];
+  return call_library(node.graph(), "count_ngrams", operands,
+                      {attribute("width", width), attribute("max_skip", max_skip),
+                       attribute("add", mode == "IDF" ? 0 : 1)})[0];
 }
 
 Value tf_idf_vectorizer(Node& node) {

@@ -169,9 +169,9 @@ std::vector<Value> library_call(Graph& graph, LibraryCall call, std::span<const 
   return add_with_results(graph, std::move(operation), operands, result_types);
 }
 
-std::vector<Value> deferred(Graph& graph, Deferred region, std::span<const Value> operands,
+std::vector<Value> deferred(Graph& graph, Deferred subgraph, std::span<const Value> operands,
                             std::span<const Type> result_types) {
-  return add_with_results(graph, std::move(region), operands, result_types);
+  return add_with_results(graph, std::move(subgraph), operands, result_types);
 }
 
 }  // namespace onnxc::inline ir

@@ -193,7 +193,7 @@ class ConstantEvaluation {
     for (size_t i = 0; i < part.reads.size(); ++i)
       operands.push_back(read(primitive.operands[i], part.reads[i]));
     if (const auto* call = std::get_if<LibraryCall>(&primitive.operation))
-      return RuntimeValue::sequence(run_kernel(*call, operands));
+      return RuntimeValue::sequence(run_library(*call, operands));
     if (const auto* result = std::get_if<Result>(&primitive.operation))
       return operands[0].items()[result->index];
     ONNXC_CHECK(primitive.type.is_static());

@@ -148,7 +148,7 @@ class Run {
     if (const auto* composite = std::get_if<Composite>(&operation))
       return run_region(composite->body, values_of(primitive.operands)).at(0);
     if (const auto* call = std::get_if<LibraryCall>(&operation))
-      return RuntimeValue::sequence(run_kernel(*call, values_of(primitive.operands), context_));
+      return RuntimeValue::sequence(run_library(*call, values_of(primitive.operands), context_));
     if (const auto* subgraph = std::get_if<Deferred>(&operation)) {
       ONNXC_CHECK(prepared_.run_deferred);
       return RuntimeValue::sequence(

@@ -23,8 +23,8 @@ const LibraryKernel& find_kernel(std::string_view name, size_t operand_count) {
   throw Error(Kind::UnsupportedOperator, fmt::format("there is no library kernel '{}'", name));
 }
 
-std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<const Value> operands,
-                               Attributes attributes) {
+std::vector<Value> call_library(Graph& graph, std::string_view name,
+                                std::span<const Value> operands, Attributes attributes) {
   const LibraryKernel& kernel = find_kernel(name, operands.size());
   std::vector<Type> types;
   types.reserve(operands.size());
@@ -37,9 +37,9 @@ std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<co
                       result_types);
 }
 
-std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
-                                     std::span<const RuntimeValue> operands,
-                                     const RunContext& context) {
+std::vector<RuntimeValue> run_library(const LibraryCall& call,
+                                      std::span<const RuntimeValue> operands,
+                                      const RunContext& context) {
   return find_kernel(call.name, operands.size()).run({operands, call.attributes, context});
 }
 

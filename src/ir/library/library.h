@@ -2,7 +2,7 @@
 //
 // ir/library/families.h lists them, with their operands and attributes:
 //
-//   call_kernel(graph, "concat_from_sequence", operands, {attribute("axis", 1)});
+//   call_library(graph, "concat_from_sequence", operands, {attribute("axis", 1)});
 #pragma once
 
 #include <optional>
@@ -37,12 +37,12 @@ struct LibraryKernel {
 const LibraryKernel& find_kernel(std::string_view name, size_t operand_count);
 
 // Adds a call to the graph, with the result types that the kernel's rule gives.
-std::vector<Value> call_kernel(Graph& graph, std::string_view name, std::span<const Value> operands,
-                               Attributes attributes = {});
+std::vector<Value> call_library(Graph& graph, std::string_view name,
+                                std::span<const Value> operands, Attributes attributes = {});
 
-std::vector<RuntimeValue> run_kernel(const LibraryCall& call,
-                                     std::span<const RuntimeValue> operands,
-                                     const RunContext& context = {});
+std::vector<RuntimeValue> run_library(const LibraryCall& call,
+                                      std::span<const RuntimeValue> operands,
+                                      const RunContext& context = {});
 
 // Hands a dimension to a kernel as an empty tensor, u8[size,0]. Unlike the value of a scalar, that
 // is known to the kernel's shape rule, so no new symbol comes of it. Stored programs hold these.

@@ -349,7 +349,7 @@ Votes walk_forest(const Node& node, const Forest& forest, Value samples, Combine
       indices(tables.leaves),
       indices(tables.targets),
       reals(tables.weights)};
-  const Values results = call_kernel(
+  const Values results = call_library(
       graph, "walk_trees", operands,
       {attribute("targets", forest.targets), attribute("combiner", static_cast<int>(combiner)),
        attribute("even_votes", even_votes(forest))});

@@ -88,8 +88,8 @@ Value find_in(Value x, const Tensor& keys, IfUnknown if_unknown) {
 
   Graph& graph = x.graph();
   const Value found =
-      call_kernel(graph, "find_keys", Values{cast(x, wide.dtype()), constant(graph, sorted)},
-                  {attribute("required", if_unknown == IfUnknown::Fail ? 1 : 0)})[0];
+      call_library(graph, "find_keys", Values{cast(x, wide.dtype()), constant(graph, sorted)},
+                   {attribute("required", if_unknown == IfUnknown::Fail ? 1 : 0)})[0];
   if (std::is_sorted(order.begin(), order.end())) return found;
   return take(constant(graph, Tensor::of_integers(DType::I64, {std::ssize(order)}, order)), found,
               0);

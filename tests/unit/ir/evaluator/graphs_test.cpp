@@ -99,16 +99,17 @@ TEST(Evaluator, SequenceGrowsInALoop) {
   Graph graph;
   const Value iterations = input(graph, "iterations", {DType::I64});
   const Value yes = scalar(graph, DType::Bool, 1);
-  const Value empty = call_kernel(graph, "sequence_empty", {}, {attribute("dtype", DType::I64)})[0];
+  const Value empty =
+      call_library(graph, "sequence_empty", {}, {attribute("dtype", DType::I64)})[0];
   const RegionId body = graph.add_region([&] {
     const Value iteration = input(graph, "iteration", {DType::I64});
     const Value list =
         input(graph, "list", {.dtype = DType::I64, .containers = {Container::Sequence}});
-    return std::vector{yes, call_kernel(graph, "sequence_insert", {{list, iteration}})[0]};
+    return std::vector{yes, call_library(graph, "sequence_insert", {{list, iteration}})[0]};
   });
   const std::vector<Value> joined =
-      call_kernel(graph, "concat_from_sequence", while_loop(iterations, yes, {{empty}}, body),
-                  {attribute("axis", 0), attribute("new_axis", 1)});
+      call_library(graph, "concat_from_sequence", while_loop(iterations, yes, {{empty}}, body),
+                   {attribute("axis", 0), attribute("new_axis", 1)});
   ASSERT_EQ(joined[0].rank(), 1);
   graph.set_results({{reduce(Combiner::Add, joined[0], {0})}});
   // So many that copying the sequence on each iteration would take minutes.

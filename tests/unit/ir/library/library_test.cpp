@@ -62,7 +62,7 @@ TEST(Kernels, Results) {
       {{"optional_get"}, {matrix}, matrix},
   };
   for (const Case& test : cases) {
-    const std::vector<RuntimeValue> results = run_kernel(test.call, test.operands);
+    const std::vector<RuntimeValue> results = run_library(test.call, test.operands);
     EXPECT_EQ(show(results), show(std::vector{test.expected})) << test.call.name;
     EXPECT_EQ(describe(results[0]), describe(test.expected)) << test.call.name;
   }
@@ -99,7 +99,7 @@ TEST(Kernels, RefuseBadValues) {
       {{"no_such_kernel"}, {}, Kind::UnsupportedOperator},
   };
   for (const Case& test : cases) {
-    const Diagnostic failure = failure_of([&] { run_kernel(test.call, test.operands); });
+    const Diagnostic failure = failure_of([&] { run_library(test.call, test.operands); });
     EXPECT_NE(failure.message, "nothing was thrown") << test.call.name;
     EXPECT_EQ(failure.kind, test.expected) << failure.message;
   }

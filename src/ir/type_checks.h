@@ -85,7 +85,7 @@ struct TypeChecks {
     if (condition.disproved() || std::ranges::any_of(condition.equalities, differ))
       refuse(format, parts);
   }
-  const Shape& as_extents(const Shape& dims) const {
+  Shape as_extents(Shape dims) const {
     if (guarded) builder::require_extents(*guarded, dims);
     return dims;
   }

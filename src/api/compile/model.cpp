@@ -114,7 +114,7 @@ std::shared_ptr<const Session> Model::session(const Variant& wanted, const Warn&
       [&] { return is_own ? load(variant, warn) : load_variant(variant, warn); });
 
   const std::lock_guard lock(mutex_);
-  const auto made =
+  auto made =
       program ? std::make_shared<const Session>(program, options_.run, streams_, pool_) : own_;
   pool_ = made->pool();
   if (is_own) return own_ = made;

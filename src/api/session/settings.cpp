@@ -68,7 +68,7 @@ Field::Texts printed(const std::optional<T>& value) {
 }
 
 template <class T, class Read>
-Field single(T& value, std::string form, Read read) {
+Field single(T& value, std::string form, const Read& read) {
   return {std::move(form),
           [&value, read](const Setting& setting) { value = std::invoke(read, setting); },
           [&value] { return printed(value); }};

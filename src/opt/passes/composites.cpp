@@ -15,48 +15,48 @@ namespace {
 // Copies what has to run into a new graph, exactly. `visit` may put something else in its place.
 class Copier {
  public:
-  explicit Copier(Graph& old) : old_(old), order_(run_order(old)), copies_(old.size()) {}
+  explicit Copier(Graph& old) : source(old), order(run_order(old)), copies(old.size()) {}
   virtual ~Copier() = default;
 
  protected:
   virtual void visit(ValueId id) = 0;
 
   std::shared_ptr<Graph> copy_graph() {
-    target_->set_results(copy_region(kRootRegion));
-    return target_;
+    target->set_results(copy_region(kRootRegion));
+    return target;
   }
 
   void copy(ValueId id) {
-    const Primitive& primitive = old_.at(id);
+    const Primitive& primitive = source.at(id);
     Operation operation = primitive.operation;
     replace_regions(operation, [&](RegionId region) {
-      return target_->add_region([&] { return copy_region(region); });
+      return target->add_region([&] { return copy_region(region); });
     });
-    target_->set_origins(primitive.origins);
-    copies_[id] = target_->add(std::move(operation), copies_of(primitive.operands), primitive.type,
-                               primitive.bindings);
+    target->set_origins(primitive.origins);
+    copies[id] = target->add(std::move(operation), copies_of(primitive.operands), primitive.type,
+                             primitive.bindings);
   }
 
   std::vector<Value> copies_of(std::span<const ValueId> ids) const {
     std::vector<Value> values;
-    for (const ValueId id : ids) values.push_back(copies_[id]);
+    for (const ValueId id : ids) values.push_back(copies[id]);
     return values;
   }
 
-  Graph& old_;
-  std::shared_ptr<Graph> target_ = Graph::empty_like(old_);
-  std::vector<std::vector<ValueId>> order_;
-  std::vector<Value> copies_;
+  Graph& source;
+  std::shared_ptr<Graph> target = Graph::empty_like(source);
+  std::vector<std::vector<ValueId>> order;
+  std::vector<Value> copies;
 
  private:
   std::vector<Value> copy_region(RegionId region) {
-    for (const ValueId id : order_[region]) {
+    for (const ValueId id : order[region]) {
       check_interruption();
       visit(id);
     }
     // Last, so that they change no type.
-    for (const auto& [a, b] : old_.merges(region)) target_->merge(a, b);
-    return copies_of(old_.region(region).results);
+    for (const auto& [a, b] : source.merges(region)) target->merge(a, b);
+    return copies_of(source.region(region).results);
   }
 };
 
@@ -66,7 +66,7 @@ class Raiser : Copier {
 
   // Nothing if there is nothing to raise.
   std::shared_ptr<Graph> run() {
-    for (InlinedComposite& found : find_composites(old_, order_)) {
+    for (InlinedComposite& found : find_composites(source, order)) {
       found.parts.pop_back();
       std::erase_if(found.parts, [&](ValueId part) { return is_part_[part]; });
       for (const ValueId part : found.parts) is_part_[part] = true;
@@ -85,20 +85,20 @@ class Raiser : Copier {
     if (entry == by_result_.end()) return copy(id);
     const InlinedComposite& found = entry->second;
     const std::vector<Value> operands = copies_of(found.operands);
-    const RegionId body = target_->add_region([&]() -> std::vector<Value> {
-      target_->set_origins({});
+    const RegionId body = target->add_region([&]() -> std::vector<Value> {
+      target->set_origins({});
       for (const ValueId operand : found.operands)
-        copies_[operand] = target_->add(Input{"operand"}, {}, old_.at(operand).type);
+        copies[operand] = target->add(Input{"operand"}, {}, source.at(operand).type);
       for (const ValueId part : found.parts) raise_or_copy(part);
       copy(id);
-      return {copies_[id]};
+      return {copies[id]};
     });
-    for (size_t i = 0; i < operands.size(); ++i) copies_[found.operands[i]] = operands[i];
-    copies_[id] = target_->add(Composite{found.kind, found.axes, body}, operands, old_.at(id).type);
+    for (size_t i = 0; i < operands.size(); ++i) copies[found.operands[i]] = operands[i];
+    copies[id] = target->add(Composite{found.kind, found.axes, body}, operands, source.at(id).type);
   }
 
   std::unordered_map<ValueId, InlinedComposite> by_result_;  // With only the parts of its own body.
-  std::vector<bool> is_part_ = std::vector<bool>(old_.size());
+  std::vector<bool> is_part_ = std::vector<bool>(source.size());
 };
 
 class Decomposer : Copier {
@@ -109,20 +109,20 @@ class Decomposer : Copier {
 
  private:
   void visit(ValueId id) override {
-    const Value value = old_.value(id);
+    const Value value = source.value(id);
     const auto* composite = value.as<Composite>();
     if (composite == nullptr) return copy(id);
     InlinedComposite inlined = {.kind = composite->kind, .axes = composite->axes};
-    const Region& body = old_.region(composite->body);
+    const Region& body = source.region(composite->body);
     for (const Value operand : copies_of(value.primitive().operands)) {
-      copies_[body.inputs[inlined.operands.size()]] = operand;
+      copies[body.inputs[inlined.operands.size()]] = operand;
       inlined.operands.push_back(operand.id());
     }
-    const ValueId first = target_->size();
-    for (const ValueId part : std::span(order_[composite->body]).subspan(body.inputs.size()))
+    const ValueId first = target->size();
+    for (const ValueId part : std::span(order[composite->body]).subspan(body.inputs.size()))
       visit(part);
-    copies_[id] = copies_[body.results.front()];
-    inlined.result = copies_[id].id();
+    copies[id] = copies[body.results.front()];
+    inlined.result = copies[id].id();
     if (inlined.result < first) return;  // The graph computes it already.
     inlined.parts.resize(inlined.result + 1 - first);
     std::iota(inlined.parts.begin(), inlined.parts.end(), first);
@@ -135,8 +135,8 @@ class Decomposer : Copier {
 }  // namespace
 
 std::shared_ptr<Graph> raise_composites(std::shared_ptr<Graph> graph) {
-  const std::shared_ptr<Graph> raised = Raiser(*graph).run();
-  return raised ? raised : graph;
+  std::shared_ptr<Graph> raised = Raiser(*graph).run();
+  return raised ? std::move(raised) : std::move(graph);
 }
 
 DecomposedGraph decompose(std::shared_ptr<Graph> graph) {

@@ -72,8 +72,8 @@ TEST(Composites, BodyTakesTheOperandsAndSharesTheConstants) {
       a = input "operand" f32[n,8]; s = input "operand" f32[1,1]
       b = less a zero; l = multiply a s; r = select b l a; return r
     }; return y)";
-  expect_rewrite([](auto graph) { return raise_composites(graph); }, inlined, raised);
-  expect_rewrite([](auto graph) { return decompose(graph).graph; }, raised, inlined);
+  expect_rewrite([](const auto& graph) { return raise_composites(graph); }, inlined, raised);
+  expect_rewrite([](const auto& graph) { return decompose(graph).graph; }, raised, inlined);
 }
 
 TEST(Composites, RaisesSoftmax) {

@@ -12,6 +12,8 @@ namespace {
 
 using Axis = PanelLayout::Axis;
 
+constexpr int64_t kColumnsAtOnce = 8;
+
 // The offset of every position in `axes`, in row-major order.
 std::vector<int64_t> offsets_of(const std::vector<Axis>& axes) {
   std::vector<int64_t> offsets = {0};
@@ -40,6 +42,22 @@ void copy_row(std::byte* to, const std::byte* from, Axis columns, const PanelLay
   constexpr std::array kByLogOfSize = {copy_words<1>, copy_words<2>, copy_words<4>, copy_words<8>};
   kByLogOfSize.at(std::countr_zero(static_cast<uint64_t>(layout.element_bytes)))(to, from, columns,
                                                                                  layout.parts);
+}
+
+// Rows of floats whose columns lie far apart. All columns at once would evict each other's cache
+// lines, so it takes a few at a time.
+void transpose_rows(const PanelLayout& layout, const std::byte* from,
+                    const std::vector<int64_t>& rows, std::byte* to) {
+  constexpr int64_t kSize = sizeof(float);
+  const int64_t step = layout.columns.stride * kSize;
+  for (int64_t first = 0; first < layout.width; first += kColumnsAtOnce) {
+    std::byte* place = to + (first * kSize);
+    for (const int64_t row : rows) {
+      for (int64_t i = 0; i < kColumnsAtOnce; ++i)
+        std::memcpy(place + (i * kSize), from + (row * kSize) + ((first + i) * step), kSize);
+      place += layout.width * kSize;
+    }
+  }
 }
 
 // One row of a panel, from element `start` on, as far as `source` holds it.
@@ -106,16 +124,26 @@ void pack_panels(const PanelLayout& layout, const PanelSource& source,
                  std::span<std::byte> panels) {
   if (panels.empty()) return;
   const int64_t word = layout.element_bytes * layout.parts.extent;
+  std::vector<int64_t> rows;  // Of a panel: where each begins in the source.
   const std::vector<int64_t> taps = offsets_of(layout.taps);
+  for (int64_t block = 0; block < layout.depth.extent; block += layout.block_depth)
+    for (const int64_t tap : taps)
+      for (int64_t k = block; k < std::min(block + layout.block_depth, layout.depth.extent); ++k)
+        rows.push_back(tap + (k * layout.depth.stride));
+  const auto [lowest, highest] = std::ranges::minmax(rows);
+  const bool transposes = layout.element_bytes == sizeof(float) && layout.parts.extent == 1 &&
+                          layout.columns.stride > 1 && layout.width % kColumnsAtOnce == 0;
   std::byte* to = panels.data();
   const auto pack_panel = [&](int64_t start, int64_t columns) {
-    for (int64_t block = 0; block < layout.depth.extent; block += layout.block_depth) {
-      const int64_t end = std::min(block + layout.block_depth, layout.depth.extent);
-      for (const int64_t tap : taps) {
-        for (int64_t k = block; k < end; ++k, to += layout.width * word)
-          pack_row(layout, source, start + tap + (k * layout.depth.stride), columns, to);
-      }
+    const int64_t first = start - source.first;
+    if (transposes && columns == layout.width && first + lowest >= 0 &&
+        first + highest + ((columns - 1) * layout.columns.stride) < source.count) {
+      transpose_rows(layout, source.bytes + (first * word), rows, to);
+    } else {
+      for (int64_t i = 0; i < std::ssize(rows); ++i)
+        pack_row(layout, source, start + rows[i], columns, to + (i * layout.width * word));
     }
+    to += std::ssize(rows) * layout.width * word;
   };
   for (const int64_t outer : offsets_of(layout.outer)) {
     for (int64_t column = 0; column < layout.columns.extent; column += layout.width)

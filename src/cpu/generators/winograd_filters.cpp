@@ -1,10 +1,12 @@
 // Transforms filters for Winograd's algorithm, at compile time.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "base/support/checked.h"
+#include "base/support/thread_pool.h"
 #include "cpu/generators/elementwise.h"
 #include "cpu/generators/winograd.h"
 #include "cpu/generators/winograd_transforms.h"
@@ -22,6 +24,10 @@ constexpr double kNegligible = 0x1p-12;  // Of the typical size of a weight, fil
 constexpr double kMostNegligibleWeights = 0.1;  // Of one filter.
 constexpr double kLargestShare = 1.0 / 3;  // Of one weight in its filter. Training gives under 0.1.
 constexpr float kGap = 0x1p-20F;  // Of the mean of a kernel: the taps of one filter and channel.
+
+// Smaller weights are made several at a time.
+constexpr int64_t kLargestOnOneThread = int64_t{16} << 20;
+constexpr size_t kSumsAtOnce = 16;  // They stay in registers.
 
 // Where the taps of one piece lie, in row-major order. Those past the filter's end are zeros.
 std::vector<std::optional<int64_t>> tap_offsets(const WinogradFilters& layout, int64_t piece) {
@@ -44,26 +50,27 @@ std::vector<std::optional<int64_t>> tap_offsets(const WinogradFilters& layout, i
   return offsets;
 }
 
-// [outer][taps][inner] to [outer][points][inner].
-void transform_axis(const Matrix& matrix, size_t inner, const std::vector<double>& from,
-                    std::vector<double>& to) {
+// [outer][taps][inner] to [outer][points][inner]. Returns how many it wrote.
+size_t transform_axis(const Matrix& matrix, size_t inner, std::span<const double> from,
+                      double* to) {
   const size_t taps = matrix.front().size();
-  to.assign(from.size() / taps * matrix.size(), 0);
-  double* result = to.data();
   for (size_t start = 0; start < from.size(); start += taps * inner) {
     for (const std::vector<double>& row : matrix) {
-      for (size_t tap = 0; tap < taps; ++tap) {
-        const double factor = row[tap];
-        const double* values = &from[start + (tap * inner)];
-        for (size_t i = 0; factor != 0 && i < inner; ++i) result[i] += factor * values[i];
+      for (size_t first = 0; first < inner; first += kSumsAtOnce) {
+        std::array<double, kSumsAtOnce> sums = {};
+        for (size_t tap = 0; tap < taps; ++tap) {
+          const double* values = &from[start + (tap * inner) + first];
+          for (size_t i = 0; row[tap] != 0 && i < kSumsAtOnce; ++i) sums[i] += row[tap] * values[i];
+        }
+        to = std::ranges::copy(sums, to).out;
       }
-      result += inner;
     }
   }
+  return from.size() / taps * matrix.size();
 }
 
 template <class T>
-void transform_as(const WinogradFilters& layout, const T* source, T* panels) {
+void transform_panel(const WinogradFilters& layout, int64_t first, const T* source, T* panels) {
   constexpr int64_t kPerWord = sizeof(uint32_t) / sizeof(T);
   const double scale = kPerWord == 1 ? 1 : 1 << transformed_axes(layout.tile);
   const PanelLayout::Axis filters = layout.axes[0];
@@ -76,31 +83,30 @@ void transform_as(const WinogradFilters& layout, const T* source, T* panels) {
     matrices.push_back(filter_transform(axis.points(), axis.taps));
 
   std::vector<std::optional<int64_t>> taps;
-  std::vector<double> values;
-  std::vector<double> spare;
-  for (int64_t first = 0; first < filters.extent; first += width) {
-    const int64_t columns = std::min(width, filters.extent - first);
-    for (int64_t k = 0; k < depth; ++k) {
-      if (k % channels.extent == 0) taps = tap_offsets(layout, k / channels.extent);
-      const int64_t start = (first * filters.stride) + (k % channels.extent * channels.stride);
-      values.assign(taps.size() * width, 0);
-      double* row = values.data();
-      for (const std::optional<int64_t>& tap : taps) {
-        for (int64_t column = 0; tap && column < columns; ++column)
-          row[column] = source[start + *tap + (column * filters.stride)] * scale;
-        row += width;
-      }
-      size_t inner = width;
-      for (auto matrix = matrices.rbegin(); matrix != matrices.rend(); ++matrix) {
-        transform_axis(*matrix, inner, values, spare);
-        values.swap(spare);
-        inner *= matrix->size();
-      }
-      T* to = panels + (first * planes * depth) + ((k - (k % kPerWord)) * width) + (k % kPerWord);
-      for (int64_t plane = 0; plane < planes; ++plane, to += depth * width)
-        for (int64_t column = 0; column < width; ++column)
-          to[column * kPerWord] = static_cast<T>(values[(plane * width) + column]);
+  const int64_t row = round_up(width, int64_t{kSumsAtOnce});
+  std::vector<double> values(planes * row);
+  std::vector<double> spare(values.size());
+  const int64_t columns = std::min(width, filters.extent - first);
+  for (int64_t k = 0; k < depth; ++k) {
+    if (k % channels.extent == 0) taps = tap_offsets(layout, k / channels.extent);
+    const int64_t start = (first * filters.stride) + (k % channels.extent * channels.stride);
+    size_t count = taps.size() * row;
+    std::fill_n(values.begin(), count, 0);
+    for (int64_t column = 0; column < columns; ++column) {
+      const T* filter = source + start + (column * filters.stride);
+      for (int64_t tap = 0; tap < std::ssize(taps); ++tap)
+        if (const auto& offset = taps[tap]) values[(tap * row) + column] = filter[*offset] * scale;
     }
+    size_t inner = row;
+    for (auto matrix = matrices.rbegin(); matrix != matrices.rend(); ++matrix) {
+      count = transform_axis(*matrix, inner, std::span(values).first(count), spare.data());
+      values.swap(spare);
+      inner *= matrix->size();
+    }
+    T* to = panels + (first * planes * depth) + ((k - (k % kPerWord)) * width) + (k % kPerWord);
+    for (int64_t plane = 0; plane < planes; ++plane, to += depth * width)
+      for (int64_t column = 0; column < width; ++column)
+        to[column * kPerWord] = static_cast<T>(values[(plane * row) + column]);
   }
 }
 
@@ -238,16 +244,26 @@ std::vector<int64_t> WinogradFilters::key() const {
 void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
                        std::span<std::byte> to) {
   const Tensor filters = tensor.aligned();  // A model file holds them at any address.
-  if (layout.dtype == DType::F32) {
-    transform_as(layout, filters.elements<float>().data(), as_floats(to).data());
-    const PanelLayout plain = plain_layout(layout);
-    const std::span<std::byte> panels = to.subspan(layout.plain_filters_offset(), plain.bytes());
-    pack_panels(plain, {filters.bytes(), -layout.offset, filters.size()}, panels);
-    weigh_channels(layout, as_floats(panels),
-                   as_floats(to.subspan(layout.channel_weights_offset())));
-  } else {
-    transform_as(layout, filters.elements<int16_t>().data(), reinterpret_cast<int16_t*>(to.data()));
-  }
+  const bool is_float = layout.dtype == DType::F32;
+  // The first filter of each panel; before them all, the plain filters.
+  std::vector<std::optional<int64_t>> tasks(is_float ? 1 : 0);
+  for (int64_t first = 0; first < layout.axes[0].extent; first += layout.width)
+    tasks.emplace_back(first);
+  ThreadPool pool(std::ssize(to) > kLargestOnOneThread ? available_threads() : 1);
+  share_out(pool, tasks, [&](const std::optional<int64_t>& first) {
+    if (!first) {
+      const PanelLayout plain = plain_layout(layout);
+      const std::span<std::byte> panels = to.subspan(layout.plain_filters_offset(), plain.bytes());
+      pack_panels(plain, {filters.bytes(), -layout.offset, filters.size()}, panels);
+      weigh_channels(layout, as_floats(panels),
+                     as_floats(to.subspan(layout.channel_weights_offset())));
+    } else if (is_float) {
+      transform_panel(layout, *first, filters.elements<float>().data(), as_floats(to).data());
+    } else {
+      transform_panel(layout, *first, filters.elements<int16_t>().data(),
+                      reinterpret_cast<int16_t*>(to.data()));
+    }
+  });
 }
 
 }  // namespace onnxc::cpu

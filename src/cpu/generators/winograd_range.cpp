@@ -82,59 +82,47 @@ int64_t TileRange::taps_in_every_piece(size_t axis) const {
   return op_.window.sizes[axis].constant() - ((cut.pieces - 1) * cut.taps);
 }
 
-Expr TileRange::load_line(int64_t line, int64_t first_pixel) const {
-  return magnitudes_.builder().load({Scalar::F32, lanes_},
-                                    advance(magnitudes_, ((line * lanes_) + first_pixel) * kSize));
-}
-
 // As unsigned integers, magnitudes keep their order and NaN is above them all.
 Expr TileRange::largest_pixel() const {
-  const auto larger = [](Expr a, Expr b) { return apply(Opcode::MaxUnsigned, a, b); };
-  Expr bits = bitcast(load_line(0, 0), Scalar::I32);
-  for (int64_t line = 1; line < lines_; ++line)
-    bits = larger(bits, bitcast(load_line(line, 0), Scalar::I32));
-  return bitcast(fold_lanes(bits, larger), Scalar::F32);
+  loop::Builder& b = magnitudes_.builder();
+  const auto larger = [](Expr x, Expr y) { return apply(Opcode::MaxUnsigned, x, y); };
+  const loop::Variable bits(b.integer({Scalar::I32, lanes_}, 0));
+  b.loop(b.index(lines_), [&](Expr line) {
+    const Expr pixels = b.load({Scalar::F32, lanes_}, advance(magnitudes_, line, lanes_ * kSize));
+    bits.set(larger(bits.get(), bitcast(pixels, Scalar::I32)));
+  });
+  return bitcast(fold_lanes(bits.get(), larger), Scalar::F32);
 }
 
 // Infinite if every window holds a NaN.
 Expr TileRange::smallest_window(const std::vector<Expr>& outputs) const {
   loop::Builder& b = magnitudes_.builder();
   const size_t last = op_.tile.size() - 1;
-  std::vector<Expr> sums(lines_);
-  for (int64_t line = 0; line < lines_; ++line) {
-    sums[line] = load_line(line, 0);
-    for (int64_t tap = 1; tap < taps_in_every_piece(last); ++tap)
-      sums[line] = sums[line] + load_line(line, tap);
-  }
-  // Each axis in turn is the outermost of `sums`, and moves to the inside as its outputs.
-  std::vector<Expr> exists = {b.integer({Scalar::Bit}, 1)};
-  for (size_t axis = 0; axis < last; ++axis) {
-    const WinogradAxis& cut = op_.tile[axis];
-    const int64_t stride = std::ssize(sums) / cut.points();
-    std::vector<Expr> windows;
-    for (int64_t inner = 0; inner < stride; ++inner) {
-      for (int64_t output = 0; output < cut.outputs; ++output) {
-        Expr sum = sums[(output * stride) + inner];
-        for (int64_t tap = 1; tap < taps_in_every_piece(axis); ++tap)
-          sum = sum + sums[((output + tap) * stride) + inner];
-        windows.push_back(sum);
-      }
-    }
-    sums = std::move(windows);
-    std::vector<Expr> finer;
-    for (const Expr outer : exists)
-      for (int64_t output = 0; output < cut.outputs; ++output)
-        finer.push_back(outer & (output < outputs[axis]));
-    exists = std::move(finer);
-  }
-  // `min` gives its first operand if either is NaN.
+  std::vector<int64_t> strides(last + 1, kSize);
+  for (size_t axis = last; axis-- > 0;)
+    strides[axis] = strides[axis + 1] * (axis + 1 == last ? lanes_ : op_.tile[axis + 1].points());
+  // The sums of a line of windows.
+  const auto sum = [&](const auto& self, Expr start, size_t axis) -> Expr {
+    if (axis > last) return b.load({Scalar::F32, lanes_}, start);
+    Expr total = self(self, start, axis + 1);
+    for (int64_t tap = 1; tap < taps_in_every_piece(axis); ++tap)
+      total = total + self(self, advance(start, tap * strides[axis]), axis + 1);
+    return total;
+  };
   const Expr none = b.number({Scalar::F32, lanes_}, kInfinity);
-  Expr smallest = none;
-  for (size_t i = 0; i < sums.size(); ++i)
-    smallest = select(exists[i], min(smallest, min(sums[i], kLargestMagnitude)), smallest);
+  const loop::Variable smallest(none);
+  const auto visit = [&](const auto& self, Expr start, size_t axis) -> void {
+    // `min` gives its first operand if either is NaN.
+    if (axis == last)
+      return smallest.set(min(smallest.get(), min(sum(sum, start, 0), kLargestMagnitude)));
+    b.loop(outputs[axis],
+           [&](Expr output) { self(self, advance(start, output, strides[axis]), axis + 1); });
+  };
+  visit(visit, magnitudes_, 0);
   const Expr is_output =
       b.lane_numbers({Scalar::I32, lanes_}) < convert(outputs[last], Scalar::I32);
-  return fold_lanes(select(is_output, smallest, none), [](Expr x, Expr y) { return min(x, y); });
+  return fold_lanes(select(is_output, smallest.get(), none),
+                    [](Expr x, Expr y) { return min(x, y); });
 }
 
 }  // namespace onnxc::cpu

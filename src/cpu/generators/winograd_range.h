@@ -28,7 +28,6 @@ class TileRange {
 
  private:
   int64_t taps_in_every_piece(size_t axis) const;
-  loop::Expr load_line(int64_t line, int64_t first_pixel) const;
   loop::Expr largest_pixel() const;
   loop::Expr smallest_window(const std::vector<loop::Expr>& outputs) const;
 

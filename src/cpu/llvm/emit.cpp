@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <numeric>
 #include <tuple>
 
 #include "base/support/diagnostic.h"
@@ -161,6 +162,11 @@ class Backend {
 MachineCode emit_code(std::span<const loop::Function> functions, const Target& target) {
   std::vector<std::string> objects(functions.size());
   std::atomic<size_t> next = 0;  // Kernels differ too much in size to share them out beforehand.
+  // The longest first, so that the threads end together.
+  std::vector<size_t> order(functions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&](size_t i) { return functions[i].instructions.size(); });
   const auto wanted = std::min<int64_t>(available_threads(), std::ssize(functions));
   ThreadPool pool(threads_that_fit(functions, static_cast<int>(wanted)));
   pool.run(pool.threads(), [&](int, int64_t, int64_t) {
@@ -168,7 +174,7 @@ MachineCode emit_code(std::span<const loop::Function> functions, const Target& t
       Backend backend(target);
       for (size_t i = next++; i < functions.size(); i = next++) {
         check_interruption();
-        objects[i] = backend.compile(functions[i], "kernel", LLVMObjectFile);
+        objects[order[i]] = backend.compile(functions[order[i]], "kernel", LLVMObjectFile);
       }
     } catch (...) {
       next = functions.size();  // The other threads stop too.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/support/checked.h"
+#include "base/support/thread_pool.h"
 #include "cpu/lower/packing.h"
 #include "ir/evaluator/evaluate.h"
 
@@ -144,10 +145,19 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   return candidates;
 }
 
-bool has_suitable_filters(const Graph& graph, ValueId convolution) {
-  const ValueId filters = graph.at(convolution).operands[1];
-  return is_integer(graph.at(filters).type.dtype) ||
-         suits_winograd(evaluate_constant(graph, filters));
+// Reading the filters is costly, so it is shared among threads.
+std::vector<ValueId> with_suitable_filters(const Graph& graph, std::vector<ValueId> convolutions) {
+  constexpr ValueId kUnsuitable = -1;
+  ThreadPool pool(
+      static_cast<int>(std::clamp<int64_t>(std::ssize(convolutions), 1, available_threads())));
+  share_out(pool, convolutions, [&](ValueId& id) {
+    const ValueId filters = graph.at(id).operands[1];
+    if (is_float(graph.at(filters).type.dtype) &&
+        !suits_winograd(evaluate_constant(graph, filters)))
+      id = kUnsuitable;
+  });
+  std::erase(convolutions, kUnsuitable);
+  return convolutions;
 }
 
 double constant_bytes(const Graph& graph, const opt::Roles& roles) {
@@ -180,11 +190,14 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const opt::Roles& role
     }
     return best.first > 0 ? best : std::pair<double, size_t>();
   };
+  std::vector<ValueId> gaining;
   for (ValueId id = 0; id < graph.size(); ++id) {
     if (!is_eligible(graph, roles, id, target)) continue;
     candidates[id] = candidates_for(graph, graph.at(id), hints, target);
-    by_gain.emplace(best_step(candidates[id]).first, id);
+    if (best_step(candidates[id]).second != 0) gaining.push_back(id);
   }
+  for (const ValueId id : with_suitable_filters(graph, gaining))
+    by_gain.emplace(best_step(candidates[id]).first, id);
 
   WinogradChoices choices;
   while (!by_gain.empty()) {
@@ -194,8 +207,6 @@ WinogradChoices choose_winograd_tiles(const Graph& graph, const opt::Roles& role
     const auto [gain, step] = best_step(all);
     if (step == 0) continue;
     if (gain >= expected) {
-      // Reading the filters is costly, so it waits until they are wanted.
-      if (!choices.contains(id) && !has_suitable_filters(graph, id)) continue;
       room -= all[step].bytes - all[0].bytes;
       all[0] = all[step];
       choices[id] = all[0].tile;

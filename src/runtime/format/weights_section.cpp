@@ -4,6 +4,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace onnxc::runtime {
 namespace {
@@ -12,38 +14,37 @@ using LazyConstants = std::span<const LazyConstant>;
 
 constexpr size_t kBlockBytes = size_t{1} << 20;  // Of the checksum.
 // The weights of a batch are made on all threads at once.
-constexpr int64_t kBatchBytes = int64_t{32} << 20;
+constexpr int64_t kBatchBytes = int64_t{16} << 20;
 // Copying from a buffer is the quicker way to write, but must not take much memory.
-constexpr int64_t kLargestBufferedWeight = int64_t{128} << 20;
+constexpr int64_t kLargestBufferedWeight = int64_t{32} << 20;
 
 int64_t end_of(const LazyConstant& weight) { return weight.offset + weight.bytes; }
 
-LazyConstants first_batch(LazyConstants weights) {
-  size_t count = 1;
-  while (count < weights.size() && end_of(weights[count]) - weights.front().offset <= kBatchBytes)
-    ++count;
-  return weights.first(count);
-}
+int64_t bytes_of(LazyConstants batch) { return end_of(batch.back()) - batch.front().offset; }
 
-int64_t largest_buffered_batch(LazyConstants weights) {
-  int64_t largest = 0;
-  while (!weights.empty()) {
-    const LazyConstants batch = first_batch(weights);
-    weights = weights.subspan(batch.size());
-    const int64_t bytes = end_of(batch.back()) - batch.front().offset;
-    if (bytes <= kLargestBufferedWeight) largest = std::max(largest, bytes);
+std::vector<LazyConstants> in_batches(LazyConstants weights) {
+  std::vector<LazyConstants> batches;
+  for (; !weights.empty(); weights = weights.subspan(batches.back().size())) {
+    size_t count = 1;
+    while (count < weights.size() && bytes_of(weights.first(count + 1)) <= kBatchBytes) ++count;
+    batches.push_back(weights.first(count));
   }
-  return largest;
+  return batches;
 }
 
-void fill_batch(ThreadPool& pool, LazyConstants batch, std::byte* buffer) {
+// `meanwhile` runs on one of the threads.
+void fill_batch(ThreadPool& pool, LazyConstants batch, std::byte* buffer,
+                const std::function<void()>& meanwhile) {
   const auto place = [&](int64_t offset) { return buffer + (offset - batch.front().offset); };
+  std::vector<const LazyConstant*> tasks = {batch.data(), nullptr};
   for (size_t i = 1; i < batch.size(); ++i) {
     ONNXC_CHECK(batch[i].offset >= end_of(batch[i - 1]));
     std::fill(place(end_of(batch[i - 1])), place(batch[i].offset), std::byte{0});
+    tasks.push_back(&batch[i]);
   }
-  share_out(pool, batch, [&](const LazyConstant& weight) {
-    weight.fill({place(weight.offset), static_cast<size_t>(weight.bytes)});
+  share_out(pool, tasks, [&](const LazyConstant* weight) {
+    weight == nullptr ? meanwhile()
+                      : weight->fill({place(weight->offset), static_cast<size_t>(weight->bytes)});
   });
 }
 
@@ -79,20 +80,33 @@ uint64_t WeightsChecksum::finish() && {
 
 void write_weights(AtomicFile& file, LazyConstants weights, WeightsChecksum& checksum) {
   ThreadPool pool(static_cast<int>(std::min<int64_t>(std::ssize(weights), available_threads())));
-  Tensor buffer = Tensor::uninitialized(DType::U8, {largest_buffered_batch(weights)});
-  const auto write = [&](std::span<const std::byte> bytes) {
-    checksum.add(pool, bytes);
-    file.write(bytes);
+  ThreadPool writer(1);
+  const std::vector<LazyConstants> batches = in_batches(weights);
+  // Two take turns: one is written while the other is filled.
+  std::array<int64_t, 2> room = {};
+  for (size_t i = 0; i < batches.size(); ++i)
+    if (bytes_of(batches[i]) <= kLargestBufferedWeight)
+      room[i % 2] = std::max(room[i % 2], bytes_of(batches[i]));
+  std::array buffers = {Tensor::uninitialized(DType::U8, {room[0]}),
+                        Tensor::uninitialized(DType::U8, {room[1]})};
+  std::span<const std::byte> filled;
+  std::vector<std::byte> gap;
+  const auto flush = [&] {
+    for (const auto bytes : {std::exchange(filled, {}), std::span<const std::byte>(gap)}) {
+      checksum.add(writer, bytes);
+      file.write(bytes);
+    }
+    gap.clear();
   };
-  for (int64_t written = 0; !weights.empty();) {
-    const LazyConstants batch = first_batch(weights);
-    weights = weights.subspan(batch.size());
-    const int64_t start = batch.front().offset;
-    ONNXC_CHECK(start >= written);
-    write(std::vector<std::byte>(start - written));
-    written = end_of(batch.back());
-    const int64_t bytes = written - start;
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const LazyConstants batch = batches[i];
+    const int64_t end = i == 0 ? 0 : end_of(batches[i - 1].back());
+    ONNXC_CHECK(batch.front().offset >= end);
+    gap.resize(batch.front().offset - end);
+    const int64_t bytes = bytes_of(batch);
+    Tensor& buffer = buffers[i % 2];
     if (bytes > buffer.size()) {
+      flush();
       const auto fill = [&](std::span<std::byte> place) {
         batch.front().fill(place);
         checksum.add(pool, place);
@@ -100,9 +114,10 @@ void write_weights(AtomicFile& file, LazyConstants weights, WeightsChecksum& che
       if (file.try_write_mapped(bytes, fill)) continue;
       buffer = Tensor::uninitialized(DType::U8, {bytes});
     }
-    fill_batch(pool, batch, buffer.mutable_bytes());
-    write({buffer.bytes(), static_cast<size_t>(bytes)});
+    fill_batch(pool, batch, buffer.mutable_bytes(), flush);
+    filled = {buffer.bytes(), static_cast<size_t>(bytes)};
   }
+  flush();
 }
 
 }  // namespace onnxc::runtime

@@ -48,7 +48,7 @@ void emit(State& s) { s.generator().emit(s.executable); }
 void precision(State& s) {
   const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
   s.graph = opt::set_compute_types(*s.graph, [=](const opt::Layer& layer) {
-    // Flash attention takes only f32, and saves more than bf16 would.
+    // Flash attention takes only f32, and saves about as much as bf16 would.
     return bf16 && layer.part_of != CompositeKind::Attention ? ComputeType::Bf16
                                                              : ComputeType::Full;
   });

@@ -5,21 +5,29 @@
 #include "cpu/generators/map.h"
 #include "cpu/generators/streamed_reduce.h"
 #include "cpu/lower/anchors.h"
+#include "ir/quantization.h"
 
 namespace onnxc::cpu {
 namespace {
 
-TermId add_dequantize(const Primitive& primitive, const std::vector<TermId>& operands,
+// A term as `expand_quantization` takes it.
+struct TypedTerm {
+  TermId id;
+  DType type;
+  DType dtype() const { return type; }
+  static int rank() { return 0; }
+};
+
+TermId add_dequantize(const Primitive& primitive, const std::vector<TermId>& ids,
                       KernelCall& call) {
-  const auto compute = [&](Operation operation, std::vector<TermId> terms) {
-    return call.add({.kind = Term::Kind::Compute,
-                     .dtype = primitive.type.dtype,
-                     .operation = std::move(operation),
-                     .operands = std::move(terms)});
+  std::vector<TypedTerm> operands;
+  for (const TermId id : ids) operands.push_back({id, call.fusion().terms[id].dtype});
+  const auto compute = [&](const Operation& step, const std::vector<TypedTerm>& from, DType dtype) {
+    Term term = {.kind = Term::Kind::Compute, .dtype = dtype, .operation = step};
+    for (const TypedTerm& operand : from) term.operands.push_back(operand.id);
+    return TypedTerm{call.add(std::move(term)), dtype};
   };
-  const TermId steps =
-      compute(Binary{BinaryOp::Subtract}, {compute(Cast{}, {operands[0]}), operands[1]});
-  return operands.size() > 2 ? compute(Binary{BinaryOp::Multiply}, {steps, operands[2]}) : steps;
+  return expand_quantization<TypedTerm>(primitive, operands, compute).id;
 }
 
 std::map<ValueId, TermId> add_terms(const Lowering& context, const opt::FusionGroup& group,

@@ -61,17 +61,21 @@ endif()
 
 if(ONNXC_COMPILER)
   onnxc_folder(opt USES ir/evaluator runtime/exec)
-  onnxc_folder(cpu/loop USES ir runtime/format)
-  onnxc_folder(cpu/generators USES cpu/loop base/target)
-  onnxc_folder(cpu/llvm USES cpu/loop base/target PRIVATE onnxc_llvm_libraries)
-  onnxc_folder(cpu WITHOUT loop generators llvm USES opt cpu/generators cpu/llvm)
+  onnxc_folder(codegen/loop USES ir runtime/format)
+  onnxc_folder(codegen/llvm USES codegen/loop base/target PRIVATE onnxc_llvm_libraries)
+  onnxc_folder(codegen/fusion USES codegen/loop)
+  onnxc_folder(codegen/lower USES opt codegen/fusion codegen/llvm)
+  onnxc_folder(codegen/cpu/generators USES codegen/fusion base/target)
+  onnxc_folder(codegen/cpu WITHOUT generators USES codegen/lower codegen/cpu/generators)
+  onnxc_folder(codegen/gpu/generators USES codegen/fusion base/target)
+  onnxc_folder(codegen/gpu WITHOUT generators USES codegen/lower codegen/gpu/generators)
 endif()
 
 onnxc_folder(api/session USES runtime/exec)
 onnxc_folder(api/stub USES api/session)
 
 if(ONNXC_COMPILER)
-  onnxc_folder(api/compile USES api/session cpu
+  onnxc_folder(api/compile USES api/session codegen/cpu codegen/gpu
     PRIVATE ${XXHASH_LIBRARY} nlohmann_json::nlohmann_json)
   onnxc_folder(tools/inputs USES api/compile PRIVATE ${RE2_LIBRARY})
   onnxc_folder(tools/references USES tools/inputs

@@ -42,7 +42,8 @@ if(ONNXC_COMPILER)
   add_library(onnxc_llvm_libraries INTERFACE)
   target_include_directories(onnxc_llvm_libraries SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
   if(ONNXC_STATIC_LLVM)
-    llvm_map_components_to_libnames(llvm_components X86CodeGen AArch64CodeGen Object TransformUtils)
+    llvm_map_components_to_libnames(llvm_components
+      X86CodeGen AArch64CodeGen NVPTXCodeGen Object TransformUtils)
     find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
     if(TARGET zstd::libzstd_shared)  # LLVM asks for the shared one, which a wheel may not.
       set_target_properties(zstd::libzstd_shared PROPERTIES

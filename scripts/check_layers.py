@@ -9,10 +9,10 @@ from includes import includes
 
 FOLDER = re.compile(r"^ *onnxc_folder\(([\w/]+)", re.MULTILINE)
 LLVM_HEADER = re.compile(r"(llvm|llvm-c|lld)(-\d+)?/")
-# The rest of the compiler reaches the CPU through these alone.
-CPU_INTERFACE = re.compile(r"src/cpu/[^/]+")
+# The rest of the compiler reaches the targets through these alone.
+TARGET_INTERFACE = re.compile(r"src/codegen/[cg]pu/[^/]+")
 # A program runs without these.
-COMPILER = ("src/opt/", "src/cpu/")
+COMPILER = ("src/opt/", "src/codegen/")
 RUNS_PROGRAMS = ("src/api/session/", "src/api/stub/")
 
 
@@ -26,9 +26,11 @@ def check_include(source: str, header: str, order: list[str]) -> str | None:
         return f"{user} may not use {used}"
     if source.startswith(RUNS_PROGRAMS) and header.startswith(COMPILER):
         return f"{user} may not need the compiler"
-    is_private = header.startswith("src/cpu/") and not CPU_INTERFACE.fullmatch(header)
-    if is_private and not source.startswith("src/cpu/"):
-        return "only src/cpu may see its generators, its loop IR and its lowering"
+    is_private = header.startswith("src/codegen/") and not TARGET_INTERFACE.fullmatch(header)
+    if is_private and not source.startswith("src/codegen/"):
+        return "only src/codegen may see the generators, the loop IR and their lowering"
+    if source.startswith("src/codegen/gpu/") and header.startswith("src/codegen/cpu/"):
+        return "one target may not use another"
     return None
 
 
@@ -39,8 +41,8 @@ def check_file(root: Path, file: Path, order: list[str]) -> Iterator[str]:
     for name, header in includes(root, file).items():
         if header:
             problem = check_include(source, header.relative_to(root).as_posix(), order)
-        elif LLVM_HEADER.match(name) and not source.startswith("src/cpu/llvm/"):
-            problem = "only src/cpu/llvm may see LLVM"
+        elif LLVM_HEADER.match(name) and not source.startswith("src/codegen/llvm/"):
+            problem = "only src/codegen/llvm may see LLVM"
         else:
             problem = None
         if problem:

@@ -18,7 +18,7 @@ function(onnxc_tests path)
   endforeach()
 endfunction()
 
-add_library(onnxc_harness STATIC harness/compiled_graph.cpp)
+add_library(onnxc_harness STATIC harness/compiled_graph.cpp harness/generator_cases.cpp)
 target_include_directories(onnxc_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(onnxc_harness PUBLIC onnxc_api_compile GTest::gtest)
 
@@ -35,15 +35,16 @@ onnxc_tests(frontend/importer frontend)
 onnxc_tests(frontend/deferred frontend/deferred)
 onnxc_tests(opt/passes opt)
 onnxc_tests(opt/memory opt)
-onnxc_tests(opt/fusion cpu)
-onnxc_tests(cpu/loop cpu/loop)
-onnxc_tests(cpu/generators harness)
-onnxc_tests(cpu/lower harness)
-onnxc_tests(cpu/llvm api/compile)
+onnxc_tests(opt/fusion codegen/cpu)
+onnxc_tests(codegen/loop codegen/loop)
+onnxc_tests(codegen/cpu/generators harness)
+onnxc_tests(codegen/cpu/lower harness)
+onnxc_tests(codegen/gpu harness)
+onnxc_tests(codegen/llvm api/compile)
 onnxc_tests(api/session library)
 onnxc_tests(api/compile harness)
 onnxc_tests(tools/debug tools/debug)
-set_source_files_properties(unit/cpu/generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(unit/codegen/cpu/generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(onnxc_planted unit/tools/debug/planted/main.cpp)
 target_include_directories(onnxc_planted PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -55,8 +56,8 @@ set(neon_driver ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/neon_driver)
 add_custom_command(
   OUTPUT ${neon_driver}
   COMMAND ${CROSS_COMPILER} --target=aarch64-linux-gnu -O1 -ffreestanding -nostdlib -static
-          -fuse-ld=lld -o ${neon_driver} ${CMAKE_CURRENT_SOURCE_DIR}/unit/cpu/generators/neon/driver.c
-  DEPENDS unit/cpu/generators/neon/driver.c
+          -fuse-ld=lld -o ${neon_driver} ${CMAKE_CURRENT_SOURCE_DIR}/unit/codegen/cpu/generators/neon/driver.c
+  DEPENDS unit/codegen/cpu/generators/neon/driver.c
   VERBATIM)
 target_sources(generators_tests PRIVATE ${neon_driver})
 target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")

@@ -220,8 +220,8 @@ struct WindowReduce {
 };
 
 // ---- Contractions. The result is f32, f64, or an integer of 32 or 64 bits, and so are the
-// operands. Or they suit a dot product: i16 by i16, or bytes by i8, into i32; or bf16 by bf16 into
-// f32. Then the inner dimension, or a group's channels, fills whole 32-bit words.
+// operands. Or they suit a dot product: i16 by i16, or bytes by i8, into i32; or bf16 by bf16 or
+// f16 by f16 into f32. Then the inner dimension, or a group's channels, fills whole 32-bit words.
 
 // How precisely a contraction multiplies. Its sums have the type of its result.
 enum class ComputeType : uint8_t {
@@ -230,8 +230,10 @@ enum class ComputeType : uint8_t {
   Int8Blocks,  // An f32 MatMul first quantises `a` to i8, with a scale for each kInt8Block along k.
   Bf16,        // Both operands are first rounded to bf16.
   Int8,        // The operands are known to be 8-bit values, or such values less their zero point.
+  Tf32,        // Both operands are first rounded to 10 bits of mantissa, halves away from zero.
+  F16,         // Both operands are first rounded to f16.
 };
-ONNXC_KEYWORDS(ComputeType, "full", "allow_int8", "int8_blocks", "bf16", "int8");
+ONNXC_KEYWORDS(ComputeType, "full", "allow_int8", "int8_blocks", "bf16", "int8", "tf32", "f16");
 inline constexpr int64_t kInt8Block = 32;
 
 // (a[batch..., m, k], b[batch..., k, n]) of one rank. Batch dimensions are the result's or a

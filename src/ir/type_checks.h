@@ -189,13 +189,15 @@ struct TypeChecks {
     const DType sums = hint.dtype.value_or(left);
     if (!verified) return sums;
     const bool bytes = (left == DType::U8 || left == DType::I8) && right == DType::I8;
-    const bool narrow = sums == DType::I32
-                            ? bytes || (left == DType::I16 && right == left)
-                            : sums == DType::F32 && left == DType::BF16 && right == left;
+    const bool halves = left == DType::BF16 || left == DType::F16;
+    const bool rounds =
+        compute == ComputeType::Bf16 || compute == ComputeType::Tf32 || compute == ComputeType::F16;
+    const bool narrow = sums == DType::I32 ? bytes || (left == DType::I16 && right == left)
+                                           : sums == DType::F32 && halves && right == left;
     needs(narrow || (left == sums && right == left),
           "operands of its own type, or those of a dot product");
     needs(is_number(sums) && bit_width(sums) >= 32, "numbers of 32 or 64 bits");
-    needs(compute != ComputeType::Bf16 || sums == DType::F32, "f32 sums of bf16 products");
+    needs(!rounds || sums == DType::F32, "f32 sums of rounded products");
     needs(compute != ComputeType::Int8 || sums == DType::I32, "i32 sums of int8 products");
     return sums;
   }

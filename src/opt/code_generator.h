@@ -1,4 +1,4 @@
-// What the compiler asks of a target. The CPU's is src/cpu/code_generator.cpp.
+// What the compiler asks of a target. src/codegen has the CPU's and the GPU's.
 //
 // An object serves one compile: the passes ask it what it can do and prefers, lowering hands it
 // each kernel of the fused graph, and at the end it emits the code of all of them.

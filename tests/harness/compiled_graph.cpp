@@ -141,15 +141,16 @@ testing::AssertionResult all_close(std::span<const RuntimeValue> actual,
 }
 
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
-                             double weight_growth, const std::string& backend) {
-  const Target schedule = named_target(target).value();
-  runtime::Executable executable = api::compile(std::move(graph), {.target = schedule,
-                                                                   .code_target = host_target(),
-                                                                   .weight_growth = weight_growth,
-                                                                   .offload = backend,
-                                                                   .offload_threshold = 0,
-                                                                   .verify = true})
-                                       .executable;
+                             double weight_growth, const std::string& backend)
+    : CompiledGraph(std::move(graph), {.target = named_target(target).value(),
+                                       .code_target = host_target(),
+                                       .weight_growth = weight_growth,
+                                       .offload = backend,
+                                       .offload_threshold = 0,
+                                       .verify = true}) {}
+
+CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const api::CompileOptions& options) {
+  runtime::Executable executable = api::compile(std::move(graph), options).executable;
   share_every_kernel(executable.plan);
   weights_bytes_ = executable.weights_bytes();
   program_ = runtime::Program::load(std::move(executable), frontend::evaluator_fallback());

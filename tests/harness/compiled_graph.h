@@ -49,6 +49,7 @@ class CompiledGraph {
   // Every kernel is shared between the threads of a run, however small it is.
   CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
                 double weight_growth = kAmpleWeightGrowth, const std::string& backend = {});
+  CompiledGraph(std::unique_ptr<Graph> graph, const api::CompileOptions& options);
   CompiledGraph(const std::string& text, const std::string& target, double weight_growth = 1);
 
   // Each input ends where an unreadable page begins.

@@ -78,11 +78,18 @@ void append(std::string& description, std::span<const std::string> texts) {
 void append(std::string& description, const std::optional<Target>& target) {
   if (target) {
     const auto& [name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes,
-                 integer_dot, multiplies_pairs, bf16_dot] = *target;
+                 integer_dot, multiplies_pairs, bf16_dot, gpu] = *target;
     description += fmt::format("{} {} {} {} {} {} {} {} {} ", name, static_cast<int>(architecture),
                                vector_bytes, registers, l1_bytes, l2_bytes,
                                static_cast<int>(integer_dot), multiplies_pairs, bf16_dot);
     append(description, features);
+    static_assert(sizeof(Gpu) == 48, "a new field belongs in the key");
+    if (gpu)
+      description += fmt::format(
+          "{} {} {} {} {} {} {} {} {}", gpu->capability, gpu->multiprocessors,
+          gpu->shared_bytes_per_block, gpu->shared_bytes_per_multiprocessor,
+          gpu->threads_per_multiprocessor, gpu->threads_per_block,
+          gpu->registers_per_multiprocessor, gpu->registers_per_thread, gpu->tf32_speedup);
   }
   description += ';';
 }

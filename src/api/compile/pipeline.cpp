@@ -3,7 +3,8 @@
 
 #include "api/compile/declarations.h"
 #include "api/compile/pass_runner.h"
-#include "cpu/code_generator.h"
+#include "codegen/cpu/code_generator.h"
+#include "codegen/gpu/code_generator.h"
 #include "opt/fusion/fuse.h"
 #include "opt/layout/assign_layouts.h"
 #include "opt/lower/lower.h"
@@ -130,9 +131,11 @@ const Target& State::target() {
 }
 
 opt::CodeGenerator& State::generator() {
-  if (!code_generator)
-    code_generator = cpu::make_code_generator(target(), options.code_target.value_or(target()),
-                                              options.weight_growth);
+  if (code_generator) return *code_generator;
+  code_generator =
+      target().gpu ? codegen::gpu::make_code_generator(target())
+                   : codegen::cpu::make_code_generator(
+                         target(), options.code_target.value_or(target()), options.weight_growth);
   return *code_generator;
 }
 

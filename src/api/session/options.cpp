@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <utility>
 
 #include "base/support/limits.h"
@@ -57,6 +58,7 @@ Field dims(std::vector<std::pair<std::string, int64_t>>& values) {
 Field target(std::optional<Target>& value) {
   std::vector<std::string> names = target_names();
   names.insert(names.begin(), "host");
+  std::ranges::copy(gpu_target_names(), std::back_inserter(names));
   return {
       join(names, "|"),
       [&value, names](const Setting& each) { value = named_target(names[each.index_in(names)]); },
@@ -82,7 +84,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"keep_input", Program, [](Options& o) { return texts(o.compile.import.kept_inputs, "NAME"); },
      "Let a run override this input's initializer"},
     {"target", Program, [](Options& o) { return target(o.compile.target); },
-     "The CPU to compile for"},
+     "The CPU or GPU to compile for"},
     {"precision", Program, [](Options& o) { return choice(o.compile.precision, {"f32", "bf16"}); },
      "Let matmuls and convolutions round to bf16, where the CPU gains by it"},
     {"weight_growth", Program, [](Options& o) { return number(o.compile.weight_growth); },

@@ -21,6 +21,8 @@ namespace onnxc::api {
 enum class Precision : uint8_t {
   F32,
   Bf16,  // Contractions round their operands to bf16, on a target with bf16 dot products.
+  Tf32,  // Likewise to these two, which only a GPU has.
+  F16,
 };
 
 struct CompileOptions {
@@ -29,6 +31,7 @@ struct CompileOptions {
   std::optional<Target> target;  // This machine's, if none.
   // The CPU to emit code for, if not the target's: tests run every target's kernels on any host.
   std::optional<Target> code_target;
+  int64_t shared_memory = 0;  // The bytes that a GPU's block may use, if fewer than it has.
   Precision precision = Precision::F32;
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
   double weight_growth = 3;
@@ -46,6 +49,7 @@ struct RunOptions {
   bool map = false;             // Leave the weights in the program's file, or in the cache's.
   std::optional<int64_t> seed;  // For random operators that have none.
   bool flush_denormals = false;
+  std::optional<int> gpu;  // The number of the one to run on, as in `--device cuda://1`.
 };
 
 struct LibraryOptions {

@@ -71,9 +71,9 @@ std::string_view name_of(Kind kind) {
       "invalid-value",    "index-out-of-range", "bad-input",         "bad-tensor-file",
       "bad-ir-text",      "damaged-program",    "unsupported-cpu",   "limit-exceeded",
       "out-of-memory",    "cancelled",          "timed-out",         "bad-argument",
-      "outside-library"};
-  static_assert(std::size(kNames) == static_cast<size_t>(Kind::OutsideLibrary) + 1);
-  return kind <= Kind::OutsideLibrary ? kNames[static_cast<size_t>(kind)] : "unknown";
+      "outside-library",  "unsupported-gpu",    "gpu-failed"};
+  static_assert(std::size(kNames) == static_cast<size_t>(Kind::GpuFailed) + 1);
+  return kind <= Kind::GpuFailed ? kNames[static_cast<size_t>(kind)] : "unknown";
 }
 
 std::string_view name_of(Stage stage) { return words_for(stage).name; }

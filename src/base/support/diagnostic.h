@@ -43,6 +43,8 @@ enum class Kind : uint8_t {
   TimedOut,
   BadArgument,
   OutsideLibrary,
+  UnsupportedGpu,
+  GpuFailed,
 };
 
 // A node of the ONNX model. An empty `op_type` means that no node is concerned.

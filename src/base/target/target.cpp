@@ -67,6 +67,29 @@ std::vector<Target> targets_best_first() {
           neon()};
 }
 
+// The limits are those of the CUDA C++ Programming Guide's table of compute capabilities.
+Target gpu(std::string name, int capability, int multiprocessors, int64_t shared_kib, int threads,
+           int tf32_speedup) {
+  return {.name = std::move(name),
+          .architecture = Architecture::Nvptx,
+          .features = {"ptx78"},
+          .integer_dot = IntegerDot::MixedBytes,
+          .bf16_dot = true,
+          .gpu = Gpu{.capability = capability,
+                     .multiprocessors = multiprocessors,
+                     .shared_bytes_per_block = (shared_kib - 1) * kKiB,  // The driver keeps one.
+                     .shared_bytes_per_multiprocessor = shared_kib * kKiB,
+                     .threads_per_multiprocessor = threads,
+                     .tf32_speedup = tf32_speedup}};
+}
+
+std::vector<Target> gpu_targets() {
+  return {gpu("cuda", 80, 108, 100, 1536, 1),     gpu("sm_80", 80, 108, 164, 2048, 8),
+          gpu("sm_86", 86, 84, 100, 1536, 1),     gpu("sm_87", 87, 16, 164, 1536, 8),
+          gpu("sm_89", 89, 128, 100, 1536, 1),    gpu("sm_90", 90, 132, 228, 2048, 7),
+          gpu("sm_100", 100, 148, 228, 2048, 14), gpu("sm_120", 120, 170, 100, 1536, 1)};
+}
+
 // Zero if the kernel lists no data cache at that level.
 int64_t listed_cache_bytes(int level) {
   for (int index = 0;; ++index) {
@@ -98,9 +121,16 @@ std::vector<std::string> target_names() {
   return names;
 }
 
+std::vector<std::string> gpu_target_names() {
+  std::vector<std::string> names;
+  for (const Target& target : gpu_targets()) names.push_back(target.name);
+  return names;
+}
+
 std::optional<Target> named_target(std::string_view name) {
-  for (Target& target : targets_best_first())
-    if (target.name == name) return std::move(target);
+  for (const auto list : {targets_best_first, gpu_targets})
+    for (Target& target : list())
+      if (target.name == name) return std::move(target);
   return std::nullopt;
 }
 

@@ -105,6 +105,13 @@ Tensor Tensor::borrow(DType dtype, Extents extents, const void* data,
   return {dtype, std::move(extents), data, std::move(owner)};
 }
 
+Tensor Tensor::on_device(DType dtype, Extents extents, const void* address,
+                         std::shared_ptr<const void> owner, int device) {
+  Tensor tensor = borrow(dtype, std::move(extents), address, std::move(owner));
+  tensor.device_ = device;
+  return tensor;
+}
+
 Tensor::Tensor(DType dtype, Extents extents, const void* data, std::shared_ptr<const void> owner)
     : dtype_(dtype),
       extents_(std::move(extents)),
@@ -137,7 +144,7 @@ std::vector<int64_t> Tensor::to_integers() const { return to_values<int64_t>(*th
 
 Tensor Tensor::reshaped(Extents extents) const {
   ONNXC_CHECK(element_count(extents) == size_);
-  return borrow(dtype_, std::move(extents), data_, owner_);
+  return on_device(dtype_, std::move(extents), data_, owner_, device_);
 }
 
 bool Tensor::is_aligned() const {

@@ -20,6 +20,8 @@ using Extents = std::vector<int64_t>;
 
 int64_t element_count(std::span<const int64_t> extents);  // Throws on overflow or a negative size.
 
+inline constexpr int kHostMemory = -1;
+
 class Tensor {
  public:
   Tensor() = default;  // f32[0]
@@ -30,6 +32,10 @@ class Tensor {
   // Refers to `data`, which `owner` keeps alive. With no owner, the caller does.
   static Tensor borrow(DType dtype, Extents extents, const void* data,
                        std::shared_ptr<const void> owner);
+  // The same in the memory of a GPU. Only a session takes or gives such a tensor, and the host
+  // cannot read its elements: `bytes` is their address there.
+  static Tensor on_device(DType dtype, Extents extents, const void* address,
+                          std::shared_ptr<const void> owner, int device);
   // Each value is converted to `dtype` as `write_row` does.
   static Tensor of_floats(DType dtype, Extents extents, const std::vector<double>& values);
   static Tensor of_integers(DType dtype, Extents extents, const std::vector<int64_t>& values);
@@ -40,6 +46,9 @@ class Tensor {
   int rank() const { return static_cast<int>(extents_.size()); }
   int64_t size() const { return size_; }
   int64_t byte_size() const { return onnxc::byte_size(dtype_, size_); }
+
+  int device() const { return device_; }  // The GPU's number, or kHostMemory.
+  bool is_on_device() const { return device_ != kHostMemory; }
 
   bool is_aligned() const;  // To its element.
   bool has_owner() const { return owner_ != nullptr; }
@@ -75,6 +84,7 @@ class Tensor {
   Tensor(DType dtype, Extents extents, const void* data, std::shared_ptr<const void> owner);
 
   DType dtype_ = DType::F32;
+  int device_ = kHostMemory;
   Extents extents_ = {0};
   int64_t size_ = 0;
   const std::byte* data_ = nullptr;

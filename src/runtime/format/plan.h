@@ -58,6 +58,7 @@ struct Address {
   ExpressionId byte_offset = 0;
 };
 
+// On a GPU it is a launch, and a task is a block of threads.
 struct CallKernel {
   int32_t kernel = 0;
   std::vector<Address> buffers;
@@ -68,6 +69,8 @@ struct CallKernel {
   // For profiles, and to keep small work on one thread.
   ExpressionId operations = 0;
   ExpressionId bytes_moved = 0;
+  // It does the work of the step before it, at other sizes. Only one of them has tasks.
+  bool is_alternative = false;
 };
 
 // Fails where `condition` is negative, with texts[0], values[0], texts[1], ...
@@ -172,8 +175,19 @@ struct Region {
 };
 
 struct Kernel {
-  std::string name;  // The generator and its schedule: "matmul 6x16".
-  int64_t code_offset = 0;
+  std::string name;         // The generator and its schedule: "matmul 6x16".
+  int64_t code_offset = 0;  // For a GPU, of a PTX module that ends in a zero byte.
+  int32_t threads = 0;      // In a block on a GPU.
+  int64_t shared_bytes = 0;
+};
+
+// A check of one of a GPU's matrix instructions. One block of the kernel, given a buffer with
+// `input` and one for its result, must leave `expected` there.
+struct KnownAnswer {
+  std::string instruction;
+  int32_t kernel = 0;
+  std::string input;
+  std::string expected;
 };
 
 struct DeclaredAxis {
@@ -238,6 +252,8 @@ struct Plan {
   std::vector<Region> regions;  // The first is the model's: it takes `inputs` and gives `outputs`.
   About about;
   BackendRecord backend;
+  bool is_for_gpu = false;
+  std::vector<KnownAnswer> known_answers;
 };
 
 }  // namespace onnxc::runtime::plan

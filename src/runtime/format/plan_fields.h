@@ -60,6 +60,7 @@ void visit_fields(Either<CallKernel> auto& call, auto& field) {
   field({6, "index_checks"}, call.index_checks);
   field({7, "operations", Id::Expression}, call.operations);
   field({8, "bytes_moved", Id::Expression}, call.bytes_moved);
+  field({9, "is_alternative"}, call.is_alternative);
 }
 
 void visit_fields(Either<CheckGuard> auto& guard, auto& field) {
@@ -165,6 +166,15 @@ void visit_fields(Either<Region> auto& region, auto& field) {
 void visit_fields(Either<Kernel> auto& kernel, auto& field) {
   field({1, "name"}, kernel.name);
   field({2, "code_offset"}, kernel.code_offset);
+  field({3, "threads"}, kernel.threads);
+  field({4, "shared_bytes"}, kernel.shared_bytes);
+}
+
+void visit_fields(Either<KnownAnswer> auto& check, auto& field) {
+  field({1, "instruction"}, check.instruction);
+  field({2, "kernel", Id::Kernel}, check.kernel);
+  field({3, "input"}, check.input);
+  field({4, "expected"}, check.expected);
 }
 
 void visit_fields(Either<DeclaredAxis> auto& axis, auto& field) {
@@ -230,6 +240,8 @@ void visit_fields(Either<Plan> auto& plan, auto& field) {
   field({13, "about"}, plan.about);
   field({14, "backend"}, plan.backend);
   field({15, "constant_names"}, plan.constant_names);
+  field({16, "is_for_gpu"}, plan.is_for_gpu);
+  field({17, "known_answers"}, plan.known_answers);
 }
 
 }  // namespace onnxc::runtime::plan

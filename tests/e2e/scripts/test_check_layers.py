@@ -4,7 +4,8 @@ import pytest
 
 from check_layers import violations
 
-FOLDERS = "base/tensor runtime/format ir ir/evaluator opt cpu/llvm cpu api/session api/compile"
+FOLDERS = """base/tensor runtime/format ir ir/evaluator opt codegen/llvm codegen/cpu codegen/gpu
+    api/session api/compile"""
 SOUND_TREE = {
     "CMakeLists.txt": "".join(f"onnxc_folder({path} USES x)\n" for path in FOLDERS.split()),
     "src/base/tensor/tensor.h": "#include <vector>",
@@ -12,10 +13,10 @@ SOUND_TREE = {
     "src/ir/graph.h": "",
     "src/ir/evaluator/evaluate.h": '#include "ir/graph.h"',
     "src/opt/fuse.h": "",
-    "src/cpu/llvm/emit.h": "",
-    "src/cpu/llvm/emit.cpp": "#include <llvm/IR/Module.h>",
-    "src/cpu/code_generator.h": "",
-    "src/api/compile/pipeline.cpp": '#include "cpu/code_generator.h"',
+    "src/codegen/llvm/emit.h": "",
+    "src/codegen/llvm/emit.cpp": "#include <llvm/IR/Module.h>",
+    "src/codegen/cpu/code_generator.h": "",
+    "src/api/compile/pipeline.cpp": '#include "codegen/cpu/code_generator.h"',
 }
 
 
@@ -41,10 +42,11 @@ def test_a_sound_tree_passes(tmp_path):
         ("src/ir/a.cpp", '#include "../opt/fuse.h"', "src/ir may not use src/opt"),
         ("src/ir/dim/a.cpp", '#include "ir/evaluator/evaluate.h"', "not use src/ir/evaluator"),
         ("src/utils/a.cpp", "", "is in no folder"),
-        ("src/cpu/a.cpp", "#include <llvm/IR/Type.h>", "only src/cpu/llvm may see LLVM"),
-        ("src/opt/a.cpp", '#include "llvm/IR/Type.h"', "only src/cpu/llvm may see LLVM"),
-        ("src/api/compile/a.cpp", '#include "cpu/llvm/emit.h"', "only src/cpu may see"),
-        ("plugins/ort/a.cpp", '#include "cpu/llvm/emit.h"', "only src/cpu may see"),
+        ("src/codegen/cpu/a.cpp", "#include <llvm/IR/Type.h>", "only src/codegen/llvm may see LLVM"),
+        ("src/opt/a.cpp", '#include "llvm/IR/Type.h"', "only src/codegen/llvm may see LLVM"),
+        ("src/api/compile/a.cpp", '#include "codegen/llvm/emit.h"', "only src/codegen may see"),
+        ("plugins/ort/a.cpp", '#include "codegen/llvm/emit.h"', "only src/codegen may see"),
+        ("src/codegen/gpu/a.cpp", '#include "codegen/cpu/code_generator.h"', "one target may not"),
         ("src/api/session/a.cpp", '#include "opt/fuse.h"', "may not need the compiler"),
     ],
 )

@@ -12,7 +12,7 @@
 
 #include "api/compile/pipeline.h"
 #include "api/session/session.h"
-#include "cpu/lower/lowering.h"
+#include "codegen/cpu/lower/lowering.h"
 #include "frontend/deferred/fallback.h"
 #include "frontend/onnx/model_files.h"
 #include "harness/shared_kernels.h"
@@ -22,7 +22,7 @@ namespace onnxc::fuzz {
 namespace {
 
 namespace nb = nanobind;
-using cpu::loop::Opcode;
+using codegen::loop::Opcode;
 using Names = std::vector<std::string>;
 
 enum class Mutation : uint8_t {
@@ -30,16 +30,17 @@ enum class Mutation : uint8_t {
   LostTerm,   // Its last sum or maximum of floats takes one operand twice.
 };
 
-void lose_store(cpu::loop::Function& function) {
-  for (auto id = static_cast<cpu::loop::InstructionId>(function.instructions.size()); id-- > 0;) {
+void lose_store(codegen::loop::Function& function) {
+  for (auto id = static_cast<codegen::loop::InstructionId>(function.instructions.size());
+       id-- > 0;) {
     if (function.instructions[id].opcode != Opcode::Store) continue;
-    for (std::vector<cpu::loop::InstructionId>& block : function.blocks) std::erase(block, id);
+    for (std::vector<codegen::loop::InstructionId>& block : function.blocks) std::erase(block, id);
     return;
   }
 }
 
-void lose_term(cpu::loop::Function& function) {
-  const auto combines = [](const cpu::loop::Instruction& each) {
+void lose_term(codegen::loop::Function& function) {
+  const auto combines = [](const codegen::loop::Instruction& each) {
     return is_float(each.type.scalar) &&
            (each.opcode == Opcode::Add || each.opcode == Opcode::Max ||
             each.opcode == Opcode::MultiplyAdd);
@@ -51,11 +52,11 @@ void lose_term(cpu::loop::Function& function) {
 
 // `mutation_in` gets each kernel's name, and gives a Mutation or None.
 void plant(const nb::callable& mutation_in, plan::Plan& plan, opt::CodeGenerator& generator) {
-  for (size_t i = 0; i < cpu::kernels_of(generator).size(); ++i) {
+  for (size_t i = 0; i < codegen::cpu::kernels_of(generator).size(); ++i) {
     const nb::object mutation = mutation_in(plan.kernels[i].name);
     if (mutation.is_none()) continue;
     (nb::cast<Mutation>(mutation) == Mutation::LostStore ? lose_store : lose_term)(
-        cpu::kernels_of(generator)[i]);
+        codegen::cpu::kernels_of(generator)[i]);
   }
 }
 

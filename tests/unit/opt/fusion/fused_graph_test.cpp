@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/code_generator.h"
+#include "codegen/cpu/code_generator.h"
 #include "opt/fusion/fuse.h"
 #include "opt/layout/assign_layouts.h"
 #include "opt/offload/offload.h"
@@ -15,7 +15,7 @@ namespace {
 
 CodeGenerator& generator() {
   static const Target kTarget = named_target("avx2").value();
-  static const auto kGenerator = cpu::make_code_generator(kTarget, kTarget, 1);
+  static const auto kGenerator = codegen::cpu::make_code_generator(kTarget, kTarget, 1);
   return *kGenerator;
 }
 

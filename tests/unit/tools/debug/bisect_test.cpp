@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "cpu/lower/lowering.h"
+#include "codegen/cpu/lower/lowering.h"
 #include "ir/text.h"
 #include "tools/debug/evaluation.h"
 #include "tools/debug/reduce.h"
@@ -153,7 +153,7 @@ TEST(Bisect, AKernelIsNotBlamedForATie) {
 
 TEST(Bisect, TiesDoNotHideABug) {
   const BisectOptions in_kernel = {
-      .hooks = bug_in_kernel({"step"}, cpu::loop::Opcode::Floor, cpu::loop::Opcode::Ceil),
+      .hooks = bug_in_kernel({"step"}, codegen::loop::Opcode::Floor, codegen::loop::Opcode::Ceil),
       .threads = 1};
   Finding finding = bisect(with_ties("Floor"), in_kernel);
   EXPECT_EQ(finding.verdict, Verdict::WrongValues);

@@ -1,0 +1,26 @@
+// What the files of this folder share: describing anchors to their generators.
+#pragma once
+
+#include "codegen/cpu/lower/lowering.h"
+#include "codegen/lower/describe.h"
+
+namespace onnxc::codegen::cpu {
+
+// Adds the steps that prepare an anchor's operands, and calls its generator. `call` has its
+// epilogue.
+GeneratedKernel generate_anchor(const Lowering& context, ValueId id, KernelCall& call);
+
+// Whether the view is a constant whose strides, and extents from `first_axis` on, are known.
+bool can_pack(const View& view, int first_axis);
+
+// The operand of a convolution or a window, NHWC where that is better.
+View window_input(const Lowering& context, const Primitive& primitive);
+
+// The view of value `id`, with narrow neighbours along the depth as one element of the type `word`.
+View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word);
+
+GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul, KernelCall& call);
+GeneratedKernel generate_convolution(const Lowering& context, const Primitive& primitive,
+                                     KernelCall& call);
+
+}  // namespace onnxc::codegen::cpu

@@ -1,0 +1,217 @@
+// Describes matmuls and dense convolutions to their generators, in strides.
+#include <algorithm>
+
+#include "base/support/checked.h"
+#include "codegen/cpu/generators/block_matmul.h"
+#include "codegen/cpu/generators/contraction.h"
+#include "codegen/cpu/lower/anchors.h"
+#include "codegen/cpu/lower/packing.h"
+#include "ir/primitive.h"
+
+namespace onnxc::codegen::cpu {
+namespace {
+
+loop::Opcode multiply_add_for(DType operand) {
+  if (operand == DType::I16) return loop::Opcode::DotPairs;
+  if (operand == DType::U8) return loop::Opcode::DotMixedBytes;
+  if (operand == DType::I8) return loop::Opcode::DotSignedBytes;
+  return operand == DType::BF16 ? loop::Opcode::DotBf16 : loop::Opcode::MultiplyAdd;
+}
+
+Contraction start_contraction(const Graph& graph, const Primitive& primitive) {
+  return {.dtype = primitive.type.dtype,
+          .multiply_add = multiply_add_for(graph.at(primitive.operands[0]).type.dtype)};
+}
+
+// Packing a broadcast would expand it.
+bool repeats_much(const View& view, int first_axis) {
+  constexpr int64_t kMaxRepeats = 4096;
+  int64_t repeats = 1;
+  for (int axis = first_axis; axis < std::ssize(view.shape); ++axis)
+    if (view.strides[axis] == 0)
+      repeats = saturating_multiply(repeats, view.shape[axis].constant());
+  return repeats > kMaxRepeats;
+}
+
+struct RightOperand {
+  View view;  // Its depth counts words.
+  bool packed = false;
+  PanelLayout::Axis parts = {1, 0};  // Of a word, if it is packed.
+  std::optional<WeightEncoding> encoding;
+  std::optional<QuantisedMatrix> quantised;
+};
+
+RightOperand right_operand(const Lowering& context, const Primitive& primitive, int depth_axis) {
+  const bool is_matmul = primitive.op() == Op::MatMul;
+  RightOperand right = {.view = context.storage.in_memory(primitive.operands[1])};
+  View& view = right.view;
+  const int first_axis = is_matmul ? depth_axis : 0;
+  right.packed = can_pack(view, first_axis) && !repeats_much(view, first_axis);
+  if (!right.packed)
+    return {in_words(context, primitive.operands[1], view, depth_axis, primitive.type.dtype)};
+  right.parts = {bit_width(primitive.type.dtype) / bit_width(view.dtype),
+                 view.strides[depth_axis].constant()};
+  view.shape[depth_axis] = view.shape[depth_axis] / right.parts.extent;
+  view.strides[depth_axis] = view.strides[depth_axis] * right.parts.extent;
+  if (is_matmul) right.quantised = as_quantised_matrix(context.graph, view);
+  if (right.quantised) {
+    right.encoding = right.quantised->encoding;
+  } else if (is_widened(context.graph, view.id)) {
+    view.id = context.graph.at(view.id).operands[0];
+    view.dtype = context.graph.at(view.id).type.dtype;
+    right.encoding = {view.dtype};
+  }
+  return right;
+}
+
+// `right_strides` are along the axes of the result.
+GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Contraction op,
+                                   const RightOperand& right, const Shape& right_strides,
+                                   const Axes& order) {
+  op.right.strides = opt::permuted(right_strides, order);
+  op.packed = right.packed;
+  op.encoding = right.encoding;
+  const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
+  View panels = right.view;
+  if (right.quantised) {
+    panels = packed(context.plan, right.view.id, *right.quantised, tiling.width());
+  } else if (right.packed) {
+    panels = packed(context.plan, right.view,
+                    panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
+  }
+  op.right = call.access(panels, right_strides);
+  return generate_contraction(call.fusion(), op, tiling);
+}
+
+// The left operand of an Int8Blocks matmul in blocks, or with `dequantise` as what they stand for.
+View round_blocks(const Lowering& context, const Primitive& matmul, bool dequantise) {
+  const View& left = context.storage.view(matmul.operands[0]);
+  const Axes order = opt::row_major(left.shape.size());
+  const Dim bytes = product(left.shape) / kInt8Block * kInt8BlockBytes;
+  View rounded = dequantise ? context.plan.allocate(DType::F32, left.shape, order)
+                            : context.plan.allocate(DType::U8, {bytes}, {0});
+  KernelCall call(context, left.shape, order);
+  call.read(left);
+  const int buffer = call.fill(rounded);
+  call.add_step(generate_block_rounding(call.fusion(), buffer, dequantise), matmul.origins);
+  return rounded;
+}
+
+GeneratedKernel generate_int8_blocks(const Lowering& context, const Primitive& matmul,
+                                     const RightOperand& right, KernelCall& call) {
+  const QuantisedMatrix& weights = right.quantised.value();
+  const View rounded = context.storage.converted(
+      matmul.operands[0], [&] { return round_blocks(context, matmul, /*dequantise=*/false); });
+  const View panels =
+      packed(context.plan, right.view.id, weights, block_matmul_panel(context.target).width());
+  const Shape no_strides(matmul.type.shape.size());
+  const BlockMatmul op = {call.access(rounded, no_strides).buffer,
+                          call.access(panels, no_strides).buffer, weights.depth, weights.encoding};
+  return generate_block_matmul(call.fusion(), op, context.target);
+}
+
+// Moves the window's padding into memory.
+View pad_input(const Lowering& context, const Primitive& convolution, const View& input,
+               Window& window) {
+  Shape before(input.shape.size());
+  const Shape shape = absorb_padding(window, input.shape, convolution.type.shape, before);
+  if (shape == input.shape) return input;
+  const View zero = {.source = View::Source::Position, .dtype = input.dtype};
+  const Axes order = dominant_order(input, context.plan.hints());
+  View padded = context.plan.allocate(input.dtype, shape, order);
+  context.storage.pad(input, zero, before, padded, order, convolution.origins);
+  return padded;
+}
+
+}  // namespace
+
+View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word) {
+  const int parts = bit_width(word) / bit_width(view.dtype);
+  if (parts == 1) return view;
+  Shape steps = view.strides;
+  steps[depth_axis] = view.offset;
+  if (view.strides[depth_axis] != 1 ||
+      std::any_of(steps.begin(), steps.end(), [&](Dim step) { return step % parts != 0; })) {
+    Axes order = dominant_order(view, context.plan.hints());
+    std::erase(order, depth_axis);
+    order.push_back(depth_axis);
+    view = context.storage.in_order(id, order);
+  }
+  view.dtype = word;
+  view.offset = view.offset / parts;
+  for (Dim& stride : view.strides) stride = stride / parts;
+  view.shape[depth_axis] = view.shape[depth_axis] / parts;
+  view.strides[depth_axis] = 1;
+  return view;
+}
+
+GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul,
+                                KernelCall& call) {
+  const int row_axis = static_cast<int>(matmul.type.shape.size()) - 2;
+  const RightOperand right = right_operand(context, matmul, row_axis);
+  const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
+                                    context.storage.view(matmul.operands[0]).shape.begin());
+  const bool rounds = compute_type(matmul.operation) == ComputeType::Int8Blocks;
+  if (rounds && right.quantised && suits_block_matmul(right.quantised->encoding) && same_rows)
+    return generate_int8_blocks(context, matmul, right, call);
+
+  Contraction op = start_contraction(context.graph, matmul);
+  const ValueId id = matmul.operands[0];
+  const View left =
+      rounds ? round_blocks(context, matmul, /*dequantise=*/true)
+             : in_words(context, id, context.storage.in_memory(id), row_axis + 1, op.dtype);
+  op.depth = {right.view.shape[row_axis], left.strides.back(), right.view.strides[row_axis]};
+  Shape left_strides = left.strides;
+  Shape right_strides = right.view.strides;
+  left_strides.back() = 0;
+  right_strides[row_axis] = 0;
+  // Batch axes along which the right operand stays the same are only more rows.
+  for (int axis = 0; axis <= row_axis; ++axis)
+    (right_strides[axis] == 0 ? op.rows : op.batch).push_back(axis);
+  op.left = call.access(left, left_strides);
+  return finish_contraction(context, call, std::move(op), right, right_strides,
+                            opt::row_major(left.shape.size()));
+}
+
+GeneratedKernel generate_convolution(const Lowering& context, const Primitive& primitive,
+                                     KernelCall& call) {
+  auto [window, groups, compute] = std::get<Convolution>(primitive.operation);
+  const Shape& result = primitive.type.shape;
+  const RightOperand right = right_operand(context, primitive, 1);
+  const View& weights = right.view;
+  Contraction op = start_contraction(context.graph, primitive);
+  View input =
+      in_words(context, primitive.operands[0], window_input(context, primitive), 1, op.dtype);
+  // Checking each tap costs too much where few channels follow it.
+  const bool deep = wants_nhwc(context.graph, primitive);
+  if (!deep) input = pad_input(context, primitive, input, window);
+
+  op.rows = opt::row_major(result.size() - 1);
+  op.groups = groups;
+  op.depth = {weights.shape[1], input.strides[1], weights.strides[1]};
+  Shape left_strides = {input.strides[0], weights.shape[1] * input.strides[1]};
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+    const Dim stride = input.strides[axis + 2];
+    left_strides.push_back(stride * window.strides[axis]);
+    input.offset = input.offset - window.before[axis] * stride;
+    DepthAxis tap = {window.sizes[axis], stride * window.dilations[axis],
+                     weights.strides[axis + 2]};
+    if (deep && !stays_inside(window, input.shape, result, axis))
+      tap.bound = {static_cast<int>(axis) + 1, window.strides[axis], window.dilations[axis],
+                   window.before[axis], input.shape[axis + 2]};
+    op.taps.push_back(tap);
+  }
+  // The innermost loop takes the last taps where they are the neighbours in memory.
+  if (!deep && !op.taps.empty() && input.strides[1] != 1) {
+    op.taps.insert(op.taps.begin(), op.depth);
+    op.depth = op.taps.back();
+    op.taps.pop_back();
+  }
+  op.left = call.access(input, left_strides);
+  Shape right_strides(result.size());
+  right_strides[1] = weights.strides[0];
+  return finish_contraction(context, call, std::move(op), right, right_strides,
+                            opt::nhwc(result.size()));
+}
+
+}  // namespace onnxc::codegen::cpu

@@ -1,0 +1,90 @@
+// Dot products: the target's instruction where it has one of the right width, else plain
+// arithmetic.
+#include <algorithm>
+
+#include "base/support/diagnostic.h"
+#include "codegen/llvm/instructions.h"
+
+namespace onnxc::codegen {
+
+using loop::Opcode;
+using loop::Scalar;
+
+bool InstructionLowering::has(std::string_view feature, int lanes) const {
+  return lanes * 4 == target_.vector_bytes && std::ranges::count(target_.features, feature) != 0;
+}
+
+LLVMValueRef InstructionLowering::portable_dot(const loop::Instruction& instruction,
+                                               const Operands& operands) const {
+  const int lanes = instruction.type.lanes;
+  const Opcode opcode = instruction.opcode;
+  const int parts = opcode == Opcode::DotPairs || opcode == Opcode::DotBf16 ? 2 : 4;
+  LLVMTypeRef words = type_of({Scalar::I32, lanes});
+  LLVMTypeRef pieces = type_of({parts == 2 ? Scalar::I16 : Scalar::I8, lanes * parts});
+  const auto part_of = [&](LLVMValueRef word, int part, bool is_signed) {
+    LLVMValueRef split = LLVMBuildBitCast(builder_, word, pieces, "");
+    LLVMValueRef chosen = LLVMBuildShuffleVector(
+        builder_, split, split, lane_sequence({Scalar::I32, lanes}, part, parts), "");
+    LLVMValueRef wide = LLVMBuildIntCast2(builder_, chosen, words, is_signed ? 1 : 0, "");
+    if (opcode != Opcode::DotBf16) return wide;
+    LLVMValueRef bits =
+        LLVMBuildShl(builder_, wide, constant({.type = {Scalar::I32, lanes}, .immediate = 16}), "");
+    return LLVMBuildBitCast(builder_, bits, type_of(instruction.type), "");
+  };
+  LLVMValueRef sum = operands[2];
+  for (int part = 0; part < parts; ++part) {
+    LLVMValueRef a = part_of(operands[0], part, opcode != Opcode::DotMixedBytes);
+    LLVMValueRef b = part_of(operands[1], part, true);
+    sum = opcode == Opcode::DotBf16
+              ? intrinsic("llvm.fma", {LLVMTypeOf(sum)}, {a, b, sum})
+              : LLVMBuildAdd(builder_, sum, LLVMBuildMul(builder_, a, b, ""), "");
+  }
+  return sum;
+}
+
+LLVMValueRef InstructionLowering::dot(const loop::Instruction& instruction,
+                                      const Operands& operands) const {
+  const int lanes = instruction.type.lanes;
+  const Opcode opcode = instruction.opcode;
+  const bool wide = lanes == 16;
+  const bool vnni = has("avx512vnni", lanes) || has("avxvnni", lanes);
+  LLVMValueRef sum = operands[2];
+  LLVMTypeRef words = type_of(instruction.type);
+  LLVMTypeRef halves = type_of({Scalar::I16, lanes * 2});
+  LLVMTypeRef bytes = type_of({Scalar::I8, lanes * 4});
+  const auto as = [&](LLVMTypeRef type, int operand) {
+    return LLVMBuildBitCast(builder_, operands.at(operand), type, "");
+  };
+  const auto add_pairs = [&](LLVMValueRef a, LLVMValueRef b) {
+    return intrinsic(wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd", {}, {a, b});
+  };
+  // Without VNNI, x86 sums the products of nibbles in the two halves of each word.
+  const bool sums_halves = has("avx2", lanes) && !vnni;
+
+  if (opcode == Opcode::SettleNibbles)
+    return sums_halves ? add_pairs(as(halves, 0),
+                                   constant({.type = {Scalar::I16, lanes * 2}, .immediate = 1}))
+                       : operands[0];
+  if (opcode == Opcode::DotNibbles && sums_halves) {
+    LLVMValueRef products =
+        intrinsic(wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw", {},
+                  {as(bytes, 0), as(bytes, 1)});
+    return LLVMBuildBitCast(builder_, LLVMBuildAdd(builder_, as(halves, 2), products, ""), words,
+                            "");
+  }
+  if ((opcode == Opcode::DotMixedBytes || opcode == Opcode::DotNibbles) && vnni)
+    return intrinsic(wide ? "llvm.x86.avx512.vpdpbusd.512" : "llvm.x86.avx512.vpdpbusd.256", {},
+                     {sum, as(bytes, 0), as(bytes, 1)});
+  if ((opcode == Opcode::DotSignedBytes || opcode == Opcode::DotNibbles) && has("dotprod", lanes))
+    return intrinsic("llvm.aarch64.neon.sdot", {words, bytes}, {sum, as(bytes, 0), as(bytes, 1)});
+  // With VNNI, LLVM makes this one instruction.
+  if (opcode == Opcode::DotPairs && has("avx2", lanes))
+    return LLVMBuildAdd(builder_, sum, add_pairs(as(halves, 0), as(halves, 1)), "");
+  if (opcode == Opcode::DotBf16 && has("avx512bf16", lanes)) {
+    LLVMTypeRef floats = LLVMVectorType(LLVMBFloatTypeInContext(context_), lanes * 2);
+    return intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", {}, {sum, as(floats, 0), as(floats, 1)});
+  }
+  return portable_dot(instruction, operands);
+}
+
+}  // namespace onnxc::codegen

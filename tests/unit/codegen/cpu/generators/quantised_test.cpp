@@ -1,0 +1,307 @@
+// Contractions on quantised and 16-bit operands against the evaluator, on every target's schedule.
+#include <algorithm>
+#include <functional>
+
+#include "harness/compiled_graph.h"
+#include "ir/evaluator/evaluate.h"
+#include "ir/formula.h"
+#include "ir/text.h"
+#include "unit/codegen/cpu/generators/neon_machine.h"
+
+namespace onnxc::codegen::cpu {
+namespace {
+
+using Build = std::function<Value(Graph&)>;
+
+std::unique_ptr<Graph> graph_of(const Build& build) {
+  auto graph = std::make_unique<Graph>();
+  const Value result = build(*graph);
+  graph->set_results({&result, 1});
+  return graph;
+}
+
+// Most are the type's least or greatest value, so that any sum that could saturate does.
+Tensor extreme_values(DType dtype, const Extents& extents, uint32_t seed) {
+  std::mt19937 random(seed);
+  const int64_t count = int64_t{1} << bit_width(dtype);
+  const int64_t least = is_signed_integer(dtype) ? -count / 2 : 0;
+  std::vector<int64_t> values(element_count(extents));
+  for (int64_t& value : values) {
+    const auto kind = random() % 8;
+    value =
+        least + (kind < 2 ? static_cast<int64_t>(random()) % count : (kind < 4 ? 0 : count - 1));
+  }
+  return Tensor::of_integers(dtype, extents, values);
+}
+
+Value adjusted(Value q, int zero) { return dequantize(q, scalar(q.graph(), DType::I32, zero)); }
+
+// Runs on this CPU for every schedule, and as real code for the NEON targets.
+void on_every_target(const Build& build, const std::vector<RuntimeValue>& inputs,
+                     const std::string& kernel,
+                     const std::function<void(const std::vector<RuntimeValue>&)>& check) {
+  for (const std::string& target : target_names()) {
+    SCOPED_TRACE(target);
+    CompiledGraph compiled(graph_of(build), target);
+    const std::vector<std::string> steps = compiled.steps();
+    EXPECT_EQ(std::count(steps.begin(), steps.end(), kernel), 1);
+    EXPECT_EQ(std::count(steps.begin(), steps.end(), "evaluate"), 0);
+    check(compiled.run(inputs, 2));
+    if (target.starts_with("neon"))
+      check(run_on_neon(api::compile(graph_of(build), {.target = named_target(target)}).executable,
+                        inputs));
+  }
+}
+
+void expect_exact(const Build& build, const std::vector<RuntimeValue>& inputs,
+                  const std::string& kernel) {
+  const std::unique_ptr<Graph> graph = graph_of(build);
+  const Tensor expected = Evaluator(*graph).run(inputs).front().tensor();
+  on_every_target(build, inputs, kernel, [&](const std::vector<RuntimeValue>& results) {
+    EXPECT_TRUE(results.front().tensor() == expected);
+  });
+}
+
+void expect_close(const Build& build, const std::vector<RuntimeValue>& inputs,
+                  const std::string& kernel) {
+  const std::unique_ptr<Graph> graph = graph_of(build);
+  const std::vector<RuntimeValue> expected = Evaluator(*graph).run(inputs);
+  on_every_target(build, inputs, kernel, [&](const std::vector<RuntimeValue>& results) {
+    EXPECT_TRUE(all_close(results, expected));
+  });
+}
+
+struct Operand {
+  DType dtype;
+  int zero;
+};
+constexpr std::array<std::pair<Operand, Operand>, 4> kSpellings = {{
+    {{DType::U8, 0}, {DType::I8, 0}},
+    {{DType::U8, 255}, {DType::U8, 128}},
+    {{DType::I8, -3}, {DType::I8, 0}},
+    {{DType::I8, 127}, {DType::U8, 0}},
+}};
+
+TEST(IntegerKernels, MatmulsAreExact) {
+  constexpr std::array<std::array<int64_t, 3>, 4> kSizes = {
+      {{13, 67, 33}, {1, 3, 65}, {7, 2051, 17}, {5, 64, 65}}};
+  for (size_t i = 0; i < kSpellings.size(); ++i) {
+    const auto [a, b] = kSpellings[i];
+    const auto [rows, depth, columns] = kSizes[i];
+    const Tensor left = extreme_values(a.dtype, {2, rows, depth}, 1);
+    const Tensor right = extreme_values(b.dtype, {depth, columns}, 2);
+    const auto left_input = [&](Graph& graph) {
+      return adjusted(input(graph, "a", {a.dtype, {2, kUnknownExtent, depth}}), a.zero);
+    };
+    expect_exact(
+        [&](Graph& graph) {
+          return matmul(left_input(graph), adjusted(constant(graph, right), b.zero));
+        },
+        {left}, "int-matmul");
+    expect_exact(
+        [&](Graph& graph) {
+          const Value x = left_input(graph);
+          return matmul(x, adjusted(input(graph, "b", {b.dtype, {depth, columns}}), b.zero));
+        },
+        {left, right}, "int-matmul");
+  }
+}
+
+TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
+  constexpr std::array<std::array<int64_t, 3>, 4> kChannelsFiltersGroups = {
+      {{16, 17, 1}, {3, 9, 1}, {24, 10, 2}, {13, 33, 1}}};
+  for (size_t i = 0; i < kSpellings.size(); ++i) {
+    const auto [a, b] = kSpellings[i];
+    const auto [channels, filters, groups] = kChannelsFiltersGroups[i];
+    const Tensor image = extreme_values(a.dtype, {2, channels, 7, 9}, 3);
+    expect_exact(
+        [&](Graph& graph) {
+          const Value x = input(graph, "x", {a.dtype, to_shape(image.extents())});
+          const Value w =
+              constant(graph, extreme_values(b.dtype, {filters, channels / groups, 3, 3}, 4));
+          return convolution(adjusted(x, a.zero), adjusted(w, b.zero),
+                             {{3, 3}, {1, 2}, {2, 1}, {2, 1}}, groups, {7, 5});
+        },
+        {image}, "int-convolution");
+  }
+}
+
+TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
+  for (const int64_t channels : {64, 1824, 1856}) {
+    const Tensor filters = extreme_values(DType::I8, {47, channels, 3, 3}, 4);
+    std::vector<int64_t> values(filters.size(), -128);
+    values.back() = 0;  // Or it would be stored as one element.
+    const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), values);
+    const Tensor image = extreme_values(DType::U8, {1, channels, 10, 15}, 3);
+    const Tensor highest =
+        Tensor::of_integers(DType::U8, image.extents(), std::vector<int64_t>(image.size(), 255));
+    const bool mixed = channels == 64;
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::U8, to_shape(image.extents())});
+      const Value w = constant(graph, mixed ? filters : lowest);
+      return convolution(adjusted(x, mixed ? 3 : 0), adjusted(w, 0),
+                         {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, {10, 15});
+    };
+    const std::vector<RuntimeValue> inputs = {mixed ? image : highest};
+    const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
+    for (const char* target : kTargetNames) {
+      CompiledGraph compiled(graph_of(build), target);
+      const std::vector<std::string> steps = compiled.steps();
+      EXPECT_EQ(std::count(steps.begin(), steps.end(), "int-winograd"), channels == 1856 ? 0 : 1)
+          << target << channels;
+      EXPECT_TRUE(compiled.run(inputs, 2).front().tensor() == expected) << target << channels;
+    }
+    const api::CompileOptions neon = {.target = named_target("neon"),
+                                      .weight_growth = kAmpleWeightGrowth};
+    EXPECT_TRUE(
+        !mixed ||
+        run_on_neon(api::compile(graph_of(build), neon).executable, inputs).front().tensor() ==
+            expected);
+  }
+}
+
+// The scales are powers of two, so the float graph is exact too, and many results are ties.
+TEST(IntegerKernels, DequantisedGraphsRoundHalvesToEven) {
+  const Build build = [](Graph& graph) {
+    const Value x = (cast(input(graph, "x", {DType::U8, {11, 6}}), DType::F32) - 7) * 0.5;
+    const Value scales = constant(graph, Tensor::of_floats(DType::F32, {3, 1}, {1, 0.5, 0.25}));
+    const Value values = constant(
+        graph, Tensor::of_integers(DType::I8, {3, 6},
+                                   {1, 0, 0, 0, 0, -1, 0, 2, 0, -2, 0, 0, 127, -128, 1, 0, 0, 0}));
+    const Value y = matmul(x, transpose(cast(values, DType::F32) * scales, {1, 0}));
+    return cast(minimum(maximum(unary(UnaryOp::Round, y), -128), 127), DType::I8);
+  };
+  expect_exact(build, {extreme_values(DType::U8, {11, 6}, 5)}, "int-matmul");
+}
+
+Value block_weights(Graph& graph, DType dtype, int64_t block, bool zeros, int64_t depth,
+                    int64_t columns) {
+  std::mt19937 random(6);
+  const Extents blocks = {columns, depth / block, 1};
+  Value steps =
+      cast(constant(graph, extreme_values(dtype, {columns, depth / block, block}, 7)), DType::F32);
+  steps = zeros ? steps - cast(constant(graph, extreme_values(dtype, blocks, 8)), DType::F32)
+                : steps - 1;
+  return transpose(
+      reshape(steps * constant(graph, random_tensor(DType::F32, blocks, random)), {columns, depth}),
+      {1, 0});
+}
+
+TEST(EncodedWeights, StayPackedAndGiveTheSameProducts) {
+  constexpr int64_t kDepth = 640;
+  constexpr int64_t kColumns = 43;
+  const std::vector<std::pair<int, Build>> bits_and_weights = {
+      {4,
+       [](Graph& graph) { return block_weights(graph, DType::U4, 32, false, kDepth, kColumns); }},
+      {4,
+       [](Graph& graph) { return block_weights(graph, DType::I4, 128, true, kDepth, kColumns); }},
+      {8,
+       [](Graph& graph) {
+         return block_weights(graph, DType::I8, kDepth, true, kDepth, kColumns);
+       }},
+      {2,
+       [](Graph& graph) { return block_weights(graph, DType::U2, 16, false, kDepth, kColumns); }},
+      {16, [](Graph& graph) {
+         std::mt19937 random(9);
+         return cast(constant(graph, random_tensor(DType::F16, {kDepth, kColumns}, random)),
+                     DType::F32);
+       }}};
+  std::mt19937 random(10);
+  for (const auto& [bits, weights] : bits_and_weights) {
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::F32, {kUnknownExtent, kDepth}});
+      return matmul(x, weights(graph));
+    };
+    // A group's scale and zero point add two bits for each weight, and a panel rounds the columns
+    // up.
+    EXPECT_LE(CompiledGraph(graph_of(build), "avx2").weights_bytes(), kDepth * 48 * (bits + 2) / 8);
+    for (const int64_t rows : {1, 7})
+      expect_close(build, {random_tensor(DType::F32, {rows, kDepth}, random)}, "matmul");
+  }
+}
+
+TEST(EncodedWeights, Int8BlocksRoundAsTheEvaluatorDoes) {
+  std::mt19937 random(11);
+  for (const auto& [rows, zeros] :
+       {std::pair(1, false), std::pair(5, true), std::pair(67, false)}) {
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::F32, {kUnknownExtent, 96}});
+      const Value weights = block_weights(graph, DType::U4, 32, zeros, 96, 211);
+      return matmul(x, weights, ComputeType::Int8Blocks) + 1;
+    };
+    expect_close(build, {random_tensor(DType::F32, {rows, 96}, random)}, "block-matmul");
+  }
+}
+
+TEST(EncodedWeights, Int8BlocksRoundAlikeWhereTheWeightsCannotStayPacked) {
+  std::mt19937 random(12);
+  const std::vector<Build> weights = {
+      [](Graph& graph) { return block_weights(graph, DType::U4, 16, true, 96, 21); },
+      [](Graph& graph) { return block_weights(graph, DType::I8, 32, false, 96, 21); },
+      [](Graph& graph) {
+        return slice(block_weights(graph, DType::U4, 32, true, 96, 21), 1, 2, 17);
+      }};
+  for (const Build& right : weights) {
+    const Build build = [&](Graph& graph) {
+      const Value x = input(graph, "x", {DType::F32, {2, kUnknownExtent, 96}});
+      return matmul(x, right(graph), ComputeType::Int8Blocks) + 1;
+    };
+    for (const int64_t rows : {1, 7})
+      expect_close(build, {random_tensor(DType::F32, {2, rows, 96}, random)}, "matmul");
+  }
+}
+
+TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
+  const std::string text =
+      "a = input f32[5,33]; b = constant f32[33,7] 1.00390625; c = matmul a b; return c";
+  const RuntimeValue ones =
+      Tensor::of_floats(DType::F32, {5, 33}, std::vector<double>(size_t{5} * 33, 1));
+  const auto product = [&](const char* target, api::Precision precision) {
+    const runtime::Executable executable =
+        api::compile(parse_graph(text), {.target = named_target(target),
+                                         .code_target = host_target(),
+                                         .precision = precision,
+                                         .verify = true})
+            .executable;
+    return runtime::Executor(runtime::Program::load(executable, {}),
+                             std::make_shared<ThreadPool>(1))
+        .run({{ones}})
+        .front()
+        .tensor()
+        .to_floats()
+        .back();
+  };
+  EXPECT_EQ(product("avx512-bf16", api::Precision::Bf16),
+            33);  // The weights are a tie, and round to 1.
+  EXPECT_EQ(product("avx512-bf16", api::Precision::F32), 33 * 1.00390625);
+  EXPECT_EQ(product("avx2", api::Precision::Bf16), 33 * 1.00390625);
+}
+
+TEST(Assembly, EachTargetUsesItsDotProduct) {
+  const Build integers = [](Graph& graph) {
+    const Value x = adjusted(input(graph, "x", {DType::U8, {48, 256}}), 3);
+    return matmul(x, cast(constant(graph, extreme_values(DType::I8, {256, 192}, 12)), DType::I32));
+  };
+  for (const auto& [target, instruction] : {std::pair("avx2", "vpmaddwd"),
+                                            {"avx2-vnni", "vpdpbusd"},
+                                            {"avx512", "vpmaddwd"},
+                                            {"avx512-vnni", "vpdpbusd"},
+                                            {"neon", "smlal"},
+                                            {"neon-dot", "sdot"}}) {
+    const std::string listing = api::compile(graph_of(integers), {.target = named_target(target)},
+                                             {.listing = api::Listing::Assembly})
+                                    .listing;
+    EXPECT_NE(listing.find(instruction), std::string::npos) << target;
+    EXPECT_EQ(listing.find("vpmaddubsw"), std::string::npos) << target;  // It saturates.
+  }
+  const std::string listing =
+      api::compile(
+          parse_graph("a = input f32[8,64]; b = input f32[64,64]; c = matmul a b; return c"),
+          {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16},
+          {.listing = api::Listing::Assembly})
+          .listing;
+  EXPECT_NE(listing.find("vdpbf16ps"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace onnxc::codegen::cpu

@@ -12,9 +12,11 @@
 #include "opt/offload/offload.h"
 #include "opt/passes/composites.h"
 #include "opt/passes/dot_products.h"
+#include "opt/passes/merge_matmuls.h"
 #include "opt/passes/precision.h"
 #include "opt/passes/quantise.h"
 #include "opt/passes/simplify.h"
+#include "opt/passes/tensor_cores.h"
 #include "opt/passes/widen.h"
 
 namespace onnxc::api {
@@ -26,8 +28,14 @@ bool has_halves(const State& s) { return is_onnx(s) && opt::has_half_floats(*s.g
 bool optimizes(const State& s) { return s.options.optimize; }
 bool evaluates(const State& s) { return !s.options.optimize; }
 bool offloads(const State& s) { return !s.options.offload.empty(); }
+bool is_for_gpu(const State& s) { return s.options.target && s.options.target->gpu; }
+bool optimizes_for_gpu(const State& s) { return optimizes(s) && is_for_gpu(s); }
 bool has_bf16(const State& s) {
-  return optimizes(s) && opt::has_compute_type(*s.graph, ComputeType::Bf16);
+  return optimizes(s) && !is_for_gpu(s) && opt::has_compute_type(*s.graph, ComputeType::Bf16);
+}
+bool has_half_operands(const State& s) {
+  return optimizes_for_gpu(s) && (opt::has_compute_type(*s.graph, ComputeType::F16) ||
+                                  opt::has_compute_type(*s.graph, ComputeType::Bf16));
 }
 // Whether the options or the model ask for mixed precision.
 bool may_mix(const State& s) {
@@ -36,9 +44,9 @@ bool may_mix(const State& s) {
 }
 
 void define(State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }
-void widen(State& s) { s.graph = opt::widen_intermediates(*s.graph); }
 void quantise(State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }
 void simplify(State& s) { s.graph = opt::simplify(*s.graph); }
+void merge(State& s) { s.graph = opt::merge_sibling_matmuls(s.graph); }
 void raise(State& s) { s.graph = opt::raise_composites(s.graph); }
 void to_bf16(State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }
 void fuse(State& s) { opt::fuse(s.fused(), s.generator()); }
@@ -46,13 +54,40 @@ void layout(State& s) { opt::assign_layouts(s.fused(), s.generator()); }
 void evaluate(State& s) { s.executable = opt::lower_to_evaluator(s.graph); }
 void emit(State& s) { s.generator().emit(s.executable); }
 
+void widen(State& s) {
+  if (is_for_gpu(s)) s.graph = opt::follow_half_types(*s.graph);
+  s.graph = opt::widen_intermediates(*s.graph);
+}
+
+ComputeType compute_type_for(Precision precision) {
+  switch (precision) {
+    case Precision::F32:
+      return ComputeType::Full;
+    case Precision::Bf16:
+      return ComputeType::Bf16;
+    case Precision::Tf32:
+      return ComputeType::Tf32;
+    case Precision::F16:
+      return ComputeType::F16;
+  }
+  ONNXC_UNREACHABLE();
+}
+
 void precision(State& s) {
+  const bool on_cpu = !is_for_gpu(s);
   const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
-  s.graph = opt::set_compute_types(*s.graph, [=](const opt::Layer& layer) {
-    // Flash attention takes only f32, and saves about as much as bf16 would.
-    return bf16 && layer.part_of != CompositeKind::Attention ? ComputeType::Bf16
-                                                             : ComputeType::Full;
-  });
+  const auto policy = [&](const opt::Layer& layer) {
+    // The CPU's flash attention takes only f32, and saves about as much as bf16 would.
+    const bool stays = on_cpu && (!bf16 || layer.part_of == CompositeKind::Attention);
+    return stays ? ComputeType::Full : compute_type_for(s.options.precision);
+  };
+  s.graph = opt::set_compute_types(*s.graph, policy, /*has_int8_blocks=*/on_cpu);
+}
+
+// The casts of an attention's operands belong to their producers, outside the composite.
+void narrow(State& s) {
+  s.graph = opt::convert_half_operands(*opt::decompose(s.graph).graph);
+  s.graph = opt::raise_composites(opt::simplify(*s.graph));
 }
 
 void decompose(State& s) {
@@ -81,11 +116,13 @@ constexpr Pass kPipeline[] = {
     {"widen", Form::Graph, has_halves, widen},
     {"quantise", Form::Graph, optimizes, quantise},
     {"simplify", Form::Graph, optimizes, simplify},
+    {"merge", Form::Graph, optimizes_for_gpu, merge},
     // After `simplify`, whose rules do not see across the border of a composite.
     {"raise", Form::Graph, optimizes, raise},
     // Scales are in the weights by now, and the policy sees which matmuls are an attention's.
     {"precision", Form::Graph, may_mix, precision},
     {"bf16", Form::Graph, has_bf16, to_bf16},
+    {"narrow", Form::Graph, has_half_operands, narrow},
     // Offload and fusion work on primitives, with a list of the composites that they came from.
     {"decompose", Form::Graph, optimizes, decompose},
     // Before fusion, which sees only what the back end leaves.

@@ -4,6 +4,7 @@
 // Floats are summed in double, in order. Integers are summed in uint64_t, which wraps as they do.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "base/support/checked.h"
@@ -150,7 +151,19 @@ void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis
   }
 }
 
+Tensor rounded_to_tf32(const Tensor& x) {
+  constexpr uint32_t kDropped = (1U << 13) - 1;
+  Tensor result = x.copy();
+  for (float& element : result.mutable_elements<float>()) {
+    const uint32_t raised = std::bit_cast<uint32_t>(element) + (kDropped / 2) + 1;
+    if (!std::isnan(element)) element = std::bit_cast<float>(raised & ~kDropped);
+  }
+  return result;
+}
+
 Tensor rounded(const Tensor& x, ComputeType compute) {
+  if (compute == ComputeType::Tf32 && x.dtype() == DType::F32) return rounded_to_tf32(x);
+  if (compute == ComputeType::F16) return cast(x, DType::F16, {});
   return compute == ComputeType::Bf16 ? cast(x, DType::BF16, {}) : x;
 }
 

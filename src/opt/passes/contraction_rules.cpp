@@ -61,8 +61,10 @@ std::optional<Value> fold_scale_into_weights(Value value, const RewriteContext& 
   // Weights that the program keeps in 16 bits or quantised would have to be stored as floats.
   const bool is_encoded = weights.op() == Op::Cast || (contraction.op() == Op::MatMul &&
                                                        under_views(weights).op() == Op::Dequantize);
-  if (has_one_element(scale) || !weights.is_constant() || weights.dtype() != scale.dtype() ||
-      is_encoded)
+  const ComputeType compute = compute_type(contraction.primitive().operation);
+  const bool is_rounded = compute != ComputeType::Full && compute != ComputeType::AllowInt8;
+  if (is_rounded || has_one_element(scale) || !weights.is_constant() ||
+      weights.dtype() != scale.dtype() || is_encoded)
     return std::nullopt;
 
   Shape along_weights(weights.rank(), 1);

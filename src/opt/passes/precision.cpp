@@ -6,12 +6,7 @@
 namespace onnxc::opt {
 namespace {
 
-constexpr int64_t kLeastDepthForBf16 = 16;
-
-bool gains_from_bf16(Value contraction) {
-  const Dim depth = contraction.operand(1).dim(summed_axes(contraction).front());
-  return fills_whole_words(contraction) && depth.range().max >= kLeastDepthForBf16;
-}
+constexpr int64_t kLeastDepthToRound = 16;
 
 // Constant 4-bit weights, with one scale and zero point for each block of the left operand.
 bool gains_from_int8_blocks(Value contraction) {
@@ -26,7 +21,7 @@ bool gains_from_int8_blocks(Value contraction) {
 }
 
 std::optional<Value> set_compute_type(Value value, const RewriteContext& context,
-                                      const PrecisionPolicy& policy) {
+                                      const PrecisionPolicy& policy, bool has_int8_blocks) {
   using enum ComputeType;
   const ComputeType present = compute_type(value.primitive().operation);
   if (!is_contraction(value) || value.dtype() != DType::F32 ||
@@ -34,17 +29,24 @@ std::optional<Value> set_compute_type(Value value, const RewriteContext& context
     return std::nullopt;
   const ComputeType wanted =
       policy({value.primitive(), value.graph().source_of(value.id()), context.composite});
-  const bool blocks =
-      (wanted == Int8Blocks || present == AllowInt8) && gains_from_int8_blocks(value);
-  if (!blocks && (wanted != Bf16 || !gains_from_bf16(value))) return std::nullopt;
-  return make(value, with_compute_type(value, blocks ? Int8Blocks : Bf16), value.operands());
+  const bool blocks = has_int8_blocks && (wanted == Int8Blocks || present == AllowInt8) &&
+                      gains_from_int8_blocks(value);
+  const bool rounds = wanted == Bf16 || wanted == Tf32 || wanted == F16;
+  if (!blocks && (!rounds || !gains_from_rounding(value))) return std::nullopt;
+  return make(value, with_compute_type(value, blocks ? Int8Blocks : wanted), value.operands());
 }
 
 }  // namespace
 
-std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy) {
+bool gains_from_rounding(Value contraction) {
+  const Dim depth = contraction.operand(1).dim(summed_axes(contraction).front());
+  return fills_whole_words(contraction) && depth.range().max >= kLeastDepthToRound;
+}
+
+std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy,
+                                         bool has_int8_blocks) {
   return rewrite(graph, {[&](Value value, const auto& context) {
-                   return set_compute_type(value, context, policy);
+                   return set_compute_type(value, context, policy, has_int8_blocks);
                  }});
 }
 

@@ -1,4 +1,4 @@
-// Mixed precision: the one pass that sets the compute type of f32 matmuls and convolutions.
+// Mixed precision: the pass that chooses the compute type of f32 matmuls and convolutions.
 //
 //   matmul x w              ->   matmul x w bf16          if the policy says so
 //   matmul x w allow_int8   ->   matmul x w int8_blocks   for 4-bit weights
@@ -21,10 +21,15 @@ struct Layer {
   std::optional<CompositeKind> part_of;
 };
 
-// Full, Bf16 or Int8Blocks. A contraction that cannot gain from the answer stays as it is.
+// Full, Tf32, F16, Bf16 or Int8Blocks. A contraction that cannot gain from the answer stays as it
+// is.
 using PrecisionPolicy = std::function<ComputeType(const Layer& layer)>;
 
-std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy);
+std::unique_ptr<Graph> set_compute_types(const Graph& graph, const PrecisionPolicy& policy,
+                                         bool has_int8_blocks = true);
+
+// Whether the contraction is deep enough for narrower operands to be faster.
+bool gains_from_rounding(Value contraction);
 
 bool has_compute_type(Graph& graph, ComputeType compute);
 

@@ -1,0 +1,22 @@
+// Gives a GPU's tensor cores their 16-bit operands.
+#pragma once
+
+#include <memory>
+
+#include "ir/graph.h"
+
+namespace onnxc::opt {
+
+// A contraction whose operands the model has in float16 or bfloat16 gets that compute type, so that
+// they are still rounded once `widen_intermediates` has run. Quantised weights count as such too.
+//
+//   matmul (cast a f32) (cast w f32)   ->   matmul (cast a f32) (cast w f32) f16
+std::unique_ptr<Graph> follow_half_types(const Graph& graph);
+
+// Casts the operands of such contractions, ahead of their views: their producers then store 16
+// bits. A matmul by quantised weights keeps its operands, and rounds them itself.
+//
+//   matmul (transpose a) w f16   ->   matmul (transpose (cast a f16)) (cast w f16) f16
+std::unique_ptr<Graph> convert_half_operands(const Graph& graph);
+
+}  // namespace onnxc::opt

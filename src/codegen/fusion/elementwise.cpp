@@ -177,8 +177,9 @@ Expr float_to_integer(Expr x, DType to) {
   if (to == DType::I64 || to == DType::U32)
     return convert(convert(x, Scalar::I64, Opcode::ConvertSaturating), memory_scalar(to));
   // Only conversions to 32 bits have vector instructions everywhere. ONNX leaves the rest
-  // undefined. Whatever a CPU gives for NaN, its low bits are zero.
-  if (bit_width(to) < 32) return convert(convert(x, Scalar::I32), memory_scalar(to));
+  // undefined. Whatever a CPU gives for NaN, its low bits are zero. A GPU would saturate.
+  if (bit_width(to) < 32 && !x.builder().is_for_gpu())
+    return convert(convert(x, Scalar::I32), memory_scalar(to));
   const Expr fits = (-0x1p31 <= x) & (x < 0x1p31);
   return convert(convert(select(fits, x, like(x, 0)), Scalar::I32), memory_scalar(to));
 }
@@ -217,6 +218,8 @@ Expr from_memory(Expr stored, DType dtype) {
 Expr to_memory(Expr value, DType dtype) {
   if (dtype == DType::Bool) return convert(value, Scalar::I8, Opcode::ConvertUnsigned);
   if (dtype != DType::BF16) return convert(value, memory_scalar(dtype));
+  if (value.builder().is_for_gpu())
+    return value.builder().pure(Opcode::RoundToBf16, {Scalar::I16, value.lanes()}, {value});
   const Expr bits = bitcast(value, Scalar::I32);
   const Expr rounded_to_even = bits + 0x7fff + ((bits >> 16) & 1);
   return convert(select(is_not_equal(value, value), bits | 0x400000, rounded_to_even) >> 16,

@@ -108,6 +108,12 @@ LLVMValueRef GpuInstructionLowering::lower(const loop::Instruction& instruction,
   if (opcode == Opcode::SharedMemory) return shared_memory();
   if (opcode == Opcode::Divide && is_float(source)) return LLVMBuildFDiv(builder(), a, b, "");
   if (opcode == Opcode::RoundToTf32) return nvvm("f2tf32.rna", {a});
+  if (opcode == Opcode::RoundToBf16) {
+    LLVMTypeRef narrow = LLVMBFloatTypeInContext(LLVMGetTypeContext(LLVMTypeOf(a)));
+    if (instruction.type.lanes > 1) narrow = LLVMVectorType(narrow, instruction.type.lanes);
+    return LLVMBuildBitCast(builder(), LLVMBuildFPTrunc(builder(), a, narrow, ""),
+                            type_of(instruction.type), "");
+  }
   if (opcode == Opcode::DotMixedBytes) return nvvm("idp4a.u.s", {a, b, c});
   if (opcode == Opcode::DotSignedBytes) return nvvm("idp4a.s.s", {a, b, c});
   if (opcode == Opcode::Advance) {

@@ -53,7 +53,9 @@ void Variable::set(Expr value) const {
   variable_.builder().effect(Opcode::Set, {}, {variable_, value});
 }
 
-Builder::Builder() { scopes_.push_back({.block = new_block(), .is_loop = false}); }
+Builder::Builder(bool is_for_gpu) : is_for_gpu_(is_for_gpu) {
+  scopes_.push_back({.block = new_block(), .is_loop = false});
+}
 
 Expr Builder::integer(Type type, int64_t value) {
   ONNXC_CHECK(!is_float(type.scalar));

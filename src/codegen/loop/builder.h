@@ -60,7 +60,7 @@ struct Arguments {
 
 class Builder {
  public:
-  Builder();
+  explicit Builder(bool is_for_gpu = false);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -102,6 +102,7 @@ class Builder {
   Expr effect(Opcode opcode, Type type, std::initializer_list<Expr> operands,
               int64_t immediate = 0);
 
+  bool is_for_gpu() const { return is_for_gpu_; }
   const Function& function() const { return function_; }
   const std::vector<Dim>& parameters() const { return parameters_; }
 
@@ -123,6 +124,7 @@ class Builder {
   void append(InstructionId id, int depth);
   int innermost() const { return static_cast<int>(scopes_.size()) - 1; }
 
+  bool is_for_gpu_;
   Function function_;
   std::vector<Dim> parameters_;
   std::unordered_map<Dim, Expr, DimHash> indices_;

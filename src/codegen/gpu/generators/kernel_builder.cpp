@@ -14,7 +14,10 @@ Scalar index_type(Dim count) {
 }
 
 KernelBuilder::KernelBuilder(const Gpu& gpu, Dim blocks, int threads, int resident_blocks)
-    : gpu_(gpu), blocks_(blocks), launch_{.threads = threads, .resident_blocks = resident_blocks} {
+    : Builder(true),
+      gpu_(gpu),
+      blocks_(blocks),
+      launch_{.threads = threads, .resident_blocks = resident_blocks} {
   ONNXC_CHECK(threads > 0 && threads % kWarpSize == 0 && threads <= gpu.threads_per_block &&
               threads * resident_blocks <= gpu.threads_per_multiprocessor);
 }

@@ -24,6 +24,9 @@ class CodeGenerator {
  public:
   virtual ~CodeGenerator() = default;
 
+  // Whether its kernels run in a memory of their own, to which values must be copied.
+  virtual bool is_for_gpu() const { return false; }
+
   // ---- For fusion
 
   // Whether it has code for a primitive on ranked tensors. If not, the evaluator runs that.

@@ -90,7 +90,7 @@ void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeVa
 
 struct Session::PooledContext {
   explicit PooledContext(const Session& session)
-      : context(session.program_, session.pool_, session.streams_) {}
+      : context(session.program_, session.pool_, session.streams_, session.device_) {}
 
   runtime::Executor context;
   uint64_t runs = 0;
@@ -106,6 +106,7 @@ Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptio
                        options.threads > 0 ? options.threads : available_threads(),
                        options.flush_denormals)),
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options.seed)),
+      device_(plan_.is_for_gpu ? options.gpu.value_or(0) : kHostMemory),
       timeout_(options.timeout),
       flushes_denormals_(options.flush_denormals) {
   for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
@@ -138,14 +139,15 @@ size_t Session::output_index(std::string_view name) const {
 
 std::vector<RuntimeValue> Session::run(std::span<const std::optional<RuntimeValue>> inputs,
                                        runtime::OutputMemory* memory,
-                                       runtime::StepObserver* observer) const {
+                                       runtime::StepObserver* observer,
+                                       std::optional<runtime::cuda::Stream> stream) const {
   std::optional<Deadline> deadline;
   if (timeout_ > 0) deadline.emplace(timeout_);
   // A run that fails takes its context with it, and so gives back what it had allocated.
   std::unique_ptr<PooledContext> pooled = take_context();
   std::vector<RuntimeValue> outputs = with_fp_mode_and_stack([&] {
     if (flushes_denormals_) flush_denormals();
-    return pooled->context.run(inputs, memory, observer);
+    return pooled->context.run(inputs, memory, observer, stream);
   });
   pooled->was_idle = false;
   if (++pooled->runs % runtime::kRunsBetweenReviews == 0) drop_unused_contexts();

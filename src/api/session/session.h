@@ -13,6 +13,7 @@
 
 #include "api/session/options.h"
 #include "base/support/interruption.h"
+#include "runtime/cuda/device.h"
 #include "runtime/exec/observer.h"
 #include "runtime/exec/program.h"
 
@@ -35,7 +36,8 @@ std::shared_ptr<const runtime::Program> load_program(std::span<const std::byte> 
 // on that.
 void let_one_element_be_a_scalar(const plan::Port& port, std::optional<RuntimeValue>& input);
 
-// Any number of threads may run it at once. It takes no lock, so a forked child can use it too.
+// Any number of threads may run it at once. On a CPU it takes no lock, so a forked child can use it
+// too. A program for a GPU is loaded onto the card of RunOptions::gpu when its session is made.
 class Session {
  public:
   // With the `streams` of another session, its random operators go on where that one's are.
@@ -49,6 +51,7 @@ class Session {
   const std::shared_ptr<const runtime::Program>& program() const { return program_; }
   const plan::Plan& plan() const { return plan_; }
   const std::shared_ptr<ThreadPool>& pool() const { return pool_; }
+  int device() const { return device_; }  // The number of its GPU, or kHostMemory.
 
   // Both throw Kind::BadInput, with the names that there are.
   size_t input_index(std::string_view name) const;
@@ -57,7 +60,8 @@ class Session {
   // As Executor::run.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
                                 runtime::OutputMemory* memory = nullptr,
-                                runtime::StepObserver* observer = nullptr) const;
+                                runtime::StepObserver* observer = nullptr,
+                                std::optional<runtime::cuda::Stream> stream = {}) const;
 
   struct MemoryUse {
     int64_t arena_bytes = 0;
@@ -76,6 +80,7 @@ class Session {
   const plan::Plan& plan_;
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<RandomStreams> streams_;
+  int device_;
   double timeout_;
   bool flushes_denormals_;
   std::unordered_map<std::string_view, size_t> input_indices_;

@@ -24,6 +24,8 @@ class Generator final : public opt::CodeGenerator {
  public:
   explicit Generator(Target target) : target_(std::move(target)) {}
 
+  bool is_for_gpu() const override { return true; }
+
   bool supports(const Graph& graph, const Primitive& primitive) const override {
     return can_generate(graph, primitive);
   }

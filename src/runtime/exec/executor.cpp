@@ -27,7 +27,7 @@ T only_element(const HeapValue& value) {
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
-                   std::shared_ptr<RandomStreams> streams)
+                   std::shared_ptr<RandomStreams> streams, int)
     : owner_(std::move(program)),
       program_(owner_->state()),
       plan_(program_.plan),
@@ -40,7 +40,8 @@ Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Threa
       results_(plan_.regions.size()) {}
 
 std::vector<RuntimeValue> Executor::run(std::span<const std::optional<RuntimeValue>> inputs,
-                                        OutputMemory* memory, StepObserver* observer) {
+                                        OutputMemory* memory, StepObserver* observer,
+                                        std::optional<cuda::Stream>) {
   try {
     context_ = {kernels_.pool(), streams_.get()};
     observer_ = observer;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/cuda/device.h"
 #include "runtime/exec/buffers.h"
 #include "runtime/exec/kernel_caller.h"
 #include "runtime/exec/offload_caller.h"
@@ -17,15 +18,22 @@ namespace onnxc::runtime {
 // It keeps its arenas, so that a repeated run allocates only its outputs.
 class Executor {
  public:
-  // The pool may be null. Without `streams`, its random operators get new ones.
+  // The pool may be null. Without `streams`, its random operators get new ones. A program for a
+  // GPU is loaded onto `card`, unless it is there already.
   Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
-           std::shared_ptr<RandomStreams> streams = nullptr);
+           std::shared_ptr<RandomStreams> streams = nullptr, int card = 0);
 
   // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
   // An output that lies in `memory` has no owner. A CancellationToken on this thread can stop the
   // run.
+  //
+  // On a GPU, a tensor may be given on the host or on the card, and is read after the work that is
+  // on the caller's `stream`, or else on the default one. Without a `stream` the run ends when the
+  // card's work has. With one it may return sooner, if no output comes to the host and no index is
+  // left to check: later work on that stream sees the outputs, and may then change the inputs.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
-                                OutputMemory* memory = nullptr, StepObserver* observer = nullptr);
+                                OutputMemory* memory = nullptr, StepObserver* observer = nullptr,
+                                std::optional<cuda::Stream> stream = {});
 
   // The most that any run has needed: for its arenas, and for those, the kernels' scratch memory
   // and the tensors that it allocates, outputs included.
@@ -62,6 +70,7 @@ class Executor {
             std::span<const plan::Operand> operands, std::span<const plan::BufferId> results);
   void perform(const plan::Branch& branch);
   void perform(const plan::Loop& loop);
+  void perform(const plan::Transfer&) { ONNXC_UNREACHABLE(); }
 
   std::shared_ptr<const Program> owner_;
   const Program::State& program_;

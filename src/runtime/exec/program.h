@@ -58,6 +58,19 @@ class OutputMemory {
   // Called once for each output that is a tensor, but not of strings. Null leaves it to the
   // runtime. It may throw Error, to refuse the shape.
   virtual std::byte* for_output(size_t output, DType dtype, std::span<const int64_t> extents) = 0;
+  // Whether the output is to stay on the session's GPU, where `for_output` then points. Strings and
+  // containers come to the host whatever this says. A program for a CPU refuses it.
+  virtual bool is_on_gpu(size_t /*output*/) const { return false; }
+};
+
+// Leaves all outputs on the GPU, in memory that they own.
+class OutputsOnGpu final : public OutputMemory {
+ public:
+  std::byte* for_output(size_t /*output*/, DType /*dtype*/,
+                        std::span<const int64_t> /*extents*/) override {
+    return nullptr;
+  }
+  bool is_on_gpu(size_t /*output*/) const override { return true; }
 };
 
 }  // namespace onnxc::runtime

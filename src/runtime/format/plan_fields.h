@@ -38,6 +38,7 @@ void visit_fields(Either<Buffer> auto& buffer, auto& field) {
   field({4, "weights_offset"}, buffer.weights_offset);
   field({5, "above", Id::Buffer}, buffer.above);
   field({6, "strings"}, buffer.strings);
+  field({7, "on_device"}, buffer.on_device);
 }
 
 void visit_fields(Either<Operand> auto& operand, auto& field) {
@@ -140,6 +141,12 @@ void visit_fields(Either<Offload> auto& offload, auto& field) {
   field({2, "operations", Id::Expression}, offload.operations);
 }
 
+void visit_fields(Either<Transfer> auto& transfer, auto& field) {
+  field({1, "from", Id::Buffer}, transfer.from);
+  field({2, "to", Id::Buffer}, transfer.to);
+  field({3, "reason"}, transfer.reason);
+}
+
 void visit_fields(Either<Step> auto& step, auto& field) {
   field({1, "nodes"}, step.nodes);
   field({2, "allocates", Id::Buffer}, step.allocates);
@@ -153,6 +160,7 @@ void visit_fields(Either<Step> auto& step, auto& field) {
   field.template one_of<Loop>({10, "loop"}, step.action);
   field.template one_of<Offload>({11, "offload"}, step.action);
   field.template one_of<CallLibrary>({12, "call_library"}, step.action);
+  field.template one_of<Transfer>({13, "transfer"}, step.action);
 }
 
 void visit_fields(Either<Region> auto& region, auto& field) {

@@ -37,6 +37,7 @@ inline std::vector<BufferId> addressed_by(const Step& step) {
 // The buffers that the step takes whole, which no arena can hold.
 inline std::vector<BufferId> operands_of(const Step& step) {
   if (const auto* bind = std::get_if<BindSymbol>(&step.action)) return {bind->buffer};
+  if (const auto* transfer = std::get_if<Transfer>(&step.action)) return {transfer->from};
   if (const auto* branch = std::get_if<Branch>(&step.action)) return {branch->condition.buffer};
   std::vector<BufferId> buffers;
   std::span<const Operand> operands;
@@ -56,6 +57,7 @@ inline std::span<const BufferId> results_of(const Step& step) {
   if (const auto* evaluate = std::get_if<Evaluate>(&step.action)) return evaluate->results;
   if (const auto* branch = std::get_if<Branch>(&step.action)) return branch->results;
   if (const auto* loop = std::get_if<Loop>(&step.action)) return loop->results;
+  if (const auto* transfer = std::get_if<Transfer>(&step.action)) return {&transfer->to, 1};
   return {};
 }
 

@@ -228,7 +228,14 @@ class Validator {
     on_heap_or_none(loop.results);
   }
 
+  void check(const Transfer& transfer) const {
+    require(plan_.is_for_gpu, "a program for a CPU copies to or from a GPU");
+    on_heap(transfer.from);
+    on_heap(transfer.to);
+  }
+
   void check(const Offload& offload) const {
+    require(!plan_.is_for_gpu, "a program for a GPU has an offloaded subgraph");
     require(!plan_.backend.name.empty(), "a subgraph is offloaded to no back end");
     expression(offload.operations);
     for (size_t i = 0; i < offload.values.size(); ++i) {

@@ -1,12 +1,12 @@
 // Element-wise work on operands that lie in another order than the result. A patch of each is
 // turned over in registers, so that both sides move in whole vectors.
-#include <algorithm>
 #include <map>
 
 #include "codegen/cpu/generators/kernel_builder.h"
 #include "codegen/cpu/generators/map.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
+#include "codegen/fusion/turn.h"
 
 namespace onnxc::codegen::cpu {
 namespace {
@@ -16,46 +16,13 @@ using loop::Expr;
 constexpr int64_t kSize = 4;  // Of the elements that are turned over.
 constexpr int64_t kPatchRows = 16;
 constexpr int64_t kPatchColumns = 128;
-constexpr int64_t kShortestSide = 8;
-
-// The result's vectors run along `columns`, and those of the operands `turned` along `rows`.
-struct Turn {
-  Axes outer;
-  Axes rows;
-  Axes columns;
-  std::vector<TermId> turned;
-};
-
-std::optional<Turn> find_turn(const Fusion& fusion) {
-  auto [outer, columns] = split_inner_run(fusion, kept_axes(fusion));
-  if (outer.empty()) return std::nullopt;
-  Turn turn = {.columns = columns};
-  for (TermId id = 0; id < std::ssize(fusion.terms); ++id) {
-    const Term& term = fusion.terms[id];
-    if (term.kind != Term::Kind::Load || !term.access.indexed.empty() ||
-        element_bytes(term.dtype) != kSize || term.access.strides[columns.back()] == 0)
-      continue;
-    const auto unit = std::find_if(outer.begin(), outer.end(),
-                                   [&](int axis) { return term.access.strides[axis] == 1; });
-    if (unit == outer.end() || (!turn.turned.empty() && *unit != outer.back())) continue;
-    std::rotate(unit, unit + 1, outer.end());
-    turn.turned.push_back(id);
-  }
-  const SplitAxes rest = split_inner_run(fusion, outer);
-  turn.outer = rest.outer;
-  turn.rows = rest.inner;
-  const auto is_long = [&](const Axes& axes) {
-    return extent_of(fusion, axes).range().max >= kShortestSide;
-  };
-  if (turn.turned.empty() || !is_long(turn.rows) || !is_long(turn.columns)) return std::nullopt;
-  return turn;
-}
 
 }  // namespace
 
 std::optional<GeneratedKernel> generate_transposing_map(const Fusion& fusion,
                                                         const Target& target) {
-  const std::optional<Turn> turn = find_turn(fusion);
+  const std::optional<Turn> turn =
+      find_turn(fusion, [](DType dtype) { return element_bytes(dtype) == kSize; });
   if (!turn) return std::nullopt;
   const Dim rows = extent_of(fusion, turn->rows);
   const Dim columns = extent_of(fusion, turn->columns);

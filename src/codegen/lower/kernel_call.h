@@ -64,6 +64,8 @@ class KernelCall {
   // their conditions must hold in a run.
   void add_alternative(GeneratedKernel kernel, const Condition& condition,
                        opt::PlanBuilder::Nodes nodes);
+  // Goes on after the alternatives of a copy of this call, which has buffers of its own.
+  void follow(const KernelCall& copy) { has_alternatives_ = copy.has_alternatives_; }
 
  private:
   int add_buffer(const View& view, Dim elements_touched);

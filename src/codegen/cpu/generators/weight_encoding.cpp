@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
-#include "base/tensor/rows.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/loop/arithmetic.h"
 
@@ -15,6 +15,7 @@ using loop::Expr;
 using loop::Scalar;
 
 constexpr int64_t kWordBytes = 4;
+constexpr int64_t kLongestGroup = 32;
 
 Expr load_row(const EncodedGroup& group, Scalar scalar, Expr row, int vector) {
   const Expr column = (row * group.panel.width()) + (vector * group.panel.lanes);
@@ -22,20 +23,9 @@ Expr load_row(const EncodedGroup& group, Scalar scalar, Expr row, int vector) {
                             advance(group.start, column, bit_width(scalar) / 8));
 }
 
-uint32_t bits_at(const Tensor& values, int64_t element, int bits) {
-  const auto byte = static_cast<uint32_t>(values.bytes()[element * bits / 8]);
-  return (byte >> (element * bits % 8)) & ((1U << bits) - 1);
-}
-
-// The element of `parameter` that goes with an element of a tensor of these extents.
-float broadcast_element(const Tensor& parameter, const Extents& extents, int64_t element) {
-  int64_t index = 0;
-  int64_t stride = 1;
-  for (size_t axis = extents.size(); axis-- > 0; element /= extents[axis]) {
-    if (parameter.extents()[axis] != 1) index += element % extents[axis] * stride;
-    stride *= parameter.extents()[axis];
-  }
-  return read_element<float>(parameter, index);
+DType unsigned_type(int bits) {
+  if (bits == 8) return DType::U8;
+  return bits == 4 ? DType::U4 : DType::U2;
 }
 
 }  // namespace
@@ -98,12 +88,15 @@ void for_each_decoded_step(const WeightEncoding& encoding, PanelShape panel, Exp
   });
 }
 
-void encode_panels(const QuantisedMatrix& matrix, const Tensor& values, const Tensor& zero_points,
-                   const Tensor& scales, int64_t width, std::span<std::byte> panels) {
-  const WeightEncoding& encoding = matrix.encoding;
+WeightEncoding encoding_of(const QuantisedMatrix& matrix) {
+  return {unsigned_type(matrix.bits), std::gcd(matrix.group, kLongestGroup),
+          matrix.shared_zero_point};
+}
+
+void encode_panels(const QuantisedMatrix& matrix, const QuantisedElements& elements, int64_t width,
+                   std::span<std::byte> panels) {
+  const WeightEncoding encoding = encoding_of(matrix);
   std::fill(panels.begin(), panels.end(), std::byte{0});
-  const int bits = bit_width(encoding.stored);
-  const auto offset = static_cast<uint32_t>(sign_offset(values.dtype()));
   const int64_t groups = matrix.depth / encoding.group;
   const int64_t per_word = encoding.values_per_word();
   for (int64_t column = 0; column < matrix.columns; ++column) {
@@ -113,15 +106,13 @@ void encode_panels(const QuantisedMatrix& matrix, const Tensor& values, const Te
       const auto put = [&](auto word) {
         std::memcpy(&panels[std::exchange(at, at + (width * kWordBytes))], &word, kWordBytes);
       };
-      int64_t element =
-          (column * matrix.column_stride) + (group * encoding.group * matrix.depth_stride);
-      put(broadcast_element(scales, values.extents(), element));
-      if (!encoding.shared_zero_point)
-        put(broadcast_element(zero_points, values.extents(), element) + static_cast<float>(offset));
+      int64_t element = matrix.element(column, group * encoding.group);
+      put(elements.scale(element));
+      if (!encoding.shared_zero_point) put(elements.zero_point(element));
       for (int64_t row = 0; row < encoding.group / per_word; ++row) {
         uint32_t word = 0;
         for (int64_t step = 0; step < per_word; ++step, element += matrix.depth_stride)
-          word |= (bits_at(values, element, bits) ^ offset) << encoding.shift_of(step);
+          word |= elements.value(element) << encoding.shift_of(step);
         put(word);
       }
     }

@@ -14,7 +14,7 @@
 #include <span>
 #include <vector>
 
-#include "base/tensor/tensor.h"
+#include "codegen/fusion/quantised_matrix.h"
 #include "codegen/loop/builder.h"
 
 namespace onnxc::codegen::cpu {
@@ -58,22 +58,8 @@ void for_each_decoded_step(
     const WeightEncoding& encoding, PanelShape panel, loop::Expr start, loop::Expr steps,
     const std::function<void(loop::Expr, const std::vector<loop::Expr>&)>& body);
 
-// A matrix within the result of a Dequantize, from its first element on.
-struct QuantisedMatrix {
-  WeightEncoding encoding;
-  int64_t depth = 0;
-  int64_t depth_stride = 0;
-  int64_t columns = 0;
-  int64_t column_stride = 0;
-};
-
-// Signed values and their zero points are stored with this added.
-inline int64_t sign_offset(DType dtype) {
-  return is_signed_integer(dtype) ? int64_t{1} << (bit_width(dtype) - 1) : 0;
-}
-
-// From the operands of the Dequantize.
-void encode_panels(const QuantisedMatrix& matrix, const Tensor& values, const Tensor& zero_points,
-                   const Tensor& scales, int64_t width, std::span<std::byte> panels);
+WeightEncoding encoding_of(const QuantisedMatrix& matrix);
+void encode_panels(const QuantisedMatrix& matrix, const QuantisedElements& elements, int64_t width,
+                   std::span<std::byte> panels);
 
 }  // namespace onnxc::codegen::cpu

@@ -105,15 +105,6 @@ GeneratedKernel generate_transformed(const Lowering& context, const Primitive& c
 
 }  // namespace
 
-bool can_pack(const View& view, int first_axis) {
-  for (int axis = 0; axis < std::ssize(view.shape); ++axis) {
-    const bool repeats = axis < first_axis && view.strides[axis] == 0;
-    if (!view.strides[axis].is_constant() || (!repeats && !view.shape[axis].is_constant()))
-      return false;
-  }
-  return view.source == View::Source::Constant && view.offset.is_constant();
-}
-
 bool wants_nhwc(const Graph& graph, const Primitive& user) {
   if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;
   const Dim channels = graph.at(user.operands[0]).type.shape[1];

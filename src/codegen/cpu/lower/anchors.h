@@ -10,9 +10,6 @@ namespace onnxc::codegen::cpu {
 // epilogue.
 GeneratedKernel generate_anchor(const Lowering& context, ValueId id, KernelCall& call);
 
-// Whether the view is a constant whose strides, and extents from `first_axis` on, are known.
-bool can_pack(const View& view, int first_axis);
-
 // The operand of a convolution or a window, NHWC where that is better.
 View window_input(const Lowering& context, const Primitive& primitive);
 

@@ -1,7 +1,6 @@
 // Describes matmuls and dense convolutions to their generators, in strides.
 #include <algorithm>
 
-#include "base/support/checked.h"
 #include "codegen/cpu/generators/block_matmul.h"
 #include "codegen/cpu/generators/contraction.h"
 #include "codegen/cpu/lower/anchors.h"
@@ -21,16 +20,6 @@ loop::Opcode multiply_add_for(DType operand) {
 Contraction start_contraction(const Graph& graph, const Primitive& primitive) {
   return {.dtype = primitive.type.dtype,
           .multiply_add = multiply_add_for(graph.at(primitive.operands[0]).type.dtype)};
-}
-
-// Packing a broadcast would expand it.
-bool repeats_much(const View& view, int first_axis) {
-  constexpr int64_t kMaxRepeats = 4096;
-  int64_t repeats = 1;
-  for (int axis = first_axis; axis < std::ssize(view.shape); ++axis)
-    if (view.strides[axis] == 0)
-      repeats = saturating_multiply(repeats, view.shape[axis].constant());
-  return repeats > kMaxRepeats;
 }
 
 struct RightOperand {
@@ -55,7 +44,7 @@ RightOperand right_operand(const Lowering& context, const Primitive& primitive, 
   view.strides[depth_axis] = view.strides[depth_axis] * right.parts.extent;
   if (is_matmul) right.quantised = as_quantised_matrix(context.graph, view);
   if (right.quantised) {
-    right.encoding = right.quantised->encoding;
+    right.encoding = encoding_of(*right.quantised);
   } else if (is_widened(context.graph, view.id)) {
     view.id = context.graph.at(view.id).operands[0];
     view.dtype = context.graph.at(view.id).type.dtype;
@@ -106,7 +95,8 @@ GeneratedKernel generate_int8_blocks(const Lowering& context, const Primitive& m
       packed(context.plan, right.view.id, weights, block_matmul_panel(context.target).width());
   const Shape no_strides(matmul.type.shape.size());
   const BlockMatmul op = {call.access(rounded, no_strides).buffer,
-                          call.access(panels, no_strides).buffer, weights.depth, weights.encoding};
+                          call.access(panels, no_strides).buffer, weights.depth,
+                          encoding_of(weights)};
   return generate_block_matmul(call.fusion(), op, context.target);
 }
 
@@ -152,7 +142,7 @@ GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul
   const bool same_rows = std::equal(matmul.type.shape.begin(), matmul.type.shape.end() - 1,
                                     context.storage.view(matmul.operands[0]).shape.begin());
   const bool rounds = compute_type(matmul.operation) == ComputeType::Int8Blocks;
-  if (rounds && right.quantised && suits_block_matmul(right.quantised->encoding) && same_rows)
+  if (rounds && right.quantised && suits_block_matmul(encoding_of(*right.quantised)) && same_rows)
     return generate_int8_blocks(context, matmul, right, call);
 
   Contraction op = start_contraction(context.graph, matmul);

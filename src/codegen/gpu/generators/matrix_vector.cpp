@@ -16,7 +16,6 @@ using loop::Opcode;
 using loop::Scalar;
 using loop::Variable;
 
-constexpr int kResidentThreads = 512;  // Which leaves each of them 128 registers.
 constexpr int64_t kLeastParameter = 9;
 // A thread's sum of floats starts again after so many terms.
 constexpr int64_t kLongestSum = 512;
@@ -44,7 +43,8 @@ class MatrixVectorGenerator {
         depth_type_(index_type(op.depth)),
         results_(tiling.teams * op.tile_rows * tiling.width()),
         b_(gpu, ceil_divide(panels_, Dim(tiling.teams)) * tiling.splits,
-           tiling.teams * team_.threads(), kResidentThreads / (tiling.teams * team_.threads())) {}
+           tiling.teams * team_.threads(),
+           Team::kResidentThreads / (tiling.teams * team_.threads())) {}
 
   GeneratedKernel generate() {
     b_.take_as_parameters(kLeastParameter);

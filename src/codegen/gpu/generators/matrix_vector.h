@@ -5,7 +5,6 @@
 // panels are few and long, blocks share the depth too, and the last to arrive adds up their parts.
 #pragma once
 
-#include <functional>
 #include <optional>
 
 #include "base/target/target.h"
@@ -45,9 +44,8 @@ struct MatrixVectorTiling {
   int width() const { return team.across * columns; }
 };
 
-// `expected` guesses at dynamic sizes, which affects only speed and the order of sums.
 MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, const Gpu& gpu,
-                                 const std::function<int64_t(Dim)>& expected);
+                                 const ExpectedSize& expected);
 
 // `partial_sums` is a buffer, unless the tiling needs none.
 GeneratedKernel generate_matrix_vector(const Fusion& fusion, const MatrixVector& op,

@@ -1,6 +1,5 @@
 // Chooses how threads and blocks share a matmul of a few rows.
 #include <algorithm>
-#include <bit>
 
 #include "base/support/checked.h"
 #include "codegen/fusion/elementwise.h"
@@ -9,8 +8,6 @@
 namespace onnxc::codegen::gpu {
 namespace {
 
-constexpr int kSmallestBlock = 128;
-constexpr int kLargestBlock = 256;
 constexpr int kLineBytes = 128;
 // Limits on a thread: its sums, the products in its loop, and what it has in flight.
 constexpr int kMostSumBytes = 128;
@@ -22,15 +19,8 @@ constexpr int64_t kTermsOfThread = 256;
 // Sharing the depth costs a trip to memory, which only so many rounds of the loop make up for.
 constexpr int64_t kRoundsOfSplit = 4;
 
-// The least power of two that covers `count`, up to `most`.
-int covering(int64_t count, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
-}
-
 // What one thread loads, and the least team that reads whole lines.
-MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns,
-                                const std::function<int64_t(Dim)>& expected) {
+MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns, const ExpectedSize& expected) {
   if (op.quantised) {
     constexpr int kPanel = QuantisedWeights::kPanel;
     return {.team = {kPanel, kWarpSize / kPanel}, .chunk = op.quantised->chunk()};
@@ -52,7 +42,7 @@ MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns,
 }  // namespace
 
 MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, const Gpu& gpu,
-                                 const std::function<int64_t(Dim)>& expected) {
+                                 const ExpectedSize& expected) {
   const Dim columns = fusion.extents.back();
   MatrixVectorTiling tiling = least_tiling(op, columns, expected);
   Team& team = tiling.team;
@@ -66,7 +56,7 @@ MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, c
   };
   const auto products = [&] { return op.tile_rows * tiling.columns * tiling.chunk * tiling.turns; };
 
-  const int most_members = covering(chunks, kLargestBlock / team.across);
+  const int most_members = covering(chunks, Team::kLargestBlock / team.across);
   team.members = std::min(team.members, most_members);
   // A thread's columns share its loads of the left operand.
   while (tiling.along_depth && tiling.columns < kMostColumns && 2 * products() <= kMostProducts &&
@@ -80,7 +70,7 @@ MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, c
   while (loads * tiling.turns < kLoadsInFlight && 2 * products() <= kMostProducts &&
          int64_t{team.members} * tiling.turns < chunks)
     tiling.turns *= 2;
-  tiling.teams = std::max(kSmallestBlock / team.threads(), 1);
+  tiling.teams = std::max(Team::kSmallestBlock / team.threads(), 1);
 
   // Dynamic sizes decide this as the kernel runs.
   const int64_t enough_blocks = 2 * int64_t{gpu.multiprocessors};

@@ -1,10 +1,15 @@
 // Reading the operands of kernels that multiply without the tensor cores.
 #pragma once
 
+#include <functional>
+
 #include "codegen/fusion/fusion.h"
 #include "codegen/loop/builder.h"
 
 namespace onnxc::codegen::gpu {
+
+// A guess at a dynamic size. It affects only speed and the order of sums.
+using ExpectedSize = std::function<int64_t(Dim)>;
 
 struct StridedOperand {
   DType dtype = DType::F32;  // In memory.

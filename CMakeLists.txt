@@ -48,7 +48,8 @@ onnxc_folder(base/tensor USES base/support)
 onnxc_folder(base/target USES base/support)
 onnxc_folder(base/link_shims NO_LIBRARY)
 onnxc_folder(runtime/format USES base/tensor)
-onnxc_folder(runtime/exec USES runtime/format base/target)
+onnxc_folder(runtime/cuda USES runtime/format base/target)
+onnxc_folder(runtime/exec USES runtime/cuda)
 
 if(ONNXC_EVALUATOR)
   onnxc_folder(ir WITHOUT library evaluator USES base/tensor)
@@ -95,6 +96,10 @@ target_include_directories(onnxc_runtime_format PUBLIC include)
 if(ONNXC_SANITIZERS MATCHES undefined) # It looks for a signature before each kernel's code.
   set_source_files_properties(src/runtime/exec/kernel_caller.cpp PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=function)
+  # The driver's functions are declared with types of our own, and called from inline code.
+  target_compile_options(onnxc_runtime_cuda PRIVATE -fno-sanitize=function)
+  set_source_files_properties(src/runtime/exec/executor.cpp src/runtime/exec/gpu_caller.cpp
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=function)
 endif()
 set_source_files_properties(src/api/session/c_api.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_VERSION="${PROJECT_VERSION}")

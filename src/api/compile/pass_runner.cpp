@@ -34,6 +34,7 @@ void dump(const std::string& stem, Form form, State& state) {
       dump_kernels(".loop", opt::KernelForm::LoopIr);
       dump_kernels(".ll", opt::KernelForm::Llvm);
       [[fallthrough]];
+    case Form::Transfers:
     case Form::Memory:
       return write_file(stem + ".plan", opt::print_plan(plan));
     case Form::Code:

@@ -33,7 +33,7 @@ struct State {
 };
 
 // What a pass gives, and so how that is printed and verified.
-enum class Form : uint8_t { Graph, Subgraphs, Groups, Layouts, Steps, Memory, Code };
+enum class Form : uint8_t { Graph, Subgraphs, Groups, Layouts, Steps, Transfers, Memory, Code };
 
 struct Pass {
   std::string_view name;

@@ -5,9 +5,11 @@
 #include "api/compile/pass_runner.h"
 #include "codegen/cpu/code_generator.h"
 #include "codegen/gpu/code_generator.h"
+#include "ir/walk.h"
 #include "opt/fusion/fuse.h"
 #include "opt/layout/assign_layouts.h"
 #include "opt/lower/lower.h"
+#include "opt/memory/place_transfers.h"
 #include "opt/memory/plan_memory.h"
 #include "opt/offload/offload.h"
 #include "opt/passes/composites.h"
@@ -105,6 +107,15 @@ void lower(State& s) {
   s.executable = opt::lower(s.fused(), s.generator(), s.hooks.note_places ? &s.places : nullptr);
 }
 
+void transfer(State& s) {
+  const std::vector<ValueId>& inputs = s.graph->root().inputs;
+  std::vector<plan::BufferId> overwritten;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (is_overwritten_input(*s.graph, inputs[i]))
+      overwritten.push_back(s.executable.plan.regions.front().inputs[i]);
+  opt::place_transfers(s.executable.plan, overwritten, s.places);
+}
+
 void memory(State& s) {
   opt::plan_memory(s.executable.plan, opt::ShapeHints(s.graph->dims()).symbols());
 }
@@ -132,6 +143,8 @@ constexpr Pass kPipeline[] = {
     {"layout", Form::Layouts, optimizes, layout},
     {"lower", Form::Steps, optimizes, lower},
     {"evaluate", Form::Steps, evaluates, evaluate},
+    // Before `memory`, which keeps what is copied out of the arena.
+    {"transfer", Form::Transfers, optimizes_for_gpu, transfer},
     // After lowering, which adds buffers for copies and partial sums.
     {"memory", Form::Memory, always, memory},
     {"emit", Form::Code, optimizes, emit},

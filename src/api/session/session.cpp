@@ -112,6 +112,7 @@ Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptio
   for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
   for (size_t i = 0; i < plan_.outputs.size(); ++i)
     output_indices_.emplace(plan_.outputs[i].name, i);
+  if (plan_.is_for_gpu) put_back(with_fp_mode_and_stack([&] { return take_context(); }));
 }
 
 Session::~Session() {

@@ -168,7 +168,24 @@ class Lowering {
   }
 
   plan::Operand operand(ValueId id) {
-    return plan_.operand(storage_.whole(id), graph_.at(id).type);
+    const Type& type = graph_.at(id).type;
+    return plan_.operand(is_size_for_host(id) ? write_size(id) : storage_.whole(id), type);
+  }
+
+  // If a GPU's kernel wrote such a size, as it may a loop's count, the host would wait to read it.
+  bool is_size_for_host(ValueId id) const {
+    const View& view = storage_.view(id);
+    return generator_.is_for_gpu() && view.source == View::Source::Position &&
+           product(view.shape) == 1 &&
+           (view.dtype == DType::Bool || (is_integer(view.dtype) && bit_width(view.dtype) >= 8));
+  }
+
+  View write_size(ValueId id) {
+    const View& size = storage_.view(id);
+    View view = plan_.allocate(size.dtype, size.shape, row_major(size.shape.size()));
+    plan_.add_step(plan::WriteDims{view.id, {plan_.expression(size.offset)}},
+                   graph_.at(id).origins);
+    return view;
   }
 
   std::vector<plan::Operand> operands(std::span<const ValueId> ids) {

@@ -29,7 +29,8 @@ class Liveness {
     // By step, and one more for the region's results.
     std::vector<std::vector<BufferId>> born;
     std::vector<std::vector<BufferId>> dead;
-    // The steps with which it opens that only bind and guard sizes, and the newest symbol by then.
+    // The steps with which it opens that only bind and guard sizes or transfer values, and the
+    // newest symbol by then.
     int32_t size_steps = 0;
     int32_t newest_symbol = kNone;
   };
@@ -83,7 +84,8 @@ class Liveness {
       const auto* bind = std::get_if<plan::BindSymbol>(&step.action);
       if (bind != nullptr) newest_symbol_ = std::max(newest_symbol_, bind->symbol);
       if (std::cmp_equal(found.size_steps, at.step) &&
-          (bind != nullptr || std::holds_alternative<plan::CheckGuard>(step.action))) {
+          (bind != nullptr || std::holds_alternative<plan::CheckGuard>(step.action) ||
+           std::holds_alternative<plan::Transfer>(step.action))) {
         ++found.size_steps;
         found.newest_symbol = newest_symbol_;
       }

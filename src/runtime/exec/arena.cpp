@@ -20,9 +20,11 @@ SourceNode first_user(const plan::Plan& plan, const plan::Region& region, plan::
   return {};
 }
 
-int64_t padded_bytes(DType dtype, int64_t elements) {
-  const int64_t bytes = byte_size(dtype, element_count({&elements, 1}));
-  return checked_multiply(ceil_divide(bytes, kBufferAlignment), kBufferAlignment);
+int64_t padded_bytes(const plan::Buffer& buffer, int64_t elements) {
+  constexpr int64_t kGpuCacheLine = 128;
+  const int64_t alignment = buffer.on_device ? kGpuCacheLine : kBufferAlignment;
+  const int64_t bytes = byte_size(buffer.dtype, element_count({&elements, 1}));
+  return checked_multiply(ceil_divide(bytes, alignment), alignment);
 }
 
 }  // namespace
@@ -36,7 +38,7 @@ int64_t lay_out_arena(const plan::Plan& plan, const plan::Region& region,
     for (const plan::BufferId below : buffer.above)
       offset = std::max(offset, placements[below].offset + placements[below].bytes);
     try {
-      placements[id] = {offset, padded_bytes(buffer.dtype, values[buffer.elements])};
+      placements[id] = {offset, padded_bytes(buffer, values[buffer.elements])};
       size = std::max(size, checked_add(offset, placements[id].bytes));
     } catch (Error& error) {
       error.locate(Stage::Run, first_user(plan, region, id));

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/exec/gpu_caller.h"
+
 namespace onnxc::runtime {
 namespace {
 
@@ -15,10 +17,14 @@ constexpr int64_t kLargestSpareBytes = int64_t{16} << 10;
 
 }  // namespace
 
-Buffers::Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values)
+Buffers::Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values,
+                 GpuCaller* gpu)
     : program_(program->state()),
       plan_(program_.plan),
       values_(values),
+      gpu_(gpu),
+      card_(gpu == nullptr ? kHostMemory : gpu->card().number),
+      wants_exact_memory_(gpu != nullptr && cuda::wants_exact_memory()),
       weights_owner_(std::make_shared<std::shared_ptr<const Program>>(program)),
       addresses_(plan_.buffers.size()),
       heap_(plan_.buffers.size()),
@@ -30,6 +36,7 @@ Buffers::Buffers(const std::shared_ptr<const Program>& program, const Expression
     if (buffer.place != Place::Weights) continue;
     const void* data = program_.weights_of(static_cast<plan::BufferId>(id));
     if (buffer.dtype == DType::String) data = buffer.strings.data();
+    if (buffer.on_device) data = gpu_->weights_of(static_cast<plan::BufferId>(id));
     // Kernels take all buffers as mutable, and write only their results.
     addresses_[id] = static_cast<std::byte*>(const_cast<void*>(data));
   }
@@ -46,7 +53,8 @@ std::span<std::byte> Buffers::bytes_of(plan::BufferId id) const {
 void Buffers::read(const plan::Operand& operand, HeapValue& into) const {
   const plan::Buffer& buffer = plan_.buffers[operand.buffer];
   if (buffer.place == Place::Weights) {
-    into.refer(buffer.dtype, values_[buffer.elements], address(operand.buffer), weights_owner_, 0);
+    into.refer(buffer.dtype, values_[buffer.elements], address(operand.buffer), weights_owner_, 0,
+               buffer.on_device ? card_ : kHostMemory);
   } else {
     into = heap_value(operand.buffer);
   }
@@ -84,12 +92,19 @@ void Buffers::set_scalar(plan::BufferId id, int64_t value) {
 
 void Buffers::allocate(plan::BufferId id, std::byte* callers_memory) {
   const plan::Buffer& buffer = plan_.buffers[id];
-  if (callers_memory == nullptr) {
-    make_room(buffer.dtype, values_[buffer.elements], id);
-    return;
+  const int64_t elements = values_[buffer.elements];
+  if (callers_memory != nullptr) {
+    make_way(id, callers_memory, 0);
+    heap_[id].refer(buffer.dtype, elements, callers_memory, nullptr, 0,
+                    buffer.on_device ? card_ : kHostMemory);
+  } else if (buffer.on_device) {
+    const int64_t bytes = byte_size(buffer.dtype, element_count({&elements, 1}));
+    const cuda::Memory memory = gpu_->queue().memory().allocate(bytes);
+    make_way(id, memory.get(), bytes);
+    heap_[id].refer(buffer.dtype, elements, memory.get(), memory, bytes, card_);
+  } else {
+    make_room(buffer.dtype, elements, id);
   }
-  make_way(id, callers_memory, 0);
-  heap_[id].refer(buffer.dtype, values_[buffer.elements], callers_memory, nullptr, 0);
 }
 
 void Buffers::make_room(DType dtype, int64_t elements, plan::BufferId id) {
@@ -113,6 +128,7 @@ void Buffers::release_all() {
 }
 
 void Buffers::prepare_arena(plan::RegionId id) {
+  if (gpu_ != nullptr) return prepare_device_arena(id);
   Arena& arena = arenas_[id];
   if (values_.unchanged_since(arena.version, program_.regions[id].arena_symbols)) {
     arena.pages.reserve(arena.bytes);  // It is still needed.
@@ -131,6 +147,30 @@ void Buffers::prepare_arena(plan::RegionId id) {
   arena.bytes = bytes;
   arena.largest_bytes = std::max(arena.largest_bytes, bytes);
   arena.version = values_.version();
+}
+
+// Between runs the pool may have freed the arena, for another caller that had no room.
+void Buffers::prepare_device_arena(plan::RegionId id) {
+  const plan::Region& region = plan_.regions[id];
+  if (region.arena.empty()) return;
+  Arena& arena = arenas_[id];
+  if (!values_.unchanged_since(arena.version, program_.regions[id].arena_symbols)) {
+    arena.version = 0;
+    arena.bytes = lay_out_arena(plan_, region, values_, placements_);
+    arena.version = values_.version();
+  }
+  cuda::MemoryPool& pool = gpu_->queue().memory();
+  try {
+    std::byte* start = wants_exact_memory_ ? nullptr : pool.reserve(id, arena.bytes);
+    for (const plan::BufferId member : region.arena) {
+      addresses_[member] = wants_exact_memory_ ? pool.reserve(member, std::ssize(bytes_of(member)))
+                                               : start + placements_[member].offset;
+    }
+  } catch (const Error& error) {
+    if (error.diagnostics().front().kind != Kind::OutOfMemory) throw;
+    throw blame_largest_buffer(error, plan_, region, placements_);
+  }
+  arena.largest_bytes = std::max(arena.largest_bytes, arena.bytes);
 }
 
 void Buffers::free_excess() {

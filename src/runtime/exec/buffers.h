@@ -15,14 +15,21 @@
 
 namespace onnxc::runtime {
 
+class GpuCaller;
+
 class Buffers {
  public:
-  Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values);
+  // `gpu` is null for a program for a CPU.
+  Buffers(const std::shared_ptr<const Program>& program, const ExpressionValues& values,
+          GpuCaller* gpu);
 
   std::byte* address(plan::BufferId id) const { return addresses_[id]; }
   std::span<std::byte> bytes_of(plan::BufferId id) const;
   bool is_weights(plan::BufferId id) const {
     return plan_.buffers[id].place == plan::Buffer::Place::Weights;
+  }
+  int device_of(plan::BufferId id) const {
+    return plan_.buffers[id].on_device ? card_ : heap_[id].device();
   }
   const HeapValue& heap_value(plan::BufferId id) const {
     ONNXC_CHECK(!heap_[id].is_empty());
@@ -69,10 +76,14 @@ class Buffers {
   // Notes where the buffer's next value lies, and what it takes.
   void make_way(plan::BufferId id, const std::byte* data, int64_t allocated_bytes);
   void make_room(DType dtype, int64_t elements, plan::BufferId id);
+  void prepare_device_arena(plan::RegionId id);
 
   const Program::State& program_;
   const plan::Plan& plan_;
   const ExpressionValues& values_;
+  GpuCaller* gpu_;
+  int card_;
+  bool wants_exact_memory_;
   std::shared_ptr<const void> weights_owner_;  // The program, through a counter of its own.
   std::vector<std::byte*> addresses_;
   std::vector<HeapValue> heap_;

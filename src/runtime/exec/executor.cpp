@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/support/random_streams.h"
+#include "runtime/exec/gpu_caller.h"
 #include "runtime/exec/stacker.h"
 #include "runtime/format/steps.h"
 
@@ -18,7 +19,8 @@ namespace {
 
 template <class T>
 T only_element(const HeapValue& value) {
-  ONNXC_CHECK(value.is_tensor() && value.size() == 1 && bit_width(value.dtype()) == 8 * sizeof(T));
+  ONNXC_CHECK(value.is_tensor() && !value.is_on_device() && value.size() == 1 &&
+              bit_width(value.dtype()) == 8 * sizeof(T));
   T element;
   std::memcpy(&element, value.data(), sizeof(T));
   return element;
@@ -27,33 +29,33 @@ T only_element(const HeapValue& value) {
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
-                   std::shared_ptr<RandomStreams> streams, int)
+                   std::shared_ptr<RandomStreams> streams, int card)
     : owner_(std::move(program)),
       program_(owner_->state()),
       plan_(program_.plan),
       values_(program_.schedule),
-      buffers_(owner_, values_),
+      gpu_(plan_.is_for_gpu ? std::make_unique<GpuCaller>(*owner_, card) : nullptr),
+      buffers_(owner_, values_, gpu_.get()),
       kernels_(program_, std::move(pool)),
       offloads_(program_, kernels_.pool()),
       placer_(program_),
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>()),
       results_(plan_.regions.size()) {}
 
+Executor::~Executor() = default;
+
 std::vector<RuntimeValue> Executor::run(std::span<const std::optional<RuntimeValue>> inputs,
                                         OutputMemory* memory, StepObserver* observer,
-                                        std::optional<cuda::Stream>) {
+                                        std::optional<cuda::Stream> stream) {
   try {
     context_ = {kernels_.pool(), streams_.get()};
     observer_ = observer;
     placer_.begin(memory, inputs);
-    set_inputs(inputs);
-    std::vector<RuntimeValue> outputs;
-    outputs.reserve(plan_.outputs.size());
-    for (HeapValue& result : run_region(0, plan_.outputs.size())) {
-      outputs.push_back(result.value());
-      result.reset();
-    }
-    placer_.finish(outputs);
+    if (stream && !gpu_)
+      throw Error(Kind::BadArgument, "a CUDA stream is given to a session that runs on the CPU");
+    std::vector<RuntimeValue> outputs =
+        gpu_ ? run_on_gpu(inputs, memory, stream) : run_steps(inputs);
+    if (!gpu_) placer_.finish(outputs);
     kernels_.end_run();
     free_excess();
     return outputs;
@@ -67,6 +69,31 @@ std::vector<RuntimeValue> Executor::run(std::span<const std::optional<RuntimeVal
   }
 }
 
+std::vector<RuntimeValue> Executor::run_steps(std::span<const std::optional<RuntimeValue>> inputs) {
+  set_inputs(inputs);
+  std::vector<RuntimeValue> outputs;
+  outputs.reserve(plan_.outputs.size());
+  for (HeapValue& result : run_region(0, plan_.outputs.size())) {
+    outputs.push_back(result.value());
+    result.reset();
+  }
+  return outputs;
+}
+
+std::vector<RuntimeValue> Executor::run_on_gpu(std::span<const std::optional<RuntimeValue>> inputs,
+                                               const OutputMemory* memory,
+                                               std::optional<cuda::Stream> stream) {
+  const cuda::Current current(gpu_->card());
+  gpu_->begin_run(inputs, memory, stream);
+  std::vector<RuntimeValue> outputs = run_steps(inputs);
+  try {
+    gpu_->end_run(outputs, placer_, buffers_.recycler());
+  } catch (const Interrupted& interrupted) {
+    throw Error(interrupted.diagnostic());
+  }
+  return outputs;
+}
+
 void Executor::free_excess() {
   buffers_.recycler().trim();
   if (++runs_ % kRunsBetweenReviews != 0) return;
@@ -76,6 +103,7 @@ void Executor::free_excess() {
 }
 
 void Executor::abandon_run() {
+  if (gpu_) gpu_->abandon_run();
   kernels_.end_run();
   buffers_.release_all();
   passing_.reset();
@@ -92,6 +120,10 @@ void Executor::set_inputs(std::span<const std::optional<RuntimeValue>> inputs) {
     const bool defaulted = port.optional && !inputs[i];
     defaulted ? buffers_.read(port.default_value, passing_)
               : admit_input(port, inputs[i], passing_);
+    if (passing_.is_on_device()) {
+      const int card = gpu_ ? gpu_->card().number : kHostMemory;
+      if (passing_.device() != card) throw misplaced_input(port, passing_.device(), card);
+    }
     buffers_.set(plan_.regions.front().inputs[i], passing_);
   }
 }
@@ -148,7 +180,10 @@ void Executor::run_step(const plan::Step& step, size_t number) {
 void Executor::perform(const plan::Step& step, size_t number) {
   std::visit(
       [&]<class Action>(const Action& action) {
-        if constexpr (std::is_same_v<Action, plan::Evaluate>) {
+        if constexpr (std::is_same_v<Action, plan::CallKernel>) {
+          gpu_ ? gpu_->call(action, number, values_, buffers_)
+               : kernels_.call(action, values_, buffers_, observer_);
+        } else if constexpr (std::is_same_v<Action, plan::Evaluate>) {
           call(program_.functions[number], action.scalars, action.operands, action.results);
         } else if constexpr (std::is_same_v<Action, plan::CallLibrary>) {
           call(program_.functions[number], {}, action.operands, action.results);
@@ -161,10 +196,30 @@ void Executor::perform(const plan::Step& step, size_t number) {
 
 void Executor::perform_observed(const plan::Step& step, size_t number) {
   observer_->step_began(step);
+  const auto* launch = gpu_ ? std::get_if<plan::CallKernel>(&step.action) : nullptr;
+  const bool is_skipped = launch != nullptr && values_[launch->tasks] <= 0;
+  const bool is_clocked = launch != nullptr && !is_skipped;
   const auto began = StepObserver::Clock::now();
+  if (is_clocked) gpu_->queue().start_clock();
   perform(step, number);
+  if (is_clocked) gpu_->queue().stop_clock();
+  if (is_clocked || std::holds_alternative<plan::Transfer>(step.action) ||
+      (gpu_ && plan::runs_regions(step)))
+    gpu_->wait();
   const std::chrono::duration<double> time = StepObserver::Clock::now() - began;
-  observer_->step_ended({step, number, began, time.count(), buffers_, values_});
+  const double seconds = is_clocked ? gpu_->queue().clocked_seconds() : time.count();
+  observer_->step_ended({step, number, began, seconds, buffers_, values_, is_skipped});
+}
+
+void Executor::perform(const plan::Transfer& transfer) {
+  passing_ = buffers_.heap_value(transfer.from);
+  if (!plan_.buffers[transfer.to].on_device) {
+    if (passing_.is_on_device())
+      passing_.keep(gpu_->copy_to_host(passing_.value().tensor(), buffers_.recycler()));
+  } else if (!passing_.is_on_device() || !is_aligned_for_gpu(passing_.data())) {
+    passing_.keep(gpu_->copy_on_device(passing_.value().tensor()));
+  }
+  buffers_.set(transfer.to, passing_);
 }
 
 void Executor::perform(const plan::CheckGuard& guard) const {
@@ -239,7 +294,8 @@ void Executor::perform(const plan::Loop& loop) {
   const std::span<HeapValue> stacked = state.subspan(1 + carried_count);
   buffers_.read(loop.condition, condition);
   for (size_t i = 0; i < carried_count; ++i) buffers_.read(loop.carried[i], carried[i]);
-  std::vector<Stacker> stacks(stack_ids.size(), Stacker(buffers_.recycler(), max_iterations));
+  std::vector<Stacker> stacks(stack_ids.size(),
+                              Stacker(buffers_.recycler(), gpu_.get(), max_iterations));
   for (int64_t iteration = 0; iteration < max_iterations && only_element<uint8_t>(condition) != 0;
        ++iteration) {
     context_.check_interruption();  // The body may have no steps.

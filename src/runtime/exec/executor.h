@@ -15,6 +15,8 @@
 
 namespace onnxc::runtime {
 
+class GpuCaller;
+
 // It keeps its arenas, so that a repeated run allocates only its outputs.
 class Executor {
  public:
@@ -22,6 +24,7 @@ class Executor {
   // GPU is loaded onto `card`, unless it is there already.
   Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
            std::shared_ptr<RandomStreams> streams = nullptr, int card = 0);
+  ~Executor();
 
   // One entry for each of the plan's inputs, checked here. Throws Error, and stays usable.
   // An output that lies in `memory` has no owner. A CancellationToken on this thread can stop the
@@ -44,6 +47,10 @@ class Executor {
   }
 
  private:
+  std::vector<RuntimeValue> run_steps(std::span<const std::optional<RuntimeValue>> inputs);
+  std::vector<RuntimeValue> run_on_gpu(std::span<const std::optional<RuntimeValue>> inputs,
+                                       const OutputMemory* memory,
+                                       std::optional<cuda::Stream> stream);
   void set_inputs(std::span<const std::optional<RuntimeValue>> inputs);
   void abandon_run();
   void free_excess();
@@ -58,7 +65,6 @@ class Executor {
   void perform(const plan::Step& step, size_t number);
   void perform_observed(const plan::Step& step, size_t number);
 
-  void perform(const plan::CallKernel& call) { kernels_.call(call, values_, buffers_, observer_); }
   void perform(const plan::Offload& subgraph) {
     kernels_.claim_pool();
     offloads_.call(subgraph, values_, buffers_);
@@ -70,12 +76,13 @@ class Executor {
             std::span<const plan::Operand> operands, std::span<const plan::BufferId> results);
   void perform(const plan::Branch& branch);
   void perform(const plan::Loop& loop);
-  void perform(const plan::Transfer&) { ONNXC_UNREACHABLE(); }
+  void perform(const plan::Transfer& transfer);
 
   std::shared_ptr<const Program> owner_;
   const Program::State& program_;
   const plan::Plan& plan_;
   ExpressionValues values_;
+  std::unique_ptr<GpuCaller> gpu_;  // Null for a program for a CPU.
   Buffers buffers_;
   KernelCaller kernels_;
   OffloadCaller offloads_;

@@ -4,7 +4,7 @@ namespace onnxc::runtime {
 namespace {
 
 bool is_misaligned(const RuntimeValue& value) {
-  return value.is_tensor() && !value.tensor().is_aligned();
+  return value.is_tensor() && !value.tensor().is_aligned() && !value.tensor().is_on_device();
 }
 
 }  // namespace
@@ -33,7 +33,8 @@ void HeapValue::describe(const RuntimeValue& source) {
   }
   const Tensor& tensor = source.tensor();
   extents_ = tensor.extents();
-  form_ = {Form::Is::Tensor, tensor.dtype(), tensor.size(), tensor.bytes(), &source};
+  form_ = {Form::Is::Tensor, tensor.dtype(), tensor.device(),
+           tensor.size(),    tensor.bytes(), &source};
 }
 
 void HeapValue::reshape(std::span<const plan::ExpressionId> shape, const ExpressionValues& values) {
@@ -47,7 +48,7 @@ RuntimeValue HeapValue::value() const {
   ONNXC_CHECK(!is_empty());
   if (!is_tensor()) return *form_.source;
   if (form_.source != nullptr) return form_.source->tensor().reshaped(extents_);
-  return Tensor::borrow(form_.dtype, extents_, form_.data, owner_);
+  return Tensor::on_device(form_.dtype, extents_, form_.data, owner_, form_.device);
 }
 
 }  // namespace onnxc::runtime

@@ -15,14 +15,14 @@ namespace onnxc::runtime {
 
 class HeapValue {
  public:
-  // Both copy a tensor that is not aligned to its element.
+  // Both copy a tensor on the host that is not aligned to its element.
   void keep(RuntimeValue value);
   void borrow(const RuntimeValue& value);  // It must outlive this and all copies.
 
   // A tensor of rank 1, in memory that `owner` keeps alive.
   void refer(DType dtype, int64_t elements, const std::byte* data,
-             std::shared_ptr<const void> owner, int64_t allocated_bytes) {
-    form_ = {Form::Is::Tensor, dtype, elements, data, nullptr, allocated_bytes};
+             std::shared_ptr<const void> owner, int64_t allocated_bytes, int device = kHostMemory) {
+    form_ = {Form::Is::Tensor, dtype, device, elements, data, nullptr, allocated_bytes};
     extents_.resize(1);
     extents_[0] = elements;
     owner_ = std::move(owner);
@@ -47,6 +47,8 @@ class HeapValue {
   bool is_empty() const { return form_.is == Form::Is::Nothing; }
   bool is_tensor() const { return form_.is == Form::Is::Tensor; }
   DType dtype() const { return form_.dtype; }
+  int device() const { return form_.device; }
+  bool is_on_device() const { return form_.device != kHostMemory; }
   const Extents& extents() const { return extents_; }
   int64_t size() const { return form_.size; }
   const std::byte* data() const { return form_.data; }
@@ -57,6 +59,7 @@ class HeapValue {
     enum class Is : uint8_t { Nothing, Tensor, Container };
     Is is = Is::Nothing;
     DType dtype = DType::F32;
+    int device = kHostMemory;
     int64_t size = 0;
     const std::byte* data = nullptr;
     const RuntimeValue* source =

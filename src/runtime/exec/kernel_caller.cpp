@@ -1,7 +1,5 @@
 #include "runtime/exec/kernel_caller.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -11,6 +9,7 @@
 
 #include "base/support/checked.h"
 #include "base/support/interruption.h"
+#include "runtime/exec/kernel_errors.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -25,9 +24,6 @@ constexpr int64_t kBytesWorthSharing = int64_t{64} << 10;
 constexpr int64_t kOperationsInFirstRound = int64_t{1} << 29;
 constexpr std::chrono::duration<double> kRoundTime(0.25);
 constexpr int64_t kTasksInARound = 16;
-
-// Only a broadcast that no memory could hold asks for more, and the kernel would run for weeks.
-constexpr int64_t kMaxOperations = int64_t{1} << 56;
 
 // Prefetchers stop at a page's end, so no thread pulls in the lines of another.
 constexpr int64_t kScratchGranule = 4096;
@@ -73,9 +69,7 @@ KernelCaller::KernelCaller(const Program::State& program, std::shared_ptr<Thread
 void KernelCaller::call(const plan::CallKernel& call, const ExpressionValues& values,
                         const Buffers& buffers, StepObserver* observer) {
   if (values[call.tasks] <= 0) return;
-  if (values[call.operations] > kMaxOperations)
-    throw Error(Kind::LimitExceeded,
-                "its operands are too large: it would take over 2^56 operations");
+  check_operations(values[call.operations]);
   for (size_t i = 0; i < call.buffers.size(); ++i)
     addresses_[i] = buffers.address(call.buffers[i].buffer) + values[call.buffers[i].byte_offset];
   for (size_t i = 0; i < call.parameters.size(); ++i) parameters_[i] = values[call.parameters[i]];
@@ -155,17 +149,9 @@ void KernelCaller::run_tasks(const plan::CallKernel& call, int thread, int64_t b
 
 void KernelCaller::report_trap(const plan::CallKernel& call, int32_t status,
                                const std::byte* scratch) const {
-  ONNXC_CHECK(status > 0 && status <= std::ssize(call.index_checks));
-  const plan::NodeId node = call.index_checks[status - 1];
   KernelTrap trap{};
   std::memcpy(&trap, scratch, sizeof(trap));
-  const int64_t extent = trap.extent;
-  throw Error({.kind = Kind::IndexOutOfRange,
-               .message = fmt::format("index {} is out of range for an axis of {} elements",
-                                      trap.index, extent),
-               .found = fmt::format("index {}", trap.index),
-               .expected = extent > 0 ? fmt::format("{} to {}", -extent, extent - 1) : "no index",
-               .node = node == plan::kNone ? SourceNode{} : program_.plan.nodes[node].source});
+  throw index_error(program_.plan, call, status, trap.index, trap.extent);
 }
 
 }  // namespace onnxc::runtime

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/tensor/rows.h"
+#include "runtime/cuda/device.h"
 #include "runtime/exec/buffers.h"
 #include "runtime/format/steps.h"
 
@@ -17,9 +18,10 @@ Tensor copy_out(const ValuePlace& place, const Buffers& buffers, const Expressio
   const Extents strides = values.extents(place.strides);
   int64_t reach = 1;
   for (size_t axis = 0; axis < shape.size(); ++axis) reach += (shape[axis] - 1) * strides[axis];
-  const Tensor memory =
-      Tensor::borrow(place.dtype, {reach},
-                     buffers.address(place.address.buffer) + values[place.address.byte_offset], {});
+  const Tensor memory = cuda::to_host(
+      Tensor::on_device(place.dtype, {reach},
+                        buffers.address(place.address.buffer) + values[place.address.byte_offset],
+                        {}, buffers.device_of(place.address.buffer)));
   const int64_t row = shape.empty() ? 1 : shape.back();
   for (int64_t first = 0; first < copy.size(); first += row) {
     int64_t from = 0;
@@ -34,7 +36,7 @@ Tensor copy_out(const ValuePlace& place, const Buffers& buffers, const Expressio
 }  // namespace
 
 void Profiler::step_ended(const Ended& ended) {
-  if (plan::runs_regions(ended.step)) return;
+  if (plan::runs_regions(ended.step) || ended.is_skipped) return;
   if (ended.number >= steps_.size()) steps_.resize(ended.number + 1);
   StepProfile& entry = steps_[ended.number];
   if (entry.calls == 0) entry = {.step = &ended.step, .fastest_call_seconds = ended.seconds};
@@ -92,8 +94,11 @@ void ResultObserver::step_ended(const Ended& ended) {
   std::vector<StepResult> results;
   for (const ValuePlace& place : places_[&ended.step])
     results.push_back({place.value, copy_out(place, ended.buffers, ended.values)});
-  for (const plan::BufferId id : plan::results_of(ended.step))
-    if (id != plan::kNone) results.push_back({.value = ended.buffers.heap_value(id).value()});
+  for (const plan::BufferId id : plan::results_of(ended.step)) {
+    if (id == plan::kNone || std::holds_alternative<plan::Transfer>(ended.step.action)) continue;
+    const RuntimeValue value = ended.buffers.heap_value(id).value();
+    results.push_back({.value = value.is_tensor() ? cuda::to_host(value.tensor()) : value});
+  }
   show_(ended.step, ended.seconds, results);
 }
 

@@ -14,7 +14,8 @@ namespace onnxc::runtime {
 class Buffers;
 class ExpressionValues;
 
-// Watches one run at a time. A run that has none reads no clock.
+// Watches one run at a time. A run that has none reads no clock. On a GPU, a watched run waits for
+// each step, and times its kernels by the card's own clock.
 class StepObserver {
  public:
   using Clock = std::chrono::steady_clock;
@@ -25,6 +26,7 @@ class StepObserver {
     double seconds;
     const Buffers& buffers;  // Its results are still there.
     const ExpressionValues& values;
+    bool is_skipped = false;  // A launch with no blocks, as an alternative that is not taken.
   };
 
   virtual ~StepObserver() = default;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/support/checked.h"
+#include "runtime/format/gpu_abi.h"
 
 namespace onnxc::runtime {
 namespace {
@@ -30,6 +31,8 @@ std::string tensor_mismatch(const plan::Port& port, const Tensor& tensor) {
 }
 
 std::string map_mismatch(const plan::Port& port, const RuntimeValue& map) {
+  if (map.items()[0].tensor().is_on_device() || map.items()[1].tensor().is_on_device())
+    return "it is on a GPU, where no map can be";
   const DType key = map.items()[0].tensor().dtype();
   const DType value = map.items()[1].tensor().dtype();
   if (key == port.key && value == port.dtype) return {};
@@ -57,7 +60,10 @@ std::string mismatch(const plan::Port& port, std::span<const Container> containe
     return fmt::format("it is not {}", noun_for(containers.front()));
   if (containers.front() == Container::Map) return map_mismatch(port, value);
   for (size_t i = 0; i < value.items().size(); ++i) {
-    const std::string cause = mismatch(port, containers.subspan(1), value.items()[i]);
+    const RuntimeValue& item = value.items()[i];
+    const std::string cause = item.is_tensor() && item.tensor().is_on_device()
+                                  ? "it is on a GPU, where no container can hold it"
+                                  : mismatch(port, containers.subspan(1), item);
     if (!cause.empty()) return fmt::format("in item {}, {}", i, cause);
   }
   return {};
@@ -75,24 +81,6 @@ void check(const plan::Port& port, const RuntimeValue& value) {
 bool borrows(const RuntimeValue& value) {
   if (value.is_tensor()) return !value.tensor().has_owner();
   return std::any_of(value.items().begin(), value.items().end(), borrows);
-}
-
-// Copies what merely borrows from the caller, as an output that is one of the inputs may.
-void take_ownership(RuntimeValue& output) {
-  if (!borrows(output)) return;
-  if (output.is_tensor()) {
-    output = output.tensor().copy();
-    return;
-  }
-  std::vector<RuntimeValue> items(output.items().begin(), output.items().end());
-  for (RuntimeValue& item : items) take_ownership(item);
-  if (output.is(Container::Map)) {
-    output = RuntimeValue::map(items[0].tensor(), items[1].tensor());
-  } else if (output.is(Container::Optional)) {
-    output = RuntimeValue::some(items[0]);
-  } else {
-    output = RuntimeValue::sequence(std::move(items));
-  }
 }
 
 bool overlaps(const RuntimeValue& value, std::span<const std::byte> memory) {
@@ -147,6 +135,31 @@ Error unusable_input(const plan::Port& port, const Error& cause) {
                 .stage = Stage::Run});
 }
 
+Error misplaced_input(const plan::Port& port, int device, int card) {
+  return Error({.kind = Kind::BadInput,
+                .message = fmt::format(
+                    "input '{}' is on GPU {}, and the session runs on {}", port.name, device,
+                    card == kHostMemory ? "the CPU" : fmt::format("GPU {}", card)),
+                .advice = "Copy it to the host, or make the session for that GPU."});
+}
+
+void take_ownership(RuntimeValue& output) {
+  if (!borrows(output)) return;
+  if (output.is_tensor()) {
+    output = output.tensor().copy();
+    return;
+  }
+  std::vector<RuntimeValue> items(output.items().begin(), output.items().end());
+  for (RuntimeValue& item : items) take_ownership(item);
+  if (output.is(Container::Map)) {
+    output = RuntimeValue::map(items[0].tensor(), items[1].tensor());
+  } else if (output.is(Container::Optional)) {
+    output = RuntimeValue::some(items[0]);
+  } else {
+    output = RuntimeValue::sequence(std::move(items));
+  }
+}
+
 OutputPlacer::OutputPlacer(const Program::State& program)
     : plan_(program.plan), output_of_(plan_.buffers.size(), plan::kNone) {
   const std::vector<plan::Operand>& results = plan_.regions.front().results;
@@ -169,12 +182,29 @@ void OutputPlacer::begin(OutputMemory* memory,
                          std::span<const std::optional<RuntimeValue>> inputs) {
   memory_ = memory;
   inputs_ = inputs;
-  if (memory != nullptr) answers_.assign(plan_.outputs.size(), std::nullopt);
+  if (memory == nullptr) return;
+  answers_.assign(plan_.outputs.size(), std::nullopt);
+  for (size_t i = 0; !plan_.is_for_gpu && i < plan_.outputs.size(); ++i) {
+    if (!memory->is_on_gpu(i)) continue;
+    throw Error(
+        {.kind = Kind::BadInput,
+         .message = fmt::format("output '{}' cannot be on a GPU: the session runs on the CPU",
+                                plan_.outputs[i].name),
+         .advice = "Take it on the host, or make the session for a GPU."});
+  }
+}
+
+std::byte* OutputPlacer::memory_for(size_t output, const Tensor& tensor) {
+  if (memory_ == nullptr) return nullptr;
+  if (!answers_[output])
+    answers_[output] = memory_->for_output(output, tensor.dtype(), tensor.extents());
+  return *answers_[output];
 }
 
 std::byte* OutputPlacer::ask_early(plan::BufferId id, const ExpressionValues& values) {
   const int32_t output = output_of_[id];
   const plan::Buffer& buffer = plan_.buffers[id];
+  if (plan_.is_for_gpu && buffer.on_device != is_on_gpu(output)) return nullptr;
   extents_.clear();
   int64_t elements = 1;
   for (const plan::ExpressionId extent : plan_.regions.front().results[output].shape)
@@ -186,8 +216,8 @@ std::byte* OutputPlacer::ask_early(plan::BufferId id, const ExpressionValues& va
 
   const auto bytes = static_cast<size_t>(byte_size(buffer.dtype, elements));
   std::byte* data = *(answers_[output] = memory_->for_output(output, buffer.dtype, extents_));
-  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % (bit_width(buffer.dtype) / 8) != 0)
-    return nullptr;
+  const int64_t alignment = buffer.on_device ? kGpuAlignment : bit_width(buffer.dtype) / 8;
+  if (data == nullptr || reinterpret_cast<uintptr_t>(data) % alignment != 0) return nullptr;
   const auto is_in_the_way = [&](const std::optional<RuntimeValue>& input) {
     return input && overlaps(*input, {data, bytes});
   };
@@ -203,8 +233,8 @@ void OutputPlacer::finish(std::span<RuntimeValue> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_tensor() && outputs[i].tensor().dtype() != DType::String) {
       const Tensor& tensor = outputs[i].tensor();
-      if (!answers_[i]) answers_[i] = memory_->for_output(i, tensor.dtype(), tensor.extents());
-      if (*answers_[i] != nullptr && *answers_[i] == tensor.bytes()) continue;
+      const std::byte* data = memory_for(i, tensor);
+      if (data != nullptr && data == tensor.bytes()) continue;
     }
     take_ownership(outputs[i]);
   }

@@ -18,6 +18,12 @@ void admit_input(const plan::Port& port, const std::optional<RuntimeValue>& give
 // Throws what `admit_input` would.
 void check_input(const plan::Port& port, const std::optional<RuntimeValue>& given);
 
+// For a tensor that is on a GPU, but not on `card`, which may be kHostMemory.
+Error misplaced_input(const plan::Port& port, int device, int card);
+
+// Copies what merely borrows from the caller, as an output that is one of the inputs may.
+void take_ownership(RuntimeValue& output);
+
 // `cause` tells why something that a caller gave could not be made into a value at all.
 Error unusable_input(const plan::Port& port, const Error& cause);
 
@@ -34,7 +40,12 @@ class OutputPlacer {
     return memory_ == nullptr || output_of_[id] == plan::kNone ? nullptr : ask_early(id, values);
   }
 
-  // Afterwards each output refers to the caller's memory for it, or else borrows nothing.
+  bool is_on_gpu(size_t output) const { return memory_ != nullptr && memory_->is_on_gpu(output); }
+  // The caller's memory for an output that has been computed; null if there is none.
+  std::byte* memory_for(size_t output, const Tensor& tensor);
+
+  // For a CPU. Afterwards each output refers to the caller's memory for it, or else borrows
+  // nothing.
   void finish(std::span<RuntimeValue> outputs);
 
  private:

@@ -35,16 +35,17 @@ void check_cpu(const plan::Plan& plan) {
 }
 
 // A copy runs where the file's own pages may not, as on a noexec mount.
-Bytes executable_copy(Pages& pages, Bytes code) {
+Bytes copy_code(Program::State& state, Bytes code) {
   if (code.empty()) return {};
+  Pages& pages = state.code_pages;
   pages.reserve(std::ssize(code));
   std::copy(code.begin(), code.end(), pages.data());
-  pages.make_executable();
+  if (!state.plan.is_for_gpu) pages.make_executable();
   return {pages.data(), code.size()};
 }
 
 void find_kernels(Program::State& state) {
-  if (state.code.empty()) return;
+  if (state.code.empty() || state.plan.is_for_gpu) return;
   for (const plan::Kernel& kernel : state.plan.kernels) {
     const std::byte* entry = state.code.data() + kernel.code_offset;
     state.kernels.push_back(reinterpret_cast<KernelFunction>(const_cast<std::byte*>(entry)));
@@ -117,10 +118,8 @@ std::map<std::string_view, Weights> weights_by_contents(
     const Program::State& state = program->state();
     for (size_t id = 0; id < state.plan.buffers.size(); ++id) {
       const std::string_view contents = contents_of(*program, id);
-      if (contents.empty()) continue;
-      known.emplace(contents,
-                    Weights(state.shared_weights.empty() ? state.weights : state.shared_weights[id],
-                            reinterpret_cast<const std::byte*>(contents.data())));
+      if (!contents.empty())
+        known.emplace(contents, state.own_weights_of(static_cast<plan::BufferId>(id)));
     }
   }
   return known;
@@ -133,7 +132,7 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_exe
   try {
     check_cpu(plan);
     auto state = std::make_unique<Program::State>(std::move(plan));
-    state->code = is_executable ? code : executable_copy(state->code_pages, code);
+    state->code = is_executable ? code : copy_code(*state, code);
     find_kernels(*state);
     for (const plan::Region& region : state->plan.regions) {
       state->regions.push_back(

@@ -23,7 +23,7 @@ struct Fallback {
   std::function<StepFunction(const plan::CallLibrary&)> call_library;
 };
 
-// Immutable, and shared between threads.
+// Immutable, and shared between threads. One for a GPU needs no driver until it has an Executor.
 class Program {
  public:
   // Both throw Error if the program is damaged or needs what this CPU lacks.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -20,6 +21,10 @@ class MappedFile;
 
 namespace onnxc::runtime {
 
+namespace cuda {
+struct ResidentProgram;
+}  // namespace cuda
+
 struct Program::State {
   struct Region {
     size_t first_step = 0;               // Steps are numbered through all regions, in order.
@@ -32,6 +37,12 @@ struct Program::State {
     uint64_t checksum = 0;
   };
 
+  // The first executor for a card loads the program onto it.
+  struct Cards {
+    std::mutex mutex;
+    std::map<int, std::shared_ptr<const cuda::ResidentProgram>> programs;
+  };
+
   explicit State(plan::Plan valid_plan) : plan(std::move(valid_plan)), schedule(plan) {}
 
   const std::byte* weights_of(plan::BufferId id) const {
@@ -39,10 +50,14 @@ struct Program::State {
                                   : shared_weights[id].get();
   }
 
+  std::shared_ptr<const std::byte> own_weights_of(plan::BufferId id) const {
+    return {shared_weights.empty() ? weights : shared_weights[id], weights_of(id)};
+  }
+
   plan::Plan plan;
   ExpressionSchedule schedule;
   Pages code_pages;
-  std::span<const std::byte> code;  // In those, or in a model's library.
+  std::span<const std::byte> code;  // In those, or in a model's library. A GPU's is PTX.
   std::vector<KernelFunction> kernels;
   std::shared_ptr<const std::byte> weights;
   int64_t weights_bytes = 0;
@@ -52,6 +67,7 @@ struct Program::State {
   std::vector<StepFunction> functions;  // By step; empty but for Evaluate and CallLibrary.
   std::optional<Backend> backend;       // If any step needs it.
   std::map<const plan::Offload*, Backend::Subgraph> offloaded;
+  mutable Cards cards;
 };
 
 }  // namespace onnxc::runtime

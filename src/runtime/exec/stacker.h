@@ -9,10 +9,13 @@
 
 namespace onnxc::runtime {
 
+class GpuCaller;
+
+// From the first item that is on the GPU, the stack is there too.
 class Stacker {
  public:
-  Stacker(Recycler& recycler, int64_t max_iterations)
-      : recycler_(recycler), max_iterations_(max_iterations) {}
+  Stacker(Recycler& recycler, GpuCaller* gpu, int64_t max_iterations)
+      : recycler_(recycler), gpu_(gpu), max_iterations_(max_iterations) {}
 
   void append(const HeapValue& item);  // Throws Kind::ShapeMismatch if it differs from the first.
 
@@ -21,9 +24,12 @@ class Stacker {
 
  private:
   void check_fit(const HeapValue& item) const;
+  void append_on_device(const Tensor& item);
+  int64_t next_capacity() const;
   void grow();
 
   Recycler& recycler_;
+  GpuCaller* gpu_;
   int64_t max_iterations_;
   int64_t count_ = 0;
   DType dtype_ = DType::F32;

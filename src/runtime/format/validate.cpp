@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/format/gpu_abi.h"
 #include "runtime/format/kernel_abi.h"
 #include "runtime/format/plan_codec.h"
 
@@ -36,8 +37,9 @@ class Validator {
     require(plan_.symbol_count >= 0, "the number of symbols is negative");
     for (size_t id = 0; id < plan_.expressions.size(); ++id) check(plan_.expressions[id], id);
     for (const Buffer& buffer : plan_.buffers) check(buffer, weights_bytes);
-    for (const Kernel& kernel : plan_.kernels)
-      require_index(kernel.code_offset, code_bytes, "byte of code");
+    for (const Kernel& kernel : plan_.kernels) check(kernel, code_bytes);
+    for (const KnownAnswer& known : plan_.known_answers)
+      require_index(known.kernel, plan_.kernels.size(), "kernel");
     for (const Port& port : plan_.inputs) check(port);
     for (const Port& port : plan_.outputs) check(port);
     use_region(0, plan_.inputs.size(), plan_.outputs.size());
@@ -72,6 +74,10 @@ class Validator {
     require(buffer(id).place != Place::Arena || arena_of_[id] != kNone, "a buffer is in no arena");
   }
 
+  void on_host(BufferId id) const {
+    require(!buffer(id).on_device, "the host would use a buffer that is on the GPU");
+  }
+
   // Using each region once, and the first from outside, leaves no cycle for a run to enter.
   void use_region(RegionId id, size_t inputs, size_t results) {
     require_index(id, plan_.regions.size(), "region");
@@ -93,9 +99,19 @@ class Validator {
     }
   }
 
+  void check(const Kernel& kernel, int64_t code_bytes) const {
+    constexpr int32_t kMostThreads = 1024;
+    require_index(kernel.code_offset, code_bytes, "byte of code");
+    require(!plan_.is_for_gpu ||
+                (kernel.threads > 0 && kernel.threads <= kMostThreads && kernel.shared_bytes >= 0),
+            "a kernel has a block that no GPU runs");
+  }
+
   void check(const Buffer& buffer, int64_t weights_bytes) const {
     require(buffer.place <= Place::Weights, "a buffer is in an unknown place");
     require_dtype(buffer.dtype);
+    require(!buffer.on_device || (plan_.is_for_gpu && buffer.dtype != DType::String),
+            "a buffer is on a GPU, where it cannot be");
     if (buffer.place == Place::Heap) return;
 
     expression(buffer.elements);
@@ -131,12 +147,18 @@ class Validator {
     expressions(operand.shape);
   }
 
+  void check_for_host(const Operand& operand) const {
+    check(operand);
+    on_host(operand.buffer);
+  }
+
   void check_arena(RegionId id) {
     const Region& region = plan_.regions[id];
     require_index(region.arena_step, region.steps.size() + 1, "step");
     for (const BufferId member : region.arena) {
       require(buffer(member).place == Place::Arena && arena_of_[member] == kNone,
               "an arena lists a buffer that is elsewhere");
+      require(buffer(member).on_device == plan_.is_for_gpu, "a GPU's arena is on the host");
       for (const BufferId below : buffer(member).above) {
         require_index(below, plan_.buffers.size(), "buffer");
         require(arena_of_[below] == id, "a buffer lies above one that is not placed before it");
@@ -163,8 +185,14 @@ class Validator {
     require_index(call.kernel, plan_.kernels.size(), "kernel");
     for (const Address& address : call.buffers) {
       addressable(address.buffer);
+      require(buffer(address.buffer).on_device == plan_.is_for_gpu,
+              "a GPU's kernel would use a buffer that is on the host");
       expression(address.byte_offset);
     }
+    require(
+        !plan_.is_for_gpu ||
+            call.buffers.size() + call.parameters.size() + kGpuParameterCount <= kMaxGpuParameters,
+        "a kernel has more parameters than a GPU takes");
     expressions(call.parameters);
     expressions({{call.tasks, call.scratch_bytes, call.operations, call.bytes_moved}});
     for (const NodeId node : call.index_checks)
@@ -182,6 +210,7 @@ class Validator {
     require(bind.axis >= kNone, "an axis is negative");
     if (bind.axis == kNone) {
       addressable(bind.buffer);
+      on_host(bind.buffer);
     } else {
       on_heap(bind.buffer);
     }
@@ -189,6 +218,7 @@ class Validator {
 
   void check(const WriteDims& write) const {
     addressable(write.buffer);
+    on_host(write.buffer);
     const Buffer& to = buffer(write.buffer);
     const bool whole_bytes = is_integer(to.dtype) && bit_width(to.dtype) >= 8;
     require(to.place != Place::Weights && (whole_bytes || to.dtype == DType::Bool),
@@ -197,26 +227,26 @@ class Validator {
   }
 
   void check(const CallLibrary& call) const {
-    for (const Operand& operand : call.operands) check(operand);
+    for (const Operand& operand : call.operands) check_for_host(operand);
     on_heap_or_none(call.results);
   }
 
   void check(const Evaluate& evaluate) const {
     expressions(evaluate.scalars);
-    for (const Operand& operand : evaluate.operands) check(operand);
+    for (const Operand& operand : evaluate.operands) check_for_host(operand);
     on_heap_or_none(evaluate.results);
   }
 
   void check(const Branch& branch) {
-    check(branch.condition);
+    check_for_host(branch.condition);
     use_region(branch.then_region, 0, branch.results.size());
     use_region(branch.else_region, 0, branch.results.size());
     on_heap_or_none(branch.results);
   }
 
   void check(const Loop& loop) {
-    check(loop.max_iterations);
-    check(loop.condition);
+    check_for_host(loop.max_iterations);
+    check_for_host(loop.condition);
     for (const Operand& carried : loop.carried) check(carried);
     for (const Loop::Stack& stack : loop.stacks) {
       require_dtype(stack.dtype);

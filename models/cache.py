@@ -63,6 +63,19 @@ def full_size_data_set(folder: Path) -> Path | None:
     return folder / FULL_SIZE[folder.name][0] if folder.name in FULL_SIZE else None
 
 
+def build_models(zoo: Path, names: Sequence[str], *flags: str) -> None:
+    command = [str(provide_environment()), "-m", "models.zoo.build", *flags, str(zoo), *names]
+    subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+
+
+def provide_small_models(names: Sequence[str]) -> list[Path]:
+    """The folders of the models' small instances. Those that are missing are built first."""
+    zoo = CACHE / "small-zoo"
+    if missing := [name for name in names if not (zoo / name).exists()]:
+        build_models(zoo, missing, "--small")
+    return [zoo / name for name in names]
+
+
 def provide_models(names: Sequence[str], *, full_size: bool = False) -> list[Path]:
     """The models' folders. Those that are missing are built first."""
     zoo = CACHE / "zoo"
@@ -72,7 +85,5 @@ def provide_models(names: Sequence[str], *, full_size: bool = False) -> list[Pat
         return (last_built or folder).exists()
 
     if missing := [name for name in names if not is_built(zoo / name)]:
-        flags = ["--full"] if full_size else []
-        command = [str(provide_environment()), "-m", "models.zoo.build", *flags, str(zoo), *missing]
-        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+        build_models(zoo, missing, *(["--full"] if full_size else []))
     return [zoo / name for name in names]

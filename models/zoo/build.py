@@ -52,7 +52,8 @@ def build(maker: str, source: str, folder: Path) -> bool:
     if folder.exists():
         print(f"{folder}: already built", flush=True)
         return True
-    child = multiprocessing.get_context("spawn").Process(target=work, args=(maker, source, folder))
+    context = multiprocessing.get_context("forkserver")
+    child = context.Process(target=work, args=(maker, source, folder))
     child.start()
     child.join()
     return child.exitcode == 0
@@ -63,7 +64,9 @@ def main(models: dict[str, str]) -> int:
     parser.add_argument("out", metavar="OUT", type=Path, nargs="?")
     parser.add_argument("names", metavar="NAME", nargs="*", help="default: all")
     parser.add_argument("--list", action="store_true", help="print the names and stop")
-    parser.add_argument("--full", action="store_true", help="add 3d-unet's 224x224x160 data set")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--small", action="store_true", help="build the instances of small.py")
+    size.add_argument("--full", action="store_true", help="add 3d-unet's 224x224x160 data set")
     args = parser.parse_intermixed_args()
     if args.list:
         print("\n".join(models))
@@ -73,6 +76,9 @@ def main(models: dict[str, str]) -> int:
     if unknown := [name for name in args.names if name not in models]:
         parser.error(f"no model named {', '.join(unknown)}; see --list")
 
+    if args.small:
+        models = {name: f"small.{source.partition('.')[2]}" for name, source in models.items()}
+        multiprocessing.set_forkserver_preload(["models.zoo.small"])  # Slower than most exports.
     failed = []
     for name in args.names or models:
         built = build("exporter.make_model", models[name], args.out / name)

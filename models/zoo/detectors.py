@@ -1,5 +1,6 @@
 """MLPerf's two SSD detectors. PyTorch exports the network; what surrounds it is ONNX text."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -105,20 +106,21 @@ def select(limit: int, overlap: float, threshold: float) -> str:
     """
 
 
-# As in TensorFlow's export, one Loop over the batch resizes and another selects.
-MOBILENET_GRAPH = f"""
+def mobilenet_graph(side: int, anchors: int) -> str:
+    """As in TensorFlow's export, one Loop over the batch resizes and another selects."""
+    return f"""
     ssd_mobilenet (uint8[batch, height, width, 3] image_tensor) => (
         float[batch, 100, 4] detection_boxes, float[batch, 100] detection_classes,
         float[batch, 100] detection_scores, float[batch] num_detections,
-        float[batch, 1917, 4] all_boxes, float[batch, 1917, 91] all_scores
+        float[batch, {anchors}, 4] all_boxes, float[batch, {anchors}, 91] all_scores
     ) <int64 first = {{0}}, bool always = {{1}}, int64[1] batch_axis = {{0}}, float one_f = {{1}},
        float zero_f = {{0}}, float pixel_scale = {{0.00784313725}},
-       int64[4] resized_shape = {{1, 3, 300, 300}}> {{
+       int64[4] resized_shape = {{1, 3, {side}, {side}}}> {{
         pixels = Cast <to = 1> (image_tensor)
         pixels_shape = Shape (pixels)
         image_count = Gather (pixels_shape, first)
         resized_pixels = Loop (image_count, always) <
-            body = resize (int64 i, bool go) => (bool go_on, float[300, 300, 3] resized) {{
+            body = resize (int64 i, bool go) => (bool go_on, float[{side}, {side}, 3] resized) {{
                 go_on = Identity (go)
                 index = Unsqueeze (i, batch_axis)
                 one_image = Gather (pixels, index)
@@ -157,13 +159,15 @@ MOBILENET_GRAPH = f"""
                 found = Cast <to = 1> (scalar_count)
             }}>
     }}
-"""
+    """
 
-RESNET_GRAPH = f"""
-    ssd_resnet34 (float[1, 3, 1200, 1200] image) => (
+
+def resnet_graph(side: int, anchors: int) -> str:
+    return f"""
+    ssd_resnet34 (float[1, 3, {side}, {side}] image) => (
         float[1, found, 4] detection_boxes, int64[1, found] detection_classes,
-        float[1, found] detection_scores, float[1, 15130, 4] all_boxes,
-        float[1, 15130, 81] all_scores
+        float[1, found] detection_scores, float[1, {anchors}, 4] all_boxes,
+        float[1, {anchors}, 81] all_scores
     ) {{
         all_boxes, all_scores = Network (image)
         boxes = Identity (all_boxes)
@@ -173,7 +177,7 @@ RESNET_GRAPH = f"""
         detection_classes = Unsqueeze (top_labels, zero)
         detection_scores = Unsqueeze (top_scores, zero)
     }}
-"""
+    """
 
 
 def mobilenet_conv(
@@ -206,11 +210,11 @@ def photos(batch: int, height: int, width: int) -> Tensor:
     return (128 + 45 * pictures(batch, 3, height, width)).clamp(0, 255).byte()
 
 
-def ssd_mobilenet(path: Path) -> Tests:
+def ssd_mobilenet(path: Path, side: int = 300) -> Tests:
     model = Ssd(
         mobilenet_stages(),
         widths=(512, 1024, 512, 256, 256, 128),
-        maps=(19, 10, 5, 3, 2, 1),
+        maps=[math.ceil(side / (16 << level)) for level in range(6)],
         counts=(3, 6, 6, 6, 6, 6),
         classes=91,
         head_size=1,
@@ -220,14 +224,14 @@ def ssd_mobilenet(path: Path) -> Tests:
     for head in model.class_heads:  # Few scores pass the threshold, as with trained weights.
         head.weight *= 1.5
         head.bias -= 4.5
-    samples = photos(8, 300, 300) / 127.5 - 1
+    samples = photos(8, side, side) / 127.5 - 1
     calibrate(model, samples)
     outputs = ["all_boxes", "all_scores"]
     export(model, path, feed(image=samples[:1]), outputs, opset=13, axes={"image": {0: "batch"}})
-    surround(path, MOBILENET_GRAPH)
+    surround(path, mobilenet_graph(side, len(model.anchors)))
     feeds = [
         feed(image_tensor=photos(*shape).permute(0, 2, 3, 1))
-        for shape in ((1, 300, 300), (2, 240, 427))
+        for shape in ((1, side, side), (2, 240, 427))
     ]
     return Tests(feeds, RULES | {"num_detections": close(0.1)})
 
@@ -244,12 +248,15 @@ def resnet_stages() -> list[nn.Module]:
     return [nn.Sequential(*list(resnet.children())[:7]), *(extra(*sizes) for sizes in extras)]
 
 
-def ssd_resnet34(path: Path) -> Tests:
+def ssd_resnet34(
+    path: Path, side: int = 1200, maps: Sequence[int] = (50, 25, 13, 7, 3, 3)
+) -> Tests:
+    """`maps` has the side of each head's result. With fewer, the last stages are left out."""
     model = Ssd(
-        resnet_stages(),
-        widths=(256, 512, 512, 256, 256, 256),
-        maps=(50, 25, 13, 7, 3, 3),
-        counts=(4, 6, 6, 6, 4, 4),
+        resnet_stages()[: len(maps)],
+        widths=(256, 512, 512, 256, 256, 256)[: len(maps)],
+        maps=maps,
+        counts=(4, 6, 6, 6, 4, 4)[: len(maps)],
         classes=81,
         head_size=3,
         score=nn.Softmax(dim=2),
@@ -259,8 +266,8 @@ def ssd_resnet34(path: Path) -> Tests:
         head.weight *= 0.4
     for head in model.class_heads:  # Most anchors see background, as with trained weights.
         head.bias[::81] += 6.5
-    calibrate(model.stages[0], pictures(1, 3, 400, 400))
-    example = feed(image=pictures(1, 3, 1200, 1200))
+    calibrate(model.stages[0], pictures(1, 3, min(side, 400), min(side, 400)))
+    example = feed(image=pictures(1, 3, side, side))
     export(model, path, example, ["all_boxes", "all_scores"], opset=13)
-    surround(path, RESNET_GRAPH)
+    surround(path, resnet_graph(side, len(model.anchors)))
     return Tests([example], RULES)

@@ -1,6 +1,7 @@
 """Text models. All have dynamic batch and length."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from models.tensor_files import Feed
 from models.zoo.exporter import PLAIN, Tests
 from models.zoo.torch_tools import export, feed, seed_weights
+
+Shapes = Sequence[tuple[int, int]]  # Batch and length.
 
 TOKEN_AXES = {0: "batch", 1: "length"}
 BERT_SHAPES = ((1, 128), (3, 7), (1, 1), (1, 384))
@@ -46,8 +49,7 @@ class ByKeyword(nn.Module):
         return tuple(result[name] for name in self.outputs)
 
 
-def bert_base(path: Path) -> Tests:
-    model = transformers.BertModel.from_pretrained("google-bert/bert-base-uncased")
+def bert(model: transformers.BertModel, path: Path) -> Tests:
     feeds = [bert_feed(*shape) for shape in BERT_SHAPES]
     inputs, outputs = list(feeds[0]), ["last_hidden_state", "pooler_output"]
     axes = dict.fromkeys([*inputs, outputs[0]], TOKEN_AXES) | {outputs[1]: {0: "batch"}}
@@ -55,17 +57,22 @@ def bert_base(path: Path) -> Tests:
     return Tests(feeds, PLAIN)
 
 
-def minilm_l6(path: Path) -> Tests:
+def bert_base(path: Path) -> Tests:
+    return bert(transformers.BertModel.from_pretrained("google-bert/bert-base-uncased"), path)
+
+
+def minilm_l6(path: Path, shapes: Shapes = BERT_SHAPES) -> Tests:
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
-    return Tests([bert_feed(*shape) for shape in BERT_SHAPES], PLAIN)
+    return Tests([bert_feed(*shape) for shape in shapes], PLAIN)
 
 
-def bart_base(path: Path) -> Tests:
-    sizes = {"layers": 6, "attention_heads": 12, "ffn_dim": 3072}
+def bart_base(path: Path, layers: int = 6, width: int = 768) -> Tests:
+    sizes = {"layers": layers, "attention_heads": width // 64, "ffn_dim": 4 * width}
     halves = {
         f"{half}_{key}": size for half in ("encoder", "decoder") for key, size in sizes.items()
     }
-    model = transformers.BartModel(transformers.BartConfig(d_model=768, use_cache=False, **halves))
+    config = transformers.BartConfig(d_model=width, use_cache=False, **halves)
+    model = transformers.BartModel(config)
     seed_weights(model, gain=0.7)
     feeds = [
         feed(
@@ -141,11 +148,11 @@ class Tagger(nn.Module):
         return self.head(self.lstm(self.embedding(ids))[0])
 
 
-def lstm_tagger(path: Path) -> Tests:
+def lstm_tagger(path: Path, shapes: Shapes = BERT_SHAPES[:3]) -> Tests:
     model = Tagger()
     for parameter in model.lstm.parameters():
         parameter.normal_(0, 0.08)
-    feeds = [feed(input_ids=tokens(*shape)) for shape in ((1, 128), (3, 7), (1, 1))]
+    feeds = [feed(input_ids=tokens(*shape)) for shape in shapes]
     axes = dict.fromkeys(["input_ids", "logits"], TOKEN_AXES)
     export(model, path, feeds[0], ["logits"], opset=14, axes=axes)
     return Tests(feeds, PLAIN)

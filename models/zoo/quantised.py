@@ -1,7 +1,7 @@
 """Three dialects of QDQ: ONNX Runtime's, Vitis AI's, and the fake quantisation of MLPerf's BERT."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +26,14 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
-def resnet50_int8(path: Path) -> Tests:
-    feeds = resnet50(path).feeds
+def resnet50_int8(
+    path: Path, side: int = 224, batches: Sequence[int] = (1, 3), depth: int = 6
+) -> Tests:
+    feeds = resnet50(path, side, batches, depth).feeds
     quantization.quantize_static(
         onnx.load(path),
         path,
-        Samples(feed(input=pictures(1, 3, 224, 224)) for _ in range(8)),
+        Samples(feed(input=pictures(1, 3, side, side)) for _ in range(8)),
         quant_format=quantization.QuantFormat.QDQ,
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
@@ -96,7 +98,7 @@ def insert_qdq(
     graph.node.extend(nodes)
 
 
-def deeplabv3_int8(path: Path) -> Tests:
+def deeplabv3_int8(path: Path, side: int = 224) -> Tests:
     network = torchvision.models.segmentation.deeplabv3_resnet50(weights_backbone=None)
     seed_weights(network)
     # Small residual branches and mostly open ReLUs keep one flipped rounding from growing.
@@ -106,8 +108,8 @@ def deeplabv3_int8(path: Path) -> Tests:
             if name.endswith(("bn3", "convs.4.2")):  # The second is the pooled branch.
                 layer.weight *= 0.3
                 layer.bias *= 0.3
-    calibrate(network, pictures(2, 3, 224, 224))
-    sample, example = (feed(input=pictures(1, 3, 224, 224)) for _ in range(2))
+    calibrate(network, pictures(2, 3, side, side))
+    sample, example = (feed(input=pictures(1, 3, side, side)) for _ in range(2))
     export(ByKeyword(network, ["x"], ["out"]), path, example, ["output"], opset=13)
 
     model = onnx.load(path)
@@ -123,12 +125,12 @@ def deeplabv3_int8(path: Path) -> Tests:
     return Tests([example], {"*": rms(0.05)})
 
 
-def export_bert_large(path: Path, example: Feed) -> None:
+def export_bert_large(path: Path, example: Feed, layers: int, width: int) -> None:
     sizes = {
-        "hidden_size": 1024,
-        "num_hidden_layers": 24,
-        "num_attention_heads": 16,
-        "intermediate_size": 4096,
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": width // 64,
+        "intermediate_size": 4 * width,
     }
     config = transformers.BertConfig(attn_implementation="eager", **sizes)
     model = transformers.BertForQuestionAnswering(config)
@@ -145,9 +147,9 @@ def export_bert_large(path: Path, example: Feed) -> None:
     export(ByKeyword(model, inputs, outputs), path, example, outputs, opset=13, axes=axes)
 
 
-def bert_large_qdq(path: Path) -> Tests:
+def bert_large_qdq(path: Path, layers: int = 24, width: int = 1024) -> Tests:
     sample, example = bert_feed(1, 384), bert_feed(1, 384)
-    export_bert_large(path, example)
+    export_bert_large(path, example, layers, width)
     model = onnx.load(path)
     matmuls = [
         node for node in model.graph.node if node.op_type == "MatMul" and "encoder" in node.name

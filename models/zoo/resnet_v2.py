@@ -1,5 +1,6 @@
 """Pre-activation ResNet-50 in the form of the old ONNX model zoo: opset 7, IR version 3."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,11 +68,11 @@ class Builder:
         return self.node("Add", [y[0], x[0]], {}), y[1] + x[1]
 
 
-def resnet50_v2_opset7(path: Path) -> Tests:
+def resnet50_v2_opset7(path: Path, side: int = 224, depths: Sequence[int] = (3, 4, 6, 3)) -> Tests:
     net = Builder()
-    x = net.norm(("data", pictures(4, 3, 224, 224)))
+    x = net.norm(("data", pictures(4, 3, side, side)))
     x = net.max_pool(net.norm_relu(net.conv(x, 64, 7, 2)))
-    for stage, blocks in enumerate((3, 4, 6, 3)):
+    for stage, blocks in enumerate(depths):
         for index in range(blocks):
             x = net.block(x, 64 << stage, 2 if stage > 0 and index == 0 else 1)
     pooled = net.node("GlobalAveragePool", [net.norm_relu(x)[0]], {})
@@ -80,11 +81,11 @@ def resnet50_v2_opset7(path: Path) -> Tests:
     logits = net.node("Gemm", [flat], dense, alpha=1.0, beta=1.0, transA=0, transB=1)
 
     describe = helper.make_tensor_value_info
-    inputs = [describe("data", onnx.TensorProto.FLOAT, [1, 3, 224, 224])]
+    inputs = [describe("data", onnx.TensorProto.FLOAT, [1, 3, side, side])]
     inputs += [describe(weight.name, weight.data_type, weight.dims) for weight in net.weights]
     outputs = [describe(logits, onnx.TensorProto.FLOAT, [1, 1000])]
     graph = helper.make_graph(net.nodes, "resnet50_v2", inputs, outputs, net.weights)
     onnx.save(
         helper.make_model(graph, ir_version=3, opset_imports=[helper.make_opsetid("", 7)]), path
     )
-    return Tests([feed(data=pictures(1, 3, 224, 224))], CONVOLUTIONAL)
+    return Tests([feed(data=pictures(1, 3, side, side))], CONVOLUTIONAL)

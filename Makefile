@@ -11,13 +11,14 @@
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
+#   make gpu-sweep [MODELS='NAME...']   ptxas on every kernel of many models: see docs/testing.md
 #   make lint, make format, make clean
 
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
-.PHONY: test-memory configure-sanitized build-probe
+.PHONY: test-memory configure-sanitized build-probe gpu-sweep
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -120,6 +121,9 @@ $(BENCHMARKS): bench-%: all
 # These need no OpenVINO, so the tests' Python will do.
 bench-interfaces bench-breadth bench-offload: bench-%: all
 	@PYTHONPATH=build/python $(PYTHON) -m bench $* $(MODELS) $(BENCH_FLAGS)
+
+gpu-sweep: all
+	@$(PYTHON) -m bench gpu-sweep --jobs $(JOBS) $(MODELS) $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

@@ -21,8 +21,8 @@ import onnxc
 from bench import BUILT_COMMAND
 from bench.reports.results import result_file, write_atomically, write_page
 from bench.reports.tables import as_code, figure, markdown_table
-from models.cache import ROOT, provide_environment
 from models.tensor_files import read_feed
+from models.zoo.export_client import Exporter
 from models.zoo.families import ARCHITECTURES, Architecture
 
 FEWEST_RUNS = 4
@@ -38,32 +38,6 @@ class Outcome:
     @property
     def ratio(self) -> float:
         return self.ort_ms / self.onnxc_ms
-
-
-class Exporter:
-    """One PyTorch process for all models. It starts when the first is missing."""
-
-    def __init__(self, parent: Path, stack: ExitStack) -> None:
-        self.parent, self.stack = parent, stack
-        self.process: subprocess.Popen[str] | None = None
-
-    def provide(self, architecture: Architecture) -> Path | None:
-        folder = self.parent / architecture.folder_name
-        if not folder.exists():
-            self.process = self.process or self.start()
-            assert self.process.stdin
-            assert self.process.stdout
-            print(json.dumps(asdict(architecture)), file=self.process.stdin, flush=True)
-            if not self.process.stdout.readline():
-                sys.exit("the exporter has ended")
-        return folder if folder.exists() else None
-
-    def start(self) -> subprocess.Popen[str]:
-        command = [str(provide_environment()), "-m", "models.zoo.export_server", str(self.parent)]
-        pipe = subprocess.PIPE
-        return self.stack.enter_context(
-            subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, text=True)
-        )
 
 
 def check(command: Path, folder: Path, scratch: Path) -> str | None:

@@ -1,0 +1,1 @@
+"""The sweep, which holds the kernels of many models to the limits of many cards."""

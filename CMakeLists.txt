@@ -10,6 +10,7 @@ cmake_dependent_option(ONNXC_PROVIDER "Build the provider for ONNX Runtime" OFF 
 cmake_dependent_option(ONNXC_PYTHON "Build the Python package" OFF ONNXC_COMPILER OFF)
 option(ONNXC_ONEDNN "Build the back end for oneDNN" OFF)
 cmake_dependent_option(ONNXC_TESTS "Build the tests" ON ONNXC_COMPILER OFF)
+cmake_dependent_option(ONNXC_GPU_KIT "Install the tests of the GPU's generators" OFF "NOT ONNXC_TESTS" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -113,6 +114,10 @@ include(cmake/install.cmake)
 
 if(ONNXC_ONEDNN)
   include(cmake/onednn.cmake)
+endif()
+
+if(ONNXC_GPU_KIT)
+  include(cmake/gpu_kit.cmake)
 endif()
 
 if(ONNXC_PYTHON)

@@ -12,13 +12,14 @@
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
 #   make gpu-sweep [MODELS='NAME...']   ptxas on every kernel of many models: see docs/testing.md
+#   make gpu-kit, gpu-kit-dry-run       an archive that tries onnxc on a card: see bench/README.md
 #   make lint, make format, make clean
 
 BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
-.PHONY: test-memory configure-sanitized build-probe gpu-sweep
+.PHONY: test-memory configure-sanitized build-probe gpu-sweep gpu-kit gpu-kit-dry-run
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -124,6 +125,14 @@ bench-interfaces bench-breadth bench-offload: bench-%: all
 
 gpu-sweep: all
 	@$(PYTHON) -m bench gpu-sweep --jobs $(JOBS) $(MODELS) $(BENCH_FLAGS)
+
+gpu-kit:
+	@scripts/setup.sh build test python
+	@$(PYTHON) -m bench.gpu_kit.pack $(BENCH_FLAGS)
+
+gpu-kit-dry-run: configure-tests
+	@$(BUILD) --target products gpu_tests cuda_double
+	@$(PYTHON) -m bench.gpu_kit.pack --dry-run $(BENCH_FLAGS)
 
 lint: configure-tests
 	@scripts/setup.sh lint

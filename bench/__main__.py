@@ -10,6 +10,7 @@ MODULES = {
     "interfaces": "bench.suites.interfaces",
     "breadth": "bench.suites.breadth",
     "offload": "bench.suites.offload",
+    "gpu-kit": "bench.gpu_kit.parts",
     "gpu-sweep": "bench.gpu_sweep.sweep",
     "report": "bench.reports.tables",
 }

@@ -4,6 +4,7 @@ The figures are those of the table of compute capabilities in NVIDIA's CUDA C++ 
 They are not read from onnxc, whose own descriptions they check.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,8 +19,8 @@ REGISTER_FILES = 4
 REGISTER_UNIT = 8
 WARP = 32
 
-# All other kernels are taken to multiply matrices, so that a new name cannot escape the check.
-MAY_SPILL = ("map", "copy", "transpos", "reduce", "scan", "scatter", "pool")
+# Words of kernels' names. Any other kernel is taken to multiply matrices, so that none escapes.
+MAY_SPILL = {"map", "copy", "reduce", "scan", "scatter", "pool"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def local_memory(usage: Usage) -> str | None:
 
 
 def may_spill(kernel: Kernel) -> bool:
-    return kernel.name.startswith(MAY_SPILL)
+    return not MAY_SPILL.isdisjoint(re.split("[ -]", kernel.name))
 
 
 def faults(kernel: Kernel, usage: Usage, card: Card) -> Iterator[str]:

@@ -44,7 +44,7 @@ def mismatch(
     return None
 
 
-def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
+def mismatches(onnxc: Path, folder: Path, program: Path, *flags: str) -> Iterator[str]:
     """Describes each data set in `folder`, but the full-size one, on which `program` goes wrong."""
     data_sets = sorted(set(folder.glob("test_data_set_*")) - {full_size_data_set(folder)})
     if not data_sets:
@@ -52,7 +52,7 @@ def mismatches(onnxc: Path, folder: Path, program: Path) -> Iterator[str]:
     for data_set in data_sets:
         with tempfile.TemporaryDirectory() as outputs:
             command = [onnxc, "run", program, f"--inputs={data_set}", f"--outputs={outputs}"]
-            run = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+            run = subprocess.run([*map(str, command), *flags], capture_output=True, text=True)
             if run.returncode != 0:
                 yield f"{program.name}, {data_set.name}: status {run.returncode}: {run.stderr}"
             elif problem := mismatch(folder, data_set, outputs):

@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,21 @@ def with_wheel(wheel, tmp_path_factory):
 def test_the_wheel_is_manylinux(wheel):
     assert "manylinux" in wheel.name
     assert wheel.stat().st_size < 100e6  # What package indexes usually allow.
+
+
+def test_the_wheel_needs_nothing_of_nvidia(wheel, tmp_path):
+    """The driver is opened when a program for a GPU is loaded, and no other library ever is."""
+    with zipfile.ZipFile(wheel) as archive:
+        files = [Path(archive.extract(name, tmp_path)) for name in archive.namelist()]
+    binaries = [path for path in files if path.is_file() and path.read_bytes()[:4] == b"\x7fELF"]
+    assert {"onnxc", "libonnxc.so", "libonnxc_runtime.so"} <= {path.name for path in binaries}
+    for path in binaries:
+        needed = re.findall(r"\(NEEDED\).*\[(.+)\]", run("readelf", "--dynamic", path))
+        assert needed
+        assert not [name for name in [path.name, *needed] if re.match("libcu|libnv", name)]
+    [metadata] = tmp_path.glob("*.dist-info/METADATA")
+    required = re.findall(r"^Requires-Dist: ([\w-]+)[^;\n]*$", metadata.read_text(), re.MULTILINE)
+    assert sorted(required) == ["ml_dtypes", "numpy"]
 
 
 def test_the_wheel_runs_a_model(with_wheel, digit):

@@ -18,6 +18,15 @@ function(onnxc_tests path)
   endforeach()
 endfunction()
 
+add_subdirectory(gpu/double)
+
+# Lets NAME_tests find the driver's double where they open the driver.
+function(onnxc_use_cuda_double name)
+  add_dependencies(${name}_tests cuda_double)
+  set_property(TEST ${name}.0 ${name}.1 APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda_double>)
+endfunction()
+
 add_library(onnxc_harness STATIC harness/compiled_graph.cpp harness/generator_cases.cpp)
 target_include_directories(onnxc_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(onnxc_harness PUBLIC onnxc_api_compile GTest::gtest)
@@ -40,6 +49,7 @@ onnxc_tests(codegen/loop codegen/loop)
 onnxc_tests(codegen/cpu/generators harness)
 onnxc_tests(codegen/cpu/lower harness)
 onnxc_tests(codegen/gpu harness)
+onnxc_use_cuda_double(gpu)
 onnxc_tests(codegen/llvm api/compile)
 onnxc_tests(api/session library)
 onnxc_tests(api/compile harness)

@@ -40,6 +40,7 @@ class CompileKeywords(RunKeywords, LibraryKeywords, total=False):
 TYPES = {
     "0|1": "bool",
     "N": "int",
+    "BYTES": "int",
     "S": "float",
     "X": "float",
     "DIR": "FilePath",

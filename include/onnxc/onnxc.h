@@ -159,6 +159,25 @@ onnxc_status* onnxc_get_output(const onnxc_context* context, const char* name,
 void onnxc_cancel(onnxc_context* context);
 void onnxc_resume(onnxc_context* context);
 
+/* ---- GPUs. A program runs on one if it is compiled with "device=cuda" or "target=cuda".
+ *
+ * For such a program, a tensor's data in `onnxc_set_input` and the memory in
+ * `onnxc_set_output_buffer` may be the host's or that GPU's: onnxc tells them by their address.
+ * Strings and the items of containers are always the host's. */
+
+/* The number of the program's GPU, or -1 for the CPU. */
+int32_t onnxc_gpu(const onnxc_program* program);
+
+/* Later runs leave this output on the GPU, in onnxc's memory, so the `data` of its value is an
+ * address there. `onnxc_set_output_buffer` undoes this. */
+onnxc_status* onnxc_keep_output_on_gpu(onnxc_context* context, const char* name);
+
+/* `stream` is a cudaStream_t or CUstream of the GPU's primary context. A later run follows the work
+ * on it, and if no output comes to the host, may return before the GPU has finished: later work on
+ * the stream sees the outputs, and may change the inputs. With NULL, as at first, a run follows the
+ * work on the default stream, and returns when its own has ended. */
+onnxc_status* onnxc_set_stream(onnxc_context* context, void* stream);
+
 /* ---- Compiling. These are in libonnxc, and not in libonnxc_runtime. */
 
 /* Both use the compile cache. The second does not keep `model`. */
@@ -168,7 +187,7 @@ onnxc_status* onnxc_compile_bytes(const void* model, size_t bytes, const char* c
                                   onnxc_program** program);
 
 /* Both write a shared library if `path` ends in ".so", and else a .oxc file. The first can compile
- * for another CPU. */
+ * for another CPU or GPU, and needs no driver. */
 onnxc_status* onnxc_compile_to_file(const char* model_path, const char* const* options,
                                     const char* path);
 onnxc_status* onnxc_save(const onnxc_program* program, const char* path);

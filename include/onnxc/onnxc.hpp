@@ -100,6 +100,7 @@ class Program {
 
   std::vector<onnxc_port> inputs() const { return ports(onnxc_input); }
   std::vector<onnxc_port> outputs() const { return ports(onnxc_output); }
+  int gpu() const { return onnxc_gpu(get()); }  // -1 for the CPU.
   const onnxc_program* get() const { return program_.get(); }
 
  private:
@@ -150,6 +151,15 @@ class Context {
     check(onnxc_set_output_buffer(get(), name.c_str(), std::data(elements),
                                   std::size(elements) * sizeof(*std::data(elements))));
   }
+
+  // Memory on the program's GPU goes through the first `set_input`, and through this.
+  void set_output_buffer(const std::string& name, void* data, size_t bytes) {
+    check(onnxc_set_output_buffer(get(), name.c_str(), data, bytes));
+  }
+  void keep_output_on_gpu(const std::string& name) {
+    check(onnxc_keep_output_on_gpu(get(), name.c_str()));
+  }
+  void set_stream(void* stream) { check(onnxc_set_stream(get(), stream)); }
 
   void run() { check(onnxc_run(get())); }
 

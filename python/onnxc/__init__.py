@@ -35,12 +35,14 @@ from onnxc._compat.session_options import (
 )
 from onnxc._description import ModelMetadata, Port
 from onnxc._description import Port as NodeArg
+from onnxc._device_array import DeviceArray
 from onnxc._installation import prefix
 from onnxc._program import Program, compile, compile_to_file, load
 from onnxc.errors import Diagnostic, Error
 
 __version__ = _core.version
 __all__ = [
+    "DeviceArray",
     "Diagnostic",
     "Error",
     "ExecutionMode",

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxc import _core
+from onnxc._device_array import DeviceArray as DeviceArray  # The native code makes them.
+from onnxc._device_array import on_device
 from onnxc._element_types import BY_NAME, ElementType, element_type
 
 Array = NDArray[Any]
@@ -79,6 +81,8 @@ def store(array: Array) -> Stored:
 def try_to_store(value: Any, wanted: str) -> Stored | str:
     """Or else what is wrong with it, for a message that names the input."""
     try:
+        if on_device(value) is not None:
+            return "it is on a GPU, where only a plain tensor for a run can be"
         view = view_of(value)
         return store(from_python(value, BY_NAME[wanted]) if view is None else view)
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
@@ -95,3 +99,12 @@ def from_stored(name: str, shape: list[int], elements: Any) -> Array:
         elements = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
     array: Array = elements.view(element.dtype).reshape(shape)
     return array
+
+
+def try_on_device(value: Any, stream: int) -> _core.DeviceTensor | str | None:
+    """Or else what is wrong with it, for a message that names the input."""
+    try:
+        array = on_device(value, stream)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        return str(error)
+    return None if array is None else array._tensor

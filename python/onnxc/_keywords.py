@@ -9,6 +9,7 @@ FilePath = str | os.PathLike[str]
 
 class RunKeywords(TypedDict, total=False):
     threads: int | None
+    device: str | None
     timeout: float | None
     map: bool | None
     seed: int | None
@@ -26,6 +27,7 @@ class CompileKeywords(RunKeywords, LibraryKeywords, total=False):
     dims: Mapping[str, int]
     keep_inputs: Iterable[str]
     target: str | None
+    shared_memory: int | None
     precision: str | None
     weight_growth: float | None
     offload: str | None

@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxc import _core
 from onnxc._description import ModelMetadata, Port
+from onnxc._device_array import LEGACY_STREAM
 from onnxc._keywords import CompileKeywords, FilePath, LibraryKeywords, RunKeywords
 from onnxc.errors import refusal
 
@@ -62,23 +63,37 @@ class Program:
         self.inputs = [Port.from_record(*record) for record in session.inputs()]
         self.outputs = [Port.from_record(*record) for record in session.outputs()]
         self.metadata = ModelMetadata(*session.about())
+        self.device = "cpu" if session.gpu is None else f"cuda://{session.gpu}"
         in_order = sorted(self.inputs, key=lambda port: port.has_default)
         self._input_names = [port.name for port in in_order]
         self._output_names = [port.name for port in self.outputs]
 
     def __call__(self, /, *by_position: Any, **by_name: Any) -> Any:
-        """Returns the one output, or else a tuple of all."""
+        """Returns the one output, or else a tuple of all: on the GPU, if an input is there."""
         inputs = dict(zip(self._input_names, by_position, strict=False), **by_name)
         if len(inputs) != len(by_position) + len(by_name):
             self._refuse_arguments(len(by_position), by_name)
-        outputs = self._session.run(None, inputs, None, (), None)
+        outputs = self._session.run(None, inputs, None, (), None, None, 0)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run(
-        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | None = None,
+        *,
+        keep_on_device: bool | None = None,
+        stream: int | None = None,
     ) -> dict[str, Any]:
-        """Returns the outputs by name: all, or those that are listed."""
-        values = self._session.run(outputs, inputs, None, (), None)
+        """Returns the outputs by name: all, or those that are listed.
+
+        Tensors stay on the GPU, as `DeviceArray`s, with `keep_on_device`, and by default if an
+        input is there. The work follows what is queued on the CUDA `stream`, and may still be under
+        way there when this returns, so the inputs must live until it has ended.
+        """
+        if stream is not None and self._session.gpu is None:
+            raise refusal("bad-argument", "a stream needs a GPU, and the program is for the CPU")
+        handle = 0 if stream is None else stream or LEGACY_STREAM
+        values = self._session.run(outputs, inputs, None, (), None, keep_on_device, handle)
         return dict(zip(outputs or self._output_names, values, strict=True))
 
     def save(self, path: FilePath, **options: Unpack[LibraryKeywords]) -> None:
@@ -100,7 +115,7 @@ class Program:
 
 
 def compile(model: ModelSource, **options: Unpack[CompileKeywords]) -> Program:
-    """Compiles a model for this CPU (JIT), or finds it in the compile cache."""
+    """Compiles a model for this CPU or a GPU (JIT), or finds it in the compile cache."""
     return Program(_model_of(model, options).session((), (), None))
 
 

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from onnxc import _core
 from onnxc._compat.inference_session import InferenceSession
 from onnxc._compat.session_options import ONNXC_PROVIDER
 from onnxc._element_types import element_type
@@ -37,7 +38,10 @@ class OnnxcRep(BackendRep):
 class OnnxcBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0].upper() == "CPU"
+        kind, _, number = device.upper().partition(":")
+        if kind == "CUDA":
+            return (number or "0") in map(str, _core.usable_gpus())
+        return kind == "CPU"
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -46,9 +50,12 @@ class OnnxcBackend(Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> OnnxcRep:
         """Takes the options of `onnxc.compile`."""
-        if not cls.supports_device(device):
-            raise refusal("bad-argument", f"onnxc runs on the CPU, and has no device {device!r}")
+        kind = device.partition(":")[0].upper()
+        if kind not in ("CPU", "CUDA"):
+            raise refusal("bad-argument", f"onnxc has no device {device!r}", "Use CPU or CUDA.")
         options = {name: kwargs[name] for name in kwargs if name not in _TEST_RUNNERS_OPTIONS}
+        if kind == "CUDA":
+            options["device"] = device.lower()
         # One provider entry for each, since an option may come several times.
         providers = [(ONNXC_PROVIDER, {name: value}) for name, value in as_text(options)]
         return OnnxcRep(InferenceSession(model, providers=providers))

@@ -11,6 +11,7 @@
 #include "base/tensor/compare.h"
 #include "call.h"
 #include "conversions.h"
+#include "device_tensor.h"
 #include "dlpack.h"
 #include "frontend/onnx/outline.h"
 #include "onnxc/onnxc.h"
@@ -212,14 +213,20 @@ void define_model(nb::module_& module) {
 
 void define_session(nb::module_& module) {
   nb::class_<api::Session>(module, "Session")
-      .def_static(
-          "load",
-          [](nb::handle path, nb::handle settings) {
-            const api::RunOptions options = api::parse_run_options(to_settings(settings));
-            std::shared_ptr<const runtime::Program> program;
-            without_gil([&, name = to_path(path)] { program = api::load_program(name, options); });
-            return new api::Session(std::move(program), options);
-          })
+      .def_static("load",
+                  [](nb::handle path, nb::handle settings) {
+                    const api::RunOptions options = api::parse_run_options(to_settings(settings));
+                    std::unique_ptr<api::Session> session;
+                    without_gil([&, name = to_path(path)] {
+                      session =
+                          std::make_unique<api::Session>(api::load_program(name, options), options);
+                    });
+                    return session.release();
+                  })
+      .def_prop_ro("gpu",
+                   [](const api::Session& s) {
+                     return s.device() == kHostMemory ? nb::none() : nb::cast(s.device());
+                   })
       .def("inputs", [](const api::Session& s) { return list_of(s.plan().inputs, port_record); })
       .def("outputs", [](const api::Session& s) { return list_of(s.plan().outputs, port_record); })
       .def("constant_names",
@@ -232,7 +239,8 @@ void define_session(nb::module_& module) {
                   options = api::parse_options(to_settings(settings), api::Option::Scope::Library),
                   name = to_path(path)] { api::save(session.program(), name, options.library); });
            })
-      .def("run", call, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
+      .def("run", call, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg());
 }
 
 }  // namespace
@@ -260,6 +268,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
           "set", [](const StopFlag& flag) { return flag.set.load(); },
           [](StopFlag& flag, bool set) { flag.set = set; });
   define_ort_options(module);
+  define_device_tensor(module);
   define_model_file(module);
   define_model(module);
   define_session(module);

@@ -9,6 +9,8 @@
 #include <memory>
 #include <utility>
 
+#include "device_tensor.h"
+
 namespace onnxc::python {
 namespace {
 
@@ -93,6 +95,7 @@ nb::object array_of(int number, const Extents& extents, const Tensor& elements) 
 }
 
 nb::object array_of(const Tensor& tensor) {
+  if (tensor.is_on_device()) return helper("DeviceArray")(DeviceTensor{tensor});
   for (const auto& [dtype, number] : kNumpyTypes)
     if (dtype == tensor.dtype()) return array_of(number, tensor.extents(), tensor);
   nb::list shape;
@@ -130,8 +133,19 @@ Tensor to_tensor(nb::handle value, DType wanted, std::vector<nb::object>& kept) 
   return Tensor::of_strings(std::move(extents), std::move(strings));
 }
 
+Tensor to_tensor_anywhere(nb::handle value, DType wanted, runtime::cuda::Stream stream,
+                          std::vector<nb::object>& kept) {
+  if (PyArray_CheckExact(value.ptr()) != 0) return to_tensor(value, wanted, kept);
+  const nb::object found = helper("try_on_device")(value, static_cast<uintptr_t>(stream));
+  if (found.is_none()) return to_tensor(value, wanted, kept);
+  if (nb::isinstance<nb::str>(found)) throw Error(Kind::BadInput, to_text(found));
+  kept.push_back(found);
+  return nb::cast<const DeviceTensor&>(found).tensor;
+}
+
 RuntimeValue to_runtime_value(nb::handle value, const plan::Port& port,
-                              std::vector<nb::object>& kept) {
+                              runtime::cuda::Stream stream, std::vector<nb::object>& kept) {
+  if (port.containers.empty()) return to_tensor_anywhere(value, port.dtype, stream, kept);
   return to_runtime_value(value, port, port.containers, kept);
 }
 

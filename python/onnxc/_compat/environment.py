@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 
 from onnxc import _core
-from onnxc._compat.session_options import CPU_PROVIDER
+from onnxc._compat.session_options import CPU_PROVIDER, CUDA_PROVIDER
 
 ONNXRUNTIME_VERSION = "1.32.0"
 """The release whose interface onnxc follows."""
@@ -26,15 +26,16 @@ def set_seed(seed: int) -> None:
 
 
 def get_device() -> str:
-    return "CPU"
+    """It opens NVIDIA's driver, if there is one, and so does `get_available_providers`."""
+    return "GPU" if _core.usable_gpus() else "CPU"
 
 
 def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return get_all_providers() if _core.usable_gpus() else [CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return [CUDA_PROVIDER, CPU_PROVIDER]
 
 
 def get_version_string() -> str:
@@ -58,7 +59,7 @@ def set_default_logger_verbosity(verbosity: int) -> None:
 
 
 def preload_dlls(*arguments: object, **options: object) -> None:
-    """There are no GPU libraries to load."""
+    """A GPU needs no library but its driver."""
 
 
 def replace_onnxruntime() -> None:

@@ -10,9 +10,10 @@ from typing import Any
 from onnxc import _core
 from onnxc._compat import foreign_options
 from onnxc._compat.io_binding import IOBinding
-from onnxc._compat.opening import Provider, open_model_file, open_program, own_provider_options
+from onnxc._compat.opening import Opened, open_model_file, open_program
 from onnxc._compat.ort_value import OrtValue, content_of
-from onnxc._compat.session_options import CPU_PROVIDER, RunOptions, SessionOptions
+from onnxc._compat.providers import CPU, Provider, Providers, Settings
+from onnxc._compat.session_options import CPU_PROVIDER, CUDA_PROVIDER, RunOptions, SessionOptions
 from onnxc._description import ModelMetadata, Port
 from onnxc._program import ModelSource
 from onnxc.errors import Error, refusal
@@ -51,13 +52,21 @@ class InferenceSession:
                 f"a session has no keyword {name!r}, and does not follow it", stacklevel=2
             )
 
-        path, own = self._model_path, own_provider_options(providers, provider_options)
-        if path is not None and path.lower().endswith(".oxc"):
-            opened = open_program(path, self._sess_options, own)
-        else:
-            opened = open_model_file(path_or_bytes, path, self._sess_options, own)
+        listed = Providers()
+        if isinstance(self._sess_options, SessionOptions):
+            listed.add(self._sess_options._providers)
+        listed.add(providers, provider_options)
+        self._open(path_or_bytes, listed)
 
-        self._own, self._model, folded_ports = opened
+    def _open(self, source: ModelSource, listed: Providers) -> None:
+        def open_with(settings: Settings) -> Opened:
+            path = self._model_path
+            if path is not None and path.lower().endswith(".oxc"):
+                return open_program(path, self._sess_options, settings)
+            return open_model_file(source, path, self._sess_options, settings)
+
+        (self._own, self._model, folded_ports), self._device = listed.open_first(open_with)
+        self._settings = listed.settings
         self._folded = frozenset(port.name for port in folded_ports)
         self._updated = frozenset(self._model.updated_inputs() if self._model else ())
         inputs = [Port.from_record(*record) for record in self._own.inputs()]
@@ -76,7 +85,7 @@ class InferenceSession:
     ) -> list[Any]:
         session = self._session_for(input_feed) if self._folded else self._own
         stop = run_options and _stop_of(run_options)
-        return session.run(output_names, input_feed, None, (), stop)
+        return session.run(output_names, input_feed, None, (), stop, False, self._device.stream)
 
     def run_with_ort_values(
         self,
@@ -117,9 +126,17 @@ class InferenceSession:
         reused = iobinding._reusable()
         memory = {name: array for name, array in outputs.items() if array is not None} | reused
         results = self._session_for(inputs, overwritten).run(
-            list(outputs), inputs, memory, reused, run_options and _stop_of(run_options)
+            list(outputs),
+            inputs,
+            memory,
+            reused,
+            run_options and _stop_of(run_options),
+            iobinding._kept_on_device,
+            self._device.stream,
         )
         iobinding._take(dict(zip(outputs, results, strict=True)))
+        if not (isinstance(run_options, RunOptions) and run_options._returns_early()):
+            iobinding.synchronize_outputs()
 
     def get_inputs(self) -> list[Port]:
         return [replace(port, shape=list(port.shape)) for port in self._inputs]
@@ -137,24 +154,38 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        """As in ONNX Runtime, the CPU's provider is always the last."""
+        gpu = self._own.gpu
+        first = {} if gpu is None else {CUDA_PROVIDER: self._device.cuda_options(gpu)}
+        return first | {CPU_PROVIDER: {}}
 
     def set_providers(
         self,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        if own_provider_options(providers, provider_options):
+        """Opens the model again, if they ask for another device."""
+        listed = Providers()
+        listed.add(providers, provider_options)
+        if listed.settings:
             raise refusal("bad-argument", "onnxc's options cannot change once a model is compiled")
+        current = CPU if self._own.gpu is None else self._device
+        if not listed.devices or listed.devices[0] == current:
+            return
+        source = self._model_path or self._model_bytes
+        if source is None:
+            message = "only a session of a path or of bytes can move to another device"
+            raise refusal("bad-argument", message, "Make a new session.")
+        self._open(source, Providers(listed.devices, self._settings))
 
     def disable_fallback(self) -> None:
-        """onnxc never falls back."""
+        """A run never falls back to another provider."""
 
     def enable_fallback(self) -> None:
-        """There is nothing to fall back to."""
+        """It still does not."""
 
     def end_profiling(self) -> str:
         """No file is written: `onnxc bench --profile` and `--trace` do that job."""

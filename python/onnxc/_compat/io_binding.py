@@ -7,22 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from onnxc import _core
 from onnxc._arrays import Array, view_of
-from onnxc._compat.ort_value import OrtValue, array_at, content_of, require_cpu
+from onnxc._compat.ort_value import OrtValue, address_of, content_of, gpu_named, tensor_at
+from onnxc._device_array import LEGACY_STREAM, DeviceArray, on_device
 from onnxc._element_types import element_type as element_type_of
 from onnxc.errors import refusal
 
 Span = tuple[int, int]
-"""Where the memory of a dense array starts and ends."""
+"""Where the memory of a dense array starts and ends. The host and its GPUs share one space."""
 
 
-def span_of(array: Array) -> Span:
-    start = array.__array_interface__["data"][0]
+def span_of(array: Array | DeviceArray) -> Span:
+    start = address_of(array)
     return start, start + array.nbytes
 
 
 class IOBinding:
     def __init__(self, session: Any) -> None:
+        self._gpu: int | None = session._own.gpu
+        self._stream: int = session._device.stream
         self._input_names: frozenset[str] = session._input_names
         self._output_names: frozenset[str] = session._output_names
         self._plain_outputs = {
@@ -33,7 +37,9 @@ class IOBinding:
             and not element_type_of(port.dtype).packed_bits
         }
         self._inputs: dict[str, Any] = {}
-        self._outputs: dict[str, Array | None] = {}  # None leaves the memory to the first run.
+        # None leaves the memory to the first run.
+        self._outputs: dict[str, Array | DeviceArray | None] = {}
+        self._kept_on_device: set[str] = set()
         self._input_spans: dict[str, Span] = {}
         self._output_spans: dict[str, Span] = {}
         self._results: dict[str, Any] = {}
@@ -42,13 +48,14 @@ class IOBinding:
         self._check_name(name, self._input_names, "input")
         if isinstance(arr_on_cpu, OrtValue):
             arr_on_cpu = content_of(arr_on_cpu)
-        if (view := view_of(arr_on_cpu)) is not None:  # To see where it lies.
+        view = on_device(arr_on_cpu, self._stream or LEGACY_STREAM) or view_of(arr_on_cpu)
+        if view is not None:  # To see where it lies.
             arr_on_cpu = view
         self._inputs[name] = arr_on_cpu
         self._input_spans.pop(name, None)
         # Any other array is copied before the run starts.
-        if isinstance(arr_on_cpu, np.ndarray) and arr_on_cpu.flags.c_contiguous:
-            self._input_spans[name] = span_of(arr_on_cpu)
+        if isinstance(view, DeviceArray) or (view is not None and view.flags.c_contiguous):
+            self._input_spans[name] = span_of(view)
 
     def bind_input(
         self,
@@ -59,8 +66,9 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        require_cpu(device_type)
-        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape, f"input {name!r}"))
+        subject, gpu = f"input {name!r}", gpu_named(device_type, device_id)
+        self._check_device(subject, gpu)
+        self.bind_cpu_input(name, tensor_at(buffer_ptr, element_type, shape, subject, gpu))
 
     def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
         self.bind_cpu_input(name, content_of(ortvalue))
@@ -74,13 +82,16 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        require_cpu(device_type)
+        subject, gpu = f"output {name!r}", gpu_named(device_type, device_id)
+        self._check_device(subject, gpu)
         if buffer_ptr is None:
             self._bind_output(name, None)
+            if gpu is not None:
+                self._kept_on_device.add(name)
         elif element_type is None or shape is None:
             raise refusal("bad-input", f"the memory for output {name!r} needs a type and a shape")
         else:
-            self._bind_output(name, array_at(buffer_ptr, element_type, shape, f"output {name!r}"))
+            self._bind_output(name, tensor_at(buffer_ptr, element_type, shape, subject, gpu))
 
     def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
         self._bind_output(name, content_of(ortvalue))
@@ -95,7 +106,10 @@ class IOBinding:
     get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy(each) for each in self._results.values()]
+        return [
+            each.numpy() if isinstance(each, DeviceArray) else copy(each)
+            for each in self._results.values()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -104,27 +118,43 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
         self._output_spans.clear()
+        self._kept_on_device.clear()
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """The CPU has nothing to wait for."""
+        """Waits for all work on the session's GPU, whoever has queued it."""
+        if self._gpu is not None:
+            _core.wait_for_gpu(self._gpu, 0)
 
     def synchronize_outputs(self) -> None:
-        """Nor here."""
+        """Only a run on the caller's stream can return before it has ended."""
+        if self._gpu is not None and self._stream:
+            _core.wait_for_gpu(self._gpu, self._stream)
 
-    def _bind_output(self, name: str, array: Array | None) -> None:
+    def _check_device(self, subject: str, gpu: int | None) -> None:
+        if gpu is not None and gpu != self._gpu:
+            own = "the CPU" if self._gpu is None else f"cuda://{self._gpu}"
+            message = f"{subject} is bound to cuda://{gpu}, and the session runs on {own}"
+            raise refusal("bad-input", message, "Use the host's memory or the session's device.")
+
+    def _bind_output(self, name: str, array: Array | DeviceArray | None) -> None:
         self._check_name(name, self._output_names, "output")
-        if array is not None:
+        if isinstance(array, DeviceArray):
+            self._check_device(f"output {name!r}", array.device_id)
+            if not array._tensor.is_writable:
+                raise refusal("bad-input", f"output {name!r} needs writable memory")
+        elif array is not None:
             element = element_type_of(array.dtype)
             if not array.flags.carray or array.dtype != element.dtype or element.packed_bits:
                 message = f"output {name!r} needs dense, writable memory of whole bytes"
                 raise refusal("bad-input", message)
         self._outputs[name] = self._results[name] = array
+        self._kept_on_device.discard(name)
         self._output_spans.pop(name, None)
         if array is not None:
             self._output_spans[name] = span_of(array)
 
-    def _reusable(self) -> dict[str, Array]:
+    def _reusable(self) -> dict[str, Array | DeviceArray]:
         """The memory that earlier runs have chosen, as far as a run can write straight into it."""
         return {
             name: result

@@ -1,19 +1,17 @@
 """Makes the programs of an InferenceSession, as its options say."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from onnxc import _core
 from onnxc._compat import foreign_options
 from onnxc._compat.outline import Outline
-from onnxc._compat.session_options import CPU_PROVIDER, ONNXC_PROVIDER, SessionOptions
+from onnxc._compat.providers import Settings
+from onnxc._compat.session_options import SessionOptions
 from onnxc._description import Port
 from onnxc._program import ModelSource, as_text, open_model
 from onnxc.errors import refusal
-
-Provider = str | tuple[str, Mapping[str, Any]]
-Settings = list[tuple[str, str]]
 
 
 class Opened(NamedTuple):
@@ -23,28 +21,7 @@ class Opened(NamedTuple):
 
 
 def _warn(text: str) -> None:
-    warnings.warn(text, stacklevel=5)  # Of whoever makes the session.
-
-
-def own_provider_options(
-    providers: Sequence[Provider] | None,
-    provider_options: Sequence[Mapping[str, Any]] | None = None,
-    stacklevel: int = 3,
-) -> Settings:
-    """Those given for OnnxcExecutionProvider. Warns of providers that cannot be had."""
-    listed = [providers] if isinstance(providers, str) else list(providers or [])
-    if provider_options and len(provider_options) != len(listed):
-        raise refusal("bad-argument", "providers and provider_options differ in length")
-    settings = []
-    for index, provider in enumerate(listed):
-        name, options = (provider, {}) if isinstance(provider, str) else provider
-        if name == ONNXC_PROVIDER:
-            given = {**options, **(provider_options[index] if provider_options else {})}
-            settings += [(key, str(value)) for key, value in given.items()]
-        elif name != CPU_PROVIDER:
-            message = f"provider {name!r} is not available: onnxc uses the CPU"
-            warnings.warn(message, stacklevel=stacklevel)
-    return settings
+    warnings.warn(text, stacklevel=8)  # Of whoever makes the session.
 
 
 def _settings_of(options: SessionOptions) -> tuple[Settings, str]:
@@ -56,7 +33,7 @@ def _settings_of(options: SessionOptions) -> tuple[Settings, str]:
     for note in notes:
         _warn(note)
     threads = ("threads", str(max(options.intra_op_num_threads, 0)))
-    return [threads, *entries, *own_provider_options(options._providers, stacklevel=5)], folder
+    return [threads, *entries], folder
 
 
 def _overrides(options: SessionOptions, outline: Outline) -> Iterator[tuple[str, str]]:

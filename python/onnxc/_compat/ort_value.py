@@ -1,4 +1,4 @@
-"""ONNX Runtime's OrtValue, on top of a NumPy array."""
+"""ONNX Runtime's OrtValue, on top of a NumPy array or a DeviceArray."""
 
 import ctypes
 import math
@@ -8,29 +8,43 @@ from typing import Any, Self
 
 import numpy as np
 
+from onnxc import _core
 from onnxc._arrays import Array, from_dlpack, from_stored, to_dlpack
+from onnxc._device_array import DeviceArray, on_device
 from onnxc._element_types import BY_ONNX_NAME
 from onnxc._element_types import element_type as element_type_of
 from onnxc.errors import refusal
 
 
-def require_cpu(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise refusal("bad-argument", f"onnxc runs on the CPU, and has no device {device_type!r}")
+def gpu_named(device_type: str, device_id: int) -> int | None:
+    """None for the CPU."""
+    if device_type.lower() not in ("cpu", "cuda"):
+        raise refusal("bad-argument", f"onnxc has no device {device_type!r}", "Use cpu or cuda.")
+    return device_id if device_type.lower() == "cuda" else None
 
 
-def array_at(address: int, element_type: Any, shape: Sequence[int], subject: str) -> Array:
+def tensor_at(
+    address: int, element_type: Any, shape: Sequence[int], subject: str, gpu: int | None = None
+) -> Array | DeviceArray:
     """Refers to memory that the caller keeps alive."""
     element = element_type_of(element_type)
     if element.packed_bits or element.name == "string" or min(shape, default=0) < 0:
         raise refusal("bad-input", f"{subject} cannot be memory of {element.name}{list(shape)}")
     size = math.prod(shape) * element.dtype.itemsize
+    if size != 0 and not address:
+        raise refusal("bad-input", f"the memory for {subject} is a null pointer")
+    if gpu is not None:
+        return DeviceArray(_core.DeviceTensor.at(address, element.name, shape, gpu))
     if size == 0:
         return np.empty(shape, element.dtype)
-    if not address:
-        raise refusal("bad-input", f"the memory for {subject} is a null pointer")
     memory = memoryview((ctypes.c_char * size).from_address(address))
     return np.frombuffer(memory, element.dtype).reshape(shape)
+
+
+def address_of(tensor: Array | DeviceArray) -> int:
+    if isinstance(tensor, DeviceArray):
+        return tensor.data_ptr()
+    return int(tensor.__array_interface__["data"][0])
 
 
 class OrtValue:
@@ -43,8 +57,9 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
-        """Shares the array's memory, unless that is strided."""
-        require_cpu(device_type)
+        """Shares the array's memory, unless that is strided or the device is a GPU."""
+        if (gpu := gpu_named(device_type, device_id)) is not None:
+            return cls(DeviceArray.from_numpy(numpy_obj, gpu))
         dtype = element_type_of(numpy_obj.dtype).dtype
         return cls(np.require(numpy_obj, dtype, ["C_CONTIGUOUS", "ALIGNED"]))
 
@@ -66,54 +81,67 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> Self:
-        require_cpu(device_type)
+        if (gpu := gpu_named(device_type, device_id)) is not None:
+            return cls(DeviceArray.zeros(shape, element_type, gpu))
         return cls(np.zeros(shape, element_type_of(element_type).dtype))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
+        if (array := on_device(data)) is not None:
+            return cls(array)
+        if _core.DeviceTensor.is_in_capsule(data):
+            return cls(DeviceArray.from_dlpack(data))
         return cls.ortvalue_from_numpy(from_dlpack(data))
 
-    def numpy(self) -> Array:
-        """Shares the memory."""
-        if not isinstance(self._onnxc_value, np.ndarray):
+    def _tensor(self) -> Array | DeviceArray:
+        if not isinstance(self._onnxc_value, np.ndarray | DeviceArray):
             raise refusal("bad-argument", "this OrtValue holds no tensor")
         return self._onnxc_value
 
+    def numpy(self) -> Array:
+        """Shares the memory, unless that is a GPU's."""
+        own = self._tensor()
+        return own.numpy() if isinstance(own, DeviceArray) else own
+
     def update_inplace(self, data: Any) -> None:
-        own = self.numpy()
-        other = np.asarray(content_of(data) if hasattr(data, "is_tensor") else data)
-        if (other.dtype, other.size) != (own.dtype, own.size):
+        own = self._tensor()
+        given = content_of(data) if hasattr(data, "is_tensor") else data
+        other = on_device(given) or np.asarray(given)
+        if (other.dtype, math.prod(other.shape)) != (own.dtype, math.prod(own.shape)):
             raise refusal(
                 "bad-input",
                 f"cannot update {own.dtype}{list(own.shape)} from {other.dtype}{list(other.shape)}",
             )
-        own[...] = other.reshape(own.shape)
+        if isinstance(own, DeviceArray):
+            own._tensor.copy_from(other)
+        else:
+            own[...] = np.asarray(other).reshape(own.shape)
 
     def data_ptr(self) -> int:
-        return int(self.numpy().__array_interface__["data"][0])
+        return address_of(self._tensor())
 
     def device_name(self) -> str:
-        return "cpu"
+        return "cuda" if isinstance(self._onnxc_value, DeviceArray) else "cpu"
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def data_type(self) -> str:
         if self.is_tensor_sequence() and self._onnxc_value:
             return f"seq({OrtValue(self._onnxc_value[0]).data_type()})"
-        return f"tensor({element_type_of(self.numpy().dtype).onnx_name})"
+        return f"tensor({element_type_of(self._tensor().dtype).onnx_name})"
 
     def element_type(self) -> int:
-        return element_type_of(self.numpy().dtype).number
+        return element_type_of(self._tensor().dtype).number
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return self._tensor().nbytes
 
     def has_value(self) -> bool:
         return self._onnxc_value is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._onnxc_value, np.ndarray)
+        return isinstance(self._onnxc_value, np.ndarray | DeviceArray)
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -126,20 +154,28 @@ class OrtValue:
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return to_dlpack(self.numpy(), **options)
+        own = self._tensor()
+        if isinstance(own, DeviceArray):
+            return own.__dlpack__(**options)
+        return to_dlpack(own, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0  # The CPU.
+        own = self._onnxc_value
+        return own.__dlpack_device__() if isinstance(own, DeviceArray) else (1, 0)  # The CPU.
 
 
 def _array_in(value: Any) -> Any:
     """ONNX Runtime's `numpy` refuses the types that NumPy lacks, or gives their bits."""
+    if value.device_name().lower() != "cpu":
+        if (array := on_device(value)) is not None:
+            return array
+        message = f"onnxc cannot reach ONNX Runtime's memory on {value.device_name()!r}"
+        raise refusal("bad-argument", message, "Use onnxc.OrtValue.")
     element = BY_ONNX_NAME.get(value.data_type().removeprefix("tensor(").removesuffix(")"))
     if element is None or element.scalar.__module__ == "numpy":
         return value.numpy()
-    require_cpu(value.device_name())
-    raw = array_at(value.data_ptr(), np.uint8, [value.tensor_size_in_bytes()], "an OrtValue")
-    holder = SimpleNamespace(__array_interface__=raw.__array_interface__, owner=value)
+    raw = tensor_at(value.data_ptr(), np.uint8, [value.tensor_size_in_bytes()], "an OrtValue")
+    holder = SimpleNamespace(__array_interface__=np.asarray(raw).__array_interface__, owner=value)
     return from_stored(element.name, value.shape(), np.asarray(holder))
 
 

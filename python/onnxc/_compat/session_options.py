@@ -14,12 +14,14 @@ from onnxc._compat.ort_value import OrtValue, content_of
 from onnxc.errors import Error, refusal
 
 CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 ONNXC_PROVIDER = "OnnxcExecutionProvider"
 USE_THE_PROVIDER = "Use onnxc.ort.session, which leaves that to it and compiles the rest."
-# Those of onnxruntime_run_options_config_keys.h. They are for arenas, and for other devices.
-_RUN_KEYS_WITHOUT_EFFECT = frozenset(
+_RETURN_EARLY = "disable_synchronize_execution_providers"
+# Those of onnxruntime_run_options_config_keys.h. None changes a result.
+_RUN_KEYS = frozenset(
     [
-        "disable_synchronize_execution_providers",
+        _RETURN_EARLY,
         "gpu_graph_id",
         "memory.enable_memory_arena_shrinkage",
         "qnn.htp_perf_mode",
@@ -143,7 +145,7 @@ class SessionOptions:
         return bool(self._providers)
 
     def set_provider_selection_policy(self, policy: Any) -> None:
-        """There is only the CPU to choose."""
+        """Only a list of providers chooses a device."""
 
     def set_provider_selection_policy_delegate(self, delegate: Any) -> None:
         """As above."""
@@ -182,9 +184,13 @@ class RunOptions:
         raise adapters_refusal()
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        if key not in _RUN_KEYS_WITHOUT_EFFECT and key not in self._entries:
+        if key not in _RUN_KEYS and key not in self._entries:
             self._unknown_keys.append(key)
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+    def _returns_early(self) -> bool:
+        """Whether a run on the caller's stream need not wait for the GPU."""
+        return self._entries.get(_RETURN_EARLY) == "1"

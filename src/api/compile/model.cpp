@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/compile/save.h"
+#include "api/session/device.h"
 #include "base/support/fp_mode_and_stack.h"
 #include "base/support/random_streams.h"
 #include "frontend/deferred/fallback.h"
@@ -69,7 +70,7 @@ struct Packing {
 
 Model::Model(onnx::ModelFiles source, Options options, std::shared_ptr<RandomStreams> streams)
     : source_(std::move(source)),
-      options_(std::move(options)),
+      options_(with_implied_target(std::move(options))),
       folded_inputs_(find_folded_inputs(source_->model.graph, options_)),
       updated_inputs_(find_updated_inputs(source_->model.graph)),
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options_.run.seed)) {}
@@ -128,11 +129,19 @@ std::shared_ptr<const Session> Model::session(const Variant& wanted, const Warn&
 }
 
 Compilation Model::compile(const Hooks& hooks, const Variant& variant) const {
+  return compile_with(options_for(variant).compile, hooks, variant);
+}
+
+Compilation Model::compile_to_run(const Hooks& hooks, const Variant& variant) const {
+  return compile_with(for_this_machine(options_for(variant)).compile, hooks, variant);
+}
+
+Compilation Model::compile_with(const CompileOptions& options, const Hooks& hooks,
+                                const Variant& variant) const {
   const onnx::ModelFiles& source = source_.value();
   const std::optional<onnx::ModelFiles> other = with_other_ranks(source.model, variant);
-  Compilation made = onnx::while_intact(source.files, [&] {
-    return api::compile((other ? *other : source).model, options_for(variant).compile, hooks);
-  });
+  Compilation made = onnx::while_intact(
+      source.files, [&] { return api::compile((other ? *other : source).model, options, hooks); });
   if (!onnx::any_is_mapped(source.files)) return made;
   const auto packing = std::make_shared<Packing>(source.files, made.executable.weights.size());
   for (runtime::LazyConstant& weight : made.executable.weights) {
@@ -147,9 +156,10 @@ Compilation Model::compile(const Hooks& hooks, const Variant& variant) const {
 std::shared_ptr<const runtime::Program> Model::load(const Variant& variant, const Warn& warn) {
   const onnx::ModelFiles& source = source_.value();
   const std::optional<onnx::ModelFiles> other = with_other_ranks(source.model, variant);
-  const auto [program, was_found] =
-      load_or_compile(other ? *other : source, options_for(variant), warn,
-                      [&] { return compile({}, variant).executable; });
+  const Options options = for_this_machine(options_for(variant));
+  const auto [program, was_found] = load_or_compile(other ? *other : source, options, warn, [&] {
+    return compile_with(options.compile, {}, variant).executable;
+  });
   if (was_found) ++cache_hits_;
   return program;
 }

@@ -49,6 +49,8 @@ class Model {
   // Runs the pipeline, and loads nothing. If the model's files change, this throws
   // Kind::FileUnreadable, or else the last weight to be made does: no program mixes two versions.
   Compilation compile(const Hooks& hooks = {}, const Variant& variant = {}) const;
+  // The same for a program that is to run now: on a GPU, for the card that is there.
+  Compilation compile_to_run(const Hooks& hooks, const Variant& variant) const;
   void save(const std::string& path) const;  // See save.h.
 
   // Those that the model updates in part, as a decoder does its KV cache, and so would gain from
@@ -66,6 +68,8 @@ class Model {
 
   Variant normal_form(Variant variant);
   Options options_for(const Variant& variant) const;
+  Compilation compile_with(const CompileOptions& options, const Hooks& hooks,
+                           const Variant& variant) const;
   std::shared_ptr<const runtime::Program> load(const Variant& variant, const Warn& warn);
   std::shared_ptr<const runtime::Program> load_variant(const Variant& variant, const Warn& warn);
 

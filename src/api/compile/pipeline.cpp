@@ -1,6 +1,8 @@
 // The list of passes, kPipeline. docs/architecture.md follows a model through it.
 #include "api/compile/pipeline.h"
 
+#include <algorithm>
+
 #include "api/compile/declarations.h"
 #include "api/compile/pass_runner.h"
 #include "codegen/cpu/code_generator.h"
@@ -171,7 +173,13 @@ Compilation compile(Source source, const CompileOptions& options, const Hooks& h
 }
 
 const Target& State::target() {
-  if (!chosen_target) chosen_target = options.target ? options.target : host_target();
+  if (!chosen_target) {
+    chosen_target = options.target ? options.target : host_target();
+    if (chosen_target && chosen_target->gpu && options.shared_memory != 0) {
+      int64_t& most = chosen_target->gpu->shared_bytes_per_block;
+      most = std::min(most, options.shared_memory);
+    }
+  }
   if (chosen_target) return *chosen_target;
   throw Error({.kind = Kind::UnsupportedCpu,
                .message = "onnxc generates no code for this CPU",

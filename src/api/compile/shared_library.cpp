@@ -209,7 +209,8 @@ StubFile open_stub(const LibraryOptions& options, const std::string& target_name
                       ? StubFile({kOnnxcStubBegin, kOnnxcStubEnd}, "onnxc's own runtime stub")
                       : StubFile(MappedFile::open(options.stub_path)->text(), options.stub_path);
   const std::optional<Target> target = named_target(target_name);
-  if (!target || target->architecture == stub.architecture()) return stub;
+  // A GPU's program has no native code, and so suits any stub.
+  if (!target || target->gpu || target->architecture == stub.architecture()) return stub;
   throw Error({.kind = Kind::BadArgument,
                .message = fmt::format("the runtime that would go into the library is for another "
                                       "architecture than the target, {}",

@@ -177,6 +177,11 @@ const onnxc_port* onnxc_output(const onnxc_program* program, size_t index) {
   return index < onnxc_output_count(program) ? &program->outputs[index] : nullptr;
 }
 
+int32_t onnxc_gpu(const onnxc_program* program) {
+  static_assert(onnxc::kHostMemory == -1);
+  return program == nullptr ? onnxc::kHostMemory : program->session->device();
+}
+
 const char* onnxc_metadata(const onnxc_program* program, const char* key) {
   if (program == nullptr || key == nullptr) return nullptr;
   for (const auto& entry : program->session->plan().about.metadata)

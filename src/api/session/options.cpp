@@ -65,9 +65,41 @@ Field target(std::optional<Target>& value) {
       [&value] { return Field::Texts{value ? value->name : "host"}; }};
 }
 
+// Takes the names of iree-run-module's devices, and PyTorch's "cuda:1".
+Field device(RunOptions& options) {
+  const auto parse = [&options](const Setting& setting) {
+    const std::string_view name = setting.value;
+    options.gpu.reset();
+    options.on_cpu = name == "cpu" || name == "local-task" || name == "local-sync";
+    if (name == "local-sync") options.threads = 1;
+    if (options.on_cpu) return;
+    if (name == "cuda") options.gpu = 0;
+    for (const std::string_view prefix : {"cuda:", "cuda://"})
+      if (name.starts_with(prefix)) options.gpu = parse_number<int>(name.substr(prefix.size()));
+    if (options.gpu.value_or(-1) < 0)
+      setting.reject("cpu, cuda, cuda://N, local-task or local-sync");
+  };
+  const auto print = [&options] {
+    if (options.gpu) return Field::Texts{fmt::format("cuda://{}", *options.gpu)};
+    return options.on_cpu ? Field::Texts{"cpu"} : Field::Texts();
+  };
+  return {"cpu|cuda|cuda://N", parse, print};
+}
+
+Field shared_memory(int64_t& bytes) {
+  static constexpr int64_t kLeast = int64_t{48} << 10;  // Every kernel can make do with it.
+  const auto parse = [&bytes](const Setting& setting) {
+    bytes = parse_number<int64_t>(setting.value).value_or(-1);
+    if (bytes != 0 && bytes < kLeast) setting.reject(fmt::format("0, or from {} up", kLeast));
+  };
+  return {"BYTES", parse, count(bytes).print};
+}
+
 constexpr auto kOptions = std::to_array<Option>({
     {"threads", Run, [](Options& o) { return count(o.run.threads, 0, kMaxThreads); },
      "Threads to run on; 0 takes all that are available"},
+    {"device", Run, [](Options& o) { return device(o.run); },
+     "The CPU or the GPU to run on; by default, as the target says"},
     {"timeout", Run, [](Options& o) { return number(o.run.timeout, "S"); },
      "Time limit in seconds; 0 sets none"},
     {"map", Run, [](Options& o) { return toggle(o.run.map); },
@@ -85,8 +117,11 @@ constexpr auto kOptions = std::to_array<Option>({
      "Let a run override this input's initializer"},
     {"target", Program, [](Options& o) { return target(o.compile.target); },
      "The CPU or GPU to compile for"},
-    {"precision", Program, [](Options& o) { return choice(o.compile.precision, {"f32", "bf16"}); },
-     "Let matmuls and convolutions round to bf16, where the CPU gains by it"},
+    {"shared_memory", Program, [](Options& o) { return shared_memory(o.compile.shared_memory); },
+     "The most shared memory for a block on a GPU; 0 takes what the target has"},
+    {"precision", Program,
+     [](Options& o) { return choice(o.compile.precision, {"f32", "bf16", "tf32", "f16"}); },
+     "Let matmuls and convolutions round their operands, where the target gains by it"},
     {"weight_growth", Program, [](Options& o) { return number(o.compile.weight_growth); },
      "Let Winograd's weights grow to X times the model's size"},
     {"offload", Program, [](Options& o) { return text(o.compile.offload, "NAME"); },

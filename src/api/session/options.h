@@ -50,6 +50,7 @@ struct RunOptions {
   std::optional<int64_t> seed;  // For random operators that have none.
   bool flush_denormals = false;
   std::optional<int> gpu;  // The number of the one to run on, as in `--device cuda://1`.
+  bool on_cpu = false;     // The CPU was asked for. With neither, the program's target decides.
 };
 
 struct LibraryOptions {

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "api/session/device.h"
 #include "base/support/diagnostic.h"
 #include "base/support/fp_mode_and_stack.h"
 #include "base/support/memory.h"
@@ -109,6 +110,7 @@ Session::Session(std::shared_ptr<const runtime::Program> program, const RunOptio
       device_(plan_.is_for_gpu ? options.gpu.value_or(0) : kHostMemory),
       timeout_(options.timeout),
       flushes_denormals_(options.flush_denormals) {
+  check_device(plan_, options);
   for (size_t i = 0; i < plan_.inputs.size(); ++i) input_indices_.emplace(plan_.inputs[i].name, i);
   for (size_t i = 0; i < plan_.outputs.size(); ++i)
     output_indices_.emplace(plan_.outputs[i].name, i);

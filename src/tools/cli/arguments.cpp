@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 
+#include "api/session/device.h"
 #include "base/support/limits.h"
 #include "base/support/text.h"
 #include "tools/cli/flags.h"
@@ -121,10 +122,6 @@ void add_running(CommandFlags& flags, Arguments& a) {
   flags.add("--output-max-element-count", count(a.printed_elements), "Print at most N elements");
   add_options(flags, a, Scope::Run);
   add_options(flags, a, Scope::Cache);
-  const auto set_device = [&a](const api::Setting& device) {
-    if (device.index_in({"local-task", "local-sync"}) == 1) a.options.run.threads = 1;
-  };
-  flags.add("--device", {"local-task|local-sync", set_device}, "local-sync runs on one thread");
   flags.add("--function", text(a.function, "NAME"), "Must be the name of the model's graph");
   flags.add("--perf-map", toggle(a.perf_map), "Name the kernels for perf, in /tmp/perf-PID.map");
   if (flags.command == run_command)
@@ -162,6 +159,7 @@ void add_inspecting(CommandFlags& flags, Arguments& a) {
 void add_judging(CommandFlags& flags, Arguments& a) {
   add_feeding(flags, a);
   add_option(flags, a, "threads");
+  add_option(flags, a, "device");
   flags.group = kCompareGroup;
   flags.add("--reference", choice(a.debug.against_onnx_runtime, {"evaluator", "onnxruntime"}),
             "What gives the right values");
@@ -264,7 +262,8 @@ void as_usage_error(const std::function<void()>& check) {
     check();
   } catch (const Error& error) {
     const Diagnostic& first = error.diagnostics().front();
-    throw UsageError(first.message + (first.expected.empty() ? "" : ": give " + first.expected));
+    throw UsageError(first.message + (first.expected.empty() ? "" : ": give " + first.expected) +
+                     (first.advice.empty() ? "" : ". " + first.advice));
   }
 }
 
@@ -278,6 +277,7 @@ std::optional<Arguments> parse_arguments(const Words& words) {
   const auto is_model = [](const Flag& flag) { return flag.names == "MODEL"; };
   if (a.model.empty() && std::any_of(chosen->flags.begin(), chosen->flags.end(), is_model))
     throw UsageError(fmt::format("{} needs a MODEL", chosen->name));
+  as_usage_error([&] { api::with_implied_target(a.options); });
   if (a.command != bench_command && a.inputs_folders.size() > 1)
     a.inputs_folders = {a.inputs_folders.back()};
   if (a.as_onnx_mlir) {

@@ -14,6 +14,7 @@
 #include "base/support/cgroup.h"
 #include "base/support/file.h"
 #include "base/support/thread_pool.h"
+#include "runtime/cuda/device.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
@@ -233,6 +234,11 @@ ExitStatus bench_command(const Arguments& arguments) {
                      .callers = arguments.callers,
                      .input_sets = invocation.input_sets.size()};
   (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
+  const bool is_on_gpu = session.device() != kHostMemory;
+  if (is_on_gpu) {
+    report.device = fmt::format("cuda://{}", session.device());
+    report.card = runtime::cuda::describe_card(session.device()).name;
+  }
   if (!arguments.gives_inputs()) {
     for (const auto& [name, type] : report.inputs)
       Reporter(arguments.diagnostics).remark(fmt::format("made up input '{}': {}", name, type));
@@ -263,11 +269,9 @@ ExitStatus bench_command(const Arguments& arguments) {
     const std::string text = trace_a_run(invocation);
     trace->write(std::as_bytes(std::span(text)));
   }
-  if (arguments.profile) {
-    report.peak = measure_peak(*invocation.session->pool());
-    compare_with_roofline(profile, report.peak);
-    report.profile = std::move(profile);
-  }
+  if (arguments.profile && !is_on_gpu)
+    compare_with_roofline(profile, report.peak.emplace(measure_peak(*session.pool())));
+  if (arguments.profile) report.profile = std::move(profile);
   print(arguments.json ? to_json(report) : to_text(report));
   files.commit();
   return ExitStatus::Done;

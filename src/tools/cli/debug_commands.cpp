@@ -121,10 +121,11 @@ debug::TestCase read_test_case(const Arguments& arguments) {
 }
 
 debug::BisectOptions bisect_options(const Arguments& arguments) {
+  const api::RunOptions& run = arguments.options.run;
   return {.compile = arguments.options.compile,
           .reference = {arguments.debug.against_onnx_runtime, arguments.debug.python},
           .tolerance = arguments.debug.tolerance,
-          .threads = arguments.options.run.threads};
+          .run = {.threads = run.threads, .gpu = run.gpu, .on_cpu = run.on_cpu}};
 }
 
 ExitStatus bisect_command(const Arguments& arguments) {

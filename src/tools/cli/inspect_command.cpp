@@ -27,24 +27,38 @@ std::vector<std::pair<std::string, int64_t>> count_operators(const plan::Plan& p
   return sorted;
 }
 
+void add_step(const plan::Plan& plan, const plan::Step& step, Inspection& inspection) {
+  const auto* call = std::get_if<plan::CallKernel>(&step.action);
+  if (call != nullptr && call->is_alternative && !inspection.kernels.empty())
+    return inspection.kernels.back().launch.push_back(plan.kernels[call->kernel]);
+  const StepSummary summary = summarize(plan, step);
+  switch (summary.work) {
+    case StepSummary::Work::Kernel:
+      return inspection.kernels.push_back(summary);
+    case StepSummary::Work::Offloaded:
+      return inspection.offloaded.push_back(summary);
+    case StepSummary::Work::Evaluated:
+      return inspection.evaluated.push_back(summary);
+    case StepSummary::Work::ToGpu:
+    case StepSummary::Work::ToHost:
+      return inspection.copies.push_back(summary);
+    case StepSummary::Work::Bookkeeping:
+      return;
+  }
+}
+
 Inspection inspect(plan::Plan plan, int64_t code_bytes, int64_t weights_bytes) {
   Inspection inspection{.operators = count_operators(plan),
                         .weights_bytes = weights_bytes,
                         .code_bytes = code_bytes,
                         .arena_bytes = runtime::constant_arena_bytes(plan)};
-  for (const plan::Region& region : plan.regions) {
-    for (const plan::Step& step : region.steps) {
-      const StepSummary summary = summarize(plan, step);
-      if (summary.work == StepSummary::Work::Kernel) inspection.kernels.push_back(summary);
-      if (summary.work == StepSummary::Work::Offloaded) inspection.offloaded.push_back(summary);
-      if (summary.work == StepSummary::Work::Evaluated) inspection.evaluated.push_back(summary);
-    }
-  }
+  for (const plan::Region& region : plan.regions)
+    for (const plan::Step& step : region.steps) add_step(plan, step, inspection);
   inspection.plan = std::move(plan);
   return inspection;
 }
 
-// Nothing is loaded or packed, so a program for any CPU can be inspected.
+// Nothing is loaded or packed, so a program for any CPU or GPU can be inspected.
 Inspection inspect(const Arguments& arguments) {
   if (names_program(arguments)) {
     // Checked where it lies, so that it may be larger than this machine's memory.

@@ -129,7 +129,7 @@ Invocation compile_for_inputs(api::Model& model, const Arguments& arguments, dou
   Invocation invocation = {.compiled = true};
   const api::Variant variant = {.given_inputs = names_in(given)};
   if (arguments.trace_steps) {
-    api::Compilation made = model.compile({.note_places = true}, variant);
+    api::Compilation made = model.compile_to_run({.note_places = true}, variant);
     invocation.places = std::move(made.places);
     invocation.session = std::make_shared<const api::Session>(
         api::load_program(std::move(made.executable)), arguments.options.run);
@@ -185,6 +185,8 @@ Invocation prepare_invocation(Arguments arguments) {
       invocation = compile_for_inputs(model, arguments, reading.seconds());
     });
   }
+  if (arguments.perf_map && invocation.session->plan().is_for_gpu)
+    throw UsageError("--perf-map names code for the CPU, and a GPU's program has none");
   if (arguments.perf_map)
     runtime::write_perf_map(*invocation.session->program(), runtime::perf_map_path());
   return invocation;

@@ -41,20 +41,6 @@ std::string format_roofline(const StepTiming& timing) {
                      timing.memory_bound ? "mem" : "fma");
 }
 
-// Guards and bound symbols are too many and too quick for a line each.
-Table step_rows(std::span<const StepTiming> profile) {
-  Table rows = {{"mean", "min", "share", "GFLOP/s", "GB/s", "roofline", "step", "nodes"}};
-  for (const StepTiming& timing : profile) {
-    const StepSummary& step = timing.step;
-    if (step.work == Work::Bookkeeping) continue;
-    rows.push_back({format_ms(timing.mean_ms), format_ms(timing.min_ms), format_share(timing.share),
-                    format_rate(timing.gflops), format_rate(timing.gb_per_s),
-                    format_roofline(timing), step.work == Work::Evaluated ? "evaluated" : step.name,
-                    format_nodes(step.nodes)});
-  }
-  return rows;
-}
-
 std::string kind_of(const StepSummary& step) {
   switch (step.work) {
     case Work::Kernel:
@@ -65,8 +51,27 @@ std::string kind_of(const StepSummary& step) {
       return "evaluated";
     case Work::Bookkeeping:
       return "shapes and guards";
+    case Work::ToGpu:
+      return "copy to the GPU";
+    case Work::ToHost:
+      return "copy to the host";
   }
   ONNXC_UNREACHABLE();
+}
+
+// Guards and bound symbols are too many and too quick for a line each.
+Table step_rows(std::span<const StepTiming> profile, bool has_roofline) {
+  Table rows = {
+      {"mean", "min", "share", "GFLOP/s", "GB/s", has_roofline ? "roofline" : "", "step", "nodes"}};
+  for (const StepTiming& timing : profile) {
+    const StepSummary& step = timing.step;
+    if (step.work == Work::Bookkeeping) continue;
+    rows.push_back({format_ms(timing.mean_ms), format_ms(timing.min_ms), format_share(timing.share),
+                    format_rate(timing.gflops), format_rate(timing.gb_per_s),
+                    format_roofline(timing), step.work == Work::Kernel ? step.name : kind_of(step),
+                    format_nodes(step.nodes)});
+  }
+  return rows;
 }
 
 Table total_rows(std::span<const StepTiming> profile) {
@@ -100,6 +105,26 @@ Table step_rows(std::span<const StepSummary> steps) {
   return rows;
 }
 
+Table launch_rows(std::span<const StepSummary> launches) {
+  Table rows;
+  for (const StepSummary& step : launches) {
+    for (const plan::Kernel& kernel : step.launch) {
+      const bool first = &kernel == &step.launch.front();
+      rows.push_back(
+          {first ? kernel.name : "  or " + kernel.name, count_of(kernel.threads, "thread"),
+           format_bytes(kernel.shared_bytes) + " shared", first ? format_nodes(step.nodes) : ""});
+    }
+  }
+  return rows;
+}
+
+Table copy_rows(std::span<const StepSummary> copies) {
+  Table rows;
+  for (const StepSummary& step : copies)
+    rows.push_back({kind_of(step), step.name, format_nodes(step.nodes)});
+  return rows;
+}
+
 Table subgraph_rows(std::span<const StepSummary> subgraphs) {
   Table rows;
   for (size_t i = 0; i < subgraphs.size(); ++i) {
@@ -121,7 +146,7 @@ Table reason_rows(const plan::Plan& plan, std::string plan::Node::* reason) {
 
 Table overview_rows(const Inspection& inspection) {
   const plan::Plan& plan = inspection.plan;
-  const std::string features = join(plan.cpu_features, " ");
+  const std::string features = plan.is_for_gpu ? "NVIDIA GPU" : join(plan.cpu_features, " ");
   const std::optional<int64_t>& arena = inspection.arena_bytes;
   Table rows = {
       {"target", plan.target.empty() ? "any (no generated code)"
@@ -131,6 +156,11 @@ Table overview_rows(const Inspection& inspection) {
                            count_of(plan.kernels.size(), "kernel"))},
       {"arena", arena ? format_bytes(*arena) : "depends on the inputs"},
   };
+  if (plan.is_for_gpu) {
+    rows.push_back({"launches", std::to_string(inspection.kernels.size())});
+    rows.push_back({"on the host",
+                    count_of(inspection.evaluated.size(), "step") + ", besides shapes and guards"});
+  }
   if (!plan.folded_inputs.empty())
     rows.push_back({"constants", count_of(plan.folded_inputs.size(), "input") +
                                      " with initializers (see --keep-input)"});
@@ -139,10 +169,18 @@ Table overview_rows(const Inspection& inspection) {
 
 }  // namespace
 
+std::string StepSummary::title() const {
+  const bool is_copy = work == Work::ToGpu || work == Work::ToHost;
+  return is_copy ? fmt::format("{} ({})", kind_of(*this), name) : name;
+}
+
 StepSummary summarize(const plan::Plan& plan, const plan::Step& step) {
   StepSummary summary{Work::Bookkeeping, "shapes"};
   if (const auto* call = std::get_if<plan::CallKernel>(&step.action)) {
     summary = {Work::Kernel, plan.kernels[call->kernel].name};
+    if (plan.is_for_gpu) summary.launch = {plan.kernels[call->kernel]};
+  } else if (const auto* transfer = std::get_if<plan::Transfer>(&step.action)) {
+    summary = {plan.buffers[transfer->to].on_device ? Work::ToGpu : Work::ToHost, transfer->reason};
   } else if (std::holds_alternative<plan::Offload>(step.action)) {
     summary = {Work::Offloaded, plan.backend.name};
   } else if (const auto* library = std::get_if<plan::CallLibrary>(&step.action)) {
@@ -180,10 +218,13 @@ std::string to_text(const BenchReport& report) {
   std::string text = count_of(report.times.runs, "run");
   if (report.input_sets > 1) text += fmt::format(" of {} calls", report.input_sets);
   if (report.callers > 1) text += fmt::format(" by {} callers", report.callers);
-  text += fmt::format(" on {}\n{}", count_of(report.threads, "thread"), format_table(rows, "<>"));
+  const std::string place = report.device.empty()
+                                ? count_of(report.threads, "thread")
+                                : fmt::format("{} ({})", report.device, printable(report.card));
+  text += fmt::format(" on {}\n{}", place, format_table(rows, "<>"));
   if (!report.profile) return text;
-  return text + '\n' + to_text(report.peak) +
-         section("Steps", step_rows(*report.profile), ">>>>>><<") +
+  if (report.peak) text += '\n' + to_text(*report.peak);
+  return text + section("Steps", step_rows(*report.profile, report.peak.has_value()), ">>>>>><<") +
          section("Totals", total_rows(*report.profile), ">><>");
 }
 
@@ -200,12 +241,15 @@ std::string to_text(const Inspection& inspection, bool list_nodes) {
          section("Inputs", port_rows(plan.inputs), "<<<") +
          section("Outputs", port_rows(plan.outputs), "<<<") +
          section("Operators", operators, "><") + section("Nodes", nodes, "<<<") +
-         section("Kernels", step_rows(inspection.kernels), "<<") +
+         (plan.is_for_gpu ? section("Launches", launch_rows(inspection.kernels), "<>><")
+                          : section("Kernels", step_rows(inspection.kernels), "<<")) +
          section("Not fused", reason_rows(plan, &plan::Node::why_not_fused), "<<<") +
          section("Offloaded to " + printable(plan.backend.name),
                  subgraph_rows(inspection.offloaded), "<<<") +
          section("Not offloaded", reason_rows(plan, &plan::Node::why_not_offloaded), "<<<") +
-         section("Evaluated, not compiled", step_rows(inspection.evaluated), "<<");
+         section(plan.is_for_gpu ? "On the host" : "Evaluated, not compiled",
+                 step_rows(inspection.evaluated), "<<") +
+         section("Copies", copy_rows(inspection.copies), "<<<");
 }
 
 }  // namespace onnxc::tools::cli

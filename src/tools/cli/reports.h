@@ -30,10 +30,14 @@ Peak measure_peak(ThreadPool& pool);
 
 // What the user is told of a step.
 struct StepSummary {
-  enum class Work : uint8_t { Kernel, Offloaded, Evaluated, Bookkeeping };
+  enum class Work : uint8_t { Kernel, Offloaded, Evaluated, Bookkeeping, ToGpu, ToHost };
   Work work = Work::Bookkeeping;
-  std::string name;  // The kernel's or the back end's, or the reason for evaluating.
+  std::string name;  // The kernel's or the back end's, or the reason for evaluating or copying.
   std::vector<SourceNode> nodes;
+  // On a GPU, its kernel and any alternatives. The sizes of a run choose one.
+  std::vector<plan::Kernel> launch;
+
+  std::string title() const;  // For a line among other kinds of steps.
 };
 
 StepSummary summarize(const plan::Plan& plan, const plan::Step& step);
@@ -66,13 +70,15 @@ struct BenchReport {
   double first_run_ms = 0;
   RunTimes times;
   int threads = 0;
+  std::string device;  // Both are empty on a CPU.
+  std::string card;
   int callers = 1;
   size_t input_sets = 1;
   int64_t peak_rss_bytes = 0;
   int64_t arena_bytes = 0;
   int64_t activation_bytes = 0;
   double generated_share = 0;
-  Peak peak;  // Only with a profile.
+  std::optional<Peak> peak;  // Only with a profile on a CPU.
   std::optional<std::vector<StepTiming>> profile;
 };
 
@@ -82,6 +88,7 @@ struct Inspection {
   std::vector<StepSummary> kernels;                        // One for each call.
   std::vector<StepSummary> offloaded;
   std::vector<StepSummary> evaluated;
+  std::vector<StepSummary> copies;  // To and from a GPU.
   int64_t weights_bytes = 0;
   int64_t code_bytes = 0;
   std::optional<int64_t> arena_bytes;  // None if it depends on the inputs.

@@ -36,6 +36,11 @@ Json port_json(const plan::Port& port) {
           {"optional", port.optional}};
 }
 
+Json launch_json(const plan::Kernel& kernel) {
+  return {
+      {"name", kernel.name}, {"threads", kernel.threads}, {"shared_bytes", kernel.shared_bytes}};
+}
+
 Json step_json(const StepSummary& step) {
   Json json;
   switch (step.work) {
@@ -51,7 +56,16 @@ Json step_json(const StepSummary& step) {
     case StepSummary::Work::Bookkeeping:
       json = {{"kind", step.name}};
       break;
+    case StepSummary::Work::ToGpu:
+      json = {{"kind", "copy"}, {"to", "gpu"}, {"reason", step.name}};
+      break;
+    case StepSummary::Work::ToHost:
+      json = {{"kind", "copy"}, {"to", "host"}, {"reason", step.name}};
+      break;
   }
+  if (!step.launch.empty()) json.update(launch_json(step.launch.front()));
+  for (size_t i = 1; i < step.launch.size(); ++i)
+    json["alternatives"].push_back(launch_json(step.launch[i]));
   json["nodes"] = array_of(step.nodes, source_json);
   return json;
 }
@@ -101,7 +115,7 @@ Json track_json(int thread) {
 Json event_json(const plan::Plan& plan, const runtime::TraceEvent& event) {
   const StepSummary step = summarize(plan, *event.step);
   Json json = {{"name", plan::runs_regions(*event.step) ? plan::source_of(plan, *event.step).op_type
-                                                        : step.name},
+                                                        : step.title()},
                {"ph", "X"},
                {"pid", 1},
                {"tid", track_of(event.thread)},
@@ -145,32 +159,35 @@ std::string to_json(const BenchReport& report) {
                {"activation_mb", megabytes(report.activation_bytes)},
                {"generated_share", report.generated_share}};
   if (report.load_ms) json["load_ms"] = *report.load_ms;
-  if (report.profile) {
-    json["peak"] = peak_json(report.peak);
-    json["profile"] = array_of(*report.profile, timing_json);
-  }
+  if (!report.device.empty()) json.update({{"device", report.device}, {"card", report.card}});
+  if (report.peak) json["peak"] = peak_json(*report.peak);
+  if (report.profile) json["profile"] = array_of(*report.profile, timing_json);
   return text_of(json, kIndent);
 }
 
 std::string to_json(const Inspection& inspection) {
   const plan::Plan& plan = inspection.plan;
   const std::optional<int64_t>& arena = inspection.arena_bytes;
-  return text_of({{"name", plan.name},
-                  {"target", unless_empty(plan.target)},
-                  {"cpu_features", plan.cpu_features},
-                  {"inputs", array_of(plan.inputs, port_json)},
-                  {"outputs", array_of(plan.outputs, port_json)},
-                  {"folded_inputs", plan.folded_inputs},
-                  {"memory",
-                   {{"weights_bytes", inspection.weights_bytes},
-                    {"code_bytes", inspection.code_bytes},
-                    {"arena_bytes", arena ? Json(*arena) : Json()}}},
-                  {"operators", object_of(inspection.operators)},
-                  {"nodes", array_of(plan.nodes, node_json)},
-                  {"kernels", array_of(inspection.kernels, step_json)},
-                  {"offloaded", array_of(inspection.offloaded, step_json)},
-                  {"evaluated", array_of(inspection.evaluated, step_json)}},
-                 kIndent);
+  Json json = {{"name", plan.name},
+               {"target", unless_empty(plan.target)},
+               {"cpu_features", plan.cpu_features},
+               {"inputs", array_of(plan.inputs, port_json)},
+               {"outputs", array_of(plan.outputs, port_json)},
+               {"folded_inputs", plan.folded_inputs},
+               {"memory",
+                {{"weights_bytes", inspection.weights_bytes},
+                 {"code_bytes", inspection.code_bytes},
+                 {"arena_bytes", arena ? Json(*arena) : Json()}}},
+               {"operators", object_of(inspection.operators)},
+               {"nodes", array_of(plan.nodes, node_json)},
+               {"kernels", array_of(inspection.kernels, step_json)},
+               {"offloaded", array_of(inspection.offloaded, step_json)},
+               {"evaluated", array_of(inspection.evaluated, step_json)}};
+  if (plan.is_for_gpu) {
+    json["launches"] = inspection.kernels.size();
+    json["copies"] = array_of(inspection.copies, step_json);
+  }
+  return text_of(json, kIndent);
 }
 
 std::string error_record(std::string_view kind, const DiagnosticGroup& group) {

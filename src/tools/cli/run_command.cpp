@@ -55,7 +55,7 @@ std::string describe_step(const plan::Plan& plan, const plan::Step& step) {
   nodes.reserve(summary.nodes.size());
   for (const SourceNode& node : summary.nodes)
     nodes.push_back(fmt::format("'{}' ({})", node.name, node.op_type));
-  return printable(nodes.empty() ? summary.name : summary.name + ": " + join(nodes, ", "));
+  return printable(nodes.empty() ? summary.title() : summary.title() + ": " + join(nodes, ", "));
 }
 
 class Tracer {

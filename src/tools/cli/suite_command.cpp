@@ -140,6 +140,7 @@ ExitStatus run_suite(const Arguments& arguments) {
   if (!options.baseline_file.empty()) baseline = suite::read_baseline(options.baseline_file);
   check_reports(options);
   suite::check_engine(options.job, TemporaryFolder().path());
+  if (!arguments.suite.list_jobs) suite::check_card(options.job);
 
   const suite::RunFolder folder(options, selection.entries);
   if (arguments.suite.list_jobs) {

@@ -100,8 +100,16 @@ void add_trying(CommandFlags& flags, suite::JobOptions& job) {
   flags.add("--get-metadata", toggle(job.count_operators),
             "Count each model's operators, in the JSON report");
   flags.add("--option", texts(job.settings, "NAME=VALUE"), "An option of onnxc's compiler");
-  const auto offload = [&job](const Setting& to) { job.settings.push_back("offload=" + to.value); };
-  flags.add("--offload", each("NAME", offload), "Hand a back end what it takes");
+  const auto option = [&job](const char* name, const char* form) {
+    return each(form, [&job, name](const Setting& given) {
+      job.settings.push_back(name + ('=' + given.value));
+    });
+  };
+  flags.add("--offload", option("offload", "NAME"), "Hand a back end what it takes");
+  flags.add("--target", option("target", "NAME"), "The CPU or GPU to compile for");
+  flags.add("--precision", option("precision", "NAME"), "As the option");
+  flags.add("--shared-memory", option("shared_memory", "BYTES"), "As the option");
+  flags.add("-d,--device", text(job.device, "NAME"), "onnxc's device, such as cuda, or IREE's");
 }
 
 void add_references(CommandFlags& flags, suite::JobOptions& job) {
@@ -109,7 +117,6 @@ void add_references(CommandFlags& flags, suite::JobOptions& job) {
   IreeOptions& iree = job.iree;
   flags.add("--python", text(job.python, "FILE"),
             "A Python that has the other engines ($ONNXC_PYTHON, or python3)");
-  flags.add("-d,--device", text(iree.device, "NAME"), "IREE's device");
   flags.add("-b,--backend", text(iree.backend, "NAME"), "IREE's target back end");
   flags.add("-c,--target-chip", text(iree.target_cpu, "NAME"), "IREE's target CPU");
   flags

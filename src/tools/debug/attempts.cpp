@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/session/device.h"
 #include "base/support/interruption.h"
 #include "frontend/onnx/value_file.h"
 #include "tools/debug/evaluation.h"
@@ -58,6 +59,8 @@ Attempts::Attempts(AttemptOptions options)
       tool_(options_.command.empty() ? Tool::Run : Tool::Command) {}
 
 std::optional<Failure> Attempts::find_failure(const TestCase& test_case) {
+  // Without its card every model would fail alike.
+  if (tool_ == Tool::Run) api::for_this_machine({options_.onnxc.run, options_.onnxc.compile});
   ProcessResult result = try_tool(test_case);
   if (tool_ == Tool::Command && result.end == End::Exited &&
       (result.code == kShellCannotRun || result.code == kShellCannotFind))
@@ -148,7 +151,7 @@ std::string Attempts::repeat_command(const std::string& model, const std::string
 std::vector<std::string> Attempts::onnxc_words(const std::string& model,
                                                const std::string& inputs) const {
   const BisectOptions& options = options_.onnxc;
-  api::Options given = {.run = {.threads = options.threads}, .compile = options.compile};
+  api::Options given = {.run = options.run, .compile = options.compile};
   given.compile.import = {};  // A test case has its sizes in its model.
   given.compile.dump_folder.clear();
   std::vector<std::string> words = {"onnxc", tool_ == Tool::Run ? "run" : "bisect", model,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/session/device.h"
 #include "base/tensor/compare.h"
 #include "tools/debug/cutter.h"
 #include "tools/debug/evaluation.h"
@@ -24,7 +25,10 @@ constexpr double kBf16Tolerance = 5e-2;
 
 // What the coarsest floats in the model need.
 double default_tolerance(const onnx::Model& model, api::Precision precision) {
-  double tolerance = precision == api::Precision::Bf16 ? kBf16Tolerance : kF32Tolerance;
+  // TF32 has the digits of f16.
+  double tolerance = precision == api::Precision::F32    ? kF32Tolerance
+                     : precision == api::Precision::Bf16 ? kBf16Tolerance
+                                                         : kF16Tolerance;
   const auto allow_for = [&](std::optional<DType> dtype) {
     if (dtype == DType::F16) tolerance = std::max(tolerance, kF16Tolerance);
     if (dtype == DType::BF16) tolerance = kBf16Tolerance;
@@ -70,6 +74,8 @@ class Bisector {
         options_(std::move(options)),
         tolerance_(options_.tolerance.value_or(
             default_tolerance(whole.model, options_.compile.precision))) {
+    // A card that cannot be used is an error here, and no finding about the program.
+    options_.compile = api::for_this_machine({options_.run, options_.compile}).compile;
     options_.compile.import = {};
   }
 
@@ -78,7 +84,7 @@ class Bisector {
     options_.hooks.note_places = true;
     const Outcome program = try_run([&] {
       return kernels.emplace(api::compile(whole_.model, options_.compile, options_.hooks))
-          .run(whole_.inputs, options_.threads);
+          .run(whole_.inputs, options_.run);
     });
     options_.compile.dump_folder.clear();
     options_.compile.progress = {};
@@ -112,7 +118,7 @@ class Bisector {
     const Outcome outcome = try_run([&] {
       const Reference& reference = options_.reference;
       if (reference.onnx_runtime) return run_in_onnx_runtime(test_case, reference.python);
-      return evaluate(*as_defined(test_case.model), test_case.inputs);
+      return evaluate(*as_defined(test_case.model, options_.compile.target), test_case.inputs);
     });
     throw_if_starved(outcome);
     return outcome;
@@ -131,7 +137,7 @@ class Bisector {
   Outcome run_compiled(const TestCase& test_case) const {
     return try_run([&] {
       return run_program(api::compile(test_case.model, options_.compile, options_.hooks),
-                         test_case.inputs, options_.threads);
+                         test_case.inputs, options_.run);
     });
   }
 

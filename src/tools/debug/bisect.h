@@ -21,7 +21,7 @@ struct BisectOptions {
   api::Hooks hooks;             // For all but the reference.
   Reference reference;
   std::optional<double> tolerance;
-  int threads = 0;  // 0: as many as are available.
+  api::RunOptions run;
 };
 
 struct Finding {

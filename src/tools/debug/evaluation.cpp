@@ -35,14 +35,16 @@ void throw_if_starved(const Outcome& outcome) {
   if (outcome.starved) std::rethrow_exception(outcome.failure);
 }
 
-std::shared_ptr<const Graph> as_defined(const onnx::Model& model) {
-  return api::compile(model, {.optimize = false}, {.stop_after = api::kLastRewrite}).graph;
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model,
+                                        const std::optional<Target>& target) {
+  return api::compile(model, {.optimize = false, .target = target},
+                      {.stop_after = api::kLastRewrite})
+      .graph;
 }
 
 std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
-                                      int threads) {
-  const api::Session session(api::load_program(std::move(program.executable)),
-                             {.threads = threads});
+                                      const api::RunOptions& options) {
+  const api::Session session(api::load_program(std::move(program.executable)), options);
   return session.run(in_plan_order(session.plan(), inputs));
 }
 

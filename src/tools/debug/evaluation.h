@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,11 +30,12 @@ Outcome try_run(const std::function<std::vector<RuntimeValue>()>& run);
 // For a run that a verdict rests on.
 void throw_if_starved(const Outcome& outcome);
 
-// The graph that -O0 runs.
-std::shared_ptr<const Graph> as_defined(const onnx::Model& model);
+// The graph that -O0 runs. A GPU's target rounds elsewhere than a CPU's.
+std::shared_ptr<const Graph> as_defined(const onnx::Model& model,
+                                        const std::optional<Target>& target = {});
 
 std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
-                                      int threads);
+                                      const api::RunOptions& options);
 
 std::vector<RuntimeValue> evaluate(const Graph& graph, const GivenInputs& inputs,
                                    const Intercept& intercept = {});

@@ -73,14 +73,15 @@ KernelCheck::KernelCheck(api::Compilation program)
       places_(std::move(program.places)),
       program_(api::load_program(std::move(program.executable))) {}
 
-std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs, int threads) {
+std::vector<RuntimeValue> KernelCheck::run(const GivenInputs& inputs,
+                                           const api::RunOptions& options) {
   const auto keep = [&](const plan::Step& step, double,
                         std::span<const runtime::StepResult> results) {
     for (const auto& [value, computed] : results)
       if (value != plan::kNone) results_[value].push_back({&step, computed});
   };
   runtime::ResultObserver observer(program_->plan(), places_, keep);
-  outputs_ = api::Session(program_, {.threads = threads})
+  outputs_ = api::Session(program_, options)
                  .run(in_plan_order(program_->plan(), inputs), nullptr, &observer);
   return outputs_;
 }

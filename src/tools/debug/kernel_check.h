@@ -29,7 +29,7 @@ class KernelCheck {
  public:
   explicit KernelCheck(api::Compilation program);
 
-  std::vector<RuntimeValue> run(const GivenInputs& inputs, int threads);
+  std::vector<RuntimeValue> run(const GivenInputs& inputs, const api::RunOptions& options);
   // Of that run, as far as it came.
   std::optional<KernelFinding> first_wrong_kernel(const GivenInputs& inputs, double tolerance);
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "api/compile/model.h"
+#include "api/session/device.h"
 #include "tools/references/iree.h"
 #include "tools/references/onnx_runtime.h"
 #include "tools/references/process.h"
@@ -14,6 +15,7 @@ namespace {
 
 IreeOptions iree_options(const JobOptions& job) {
   IreeOptions options = job.iree;
+  if (!job.device.empty()) options.device = job.device;
   options.python = job.python;
   options.threads = job.threads;
   return options;
@@ -33,9 +35,16 @@ OnnxRuntimeRequest request_for(const JobOptions& job, const std::string& model_p
 class OnnxcRunner final : public Runner {
  public:
   OnnxcRunner(const JobOptions& job, const onnx::ModelFiles& source)
-      : model_(source, compiler_options(job, source.model.graph)) {}
+      : model_(source, compiler_options(job, source.model.graph)),
+        needs_no_card_(gpu_of(job) && !job.stages().contains(Stage::Inference)) {}
 
-  void compile() override { session_ = model_.session(); }
+  void compile() override {
+    if (needs_no_card_) {
+      model_.compile();
+    } else {
+      session_ = model_.session();
+    }
+  }
 
   std::vector<std::vector<RuntimeValue>> run(const std::vector<GivenInputs>& sets) override {
     session_ = model_.session({.given_inputs = names_in(sets)});
@@ -64,6 +73,7 @@ class OnnxcRunner final : public Runner {
 
  private:
   api::Model model_;
+  bool needs_no_card_;
   std::shared_ptr<const api::Session> session_;
 };
 
@@ -92,6 +102,7 @@ class OnnxRuntimeRunner final : public Runner {
 
 api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph) {
   api::Settings settings = {{"cache", "0"}, {"threads", std::to_string(job.threads)}};
+  if (!job.device.empty() && job.engine != Engine::Iree) settings.push_back({"device", job.device});
   for (const std::string& setting : job.settings) settings.push_back(api::Setting::parse(setting));
   api::Options options = api::parse_options(settings);
   std::set<std::string> inputs;
@@ -109,6 +120,12 @@ api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph) {
   return options;
 }
 
+std::optional<int> gpu_of(const JobOptions& job) {
+  const api::Options options = api::with_implied_target(compiler_options(job, {}));
+  if (!api::generates_for_gpu(options.compile)) return std::nullopt;
+  return options.run.gpu.value_or(0);
+}
+
 std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder) {
   if (options.engine == Engine::Onnxc) return std::make_unique<OnnxcRunner>(options, source);
@@ -117,13 +134,19 @@ std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::Model
   return std::make_unique<OnnxRuntimeRunner>(request_for(options, source.path, folder));
 }
 
+void check_card(const JobOptions& options) {
+  if (options.stages().contains(Stage::Inference))
+    api::for_this_machine(compiler_options(options, {}));
+}
+
 void check_engine(const JobOptions& options, const std::string& folder) {
-  compiler_options(options, {});
+  const bool is_on_gpu = gpu_of(options).has_value();
   if (!options.python.empty() && !find_program(options.python))
     throw Error(Kind::BadArgument, "--python: there is no program '" + options.python + "'");
   if (options.engine == Engine::Onnxc) return;
   if (!options.settings.empty())
     throw Error(Kind::BadArgument, "--option goes with the engine onnxc alone");
+  if (is_on_gpu) throw Error(Kind::BadArgument, "a GPU goes with the engines onnxc and iree alone");
   if (options.engine == Engine::Iree) return check_iree_tools(iree_options(options));
   try {
     run_in_onnx_runtime(request_for(options, "", folder));

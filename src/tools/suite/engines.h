@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "api/session/options.h"
@@ -13,11 +14,15 @@ namespace onnxc::tools::suite {
 // Without the settings for inputs and dimensions that this model lacks.
 api::Options compiler_options(const JobOptions& job, const onnx::Graph& graph);
 
+std::optional<int> gpu_of(const JobOptions& job);  // The one that onnxc compiles for, if any.
+
 // It refers to its arguments, and keeps its files in `folder`.
 std::unique_ptr<Runner> make_runner(const JobOptions& options, const onnx::ModelFiles& source,
                                     const std::string& folder);
 
 // Throws, before any model is tried, what every one would: for a missing engine, or a wrong option.
 void check_engine(const JobOptions& options, const std::string& folder);
+// Likewise for a GPU that cannot be used. Call it on a machine that is to run the models.
+void check_card(const JobOptions& options);
 
 }  // namespace onnxc::tools::suite

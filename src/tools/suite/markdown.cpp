@@ -105,7 +105,7 @@ std::string rows_part(const Report& report) {
   std::string text = fmt::format(
       "\n## Test Run Detail\n\nEngine: {}\n\n| Test | Exit Status | Benchmark Time (ms) | Gold | "
       "Notes |\n|---|---|--:|---|---|\n",
-      name_of(report.engine));
+      std::string(name_of(report.engine)) + (report.device.empty() ? "" : " on " + report.device));
   for (const Row& row : report.rows) {
     const Result& result = row.result;
     const std::string no_time = result.stage == Stage::Benchmark ? "ERROR" : "None";

@@ -42,6 +42,7 @@ struct JobOptions {
   bool gold_from_evaluator = false;  // Even where ONNX Runtime is there.
   bool count_operators = false;
   std::vector<std::string> settings;  // "name=value", for onnxc's compiler.
+  std::string device;                 // Empty for the engine's default.
   std::string python;
   IreeOptions iree;
   std::vector<std::string> flags;  // That ask for all of the above, where it is not the default.

@@ -116,6 +116,7 @@ std::string to_json(const Report& report, bool indented) {
                {"succeeded", report.succeeded},
                {"total", report.rows.size()},
                {"passed", report.passed()}};
+  if (!report.device.empty()) json["device"] = report.device;
   Json stages = Json::array();
   Json groups = Json::array();
   Json models = Json::array();

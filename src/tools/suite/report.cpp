@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "tools/references/process.h"
+#include "tools/suite/engines.h"
 
 namespace onnxc::tools::suite {
 namespace {
@@ -89,6 +90,8 @@ int64_t Report::passed() const {
 Report make_report(const Options& options, const Selection& selection, std::vector<Result> results,
                    const std::optional<Baseline>& baseline) {
   Report report = {.engine = options.job.engine, .unmatched_names = selection.unmatched};
+  if (const std::optional<int> gpu = gpu_of(options.job))
+    report.device = fmt::format("cuda://{}", *gpu);
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = selection.entries[i].name;
     const Row& row = report.rows.emplace_back(

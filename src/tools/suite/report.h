@@ -59,6 +59,7 @@ struct Changes {
 
 struct Report {
   Engine engine = Engine::Onnxc;
+  std::string device;  // Empty unless onnxc ran on a GPU.
   std::vector<Row> rows;
   std::vector<StageCount> stages;  // Those that ran.
   std::vector<ErrorGroup> groups;  // The largest first.

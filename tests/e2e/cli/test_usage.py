@@ -17,7 +17,7 @@ WRONG_COMMAND_LINES = [
     "run dense.onnx --threads",
     "run dense.onnx --threads many",
     "run dense.onnx --threads=-1",
-    "run dense.onnx --device=cuda",
+    "run dense.onnx --device=hip",
     "bench dense.onnx --seconds nan",
     "bench dense.onnx --callers 0",
     "peak dense.onnx",

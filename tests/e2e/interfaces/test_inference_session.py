@@ -188,11 +188,12 @@ def test_a_free_dimension_is_overridden(module):
 
 
 def test_a_provider_that_is_not_available_gives_a_warning(module):
-    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
-        session = session_of(module, dense(), providers=["CUDAExecutionProvider"])
+    with pytest.warns(UserWarning, match="DmlExecutionProvider"):
+        session = session_of(module, dense(), providers=["DmlExecutionProvider"])
     assert session.get_providers() == ["CPUExecutionProvider"]
     assert session.get_provider_options() == {"CPUExecutionProvider": {}}
-    assert module.get_device() == "CPU"
+    has_gpu = "CUDAExecutionProvider" in module.get_available_providers()
+    assert module.get_device() == ("GPU" if has_gpu else "CPU")
 
 
 def test_onnxcs_own_options_pass_through(module):
@@ -308,4 +309,4 @@ def test_the_backend_runs_a_model_and_a_node():
         np.testing.assert_allclose(outputs["scores"], expected, 1e-4, 1e-5)
     [y] = backend.run_node(helper.make_node("Clip", ["x", "", "top"], ["y"]), [x, np.float32(0)])
     np.testing.assert_array_equal(y, np.minimum(x, 0))
-    assert not backend.supports_device("CUDA")
+    assert not backend.supports_device("TPU")

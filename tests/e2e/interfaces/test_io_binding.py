@@ -115,7 +115,8 @@ def test_wrong_bindings_are_named():
         (lambda: binding.bind_input("left", "cpu", 0, np.float32, [2, 2], 0), "'left' is a null"),
         (lambda: binding.bind_output("sum", "cpu", 0, np.float32, [2, 2], 0), "'sum' is a null"),
         (lambda: binding.bind_cpu_input("lift", A), "no input named 'lift'"),
-        (lambda: binding.bind_output("sum", "cuda"), "no device 'cuda'"),
+        (lambda: binding.bind_output("sum", "dml"), "no device 'dml'"),
+        (lambda: binding.bind_output("sum", "cuda"), "the session runs on the CPU"),
         (lambda: binding.bind_ortvalue_output("sum", read_only), "'sum' needs dense, writable"),
         (lambda: session.run_with_iobinding(binding), "no output is bound"),
     ]:

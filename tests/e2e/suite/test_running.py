@@ -322,13 +322,13 @@ def test_a_job_gets_each_flag_that_its_result_depends_on(tmp_path):
     given = (
         "--stages compilation native_inference --skip_stages=postprocessing --benchmark "
         "--seconds .5 --tolerance 0.1 0.2 --timeout 5 --memory-limit 1G --threads 1 "
-        "--reference evaluator --get-metadata --option map=1 --offload x -d a -b b -c c -a d e=1"
+        "--reference evaluator --get-metadata --option map=1 --offload x -d cpu -b b -c c -a d e=1"
     )
     passed_on = (
         "--stages=compilation,gold --skip-stages=comparison --benchmark --seconds=0.5 --atol=0.1 "
         "--rtol=0.2 --timeout=5 --memory-limit=1024 --threads=1 --reference=evaluator "
-        "--get-metadata --option=map=1 --option=offload=x --device=a --backend=b --target-chip=c "
-        "--iree-compile-args=d --iree-compile-args=e=1"
+        "--get-metadata --option=map=1 --option=offload=x --device=cpu --backend=b "
+        "--target-chip=c --iree-compile-args=d --iree-compile-args=e=1"
     )
     defaults = "--engine onnxc --atol 1e-3 -j 2 --cleanup 2 --load-inputs"
     for flags, expected in ((given, passed_on), (passed_on, passed_on), (defaults, "")):

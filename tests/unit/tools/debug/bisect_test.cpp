@@ -79,7 +79,7 @@ TestCase resnet() {
 }
 
 BisectOptions with_bug_in_kernel(const std::vector<std::string>& names) {
-  return {.hooks = bug_in_kernel(names), .threads = 1};
+  return {.hooks = bug_in_kernel(names), .run = {.threads = 1}};
 }
 
 // Replaces the first `right` in the IR that the pass gives.
@@ -93,7 +93,7 @@ BisectOptions with_bug_in_pass(const std::string& pass, const std::string& right
     graph->info().inputs = info.inputs;
     graph->info().outputs = info.outputs;
   };
-  return {.hooks = {.after_rewrite = plant}, .threads = 1};
+  return {.hooks = {.after_rewrite = plant}, .run = {.threads = 1}};
 }
 
 std::vector<std::string> names_in(const Finding& finding) {
@@ -104,7 +104,7 @@ std::vector<std::string> names_in(const Finding& finding) {
 }
 
 TEST(Bisect, FindsNothingInASoundResNet) {
-  EXPECT_EQ(bisect(resnet(), {.threads = 1}).verdict, Verdict::Same);
+  EXPECT_EQ(bisect(resnet(), {.run = {.threads = 1}}).verdict, Verdict::Same);
 }
 
 TEST(Bisect, NamesTheFusedKernelThatHasABug) {
@@ -148,13 +148,13 @@ TestCase with_ties(const std::string& step) {
 
 TEST(Bisect, AKernelIsNotBlamedForATie) {
   for (const std::string step : {"Sign", "Floor", "Reciprocal"})
-    EXPECT_EQ(bisect(with_ties(step), {.threads = 1}).verdict, Verdict::Rounding) << step;
+    EXPECT_EQ(bisect(with_ties(step), {.run = {.threads = 1}}).verdict, Verdict::Rounding) << step;
 }
 
 TEST(Bisect, TiesDoNotHideABug) {
   const BisectOptions in_kernel = {
       .hooks = bug_in_kernel({"step"}, codegen::loop::Opcode::Floor, codegen::loop::Opcode::Ceil),
-      .threads = 1};
+      .run = {.threads = 1}};
   Finding finding = bisect(with_ties("Floor"), in_kernel);
   EXPECT_EQ(finding.verdict, Verdict::WrongValues);
   EXPECT_EQ(finding.pass, "schedule");

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/support/text.h"
+#include "codegen/gpu/generators/known_answers.h"
 #include "codegen/gpu/generators/map.h"
 #include "codegen/gpu/lower/lowering.h"
 #include "codegen/llvm/emit.h"
@@ -88,15 +89,22 @@ class Generator final : public opt::CodeGenerator {
     plan::Plan& plan = executable.plan;
     plan.target = target_.name;
     plan.is_for_gpu = true;
+    std::vector<loop::Function> functions = kernels_.functions;
+    for (KnownAnswerKernel& check : known_answers_for(kernels_.functions, *target_.gpu)) {
+      plan.known_answers.push_back({check.instruction, static_cast<int32_t>(plan.kernels.size()),
+                                    std::move(check.input), std::move(check.expected)});
+      plan.kernels.push_back({"known answer of " + check.instruction});
+      functions.push_back(std::move(check.function));
+    }
     std::vector<std::string> entries;
     for (size_t i = 0; i < plan.kernels.size(); ++i) {
-      const loop::Launch& launch = kernels_.functions[i].launch;
+      const loop::Launch& launch = functions[i].launch;
       check_parameters(launch, plan.kernels[i].name);
       plan.kernels[i].threads = launch.threads;
       plan.kernels[i].shared_bytes = launch.shared_bytes;
       entries.push_back(runtime::gpu_entry_name(plan.kernels[i].name));
     }
-    const std::vector<std::string> modules = emit_ptx(kernels_.functions, entries, target_);
+    const std::vector<std::string> modules = emit_ptx(functions, entries, target_);
     for (size_t i = 0; i < modules.size(); ++i) {
       plan.kernels[i].code_offset = std::ssize(executable.code);
       const auto text = std::as_bytes(std::span(modules[i].c_str(), modules[i].size() + 1));

@@ -8,7 +8,8 @@ using loop::MatrixType;
 using loop::Scalar;
 
 constexpr int kDroppedBits = 13;  // Of an f32's mantissa, in TF32.
-constexpr double kLowScale = 1 << kDroppedBits;
+// A tensor core loses bits of denormals, so both parts of every f32 are made normal.
+constexpr double kSplitScale = 0x1p23;
 
 // What a row's bytes are XORed with. Two rows of 64 bytes fill the banks once.
 template <class Row>
@@ -63,21 +64,22 @@ std::array<Expr, 2> load_right_fragments(KernelBuilder& b, const SharedTile& til
 // goes wrong, the low part is not finite.
 SplitFragment split_tf32(Expr fragment) {
   constexpr int kKept = -(1 << kDroppedBits);
-  const Expr high = (bitcast(fragment, Scalar::I32) + (1 << (kDroppedBits - 1))) & kKept;
-  const Expr low = (bitcast(fragment, Scalar::F32) - bitcast(high, Scalar::F32)) * kLowScale;
+  const Expr scaled = bitcast(fragment, Scalar::F32) * kSplitScale;
+  const Expr high = (bitcast(scaled, Scalar::I32) + (1 << (kDroppedBits - 1))) & kKept;
+  const Expr low = scaled - bitcast(high, Scalar::F32);
   return {high, bitcast(low, Scalar::I32) & kKept};
 }
 
 Expr add_split_products(Expr sum, std::span<const SplitFragment> left,
                         std::span<const SplitFragment> right) {
-  Expr large = like(sum, 0);
-  Expr small = large;
+  Expr part = like(sum, 0);
   for (size_t slice = 0; slice < left.size(); ++slice) {
-    small = matrix_multiply(MatrixType::Tf32, left[slice].low, right[slice].high, small);
-    large = matrix_multiply(MatrixType::Tf32, left[slice].high, right[slice].high, large);
-    small = matrix_multiply(MatrixType::Tf32, left[slice].high, right[slice].low, small);
+    part = matrix_multiply(MatrixType::Tf32, left[slice].low, right[slice].high, part);
+    part = matrix_multiply(MatrixType::Tf32, left[slice].high, right[slice].low, part);
   }
-  return sum + multiply_add(small, like(small, 1 / kLowScale), large);
+  for (size_t slice = 0; slice < left.size(); ++slice)
+    part = matrix_multiply(MatrixType::Tf32, left[slice].high, right[slice].high, part);
+  return multiply_add(part, like(part, 1 / (kSplitScale * kSplitScale)), sum);
 }
 
 }  // namespace onnxc::codegen::gpu

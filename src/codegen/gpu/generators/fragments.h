@@ -38,7 +38,7 @@ std::array<loop::Expr, 2> load_right_fragments(KernelBuilder& b, const SharedTil
 
 // ---- float32 as three TF32 products, after Ootomo and Yokota (2022)
 
-// x is high + low / 2^13, but for one unit in its last place. Denormals are exact.
+// x times 2^23 is high + low, but for one unit in its last place. So are denormals.
 struct SplitFragment {
   loop::Expr high;
   loop::Expr low;
@@ -46,8 +46,9 @@ struct SplitFragment {
 SplitFragment split_tf32(loop::Expr fragment);  // Of f32, or their bits.
 
 // `sum` plus the products of one or two slices. A tensor core truncates, so it adds only these to
-// each other. The result is not finite if an operand is not, or if a product is within a factor of
-// 4 of overflow; but it may be NaN where the formula gives an infinity or a number.
+// each other. The result counts only if it is below kLargestSplitSum in size: an operand from
+// 2^105 on, or a product from 2^82 on, makes it larger or NaN, whatever the formula gives.
+inline constexpr double kLargestSplitSum = 0x1p80;
 loop::Expr add_split_products(loop::Expr sum, std::span<const SplitFragment> left,
                               std::span<const SplitFragment> right);
 

@@ -25,6 +25,7 @@ class KernelBuilder : public loop::Builder {
   int threads() const { return launch_.threads; }
   loop::Expr i32(int64_t value) { return integer({loop::Scalar::I32}, value); }
   loop::Expr index_as(loop::Scalar scalar, Dim dim) { return convert(index(dim), scalar); }
+  loop::Expr parameter_as(loop::Scalar scalar, Dim dim) { return convert(parameter(dim), scalar); }
 
   // These three are i32.
   loop::Expr thread() { return pure(loop::Opcode::ThreadNumber, {loop::Scalar::I32}, {}); }

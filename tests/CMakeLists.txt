@@ -27,7 +27,8 @@ function(onnxc_use_cuda_double name)
     LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:cuda_double>)
 endfunction()
 
-add_library(onnxc_harness STATIC harness/compiled_graph.cpp harness/generator_cases.cpp)
+add_library(onnxc_harness STATIC harness/compiled_graph.cpp harness/elementwise_cases.cpp
+            harness/generator_cases.cpp)
 target_include_directories(onnxc_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(onnxc_harness PUBLIC onnxc_api_compile GTest::gtest)
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/support/diagnostic.h"
+#include "codegen/loop/libm/libm.h"
 
 namespace onnxc::codegen::loop {
 namespace {
@@ -208,6 +209,7 @@ Expr advance(Expr pointer, int64_t bytes) {
 }
 
 Expr call_import(runtime::Import function, Expr a, Expr b) {
+  if (a.builder().is_for_gpu()) return libm::evaluate(function, a, b);
   const int lanes = std::max(a.lanes(), b.lanes());
   Expr result = splat(like(a, 0), lanes);
   for (int lane = 0; lane < lanes; ++lane) {

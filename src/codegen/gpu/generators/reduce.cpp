@@ -24,7 +24,7 @@ constexpr int64_t kMostHeldInstructions = 1536;
 constexpr int kElementsInFlight = 4;
 // An f32 sum takes no more steps than this before it moves on to a double.
 constexpr int64_t kStepsPerBlock = 64;
-constexpr int kWorthCompensating = 4;  // Terms of a sum.
+constexpr int kWorthCompensating = 8;  // Terms of a sum.
 
 bool varies_in_line(const Fusion& fusion, const Access& access) {
   return !access.strides.empty() &&
@@ -204,7 +204,7 @@ class ReduceGenerator {
   Expr combine_from_memory(const Term& reduction) {
     int turns = turns_for(kElementsInFlight);
     if (sums_floats_as_doubles(reduction))
-      turns = teams_.along ? turns_for(2 * kWorthCompensating) : kWorthCompensating;
+      turns = teams_.along ? turns_for(kWorthCompensating) : kWorthCompensating;
     const auto combine_range = [&](Expr first, Expr end) {
       const Variable share(identity_of(reduction));
       sweep(first, end, turns, [&](Items& items) {

@@ -19,6 +19,7 @@ constexpr int kMostLanesAcross = 4;
 constexpr int kNeighbours = 32;  // The elements that a warp should find side by side.
 constexpr int kElementsPerThread = 16;
 constexpr int kMostTurns = 8;
+constexpr int64_t kBusyThreads = 64;  // On each multiprocessor.
 constexpr int64_t kLongestShortRow = 1024;
 // In elements for each thread: what is worth more launches, and what a segment then has.
 constexpr int64_t kWorthCutting = 128;
@@ -35,13 +36,15 @@ bool reduces_innermost(const Fusion& fusion) {
 
 int choose_size(const Teams& teams, const Gpu& gpu, int largest) {
   const int64_t items = teams.items.range().max;
-  const int64_t turns = std::min(kElementsPerThread / teams.lanes, kMostTurns);
-  const int64_t busy_threads = int64_t{gpu.multiprocessors} * kThreads;
+  const auto is_too_small = [&](int size) {
+    // With few lines, each thread takes half as much.
+    const bool is_idle = teams.count.range().max < gpu.multiprocessors * kBusyThreads / size;
+    const int64_t turns =
+        std::min(kElementsPerThread / teams.lanes, kMostTurns) / (is_idle ? 2 : 1);
+    return size * turns < items || (teams.along && size * teams.lanes < kNeighbours);
+  };
   int size = 1;
-  while (size < largest && size < items &&
-         (size * turns < items || teams.count.range().max < busy_threads / size ||
-          (teams.along && size * teams.lanes < kNeighbours)))
-    size *= 2;
+  while (size < largest && size < items && is_too_small(size)) size *= 2;
   return size;
 }
 

@@ -1,4 +1,4 @@
-// Loads, stores, atomics and asynchronous copies.
+// Loads, stores, atomics and fences.
 #include <algorithm>
 #include <cstring>
 
@@ -9,8 +9,8 @@ namespace onnxc::cuda_double {
 namespace {
 
 using Form = Operand::Form;
+using Use = GlobalMemory::Use;
 
-enum class Use : uint8_t { Read, Constant, Store };
 enum class Atomic : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, CompareAndSwap };
 
 // The order matters to those who store.
@@ -24,35 +24,6 @@ void in_order(const Block& block, Lanes lanes, const Function& function) {
   }
 }
 
-// What ld.global.nc reads must not change while the kernel runs.
-void note_use(const Block& block, Allocation& allocation, uint64_t address, int bytes, Use use) {
-  Allocation::Uses& uses = allocation.uses.get()[(address / 16) - (allocation.address / 16)];
-  if (uses.launch != block.launch_number) uses = {block.launch_number, 0, 0};
-  (use == Use::Store ? uses.stored : uses.constant) |= ((1U << bytes) - 1) << (address % 16);
-  if ((uses.stored & uses.constant) != 0)
-    fail(CUDA_ERROR_LAUNCH_FAILED,
-         "the launch both stores to offset {} of an allocation and reads it with ld.global.nc",
-         address - allocation.address);
-}
-
-Allocation& reach(const Block& block, uint64_t address, int bytes) {
-  Allocation& allocation = block.memory.holder(address, bytes);
-  if (!allocation.is_pinned && allocation.device != block.conditions.device)
-    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "{:#x} is memory of card {}", address, allocation.device);
-  return allocation;
-}
-
-void locate_global(const Block& block, const Request& request, Use use, Places& places) {
-  Allocation* allocation = nullptr;
-  for_lanes(request.lanes, [&](int lane) {
-    const uint64_t address = request.addresses[lane];
-    if (allocation == nullptr || !allocation->holds(address, request.bytes)) [[unlikely]]
-      allocation = &reach(block, address, request.bytes);
-    if (use != Use::Read) note_use(block, *allocation, address, request.bytes, use);
-    places[lane] = allocation->data + (address - allocation->address);
-  });
-}
-
 void locate_local(Block& block, const Request& request, Places& places) {
   const uint32_t size = block.kernel.local_bytes;
   for_lanes(request.lanes, [&](int lane) {
@@ -64,12 +35,12 @@ void locate_local(Block& block, const Request& request, Places& places) {
 }
 
 // An atomic on shared memory counts as a read, so that it races only with plain stores.
-void locate(const Instruction& instruction, Block& block, Request& request, Use use,
-            Places& places) {
+void locate(const Instruction& instruction, Block& block, Request& request, Use use, Places& places,
+            const Chunks* values = nullptr) {
   if (instruction.space == Space::Shared) {
     block.shared.read(request, places);
   } else if (instruction.space == Space::Global) {
-    locate_global(block, request, use, places);
+    block.global.locate(request, use, places, values);
   } else if (instruction.space == Space::Local) {
     locate_local(block, request, places);
   } else {
@@ -78,7 +49,7 @@ void locate(const Instruction& instruction, Block& block, Request& request, Use 
       (request.addresses[lane] >> 32 == kLocalWindow >> 32 ? request : local).lanes ^= 1U << lane;
     });
     locate_local(block, local, places);
-    locate_global(block, request, use, places);
+    block.global.locate(request, use, places, values);
   }
 }
 
@@ -123,7 +94,7 @@ void store(const Instruction& instruction, Block& block, Warp& warp, Lanes lanes
     return;
   }
   Places places;
-  locate(instruction, block, request, Use::Store, places);
+  locate(instruction, block, request, Use::Store, places, &values);
   in_order(block, lanes,
            [&](int lane) { std::memcpy(places[lane], &values[lane], sizeof(T) * kCount); });
 }
@@ -155,7 +126,7 @@ template <typename T>
 void atomic(const Instruction& instruction, Block& block, Warp& warp, Lanes lanes) {
   Request request = request_of(instruction, 0, instruction.space, block, warp, lanes);
   Places places;
-  locate(instruction, block, request, Use::Store, places);
+  locate(instruction, block, request, Use::Atomic, places);
   in_order(block, lanes, [&](int lane) {
     T& place = *reinterpret_cast<T*>(places[lane]);
     const T old = place;
@@ -166,31 +137,8 @@ void atomic(const Instruction& instruction, Block& block, Warp& warp, Lanes lane
   });
 }
 
-// The sources are the two addresses, and how many of the bytes to read. The others are zeros.
-void copy_async(const Instruction& instruction, Block& block, Warp& warp, Lanes lanes) {
-  const uint32_t* sizes = warp.at(instruction.sources[2]);
-  Lanes reading = 0;
-  for_lanes(lanes, [&](int lane) { reading |= Lanes{sizes[lane] != 0} << lane; });
-  const Request from = request_of(instruction, 1, Space::Global, block, warp, reading);
-  Chunks values{};
-  const Allocation* allocation = nullptr;
-  for_lanes(reading, [&](int lane) {
-    const uint64_t address = from.addresses[lane];
-    if (sizes[lane] > instruction.bytes)
-      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "lane {} reads {} bytes", lane, sizes[lane]);
-    if (allocation == nullptr || !allocation->holds(address, sizes[lane]))
-      allocation = &reach(block, address, static_cast<int>(sizes[lane]));
-    std::memcpy(&values[lane], allocation->data + (address - allocation->address), sizes[lane]);
-  });
-  block.shared.start_copies(request_of(instruction, 0, Space::Shared, block, warp, lanes), values);
-}
-
-void commit_copies(const Instruction& /*unused*/, Block& block, Warp& warp, Lanes lanes) {
-  block.shared.commit_copies(warp.number, lanes);
-}
-
-void wait_for_copies(const Instruction& instruction, Block& block, Warp& warp, Lanes lanes) {
-  block.shared.wait_for_copies(warp.number, lanes, instruction.immediates[0]);
+void fence(const Instruction& /*unused*/, Block& block, Warp& /*unused*/, Lanes /*unused*/) {
+  block.global.fence();
 }
 
 template <typename Make>
@@ -204,14 +152,18 @@ Execute by_element(Type type, Make make) {
                           : make.template operator()<uint8_t>();
 }
 
-// All threads see one memory here, so these change nothing.
-void take_ordering(Decoder& d) {
-  d.take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc"});
-  d.take_any({"cta", "gpu", "sys", "gl"});
+// The double knows only relaxed accesses, and fences.
+void decode_fence(Decoder& d) {
+  d.take_any({"acq_rel", "sc"});
+  if (d.take_any({"gpu", "sys", "gl"}) >= 0)
+    d.add({.execute = fence});
+  else
+    Decoder::expect(d.take("cta"));
 }
 
 Instruction start_access(Decoder& d, Type& type) {
-  take_ordering(d);
+  d.take_any({"weak", "volatile", "relaxed"});
+  d.take_any({"gpu", "sys"});
   const int space = d.take_any({"global", "shared", "local", "param"});
   Instruction instruction{.space = space < 0 ? Space::Generic : static_cast<Space>(space)};
   instruction.count = 1 << (d.take_any({"v2", "v4"}) + 1);
@@ -286,33 +238,6 @@ void decode_atomic(Decoder& d) {
   d.add(instruction);
 }
 
-void decode_copy(Decoder& d) {
-  const auto number = [&](int index) {
-    Decoder::expect(d.operand(index).form == Form::Number, "expected a number");
-    return static_cast<int64_t>(d.operand(index).value);
-  };
-  Decoder::expect(d.take("async"));
-  if (d.take("commit_group")) {
-    d.add({.execute = commit_copies});
-  } else if (d.take("wait_group")) {
-    d.add({.execute = wait_for_copies, .immediates = {number(0)}});
-  } else if (d.take("wait_all")) {
-    d.add({.execute = commit_copies});
-    d.add({.execute = wait_for_copies});
-  } else {
-    const int64_t bytes = number(2);
-    const int level = d.take_any({"ca", "cg"});
-    d.take_any({"L2::64B", "L2::128B", "L2::256B"});
-    Decoder::expect(level >= 0 && d.take("shared") && d.take("global") &&
-                    (bytes == 16 || (level == 0 && (bytes == 4 || bytes == 8))));
-    Instruction instruction{.bytes = static_cast<uint8_t>(bytes), .execute = copy_async};
-    decode_address(d, d.operand(0), Space::Shared, instruction, 0);
-    decode_address(d, d.operand(1), Space::Global, instruction, 1);
-    instruction.sources[2] = d.operand_count() > 3 ? d.source(d.operand(3), 32) : d.constant(bytes);
-    d.add(instruction);
-  }
-}
-
 }  // namespace
 
 Request request_of(const Instruction& instruction, int index, Space space, const Block& block,
@@ -361,10 +286,8 @@ bool decode_access(Decoder& d) {
     decode_store(d);
   else if (d.opcode() == "atom" || d.opcode() == "red")
     decode_atomic(d);
-  else if (d.opcode() == "cp")
-    decode_copy(d);
   else if (d.opcode() == "membar" || d.opcode() == "fence")
-    take_ordering(d);
+    decode_fence(d);
   else
     return false;
   return true;

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "ptx/global_memory.h"
 #include "ptx/launch.h"
 #include "ptx/shared_memory.h"
 
@@ -32,8 +33,7 @@ struct Block {
   const Kernel& kernel;
   const Launch& launch;
   const Conditions& conditions;
-  Memory& memory;
-  uint32_t launch_number;
+  GlobalMemory global;
   SharedMemory shared;
   std::vector<std::byte> local;  // Thread after thread.
 };

@@ -46,9 +46,10 @@ void Decoder::decode(Statement statement) {
   statement_ = std::move(statement);
   operands_used_ = 0;
   temporaries_used_ = {};
-  expect(decode_control() || decode_access(*this) || decode_move(*this) ||
-             decode_conversion(*this) || decode_comparison(*this) || decode_matrix(*this) ||
-             decode_warp_operation(*this) || decode_float(*this) || decode_integer(*this),
+  expect(decode_control() || decode_access(*this) || decode_async_copy(*this) ||
+             decode_move(*this) || decode_conversion(*this) || decode_comparison(*this) ||
+             decode_matrix(*this) || decode_warp_operation(*this) || decode_float(*this) ||
+             decode_integer(*this),
          "the double does not know this instruction");
   if (!statement_.modifiers.empty())
     fail(CUDA_ERROR_INVALID_PTX, "the double does not know .{} here", statement_.modifiers[0]);

@@ -106,6 +106,7 @@ class Decoder {
 
 // Each says whether the statement was of its family.
 bool decode_access(Decoder& d);
+bool decode_async_copy(Decoder& d);
 bool decode_comparison(Decoder& d);
 bool decode_conversion(Decoder& d);
 bool decode_float(Decoder& d);

@@ -91,8 +91,7 @@ class Scheduler {
         block_{kernel,
                launch,
                conditions,
-               memory,
-               memory.next_launch(),
+               GlobalMemory(memory, conditions.device),
                SharedMemory(kernel, launch.shared_bytes, static_cast<int>(warps_.size())),
                std::vector<std::byte>(warps_.size() * kLanes * kernel.local_bytes)} {
     // With no barrier, each warp ends before the next starts.
@@ -122,6 +121,7 @@ class Scheduler {
   }
 
   void run_block(uint64_t number) {
+    block_.global.start_block();
     block_.shared.start_block();
     poison(block_.local.data(), block_.local.size());
     branches_ = 0;

@@ -16,10 +16,13 @@ struct Allocation {
   struct Free {
     void operator()(void* memory) const { std::free(memory); }
   };
-  // Which of 16 bytes a launch has stored to, and which it has taken for constant.
+  // What a launch has done to 16 bytes, a bit for each: see global_memory.h.
   struct Uses {
-    uint32_t launch;
-    uint16_t stored;
+    uint32_t block;       // The last to touch them.
+    uint16_t own;         // It stored to these.
+    uint16_t others;      // Earlier blocks did.
+    uint16_t unreleased;  // And made no handshake.
+    uint16_t atomic;
     uint16_t constant;
   };
 
@@ -51,14 +54,13 @@ class Memory {
   const std::map<uint64_t, Allocation>& allocations() const { return allocations_; }
   uint64_t bytes_on(int device) const;
 
-  uint32_t next_launch() { return ++launches_; }
+  uint32_t blocks_run = 0;
 
  private:
   Allocation& add(Allocation allocation);
 
   std::map<uint64_t, Allocation> allocations_;
   uint64_t regions_ = 0;
-  uint32_t launches_ = 0;
 };
 
 }  // namespace onnxc::cuda_double

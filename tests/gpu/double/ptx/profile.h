@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "ptx/shared_memory.h"
+#include "ptx/request.h"
 
 namespace onnxc::cuda_double {
 

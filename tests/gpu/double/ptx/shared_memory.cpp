@@ -148,7 +148,7 @@ uint32_t SharedMemory::claim(const Request& request, int lane, const Chunk* valu
 
 void SharedMemory::write(const Request& request, const Chunks& values) {
   for_lanes(request.lanes, [&](int lane) {
-    std::memcpy(&data_[claim(request, lane, &values[lane])], &values[lane], request.bytes);
+    copy_bytes(&data_[claim(request, lane, &values[lane])], values[lane].data(), request.bytes);
   });
 }
 
@@ -170,7 +170,7 @@ void SharedMemory::wait_for_copies(int warp, Lanes lanes, int64_t groups_left) {
     const Stamp self = viewpoint(warp, lane).self;
     auto copy = thread.copies.begin();
     for (; copy != thread.copies.end() && copy->group < thread.committed - groups_left; ++copy) {
-      std::memcpy(&data_[copy->offset], &copy->value, copy->bytes);
+      copy_bytes(&data_[copy->offset], copy->value.data(), copy->bytes);
       std::fill_n(&writers_[copy->offset >> granule_bits_], copy->bytes >> granule_bits_, self);
     }
     thread.copies.erase(thread.copies.begin(), copy);

@@ -6,23 +6,11 @@
 // touched before its wait.
 #pragma once
 
-#include <array>
 #include <vector>
 
-#include "ptx/kernel.h"
+#include "ptx/request.h"
 
 namespace onnxc::cuda_double {
-
-// One instruction's accesses.
-struct Request {
-  int warp;
-  Lanes lanes;
-  int bytes;
-  std::array<uint64_t, kLanes> addresses;
-};
-using Chunk = std::array<std::byte, 16>;
-using Chunks = std::array<Chunk, kLanes>;
-using Places = std::array<std::byte*, kLanes>;
 
 class SharedMemory {
  public:

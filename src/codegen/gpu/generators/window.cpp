@@ -56,8 +56,7 @@ class WindowGenerator {
         item_type_(index_type(rows_ * tiles_ * tiling_.pixels * fusion.extents.back())),
         position_type_(position_type(fusion, op, tiling_.pixels)),
         items_of_block_(tiling_.threads / tiling_.team.members),
-        b_(gpu, ceil_divide(rows_ * tiles_ * vectors_, Dim(items_of_block_)), tiling_.threads,
-           Team::kResidentThreads / tiling_.threads) {
+        b_(gpu, ceil_divide(rows_ * tiles_ * vectors_, Dim(items_of_block_)), tiling_.threads) {
     std::iota(row_.axes.begin(), row_.axes.end(), 0);
   }
 

@@ -9,11 +9,10 @@
 namespace onnxc::codegen::gpu {
 namespace {
 
-constexpr int kMostSumBytes = 64;
 constexpr int kWidestTile = 4;
 constexpr int kMostInputLanes = 4;
 constexpr int64_t kMostUnrolledTaps = 9;
-constexpr int64_t kMostWeightsAtOnce = 72;
+constexpr int64_t kMostRegisters = 88;
 constexpr int64_t kFewestSharedTaps = 32;
 constexpr int64_t kFewestTapsOfMember = 4;
 constexpr int64_t kLongestSingleSum = 1024;  // Longer float sums run in double.
@@ -45,6 +44,23 @@ void share_windows(const WindowOperation& op, int64_t vectors, int64_t enough_th
   if (members > 1) tiling.team.across = across;
 }
 
+// For the totals, and for all that the unrolled taps load: the assembler moves those loads first.
+int64_t registers_for(const WindowOperation& op, const WindowTiling& tiling, int pixels,
+                      int unrolled_axes) {
+  const Window& window = op.window;
+  const auto words = [](int lanes, DType dtype) {
+    return lanes * ceil_divide(element_bytes(dtype), 4);
+  };
+  const int64_t taps = product(std::span(window.sizes).last(unrolled_axes)).constant();
+  const int64_t run = unrolled_axes == 0 ? 1 : window.sizes.back().constant();
+  const int64_t shared =
+      window.dilations.back() == 1 ? std::max<int64_t>(run - window.strides.back(), 0) : 0;
+  const int64_t columns = taps / run * ((pixels * run) - ((pixels - 1) * shared));
+  const int64_t vector = words(tiling.lanes, tiling.sum_dtype);
+  return (pixels * vector) + (op.filters ? taps * tiling.input_lanes * vector : 0) +
+         (columns * (op.is_channelwise() ? vector : words(tiling.input_lanes, tiling.sum_dtype)));
+}
+
 }  // namespace
 
 WindowTiling choose_tiling(const Fusion& fusion, const WindowOperation& op, const Gpu& gpu,
@@ -71,24 +87,25 @@ WindowTiling choose_tiling(const Fusion& fusion, const WindowOperation& op, cons
     tiling.sum_dtype = DType::F64;
   if (tiling.team.members > 1 || sizes.empty()) return tiling;
 
-  const int64_t registers =
-      std::max<int64_t>(element_bytes(tiling.sum_dtype) / 4, 1) * tiling.lanes;
-  int64_t unrolled = 1;
-  for (auto size = sizes.rbegin(); size != sizes.rend() && size->is_constant(); ++size) {
-    unrolled = saturating_multiply(unrolled, size->constant());
-    if (unrolled > kMostUnrolledTaps || size->constant() > kMostUnrolledTaps ||
-        unrolled * tiling.input_lanes * registers > kMostWeightsAtOnce)
-      break;
-    ++tiling.unrolled_axes;
-  }
+  const auto fits = [&](int pixels, int unrolled_axes) {
+    return registers_for(op, tiling, pixels, unrolled_axes) <= kMostRegisters;
+  };
+  const auto can_unroll = [&](int axes) {
+    const Dim taps = product(std::span(sizes).last(axes));
+    return taps.is_constant() && taps != 0 && taps.constant() <= kMostUnrolledTaps &&
+           fits(tiling.pixels, axes);
+  };
+  if (can_unroll(1)) tiling.unrolled_axes = 1;
   const bool shares_loads =
       op.filters || (tiling.unrolled_axes > 0 && op.window.dilations.back() == 1 &&
                      sizes.back().constant() > op.window.strides.back());
   while (shares_loads && !tiling.is_planar && tiling.pixels < kWidestTile &&
-         2 * registers * 4 * tiling.pixels <= kMostSumBytes &&
+         fits(2 * tiling.pixels, tiling.unrolled_axes) &&
          expected(fusion.extents[channel_axis - 1]) / 2 >= tiling.pixels &&
          vectors / 2 / tiling.pixels >= enough_threads)
     tiling.pixels *= 2;
+  while (tiling.unrolled_axes < std::ssize(sizes) && can_unroll(tiling.unrolled_axes + 1))
+    ++tiling.unrolled_axes;
   return tiling;
 }
 

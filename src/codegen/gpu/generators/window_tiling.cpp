@@ -24,14 +24,15 @@ Dim taps_along(const WindowOperation& op, size_t axis) {
 
 // Grows the team while threads are few, or a plane's windows lie too far apart to read side by
 // side.
-void share_windows(const WindowOperation& op, int64_t vectors, int64_t enough_threads,
+void share_windows(const WindowOperation& op, Dim width, int64_t vectors, int64_t enough_threads,
                    const ExpectedSize& expected, WindowTiling& tiling) {
   int64_t taps = 1;
   for (size_t axis = 0; axis < op.window.sizes.size(); ++axis)
     taps = saturating_multiply(taps, expected(taps_along(op, axis)));
   if (taps < kFewestSharedTaps) return;
   const int across = tiling.is_planar ? 1 : covering(vectors, kWarpSize / tiling.lanes);
-  const int least = tiling.is_planar ? covering(op.window.strides.back() / 2, kWarpSize) : 1;
+  const int64_t distance = width == 1 ? taps : op.window.strides.back();
+  const int least = tiling.is_planar ? covering(distance / 2, kWarpSize) : 1;
   int& members = tiling.team.members;
   for (size_t axis = op.window.sizes.size(); axis-- > 0;) {
     while (tiling.members[axis] < expected(taps_along(op, axis)) &&
@@ -77,7 +78,7 @@ WindowTiling choose_tiling(const Fusion& fusion, const WindowOperation& op, cons
   }
   const int64_t vectors = expected(product(fusion.extents)) / tiling.lanes;
   const int64_t enough_threads = int64_t{gpu.multiprocessors} * Team::kResidentThreads;
-  share_windows(op, vectors, enough_threads, expected, tiling);
+  share_windows(op, fusion.extents[channel_axis - 1], vectors, enough_threads, expected, tiling);
   tiling.threads = std::max(tiling.team.threads(), Team::kSmallestBlock);
 
   Dim terms = op.group_inputs;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
-#include "ir/text.h"
+#include <limits>
+
 #include "unit/codegen/gpu/gpu_generator.h"
 
 namespace onnxc {
@@ -11,8 +12,10 @@ constexpr const char* kQuantisedKernel = "quantised-matrix-vector";
 constexpr const char* kEpilogue =
     "c = matmul a b; bias = weights f32[N]; s = add c bias; y = abs s; h = cast s f16; return y, h";
 
-std::string product(const std::string& left, const std::string& right) {
-  return fmt::format("a = input {}[M,K]; b = {}[K,N]; c = matmul a b; return c", left, right);
+std::string product(const std::string& left, const std::string& right,
+                    const std::string& sums = "f32") {
+  return fmt::format("a = input {}[M,K]; b = {}[K,N]; c = matmul a b : {}[M,N]; return c", left,
+                     right, sums);
 }
 
 // N columns of G blocks. `scales` is the shape of the scales, and `zeros` makes the zero points.
@@ -51,10 +54,10 @@ std::vector<GeneratorCase> plain_cases() {
        {"B=77"}},
       {"unaligned_views",
        kKernel,
-       "p = input f32[K+1,M]; t = transpose p [1,0]; a = slice t [0,K] [1,-1] [M,K];"
-       "q = input f32[N,K+1]; s = slice q [0,1] [1,1] [N,K]; b = transpose s [1,0];"
+       "p = input f32[21,M]; t = transpose p [1,0]; a = slice t [0,20] [1,-1] [M,20];"
+       "q = input f32[N,21]; s = slice q [0,1] [1,1] [N,20]; b = transpose s [1,0];"
        "c = matmul a b; return c",
-       {"M=2 K=20 N=7"}},
+       {"M=2 N=7"}},
       {"depth_shared_by_blocks",
        kKernel,
        "a = input f32[M,K]; q = input f32[N,K]; b = transpose q [1,0]; c = matmul a b; return c",
@@ -69,12 +72,15 @@ std::vector<GeneratorCase> plain_cases() {
        kKernel,
        std::string("a = input f32[M,K]; w = weights f16[K,N]; b = cast w f32;") + kEpilogue,
        {"M=1 K=136 N=11"}},
-      {"mixed_bytes", kKernel, product("u8", "weights i8"), {"M=3 K=96 N=7", "M=1 K=12 N=2"}},
-      {"signed_bytes", kKernel, product("i8", "weights i8"), {"M=1 K=1040 N=3"}},
-      {"bytes_as_input", kKernel, product("u8", "input i8"), {"M=2 K=12 N=16"}},
-      {"pairs", kKernel, product("i16", "weights i16"), {"M=2 K=24 N=5"}},
-      {"doubles", kKernel, product("f64", "weights f64"), {"M=8 K=22 N=5"}},
-      {"long_integers", kKernel, product("i64", "input i64"), {"M=8 K=5 N=70"}},
+      {"mixed_bytes",
+       kKernel,
+       product("u8", "weights i8", "i32"),
+       {"M=3 K=96 N=7", "M=1 K=12 N=2"}},
+      {"signed_bytes", kKernel, product("i8", "weights i8", "i32"), {"M=1 K=1040 N=3"}},
+      {"bytes_as_input", kKernel, product("u8", "input i8", "i32"), {"M=2 K=12 N=16"}},
+      {"pairs", kKernel, product("i16", "weights i16", "i32"), {"M=2 K=24 N=5"}},
+      {"doubles", kKernel, product("f64", "weights f64", "f64"), {"M=8 K=22 N=5"}},
+      {"long_integers", kKernel, product("i64", "input i64", "i64"), {"M=8 K=5 N=70"}},
       {"tf32",
        kKernel,
        "a = input f32[M,K]; b = weights f32[K,N]; c = matmul a b tf32; return c",
@@ -127,6 +133,24 @@ std::vector<GeneratorCase> quantised_cases() {
 INSTANTIATE_TEST_SUITE_P(FewRows, GpuGenerator, testing::ValuesIn(plain_cases()), case_name);
 INSTANTIATE_TEST_SUITE_P(QuantisedWeights, GpuGenerator, testing::ValuesIn(quantised_cases()),
                          case_name);
+
+// Threads past an edge read the last row, column or chunk again, which must not show.
+TEST(GpuFewRows, InfinitiesStayInTheirRowAndColumn) {
+  constexpr int64_t kDepth = 1028;
+  constexpr int64_t kColumns = 3;
+  CompiledGraph compiled = compile_for(test_gpus().front(),
+                                       "a = input f32[2,1028]; q = input f32[3,1028]; b = "
+                                       "transpose q [1,0]; c = matmul a b; return c");
+  const double infinity = std::numeric_limits<double>::infinity();
+  std::vector<double> left(2 * kDepth, 1);
+  std::vector<double> right(kColumns * kDepth, 1);
+  left.back() = right.back() = right[(kColumns - 1) * kDepth] = infinity;
+  const std::vector<RuntimeValue> inputs = {
+      Tensor::of_floats(DType::F32, {2, kDepth}, left),
+      Tensor::of_floats(DType::F32, {kColumns, kDepth}, right)};
+  EXPECT_EQ(compiled.run(inputs).front().tensor().to_floats(),
+            std::vector<double>({kDepth, kDepth, infinity, infinity, infinity, infinity}));
+}
 
 TEST(GpuWeights, AreStoredOnceAndStayNarrowForAnyNumberOfRows) {
   const std::string end = "c = matmul a b; return c";

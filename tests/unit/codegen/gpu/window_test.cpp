@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/text.h"
 #include "unit/codegen/gpu/gpu_generator.h"
 
 namespace onnxc {
@@ -79,8 +78,13 @@ std::vector<GeneratorCase> convolution_cases() {
        {"B=2 C=1 F=1 H=3 W=5", "B=1 C=1 F=1 H=17 W=31"}},
       {"groups_of_halves",
        "groupwise",
-       convolution("f16", "f16", 4, plain),
+       convolution("f16", "f16", 4, ": f32[B,4*F,H,W]; return c"),
        {"B=2 C=2 F=1 H=3 W=5"}},
+      {"depthwise_halves",
+       "depthwise",
+       nhwc_input("f16", "16") + "w = weights f16[16,1,3,3]; c = convolution x w " + kSame +
+           " 16 [H,W]; return c",
+       {"B=2 H=3 W=5"}},
       {"multiplier",
        "depthwise",
        convolution("f32", "f32", 5, plain),
@@ -91,10 +95,13 @@ std::vector<GeneratorCase> convolution_cases() {
        convolution("f32", "f32", 4, plain),
        {"B=1 C=4 F=4 H=3 W=5", "B=1 C=8 F=8 H=11 W=27", "B=1 C=3 F=18 H=2 W=3",
         "B=1 C=130 F=2 H=2 W=3", "B=1 C=0 F=2 H=2 W=3"}},
-      {"groups_of_bytes", "groupwise", convolution("u8", "i8", 3, plain), {"B=1 C=8 F=4 H=3 W=5"}},
+      {"groups_of_bytes",
+       "groupwise",
+       convolution("u8", "i8", 3, ": i32[B,3*F,H,W]; return c"),
+       {"B=1 C=8 F=4 H=3 W=5"}},
       {"groups_of_bf16",
        "groupwise",
-       convolution("bf16", "bf16", 3, plain),
+       convolution("bf16", "bf16", 3, ": f32[B,3*F,H,W]; return c"),
        {"B=1 C=2 F=6 H=3 W=5"}},
       {"groups_in_tf32",
        "groupwise",

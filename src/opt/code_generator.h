@@ -34,6 +34,9 @@ class CodeGenerator {
   // Why the three groups cannot be one kernel, or nothing if they can.
   virtual std::string why_not_flash_attention(const FusedGraph& fused,
                                               const FlashAttention& attention) const = 0;
+  // Whether its flash attention works through the keys in tiles. It then takes constant keys too,
+  // and computes cheap operands and masks as it reads them.
+  virtual bool tiles_attention() const { return false; }
 
   // ---- For layout
 

@@ -7,7 +7,8 @@
 //   offload [v3,v4] any_order       A subgraph for the back end, which takes any layout.
 //   order [v0,v1,v4,v2,v3]          A region's primitives, if they run in another order.
 //   group [v4,v5] outputs [v5] reduces [1] loops [0,1]
-//   attention [v5,v9,v10]           The first outputs of three groups that make one kernel.
+//   attention [v5,v9,v10]           The first outputs of three groups that make one kernel, and
+//                                   then those of the groups that it absorbs.
 //   unfused v5 "reason"
 //   layout v5 [0,2,3,1] gap 16
 //   layout v7 in v9
@@ -88,8 +89,10 @@ struct FusedGraph {
   Partition partition;
 
   std::vector<FusionGroup> groups;
-  std::vector<int> group_of;                 // For each value.
-  std::map<int, FlashAttention> attentions;  // Under each of its groups. It runs as the last.
+  std::vector<int> group_of;  // For each value.
+  // Under each of its groups. It runs as the last. One also stands under each absorbed group: that
+  // is never stored, since only attentions use it, and each of them computes it anew.
+  std::map<int, FlashAttention> attentions;
   // For a value that is stored although only fusable work reads it.
   std::map<ValueId, std::string> why_not_fused;
 

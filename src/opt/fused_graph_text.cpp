@@ -117,10 +117,10 @@ class Parser {
     const std::vector<ValueId> roots = values();
     const auto is_fused = [&](ValueId id) { return fused_.group_of[id] != kNoGroup; };
     FlashAttention groups;
-    if (roots.size() != groups.size() || !std::ranges::all_of(roots, is_fused))
+    if (roots.size() < groups.size() || !std::ranges::all_of(roots, is_fused))
       scanner_.fail_expecting("the outputs of three groups");
-    std::ranges::transform(roots, groups.begin(), [&](ValueId id) { return fused_.group_of[id]; });
-    for (const int group : groups) fused_.attentions[group] = groups;
+    for (size_t i = 0; i < groups.size(); ++i) groups.at(i) = fused_.group_of[roots[i]];
+    for (const ValueId root : roots) fused_.attentions[fused_.group_of[root]] = groups;
   }
 
   void layout() {
@@ -173,6 +173,9 @@ std::string print_fused_graph(const FusedGraph& fused, PrintOptions options) {
     if (index != groups.back()) continue;
     std::vector<ValueId> roots;
     for (const int group : groups) roots.push_back(fused.groups[group].root());
+    for (const auto& [other, host] : fused.attentions)
+      if (host == groups && std::ranges::count(groups, other) == 0)
+        roots.push_back(fused.groups[other].root());
     out += "attention " + list(roots) + '\n';
   }
   for (const auto& [id, reason] : fused.why_not_fused)

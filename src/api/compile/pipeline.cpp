@@ -14,6 +14,7 @@
 #include "opt/memory/place_transfers.h"
 #include "opt/memory/plan_memory.h"
 #include "opt/offload/offload.h"
+#include "opt/passes/attention_views.h"
 #include "opt/passes/composites.h"
 #include "opt/passes/dot_products.h"
 #include "opt/passes/merge_matmuls.h"
@@ -40,6 +41,9 @@ bool has_bf16(const State& s) {
 bool has_half_operands(const State& s) {
   return optimizes_for_gpu(s) && (opt::has_compute_type(*s.graph, ComputeType::F16) ||
                                   opt::has_compute_type(*s.graph, ComputeType::Bf16));
+}
+bool may_attend_on_gpu(const State& s) {
+  return optimizes_for_gpu(s) && opt::may_have_attention(*s.graph);
 }
 // Whether the options or the model ask for mixed precision.
 bool may_mix(const State& s) {
@@ -94,6 +98,10 @@ void narrow(State& s) {
   s.graph = opt::raise_composites(opt::simplify(*s.graph));
 }
 
+void straighten(State& s) {
+  s.graph = opt::raise_composites(opt::straighten_attentions(*opt::decompose(s.graph).graph));
+}
+
 void decompose(State& s) {
   opt::DecomposedGraph decomposed = opt::decompose(std::move(s.graph));
   s.graph = std::move(decomposed.graph);
@@ -136,6 +144,8 @@ constexpr Pass kPipeline[] = {
     {"precision", Form::Graph, may_mix, precision},
     {"bf16", Form::Graph, has_bf16, to_bf16},
     {"narrow", Form::Graph, has_half_operands, narrow},
+    // After the last `simplify`, which may put views back.
+    {"straighten", Form::Graph, may_attend_on_gpu, straighten},
     // Offload and fusion work on primitives, with a list of the composites that they came from.
     {"decompose", Form::Graph, optimizes, decompose},
     // Before fusion, which sees only what the back end leaves.

@@ -67,6 +67,16 @@ bool is_aligned(const Access& access, const Shape& extents, const Axes& run, int
   return access.offset % lanes == 0 && std::ranges::all_of(access.indexed, is_whole);
 }
 
+bool changes_along(const Fusion& fusion, TermId term, int axis) {
+  std::vector<bool> changes;
+  for (const Term& each : fusion.terms) {
+    changes.push_back(each.kind == Term::Kind::Anchor ||
+                      (!each.access.strides.empty() && each.access.strides[axis] != 0) ||
+                      std::ranges::any_of(each.operands, [&](TermId id) { return changes[id]; }));
+  }
+  return changes[term];
+}
+
 bool continues(const Shape& extents, const Shape& strides, int outer, int inner) {
   return strides[outer] == strides[inner] * extents[inner];
 }

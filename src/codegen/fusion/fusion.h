@@ -94,6 +94,9 @@ Axes kept_axes(const Fusion& fusion);
 // Whether the access's offset, and its strides but for those along `run`, are multiples of `lanes`.
 bool is_aligned(const Access& access, const Shape& extents, const Axes& run, int lanes);
 
+// Whether the term may differ from one position along the axis to the next.
+bool changes_along(const Fusion& fusion, TermId term, int axis);
+
 // Whether a step past the end of axis `inner` is the next step along `outer`.
 bool continues(const Shape& extents, const Shape& strides, int outer, int inner);
 

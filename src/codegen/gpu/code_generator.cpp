@@ -36,6 +36,8 @@ class Generator final : public opt::CodeGenerator {
     return gpu::why_not_flash_attention(fused, attention, *target_.gpu);
   }
 
+  bool tiles_attention() const override { return true; }
+
   Axes loop_order(const Primitive& anchor) const override {
     const size_t rank = anchor.type.shape.size();
     return anchor.op() == Op::MatMul ? opt::row_major(rank) : opt::nhwc(rank);

@@ -108,6 +108,8 @@ LLVMValueRef GpuInstructionLowering::lower(const loop::Instruction& instruction,
   if (opcode == Opcode::SharedMemory) return shared_memory();
   if (opcode == Opcode::Divide && is_float(source)) return LLVMBuildFDiv(builder(), a, b, "");
   if (opcode == Opcode::RoundToTf32) return nvvm("f2tf32.rna", {a});
+  if (opcode == Opcode::RoughExp2)
+    return intrinsic("llvm.nvvm.ex2.approx.ftz", {LLVMTypeOf(a)}, {a});
   if (opcode == Opcode::RoundToBf16) {
     LLVMTypeRef narrow = LLVMBFloatTypeInContext(LLVMGetTypeContext(LLVMTypeOf(a)));
     if (instruction.type.lanes > 1) narrow = LLVMVectorType(narrow, instruction.type.lanes);

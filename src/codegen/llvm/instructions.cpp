@@ -227,6 +227,7 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::SharedMemory:
     case Opcode::RoundToTf32:
     case Opcode::RoundToBf16:
+    case Opcode::RoughExp2:
     case Opcode::Barrier:
     case Opcode::WarpBarrier:
     case Opcode::Shuffle:

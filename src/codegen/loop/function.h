@@ -112,6 +112,7 @@ enum class Opcode : uint8_t {
   Bitcast,
   RoundToTf32,  // On a GPU: the bits of an f32 with 10 of mantissa. Halves go away from zero.
   RoundToBf16,  // On a GPU: the bits of the nearest bfloat16.
+  RoughExp2,    // On a GPU: see `rough_exp2`.
 
   Splat,
   Extract,  // (vector): the lane in the immediate.

@@ -55,6 +55,10 @@ Expr round_to_tf32(Expr x) {
   });
 }
 
+Expr rough_exp2(Expr x) {
+  return for_each_lane(x, Scalar::F32, [](Expr one) { return apply(Opcode::RoughExp2, one); });
+}
+
 void copy_async(Expr to, Expr from, int bytes, Expr is_wanted) {
   Builder& b = to.builder();
   ONNXC_CHECK(to.scalar() == Scalar::Shared && from.scalar() == Scalar::Pointer &&

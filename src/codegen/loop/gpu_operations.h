@@ -33,6 +33,8 @@ Expr matrix_multiply(MatrixType type, Expr a, Expr b, Expr sum);
 // ---- A thread does these by itself
 
 Expr round_to_tf32(Expr x);  // An i32 for each lane.
+// ex2.approx: 2^x of an f32, within 2 units in the last place. Denormal results are zero.
+Expr rough_exp2(Expr x);
 
 // cp.async: 4, 8 or 16 bytes into shared memory, or zeros where `is_wanted` is false. Nothing is
 // read then. They arrive by the wait for their group, and other threads see them after a barrier.

@@ -22,7 +22,8 @@ constexpr const char* kOpcodeWords[] = {
     "less_or_equal", "less_or_equal_unsigned", "select", "dot_pairs", "dot_mixed_bytes",
     "dot_signed_bytes", "dot_bf16", "dot_nibbles", "settle_nibbles", "convert",
     "convert_unsigned", "convert_saturating", "convert_saturating_unsigned", "bitcast",
-    "round_to_tf32", "round_to_bf16", "splat", "extract", "insert", "part", "zip_even", "zip_odd", "advance",
+    "round_to_tf32", "round_to_bf16", "rough_exp2", "splat", "extract", "insert", "part",
+    "zip_even", "zip_odd", "advance",
     "call_import", "load", "store", "prefetch", "barrier", "warp_barrier", "shuffle",
     "copy_async", "commit_copies", "wait_for_copies", "load_matrices", "matrix_multiply",
     "atomic", "fence", "variable", "get", "set", "loop", "if", "return"};

@@ -29,6 +29,8 @@ TermId add_dequantize(const Primitive& primitive, const std::vector<TermId>& ids
   return expand_quantization<TypedTerm>(primitive, operands, compute).id;
 }
 
+}  // namespace
+
 std::map<ValueId, TermId> add_terms(const KernelLowering& context, const opt::FusionGroup& group,
                                     KernelCall& call) {
   std::map<ValueId, TermId> terms;
@@ -61,7 +63,14 @@ std::map<ValueId, TermId> add_terms(const KernelLowering& context, const opt::Fu
   return terms;
 }
 
-}  // namespace
+void add_nodes(const Graph& graph, const opt::FusionGroup& group, opt::PlanBuilder::Nodes& nodes) {
+  const auto add_origins = [&](ValueId member) {
+    for (const plan::NodeId node : graph.at(member).origins)
+      if (std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(node);
+  };
+  if (group.anchor) add_origins(*group.anchor);
+  std::ranges::for_each(group.members, add_origins);
+}
 
 KernelCall describe_group(const KernelLowering& context, const opt::FusionGroup& group,
                           opt::PlanBuilder::Nodes& nodes) {
@@ -69,13 +78,7 @@ KernelCall describe_group(const KernelLowering& context, const opt::FusionGroup&
   const std::map<ValueId, TermId> terms = add_terms(context, group, call);
   for (const ValueId output : group.outputs)
     call.write(context.storage.place_result(output), terms.at(output));
-
-  const auto add_origins = [&](ValueId member) {
-    for (const plan::NodeId node : context.graph.at(member).origins)
-      if (std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(node);
-  };
-  if (group.anchor) add_origins(*group.anchor);
-  std::ranges::for_each(group.members, add_origins);
+  add_nodes(context.graph, group, nodes);
   return call;
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/lower/kernel_call.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "ir/evaluator/evaluate.h"
@@ -119,6 +120,19 @@ std::vector<std::optional<StridedBuffer>> KernelCall::adopt_buffers(const Kernel
   bytes_moved_ = bytes_moved_ + stage.bytes_moved_;
   elements_written_ = stage.elements_written_;
   return buffers;
+}
+
+Fusion KernelCall::adopt_reads(const KernelCall& part) {
+  Fusion fusion = part.fusion_;
+  ONNXC_CHECK(fusion.stores.empty());
+  for (Term& term : fusion.terms) {
+    term.access.buffer += static_cast<int>(call_.buffers.size());
+    term.access.check += static_cast<int>(call_.index_checks.size());
+  }
+  std::ranges::copy(part.call_.buffers, std::back_inserter(call_.buffers));
+  std::ranges::copy(part.call_.index_checks, std::back_inserter(call_.index_checks));
+  bytes_moved_ = bytes_moved_ + part.bytes_moved_;
+  return fusion;
 }
 
 void KernelCall::add_step(const GeneratedKernel& kernel, opt::PlanBuilder::Nodes nodes) {

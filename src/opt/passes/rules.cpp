@@ -125,6 +125,21 @@ Axes axes_where(const Shape& shape, bool units) {
   return axes;
 }
 
+std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& merged) {
+  const Axes parts = axes_where(shape, false);
+  auto next = parts.begin();
+  std::vector<Axes> groups;
+  for (const Dim wanted : merged) {
+    Axes& group = groups.emplace_back();
+    for (Dim size = 1; size != wanted; size = size * shape[group.back()]) {
+      if (next == parts.end()) return std::nullopt;
+      group.push_back(*next++);
+    }
+  }
+  if (next != parts.end()) return std::nullopt;
+  return groups;
+}
+
 bool stretches_only_plain_ones(Value value) {
   if (value.op() != Op::Broadcast) return false;
   for (int axis = 0; axis < value.rank(); ++axis) {

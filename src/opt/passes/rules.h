@@ -73,6 +73,8 @@ Value along_result(Value x, Value contraction);
 Axes axes_from(int first, Value x);  // Up to its last.
 // The axes whose size is, or with `units` false is not, a plain 1.
 Axes axes_where(const Shape& shape, bool units);
+// For each axis of `merged`, the axes of `shape` that it is made of. Size-1 axes take no part.
+std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& merged);
 
 // Whether it is a Broadcast, and not one that a run may find to stretch a dimension or not.
 bool stretches_only_plain_ones(Value value);

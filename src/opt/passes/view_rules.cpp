@@ -37,22 +37,6 @@ Slice compose(const Slice& inner, const Slice& outer) {
   return both;
 }
 
-// For each axis of `merged`, the axes of `shape` that it is made of. Size-1 axes take no part.
-std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& merged) {
-  const Axes parts = axes_where(shape, false);
-  auto next = parts.begin();
-  std::vector<Axes> groups;
-  for (const Dim wanted : merged) {
-    Axes& group = groups.emplace_back();
-    for (Dim size = 1; size != wanted; size = size * shape[group.back()]) {
-      if (next == parts.end()) return std::nullopt;
-      group.push_back(*next++);
-    }
-  }
-  if (next != parts.end()) return std::nullopt;
-  return groups;
-}
-
 // Puts the size-1 axes of `from` where `to` has its own, as far as they go, and `moved` between.
 std::optional<Axes> order_between(const Shape& from, const Axes& moved, const Shape& to) {
   const Axes units = axes_where(from, true);

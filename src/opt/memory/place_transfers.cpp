@@ -294,7 +294,7 @@ class Placer {
     while (!is_overwritten && depth + 1 < scopes_.size() && !scopes_[depth + 1].is_loop_body)
       ++depth;
     Scope& scope = scopes_[depth];
-    const bool goes_first = side == kDevice && origin.is_input && depth == origin.depth;
+    const bool goes_first = side == kDevice && (origin.is_input || depth > origin.depth);
 
     const BufferId to = add_buffer(
         {.place = Place::Heap, .dtype = plan_.buffers[from].dtype, .on_device = side == kDevice},

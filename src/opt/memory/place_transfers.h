@@ -3,8 +3,8 @@
 //   a = exp(x); b = unique(a); c = exp(b)   ->   x up; exp; a down; unique; b up; exp
 //
 // A value crosses at most once in a region, and before any loop that it comes into from outside.
-// A region's inputs go up before its first kernel, so that its launches are one unbroken run. What
-// a region hands on stays where it is, and so do the model's outputs until the run ends.
+// What a region is given goes up before its first kernel, so that one graph holds its launches.
+// What a region hands on stays where it is, and so do the model's outputs until the run ends.
 #pragma once
 
 #include <span>

@@ -28,8 +28,12 @@ void GraphCache::submit(Batch& batch, Stream stream) {
   try {
     found->executable ? patch(*found, batch) : build(*found, batch);
     found->batch = batch;
-  } catch (...) {
+  } catch (const Error& error) {
     entries_.erase(found);  // Its nodes are no longer as it says.
+    if (error.diagnostics().front().kind != Kind::OutOfMemory) throw;
+    return launch_each(batch, stream);
+  } catch (...) {
+    entries_.erase(found);
     throw;
   }
   card_.driver.launch_graph(found->executable.get(), stream);

@@ -30,6 +30,7 @@ std::map<int64_t, std::string> kernel_names(const plan::Plan& plan) {
 }
 
 std::string symbol_lines(const Program& program) {
+  if (program.plan().is_for_gpu) return {};
   const std::map<int64_t, std::string> names = kernel_names(program.plan());
   const auto base = reinterpret_cast<uintptr_t>(program.code().data());
   std::string lines;

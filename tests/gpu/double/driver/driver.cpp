@@ -16,6 +16,8 @@ std::atomic<pid_t> initialising_process = 0;
 
 bool is_forked() { return initialising_process != 0 && initialising_process != getpid(); }
 
+std::atomic<int64_t> calls_after_fork = 0;
+
 // FAIL is function:N or function:N:code, where the function may be *.
 CUresult planted_failure(std::string_view function) {
   const std::string& wish = driver().settings.text("FAIL");
@@ -79,6 +81,7 @@ void report(std::string_view where, const Fault& fault) {
 
 CUresult enter(std::string_view function, Needs needs, const std::function<CUresult()>& body) {
   if (is_forked()) {  // The lock may be held by a thread that the child lacks.
+    ++calls_after_fork;
     if (needs == Needs::Nothing && function != "cuInit") return body();
     return CUDA_ERROR_NOT_INITIALIZED;
   }
@@ -126,6 +129,7 @@ bool cuda_double_set(const char* name, const char* value) {
 }
 
 int64_t cuda_double_count(const char* name) {
+  if (std::string_view(name) == "calls_after_fork") return calls_after_fork;
   const std::scoped_lock guard(driver().lock);
   return all_counts()[name];
 }

@@ -113,7 +113,7 @@ TEST_F(OxcFile, RoundTrips) {
 }
 
 TEST_F(OxcFile, StartsWithItsMagicAndIsDeterministic) {
-  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\3\0\0\0\0\0\0\0", 16));
+  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\4\0\0\0\0\0\0\0", 16));
   write_program(sample_image(), path);
   EXPECT_EQ(contents(), bytes);
 }
@@ -174,9 +174,9 @@ TEST_F(OxcFile, RefusesTruncation) {
 }
 
 TEST_F(OxcFile, RefusesANewerFormatWithAdvice) {
-  bytes[8] = 4;
+  bytes[8] = 5;
   const std::string message = refusal_of(bytes);
-  EXPECT_NE(message.find("format version 4"), std::string::npos);
+  EXPECT_NE(message.find("format version 5"), std::string::npos);
   EXPECT_NE(message.find("Upgrade"), std::string::npos);
 }
 
@@ -251,6 +251,10 @@ TEST(Validate, RefusesEachInconsistency) {
       {"on the heap is not", [](Plan& p) { action<CallLibrary>(p).results[0] = 0; }},
       {"used twice", [](Plan& p) { action<Branch>(p).else_region = 0; }},
       {"a loop", [](Plan& p) { action<Loop>(p).stacks.clear(); }},
+      {"where it cannot be", [](Plan& p) { p.buffers[0].on_device = true; }},
+      {"for a CPU copies", [](Plan& p) { p.regions[0].steps[0].action = Transfer{}; }},
+      {"kernel 7", [](Plan& p) { p.known_answers = {{.kernel = 7}}; }},
+      {"no GPU runs", [](Plan& p) { p.is_for_gpu = true; }},
   };
   for (const auto& [cause, damage] : cases) {
     Executable executable = sample_image();
@@ -259,6 +263,33 @@ TEST(Validate, RefusesEachInconsistency) {
         refusal([&] { validate(executable.plan, 40, executable.weights_bytes()); });
     EXPECT_NE(message.find(cause), std::string::npos) << cause << ": " << message;
   }
+}
+
+TEST(Validate, KeepsEachSideOfAGpuProgramToItsOwnBuffers) {
+  const auto refusal_after = [](void (*damage)(Plan&)) {
+    ExecutableBuilder builder;
+    Plan& plan = builder.plan;
+    const BufferId input = builder.input({});
+    const BufferId copy = builder.heap();
+    const BufferId between = builder.arena(builder.constant(1));
+    plan.is_for_gpu = plan.buffers[copy].on_device = plan.buffers[between].on_device = true;
+    plan.kernels = {{.threads = 32}};
+    builder.step({Transfer{input, copy}});
+    builder.step({CallKernel{.buffers = {{copy}, {between}}}});
+    builder.step({CallLibrary{.operands = {{input}}}});
+    damage(plan);
+    return refusal([&] { validate(decode(encode(plan)), 1, 0); });
+  };
+  EXPECT_EQ(refusal_after([](Plan&) {}), "");
+  const std::pair<std::string_view, void (*)(Plan&)> cases[] = {
+      {"arena is on the host", [](Plan& p) { p.buffers[2].on_device = false; }},
+      {"kernel would use", [](Plan& p) { action<CallKernel>(p).buffers[0].buffer = 0; }},
+      {"host would use", [](Plan& p) { action<CallLibrary>(p).operands[0].buffer = 1; }},
+      {"more parameters", [](Plan& p) { action<CallKernel>(p).parameters.resize(508); }},
+      {"on the heap is not", [](Plan& p) { action<Transfer>(p).to = 2; }},
+  };
+  for (const auto& [cause, damage] : cases)
+    EXPECT_NE(refusal_after(damage).find(cause), std::string::npos) << cause;
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ class ContractionKernel {
     } else {
       sum_products({});
     }
-    if (tiling_.parts == 1) {
+    if (!tiling_.joins_parts) {
       finish();
     } else {
       const Expr is_complete = only_where(1 < parts_, b_.integer({Scalar::Bit}, 1), [&] {
@@ -67,7 +67,7 @@ class ContractionKernel {
   void find_tile() {
     const Expr block = b_.block();
     const auto size = [&](Dim dim) { return b_.parameter_as(block.scalar(), dim); };
-    parts_ = tiling_.parts == 1 ? like(block, 1) : size(tiling_.parts);
+    parts_ = tiling_.joins_parts ? size(tiling_.parts) : like(block, 1);
     tile_ = quotient(block, parts_);
     part_ = remainder(block, parts_);
 
@@ -87,7 +87,7 @@ class ContractionKernel {
     const Scalar type = index_type(2 * op_.depth);  // Parts are rounded up.
     end_ = b_.parameter_as(type, op_.depth);
     begin_ = like(end_, 0);
-    if (tiling_.parts == 1) return;
+    if (!tiling_.joins_parts) return;
     const Expr each = b_.parameter_as(type, ceil_divide(op_.depth, tiling_.parts * step_) * step_);
     begin_ = convert(part_, type) * each;
     end_ = min(begin_ + each, end_);

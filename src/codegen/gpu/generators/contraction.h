@@ -88,6 +88,7 @@ struct Tiling {
   int resident_blocks = 1;
   int steps_in_a_sum = 0;  // After so many, a power of two, sums restart; 0 if they never do.
   Dim parts = 1;           // How many blocks share the depth of a tile.
+  bool joins_parts = false;  // The kernel can take more than one.
 
   int threads() const;
   int stage_bytes() const { return (rows + columns) * step_bytes; }
@@ -96,7 +97,7 @@ struct Tiling {
 // For the stages, or for the tile's sums if they take more.
 int64_t shared_bytes(const Contraction& op, const Tiling& tiling);
 
-// The buffer counts only if the tiling may have several parts. It then holds a whole tile of sums
+// The buffer counts only if the tiling joins parts. It then holds a whole tile of sums
 // for each block. The kernel's name is the size of its tile.
 GeneratedKernel generate_contraction(const Fusion& fusion, const Contraction& op,
                                      const Tiling& tiling, int partial_sums_buffer, const Gpu& gpu);

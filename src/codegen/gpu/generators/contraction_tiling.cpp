@@ -118,7 +118,7 @@ class Tiler {
 
   TilingChoice choice(const Tiling& tiling, const Condition& condition) const {
     const Dim blocks = min(tiles_of(tiling) * tiling.parts, blocks_to_fill(tiling));
-    return {tiling, condition, blocks * (tiling.rows * tiling.columns)};
+    return {tiling, condition, tiling.parts == 1 ? 1 : blocks * (tiling.rows * tiling.columns)};
   }
 
   // None if it exceeds a limit. The smallest tile is taken even if it may spill.
@@ -128,7 +128,7 @@ class Tiler {
     const bool takes_long_steps =
         tiling.multiplier == Multiplier::TensorCores && has_chunks &&
         tiling.rows + tiling.columns <= 128 &&
-        op_.depth.range().max >= kMostStages * kLongStep / element_bytes(op_.left.dtype) &&
+        op_.depth.range().max >= kLongStep / element_bytes(op_.left.dtype) &&
         (tiling.rows + tiling.columns) * kLongStep * kLeastStages + kFlagBytes <=
             gpu_.shared_bytes_per_block;
     tiling.step_bytes = takes_long_steps ? kLongStep : kShortStep;
@@ -159,6 +159,8 @@ class Tiler {
                                  std::min(wanted, most_registers)}),
                    1, kMostResident);
     if (is_small(tiling)) tiling.parts = parts_for(tiling);
+    // In a dynamic model, shallow layers take the kernel that deep ones need.
+    tiling.joins_parts = is_small(tiling) && (tiling.parts != 1 || !tiles_of(tiling).is_constant());
     return tiling;
   }
 

@@ -240,10 +240,12 @@ TeamBuilder::Prefix TeamBuilder::scan_members(Expr value, Expr identity, const C
   return {combine(of_earlier_warps.get(), before), total.get()};
 }
 
-// [stage][team][segment]
+// Those of neighbouring threads lie side by side.
 Expr TeamBuilder::partial_at(int stage, Expr segment) {
-  const Expr line = (index(teams_.count) * stage) + as_index(team_);
-  return advance(buffer(partials_buffer_), (line * as_index(segments_)) + as_index(segment),
+  const Expr count = index(teams_.count);
+  const Expr slot = teams_.along ? (as_index(team_) * as_index(segments_)) + as_index(segment)
+                                 : (as_index(segment) * count) + as_index(team_);
+  return advance(buffer(partials_buffer_), (count * as_index(segments_) * stage) + slot,
                  kSlotBytes * teams_.result_lanes());
 }
 

@@ -30,6 +30,28 @@ TEST_P(GpuElementwise, SpecialValues) {
 INSTANTIATE_TEST_SUITE_P(, GpuElementwise, testing::ValuesIn(kGeneratedTypes),
                          [](const auto& test) { return std::string(name_of(test.param)); });
 
+// ONNX leaves these undefined. They wrap, or saturate at 64 bits, as the evaluator's do. Past 2^31,
+// a conversion to fewer bits gives 0, as on x86.
+TEST(GpuCast, OfFloatsThatTheIntegerCannotHold) {
+  const std::vector<double> near = {std::nan(""), -1.5, 300.7, -129.5, 70000, -40000, 2e9, -2e9};
+  const std::vector<double> far = {3e9, -3e9, 1e19, -1e19, 0x1p63, 0x1p64, HUGE_VAL, -HUGE_VAL};
+  for (const DType from : {DType::F32, DType::F64}) {
+    for (const DType to : kGeneratedTypes) {
+      if (!is_integer(to)) continue;
+      const std::string text =
+          fmt::format("x = input {}[8]; y = cast x {}; return y", name_of(from), name_of(to));
+      CompiledGraph compiled = compile_for(test_gpus().front(), text);
+      for (const std::vector<double>& values : {near, far}) {
+        const std::vector<RuntimeValue> inputs = {Tensor::of_floats(from, {8}, values)};
+        std::vector<RuntimeValue> expected = evaluate_text(text, inputs);
+        if (values == far && bit_width(to) < 64 && to != DType::U32)
+          expected = {Tensor::of_integers(to, {8}, std::vector<int64_t>(8))};
+        EXPECT_TRUE(all_close(compiled.run(inputs), expected)) << text;
+      }
+    }
+  }
+}
+
 using Exact = long double;
 
 double ulps_between(double actual, Exact exact, DType dtype) {

@@ -1,5 +1,6 @@
 // Reductions, scans and ArgReduce on a GPU, for each way in which threads share a line.
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -91,6 +92,37 @@ std::vector<GeneratorCase> reduce_cases() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Reduce, GpuGenerator, testing::ValuesIn(reduce_cases()), case_name);
+
+// Lines along any axes of a transposed operand, with sizes of 0 and 1 among them.
+TEST(GpuReduce, RandomLayouts) {
+  constexpr std::array kSizes = {1, 1, 2, 3, 4, 8, 12, 33, 1, 2, 5, 0};
+  std::mt19937 random(1);
+  for (int round = 0; round < 40; ++round) {
+    Sizes sizes;
+    for (const char* letter : {"A", "B", "C", "D"})
+      sizes[letter] = kSizes.at(random() % kSizes.size());
+    std::array order = {0, 1, 2, 3};
+    std::ranges::shuffle(order, random);
+    Axes axes;
+    while (axes.empty())
+      for (int axis = 0; axis < 4; ++axis)
+        if (random() % 2 == 0) axes.push_back(axis);
+    const std::array bodies = {
+        fmt::format("y = reduce t add [{}]", fmt::join(axes, ",")),
+        fmt::format("m = reduce t max [{}]; y = subtract t m", fmt::join(axes, ",")),
+        fmt::format("y = scan t add {}", axes.back()),
+        fmt::format("y = arg_reduce t min {} true", axes.front())};
+    if (round % 4 == 3) sizes[std::string(1, 'A' + order.at(axes.front()))] += 1;
+    const std::string text =
+        instantiate(fmt::format("x = input i32[A,B,C,D]; t = transpose x [{}]; {}; return y",
+                                fmt::join(order, ","), bodies.at(round % 4)),
+                    sizes, random() % 2 == 0 ? Shapes::Static : Shapes::Dynamic);
+    const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), sizes);
+    EXPECT_TRUE(all_close(compile_for(test_gpus().at(random() % 2), text).run(inputs),
+                          evaluate_text(text, inputs)))
+        << text << testing::PrintToString(sizes);
+  }
+}
 
 std::vector<double> run_on(const std::string& text, const Extents& extents,
                            const std::vector<double>& values) {

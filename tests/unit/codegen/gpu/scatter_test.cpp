@@ -36,6 +36,7 @@ std::vector<GeneratorCase> scatter_cases() {
   return {
       {"few_rows", "scatter", of_rows("f16", "replace"), {"I=3 M=5 N=72", "I=3 M=0 N=8"}},
       {"few_sums", "scatter", of_elements("f32", "add"), {"I=3 M=5 N=20"}},
+      {"long_walks_on_a_busy_card", "", of_elements("i8", "add"), {"I=3 M=2048 N=33"}},
       {"last_rows",
        "scatter winners",
        of_rows("f32", "replace"),
@@ -49,7 +50,7 @@ std::vector<GeneratorCase> scatter_cases() {
       {"sums_of_rows",
        "scatter runs",
        of_rows("f32", "add"),
-       {"I=20 M=100 N=8", "I=99 M=513 N=1"},
+       {"I=20 M=100 N=8", "I=99 M=513 N=1", "I=900 M=4100 N=1"},
        "M"},
       {"sums_of_two_indices", "scatter runs", of_pairs("add"), {"I=5 B=3 M=90"}},
       {"narrow_products", "scatter runs", of_elements("i8", "multiply"), {"I=30 M=3 N=50"}},

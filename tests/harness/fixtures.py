@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from harness import cuda_double
 from harness.native import BUILD, EXAMPLES, install
 from harness.small_models import by_onnx_runtime
 
@@ -31,3 +32,15 @@ def digit(tmp_path_factory):
 def unguarded(monkeypatch):
     """For a test that nothing is copied: the guard-page mode copies every buffer."""
     monkeypatch.delenv("ONNXC_GUARD_PAGES", raising=False)
+
+
+@pytest.fixture
+def double(monkeypatch):
+    """Puts the double on the path of every process that the test starts. Call it with settings."""
+
+    def use(**settings):
+        for name, value in cuda_double.environment(**settings).items():
+            monkeypatch.setenv(name, value)
+
+    use()
+    return use

@@ -1,5 +1,6 @@
 """Model folders as ONNX's tests lay them out: model.onnx and test_data_set_N/."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from harness.values import read_outputs
 
 # The flags of the two ways to run a model.
 MODES = {"O0": ["-O0", "--verify-ir"], "compiled": ["--verify-ir"]}
+ON_GPU = ["--device=cuda", "--verify-ir"]
+if os.environ.get("ONNXC_TESTS_ON_GPU"):  # For `make test-gpu`.
+    MODES["compiled"] = ON_GPU
 # Hands oneDNN all that it takes, however small.
 OFFLOADING = ["--offload=onednn", "--offload-threshold=0"]
 

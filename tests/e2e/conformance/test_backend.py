@@ -9,7 +9,7 @@ import pytest
 
 from backend_tests import backend_tests, in_each_mode
 from excuses import as_excused, excuses
-from harness.folders import MODES, OFFLOADING, assert_gives_stored_outputs
+from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_outputs
 
 
 @in_each_mode
@@ -17,6 +17,14 @@ def test_backend(test, mode):
     model = test.folder / "model.onnx"
     with as_excused(test.name, mode):
         assert_gives_stored_outputs(test.folder, model, MODES[mode], test.rtol, test.atol)
+
+
+@pytest.mark.parametrize("test", backend_tests(), ids=lambda test: test.name)
+def test_on_gpu(test, double, monkeypatch):
+    monkeypatch.setenv("ONNXC_GUARD_PAGES", "1")  # The double then knows each buffer's bounds.
+    model = test.folder / "model.onnx"
+    with as_excused(test.name, "compiled"):
+        assert_gives_stored_outputs(test.folder, model, ON_GPU, test.rtol, test.atol)
 
 
 def offloaded_tests():

@@ -4,10 +4,11 @@ import onnx
 import pytest
 
 from harness.command import ROOT, assert_refused, onnxc
-from harness.folders import MODES, OFFLOADING, assert_gives_stored_outputs, load_model
+from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_outputs, load_model
 
 RTOL, ATOL = 1e-3, 1e-5
-WAYS = MODES | {"offloaded": OFFLOADING}
+WAYS = MODES | {"offloaded": OFFLOADING, "gpu": ON_GPU}
+pytestmark = pytest.mark.usefixtures("double")
 
 
 def cases_of(kind):

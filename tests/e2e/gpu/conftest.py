@@ -53,15 +53,3 @@ def _stop_workers():
     yield
     for key in list(_workers):
         _stop(key)
-
-
-@pytest.fixture
-def double(monkeypatch):
-    """Puts the double on the path of every process that the test starts. Call it with settings."""
-
-    def use(**settings):
-        for name, value in cuda_double.environment(**settings).items():
-            monkeypatch.setenv(name, value)
-
-    use()
-    return use

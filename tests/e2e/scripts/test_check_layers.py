@@ -42,7 +42,11 @@ def test_a_sound_tree_passes(tmp_path):
         ("src/ir/a.cpp", '#include "../opt/fuse.h"', "src/ir may not use src/opt"),
         ("src/ir/dim/a.cpp", '#include "ir/evaluator/evaluate.h"', "not use src/ir/evaluator"),
         ("src/utils/a.cpp", "", "is in no folder"),
-        ("src/codegen/cpu/a.cpp", "#include <llvm/IR/Type.h>", "only src/codegen/llvm may see LLVM"),
+        (
+            "src/codegen/cpu/a.cpp",
+            "#include <llvm/IR/Type.h>",
+            "only src/codegen/llvm may see LLVM",
+        ),
         ("src/opt/a.cpp", '#include "llvm/IR/Type.h"', "only src/codegen/llvm may see LLVM"),
         ("src/api/compile/a.cpp", '#include "codegen/llvm/emit.h"', "only src/codegen may see"),
         ("plugins/ort/a.cpp", '#include "codegen/llvm/emit.h"', "only src/codegen may see"),

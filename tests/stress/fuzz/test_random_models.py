@@ -3,6 +3,8 @@
 import faulthandler
 import os
 import signal
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -36,6 +38,16 @@ def test_a_minute_of_models_agree():
     assert tally.failures == {}
     assert tally.excess_waivers() == []
     assert tally.gaps() == []
+
+
+@pytest.mark.parametrize(("seeds", "order"), [("0:100", "forward"), ("100:200", "reverse")])
+def test_models_agree_on_a_gpu(double, seeds, order):
+    double(order=order)
+    command = [sys.executable, "-m", "random_models", "--gpu", "--jobs=1", seeds]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "100 models, 0 failed" in result.stdout
 
 
 @pytest.mark.parametrize("comparison", ["in_code", "in_definitions"])

@@ -29,14 +29,26 @@ class Setup:
     target: str
     threads: int
     weight_growth: float
+    on_gpu: bool = False
+    is_small: bool = False
+    """Whether the GPU is described with one multiprocessor and 48 KB of shared memory."""
 
     @classmethod
-    def of_seed(cls, seed: int) -> "Setup":
+    def of_seed(cls, seed: int, on_gpu: bool = False) -> "Setup":
         choose = random.Random(f"setup {seed}").choice
+        if on_gpu:
+            return cls(choose(("sm_86", "sm_90")), 1, 1, on_gpu, choose((False, True)))
         # One convolution is most of a small model, and the default leaves Winograd little room.
         return cls(choose(onnxc_probe.target_names()), choose((1, 2, 3)), choose((3, 9, 9, 9)))
 
+    @property
+    def rounding(self) -> str:
+        """The target whose rounding the evaluator takes: a GPU's differs in float16."""
+        return self.target if self.on_gpu else "host"
+
     def __str__(self) -> str:
+        if self.on_gpu:
+            return f"--target {self.target}" + (", small" if self.is_small else "")
         return (
             f"--target {self.target} --threads {self.threads} --weight-growth {self.weight_growth}"
         )
@@ -74,19 +86,22 @@ def compile_model(
 
     source = _core.Source.parse(model.SerializeToString())
     session, kernels = onnxc_probe.compile(
-        source, setup.target, setup.threads, setup.weight_growth, mutation_in
+        source, setup.target, setup.is_small, setup.threads, setup.weight_growth, mutation_in
     )
     return runner(onnxc.Program(session)), kernels
 
 
-def evaluate(model: onnx.ModelProto, runs: Sequence[Tensors]) -> list[Tensors]:
-    return list(map(runner(onnxc.compile(model, optimize=False, cache=False, threads=1)), runs))
+def evaluate(
+    model: onnx.ModelProto, runs: Sequence[Tensors], target: str = "host"
+) -> list[Tensors]:
+    program = onnxc.compile(model, optimize=False, target=target, cache=False, threads=1)
+    return list(map(runner(program), runs))
 
 
-def round_at_random(model: onnx.ModelProto) -> Run:
+def round_at_random(model: onnx.ModelProto, target: str = "host") -> Run:
     """The evaluator, which rounds in another way at each call."""
     source = _core.Source.parse(model.SerializeToString())
-    return runner(onnxc.Program(onnxc_probe.round_at_random(source)))
+    return runner(onnxc.Program(onnxc_probe.round_at_random(source, target)))
 
 
 def for_onnx_runtime(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -17,7 +17,11 @@ from random_models.verdict import Verdict, Waivers
 
 
 def check_code(
-    case: Case, compiled: list[Tensors], evaluated: list[Tensors], waivers: Waivers
+    case: Case,
+    compiled: list[Tensors],
+    evaluated: list[Tensors],
+    waivers: Waivers,
+    target: str = "host",
 ) -> str:
     """Gives the first error, or nothing."""
     drawn = {node.output[0] for node in case.model.graph.node if node.op_type in RANDOM}
@@ -25,7 +29,7 @@ def check_code(
         waivers.elements += sum(array.size for array in found.values())
         left = differences(found, evaluated[run], STRICT)
         if computed := [each for each in left if each.name not in drawn]:
-            rounded = engines.round_at_random(case.model)
+            rounded = engines.round_at_random(case.model, target)
             variants = (rounded(inputs) for _ in range(VARIANTS))
             waivers.waive("rounding", settle_by_rounding(computed, variants))
         if left := unsettled(left):
@@ -51,14 +55,15 @@ def judge(
     stage = enter("the compiler")
     try:
         run, kernels = engines.compile_model(case.model, setup, mutant)
-        verdict.generators = set(map(generator_of, kernels))
+        verdict.generators = {generator_of(kernel, setup.on_gpu) for kernel in kernels}
         stage = enter("compiled code")
         compiled = [run(inputs) for inputs in case.runs]
         stage = enter("the evaluator")
         evaluated = every_result = engines.evaluate(with_every_result(case), case.runs)
-        if F16 in case.dtypes.values():  # Unless it is shown, it need not be rounded.
-            evaluated = engines.evaluate(case.model, case.runs)
-        verdict.failure = check_code(case, compiled, evaluated, verdict.in_code)
+        # Unless it is shown, a float16 need not be rounded.
+        if setup.on_gpu or F16 in case.dtypes.values():
+            evaluated = engines.evaluate(case.model, case.runs, setup.rounding)
+        verdict.failure = check_code(case, compiled, evaluated, verdict.in_code, setup.rounding)
         if not verdict.failure:
             stage = enter("the check of definitions")
             verdict.failure = check_definitions(case, every_result, verdict.in_definitions)

@@ -13,10 +13,23 @@ KERNEL_NAMES = {
     "block matmul": "block-matmul|round-blocks",
     "window": "pool|depthwise|groupwise",
 }
+GPU_KERNEL_NAMES = {
+    "map": "map|copy|transposing map",
+    "reduce": "reduce",
+    "scan": "scan|arg-reduce",
+    "scatter": "scatter|clear bids|(bid for|list) places|merge runs",
+    "contraction": "matmul|convolution|attention|known answer",
+    "matrix-vector": "(quantised-)?matrix-vector",
+    "window": "(shared-)?(pool|depthwise|groupwise)",
+}
 
 
-def generator_of(kernel: str) -> str:
-    for generator, pattern in KERNEL_NAMES.items():
+def generators(on_gpu: bool) -> dict[str, str]:
+    return GPU_KERNEL_NAMES if on_gpu else KERNEL_NAMES
+
+
+def generator_of(kernel: str, on_gpu: bool = False) -> str:
+    for generator, pattern in generators(on_gpu).items():
         if re.match(pattern, kernel):
             return generator
-    raise ValueError(f"KERNEL_NAMES lacks the generator of '{kernel}'")
+    raise ValueError(f"no pattern names the generator of '{kernel}'")

@@ -52,7 +52,7 @@ void lose_term(codegen::loop::Function& function) {
 
 // `mutation_in` gets each kernel's name, and gives a Mutation or None.
 void plant(const nb::callable& mutation_in, plan::Plan& plan, opt::CodeGenerator& generator) {
-  for (size_t i = 0; i < codegen::cpu::kernels_of(generator).size(); ++i) {
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
     const nb::object mutation = mutation_in(plan.kernels[i].name);
     if (mutation.is_none()) continue;
     (nb::cast<Mutation>(mutation) == Mutation::LostStore ? lose_store : lose_term)(
@@ -61,10 +61,15 @@ void plant(const nb::callable& mutation_in, plan::Plan& plan, opt::CodeGenerator
 }
 
 std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
-                                              const std::string& target, int threads,
+                                              const std::string& target, bool is_small, int threads,
                                               double weight_growth,
                                               const nb::callable& mutation_in) {
-  const api::CompileOptions options = {.target = named_target(target),
+  Target description = named_target(target).value();
+  if (is_small) {  // Small models then take the paths of large ones.
+    description.gpu->multiprocessors = 1;
+    description.gpu->shared_bytes_per_block = 48 << 10;
+  }
+  const api::CompileOptions options = {.target = description,
                                        .code_target = host_target(),
                                        .weight_growth = weight_growth,
                                        .verify = true};
@@ -81,10 +86,12 @@ std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
           kernels};
 }
 
-api::Session* round_at_random(const onnx::ModelFiles& source) {
+api::Session* round_at_random(const onnx::ModelFiles& source, const std::string& target) {
   return new api::Session(
-      runtime::Program::load(api::compile(source.model, {.optimize = false}).executable,
-                             rounding_at_random()),
+      runtime::Program::load(
+          api::compile(source.model, {.optimize = false, .target = named_target(target)})
+              .executable,
+          rounding_at_random()),
       {.threads = 1});
 }
 

@@ -35,11 +35,14 @@ def kind_of(failure: str) -> str:
     return failure.partition(":")[0]
 
 
-def reduce(seed: int, failure: str, folder: Path, mutant: Mutant | None = None) -> Path:
+def reduce(
+    seed: int, failure: str, folder: Path, mutant: Mutant | None = None, on_gpu: bool = False
+) -> Path:
     """Gives the smallest model that fails alike, which is the seed's own if none is smaller."""
     case, whole, small = generate(seed), folder / f"{seed}.onnx", folder / f"{seed}-small.onnx"
     mutation = [mutant.generator, mutant.kind] if mutant else []
-    check = [sys.executable, "-m", __name__, str(seed), kind_of(failure), *mutation]
+    check = [sys.executable, "-m", __name__, str(seed), kind_of(failure)]
+    check += ["gpu" if on_gpu else "cpu", *mutation]
     command: list[str | Path] = [onnxc.prefix() / "bin/onnxc", "reduce", whole, "-o", small]
     command += ["--inputs", whole.with_suffix(".inputs")]
     command += ["--command", f"exec {shlex.join(check)} {{model}} {{inputs}}"]
@@ -51,14 +54,15 @@ def reduce(seed: int, failure: str, folder: Path, mutant: Mutant | None = None) 
     return whole
 
 
-def check(seed: str, kind: str, *arguments: str) -> int:
+def check(seed: str, kind: str, device: str, *arguments: str) -> int:
     """Judges a part of a seed's model. A crash ends this process as it ended the worker."""
     *mutation, model_path, inputs_folder = arguments
     whole, model = generate(int(seed)), onnx.load(model_path)
     tensors = map(onnx.load_tensor, Path(inputs_folder).glob("*.pb"))
     inputs = {tensor.name: np.array(numpy_helper.to_array(tensor)) for tensor in tensors}
     part = Case(model, [inputs], whole.dtypes)
-    verdict = judge(part, Setup.of_seed(int(seed)), Mutant(*mutation) if mutation else None)
+    setup = Setup.of_seed(int(seed), on_gpu=device == "gpu")
+    verdict = judge(part, setup, Mutant(*mutation) if mutation else None)
     return FAILS_ALIKE if kind_of(verdict.failure) == kind else 0
 
 

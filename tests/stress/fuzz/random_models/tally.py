@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import onnxc
-from random_models.kernel_generators import KERNEL_NAMES
+from random_models.kernel_generators import generators
 from random_models.numbers import KINDS_OF_DATA
 from random_models.verdict import Verdict, Waivers
 
@@ -24,6 +24,7 @@ def known_operators() -> set[str]:
 
 @dataclass
 class Tally:
+    on_gpu: bool = False
     models: int = 0
     nodes: int = 0
     with_waivers: int = 0
@@ -59,7 +60,7 @@ class Tally:
 
     def gaps(self) -> list[str]:
         gaps = []
-        for name in KERNEL_NAMES if self.models >= FEWEST_FOR_SHARES else ():
+        for name in generators(self.on_gpu) if self.models >= FEWEST_FOR_SHARES else ():
             if self.generators[name] < LEAST_SHARE * self.models:
                 gaps.append(f"{name} is in under {LEAST_SHARE:.0%} of the models")
             gaps += [f"{name} met no {k}" for k in KINDS_OF_DATA if not self.on_data[name, k]]
@@ -73,7 +74,7 @@ class Tally:
             f"They have {self.nodes} nodes of {len(self.operators)} operators.",
             f"Models with a kernel of each generator, and those with {', '.join(KINDS_OF_DATA)}:",
         ]
-        for name in KERNEL_NAMES:
+        for name in generators(self.on_gpu):
             counts = [self.generators[name], *(self.on_data[name, kind] for kind in KINDS_OF_DATA)]
             lines.append(f"  {' '.join(f'{n:6}' for n in counts)}  {name}")
         for name, waivers in self.comparisons().items():

@@ -31,7 +31,9 @@ class SharedText:
         return str(self._bytes.value.decode())
 
 
-def serve(pipe: Connection, stage: SharedText, case_of: CaseOfSeed, mutant: Mutant | None) -> None:
+def serve(
+    pipe: Connection, stage: SharedText, case_of: CaseOfSeed, mutant: Mutant | None, on_gpu: bool
+) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         try:
@@ -41,12 +43,12 @@ def serve(pipe: Connection, stage: SharedText, case_of: CaseOfSeed, mutant: Muta
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_FOR_A_SEED)
         signal.setitimer(signal.ITIMER_REAL, SECONDS_FOR_A_SEED)
         stage.set("the generator")
-        pipe.send(judge(case_of(seed), Setup.of_seed(seed), mutant, stage.set))
+        pipe.send(judge(case_of(seed), Setup.of_seed(seed, on_gpu), mutant, stage.set))
 
 
 class Worker:
-    def __init__(self, case_of: CaseOfSeed, mutant: Mutant | None) -> None:
-        self._job = (case_of, mutant)
+    def __init__(self, case_of: CaseOfSeed, mutant: Mutant | None, on_gpu: bool) -> None:
+        self._job = (case_of, mutant, on_gpu)
         self._stage = SharedText()
         self._start()
 
@@ -83,8 +85,9 @@ def judge_seeds(
     jobs: int = 1,
     mutant: Mutant | None = None,
     case_of: CaseOfSeed = generate,
+    on_gpu: bool = False,
 ) -> Iterator[tuple[int, Verdict]]:
-    workers = [Worker(case_of, mutant) for _ in range(jobs)]
+    workers = [Worker(case_of, mutant, on_gpu) for _ in range(jobs)]
     waiting, idle, busy = iter(seeds), list(workers), list[Worker]()
     try:
         while True:

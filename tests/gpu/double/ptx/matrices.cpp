@@ -6,7 +6,7 @@
 //   B, register r: column g, from k = n * (t + 4 * r)
 //   C, register r: row g + 8 * (r / 2), column 2 * t + r % 2
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 
 #include "ptx/block.h"
 #include "ptx/lanewise.h"
@@ -14,68 +14,87 @@
 namespace onnxc::cuda_double {
 namespace {
 
-constexpr int kRows = 16;
-constexpr int kColumns = 8;
 constexpr std::array<std::string_view, 5> kTypeNames = {"tf32", "f16", "bf16", "u8", "s8"};
 
 // Each gives element `i` of a register.
 struct Tf32 {
   static constexpr int kPerRegister = 1;
-  static double get(uint32_t word, int /*i*/) { return std::bit_cast<float>(word & ~0x1FFFU); }
+  static float get(uint32_t word, int /*i*/) { return std::bit_cast<float>(word & ~0x1FFFU); }
 };
 struct F16 {
   static constexpr int kPerRegister = 2;
-  static double get(uint32_t word, int i) {
+  static float get(uint32_t word, int i) {
     return static_cast<float>(from_lane<Half>(word >> (16 * i)));
   }
 };
 struct Bf16 {
   static constexpr int kPerRegister = 2;
-  static double get(uint32_t word, int i) { return std::bit_cast<float>(word >> (16 * i) << 16); }
+  static float get(uint32_t word, int i) { return std::bit_cast<float>(word >> (16 * i) << 16); }
 };
 template <typename Byte>
 struct Bytes {
   static constexpr int kPerRegister = 4;
-  static int32_t get(uint32_t word, int i) { return static_cast<Byte>(word >> (8 * i)); }
+  static uint32_t get(uint32_t word, int i) { return to_lane(static_cast<Byte>(word >> (8 * i))); }
 };
 
-template <typename T>
-using Column = std::array<T, kRows>;
+// The lanes of two groups.
+using Floats = float __attribute__((vector_size(32)));
+using Integers = int32_t __attribute__((vector_size(32)));
+using Words = uint32_t __attribute__((vector_size(32)));
+constexpr int kTogether = 8;
+
+Integers magnitude(Floats x) { return std::bit_cast<Integers>(x) & 0x7FFFFFFF; }
 
 // Tensor cores multiply exactly. They then align a few products and the sum to the largest of them,
-// keep 25 bits of each, add, and cut the total to 24 bits: Fasi and others, "Numerical behavior of
-// NVIDIA tensor cores", for the A100. Later cards keep more.
-template <int kTerms>
-void accumulate(const Column<double>* a, const double* b, Column<double>& sums) {
-  constexpr uint64_t kExponent = uint64_t{0x7FF} << 52;
-  constexpr uint64_t kBeyondFloat = (uint64_t{1} << 29) - 1;
-#pragma omp simd
-  for (int row = 0; row < kRows; ++row) {
-    const auto larger = [](double x, double y) { return x > y ? x : y; };
-    double largest = larger(std::abs(sums[row]), 0x1p-400);
-#pragma GCC unroll 8
-    for (int k = 0; k < kTerms; ++k) largest = larger(std::abs(a[k][row] * b[k]), largest);
-    largest = largest < 0x1p400 ? largest : 0x1p400;
-    const double unit =
-        std::bit_cast<double>(std::bit_cast<uint64_t>(largest) & kExponent) * 0x1p-24;
-    const double scale = 1 / unit;
-    double total = std::trunc(sums[row] * scale);
-#pragma GCC unroll 8
-    for (int k = 0; k < kTerms; ++k) total += std::trunc(a[k][row] * b[k] * scale);
-    sums[row] = static_cast<float>(
-        std::bit_cast<double>(std::bit_cast<uint64_t>(total * unit) & ~kBeyondFloat));
+// keep 25 bits of each, add, and cut the total to 24 bits. So it is reported of the A100; later
+// cards keep more. Tiny terms, infinities and NaN get a plain sum here.
+template <size_t kTerms>
+[[gnu::always_inline]] inline Floats accumulate(Floats sum,
+                                                const std::array<Floats, kTerms>& products) {
+  constexpr int kOne = 1 << 23;  // In a float's exponent.
+  Integers largest = magnitude(sum);
+  Floats plain = sum;
+  for (const Floats product : products) {
+    largest = magnitude(product) > largest ? magnitude(product) : largest;
+    plain += product;
   }
+  const Integers is_ordinary = (largest >= 25 * kOne) & (largest < 255 * kOne);
+  const Integers unit = is_ordinary ? (largest & -kOne) - (24 * kOne) : kOne + Integers{};
+  const auto scale = std::bit_cast<Floats>((254 * kOne) - unit);
+  const auto in_units = [&](Floats term) {
+    return __builtin_convertvector(is_ordinary ? term * scale : Floats{}, Integers);
+  };
+  Integers total = in_units(sum);
+  for (const Floats product : products) total += in_units(product);
+  const Floats nearest = __builtin_convertvector(total, Floats);
+  const Integers whole = __builtin_convertvector(nearest, Integers);
+  const Integers overshoots = total < 0 ? whole < total : whole > total;  // -1 if so.
+  const auto cut = std::bit_cast<Floats>(std::bit_cast<Integers>(nearest) + overshoots);
+  return is_ordinary ? cut * std::bit_cast<Floats>(unit) : plain;
 }
 
-template <int kTerms>
-void accumulate(const Column<int32_t>* a, const int32_t* b, Column<int32_t>& sums) {
+template <size_t kTerms>
+Words accumulate(Words sum, const std::array<Words, kTerms>& products) {
+  for (const Words product : products) sum += product;
+  return sum;
+}
+
+// Each lane gets the value of the lane with this place in its group.
+template <int kPlace, typename Vector>
+Vector from_place(Vector x) {
+  return __builtin_shufflevector(x, x, kPlace, kPlace, kPlace, kPlace, kPlace + 4, kPlace + 4,
+                                 kPlace + 4, kPlace + 4);
+}
+
+// For each element of the register, its lanes.
+template <typename Format>
+auto unpack(const uint32_t* words) {
+  std::array<std::array<decltype(Format::get(0, 0)), kLanes>, Format::kPerRegister> elements;
+  for (int i = 0; i < Format::kPerRegister; ++i) {
 #pragma omp simd
-  for (int row = 0; row < kRows; ++row) {
-    auto total = static_cast<uint32_t>(sums[row]);
-#pragma GCC unroll 16
-    for (int k = 0; k < kTerms; ++k) total += a[k][row] * b[k];
-    sums[row] = static_cast<int32_t>(total);
+    for (int lane = 0; lane < kLanes; ++lane) elements[i][lane] = Format::get(words[lane], i);
   }
+  return elements;
 }
 
 void require_whole_warp(Lanes lanes) {
@@ -87,38 +106,52 @@ template <typename A, typename B>
 void multiply(const Instruction& instruction, Block& block, Warp& warp, Lanes lanes) {
   require_whole_warp(lanes);
   using Value = decltype(A::get(0, 0));
-  using Sum = std::conditional_t<std::is_same_v<Value, double>, float, int32_t>;
+  using Vector = std::conditional_t<std::is_same_v<Value, float>, Floats, Words>;
   constexpr int kPer = A::kPerRegister;
-  constexpr int kDepth = 8 * kPer;
-  alignas(64) std::array<Column<Value>, kDepth> a;
-  alignas(64) std::array<std::array<Value, kDepth>, kColumns> b;
-  alignas(64) std::array<Column<Value>, kColumns> sums;
-  for (int r = 0; r < 4; ++r) {
-    const uint32_t* left = warp.at(instruction.sources[r]);
-    const uint32_t* right = warp.at(instruction.sources[4 + (r % 2)]);
-    const uint32_t* sum = warp.at(instruction.sources[6 + r]);
-    for (int t = 0; t < 4; ++t) {
-      for (int g = 0; g < 8; ++g) {
+  constexpr int kTerms = 4 * kPer;
+  std::array<std::array<Vector, kLanes / kTogether>, 4> sums;
+  for (int r = 0; r < 4; ++r)
+    std::memcpy(&sums[r], warp.at(instruction.sources[6 + r]), kSlotBytes);
+  for (int half = 0; half < 2; ++half) {  // Of the depth.
+    const auto b = unpack<B>(warp.at(instruction.sources[4 + half]));
+    std::array<std::array<Vector, kTerms>, 2> columns;  // The even and the odd ones, along k.
+    for (int odd = 0; odd < 2; ++odd) {
+      for (int k = 0; k < kTerms; ++k) {
+        const Value* first = &b[k % kPer][(4 * odd) + (k / kPer)];
+        columns[odd][k] = Vector{first[0], first[8], first[16], first[24],
+                                 first[0], first[8], first[16], first[24]};
+      }
+    }
+    for (int lower = 0; lower < 2; ++lower) {
+      const auto a = unpack<A>(warp.at(instruction.sources[(2 * half) + lower]));
+      for (int part = 0; part < kLanes / kTogether; ++part) {
+        std::array<Vector, kTerms> rows;
         for (int i = 0; i < kPer; ++i) {
-          a[(kPer * (t + (4 * (r / 2)))) + i][g + (8 * (r % 2))] = A::get(left[(4 * g) + t], i);
-          if (r < 2) b[g][(kPer * (t + (4 * r))) + i] = B::get(right[(4 * g) + t], i);
+          Vector own;
+          std::memcpy(&own, &a[i][part * kTogether], sizeof own);
+          rows[i] = from_place<0>(own);
+          rows[kPer + i] = from_place<1>(own);
+          rows[(2 * kPer) + i] = from_place<2>(own);
+          rows[(3 * kPer) + i] = from_place<3>(own);
         }
-        sums[(2 * t) + (r % 2)][g + (8 * (r / 2))] = from_lane<Sum>(sum[(4 * g) + t]);
+        for (int odd = 0; odd < 2; ++odd) {
+          std::array<Vector, kTerms> products;
+          for (int k = 0; k < kTerms; ++k) products[k] = rows[k] * columns[odd][k];
+          Vector& sum = sums[(2 * lower) + odd][part];
+          sum = accumulate(sum, products);
+        }
       }
     }
   }
-  for (int k = 0; k < kDepth; k += kDepth / 2)
-    for (int column = 0; column < kColumns; ++column)
-      accumulate<kDepth / 2>(&a[k], &b[column][k], sums[column]);
-  const std::string& corrupt = block.conditions.corrupt_matrix;
-  if (corrupt == "all" || corrupt == kTypeNames[instruction.immediates[0]])
-    std::swap(sums[2][9], sums[3][9]);  // As a wrong layout would.
   for (int r = 0; r < 4; ++r) {
     uint32_t* result = warp.at(instruction.results[r]);
-    for (int g = 0; g < 8; ++g)
-      for (int t = 0; t < 4; ++t)
-        result[(4 * g) + t] = to_lane(static_cast<Sum>(sums[(2 * t) + (r % 2)][g + (8 * (r / 2))]));
+    const auto* values = reinterpret_cast<const Value*>(&sums[r]);
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) result[lane] = to_lane(values[lane]);
   }
+  const std::string& corrupt = block.conditions.corrupt_matrix;
+  if (corrupt == "all" || corrupt == kTypeNames[instruction.immediates[0]])  // As a wrong layout.
+    std::swap(warp.at(instruction.results[2])[5], warp.at(instruction.results[3])[5]);
 }
 
 // Lane 8 * m + r names row r of matrix m. Group g receives row g, or column g if transposed.

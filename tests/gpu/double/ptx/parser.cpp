@@ -301,8 +301,10 @@ class Parser {
       Scope& scope = scopes_[depth];
       size_t index = 0;
       auto found = scope.find(word);
-      if (found == scope.end() && (found = scope.find(stem)) != scope.end())
-        index = parse_digits(word.substr(stem.size()), 10);
+      if (found == scope.end()) {
+        found = scope.find(stem);
+        if (found != scope.end()) index = parse_digits(word.substr(stem.size()), 10);
+      }
       if (found == scope.end() || index >= found->second.slots.size()) continue;
       auto& [bits, slots] = found->second;
       if (slots[index] == kNoSlot) slots[index] = decoder.new_register(bits);

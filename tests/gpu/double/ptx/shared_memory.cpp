@@ -17,21 +17,39 @@ constexpr int32_t kWholeWarp = kLanes;
 constexpr int32_t kSeveralWarps = kWarpBits | kLaneBits;
 constexpr int32_t kInFlight = std::numeric_limits<int32_t>::max();  // No barrier passes it.
 
+using FourStamps = int32_t __attribute__((vector_size(16)));
+template <typename Stamps>
+constexpr int kStampsIn = sizeof(Stamps) / sizeof(int32_t);
+
+bool any(int flag) { return flag != 0; }
+bool any(FourStamps flags) {
+  const auto halves = std::bit_cast<std::array<uint64_t, 2>>(flags);
+  return (halves[0] | halves[1]) != 0;
+}
+
 }  // namespace
 
+// Its functions take one Stamp, or FourStamps.
 struct SharedMemory::Viewpoint {
   Stamp self;
   Stamp block_time;
   Stamp warp_time;
 
-  bool is_same_warp(Stamp other) const { return ((other ^ self) & kWarpBits) == 0; }
-  bool races_with(Stamp other) const {
-    return other >= (is_same_warp(other) ? warp_time : block_time) && other != self;
+  template <typename Stamps>
+  auto is_same_warp(Stamps other) const {
+    return ((other ^ self) & kWarpBits) == 0;
+  }
+  template <typename Stamps>
+  auto races_with(Stamps other) const {
+    return (other >= (is_same_warp(other) ? Stamps{} + warp_time : Stamps{} + block_time)) &
+           (other != self);
   }
   // The stamp for both accesses.
-  Stamp joined(Stamp other) const {
-    const Stamp both = self | (is_same_warp(other) ? kSeveralLanes : kSeveralWarps);
-    return races_with(other) ? both : self;
+  template <typename Stamps>
+  Stamps joined(Stamps other) const {
+    const Stamps several =
+        is_same_warp(other) ? Stamps{} + kSeveralLanes : Stamps{} + kSeveralWarps;
+    return self | (races_with(other) ? several : Stamps{});
   }
 };
 
@@ -72,13 +90,18 @@ SharedMemory::Viewpoint SharedMemory::viewpoint(int warp, int lane) const {
   return {warp_times_[warp] | (warp << 6) | lane, block_time_, warp_times_[warp]};
 }
 
-uint32_t SharedMemory::offset_of(const Request& request, int lane) const {
-  const uint32_t offset = request.addresses[lane] - start_;
-  if (uint64_t{offset} + request.bytes > data_.size())
-    fail(CUDA_ERROR_ILLEGAL_ADDRESS,
-         "lane {} is out of bounds: {} bytes at offset {} of {} bytes of shared memory", lane,
-         request.bytes, static_cast<int32_t>(offset), data_.size());
-  return offset;
+void SharedMemory::check_bounds(const Request& request) const {
+  uint32_t last = 0;
+  for (const uint64_t address : request.addresses)
+    last = std::max<uint32_t>(last, address - start_);
+  if (uint64_t{last} + request.bytes <= data_.size()) return;
+  for_lanes(request.lanes, [&](int lane) {
+    const uint32_t offset = request.addresses[lane] - start_;
+    if (uint64_t{offset} + request.bytes > data_.size())
+      fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+           "lane {} is out of bounds: {} bytes at offset {} of {} bytes of shared memory", lane,
+           request.bytes, static_cast<int32_t>(offset), data_.size());
+  });
 }
 
 void SharedMemory::report(int lane, const char* access, uint32_t offset, Stamp other,
@@ -96,50 +119,72 @@ void SharedMemory::report(int lane, const char* access, uint32_t offset, Stamp o
        offset, who, other_access);
 }
 
-template <int kCount>
-void SharedMemory::read_granules(const Request& request, Places& places, bool by_whole_warp) {
+template <typename Stamps>
+void SharedMemory::read(const Request& request, Places& places, bool by_whole_warp) {
   const Viewpoint first = viewpoint(request.warp, 0);
-  uint64_t previous = ~uint64_t{0};
-  int repeats = 0;
-  for_lanes(request.lanes, [&](int lane) {
-    const uint32_t offset = offset_of(request, lane);
-    places[lane] = &data_[offset];
-    repeats = offset == previous ? repeats + 1 : 0;
-    previous = offset;
-    if (repeats >= 2) return;  // A third reader tells nothing new.
+  const int bits = granule_bits_;
+  const int count = (request.bytes >> bits) / kStampsIn<Stamps>;
+  std::byte* const data = data_.data();
+  const Stamp* const all_writers = writers_.data();
+  Stamp* const all_readers = readers_.data();
+  Stamps races{};
+  for (Lanes lanes = request.lanes; lanes != 0; lanes &= lanes - 1) {
+    const int lane = std::countr_zero(lanes);
+    const uint32_t offset = request.addresses[lane] - start_;
+    places[lane] = data + offset;
     Viewpoint view = first;
     view.self |= by_whole_warp ? kWholeWarp : lane;
-    const Stamp* __restrict writers = &writers_[offset >> granule_bits_];
-    Stamp* __restrict readers = &readers_[offset >> granule_bits_];
-    int races = 0;
-#pragma omp simd reduction(| : races)
-    for (int i = 0; i < kCount; ++i) {
-      races |= static_cast<int>(view.races_with(writers[i]));
+    const auto* writers = reinterpret_cast<const Stamps*>(all_writers + (offset >> bits));
+    auto* readers = reinterpret_cast<Stamps*>(all_readers + (offset >> bits));
+#pragma GCC unroll 1
+    for (int i = 0; i < count; ++i) {
+      races |= view.races_with(writers[i]);
       readers[i] = view.joined(readers[i]);
     }
-    if (races == 0) return;
-    for (int i = 0; i < kCount; ++i)
-      if (view.races_with(writers[i])) report(lane, "reads", offset, writers[i], "wrote");
+  }
+  if (!any(races)) return;
+  for_lanes(request.lanes, [&](int lane) {
+    const uint32_t offset = request.addresses[lane] - start_;
+    const Viewpoint view = viewpoint(request.warp, by_whole_warp ? kWholeWarp : lane);
+    for (uint32_t i = offset >> bits; i < (offset + request.bytes) >> bits; ++i)
+      if (any(view.races_with(writers_[i]))) report(lane, "reads", offset, writers_[i], "wrote");
   });
 }
 
 void SharedMemory::read(const Request& request, Places& places, bool by_whole_warp) {
-  static constexpr std::array kByCount = {
-      &SharedMemory::read_granules<1>, &SharedMemory::read_granules<2>,
-      &SharedMemory::read_granules<4>, &SharedMemory::read_granules<8>,
-      &SharedMemory::read_granules<16>};
-  const int index = std::countr_zero<unsigned>(request.bytes) - granule_bits_;
-  (this->*kByCount[index])(request, places, by_whole_warp);
+  check_bounds(request);
+  if (request.bytes >> granule_bits_ >= kStampsIn<FourStamps>)
+    read<FourStamps>(request, places, by_whole_warp);
+  else
+    read<Stamp>(request, places, by_whole_warp);
+}
+
+template <typename Stamps>
+bool SharedMemory::claim_if_free(const Viewpoint& view, uint32_t offset, int bytes, Stamp stamp) {
+  const auto* readers = reinterpret_cast<const Stamps*>(&readers_[offset >> granule_bits_]);
+  auto* writers = reinterpret_cast<Stamps*>(&writers_[offset >> granule_bits_]);
+  const int count = (bytes >> granule_bits_) / kStampsIn<Stamps>;
+#pragma GCC unroll 1
+  for (int i = 0; i < count; ++i)
+    if (any(view.races_with(readers[i]) | view.races_with(writers[i]))) return false;
+#pragma GCC unroll 1
+  for (int i = 0; i < count; ++i) writers[i] = Stamps{} + stamp;
+  return true;
 }
 
 uint32_t SharedMemory::claim(const Request& request, int lane, const Chunk* value) {
-  const uint32_t offset = offset_of(request, lane);
+  const uint32_t offset = request.addresses[lane] - start_;
   const Viewpoint view = viewpoint(request.warp, lane);
-  const uint32_t first = offset >> granule_bits_;
-  for (uint32_t i = first; i < first + (request.bytes >> granule_bits_); ++i) {
-    if (view.races_with(readers_[i])) report(lane, "writes", offset, readers_[i], "read");
-    if (view.races_with(writers_[i]) && (value == nullptr || writers_[i] == kInFlight ||
-                                         std::memcmp(value, &data_[offset], request.bytes) != 0))
+  const Stamp stamp = value == nullptr ? kInFlight : view.self;
+  if (request.bytes >> granule_bits_ >= kStampsIn<FourStamps>
+          ? claim_if_free<FourStamps>(view, offset, request.bytes, stamp)
+          : claim_if_free<Stamp>(view, offset, request.bytes, stamp))
+    return offset;
+  for (uint32_t i = offset >> granule_bits_; i < (offset + request.bytes) >> granule_bits_; ++i) {
+    if (any(view.races_with(readers_[i]))) report(lane, "writes", offset, readers_[i], "read");
+    if (any(view.races_with(writers_[i])) &&
+        (value == nullptr || writers_[i] == kInFlight ||
+         std::memcmp(value, &data_[offset], request.bytes) != 0))
       report(lane, "writes", offset, writers_[i], "wrote");
     writers_[i] = value == nullptr ? kInFlight : view.joined(writers_[i]);
   }
@@ -147,16 +192,21 @@ uint32_t SharedMemory::claim(const Request& request, int lane, const Chunk* valu
 }
 
 void SharedMemory::write(const Request& request, const Chunks& values) {
+  check_bounds(request);
   for_lanes(request.lanes, [&](int lane) {
     copy_bytes(&data_[claim(request, lane, &values[lane])], values[lane].data(), request.bytes);
   });
 }
 
 void SharedMemory::start_copies(const Request& request, const Chunks& values) {
+  check_bounds(request);
   for_lanes(request.lanes, [&](int lane) {
     Thread& thread = threads_[(request.warp * kLanes) + lane];
-    thread.copies.push_back(
-        {values[lane], claim(request, lane, nullptr), request.bytes, thread.committed});
+    Copy& copy = thread.copies.emplace_back();
+    copy.value = values[lane];
+    copy.offset = claim(request, lane, nullptr);
+    copy.bytes = request.bytes;
+    copy.group = thread.committed;
   });
 }
 

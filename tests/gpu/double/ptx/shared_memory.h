@@ -43,10 +43,12 @@ class SharedMemory {
   };
   struct Viewpoint;
 
-  uint32_t offset_of(const Request& request, int lane) const;
+  void check_bounds(const Request& request) const;
   Viewpoint viewpoint(int warp, int lane) const;
-  template <int kCount>
-  void read_granules(const Request& request, Places& places, bool by_whole_warp);
+  template <typename Stamps>
+  void read(const Request& request, Places& places, bool by_whole_warp);
+  template <typename Stamps>
+  bool claim_if_free(const Viewpoint& view, uint32_t offset, int bytes, Stamp stamp);
   // Gives the offset. `value` is null for an asynchronous copy.
   uint32_t claim(const Request& request, int lane, const Chunk* value);
   [[noreturn]] static void report(int lane, const char* access, uint32_t offset, Stamp other,

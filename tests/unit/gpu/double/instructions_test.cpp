@@ -165,7 +165,8 @@ TEST_F(Card, LoadsMatrices) {
       const uint32_t column = index / 4 % 4 * 2;
       return element(column) | (element(column + 1) << 16);
     };
-    EXPECT_EQ(run(start + (is_transposed ? ".trans" : "") + end, Words(128)), each_lane(word, 128));
+    EXPECT_EQ(run(fmt::format("{}{}{}", start, is_transposed ? ".trans" : "", end), Words(128)),
+              each_lane(word, 128));
   }
 }
 
@@ -258,6 +259,9 @@ TEST_F(Card, TensorCoresTruncateTheirSums) {
     return run(multiply(kTf32), words)[8];
   };
   EXPECT_EQ(sum_of(1, 0x1.cp-24F, 1), bits_of(1));  // The nearest is the next float.
+  EXPECT_EQ(sum_of(1, 0x1.8p-23F, 1), bits_of(1) + 1);
+  EXPECT_EQ(sum_of(-1, 0x1.8p-23F, -1), bits_of(-1) + 1);
+  EXPECT_EQ(sum_of(0, 0x1p-70F, 0x1p-70F), bits_of(0x1p-140F));
   EXPECT_EQ(sum_of(1, 0x1p-23F, 1), bits_of(1) + 1);
   EXPECT_EQ(sum_of(0, 0x1.004p0F, 0x1.004p0F), bits_of(0x1.00801p0F));
   EXPECT_EQ(sum_of(1, 0x1p127F, 4), 0x7F800000);

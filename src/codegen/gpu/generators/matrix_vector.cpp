@@ -20,6 +20,12 @@ constexpr int64_t kLeastParameter = 9;
 // A thread's sum of floats starts again after so many terms.
 constexpr int64_t kLongestSum = 512;
 
+// Many threads keep many loads in flight. A taller tile does so with its registers instead.
+int resident_blocks(const MatrixVector& op, const MatrixVectorTiling& tiling) {
+  const bool is_low = op.tile_rows * element_bytes(op.dtype) <= 8;
+  return is_low ? Team::kResidentThreads / (tiling.teams * tiling.team.threads()) : 1;
+}
+
 class MatrixVectorGenerator {
  public:
   MatrixVectorGenerator(const Fusion& fusion, const MatrixVector& op,
@@ -43,8 +49,7 @@ class MatrixVectorGenerator {
         depth_type_(index_type(op.depth)),
         results_(tiling.teams * op.tile_rows * tiling.width()),
         b_(gpu, ceil_divide(panels_, Dim(tiling.teams)) * tiling.splits,
-           tiling.teams * team_.threads(),
-           Team::kResidentThreads / (tiling.teams * team_.threads())) {}
+           tiling.teams * team_.threads(), resident_blocks(op, tiling)) {}
 
   GeneratedKernel generate() {
     b_.take_as_parameters(kLeastParameter);

@@ -12,6 +12,7 @@ constexpr int kLineBytes = 128;
 // Limits on a thread: its sums, the products in its loop, and what it has in flight.
 constexpr int kMostSumBytes = 128;
 constexpr int kMostProducts = 256;
+constexpr int kMostLeftValues = 128;
 constexpr int kMostColumns = 4;
 constexpr int kLoadsInFlight = 4;
 // A thread has no more terms than this while its team can grow, which keeps sums accurate.
@@ -23,7 +24,9 @@ constexpr int64_t kRoundsOfSplit = 4;
 MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns, const ExpectedSize& expected) {
   if (op.quantised) {
     constexpr int kPanel = QuantisedWeights::kPanel;
-    return {.team = {kPanel, kWarpSize / kPanel}, .chunk = op.quantised->chunk()};
+    return {.team = {kPanel, kWarpSize / kPanel},
+            .chunk = std::min(op.quantised->chunk(),
+                              kMostLeftValues / covering(op.tile_rows, kFewRows))};
   }
   const int depth_axis = static_cast<int>(op.right.strides.size()) - 1;
   if (op.right.strides[depth_axis] == 1 || columns == 1)
@@ -67,8 +70,9 @@ MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, c
          (!fills_gpu(team.threads(), 1) || chunks / team.members > kTermsOfThread / tiling.chunk))
     team.members *= 2;
   const int loads = tiling.along_depth ? tiling.columns : 1;
-  while (loads * tiling.turns < kLoadsInFlight && 2 * products() <= kMostProducts &&
-         int64_t{team.members} * tiling.turns < chunks)
+  while (loads * tiling.turns < kLoadsInFlight &&
+         2 * op.tile_rows * tiling.chunk * tiling.turns <= kMostLeftValues &&
+         2 * products() <= kMostProducts && int64_t{team.members} * tiling.turns < chunks)
     tiling.turns *= 2;
   tiling.teams = std::max(Team::kSmallestBlock / team.threads(), 1);
 

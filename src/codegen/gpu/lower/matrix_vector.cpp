@@ -67,8 +67,8 @@ Condition lower_few_rows(const Lowering& context, const Primitive& matmul, const
     if (is_row && extents[axis].is_constant()) static_rows = static_rows * extents[axis];
   }
   const Dim rows = extent_of(call.fusion(), op.rows);
-  if (static_rows.constant() > kFewRows) return at_least(0, 0);
-  if (at_most(rows, kFewRows).disproved()) return at_least(0, 0);
+  if (static_rows.constant() > kFewRows || at_most(rows, kFewRows).disproved())
+    return at_least(0, 0);
 
   KernelCall own = call;
   op.left.buffer = own.access(left, left.strides).buffer;
@@ -87,7 +87,9 @@ Condition lower_few_rows(const Lowering& context, const Primitive& matmul, const
     own.add_alternative(generate_matrix_vector(own.fusion(), op, tiling, partial_sums, context.gpu),
                         condition, nodes);
   };
-  const int least = static_cast<int>(std::max<int64_t>(static_rows.constant(), 1));
+  // Dynamic rows may come in multiples, as the queries do that share their keys.
+  int least = rows == 0 ? 1 : kFewRows;
+  while (rows % least != 0) --least;
   if (rows.is_constant()) {
     add(least, least, at_most(rows, least));
   } else if (least < kSomeRows && right.view.source == View::Source::Constant) {

@@ -44,12 +44,11 @@ class Whereabouts {
     for (size_t id = 0; id < may_be.size(); ++id)
       if (plan.buffers[id].place != Place::Heap && may_be[id] == 0)
         may_be[id] = plan.buffers[id].place == Place::Arena ? kDevice : kHost;
-    // A receiver that only kernels want may be handed a copy that is on the device.
     for (bool changed = true; changed;) {
       changed = false;
-      for (const auto& [from, to] : handed_) {
-        const Sides sides = may_be[to] | may_be[from] | (wanted[to] == kDevice ? kDevice : 0);
-        changed |= std::exchange(may_be[to], sides) != sides;
+      for (const Handing& handing : handed_) {
+        const Sides sides = may_be[handing.to] | arrives_on(handing);
+        changed |= std::exchange(may_be[handing.to], sides) != sides;
       }
     }
   }
@@ -59,6 +58,18 @@ class Whereabouts {
   std::vector<bool> is_taken_whole;
 
  private:
+  struct Handing {
+    BufferId from;
+    BufferId to;
+    bool is_offered;  // See Placer::offer.
+  };
+
+  Sides arrives_on(const Handing& handing) const {
+    if (!handing.is_offered || wanted[handing.to] != kDevice) return may_be[handing.from];
+    return kDevice |
+           (plan_.buffers[handing.from].place == Place::Weights ? 0 : may_be[handing.from]);
+  }
+
   void note(const plan::Step& step) {
     for (const BufferId id : plan::operands_of(step)) is_taken_whole[id] = true;
     if (const auto* branch = std::get_if<plan::Branch>(&step.action)) return note(*branch);
@@ -94,20 +105,20 @@ class Whereabouts {
       if (i < loop.carried.size()) {
         hand(loop.carried[i].buffer, body.inputs[1 + i]);
         hand(next, body.inputs[1 + i]);
-        hand(body.inputs[1 + i], loop.results[i]);
-      } else if (loop.results[i] != kNone) {
-        may_be[loop.results[i]] = kHost;  // It is when it is empty.
-        hand(next, loop.results[i]);
+      } else if (next == kNone && loop.results[i] != kNone) {
+        may_be[loop.results[i]] = kHost;  // The body always fails, so the stack is empty.
       }
+      hand(i < loop.carried.size() ? body.inputs[1 + i] : next, loop.results[i],
+           /*is_offered=*/false);
     }
   }
 
-  void hand(BufferId from, BufferId to) {
-    if (from != kNone && to != kNone) handed_.emplace_back(from, to);
+  void hand(BufferId from, BufferId to, bool is_offered = true) {
+    if (from != kNone && to != kNone) handed_.push_back({from, to, is_offered});
   }
 
   const plan::Plan& plan_;
-  std::vector<std::pair<BufferId, BufferId>> handed_;
+  std::vector<Handing> handed_;
 };
 
 class Placer {
@@ -122,9 +133,8 @@ class Placer {
   void run(std::span<runtime::ValuePlace> places) {
     for (size_t id = 0; id < origins_.size(); ++id) {
       plan::Buffer& buffer = plan_.buffers[id];
-      if (buffer.place != Place::Arena) continue;
       buffer.on_device = where_.may_be[id] == kDevice;
-      if (!buffer.on_device) buffer.place = Place::Heap;
+      if (buffer.place == Place::Arena && !buffer.on_device) buffer.place = Place::Heap;
     }
     place_region(0, /*is_loop_body=*/false, {});
     for (size_t i = 0; i < plan_.inputs.size(); ++i) {

@@ -313,9 +313,11 @@ void Executor::perform(const plan::Loop& loop) {
   for (size_t i = 0; i < stacks.size(); ++i) {
     if (stack_ids[i] == plan::kNone) continue;
     const plan::Loop::Stack& type = loop.stacks[i];
-    buffers_.set(stack_ids[i], stacks[i].empty()
-                                   ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
-                                   : stacks[i].finish());
+    Tensor stack = stacks[i].empty() ? Tensor::zeros(type.dtype, values_.extents(type.empty_shape))
+                                     : stacks[i].finish();
+    if (plan_.buffers[stack_ids[i]].on_device && !stack.is_on_device())  // It has no elements.
+      stack = gpu_->copy_on_device(stack);
+    buffers_.set(stack_ids[i], std::move(stack));
   }
 }
 

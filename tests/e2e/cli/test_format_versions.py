@@ -10,17 +10,19 @@ import pytest
 from google.protobuf import empty_pb2, unknown_fields
 
 import onnxc as package
+from harness import cuda_double
 from harness.command import ROOT, assert_refused, onnxc
 from harness.comparison import assert_same
 from harness.native import EXAMPLES, build_c
 from harness.small_models import input_flags, random
 
 NATIVE, FOREIGN = ("avx2", "neon") if platform.machine() == "x86_64" else ("neon", "avx2")
-EVALUATE, CALL_LIBRARY = 8, 12
+EVALUATE, CALL_LIBRARY, TRANSFER = 8, 12, 13
+GPU_FOLDER = ROOT / "tests/data/format-4"
 WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
-@pytest.fixture(params=[1, 2, 3], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3, 4], ids="format-{}".format)
 def version(request):
     return request.param
 
@@ -52,7 +54,7 @@ def expected_outputs(x, offset, trips, flip, rows, gain=2):
     ]
 
 
-@pytest.mark.parametrize(
+each_input = pytest.mark.parametrize(
     "inputs",
     [
         (random(11, 3).clip(0), random(11, 2), 3, False, [10, -1, 0]),
@@ -61,6 +63,9 @@ def expected_outputs(x, offset, trips, flip, rows, gain=2):
     ],
     ids=["three trips", "no trips", "kept input"],
 )
+
+
+@each_input
 def test_its_values(program, inputs, tmp_path):
     expected = expected_outputs(*inputs)
     paths = [tmp_path / f"output {index}.npy" for index in range(len(expected))]
@@ -68,10 +73,13 @@ def test_its_values(program, inputs, tmp_path):
     assert_same([np.load(path) for path in paths], expected, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize(
+each_error = pytest.mark.parametrize(
     ("offset_rows", "row", "saying"),
     [(3, 0, ["shape-mismatch", "'shift'"]), (1, 5, ["index-out-of-range", "'pick'"])],
 )
+
+
+@each_error
 def test_its_errors(program, offset_rows, row, saying, tmp_path):
     flags = input_flags(tmp_path, random(5, 3), random(offset_rows, 2), 1, True, [row])
     assert_refused("run", program, *flags, saying=saying)
@@ -132,3 +140,32 @@ def test_library_steps_keep_their_attributes_and_strings():
     columns, counts = package.load(path)(np.array(["a-b-c", "d"], object))
     assert columns.tolist() == [["a", "d"], ["b", ""], ["c-z", ""]]
     assert counts.tolist() == [3, 1]
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    for name, value in cuda_double.environment().items():
+        monkeypatch.setenv(name, value)
+
+
+@each_input
+@pytest.mark.usefixtures("gpu")
+def test_its_values_on_a_gpu(inputs, tmp_path):
+    assert TRANSFER in kinds_of_steps(GPU_FOLDER / "cuda.oxc", 4)
+    test_its_values(GPU_FOLDER / "cuda.oxc", inputs, tmp_path)
+
+
+@each_error
+@pytest.mark.usefixtures("gpu")
+def test_its_errors_on_a_gpu(offset_rows, row, saying, tmp_path):
+    test_its_errors(GPU_FOLDER / "cuda.oxc", offset_rows, row, saying, tmp_path)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_its_known_answers_are_checked(tmp_path, monkeypatch):
+    left, right = (np.round(8 * random(64, 64)) for _ in "ab")  # TF32 holds these exactly.
+    command = ["run", GPU_FOLDER / "product.oxc", *input_flags(tmp_path, left, right.T.copy())]
+    onnxc(*command, f"--output=@{tmp_path}/y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), left @ right.T)
+    monkeypatch.setenv("CUDA_DOUBLE_CORRUPT_MMA", "tf32")
+    assert_refused(*command, saying=["gpu-failed", "wrong answer"])

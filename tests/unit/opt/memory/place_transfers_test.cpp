@@ -64,7 +64,7 @@ TEST(PlaceTransfers, WeightsAndSizesAreWhereTheirUsersAre) {
     } results=[b4])");
 }
 
-TEST(PlaceTransfers, ALoopCopiesNothingOfItsOwnToTheHost) {
+TEST(PlaceTransfers, ALoopKeepsWhatItCarriesOnTheDevice) {
   expect_placed(R"(
     b0 = heap f32; b1 = weights i64 elements=1; b2 = weights bool elements=1
     b3 = weights f32 elements=4; b4 = heap i64; b5 = heap f32; b6 = arena f32 elements=4
@@ -77,17 +77,15 @@ TEST(PlaceTransfers, ALoopCopiesNothingOfItsOwnToTheHost) {
     } results=[b2,b6])",
                 R"(
     b0 = heap f32; b1 = weights i64 elements=1; b2 = weights bool elements=1
-    b3 = weights f32 elements=4; b4 = heap i64; b5 = heap f32
-    b6 = arena f32 elements=4 on_device=true; b7 = heap f32
+    b3 = weights f32 elements=4; b4 = heap i64; b5 = heap f32 on_device=true
+    b6 = arena f32 elements=4 on_device=true; b7 = heap f32 on_device=true
     b8 = weights f32 elements=4 on_device=true; b9 = heap f32 on_device=true
-    b10 = heap f32 on_device=true
     r0 = inputs=[b0] steps={
       transfer from=b0 to=b9 reason="an input, for a kernel"
       loop max_iterations=b1 condition=b2 carried=[b8] body=r1 results=[b7]
     } results=[b7]
     r1 = inputs=[b4,b5] steps={
-      transfer from=b5 to=b10 reason="a value that a loop carries, for a kernel"
-      call_kernel kernel=k0 buffers=[b9,b10,b6]
+      call_kernel kernel=k0 buffers=[b9,b5,b6]
     } results=[b2,b6])");
 }
 

@@ -181,6 +181,15 @@ TEST_F(Launcher, HostStepsAndControlFlowGiveWhatTheEvaluatorGives) {
           (y, z) = if c { a = abs x; return a, k } { return x, x }
           s = negate z; return y, s, k)",
        {{"bool[] 1", "f32[3] [1,-2,3]"}, {"bool[] 0", "f32[3] [1,-2,3]"}}},
+      // Stacks that may be empty, of constants too, go on to kernels.
+      {R"(trips = input i64[]; x = input f32[n]; yes = constant bool[] 1; k = constant f32[2] [5,6]
+          m = negate x
+          (y, z, all, ks) = loop trips yes m k {
+            i = input i64[]; v = input f32[n]; u = input f32[2]; w = add v v; t = add u u
+            return yes, w, t, w, k
+          }
+          a = abs y; b = abs all; c = negate ks; return a, b, c, z)",
+       {{"i64[] 2", "f32[2] [1,2]"}, {"i64[] 0", "f32[2] [1,2]"}, {"i64[] 2", "f32[0] []"}}},
       // The condition is a kernel's, and the stack begins on the host and goes on on the device.
       {R"(x = input f32[]; most = constant i64[] 9; yes = constant bool[] 1; limit = constant f32[] 20
           (y, all) = loop most yes x {

@@ -140,9 +140,12 @@ ExitStatus run_suite(const Arguments& arguments) {
   if (!options.baseline_file.empty()) baseline = suite::read_baseline(options.baseline_file);
   check_reports(options);
   suite::check_engine(options.job, TemporaryFolder().path());
-  if (!arguments.suite.list_jobs) suite::check_card(options.job);
 
-  const suite::RunFolder folder(options, selection.entries);
+  const suite::RunFolder folder(options);
+  // A cluster's workers need cards, and the machine that lists their jobs and reports does not.
+  if (!arguments.suite.list_jobs && folder.has_jobs(selection.entries))
+    suite::check_card(options.job);
+  folder.begin(selection.entries);
   if (arguments.suite.list_jobs) {
     list_jobs(options, selection, folder);
     return ExitStatus::Done;

@@ -206,7 +206,8 @@ class Bisector {
         .expected = by_name(exposed, reference.outputs),
         .compiled = [&](const TestCase& part) { return run_compiled(part); },
         .rewritten = [&](const TestCase& part) { return run_rewritten(part); },
-        .tolerance = tolerance_};
+        .tolerance = tolerance_,
+        .target = options_.compile.target};
     const std::optional<WrongRange> wrong = find_wrong_range(cutter_, search);
     if (!wrong) return {.verdict = Verdict::Rounding};
     const TestCase& part = wrong->test_case;

@@ -32,7 +32,7 @@ void throw_if_starved(const Outcome& outcome);
 
 // The graph that -O0 runs. A GPU's target rounds elsewhere than a CPU's.
 std::shared_ptr<const Graph> as_defined(const onnx::Model& model,
-                                        const std::optional<Target>& target = {});
+                                        const std::optional<Target>& target);
 
 std::vector<RuntimeValue> run_program(api::Compilation program, const GivenInputs& inputs,
                                       const api::RunOptions& options);

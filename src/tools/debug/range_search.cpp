@@ -13,10 +13,11 @@ namespace {
 // Whether the model, as it is defined, can give `results`. The inputs in `inexact` are jittered
 // too.
 bool can_give(const TestCase& test_case, const Values& results, const Values& inexact,
-              double tolerance) {
+              const RangeSearch& search) {
+  const double tolerance = search.tolerance;
   std::shared_ptr<const Graph> graph;
   const Outcome defined = try_run([&] {
-    graph = as_defined(test_case.model);
+    graph = as_defined(test_case.model, search.target);
     return std::vector<RuntimeValue>();
   });
   if (defined.failed()) return false;
@@ -102,8 +103,8 @@ class Searcher {
 
     Values given = *before;
     given.insert(cuts_.begin(), cuts_.end());
-    return !can_give(as_in_reference, search_.expected, {}, search_.tolerance) ||
-           !can_give(cutter_.cut({end - 1}, given).test_case, *after, *before, search_.tolerance);
+    return !can_give(as_in_reference, search_.expected, {}, search_) ||
+           !can_give(cutter_.cut({end - 1}, given).test_case, *after, *before, search_);
   }
 
   std::optional<int> shortest_start(int begin, int end) const {

@@ -21,6 +21,7 @@ struct RangeSearch {
   Runner compiled;   // Quick, so it searches.
   Runner rewritten;  // The evaluator after all passes, which has the last word.
   double tolerance = 0;
+  std::optional<Target> target;
 };
 
 struct WrongRange {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 #include <filesystem>
 #include <functional>
@@ -31,7 +32,7 @@ std::string file_name_for(const std::string& name) {
 
 }  // namespace
 
-RunFolder::RunFolder(const Options& options, std::span<const Entry> entries)
+RunFolder::RunFolder(const Options& options)
     : path_(options.run_folder),
       settings_(
           shell_command(options.job.flags) +
@@ -40,9 +41,18 @@ RunFolder::RunFolder(const Options& options, std::span<const Entry> entries)
   const std::string run = shell_command(arguments_for(options, shell_command(options.names))) +
                           fmt::format("\n{}\n{}\n{}\n{}/{}", options.filter, options.tests_file,
                                       options.group, options.shard, options.shard_count);
-  make_folders(path_ + "/onnxc-results");
   unfinished_mark_ = fmt::format("{}/onnxc-unfinished-{}", path_, digest_of(run));
-  if (options.restart || (!options.resume && !fs::exists(unfinished_mark_)))
+  starts_anew_ = options.restart || (!options.resume && !fs::exists(unfinished_mark_));
+}
+
+bool RunFolder::has_jobs(std::span<const Entry> entries) const {
+  return std::ranges::any_of(entries,
+                             [&](const Entry& entry) { return starts_anew_ || !stored(entry); });
+}
+
+void RunFolder::begin(std::span<const Entry> entries) const {
+  make_folders(path_ + "/onnxc-results");
+  if (starts_anew_)
     for (const Entry& entry : entries) fs::remove(result_path(entry));
   write_file(unfinished_mark_, "");
 }

@@ -15,8 +15,11 @@ namespace onnxc::tools::suite {
 
 class RunFolder {
  public:
+  explicit RunFolder(const Options& options);  // It changes no file.
+
+  bool has_jobs(std::span<const Entry> entries) const;  // Whether `begin` would leave any to do.
   // Drops the entries' old results, unless the same run was interrupted or `options` say to resume.
-  RunFolder(const Options& options, std::span<const Entry> entries);
+  void begin(std::span<const Entry> entries) const;
   void finish() const;
 
   std::string fingerprint(const Entry& entry) const;
@@ -31,6 +34,7 @@ class RunFolder {
   std::string path_;
   std::string settings_;
   std::string unfinished_mark_;
+  bool starts_anew_ = false;
 };
 
 void clean_up(const std::string& work_folder, Cleanup level);

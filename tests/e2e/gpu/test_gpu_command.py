@@ -194,6 +194,8 @@ def test_the_suite_runs_on_the_gpu(double, tmp_path):
     assert cuda_double.read_counts(tmp_path / "counts")["launches"] >= 2
 
     double(cards=0)
+    assert_refused(*words, "--device=cuda", saying=["unsupported-gpu"])
+    assert "1 of 2 models" in onnxc(*words, "--device=cuda", "--resume", status=1).stdout
     onnxc(*words, "--target=sm_89", "--stages=compilation")
     assert_refused(*words, "--device=cuda", "--engine=onnxruntime", saying=["engines onnxc and"])
 

@@ -3,11 +3,13 @@
 import ctypes
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import onnxc
 from gpu_models import CPU, CUDA, FEED, A, B, Driver
-from harness.small_models import parse, save, sum_and_difference, with_default
+from harness.oracle import node_model
+from harness.small_models import parse, random, save, sum_and_difference, with_default
 from onnxc import DeviceArray, InferenceSession, OrtValue
 
 pytestmark = pytest.mark.on_double(cards=2)
@@ -204,3 +206,36 @@ def test_a_shared_cache_stays_in_place():
         session.run_with_iobinding(binding)
     assert copied() - before < expected.nbytes
     assert_equal(cache.numpy(), expected)
+
+
+def decode(module, device, providers):
+    """Yields each step's attention, and then the caches, whose memory past and present share."""
+
+    def step(length, tokens):
+        names = {"x0": 64, "x1": 32, "x2": 32}
+        rows = {name: random(1, tokens, n, seed=length + int(name[1])) for name, n in names.items()}
+        return rows | {"x5": np.int32([length - 1]), "x6": np.array(length, np.int32)}
+
+    empty, first = np.zeros((1, 2, 8, 16), np.float32), list(step(1, 1).values())
+    options = {"domain": "com.microsoft", "outputs": 3, "dynamic": True}
+    inputs = [*first[:3], empty, empty, *first[3:]]
+    model, _ = node_model("GroupQueryAttention", inputs, **options, num_heads=4, kv_num_heads=2)
+    session = module.InferenceSession(model.SerializeToString(), providers=providers)
+    caches = [module.OrtValue.ortvalue_from_numpy(empty.copy(), device, 0) for _ in range(2)]
+    for length, tokens in [(3, 3), (4, 1), (5, 1)]:
+        binding = session.io_binding()
+        binding.bind_output("y0")
+        for name, array in step(length, tokens).items():
+            binding.bind_ortvalue_input(name, module.OrtValue.ortvalue_from_numpy(array))
+        for past, present, cache in zip(("x3", "x4"), ("y1", "y2"), caches, strict=True):
+            binding.bind_ortvalue_input(past, cache)
+            binding.bind_ortvalue_output(present, cache)
+        session.run_with_iobinding(binding)
+        yield binding.copy_outputs_to_cpu()[0]
+    yield from (cache.numpy() for cache in caches)
+
+
+def test_a_decoder_agrees_with_onnx_runtime():
+    expected = decode(onnxruntime, "cpu", [CPU])
+    for ours, theirs in zip(decode(onnxc, "cuda", [CUDA]), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5)

@@ -133,6 +133,15 @@ TEST_F(CApi, AWrongInputIsNamed) {
   EXPECT_TRUE(says(onnxc_run(context.get()), "input 'a' is missing"));
 }
 
+TEST_F(CApi, AProgramForTheCpuRefusesWhatNeedsAGpu) {
+  EXPECT_EQ(pair().gpu(), -1);
+  EXPECT_TRUE(says(onnxc_keep_output_on_gpu(context.get(), "product"), "needs a GPU"));
+  EXPECT_TRUE(says(onnxc_set_stream(context.get(), &a), "needs a GPU"));
+  context.set_stream(nullptr);
+  context.run();
+  EXPECT_EQ(floats_of(context, "product"), (Floats{2, 1, 4, 3}));
+}
+
 TEST_F(CApi, NoNullPointerCrashes) {
   onnxc_program* program = nullptr;
   onnxc_context* other = nullptr;
@@ -149,6 +158,9 @@ TEST_F(CApi, NoNullPointerCrashes) {
            onnxc_set_input(context.get(), nullptr, nullptr),
            onnxc_set_input(context.get(), "a", nullptr),
            onnxc_set_output_buffer(context.get(), "product", nullptr, 16),
+           onnxc_keep_output_on_gpu(nullptr, "product"),
+           onnxc_keep_output_on_gpu(context.get(), nullptr),
+           onnxc_set_stream(nullptr, nullptr),
            onnxc_run(nullptr),
            onnxc_get_output(nullptr, "product", &value),
            onnxc_get_output(context.get(), "product", nullptr),
@@ -156,6 +168,7 @@ TEST_F(CApi, NoNullPointerCrashes) {
     EXPECT_TRUE(says(status, "null pointer"));
   EXPECT_EQ(onnxc_input(nullptr, 0), nullptr);
   EXPECT_EQ(onnxc_status_diagnostic(nullptr, 0), nullptr);
+  EXPECT_EQ(onnxc_gpu(nullptr), -1);
   onnxc_cancel(nullptr);
   onnxc_clear_inputs(nullptr);
   onnxc_context_destroy(nullptr);

@@ -86,8 +86,8 @@ struct Tiling {
   int step_bytes = 0;  // Of one line's depth, in one stage.
   int stages = 0;
   int resident_blocks = 1;
-  int steps_in_a_sum = 0;  // After so many, a power of two, sums restart; 0 if they never do.
-  Dim parts = 1;           // How many blocks share the depth of a tile.
+  int steps_in_a_sum = 0;    // After so many, a power of two, sums restart; 0 if they never do.
+  Dim parts = 1;             // How many blocks share the depth of a tile.
   bool joins_parts = false;  // The kernel can take more than one.
 
   int threads() const;

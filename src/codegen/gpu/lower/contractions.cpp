@@ -200,7 +200,9 @@ class ContractionLowering {
       const Condition condition = is_needed && choice.condition;
       if (condition.disproved()) continue;
       const int partial_sums =
-          choice.tiling.joins_parts ? call_.fill(context_.plan.allocate(op_.dtype, {choice.partial_sums}, {0})) : 0;
+          choice.tiling.joins_parts
+              ? call_.fill(context_.plan.allocate(op_.dtype, {choice.partial_sums}, {0}))
+              : 0;
       GeneratedKernel kernel =
           generate_contraction(call_.fusion(), op_, choice.tiling, partial_sums, context_.gpu);
       kernel.name = std::string(kind) + " " + kernel.name;

@@ -65,6 +65,11 @@ std::vector<GeneratorCase> contraction_cases() {
        "a = input i8[M,36]; b = input i8[36,N]; c = matmul a b : i32[M,N]; return c",
        {"M=17 N=19"}},
       {"pairs", "matmul", product_of("input i16", "weights i16"), {"M=17 K=38 N=19"}},
+      {"pairs_of_widened_bytes",
+       "matmul",
+       "a = input i16[M,K]; q = weights i8[K,N]; b = cast q i16; c = matmul a b : i32[M,N];"
+       "return c",
+       {"M=17 K=1030 N=9"}},
       {"wide_integers", "matmul", product_of("input u64", "input u64"), {"M=17 K=11 N=19"}},
       {"widened_weights",
        "matmul",
@@ -135,6 +140,22 @@ TEST(GpuContractions, LargeTiles) {
     const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), {});
     EXPECT_TRUE(all_close(compiled.run(inputs), evaluate_text(text, inputs)));
   }
+}
+
+TEST(GpuContractions, BlocksShareTheDepthOfFewTilesAndGiveTheSameBits) {
+  const std::string text = with_sizes(product_of("input f32", "weights f32"), "M=20 K=3001 N=30");
+  CompiledGraph compiled = compile_for(named_target("sm_86").value(), text);
+  const std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), {});
+  const std::vector<RuntimeValue> first = compiled.run(inputs);
+  const plan::Plan& plan = compiled.plan();
+  const auto has_several_blocks = [&](const plan::Step& step) {
+    const auto* call = std::get_if<plan::CallKernel>(&step.action);
+    return call != nullptr && plan.expressions[call->tasks].value > 1;
+  };
+  EXPECT_EQ(std::ranges::count_if(plan.regions.front().steps, has_several_blocks), 1);
+  EXPECT_TRUE(has_kernel(compiled, "matmul 32x32"));
+  EXPECT_TRUE(all_close(first, evaluate_text(text, inputs)));
+  EXPECT_TRUE(compiled.run(inputs).front().tensor() == first.front().tensor());
 }
 
 TEST(GpuContractions, LayersOfOtherSizesShareKernelsAndWeightsAreStoredOnce) {

@@ -22,8 +22,7 @@ constexpr int64_t kLongestSum = 512;
 
 // Many threads keep many loads in flight. A taller tile does so with its registers instead.
 int resident_blocks(const MatrixVector& op, const MatrixVectorTiling& tiling) {
-  const bool is_low = op.tile_rows * element_bytes(op.dtype) <= 8;
-  return is_low ? Team::kResidentThreads / (tiling.teams * tiling.team.threads()) : 1;
+  return op.tile_rows == 1 ? Team::kResidentThreads / (tiling.teams * tiling.team.threads()) : 1;
 }
 
 class MatrixVectorGenerator {

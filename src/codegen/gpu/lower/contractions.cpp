@@ -117,6 +117,9 @@ class ContractionLowering {
     if (given.source != View::Source::Constant && channels_are_last && has_parts_of_words(given, 1))
       given = context_.storage.in_order(anchor_.operands[1], opt::nhwc(shape.size()));
     const Weights filters = weights_for(given, 0, depth);
+    const Condition is_needed =
+        lower_few_pixels(context_, anchor_, input, filters.view, call_, nodes_);
+    if (is_needed.disproved()) return;
     const Shape& sizes = filters.view.shape;
     const Dim columns = shape[1] / convolution.groups;
 
@@ -141,7 +144,7 @@ class ContractionLowering {
     op_.right.matrices = {{op_.groups, columns * filters.view.strides[0]}};
     op_.right.lines = {{columns, filters.view.strides[0]}};
     op_.right.depth = axes_of(sizes, filters.view, depth);
-    add_kernels("convolution", filters, at_least(0, 0));
+    add_kernels("convolution", filters, is_needed);
   }
 
  private:

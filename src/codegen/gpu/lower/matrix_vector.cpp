@@ -102,4 +102,26 @@ Condition lower_few_rows(const Lowering& context, const Primitive& matmul, const
   return at_least(rows, kFewRows + 1);
 }
 
+Condition lower_few_pixels(const Lowering& context, const Primitive& convolution, const View& input,
+                           const View& filters, KernelCall& call, const Nodes& nodes) {
+  const auto& operation = std::get<Convolution>(convolution.operation);
+  const auto is_one_pixel = [](const Shape& shape) {
+    return product(std::span(shape).subspan(2)) == 1;
+  };
+  const auto is_zero = [](Dim before) { return before == 0; };
+  if (operation.groups != 1 || !is_one_pixel(input.shape) || !is_one_pixel(filters.shape) ||
+      !is_one_pixel(convolution.type.shape) ||
+      !std::ranges::all_of(operation.window.before, is_zero))
+    return at_least(0, 0);
+  const auto in_order = [](View view, const Axes& order) {
+    view.shape = opt::permuted(view.shape, order);
+    view.strides = opt::permuted(view.strides, order);
+    return view;
+  };
+  Axes reversed = opt::row_major(filters.shape.size());
+  std::ranges::reverse(reversed);
+  return lower_few_rows(context, convolution, in_order(input, opt::nhwc(input.shape.size())),
+                        {in_order(filters, reversed)}, call, nodes);
+}
+
 }  // namespace onnxc::codegen::gpu

@@ -22,4 +22,8 @@ std::optional<QuantisedWeights> pack_quantised(const Lowering& context, const Vi
 Condition lower_few_rows(const Lowering& context, const Primitive& matmul, const View& left,
                          const RightOperand& right, KernelCall& call, const Nodes& nodes);
 
+// Likewise for a dense convolution that reads one pixel of each image, and so is a matmul.
+Condition lower_few_pixels(const Lowering& context, const Primitive& convolution, const View& input,
+                           const View& filters, KernelCall& call, const Nodes& nodes);
+
 }  // namespace onnxc::codegen::gpu

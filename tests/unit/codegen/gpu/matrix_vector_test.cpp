@@ -81,6 +81,11 @@ std::vector<GeneratorCase> plain_cases() {
       {"pairs", kKernel, product("i16", "weights i16", "i32"), {"M=2 K=24 N=5"}},
       {"doubles", kKernel, product("f64", "weights f64", "f64"), {"M=8 K=22 N=5"}},
       {"long_integers", kKernel, product("i64", "input i64", "i64"), {"M=8 K=5 N=70"}},
+      {"convolution_of_one_pixel",
+       kKernel,
+       "x = input f32[M,K,1,1]; w = weights f32[N,K,1,1]; bias = weights f32[N,1,1];"
+       "c = convolution x w [1,1] [1,1] [1,1] [0,0] 1 [1,1]; y = add c bias; return y",
+       {"M=1 K=20 N=7", "M=6 K=3 N=9", "M=9 K=20 N=7", "M=5 K=20 N=7"}},
       {"tf32",
        kKernel,
        "a = input f32[M,K]; b = weights f32[K,N]; c = matmul a b tf32; return c",

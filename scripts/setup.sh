@@ -109,7 +109,8 @@ provide_packages() {
   ((${#packages[@]} > 0)) || return 0
   is_debian_12 || fail "This system lacks:" "${lines[@]}" \
     "Set-up installs packages only on Debian 12. Install these, or, if you have them under other" \
-    "names or in other places, build with CMake: cmake -S . -B build && cmake --build build"
+    "names or in other places, build with CMake:" \
+    "cmake -S . -B build -DONNXC_TESTS=OFF && cmake --build build"
   install_packages "${packages[@]}"
 }
 

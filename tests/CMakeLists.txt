@@ -54,6 +54,7 @@ onnxc_tests(codegen/cpu/generators harness)
 onnxc_tests(codegen/cpu/lower harness)
 onnxc_tests(codegen/gpu harness)
 onnxc_use_cuda_double(gpu)
+set_property(TEST gpu.1 APPEND PROPERTY ENVIRONMENT CUDA_DOUBLE_ORDER=reverse)  # Shows races.
 set_property(TEST gpu.0 gpu.1 APPEND PROPERTY ENVIRONMENT ONNXC_GUARD_PAGES=1)
 onnxc_tests(gpu/double)
 target_link_libraries(double_tests PRIVATE cuda_double fmt::fmt)

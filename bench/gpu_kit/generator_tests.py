@@ -21,11 +21,16 @@ LONGEST_LOG = 8000  # Characters of one failure.
 
 
 def sanitizer(tool: str) -> list[str]:
-    """The words to put before a command. The launcher handles some of the driver's errors."""
+    """The words to put before a command.
+
+    Each buffer gets its own allocation, since an arena would hide an overrun. The launcher handles
+    some of the driver's errors, and a test may never open the driver.
+    """
     path = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
     program = shutil.which("compute-sanitizer", path=path) or "compute-sanitizer"
-    flags = ["--error-exitcode=1", "--report-api-errors=no", "--print-limit=5"]
-    return [program, f"--tool={tool}", *flags]
+    flags = [f"--tool={tool}", "--error-exitcode=1", "--print-limit=5"]
+    flags += ["--report-api-errors=no", "--require-cuda-init=no"]
+    return ["/usr/bin/env", "ONNXC_GUARD_PAGES=1", program, *flags]
 
 
 def list_tests(program: Path, pattern: str) -> list[str]:

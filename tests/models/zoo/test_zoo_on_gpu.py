@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
+from harness import cuda_double
 from harness.command import ONNXC, onnxc
-from harness.native import BUILD
 from models.cache import provide_models, provide_small_models
 from models.published.smollm import provide_smollm
 from models.zoo.build import MODELS
@@ -31,7 +31,8 @@ def small_zoo():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_small_instance_matches_onnx_runtime(small_zoo, name, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "cuda-double"))
+    for variable, value in cuda_double.environment().items():
+        monkeypatch.setenv(variable, value)
     folder = small_zoo[name]
     assert list(mismatches(ONNXC, folder, folder / "model.onnx", "--device=cuda")) == []
 

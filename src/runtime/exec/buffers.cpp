@@ -94,6 +94,7 @@ void Buffers::allocate(plan::BufferId id, std::byte* callers_memory) {
   const plan::Buffer& buffer = plan_.buffers[id];
   const int64_t elements = values_[buffer.elements];
   if (callers_memory != nullptr) {
+    if (buffer.on_device) gpu_->await_earlier_runs(callers_memory);
     make_way(id, callers_memory, 0);
     heap_[id].refer(buffer.dtype, elements, callers_memory, nullptr, 0,
                     buffer.on_device ? card_ : kHostMemory);

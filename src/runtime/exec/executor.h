@@ -30,10 +30,11 @@ class Executor {
   // An output that lies in `memory` has no owner. A CancellationToken on this thread can stop the
   // run.
   //
-  // On a GPU, a tensor may be given on the host or on the card, and is read after the work that is
-  // on the caller's `stream`, or else on the default one. Without a `stream` the run ends when the
-  // card's work has. With one it may return sooner, if no output comes to the host and no index is
-  // left to check: later work on that stream sees the outputs, and may then change the inputs.
+  // On a GPU, a tensor may be given on either side. Memory on the card is used after the work that
+  // is on the caller's `stream`, or else on the default one. Without a `stream` the run ends when
+  // the card's work has. With one it may return sooner, if no output comes to the host and no index
+  // is left to check: later work on that stream sees the outputs, and may then change the inputs.
+  // A run that is stopped waits for the launches that the driver has.
   std::vector<RuntimeValue> run(std::span<const std::optional<RuntimeValue>> inputs,
                                 OutputMemory* memory = nullptr, StepObserver* observer = nullptr,
                                 std::optional<cuda::Stream> stream = {});

@@ -59,7 +59,7 @@ void GpuCaller::begin_run(std::span<const std::optional<RuntimeValue>> inputs,
   for (size_t i = 0; memory != nullptr && i < program_.plan.outputs.size(); ++i)
     uses_callers_memory |= memory->is_on_gpu(i);
   queue_->begin(stream.value_or(cuda::Stream::Default), uses_callers_memory);
-  for (const void* input : inputs_) cuda::await_contents(card(), input, queue_->stream());
+  for (const void* input : inputs_) await_earlier_runs(input);
 }
 
 void GpuCaller::end_run(std::span<RuntimeValue> outputs, OutputPlacer& placer, Recycler& recycler) {
@@ -90,6 +90,7 @@ void GpuCaller::end_run(std::span<RuntimeValue> outputs, OutputPlacer& placer, R
     if (!is_plain_tensor(outputs[i])) continue;
     const Tensor& tensor = outputs[i].tensor();
     if (places[i] != nullptr) {
+      if (placer.is_on_gpu(i)) await_earlier_runs(places[i]);
       placer.is_on_gpu(i) ? write(places[i], tensor)
                           : void(std::copy_n(tensor.bytes(), tensor.byte_size(), places[i]));
       outputs[i] = Tensor::on_device(tensor.dtype(), tensor.extents(), places[i], nullptr,

@@ -36,6 +36,11 @@ class GpuCaller {
             const Buffers& buffers);
   void wait();  // Throws Kind::IndexOutOfRange if a kernel has met a bad index.
 
+  // A run on another stream may not have finished with a tensor that it was given, or gave.
+  void await_earlier_runs(const void* address) {
+    cuda::await_contents(card(), address, queue_->stream());
+  }
+
   Tensor allocate(DType dtype, Extents extents);
   void write(std::byte* to, const Tensor& from);  // To the device, from either side.
   Tensor copy_on_device(const Tensor& tensor);    // Likewise.

@@ -44,8 +44,8 @@ struct Buffer {
   // In an arena, it starts where the highest of these ends. They come before it in Region::arena.
   std::vector<BufferId> above;
   std::vector<std::string> strings;  // The elements of a constant of strings.
-  // In a GPU's memory, as all that its kernels address must be. Inputs, and what a Branch or a Loop
-  // hands on, are never marked: they are wherever a run has them.
+  // In a GPU's memory, as all that its kernels address must be. An input is never marked, nor is
+  // what a Branch or a Loop may hand on from either side: they are wherever a run has them.
   bool on_device = false;
 };
 
@@ -160,7 +160,7 @@ struct Offload {
 // Gives `to` the value of `from`: on the GPU if `to` is marked so, and else on the host. It copies
 // nothing if the value is there already. A copy to the host waits for the GPU.
 struct Transfer {
-  BufferId from = 0;   // On the heap, as `to` is.
+  BufferId from = 0;  // On the heap, as `to` is.
   BufferId to = 0;
   std::string reason;  // "an input, for a kernel"
 };

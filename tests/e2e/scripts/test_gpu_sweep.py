@@ -1,6 +1,7 @@
 """What `make gpu-sweep` runs: on a few small models, and on kernels with planted faults."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -140,3 +141,14 @@ def test_only_what_has_passed_is_skipped_on_resuming(tmp_path):
     assert sweep(tmp_path, name, "--cards=sm_80", "--resume").returncode == 0
     assert sweep(tmp_path, name, "--cards=sm_80", "--resume", command="false").returncode == 0
     assert sweep(tmp_path, name, "--cards=sm_80", command="false").returncode == 1
+
+
+@pytest.mark.parametrize("architecture", sorted({card.architecture for card in CARDS.values()}))
+def test_ptxas_takes_the_runtimes_own_kernels(architecture, tmp_path):
+    source = (ROOT / "src/runtime/cuda/kernel.cpp").read_text()
+    modules = re.findall(r'R"\((.*?)\)";', source, re.DOTALL)
+    assert len(modules) == 2
+    for module in modules:
+        (tmp_path / "kernel.ptx").write_text(module)
+        command = [assembler_module.PTXAS, f"-arch={architecture}", "kernel.ptx"]
+        subprocess.run(command, cwd=tmp_path, check=True)

@@ -146,6 +146,20 @@ TEST_F(DevicePorts, AnOutputThatIsNotYetWrittenIsAwaitedByItsUsers) {
   EXPECT_EQ(show_anywhere({sink}), "(f32[1] -3)");
 }
 
+TEST_F(DevicePorts, OfTwoRunsThatWriteOneTensorTheLaterWins) {
+  const api::Session first(load_text(kNegate), {});
+  const api::Session second(first.program(), {});
+  const CallersStream stream;
+  const Tensor all = cuda::allocate(DType::F32, {2}, 0);
+  for (const int start : {0, 1}) {  // Written in place, and copied.
+    Destinations memory({{0, part_of(all, start, 1)}});
+    first.run(on_host({"f32[1] 1"}), &memory, nullptr, stream.get());
+    second.run(on_host({"f32[1] 2"}), &memory);
+    cuda::synchronize(0);
+    EXPECT_EQ(show_anywhere({part_of(all, start, 1)}), "(f32[1] -2)");
+  }
+}
+
 TEST_F(DevicePorts, ADroppedOutputIsNotReusedUntilItsBorrowerIsDone) {
   const api::Session session(load_text(kNegate), {});
   const CallersStream stream;

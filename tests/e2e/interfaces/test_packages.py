@@ -70,10 +70,10 @@ def test_the_wheel_needs_nothing_of_nvidia(wheel, tmp_path):
     for path in binaries:
         needed = re.findall(r"\(NEEDED\).*\[(.+)\]", run("readelf", "--dynamic", path))
         assert needed
-        assert not [name for name in [path.name, *needed] if re.match("libcu|libnv", name)]
+        assert not [name for name in [path.name, *needed] if re.match("libcu(?!rl)|libnv", name)]
     [metadata] = tmp_path.glob("*.dist-info/METADATA")
     required = re.findall(r"^Requires-Dist: ([\w-]+)[^;\n]*$", metadata.read_text(), re.MULTILINE)
-    assert sorted(required) == ["ml_dtypes", "numpy"]
+    assert sorted(name.replace("-", "_") for name in required) == ["ml_dtypes", "numpy"]
 
 
 def test_the_wheel_runs_a_model(with_wheel, digit):

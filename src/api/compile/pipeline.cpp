@@ -65,6 +65,7 @@ void emit(State& s) { s.generator().emit(s.executable); }
 void widen(State& s) {
   if (is_for_gpu(s)) s.graph = opt::follow_half_types(*s.graph);
   s.graph = opt::widen_intermediates(*s.graph);
+  if (is_for_gpu(s)) s.graph = opt::keep_attention_weights(*s.graph);
 }
 
 ComputeType compute_type_for(Precision precision) {

@@ -79,10 +79,24 @@ bool would_take_epilogue(Value value) {
          value.op() == Op::WindowReduce;
 }
 
+bool widens_halves(Value value) {
+  return value.op() == Op::Cast && value.dtype() == DType::F32 && !value.is_constant() &&
+         (value.operand(0).dtype() == DType::F16 || value.operand(0).dtype() == DType::BF16);
+}
+
+// For the cast of a result, which a new reshape has parted from its matmul.
+std::optional<Value> hoist_unless_widening(Value value, const RewriteContext& context) {
+  return widens_halves(value) ? std::nullopt : rules::hoist_above_views(value, context);
+}
+
 //   transpose (cast k)   ->   cast (transpose k),   if the cast would be a kernel of its own
 Value below_its_views(Value operand, const RewriteContext& context) {
   std::vector<Value> views;
   const Value base = under_views(operand, &views);
+  if (widens_halves(base)) {  // Its operand is cheaper to store, too.
+    const Value halves = base.operand(0);
+    return remake(base, {views.empty() ? below_its_views(halves, context) : replay(views, halves)});
+  }
   const auto costs_no_copy = [&](Value view) {
     return context.use_count(view) == 1 && !stretches_only_plain_ones(view) &&
            (view.op() != Op::Reshape || merged_axes(view.shape(), view.operand(0).shape()));
@@ -325,7 +339,7 @@ bool may_have_attention(Graph& graph) {
 }
 
 std::unique_ptr<Graph> straighten_attentions(const Graph& graph) {
-  return rewrite(graph, {rules::drop_identity, rules::merge_views, rules::hoist_above_views,
+  return rewrite(graph, {rules::drop_identity, rules::merge_views, hoist_unless_widening,
                          put_weights_first, straighten, transpose_before_merging});
 }
 

@@ -13,6 +13,12 @@ namespace onnxc::opt {
 //   matmul (cast a f32) (cast w f32)   ->   matmul (cast a f32) (cast w f32) f16
 std::unique_ptr<Graph> follow_half_types(const Graph& graph);
 
+// After `widen_intermediates`: the weights of an attention stay f32, as on a CPU, unless the model
+// casts them. An online softmax could not round them as the formula does.
+//
+//   matmul p v f16   ->   matmul p (cast (cast v f16) f32)
+std::unique_ptr<Graph> keep_attention_weights(const Graph& graph);
+
 // Casts the operands of such contractions, ahead of their views: their producers then store 16
 // bits. A matmul by quantised weights keeps its operands, and rounds them itself.
 //

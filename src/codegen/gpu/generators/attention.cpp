@@ -11,7 +11,7 @@
 #include <numeric>
 
 #include "codegen/fusion/elementwise.h"
-#include "codegen/gpu/generators/attention_tiles.h"
+#include "codegen/gpu/generators/attention_products.h"
 #include "codegen/gpu/generators/visible_keys.h"
 
 namespace onnxc::codegen::gpu {
@@ -37,6 +37,12 @@ Expr rescaling(Expr top, Expr higher) {
 Expr larger(Expr a, Expr b) { return max(a, b); }
 Expr sum_of(Expr a, Expr b) { return a + b; }
 
+// Given a number, the assembler takes all registers that it allows, and with many sums a few more.
+// Given none, it spills light kernels to make them lighter.
+int resident_blocks(const AttentionTiling& tiling) {
+  return tiling.warp_columns > kMostWarpColumns / 2 ? 0 : 1;
+}
+
 // Some columns of one row, over some of its keys.
 struct Partial {
   Expr top;
@@ -51,7 +57,7 @@ class AttentionKernel {
         tiling_(tiling),
         visible_(op.scores, op.softmax.logits),
         b_(gpu, extent_of(op.scores, tiling.head_axes) * tiling.row_tiles * tiling.splits,
-           tiling.row_warps * tiling.key_warps * kWarpSize, /*resident_blocks=*/2),
+           tiling.warps() * kWarpSize, resident_blocks(tiling)),
         shared_(b_.reserve_shared(tiling.shared_bytes)),
         pitch_(partial_pitch(op)) {
     b_.take_as_parameters(kLeastParameter);
@@ -92,8 +98,14 @@ class AttentionKernel {
   };
 
   Expr number(double x) { return b_.number({Scalar::F32}, x); }
-  Expr warp_row() { return (b_.warp() & (tiling_.row_warps - 1)) * kFragmentRows; }
-  Expr warp_key() { return quotient(b_.warp(), tiling_.row_warps) * tiling_.warp_keys; }
+  // Among the warps with the same columns.
+  Expr warp() { return b_.warp() & ((tiling_.row_warps * tiling_.key_warps) - 1); }
+  Expr warp_row() { return (warp() & (tiling_.row_warps - 1)) * kFragmentRows; }
+  Expr warp_key() { return tiling_.key_warps == 1 ? b_.i32(0) : warp() * tiling_.warp_keys; }
+  Expr warp_column() {
+    if (tiling_.column_warps == 1) return b_.i32(0);
+    return quotient(b_.warp(), tiling_.row_warps * tiling_.key_warps) * tiling_.warp_columns;
+  }
   Expr lane_row() { return quotient(b_.lane(), kQuad); }
   Expr lane_column() { return (b_.lane() & (kQuad - 1)) * 2; }
   bool may_split() const { return tiling_.splits != 1 && op_.partial_buffer; }
@@ -158,7 +170,7 @@ class AttentionKernel {
           loads.emplace_back(term, point.value(term));
       rows_.push_back({index, loads, Variable(point.value(op_.softmax.top)), Variable(number(0))});
     }
-    for (int column = 0; column < op_.width(); column += kFragmentColumns)
+    for (int column = 0; column < tiling_.warp_columns; column += kFragmentColumns)
       sums_.emplace_back(splat(number(0), 4));
   }
 
@@ -193,9 +205,11 @@ class AttentionKernel {
         factors = insert(insert(factors, 2 * half, factor), (2 * half) + 1, factor);
       }
       // Added outside the tensor core, which would truncate.
-      multiply_by_values(b_, scores, values, warp_key(), [&](int fragment, Expr product) {
-        sums_[fragment].set(multiply_add(sums_[fragment].get(), factors, product));
-      });
+      multiply_by_values(
+          b_, scores, values, warp_key(), warp_column(), tiling_.warp_columns,
+          [&](int fragment, Expr product) {
+            sums_[fragment].set(multiply_add(sums_[fragment].get(), factors, product));
+          });
     });
   }
 
@@ -254,14 +268,15 @@ class AttentionKernel {
 
   void share_partial_results() {
     for (int half = 0; half < 2; ++half) {
-      const Expr row = (b_.warp() * kFragmentRows) + lane_row() + (half * kFragmentRows / 2);
+      const Expr row = (warp() * kFragmentRows) + lane_row() + (half * kFragmentRows / 2);
       const Expr line = advance(shared_, row * pitch_, kFloatBytes);
+      const Expr column = warp_column() + lane_column();
       for (int i = 0; i < std::ssize(sums_); ++i) {
         const Expr pair = b_.pure(loop::Opcode::Part, {Scalar::F32, 2}, {sums_[i].get()}, 2 * half);
-        b_.store(advance(line, lane_column() + (i * kFragmentColumns), kFloatBytes), pair);
+        b_.store(advance(line, column + (i * kFragmentColumns), kFloatBytes), pair);
       }
       const Expr total = reduce_lanes(rows_[half].total.get(), kQuad, sum_of);
-      b_.when(is_equal(lane_column(), 0), [&] { store_row(line, rows_[half].top.get(), total); });
+      b_.when(is_equal(column, 0), [&] { store_row(line, rows_[half].top.get(), total); });
     }
   }
 

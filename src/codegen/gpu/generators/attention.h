@@ -11,12 +11,14 @@
 namespace onnxc::codegen::gpu {
 
 inline constexpr int kWidestHead = 256;
+inline constexpr int kMostWarpColumns = 128;  // The sums of more would leave too few registers.
 
 // One term of a fusion over the batch and the operand's own two axes. It is f32, f16 or bf16.
 struct AttentionOperand {
   Fusion fusion;
   TermId term = 0;
   bool is_rounded_to_tf32 = false;
+  bool is_widened = false;  // For 16-bit values: their weights are f32, and must not be rounded.
 
   DType dtype() const { return fusion.terms[term].dtype; }
 };
@@ -51,20 +53,24 @@ struct Attention {
   int width() const { return static_cast<int>(result.extents.back().constant()); }
 };
 
-// Each warp has 16 rows. A block's warps differ either in their rows or in their keys.
+// Each warp has 16 rows. A block's warps differ either in their rows or in their keys. For wide
+// values there are two of each, with the same scores and half of the columns.
 struct AttentionTiling {
   Condition applies;
   Axes head_axes;  // Along these the keys or the values change.
   Axes row_axes;   // The queries, and the batch axes along which they share keys and values.
   int row_warps = 1;
   int key_warps = 1;
+  int column_warps = 1;
   int warp_keys = 0;
+  int warp_columns = 0;
   int64_t shared_bytes = 0;
   Dim row_tiles;       // Of each head.
   Dim splits;          // So many blocks share the keys of a tile of rows.
   Dim partial_floats;  // The room that they need.
 
   int rows() const;
+  int warps() const { return row_warps * key_warps * column_warps; }
   int keys() const { return key_warps * warp_keys; }
 };
 

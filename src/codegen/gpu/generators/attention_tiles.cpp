@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -12,73 +12,21 @@ namespace onnxc::codegen::gpu {
 namespace {
 
 using loop::Expr;
-using loop::MatrixType;
 using loop::Scalar;
 
 constexpr int kBankRowBytes = 128;
 constexpr int kLoadsInFlight = 4;
-constexpr loop::Type kSums = {Scalar::F32, 4};
-
-Expr part(Expr vector, int first, int lanes) {
-  if (vector.lanes() == lanes) return vector;
-  return vector.builder().pure(loop::Opcode::Part, {vector.scalar(), lanes}, {vector}, first);
-}
-
-Expr vector_of(const std::vector<Expr>& lanes) {
-  Expr vector = splat(like(lanes.front(), 0), static_cast<int>(lanes.size()));
-  for (int lane = 0; lane < std::ssize(lanes); ++lane) vector = insert(vector, lane, lanes[lane]);
-  return vector;
-}
-
-// Multiplies fragments as precisely as an operand asks.
-//
-// float32 takes three TF32 products. Unlike `add_split_products` they keep infinities: those go
-// into the large products as they are, and the small ones count only where they are finite. Each
-// operand is halved, so that none is rounded up to an infinity.
-class Multiplier {
- public:
-  explicit Multiplier(const AttentionOperand& operand)
-      : type_(matrix_type_of(operand.dtype()).value_or(MatrixType::Tf32)),
-        splits_(type_ == MatrixType::Tf32 && !operand.is_rounded_to_tf32) {}
-
-  struct Sums {
-    Expr large;
-    Expr small;
-  };
-
-  bool splits() const { return splits_; }
-
-  SplitFragment prepare(Expr fragment) const {
-    constexpr int kTf32Bits = -(1 << 13);
-    if (type_ != MatrixType::Tf32) return {fragment};
-    const Expr x = bitcast(fragment, Scalar::F32);
-    if (!splits_) return {round_to_tf32(x)};
-    const Expr high = round_to_tf32(x * 0.5);
-    const Expr low = multiply_add(x, like(x, 0.5), -bitcast(high, Scalar::F32));
-    return {high, bitcast(low, Scalar::I32) & kTf32Bits};
-  }
-
-  void add(Sums& sums, const SplitFragment& left, const SplitFragment& right) const {
-    if (splits_) sums.small = matrix_multiply(type_, left.low, right.high, sums.small);
-    sums.large = matrix_multiply(type_, left.high, right.high, sums.large);
-    if (splits_) sums.small = matrix_multiply(type_, left.high, right.low, sums.small);
-  }
-
-  Expr finish(const Sums& sums) const {
-    if (!splits_) return sums.large;
-    const Expr is_finite = abs(sums.small) < std::numeric_limits<double>::infinity();
-    return select(is_finite, sums.large + sums.small, sums.large) * 4;
-  }
-
- private:
-  MatrixType type_;
-  bool splits_;
-};
 
 }  // namespace
 
+int padded_length(int length) {
+  return length > kMostWarpColumns ? static_cast<int>(round_up(length, 4 * kFragmentColumns))
+                                   : length;
+}
+
 int tile_pitch(DType dtype, int length) {
-  return static_cast<int>(round_up(length * element_bytes(dtype), kSliceBytes)) + kChunkBytes;
+  return static_cast<int>(round_up(padded_length(length) * element_bytes(dtype), kSliceBytes)) +
+         kChunkBytes;
 }
 
 OperandTile::OperandTile(const AttentionOperand& operand, Coordinate head, Axes line_axes,
@@ -203,78 +151,6 @@ void OperandTile::fill_line(KernelBuilder& b, Expr to, Expr line, Expr is_wanted
   }
   for (size_t i = 0; i < columns.size(); ++i)
     b.when(overshoots ? columns[i] < (pitch_ - kChunkBytes) / size : always, stores[i]);
-}
-
-SumFragments multiply_by_keys(KernelBuilder& b, const OperandTile& queries, Expr row,
-                              const OperandTile& keys, Expr key, int count) {
-  const Multiplier multiplier(keys.operand());
-  const Expr zeros = b.number(kSums, 0);
-  std::vector<std::pair<loop::Variable, loop::Variable>> all;
-  for (int i = 0; i < count; i += kFragmentColumns) all.emplace_back(zeros, zeros);
-
-  const int together = keys.slices() % 2 == 0 ? 2 : 1;
-  const Expr lane = b.lane();
-  const Expr left = queries.at(row + (lane & 15), lane & 16);
-  const Expr right = keys.at(key + (lane & 7), (lane & (together == 2 ? 24 : 8)) * 2);
-  b.loop(b.i32(0), b.i32(keys.slices()), together, [&](Expr first) {
-    std::vector<SplitFragment> rows;
-    for (int slice = 0; slice < together; ++slice)
-      rows.push_back(
-          multiplier.prepare(load_matrices(advance(left, first + slice, kSliceBytes), 4)));
-    Expr line = advance(right, first, kSliceBytes);
-    for (const auto& [large, small] : all) {
-      const Expr loaded = load_matrices(line, 2 * together);
-      // A tensor core truncates its sums, so float32's large ones are added up outside.
-      Multiplier::Sums sums = {multiplier.splits() ? zeros : large.get(), small.get()};
-      for (int slice = 0; slice < together; ++slice)
-        multiplier.add(sums, rows[slice], multiplier.prepare(part(loaded, 2 * slice, 2)));
-      large.set(multiplier.splits() ? large.get() + sums.large : sums.large);
-      if (multiplier.splits()) small.set(sums.small);
-      line = advance(line, int64_t{kFragmentColumns} * keys.pitch());
-    }
-  });
-  SumFragments scores;
-  for (const auto& [large, small] : all)
-    scores.push_back(multiplier.finish({large.get(), small.get()}));
-  return scores;
-}
-
-void multiply_by_values(KernelBuilder& b, const SumFragments& weights, const OperandTile& values,
-                        Expr key, const std::function<void(int, Expr)>& use) {
-  const Multiplier multiplier(values.operand());
-  const DType dtype = values.operand().dtype();
-  const bool is_wide = dtype == DType::F32;
-  // Two fragments of sums are a left one of 16-bit numbers. One is a left one of TF32, if the
-  // slice's depth counts the even keys first.
-  std::vector<SplitFragment> left;
-  for (size_t i = 0; i < weights.size(); i += is_wide ? 1 : 2) {
-    std::vector<Expr> lanes;
-    for (const int lane : is_wide ? Axes{0, 2, 1, 3} : Axes{0, 1, 2, 3, 4, 5, 6, 7})
-      lanes.push_back(extract(weights[i + (lane / 4)], lane % 4));
-    left.push_back(multiplier.prepare(bitcast(to_memory(vector_of(lanes), dtype), Scalar::I32)));
-  }
-
-  const Expr lane = b.lane();
-  const Expr start = is_wide ? values.at(key + ((lane & 3) * 2), lane & 28)
-                             : values.at(key + (lane & 15), lane & 16);
-  const int64_t slice_keys = kSliceBytes / element_bytes(dtype);
-  const int together = is_wide ? 1 : 2;  // The fragments in 32 bytes of a line.
-  const Expr zeros = b.number(kSums, 0);
-  for (int first = 0; first * kFragmentColumns < values.length(); first += together) {
-    const auto wanted =
-        std::min<int64_t>(together, ceil_divide(values.length(), kFragmentColumns) - first);
-    std::vector<Multiplier::Sums> sums(wanted, {zeros, zeros});
-    for (int slice = 0; slice < std::ssize(left); ++slice) {
-      const Expr at = advance(
-          start, (slice * slice_keys * values.pitch()) + (int64_t{first} / together * kSliceBytes));
-      const Expr loaded = is_wide ? vector_of({b.load({Scalar::I32}, at),
-                                               b.load({Scalar::I32}, advance(at, values.pitch()))})
-                                  : load_matrices(at, 4, /*transposed=*/true);
-      for (int i = 0; i < wanted; ++i)
-        multiplier.add(sums[i], left[slice], multiplier.prepare(part(loaded, 2 * i, 2)));
-    }
-    for (int i = 0; i < wanted; ++i) use(first + i, multiplier.finish(sums[i]));
-  }
 }
 
 }  // namespace onnxc::codegen::gpu

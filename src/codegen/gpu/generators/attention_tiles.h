@@ -1,8 +1,6 @@
-// An attention's operands in shared memory: how a block brings them there, and how a warp
-// multiplies them.
+// An attention's operands in shared memory, and how a block brings them there.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -12,6 +10,8 @@
 
 namespace onnxc::codegen::gpu {
 
+// Two warps share long lines, and so these are filled up to an even number of slices.
+int padded_length(int length);
 // The bytes from one line of a tile to the next. Zeros fill a line up to whole slices, and one more
 // chunk puts the same chunk of 8 lines into different banks, whatever their length.
 int tile_pitch(DType dtype, int length);
@@ -24,7 +24,6 @@ class OperandTile {
               loop::Expr start, int lines);
 
   const AttentionOperand& operand() const { return operand_; }
-  int length() const { return length_; }
   int slices() const { return (pitch_ - kChunkBytes) / kSliceBytes; }
   int lanes() const { return lanes_; }  // Of what a thread reads at once. They divide the length.
   int pitch() const { return pitch_; }
@@ -56,16 +55,5 @@ class OperandTile {
   const Access* plain_ = nullptr;  // If its lines can be copied as they are,
   std::optional<TermId> is_kept_;  // but for those where this is false, which are zeros.
 };
-
-// Fragments of f32 sums, as the PTX manual lays them out, for 16 rows by 8 columns each.
-using SumFragments = std::vector<loop::Expr>;
-
-// The 16 queries from `row` on, by the `count` keys from `key` on.
-SumFragments multiply_by_keys(KernelBuilder& b, const OperandTile& queries, loop::Expr row,
-                              const OperandTile& keys, loop::Expr key, int count);
-// The weights, once they are rounded as the values are, by the values from `key` on. `use` gets
-// each fragment of the product with its number, as soon as it is whole.
-void multiply_by_values(KernelBuilder& b, const SumFragments& weights, const OperandTile& values,
-                        loop::Expr key, const std::function<void(int, loop::Expr)>& use);
 
 }  // namespace onnxc::codegen::gpu

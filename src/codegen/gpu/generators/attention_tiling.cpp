@@ -15,10 +15,13 @@ constexpr int64_t kSystemBytes = 1024;
 constexpr int64_t kArrivalBytes = 256;
 constexpr int64_t kLongestSum = 8192;  // In keys, while there are counters for shorter ones.
 constexpr int64_t kMostSplitsForSpeed = 64;
+constexpr int kCostOfPlainSoftmax = 45;  // With masks, but with no soft cap or gather.
 
 // The queries come first among the rows, so that a tile has few of their positions.
 AttentionTiling sort_axes(const Attention& op) {
   AttentionTiling tiling = {.row_axes = {op.key_axis() - 1}};
+  tiling.column_warps = op.width() > kMostWarpColumns ? 2 : 1;
+  tiling.warp_columns = tiling.column_warps == 1 ? op.width() : padded_length(op.width()) / 2;
   for (int axis = 0; axis < op.key_axis() - 1; ++axis) {
     const bool is_head = changes_along(op.keys.fusion, op.keys.term, axis) ||
                          changes_along(op.values.fusion, op.values.term, axis);
@@ -40,7 +43,8 @@ int64_t shared_bytes(const Attention& op, const AttentionTiling& tiling) {
 void choose_tile(const Attention& op, const Gpu& gpu, bool has_many_rows, AttentionTiling& tiling) {
   const int fewest_keys = kSliceBytes / static_cast<int>(element_bytes(op.values.dtype()));
   const bool is_light = op.keys.dtype() != DType::F32 && op.values.dtype() != DType::F32 &&
-                        op.width() <= kWidestHead / 2;
+                        !op.values.is_widened && tiling.warp_columns <= kMostWarpColumns / 2 &&
+                        cost_of(op.scores) <= kCostOfPlainSoftmax;
   const int most_keys = has_many_rows && is_light ? 64 : 32;
   const int64_t share = (gpu.shared_bytes_per_multiprocessor / kResidentBlocks) - kSystemBytes;
   const int64_t limit = gpu.shared_bytes_per_block;
@@ -77,7 +81,8 @@ void choose_splits(const Attention& op, const Gpu& gpu, bool has_many_rows,
 int AttentionTiling::rows() const { return row_warps * kFragmentRows; }
 
 int partial_pitch(const Attention& op) {
-  return static_cast<int>(round_up(op.width(), 2 * kFragmentColumns)) + kFragmentColumns;
+  return static_cast<int>(round_up(padded_length(op.width()), 2 * kFragmentColumns)) +
+         kFragmentColumns;
 }
 
 std::vector<AttentionTiling> choose_tilings(const Attention& op, const Gpu& gpu) {

@@ -42,6 +42,20 @@ AttentionOperand describe_operand(const Lowering& context, const Primitive& matm
   return {whole.adopt_reads(call), term, compute_type(matmul.operation) == ComputeType::Tf32};
 }
 
+// Values that are widened from 16 bits stay so in their tile.
+AttentionOperand describe_values(const Lowering& context, const Primitive& product,
+                                 KernelCall& whole, Nodes& nodes) {
+  AttentionOperand values = describe_operand(context, product, 1, whole, nodes);
+  const Term& term = values.fusion.terms[values.term];
+  if (values.dtype() != DType::F32 || values.is_rounded_to_tf32 ||
+      term.kind != Term::Kind::Compute || !std::holds_alternative<Cast>(term.operation))
+    return values;
+  const DType source = values.fusion.terms[term.operands.front()].dtype;
+  values.is_widened = source == DType::F16 || source == DType::BF16;
+  if (values.is_widened) values.term = term.operands.front();
+  return values;
+}
+
 // All from the first matmul to the weights, with the masks that are absorbed.
 opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,
                                    const opt::FlashAttention& attention) {
@@ -111,7 +125,7 @@ void lower_attention(const Lowering& context, const opt::FlashAttention& attenti
   const auto softmax = find_softmax(context.graph, fused.groups[attention[1]]);
   Attention op = {.queries = describe_operand(context, scores, 0, call, nodes),
                   .keys = describe_operand(context, scores, 1, call, nodes),
-                  .values = describe_operand(context, product, 1, call, nodes),
+                  .values = describe_values(context, product, call, nodes),
                   .scores = call.adopt_reads(weights),
                   .softmax = as_terms(std::get<Softmax<ValueId>>(softmax), terms),
                   .result = call.fusion()};

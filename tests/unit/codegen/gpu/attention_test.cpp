@@ -65,6 +65,12 @@ std::string narrow(int depth, int width, const std::string& type, const std::str
                      type, width);
 }
 
+// As a model with 16-bit tensors has it: the weights stay f32.
+std::string widened(int width, const std::string& type, const std::string& logits) {
+  return scores(16, width, type) + logits + kWithoutNan +
+         "wide = cast v f32; y = matmul p wide; return y";
+}
+
 // Six heads of queries share two of a cache, in which what lies past a row's end does not count.
 std::string grouped(const std::string& type) {
   return fmt::format(
@@ -106,6 +112,8 @@ std::vector<GeneratorCase> cases() {
       {"f16", kernel, narrow(64, 64, "f16", kScaled), {"B=1 M=40 N=70", "B=1 M=2 N=300"}},
       {"f16_causal", kernel, narrow(40, 24, "f16", kCausal, kWithoutNan), {"B=1 M=70 N=131"}},
       {"bf16_odd_heads", kernel, narrow(10, 7, "bf16", kBiased), {"B=1 M=34 N=35"}},
+      {"f16_values", kernel, widened(24, "f16", kScaled), {"B=1 M=35 N=70"}},
+      {"wide_bf16_values", kernel, widened(136, "bf16", kScaled), {"B=1 M=33 N=40"}},
       {"tf32",
        kernel,
        scores(24, 16, "f32", "tf32") + kScaled + kSoftmax +
@@ -197,6 +205,9 @@ TEST(GpuAttention, NonFiniteNumbersGoWhereTheFormulaSendsThem) {
   }
   expect_like_evaluator(narrow(8, 8, "f16", kBiased, kWithoutNan), "B=1 M=33 N=260",
                         {rows, values, operands});
+  // A weight far below the least f16 still passes an infinity on.
+  expect_like_evaluator(widened(8, "f16", kBiased), "B=1 M=6 N=260",
+                        {values, {{kBias, 5, 1, -60}, {kValues, 8 * 5, 1, kInfinity}}});
   expect_like_evaluator(scores(8, 8) + kBiased + kWithSink + kProduct, "B=1 M=6 N=260",
                         {rows, {{kSink, 0, 1, kInfinity}, {kSink, 1, 1, nan}}});
 }

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <optional>
 #include <string>
 
 #include "ir/evaluator/evaluate.h"
 #include "ir/text.h"
+#include "opt/passes/attention_views.h"
 #include "opt/passes/merge_matmuls.h"
 #include "opt/passes/rules.h"
 #include "opt/passes/tensor_cores.h"
@@ -91,6 +93,21 @@ TEST(TensorCores, AnOperandOfAnotherTypeIsNotRounded) {
   }
 }
 
+TEST(TensorCores, AnAttentionRoundsItsValuesButNotItsWeights) {
+  const std::string start =
+      "x = input f32[2,16]; v = input f32[16,3]; m = reduce x max [1]; d = subtract x m; e = exp "
+      "d;";
+  const auto kept = [](const std::string& text) {
+    return canonical_text(*keep_attention_weights(*parse_graph(text)));
+  };
+  const auto same = [](const std::string& text) { return canonical_text(*parse_graph(text)); };
+  EXPECT_EQ(kept(start + "y = matmul e v f16; return y"),
+            same(start + "h = cast v f16; w = cast h f32; y = matmul e w; return y"));
+  const std::string cast_by_the_model =
+      start + "h = cast e f16; p = cast h f32; y = matmul p v f16; return y";
+  EXPECT_EQ(kept(cast_by_the_model), same(cast_by_the_model));
+}
+
 TEST(TensorCores, CastsComeBeforeViews) {
   expect_rewrite(kConvert,
                  "a = input f32[17,2]; b = input f32[17,3]; t = transpose a [1,0];"
@@ -106,6 +123,49 @@ TEST(TensorCores, Tf32RoundsHalvesAwayFromZero) {
       Tensor::of_floats(DType::F32, {3, 1}, {1 + 0x1p-11, -1 - 0x1p-11, 1 + 0x1.fp-12});
   EXPECT_EQ(Evaluator(*graph).run({&input, 1})[0].tensor().to_floats(),
             (std::vector<double>{1 + 0x1p-10, -1 - 0x1p-10, 1}));
+}
+
+// From the logits x to the weights p.
+std::string softmax_along(const std::string& axis) {
+  return "a = reduce x max [" + axis + "]; d = subtract x a; e = exp d; z = reduce e add [" + axis +
+         "]; p = divide e z;";
+}
+
+// The pass keeps the results. Gives the matmul of the scores, if no view follows it any more.
+std::optional<std::string> straight_scores(const std::string& text) {
+  const std::unique_ptr<Graph> after = straighten_attentions(*parse_graph(text));
+  expect_same_results(*parse_graph(text), *after);
+  const auto graph = parse_graph(canonical_text(*after));
+  Value step = matmuls_of(*graph).back().operand(0);
+  while (is_elementwise(step.op())) step = step.operand(0);
+  return step.op() == Op::MatMul ? std::optional(to_string(step.type())) : std::nullopt;
+}
+
+TEST(Straighten, HeadsThatShareKeysGetAnAxis) {
+  for (const std::string rows : {"m", "1"}) {
+    EXPECT_EQ(
+        straight_scores("q = input f32[6," + rows + ",4]; k = input f32[2,4,5];" +
+                        "v = input f32[2,5,3]; bias = input f32[6,1,5];" + "g = reshape q [2,3*" +
+                        rows + ",4]; s = matmul g k;" + "r = reshape s [6," + rows +
+                        ",5]; x = add r bias;" + softmax_along("2") + "w = reshape p [2,3*" + rows +
+                        ",5];" + "y = matmul w v; return y"),
+        rows == "m" ? "f32[2,3,m,5]" : "f32[2,3,5]");
+  }
+}
+
+TEST(Straighten, KeysOnTwoAxes) {
+  EXPECT_EQ(straight_scores("q = input f32[4,2]; k = input f32[2,6]; v = input f32[6,3];"
+                            "bias = input f32[2,2,3,1]; s = matmul q k; r = reshape s [2,2,3,2];"
+                            "u = add r bias; x = reshape u [4,6];" +
+                            softmax_along("1") + "y = matmul p v; return y"),
+            "f32[4,6]");
+}
+
+TEST(Straighten, LeavesRowsThatAreCutApart) {
+  EXPECT_EQ(straight_scores("q = input f32[2,2]; k = input f32[2,6]; v = input f32[3,3];"
+                            "s = matmul q k; x = reshape s [4,3];" +
+                            softmax_along("1") + "y = matmul p v; return y"),
+            std::nullopt);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
 #     bench-breadth, bench-offload: see bench/README.md
+#   make test-gpu           the long tests of the GPU target, on the double of its driver
 #   make gpu-sweep [MODELS='NAME...']   ptxas on every kernel of many models: see docs/testing.md
 #   make gpu-kit, gpu-kit-dry-run       an archive that tries onnxc on a card: see bench/README.md
 #   make lint, make format, make clean
@@ -19,7 +20,7 @@ BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
-.PHONY: test-memory configure-sanitized build-probe gpu-sweep gpu-kit gpu-kit-dry-run
+.PHONY: test-memory configure-sanitized build-probe test-gpu gpu-sweep gpu-kit gpu-kit-dry-run
 .NOTPARALLEL:
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -33,6 +34,7 @@ PYTHON := "$(CACHE)/venv/bin/python"
 BENCH := PYTHONPATH=build/python "$(CACHE)/bench-venv/bin/python" -m bench
 PYTEST := $(PYTHON) -m pytest --numprocesses $(JOBS)
 FUZZ := PYTHONPATH=build/python:tests:tests/stress/fuzz:. $(PYTHON)
+ON_DOUBLE := LD_LIBRARY_PATH="$(CURDIR)/build/cuda-double" ONNXC_GUARD_PAGES=1
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
@@ -75,6 +77,12 @@ test-all: test
 	ONNXC_RANDOM_GRAPHS=5000 build/bin/compile_tests --gtest_brief=1 --gtest_filter='*RandomGraph*:Offload*'
 	ONNXC_EXHAUSTIVE=1 build/bin/generators_tests --gtest_filter='Math.*'
 	$(PYTHON) -m pytest tests/models/zoo tests/models/published
+
+test-gpu: build-tests
+	$(ON_DOUBLE) ONNXC_TESTS_ON_GPU=1 $(PYTEST) tests/e2e/operators
+	$(ON_DOUBLE) $(FUZZ) -m random_models --gpu 0:1000 --jobs $(JOBS)
+	$(ON_DOUBLE) CUDA_DOUBLE_ORDER=reverse $(FUZZ) -m random_models --gpu 1000:2000 --jobs $(JOBS)
+	$(PYTEST) tests/models/zoo/test_zoo_on_gpu.py
 
 test-guarded:
 	ONNXC_GUARD_PAGES=1 $(MAKE) test

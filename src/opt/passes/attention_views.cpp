@@ -134,13 +134,17 @@ Value below_its_views(Value operand, const RewriteContext& context) {
 std::vector<Value> steps_to_weights(Value user, const RewriteContext& context) {
   std::map<ValueId, bool> is_normalised = {{user.operand(0).id(), false}};  // On some way there.
   bool has_scores = false;
+  // A later matmul may give a bias.
+  const auto may_span_keys = [keys = user.operand(0).dim(-1)](Value value) {
+    return !equal(value.dim(-1), keys).disproved();
+  };
   size_t count = 0;
   const Cone cone = cone_under(user, context, [&](Value value) {
     if (has_scores || !is_normalised.contains(value.id()) || ++count > kMaxSteps ||
         value.rank() < 2 || value.primitive().region != user.primitive().region)
       return false;
     const bool normalised = is_normalised[value.id()];
-    if (value.op() == Op::MatMul) return has_scores = normalised;
+    if (value.op() == Op::MatMul) return has_scores = normalised && may_span_keys(value);
     const auto* reduce = value.as<Reduce>();
     if (!is_elementwise(value.op()) && value.op() != Op::Reshape && value.op() != Op::Broadcast &&
         (reduce == nullptr || reduce->axes != Axes{value.rank() - 1}))

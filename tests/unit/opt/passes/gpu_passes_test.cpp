@@ -154,10 +154,12 @@ TEST(Straighten, HeadsThatShareKeysGetAnAxis) {
 }
 
 TEST(Straighten, KeysOnTwoAxes) {
-  EXPECT_EQ(straight_scores("q = input f32[4,2]; k = input f32[2,6]; v = input f32[6,3];"
-                            "bias = input f32[2,2,3,1]; s = matmul q k; r = reshape s [2,2,3,2];"
-                            "u = add r bias; x = reshape u [4,6];" +
-                            softmax_along("1") + "y = matmul p v; return y"),
+  EXPECT_EQ(straight_scores(
+                "q = input f32[4,2]; k = input f32[2,6]; v = input f32[6,3];"
+                "c = input f32[2,3]; s = matmul q k; b = matmul q c; bias = reshape b [2,2,3,1];"
+                "r = reshape s [2,2,3,2];"
+                "u = add r bias; x = reshape u [4,6];" +
+                softmax_along("1") + "y = matmul p v; return y"),
             "f32[4,6]");
 }
 

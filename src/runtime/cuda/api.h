@@ -18,6 +18,7 @@ enum class Result : int {
   DeviceUnavailable = 46,
   NoDevice = 100,
   EccUncorrectable = 214,
+  InvalidPtx = 218,
   JitCompilerNotFound = 221,
   UnsupportedPtxVersion = 222,
   JitCompilationDisabled = 223,
@@ -31,7 +32,9 @@ enum class Result : int {
   InvalidAddressSpace = 717,
   InvalidPc = 718,
   LaunchFailed = 719,
+  SystemNotReady = 802,
   SystemDriverMismatch = 803,
+  CompatNotSupportedOnDevice = 804,
 };
 
 enum class DeviceAttribute : int {

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace onnxc::runtime::cuda {
@@ -21,8 +22,8 @@ constexpr const char* kInstall =
     "`docker run --gpus all`. Or run on the CPU.";
 constexpr const char* kUpgrade = "Upgrade NVIDIA's driver to version 520 or later.";
 constexpr const char* kSpawn =
-    "Fork before the first use of a GPU, or start the process anew, as Python's multiprocessing "
-    "does with the method 'spawn'.";
+    "Fork before the first use of a GPU, which includes asking whether there is one, or start the "
+    "process anew, as Python's multiprocessing does with the method 'spawn'.";
 
 std::atomic<bool>& forked() {
   static std::atomic<bool> flag = false;
@@ -95,8 +96,13 @@ Diagnostic diagnose(const char* function, Result result) {
             .message = fmt::format("{}\n{}", message, describe(function, result)),
             .advice = advice};
   };
+  const bool is_starting = std::string_view(function) == functions().init.name;
   switch (result) {
     case Result::OutOfMemory:
+      if (is_starting) {
+        return say(Kind::OutOfMemory, "the NVIDIA driver has no room to start",
+                   "It reserves many gigabytes of addresses: lift any limit on them (ulimit -v).");
+      }
       return say(Kind::OutOfMemory, "the GPU's driver has run out of memory",
                  "Free some of the GPU's memory: nvidia-smi shows what holds it.");
     case Result::NotInitialized:
@@ -114,6 +120,10 @@ Diagnostic diagnose(const char* function, Result result) {
       return say(Kind::UnsupportedGpu, "there is no NVIDIA GPU",
                  "See what nvidia-smi lists and what CUDA_VISIBLE_DEVICES hides, or run on the "
                  "CPU.");
+    case Result::InvalidPtx:
+      return say(
+          Kind::GpuFailed, "the NVIDIA driver cannot compile one of onnxc's kernels",
+          "Try a newer driver, or run on the CPU. Report this with the output of nvidia-smi.");
     case Result::JitCompilerNotFound:
       return say(Kind::UnsupportedGpu, "the NVIDIA driver lacks its compiler for PTX",
                  "Install the whole driver, with libnvidia-ptxjitcompiler.");
@@ -126,6 +136,14 @@ Diagnostic diagnose(const char* function, Result result) {
       return say(Kind::UnsupportedGpu,
                  "the NVIDIA driver's library and its kernel module differ in version",
                  "Restart the machine, or install the driver again.");
+    case Result::SystemNotReady:
+      return say(Kind::UnsupportedGpu, "the machine's GPUs are not ready",
+                 "Start the service nvidia-fabricmanager, in the driver's version.");
+    case Result::CompatNotSupportedOnDevice:
+      return say(Kind::UnsupportedGpu,
+                 "the libcuda.so.1 that was found is for forward compatibility, which this GPU "
+                 "lacks",
+                 "Remove the package cuda-compat, or take its folder out of the loader's path.");
     case Result::EccUncorrectable:
     case Result::IllegalAddress:
     case Result::LaunchTimeout:
@@ -142,6 +160,11 @@ Diagnostic diagnose(const char* function, Result result) {
     case Result::Success:
     case Result::NotReady:
       break;
+  }
+  if (is_starting) {
+    return say(Kind::UnsupportedGpu, "the NVIDIA driver cannot start",
+               "Check nvidia-smi, CUDA_VISIBLE_DEVICES, and that /dev/nvidia-uvm can be opened. "
+               "After a suspend, load the module nvidia_uvm again. Or run on the CPU.");
   }
   return say(Kind::GpuFailed, "the NVIDIA driver refused a call",
              "See the GPU's state with nvidia-smi, and check any stream or device memory that you "

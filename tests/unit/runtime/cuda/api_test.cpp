@@ -23,6 +23,7 @@ static_assert(same(Result::StubLibrary, CUDA_ERROR_STUB_LIBRARY));
 static_assert(same(Result::DeviceUnavailable, CUDA_ERROR_DEVICE_UNAVAILABLE));
 static_assert(same(Result::NoDevice, CUDA_ERROR_NO_DEVICE));
 static_assert(same(Result::EccUncorrectable, CUDA_ERROR_ECC_UNCORRECTABLE));
+static_assert(same(Result::InvalidPtx, CUDA_ERROR_INVALID_PTX));
 static_assert(same(Result::JitCompilerNotFound, CUDA_ERROR_JIT_COMPILER_NOT_FOUND));
 static_assert(same(Result::UnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION));
 static_assert(same(Result::JitCompilationDisabled, CUDA_ERROR_JIT_COMPILATION_DISABLED));
@@ -36,7 +37,9 @@ static_assert(same(Result::MisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS));
 static_assert(same(Result::InvalidAddressSpace, CUDA_ERROR_INVALID_ADDRESS_SPACE));
 static_assert(same(Result::InvalidPc, CUDA_ERROR_INVALID_PC));
 static_assert(same(Result::LaunchFailed, CUDA_ERROR_LAUNCH_FAILED));
+static_assert(same(Result::SystemNotReady, CUDA_ERROR_SYSTEM_NOT_READY));
 static_assert(same(Result::SystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH));
+static_assert(same(Result::CompatNotSupportedOnDevice, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE));
 
 using Attribute = DeviceAttribute;
 static_assert(same(Attribute::ThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK));

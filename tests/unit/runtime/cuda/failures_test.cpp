@@ -31,6 +31,10 @@ TEST(DriverDeathTest, OneThatWillNotDoIsRefusedWithAdvice) {
   EXPECT_EXIT(open_with("CARDS", "0"), ends,
               "unsupported-gpu.*no NVIDIA GPU.*CUDA_VISIBLE_DEVICES");
   EXPECT_EXIT(open_with("FAIL", "cuInit:1:34"), ends, "unsupported-gpu.*stub.*LD_LIBRARY_PATH");
+  EXPECT_EXIT(open_with("FAIL", "cuInit:1:2"), ends, "out-of-memory.*ulimit -v");
+  EXPECT_EXIT(open_with("FAIL", "cuInit:1:802"), ends, "unsupported-gpu.*fabricmanager");
+  EXPECT_EXIT(open_with("FAIL", "cuInit:1:804"), ends, "unsupported-gpu.*cuda-compat");
+  EXPECT_EXIT(open_with("FAIL", "cuInit:1:999"), ends, "unsupported-gpu.*cannot start.*nvidia-uvm");
 }
 
 TEST_F(Failures, ACardThatWillNotDoIsRefused) {
@@ -52,6 +56,12 @@ TEST_F(Failures, AKernelThatNeedsMoreSharedMemoryIsRefused) {
   session_needing(most);
   expect_error(failure_of([&] { session_needing(most + 1); }), Kind::UnsupportedGpu,
                "--target cuda");
+}
+
+TEST_F(Failures, PtxThatTheDriverRefusesIsNotBlamedOnTheCaller) {
+  set("FAIL", "cuModuleLoadDataEx:1:218");
+  expect_error(failure_of([] { api::Session(load_text(kChain), {}); }), Kind::GpuFailed,
+               "cannot compile one of onnxc's kernels");
 }
 
 TEST_F(Failures, AWrongKnownAnswerIsRefused) {

@@ -78,7 +78,7 @@ void check_device(const plan::Plan& plan, const RunOptions& options) {
   if (plan.is_for_gpu) return check_run_on_gpu(options, plan.target);
   if (!options.gpu) return;
   refuse("the device is a GPU, and the program is compiled for the CPU",
-         "Compile the model with the target cuda, or leave out the device.");
+         "Compile the model with the target cuda and without -O0, or leave out the device.");
 }
 
 }  // namespace onnxc::api

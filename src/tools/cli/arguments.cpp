@@ -145,6 +145,8 @@ void add_timing(CommandFlags& flags, Arguments& a) {
   flags.add("--callers", count(a.callers, 1, kMaxThreads), "Threads that call the program at once");
   flags.add("--trace", text(a.trace_path, "FILE"), "Write a trace of one run, for Perfetto");
   flags.add("--profile", toggle(a.profile), "Time each step, against the roofline");
+  flags.add("--keep-on-device", toggle(a.keep_on_device),
+            "Leave inputs and outputs on the GPU, and so time no copies of them");
   add_json(flags, a);
   add_running(flags, a);
 }

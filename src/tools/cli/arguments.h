@@ -86,6 +86,7 @@ struct Arguments {
   double seconds = 2;
   int callers = 1;
   bool profile = false;
+  bool keep_on_device = false;
   std::string trace_path;
   bool json = false;
   bool nodes = false;

@@ -28,10 +28,26 @@ namespace {
 // Only the latest times are kept, or those of a tiny model would swell the peak memory.
 constexpr int64_t kMaxSamples = int64_t{1} << 17;
 
+struct Workload : Invocation {
+  bool keeps_outputs_on_gpu = false;
+};
+
+void keep_on_gpu(Workload& workload) {
+  const int card = workload.session->device();
+  for (InputSet& inputs : workload.input_sets) {
+    for (std::optional<RuntimeValue>& input : inputs) {
+      if (input && input->is_tensor() && input->tensor().dtype() != DType::String)
+        input = runtime::cuda::to_device(input->tensor(), card);
+    }
+  }
+  workload.keeps_outputs_on_gpu = true;
+}
+
 // What `bench` calls a run: one call for each set of inputs.
-void run_each_set(const Invocation& invocation, runtime::StepObserver* observer = nullptr) {
-  for (const InputSet& inputs : invocation.input_sets)
-    invocation.session->run(inputs, nullptr, observer);
+void run_each_set(const Workload& workload, runtime::StepObserver* observer = nullptr) {
+  runtime::OutputsOnGpu on_gpu;
+  for (const InputSet& inputs : workload.input_sets)
+    workload.session->run(inputs, workload.keeps_outputs_on_gpu ? &on_gpu : nullptr, observer);
 }
 
 struct CallerTimes {
@@ -45,8 +61,8 @@ struct CallerTimes {
 // timed run has the others beside it.
 class Callers {
  public:
-  Callers(const Invocation& invocation, int count, double warm_up_seconds, double seconds)
-      : invocation_(invocation),
+  Callers(const Workload& workload, int count, double warm_up_seconds, double seconds)
+      : workload_(workload),
         max_samples_(kMaxSamples / count),
         warm_up_seconds_(warm_up_seconds),
         seconds_(seconds),
@@ -55,8 +71,8 @@ class Callers {
 
   CallerTimes call(bool has_run_already) {
     try {
-      if (!has_run_already) run_each_set(invocation_);
-      while (started_.seconds() < warm_up_seconds_) run_each_set(invocation_);
+      if (!has_run_already) run_each_set(workload_);
+      while (started_.seconds() < warm_up_seconds_) run_each_set(workload_);
       run_until_all_arrive(cold_);
       CallerTimes times = time();
       run_until_all_arrive(unfinished_);
@@ -71,7 +87,7 @@ class Callers {
 
  private:
   void run_until_all_arrive(std::atomic<int>& missing) {
-    for (--missing; missing > 0 && !failed_;) run_each_set(invocation_);
+    for (--missing; missing > 0 && !failed_;) run_each_set(workload_);
   }
 
   CallerTimes time() const {
@@ -79,7 +95,7 @@ class Callers {
     times.samples_ms.reserve(max_samples_);
     const Stopwatch stopwatch;
     do {
-      run_each_set(invocation_);
+      run_each_set(workload_);
       const double now = stopwatch.seconds();
       const double ms = (now - times.seconds) * 1e3;
       if (times.runs < max_samples_) times.samples_ms.emplace_back();
@@ -90,7 +106,7 @@ class Callers {
     return times;
   }
 
-  const Invocation& invocation_;
+  const Workload& workload_;
   int64_t max_samples_;
   double warm_up_seconds_;
   double seconds_;
@@ -116,9 +132,8 @@ RunTimes total_of(const std::vector<CallerTimes>& callers) {
 }
 
 // This thread is the first caller, and has run already.
-RunTimes time_runs(const Invocation& invocation, int callers, double warm_up_seconds,
-                   double seconds) {
-  Callers all(invocation, callers, warm_up_seconds, seconds);
+RunTimes time_runs(const Workload& workload, int callers, double warm_up_seconds, double seconds) {
+  Callers all(workload, callers, warm_up_seconds, seconds);
   const auto call_anew = [&] { return all.call(false); };
   std::vector<std::future<CallerTimes>> others;
   try {
@@ -178,18 +193,18 @@ StepTiming timing_of(const plan::Plan& plan, const runtime::StepProfile& step, i
           .gb_per_s = ratio(step.bytes_moved / 1e9, busy_seconds)};
 }
 
-std::vector<StepTiming> profile_runs(const Invocation& invocation, double seconds) {
+std::vector<StepTiming> profile_runs(const Workload& workload, double seconds) {
   runtime::Profiler profiler;
   int64_t runs = 0;
   for (const Stopwatch stopwatch; runs == 0 || stopwatch.seconds() < seconds; ++runs)
-    run_each_set(invocation, &profiler);
+    run_each_set(workload, &profiler);
   const std::vector<runtime::StepProfile> steps = profiler.steps();
   double all_seconds = 0;
   for (const runtime::StepProfile& step : steps) all_seconds += step.seconds;
   std::vector<StepTiming> timings;
   timings.reserve(steps.size());
   for (const runtime::StepProfile& step : steps)
-    timings.push_back(timing_of(invocation.session->plan(), step, runs, all_seconds));
+    timings.push_back(timing_of(workload.session->plan(), step, runs, all_seconds));
   return timings;
 }
 
@@ -202,11 +217,11 @@ void compare_with_roofline(std::span<StepTiming> timings, const Peak& peak) {
   }
 }
 
-std::string trace_a_run(const Invocation& invocation) {
-  run_each_set(invocation);  // Wakes the workers.
-  runtime::Timeline timeline(invocation.session->pool()->threads());
-  run_each_set(invocation, &timeline);
-  return to_trace(invocation.session->plan(), timeline.events());
+std::string trace_a_run(const Workload& workload) {
+  run_each_set(workload);  // Wakes the workers.
+  runtime::Timeline timeline(workload.session->pool()->threads());
+  run_each_set(workload, &timeline);
+  return to_trace(workload.session->plan(), timeline.events());
 }
 
 double generated_share(std::span<const StepTiming> timings) {
@@ -225,17 +240,20 @@ int64_t peak_rss_bytes() {
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments) {
-  const Invocation invocation = prepare_with_inputs(arguments);
-  const api::Session& session = *invocation.session;
+  Workload workload = {prepare_with_inputs(arguments)};
+  const api::Session& session = *workload.session;
   const OutputRequests requests(arguments, session.plan().outputs);
-  BenchReport report{.inputs = describe_inputs(invocation),
-                     .cached = invocation.cached,
-                     .threads = invocation.session->pool()->threads(),
+  BenchReport report{.inputs = describe_inputs(workload),
+                     .cached = workload.cached,
+                     .threads = workload.session->pool()->threads(),
                      .callers = arguments.callers,
-                     .input_sets = invocation.input_sets.size()};
-  (invocation.compiled ? report.compile_ms : report.load_ms.emplace()) = invocation.seconds * 1e3;
+                     .input_sets = workload.input_sets.size()};
+  (workload.compiled ? report.compile_ms : report.load_ms.emplace()) = workload.seconds * 1e3;
   const bool is_on_gpu = session.device() != kHostMemory;
+  if (arguments.keep_on_device && !is_on_gpu)
+    throw UsageError("--keep-on-device needs a GPU, as from --device cuda");
   if (is_on_gpu) {
+    report.includes_copies = !arguments.keep_on_device;
     report.device = fmt::format("cuda://{}", session.device());
     report.card = runtime::cuda::describe_card(session.device()).name;
   }
@@ -245,8 +263,8 @@ ExitStatus bench_command(const Arguments& arguments) {
   }
 
   const Stopwatch first_run;
-  std::vector<RuntimeValue> outputs = session.run(invocation.input_sets.front());
-  for (const InputSet& inputs : std::span(invocation.input_sets).subspan(1)) session.run(inputs);
+  std::vector<RuntimeValue> outputs = session.run(workload.input_sets.front());
+  for (const InputSet& inputs : std::span(workload.input_sets).subspan(1)) session.run(inputs);
   report.first_run_ms = first_run.seconds() * 1e3;
   FileGroup files;
   if (!requests.fulfil(std::exchange(outputs, {}), files, arguments.json ? note : print)) {
@@ -256,17 +274,18 @@ ExitStatus bench_command(const Arguments& arguments) {
   // A file that cannot be written is reported before the timing, not after it.
   AtomicFile* trace = arguments.trace_path.empty() ? nullptr : &files.add(arguments.trace_path);
 
+  if (arguments.keep_on_device) keep_on_gpu(workload);
   const double warm_up_seconds = (arguments.seconds * kWarmUpPart) - first_run.seconds();
-  report.times = time_runs(invocation, arguments.callers, warm_up_seconds, arguments.seconds);
+  report.times = time_runs(workload, arguments.callers, warm_up_seconds, arguments.seconds);
   const double profile_part = arguments.profile ? kFullProfilePart : kShareProfilePart;
-  std::vector<StepTiming> profile = profile_runs(invocation, arguments.seconds * profile_part);
+  std::vector<StepTiming> profile = profile_runs(workload, arguments.seconds * profile_part);
   report.generated_share = generated_share(profile);
   const api::Session::MemoryUse memory = session.memory_use();
   report.arena_bytes = memory.arena_bytes;
   report.activation_bytes = memory.activation_bytes;
   report.peak_rss_bytes = peak_rss_bytes();  // Before what follows adds to it.
   if (trace != nullptr) {
-    const std::string text = trace_a_run(invocation);
+    const std::string text = trace_a_run(workload);
     trace->write(std::as_bytes(std::span(text)));
   }
   if (arguments.profile && !is_on_gpu)

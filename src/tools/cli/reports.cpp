@@ -144,6 +144,17 @@ Table reason_rows(const plan::Plan& plan, std::string plan::Node::* reason) {
   return rows;
 }
 
+// A step whose grid comes to nothing is not launched, as the first pass over a short row is not.
+bool has_dynamic_grids(const plan::Plan& plan) {
+  const auto is_dynamic = [&](const plan::Step& step) {
+    const auto* call = std::get_if<plan::CallKernel>(&step.action);
+    return call != nullptr && plan.expressions[call->tasks].op != plan::Expression::Op::Constant;
+  };
+  return std::ranges::any_of(plan.regions, [&](const plan::Region& region) {
+    return std::ranges::any_of(region.steps, is_dynamic);
+  });
+}
+
 Table overview_rows(const Inspection& inspection) {
   const plan::Plan& plan = inspection.plan;
   const std::string features = plan.is_for_gpu ? "NVIDIA GPU" : join(plan.cpu_features, " ");
@@ -157,7 +168,8 @@ Table overview_rows(const Inspection& inspection) {
       {"arena", arena ? format_bytes(*arena) : "depends on the inputs"},
   };
   if (plan.is_for_gpu) {
-    rows.push_back({"launches", std::to_string(inspection.kernels.size())});
+    rows.push_back({"launches", fmt::format("{}{}", has_dynamic_grids(plan) ? "at most " : "",
+                                            inspection.kernels.size())});
     rows.push_back({"on the host",
                     count_of(inspection.evaluated.size(), "step") + ", besides shapes and guards"});
   }
@@ -218,9 +230,12 @@ std::string to_text(const BenchReport& report) {
   std::string text = count_of(report.times.runs, "run");
   if (report.input_sets > 1) text += fmt::format(" of {} calls", report.input_sets);
   if (report.callers > 1) text += fmt::format(" by {} callers", report.callers);
-  const std::string place = report.device.empty()
-                                ? count_of(report.threads, "thread")
-                                : fmt::format("{} ({})", report.device, printable(report.card));
+  const char* copies = report.includes_copies
+                           ? "with the copies of inputs and outputs (see --keep-on-device)"
+                           : "with inputs and outputs on the card";
+  const std::string place = report.device.empty() ? count_of(report.threads, "thread")
+                                                  : fmt::format("{} ({}), {}", report.device,
+                                                                printable(report.card), copies);
   text += fmt::format(" on {}\n{}", place, format_table(rows, "<>"));
   if (!report.profile) return text;
   if (report.peak) text += '\n' + to_text(*report.peak);

@@ -72,6 +72,7 @@ struct BenchReport {
   int threads = 0;
   std::string device;  // Both are empty on a CPU.
   std::string card;
+  bool includes_copies = false;  // Of inputs and outputs, to and from a GPU.
   int callers = 1;
   size_t input_sets = 1;
   int64_t peak_rss_bytes = 0;

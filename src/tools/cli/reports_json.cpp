@@ -159,7 +159,11 @@ std::string to_json(const BenchReport& report) {
                {"activation_mb", megabytes(report.activation_bytes)},
                {"generated_share", report.generated_share}};
   if (report.load_ms) json["load_ms"] = *report.load_ms;
-  if (!report.device.empty()) json.update({{"device", report.device}, {"card", report.card}});
+  if (!report.device.empty()) {
+    json.update({{"device", report.device},
+                 {"card", report.card},
+                 {"includes_copies", report.includes_copies}});
+  }
   if (report.peak) json["peak"] = peak_json(*report.peak);
   if (report.profile) json["profile"] = array_of(*report.profile, timing_json);
   return text_of(json, kIndent);

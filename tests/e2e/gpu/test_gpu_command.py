@@ -98,6 +98,8 @@ def test_a_contradiction_is_refused(flags, saying, pair):
 def test_a_program_is_refused_on_the_other_device(pair, double):
     inputs = input_flags(pair.parent, A, B)
     assert_refused("run", compiled(pair), *inputs, "--device=cuda", saying=["target cuda"])
+    evaluated = compiled(pair, "--target=cuda", "-O0")
+    assert_refused("run", evaluated, *inputs, "--device=cuda", saying=["-O0"])
     for flag, saying in [("--device=cpu", "is a GPU"), ("--flush-denormals", "denormals")]:
         assert_refused("run", compiled(pair, "--target=cuda"), *inputs, flag, saying=[saying])
 
@@ -169,6 +171,29 @@ def test_bench_names_the_card_and_times_its_kernels(pair, double, tmp_path):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {step["name"] for step in kernels} <= {event["name"] for event in events}
     assert f"on cuda://1 ({report['card']})" in onnxc("bench", pair, *flags).stdout
+
+
+def test_bench_says_whether_it_times_the_copies(pair, double, tmp_path):
+    def bytes_copied(*flags):
+        counts = tmp_path / f"counts{len(flags)}"
+        double(counts=counts)
+        report = json_of("bench", pair, "--device=cuda", "--seconds=0", *flags)
+        assert report["includes_copies"] == (not flags)
+        return cuda_double.read_counts(counts)["bytes.device_to_host"]
+
+    assert bytes_copied("--keep-on-device") == A.nbytes + B.nbytes < bytes_copied()
+    assert "with the copies" in onnxc("bench", pair, "--device=cuda", "--seconds=0").stdout
+    assert "needs a GPU" in onnxc("bench", pair, "--keep-on-device", status=2).stderr
+
+
+def test_the_count_of_launches_is_a_bound_until_the_sizes_are_fixed(tmp_path):
+    model = save(
+        parse("g (float[n, m] x) => (float[n, m] y) { y = Softmax(x) }"), tmp_path / "m.onnx"
+    )
+    assert "at most" in onnxc("inspect", model, "--target=cuda").stdout
+    fixed = "inspect", model, "--target=cuda", "--shape=x=4x64"
+    assert "at most" not in onnxc(*fixed).stdout
+    assert json_of(*fixed)["launches"] == 1
 
 
 def test_a_trace_shows_the_values_on_the_gpu(double, tmp_path):

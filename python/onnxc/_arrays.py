@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from onnxc import _core
 from onnxc._device_array import DeviceArray as DeviceArray  # The native code makes them.
-from onnxc._device_array import on_device
+from onnxc._device_array import on_device, wait_if_managed
 from onnxc._element_types import BY_NAME, ElementType, element_type
 
 Array = NDArray[Any]
@@ -23,6 +23,7 @@ def from_dlpack(tensor: Any) -> Array:
     except TypeError:
         if not hasattr(tensor, "__dlpack__"):
             raise
+        wait_if_managed(tensor)
         return np.from_dlpack(tensor)  # It takes pinned memory too, or else says what is wrong.
     return raw.view(BY_NAME[name].dtype)
 

@@ -93,7 +93,8 @@ class Program:
         if stream is not None and self._session.gpu is None:
             raise refusal("bad-argument", "a stream needs a GPU, and the program is for the CPU")
         handle = 0 if stream is None else stream or LEGACY_STREAM
-        values = self._session.run(outputs, inputs, None, (), None, keep_on_device, handle)
+        keeps = None if keep_on_device is None else bool(keep_on_device)
+        values = self._session.run(outputs, inputs, None, (), None, keeps, handle)
         return dict(zip(outputs or self._output_names, values, strict=True))
 
     def save(self, path: FilePath, **options: Unpack[LibraryKeywords]) -> None:

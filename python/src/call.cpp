@@ -68,6 +68,13 @@ class Destinations final : public runtime::OutputMemory {
     for (const nb::handle name : which) on_gpu_[session_.output_index(to_text(name))] = true;
   }
 
+  // A run computes every output, but need not fetch those that are dropped, nor wait for them.
+  void leave_on_gpu_all_but(std::span<const size_t> chosen) {
+    std::vector<bool> on_gpu(ports_.size(), true);
+    for (const size_t output : chosen) on_gpu[output] = on_gpu_[output];
+    on_gpu_ = std::move(on_gpu);
+  }
+
   void bind(nb::handle arrays, nb::handle if_they_fit, Stream stream,
             std::vector<nb::object>& kept) {
     for (const auto [name, array] : copy_of(arrays)) {
@@ -143,8 +150,10 @@ nb::list call(const api::Session& session, nb::handle names, nb::handle inputs,
                                                     std::ranges::any_of(data, is_on_device)
                                               : !keep_on_device.is(Py_False);
   std::optional<Destinations> memory;
-  if (keeps || !destinations.is_none()) memory.emplace(session);
+  const bool may_drop = session.device() != kHostMemory && !names.is_none();
+  if (keeps || may_drop || !destinations.is_none()) memory.emplace(session);
   if (keeps) memory->keep_on_gpu(keep_on_device);
+  if (may_drop) memory->leave_on_gpu_all_but(chosen);
   if (!destinations.is_none()) memory->bind(destinations, if_they_fit, first, kept);
 
   std::vector<RuntimeValue> outputs;

@@ -25,8 +25,7 @@ def span_of(array: Array | DeviceArray) -> Span:
 
 class IOBinding:
     def __init__(self, session: Any) -> None:
-        self._gpu: int | None = session._own.gpu
-        self._stream: int = session._device.stream
+        self._session = session
         self._input_names: frozenset[str] = session._input_names
         self._output_names: frozenset[str] = session._output_names
         self._plain_outputs = {
@@ -43,6 +42,16 @@ class IOBinding:
         self._input_spans: dict[str, Span] = {}
         self._output_spans: dict[str, Span] = {}
         self._results: dict[str, Any] = {}
+
+    # `set_providers` may move the session while the binding lives.
+    @property
+    def _gpu(self) -> int | None:
+        gpu: int | None = self._session._own.gpu
+        return gpu
+
+    @property
+    def _stream(self) -> int:
+        return int(self._session._device.stream)
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self._check_name(name, self._input_names, "input")

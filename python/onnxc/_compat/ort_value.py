@@ -113,7 +113,7 @@ class OrtValue:
                 f"cannot update {own.dtype}{list(own.shape)} from {other.dtype}{list(other.shape)}",
             )
         if isinstance(own, DeviceArray):
-            own._tensor.copy_from(other)
+            own._for_use_on().copy_from(other)
         else:
             own[...] = np.asarray(other).reshape(own.shape)
 

@@ -1,7 +1,7 @@
 """Reads ONNX Runtime's list of providers, and takes the first that can be used."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -50,6 +50,12 @@ def _whole_number(options: Mapping[str, str], key: str) -> int:
         message = f"{CUDA_PROVIDER}'s option {key!r} cannot be {text!r}"
         raise refusal("bad-argument", message, "expected: a whole number from 0 up")
     return int(text)
+
+
+def _warn_of(failures: Iterable[str]) -> None:
+    for failure in failures:
+        message = f"{CUDA_PROVIDER} cannot be used, so onnxc takes the next provider: {failure}"
+        warnings.warn(message, stacklevel=5)  # Of whoever makes the session.
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,9 @@ class Providers:
     def open_first(self, open_with: Callable[[Settings], Opened]) -> tuple[Opened, Device]:
         """Passes over a GPU that cannot be used, with a warning, if another device is listed."""
         devices = self.devices or [Device()]
+        if "device" in dict(self.settings) and any(each is not CPU for each in self.devices):
+            message = f"{CUDA_PROVIDER} and onnxc's option 'device' both choose the device"
+            raise refusal("bad-argument", message, "Leave out 'device', and use 'device_id'.")
         failures: list[str] = []
         for device in devices:
             try:
@@ -128,9 +137,9 @@ class Providers:
             except Error as error:
                 is_last = device is devices[-1] or device is CPU
                 if is_last or error.kind not in _KINDS_THAT_RULE_OUT_A_GPU:
+                    # It may come only from the fall back, as when an option needs the GPU.
+                    _warn_of(failure for failure in failures if failure != str(error))
                     raise
                 failures.append(str(error))
-        for failure in failures:
-            message = f"{CUDA_PROVIDER} cannot be used, so onnxc takes the next provider: {failure}"
-            warnings.warn(message, stacklevel=4)
+        _warn_of(failures)
         return opened, device

@@ -26,6 +26,13 @@ T only_element(const HeapValue& value) {
   return element;
 }
 
+// Any other may have come from within the queue, which then can only be abandoned.
+bool is_the_models_own(const Error& error) {
+  const Kind kind = error.diagnostics().front().kind;
+  return kind != Kind::Cancelled && kind != Kind::TimedOut && kind != Kind::OutOfMemory &&
+         kind != Kind::GpuFailed && kind != Kind::UnsupportedGpu;
+}
+
 }  // namespace
 
 Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<ThreadPool> pool,
@@ -85,13 +92,20 @@ std::vector<RuntimeValue> Executor::run_on_gpu(std::span<const std::optional<Run
                                                std::optional<cuda::Stream> stream) {
   const cuda::Current current(gpu_->card());
   gpu_->begin_run(inputs, memory, stream);
-  std::vector<RuntimeValue> outputs = run_steps(inputs);
   try {
+    std::vector<RuntimeValue> outputs;
+    try {
+      outputs = run_steps(inputs);
+    } catch (const Error& error) {
+      // The host runs ahead of the card, where an earlier step may have met a bad index.
+      if (is_the_models_own(error) && gpu_->queue().must_wait()) gpu_->wait();
+      throw;
+    }
     gpu_->end_run(outputs, placer_, buffers_.recycler());
+    return outputs;
   } catch (const Interrupted& interrupted) {
     throw Error(interrupted.diagnostic());
   }
-  return outputs;
 }
 
 void Executor::free_excess() {

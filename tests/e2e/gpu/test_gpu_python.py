@@ -32,6 +32,13 @@ class Foreign:
         return self.array.__dlpack__(stream=stream, **more)
 
 
+def tensor_in(capsule):
+    """The address of its DLTensor."""
+    get = ctypes.pythonapi.PyCapsule_GetPointer
+    get.argtypes, get.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
+    return get(capsule, b"dltensor")
+
+
 @pytest.mark.parametrize("device", ["cuda", "cuda://1", "cuda:1"])
 def test_numpy_in_gives_numpy_out(device):
     driver, program = Driver(), onnxc.compile(sum_and_difference(), device=device)
@@ -89,6 +96,46 @@ def test_a_run_follows_the_callers_stream():
     assert_equal(copy.numpy(), A + B)
 
 
+def test_an_output_that_is_not_asked_for_is_not_fetched():
+    driver, program = Driver(), onnxc.compile(sum_and_difference(), device="cuda")
+    fetched = driver.count("bytes.device_to_host")
+    assert_equal(program.run(FEED, ["sum"], keep_on_device=0)["sum"], A + B)
+    assert driver.count("bytes.device_to_host") - fetched == A.nbytes
+
+
+@pytest.mark.parametrize("use", ["numpy", "run", "dlpack"])
+def test_a_shared_tensor_is_whole_on_other_streams_than_its_maker_was_told_of(use):
+    driver, program = Driver(), onnxc.compile(sum_and_difference(), device="cuda")
+    source, memory = DeviceArray.from_numpy(A), DeviceArray.zeros((2, 2), np.float32)
+    stream = driver.new_stream()
+    driver.copy_later(memory, source, stream)
+    shared = DeviceArray.from_dlpack(Foreign(memory), stream)
+    if use == "run":
+        shared = program(shared, np.zeros_like(A))[0]
+    elif use == "dlpack":
+        shared = DeviceArray.from_dlpack(shared)
+    assert_equal(shared.numpy(), A)
+
+
+def test_managed_memory_is_read_once_the_card_has_written_it():
+    class Managed:
+        def __dlpack_device__(self):
+            return 13, 0
+
+        def __dlpack__(self, **_):
+            capsule = array.__dlpack__()
+            ctypes.c_int32.from_address(tensor_in(capsule) + 8).value = 13
+            return capsule
+
+    driver, program = Driver(), onnxc.compile(sum_and_difference(), device="cuda")
+    source, pinned, size = DeviceArray.from_numpy(A), ctypes.c_void_p(), ctypes.c_size_t(A.nbytes)
+    driver.call("cuMemAllocHost_v2", ctypes.byref(pinned), size)
+    array = np.ctypeslib.as_array(ctypes.cast(pinned, ctypes.POINTER(ctypes.c_float)), A.shape)
+    stream = ctypes.c_void_p(driver.new_stream())
+    driver.call("cuMemcpyDtoHAsync_v2", pinned, ctypes.c_uint64(source.data_ptr()), size, stream)
+    assert_equal(program(Managed(), B)[0], A + B)
+
+
 @pytest.mark.parametrize("dtype", [np.bool_, np.int64, np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 1, 3)])
 def test_dlpack_shares_and_copies(dtype, shape):
@@ -120,9 +167,7 @@ def test_a_strided_tensor_is_refused():
     class Transposed(Foreign):
         def __dlpack__(self, **options):
             capsule = self.array.__dlpack__()
-            get = ctypes.pythonapi.PyCapsule_GetPointer
-            get.argtypes, get.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
-            strides = ctypes.POINTER(ctypes.c_int64).from_address(get(capsule, b"dltensor") + 32)
+            strides = ctypes.POINTER(ctypes.c_int64).from_address(tensor_in(capsule) + 32)
             strides[0], strides[1] = 1, 2
             return capsule
 
@@ -159,6 +204,17 @@ def test_a_program_outlives_a_bad_index():
         program([0, 3])
     assert (failure.value.kind, failure.value.diagnostic.node) == ("index-out-of-range", "look")
     assert program([2, -3]).tolist() == [30, 10]
+
+
+@pytest.mark.parametrize(("index", "kind"), [(9, "index-out-of-range"), (0, "shape-mismatch")])
+def test_the_first_of_two_faults_is_reported(index, kind):
+    model = parse("""g (float[n] x, int64[k] at, int64[1] shape) => (float[m] y) {
+        picked = Gather(x, at)  flipped = Neg(picked)  y = Reshape(flipped, shape) }""")
+    program = onnxc.compile(model, device="cuda")
+    with pytest.raises(onnxc.Error) as failure:
+        program([1, 2], [index], [4])
+    assert failure.value.kind == kind
+    assert program([1, 2], [1], [1]).tolist() == [-2]
 
 
 def test_a_forked_child_is_told_what_to_do():

@@ -14,6 +14,7 @@ from onnxc import DeviceArray, InferenceSession, OrtValue
 
 pytestmark = pytest.mark.on_double(cards=2)
 assert_equal = np.testing.assert_array_equal
+ONNXC = "OnnxcExecutionProvider"
 PAIR = sum_and_difference().SerializeToString()
 
 
@@ -84,6 +85,32 @@ def test_the_next_provider_may_be_another_card_or_suit_the_program(tmp_path):
     assert InferenceSession(tmp_path / "gpu.oxc").get_providers() == [CUDA, CPU]
     with pytest.raises(onnxc.errors.InvalidArgument, match="the device is the CPU"):
         InferenceSession(tmp_path / "gpu.oxc", providers=[CPU])
+
+
+def test_the_gpus_failure_is_told_though_the_next_provider_fails_too():
+    providers = [(CUDA, {"device_id": 2}), CPU, (ONNXC, {"precision": "f16"})]
+    with (
+        pytest.warns(UserWarning, match="no GPU number 2"),
+        pytest.raises(onnxc.Error, match="only a GPU has"),
+    ):
+        InferenceSession(PAIR, providers=providers)
+
+
+def test_an_option_cannot_take_the_session_from_cudas_provider():
+    with pytest.raises(onnxc.errors.InvalidArgument, match="both choose the device"):
+        InferenceSession(PAIR, providers=[CUDA, (ONNXC, {"device": "cpu"})])
+
+
+def test_a_binding_follows_its_session_to_a_stream():
+    driver, session = Driver(), InferenceSession(PAIR)
+    binding, stream = session.io_binding(), driver.new_stream()
+    session.set_providers([(CUDA, {"user_compute_stream": stream})])
+    for name, array in FEED.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_output("sum", "cuda")
+    session.run_with_iobinding(binding)
+    driver.call("cuStreamQuery", ctypes.c_void_p(stream))  # It fails while work is left.
+    assert_equal(binding.copy_outputs_to_cpu(), [A + B])
 
 
 def test_set_providers_moves_a_session_and_its_variants(tmp_path):

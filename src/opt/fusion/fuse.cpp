@@ -38,8 +38,9 @@ bool reads_memory(const FusedGraph& fused, ValueId user, ValueId id) {
 
 class Grouping {
  public:
-  explicit Grouping(FusedGraph& fused)
+  Grouping(FusedGraph& fused, bool is_for_gpu)
       : fused_(fused),
+        is_for_gpu_(is_for_gpu),
         graph_(*fused.graph),
         roles_(fused.roles),
         row_sources_(find_row_sources(graph_, roles_)),
@@ -139,7 +140,10 @@ class Grouping {
     }
     if (producer == kNoGroup) return;
     FusionGroup& host = fused_.groups[producer];
-    if (!host.anchor || host.shape != group.shape ||
+    // On a GPU, a norm's result and its rounded copy are not worth two trips to memory.
+    const bool stores_rows =
+        is_for_gpu_ && !host.reduced.empty() && graph_.at(host.root()).type.shape == host.shape;
+    if (!(host.anchor || stores_rows) || host.shape != group.shape ||
         host.members.size() + group.members.size() > kMaxMembers ||
         graph_.at(host.root()).region != graph_.at(group.root()).region)
       return;
@@ -151,6 +155,7 @@ class Grouping {
   }
 
   FusedGraph& fused_;
+  bool is_for_gpu_;
   const Graph& graph_;
   const Roles& roles_;
   std::vector<ValueId> row_sources_;
@@ -190,7 +195,7 @@ void verify_group(const FusedGraph& fused, int index, const std::vector<int>& po
 }  // namespace
 
 void fuse(FusedGraph& fused, const CodeGenerator& generator) {
-  Grouping(fused).run();
+  Grouping(fused, generator.is_for_gpu()).run();
   form_flash_attentions(fused, generator);
 }
 

@@ -252,3 +252,24 @@ def test_reduce_keeps_to_the_gpu(double, tmp_path):
     command = shlex.split(text.splitlines()[-1])
     assert "--device=cuda://0" in command
     assert_refused(*command[1:], saying=["index-out-of-range", "'look'"])
+
+
+@pytest.mark.parametrize("columns", [96, "m", 70000])
+def test_a_kernel_of_rows_also_writes_a_cast_of_its_result(columns, double, tmp_path):
+    shape = f"[3, {columns}]"
+    model = parse(
+        f"""g (float{shape} x) => (float{shape} y, float16{shape} rounded)
+        {{ y = Softmax(x)  rounded = Cast<to = 10>(y) }}"""
+    )
+    path = save(model, tmp_path / "model.onnx")
+    kernels = json_of("inspect", path, "--target=cuda")["kernels"]
+    assert {kernel["name"] for kernel in kernels} == {"reduce rows"}
+
+    x = random(3, 37 if columns == "m" else columns)
+    outputs = tmp_path / "y.npy", tmp_path / "rounded.npy"
+    flags = *input_flags(tmp_path, x), *(f"--output=@{output}" for output in outputs)
+    onnxc("run", path, "--device=cuda", *flags)
+    y, rounded = map(np.load, outputs)
+    exponentials = np.exp(x.astype(np.float64))
+    np.testing.assert_allclose(y, exponentials / exponentials.sum(1, keepdims=True), rtol=1e-5)
+    np.testing.assert_array_equal(rounded, y.astype(np.float16))

@@ -37,9 +37,9 @@ def test_a_small_instance_matches_onnx_runtime(small_zoo, name, monkeypatch):
     assert list(mismatches(ONNXC, folder, folder / "model.onnx", "--device=cuda")) == []
 
 
-def inspected(name, target):
+def inspected(name, target, precision="f32"):
     folder = provide_smollm() if name == "smollm" else provide_models([name])[0]
-    flags = [f"--target={target}", "--json"]
+    flags = [f"--target={target}", f"--precision={precision}", "--json"]
     return json.loads(onnxc("inspect", folder / "model.onnx", *flags, timeout=600).stdout)
 
 
@@ -51,10 +51,11 @@ def test_the_host_computes_only_shapes_and_guards(name, target):
     assert report["evaluated"] == []
 
 
+@pytest.mark.parametrize("precision", ["f32", "f16"])
 @pytest.mark.parametrize("target", ["sm_86", "sm_90"])
-def test_a_layer_of_bert_takes_at_most_8_launches(target):
+def test_a_layer_of_bert_takes_at_most_8_launches(target, precision):
     launches = Counter()
-    for kernel in inspected("bert-base", target)["kernels"]:
+    for kernel in inspected("bert-base", target, precision)["kernels"]:
         assert kernel["nodes"]
         names = " ".join(node["name"] for node in kernel["nodes"])
         launches[max(map(int, re.findall(r"/layer\.(\d+)/", names)), default=None)] += 1

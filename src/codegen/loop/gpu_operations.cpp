@@ -49,6 +49,18 @@ Expr matrix_multiply(MatrixType type, Expr a, Expr b, Expr sum) {
                             static_cast<int>(type));
 }
 
+Expr vector_of(const std::vector<Expr>& lanes) {
+  const Expr first = lanes.front();
+  Expr vector = first.builder().number({first.scalar(), static_cast<int>(lanes.size())}, 0);
+  for (int lane = 0; lane < std::ssize(lanes); ++lane) vector = insert(vector, lane, lanes[lane]);
+  return vector;
+}
+
+Expr part_of(Expr vector, int first, int lanes) {
+  if (vector.lanes() == lanes) return vector;
+  return vector.builder().pure(Opcode::Part, {vector.scalar(), lanes}, {vector}, first);
+}
+
 Expr round_to_tf32(Expr x) {
   return for_each_lane(x, Scalar::I32, [](Expr one) {
     return one.builder().pure(Opcode::RoundToTf32, {Scalar::I32}, {one});

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "codegen/loop/builder.h"
 
@@ -32,7 +33,11 @@ Expr matrix_multiply(MatrixType type, Expr a, Expr b, Expr sum);
 
 // ---- A thread does these by itself
 
-Expr round_to_tf32(Expr x);  // An i32 for each lane.
+Expr vector_of(const std::vector<Expr>& lanes);
+Expr part_of(Expr vector, int first, int lanes);
+
+inline constexpr int kTf32Mask = -(1 << 13);  // The bits of an f32 that TF32 keeps.
+Expr round_to_tf32(Expr x);                   // An i32 for each lane.
 // ex2.approx: 2^x of an f32, within 2 units in the last place. Denormal results are zero.
 Expr rough_exp2(Expr x);
 

@@ -272,7 +272,7 @@ class AttentionKernel {
       const Expr line = advance(shared_, row * pitch_, kFloatBytes);
       const Expr column = warp_column() + lane_column();
       for (int i = 0; i < std::ssize(sums_); ++i) {
-        const Expr pair = b_.pure(loop::Opcode::Part, {Scalar::F32, 2}, {sums_[i].get()}, 2 * half);
+        const Expr pair = part_of(sums_[i].get(), 2 * half, 2);
         b_.store(advance(line, column + (i * kFragmentColumns), kFloatBytes), pair);
       }
       const Expr total = reduce_lanes(rows_[half].total.get(), kQuad, sum_of);

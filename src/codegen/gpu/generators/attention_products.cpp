@@ -17,17 +17,6 @@ constexpr loop::Type kSums = {Scalar::F32, 4};
 // Weights are scaled up by this, away from the denormals of f16.
 constexpr double kWeightScale = 0x1p15;
 
-Expr part(Expr vector, int first, int lanes) {
-  if (vector.lanes() == lanes) return vector;
-  return vector.builder().pure(loop::Opcode::Part, {vector.scalar(), lanes}, {vector}, first);
-}
-
-Expr vector_of(const std::vector<Expr>& lanes) {
-  Expr vector = splat(like(lanes.front(), 0), static_cast<int>(lanes.size()));
-  for (int lane = 0; lane < std::ssize(lanes); ++lane) vector = insert(vector, lane, lanes[lane]);
-  return vector;
-}
-
 // A fragment as a sum of fragments, the largest first.
 using Parts = std::vector<Expr>;
 
@@ -50,13 +39,12 @@ class Multiplier {
 
   // An f32 is halved, so that none is rounded up to an infinity.
   Parts of_loaded(Expr fragment) const {
-    constexpr int kTf32Bits = -(1 << 13);
     if (dtype_ != DType::F32) return {fragment};
     const Expr x = bitcast(fragment, Scalar::F32);
     if (!splits_) return {round_to_tf32(x)};
     const Expr high = round_to_tf32(x * 0.5);
     const Expr low = multiply_add(x, like(x, 0.5), -bitcast(high, Scalar::F32));
-    return {high, bitcast(low, Scalar::I32) & kTf32Bits};
+    return {high, bitcast(low, Scalar::I32) & loop::kTf32Mask};
   }
 
   Parts of_weights(Expr weights) const {
@@ -121,7 +109,7 @@ SumFragments multiply_by_keys(KernelBuilder& b, const OperandTile& queries, Expr
       // A tensor core truncates its sums, so float32's large ones are added up outside.
       Multiplier::Sums sums = {multiplier.splits() ? zeros : large.get(), small.get()};
       for (int slice = 0; slice < together; ++slice)
-        multiplier.add(sums, rows[slice], multiplier.of_loaded(part(loaded, 2 * slice, 2)));
+        multiplier.add(sums, rows[slice], multiplier.of_loaded(part_of(loaded, 2 * slice, 2)));
       large.set(multiplier.splits() ? large.get() + sums.large : sums.large);
       if (multiplier.splits()) small.set(sums.small);
       line = advance(line, int64_t{kFragmentColumns} * keys.pitch());
@@ -160,11 +148,12 @@ void multiply_by_values(KernelBuilder& b, const SumFragments& weights, const Ope
     for (int64_t slice = 0; slice < std::ssize(left); ++slice) {
       const Expr at = advance(start, (slice * (kSliceBytes / size) * values.pitch()) +
                                          (size * first * kFragmentColumns));
-      const Expr loaded = is_wide ? vector_of({b.load({Scalar::I32}, at),
-                                               b.load({Scalar::I32}, advance(at, values.pitch()))})
-                                  : load_matrices(at, 4, /*transposed=*/true);
+      const Expr loaded =
+          is_wide ? loop::vector_of({b.load({Scalar::I32}, at),
+                                     b.load({Scalar::I32}, advance(at, values.pitch()))})
+                  : load_matrices(at, 4, /*transposed=*/true);
       for (int i = 0; i < std::ssize(sums); ++i)
-        multiplier.add(sums[i], left[slice], multiplier.of_loaded(part(loaded, 2 * i, 2)));
+        multiplier.add(sums[i], left[slice], multiplier.of_loaded(part_of(loaded, 2 * i, 2)));
     }
     for (int i = 0; i < std::ssize(sums); ++i) use(first + i, multiplier.finish(sums[i]));
   }

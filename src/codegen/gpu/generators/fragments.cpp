@@ -4,10 +4,10 @@ namespace onnxc::codegen::gpu {
 namespace {
 
 using loop::Expr;
+using loop::kTf32Mask;
 using loop::MatrixType;
 using loop::Scalar;
 
-constexpr int kDroppedBits = 13;  // Of an f32's mantissa, in TF32.
 // A tensor core loses bits of denormals, so both parts of every f32 are made normal.
 constexpr double kSplitScale = 0x1p23;
 
@@ -54,20 +54,16 @@ std::array<Expr, 2> load_right_fragments(KernelBuilder& b, const SharedTile& til
                                          int line, int slice) {
   const Expr both =
       load_square(b, tile, first, line, slice, /*second_is_below=*/tile.is_transposed);
-  const auto half = [&](int lane) {
-    return b.pure(loop::Opcode::Part, {Scalar::I32, 2}, {both}, lane);
-  };
-  return {half(0), half(2)};
+  return {part_of(both, 0, 2), part_of(both, 2, 2)};
 }
 
 // The high part is rounded by integer arithmetic, which is cheaper than round_to_tf32. Where that
 // goes wrong, the low part is not finite.
 SplitFragment split_tf32(Expr fragment) {
-  constexpr int kKept = -(1 << kDroppedBits);
   const Expr scaled = bitcast(fragment, Scalar::F32) * kSplitScale;
-  const Expr high = (bitcast(scaled, Scalar::I32) + (1 << (kDroppedBits - 1))) & kKept;
+  const Expr high = (bitcast(scaled, Scalar::I32) + (-kTf32Mask / 2)) & kTf32Mask;
   const Expr low = scaled - bitcast(high, Scalar::F32);
-  return {high, bitcast(low, Scalar::I32) & kKept};
+  return {high, bitcast(low, Scalar::I32) & kTf32Mask};
 }
 
 Expr add_split_products(Expr sum, std::span<const SplitFragment> left,

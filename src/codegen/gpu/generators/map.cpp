@@ -5,6 +5,7 @@
 
 #include "codegen/fusion/elementwise.h"
 #include "codegen/gpu/generators/kernel_builder.h"
+#include "codegen/gpu/generators/operands.h"
 
 namespace onnxc::codegen::gpu {
 namespace {
@@ -78,9 +79,7 @@ GeneratedKernel generate_with_tail(const Fusion& fusion, const SplitAxes& axes, 
 }  // namespace
 
 int vector_lanes(const Fusion& fusion, const Axes& run) {
-  int lanes = widest_lanes(fusion, run);
-  while (extent_of(fusion, run) % lanes != 0) lanes /= 2;
-  return lanes;
+  return dividing_lanes(extent_of(fusion, run), widest_lanes(fusion, run));
 }
 
 Dim vector_count(const Fusion& fusion, const SplitAxes& axes, int lanes) {

@@ -3,6 +3,7 @@
 
 #include "base/support/checked.h"
 #include "codegen/fusion/elementwise.h"
+#include "codegen/fusion/lanes.h"
 #include "codegen/gpu/generators/matrix_vector.h"
 
 namespace onnxc::codegen::gpu {
@@ -26,7 +27,7 @@ MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns, const Expec
     constexpr int kPanel = QuantisedWeights::kPanel;
     return {.team = {kPanel, kWarpSize / kPanel},
             .chunk = std::min(op.quantised->chunk(),
-                              kMostLeftValues / covering(op.tile_rows, kFewRows))};
+                              kMostLeftValues / lanes_for(op.tile_rows, kFewRows))};
   }
   const int depth_axis = static_cast<int>(op.right.strides.size()) - 1;
   if (op.right.strides[depth_axis] == 1 || columns == 1)
@@ -38,7 +39,7 @@ MatrixVectorTiling least_tiling(const MatrixVector& op, Dim columns, const Expec
          tiling.columns > 2 * kMostColumns)
     tiling.columns /= 2;
   const auto line = static_cast<int>(kLineBytes / element_bytes(op.right.dtype) / tiling.columns);
-  tiling.team.across = covering(expected(columns) / tiling.columns, std::min(line, kWarpSize));
+  tiling.team.across = lanes_for(expected(columns) / tiling.columns, std::min(line, kWarpSize));
   return tiling;
 }
 
@@ -59,7 +60,7 @@ MatrixVectorTiling choose_tiling(const Fusion& fusion, const MatrixVector& op, c
   };
   const auto products = [&] { return op.tile_rows * tiling.columns * tiling.chunk * tiling.turns; };
 
-  const int most_members = covering(chunks, Team::kLargestBlock / team.across);
+  const int most_members = lanes_for(chunks, Team::kLargestBlock / team.across);
   team.members = std::min(team.members, most_members);
   // A thread's columns share its loads of the left operand.
   while (tiling.along_depth && tiling.columns < kMostColumns && 2 * products() <= kMostProducts &&

@@ -18,9 +18,8 @@ int most_lanes(DType dtype) {
 }
 
 Expr rounded(Expr x, DType stored, ComputeType compute) {
-  constexpr int kTf32Bits = ~0x1fff;
   if (compute == ComputeType::Tf32 && stored == DType::F32)
-    return bitcast(round_to_tf32(x) & kTf32Bits, Scalar::F32);
+    return bitcast(round_to_tf32(x) & loop::kTf32Mask, Scalar::F32);
   if (compute != ComputeType::F16 && compute != ComputeType::Bf16) return x;
   const DType narrow = compute == ComputeType::F16 ? DType::F16 : DType::BF16;
   return stored == narrow ? x : emit_cast(x, DType::F32, narrow);

@@ -6,18 +6,11 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 
 #include "codegen/gpu/generators/kernel_builder.h"
 
 namespace onnxc::codegen::gpu {
-
-// The least power of two that covers `count`, up to `most`.
-inline int covering(int64_t count, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, most))));
-}
 
 struct Team {
   // The threads of a block of teams, and of a multiprocessor, which leaves each 128 registers.

@@ -7,6 +7,7 @@
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 #include "codegen/gpu/generators/map.h"
+#include "codegen/gpu/generators/operands.h"
 #include "codegen/gpu/generators/warp_product.h"
 
 namespace onnxc::codegen::gpu {
@@ -50,8 +51,7 @@ void finish_tile(KernelBuilder& b, const Fusion& fusion, const Contraction& op,
                  const Tiling& tiling, const TilePlace& place, Expr sums) {
   const ContractionSizes sizes(fusion, op);
   const Axes column_axis = {static_cast<int>(fusion.extents.size()) - 1};
-  int lanes = vector_lanes(fusion, column_axis);
-  while (sizes.columns % lanes != 0) lanes /= 2;
+  const int lanes = dividing_lanes(sizes.columns, vector_lanes(fusion, column_axis));
   const int across = tiling.columns / lanes;
   const int down = b.threads() / across;
   const bool loads = std::ranges::any_of(

@@ -10,6 +10,7 @@ namespace {
 using loop::Expr;
 using loop::Scalar;
 using loop::Variable;
+using loop::vector_of;
 
 // For FMA a warp is a grid of threads, each with every eighth row and every fourth column.
 constexpr int kGridRows = 8;
@@ -20,13 +21,6 @@ constexpr int kSecondRow = 8;
 
 // A block that may have to start again keeps where it started.
 constexpr int kSecondAttemptRegisters = 40;
-
-Expr vector_of(const std::vector<Expr>& lanes) {
-  const Expr first = lanes.front();
-  Expr vector = first.builder().number({first.scalar(), static_cast<int>(lanes.size())}, 0);
-  for (int lane = 0; lane < std::ssize(lanes); ++lane) vector = insert(vector, lane, lanes[lane]);
-  return vector;
-}
 
 }  // namespace
 
@@ -221,7 +215,7 @@ void WarpProduct::store_sums(Expr to) const {
     } else {
       for (int half = 0; half < 2; ++half)
         store((row * kFragmentRows) + (half * kSecondRow), column * kFragmentColumns,
-              b_.pure(loop::Opcode::Part, {sum.scalar(), 2}, {sum}, 2 * half));
+              part_of(sum, 2 * half, 2));
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include "base/support/checked.h"
 #include "codegen/fusion/elementwise.h"
+#include "codegen/fusion/lanes.h"
 #include "codegen/gpu/generators/map.h"
 #include "codegen/gpu/generators/window.h"
 
@@ -30,9 +31,9 @@ void share_windows(const WindowOperation& op, Dim width, int64_t vectors, int64_
   for (size_t axis = 0; axis < op.window.sizes.size(); ++axis)
     taps = saturating_multiply(taps, expected(taps_along(op, axis)));
   if (taps < kFewestSharedTaps) return;
-  const int across = tiling.is_planar ? 1 : covering(vectors, kWarpSize / tiling.lanes);
+  const int across = tiling.is_planar ? 1 : lanes_for(vectors, kWarpSize / tiling.lanes);
   const int64_t distance = width == 1 ? taps : op.window.strides.back();
-  const int least = tiling.is_planar ? covering(distance / 2, kWarpSize) : 1;
+  const int least = tiling.is_planar ? lanes_for(distance / 2, kWarpSize) : 1;
   int& members = tiling.team.members;
   for (size_t axis = op.window.sizes.size(); axis-- > 0;) {
     while (tiling.members[axis] < expected(taps_along(op, axis)) &&

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "codegen/fusion/elementwise.h"
+#include "codegen/loop/gpu_operations.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/evaluator/offsets.h"
 
@@ -54,7 +55,7 @@ void gather(const std::byte* from, std::span<const int64_t> columns, std::span<c
 
 // A NaN must keep a bit of its mantissa among those that count.
 void round_to_tf32(std::span<std::byte> floats) {
-  constexpr uint32_t kDropped = (1U << 13) - 1;
+  constexpr uint32_t kDropped = ~loop::kTf32Mask;
   constexpr uint32_t kQuietNan = 0x7fc00000;
   for (size_t at = 0; at < floats.size(); at += sizeof(float)) {
     uint32_t bits = 0;

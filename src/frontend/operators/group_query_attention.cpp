@@ -211,7 +211,7 @@ class GroupQueryAttention {
   void locate_tokens(Dim held) {
     const Dim length = heads_.queries.dim(2);
     step_.end = row_numbers(kLastPositions) + 1;
-    require_lengths(node_, step_.end, total_);
+    const Dim longest = require_lengths(node_, step_.end, total_);
     Value queries = minimum(step_.end, dim_value(graph_, length));
     if (node_.has_input(kQueryLengths)) {
       require_lengths(node_, row_numbers(kQueryLengths), length);
@@ -220,7 +220,12 @@ class GroupQueryAttention {
     first_query_ = step_.end - queries;
     step_.start = step_.end - minimum(queries, dim_value(graph_, heads_.keys.dim(2)));
     step_.oldest = dropped(step_.start);
-    require_lengths(node_, step_.start - step_.oldest, held);
+    if (only_appends()) {
+      // The longest row then starts last.
+      require_within_steps(node_, longest - min(length, heads_.keys.dim(2)), held);
+    } else {
+      require_lengths(node_, step_.start - step_.oldest, held);
+    }
   }
 
   // How many of the first `tokens` the cache no longer holds. It drops all that it can at once.

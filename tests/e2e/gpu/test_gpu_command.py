@@ -11,6 +11,7 @@ import pytest
 from gpu_models import A, B, lookup, partly_on_the_host
 from harness import cuda_double
 from harness.command import assert_refused, onnxc
+from harness.oracle import node_model
 from harness.small_models import dense, input_flags, parse, random, save, sum_and_difference
 from harness.values import write_values
 
@@ -45,6 +46,24 @@ def test_a_model_runs_on_the_gpu(flags, pair, double, tmp_path):
     double(cards=2, counts=tmp_path / "counts")
     assert_adds(pair, flags)
     assert cuda_double.read_counts(tmp_path / "counts")["launches"] > 0
+
+
+@pytest.mark.parametrize(("window", "waits"), [(0, 1), (4, 2)])
+def test_a_decoder_waits_once_for_its_lengths_unless_its_cache_slides(window, waits, tmp_path):
+    heads = [random(1, 1, width) for width in (64, 32, 32)]
+    inputs = [
+        *heads,
+        random(1, 2, 8, 16),
+        random(1, 2, 8, 16),
+        np.int32([4]),
+        np.array(5),
+    ]
+    options = {"domain": "com.microsoft", "outputs": 3, "num_heads": 4, "kv_num_heads": 2}
+    if window:
+        options |= {"sliding_window_cache": 1, "local_window_size": window}
+    model, _ = node_model("GroupQueryAttention", inputs, **options)
+    report = onnxc("inspect", save(model, tmp_path / "layer.onnx"), "--target=sm_90").stdout
+    assert report.count("a kernel's result, for a size") == waits
 
 
 def test_a_program_for_every_card_is_made_without_a_driver(pair, double, monkeypatch):

@@ -103,15 +103,22 @@ LoopPlan counted_loop(const Node& node, Dim iterations, Values carried) {
 
 Value backwards(Value steps) { return slice(steps, 0, steps.dim(0) - 1, steps.dim(0), -1); }
 
-void require_lengths(const Node& node, Value lengths, Dim most) {
+void require_within_steps(const Node& node, Dim length, Dim most) {
+  node.require(at_most(length, most), Kind::InvalidValue,
+               "a sequence length of {} is past the end of {} steps", length, most);
+}
+
+Dim require_lengths(const Node& node, Value lengths, Dim most) {
   const Axes all = axis_range(0, lengths.rank());
   // The identities of an empty batch must not pass for lengths.
-  const Dim longest = node.dim_of(reshape(maximum(reduce_max(lengths, all), 0), {}));
-  const Dim shortest = node.dim_of(reshape(minimum(reduce_min(lengths, all), 0), {}));
-  node.require(at_most(longest, most), Kind::InvalidValue,
-               "a sequence length of {} is past the end of {} steps", longest, most);
-  node.require(at_least(shortest, 0), Kind::InvalidValue, "a sequence length of {} is negative",
-               shortest);
+  const Value longest = maximum(reduce_max(lengths, all), 0);
+  const Value shortest = reduce_min(lengths, all);
+  // One size tells of both faults, since the host waits for each that it reads from a GPU.
+  const Dim worst = node.dim_of(reshape(select(shortest < 0, shortest, longest), {}));
+  require_within_steps(node, worst, most);
+  node.require(at_least(worst, 0), Kind::InvalidValue, "a sequence length of {} is negative",
+               worst);
+  return max(worst, 0);
 }
 
 Value sequence_lengths(const Node& node, int index, Dim batch, Dim steps) {

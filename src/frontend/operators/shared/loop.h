@@ -36,7 +36,9 @@ LoopPlan counted_loop(const Node& node, Dim iterations, Values carried);
 Value backwards(Value steps);  // Along the first axis.
 
 // Guards that all of `lengths` are from 0 to `most`. The message names the one that is not.
-void require_lengths(const Node& node, Value lengths, Dim most);
+// Returns the longest.
+Dim require_lengths(const Node& node, Value lengths, Dim most);
+void require_within_steps(const Node& node, Dim length, Dim most);
 // The i64 lengths in input `index`, one for each row of the batch and none beyond `steps`.
 Value sequence_lengths(const Node& node, int index, Dim batch, Dim steps);
 

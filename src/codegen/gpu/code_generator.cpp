@@ -7,6 +7,7 @@
 #include "base/support/text.h"
 #include "codegen/gpu/generators/known_answers.h"
 #include "codegen/gpu/generators/map.h"
+#include "codegen/gpu/lower/bundles.h"
 #include "codegen/gpu/lower/lowering.h"
 #include "codegen/llvm/emit.h"
 #include "codegen/lower/listing.h"
@@ -59,7 +60,7 @@ class Generator final : public opt::CodeGenerator {
       if (!lower_window(lowering, anchor, call, nodes))
         lower_contraction(lowering, anchor, call, nodes);
     } else if (group.reduced.empty()) {
-      call.add_step(generate_map(call.fusion(), lowering.gpu), nodes);
+      bundles_.add(lowering, {std::move(call), generate_map, std::move(nodes)});
     } else {
       lower_reduction(lowering, call, nodes);
     }
@@ -70,16 +71,22 @@ class Generator final : public opt::CodeGenerator {
   }
 
   void lower_opaque(opt::Storage& storage, ValueId id) override {
-    const bool scatters = storage.fused().graph->at(id).op() == Op::Scatter;
-    (scatters ? lower_scatter : lower_lines)(context(storage), id);
+    if (storage.fused().graph->at(id).op() == Op::Scatter) {
+      lower_scatter(context(storage), id, bundles_);
+    } else {
+      lower_lines(context(storage), id);
+    }
   }
 
   void lower_copy(opt::Storage& storage, const View& from, const View& to,
                   const Nodes& nodes) override {
-    KernelCall call = describe_copy(context(storage), from, to);
-    GeneratedKernel kernel = generate_map(call.fusion(), *target_.gpu);
-    kernel.name = "copy";
-    call.add_step(kernel, nodes);
+    const auto generate_copy = [](const Fusion& fusion, const Gpu& gpu) {
+      GeneratedKernel kernel = generate_map(fusion, gpu);
+      kernel.name = "copy";
+      return kernel;
+    };
+    const Lowering lowering = context(storage);
+    bundles_.add(lowering, {describe_copy(lowering, from, to), generate_copy, nodes});
   }
 
   std::string print_kernels(const plan::Plan& plan, opt::KernelForm form) const override {
@@ -151,6 +158,7 @@ class Generator final : public opt::CodeGenerator {
 
   Target target_;
   Kernels kernels_;
+  Bundles bundles_;
 };
 
 }  // namespace

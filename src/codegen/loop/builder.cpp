@@ -146,7 +146,9 @@ void Builder::call(const Function& function, const Arguments& arguments) {
     if (instruction.opcode == Opcode::Parameter)
       return arguments.parameters.at(instruction.immediate);
     if (instruction.opcode == Opcode::Scratch) return arguments.scratch;
-    if (instruction.opcode == Opcode::TaskBegin) return index(0);
+    if (instruction.opcode == Opcode::BlockNumber) return convert(arguments.block, Scalar::I32);
+    if (instruction.opcode == Opcode::TaskBegin)  // What a block's own 32 bits do not hold.
+      return arguments.block ? (arguments.block >> 32) << 32 : index(0);
     return instruction.opcode == Opcode::TaskEnd ? arguments.tasks : Expr();
   };
   const std::function<void(int32_t)> copy_block = [&](int32_t block) {

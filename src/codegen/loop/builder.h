@@ -56,6 +56,7 @@ struct Arguments {
   std::vector<Expr> parameters;
   Expr scratch;
   Expr tasks;
+  Expr block;  // On a GPU, the i64 number that the function sees as its block's.
 };
 
 class Builder {

@@ -122,13 +122,15 @@ std::vector<std::optional<StridedBuffer>> KernelCall::adopt_buffers(const Kernel
   return buffers;
 }
 
-Fusion KernelCall::adopt_reads(const KernelCall& part) {
+Fusion KernelCall::adopt(const KernelCall& part) {
   Fusion fusion = part.fusion_;
-  ONNXC_CHECK(fusion.stores.empty());
-  for (Term& term : fusion.terms) {
-    term.access.buffer += static_cast<int>(call_.buffers.size());
-    term.access.check += static_cast<int>(call_.index_checks.size());
-  }
+  const auto renumber = [&](Access& access) {
+    access.buffer += static_cast<int>(call_.buffers.size());
+    access.check += static_cast<int>(call_.index_checks.size());
+  };
+  for (Term& term : fusion.terms) renumber(term.access);
+  for (Store& store : fusion.stores) renumber(store.access);
+  if (!fusion.stores.empty()) elements_written_ = 1;  // Each part has its own `tasks_of`.
   std::ranges::copy(part.call_.buffers, std::back_inserter(call_.buffers));
   std::ranges::copy(part.call_.index_checks, std::back_inserter(call_.index_checks));
   bytes_moved_ = bytes_moved_ + part.bytes_moved_;
@@ -143,8 +145,7 @@ void KernelCall::add_step(const GeneratedKernel& kernel, opt::PlanBuilder::Nodes
   }
   call_.kernel = kernels_.add(plan_, kernel.name, std::move(function));
   call_.parameters = plan_.expressions(kernel.parameters);
-  // An empty result may be of any length along its other axes, and must not be walked.
-  call_.tasks = plan_.expression(kernel.tasks * min(elements_written_, 1));
+  call_.tasks = plan_.expression(tasks_of(kernel));
   call_.scratch_bytes = plan_.expression(kernel.scratch_bytes);
   call_.operations = plan_.expression(kernel.operations);
   call_.bytes_moved = plan_.expression(bytes_moved_);

@@ -58,9 +58,15 @@ class KernelCall {
   // Makes it a stage of a row pipeline: the loops run over this many rows of one matrix.
   void take_rows(Dim rows);
   std::vector<std::optional<StridedBuffer>> adopt_buffers(const KernelCall& stage);
-  // For a kernel with several spaces: takes over the buffers of a call that only reads, and gives
-  // its fusion with their new numbers.
-  Fusion adopt_reads(const KernelCall& part);
+  // For a kernel with several spaces: takes over the buffers of another call, and gives its fusion
+  // with their new numbers.
+  Fusion adopt(const KernelCall& part);
+
+  const std::vector<plan::Address>& buffers() const { return call_.buffers; }
+  // An empty result may be of any length along its other axes, and must not be walked.
+  Dim tasks_of(const GeneratedKernel& kernel) const {
+    return kernel.tasks * min(elements_written_, 1);
+  }
 
   void add_step(const GeneratedKernel& kernel, opt::PlanBuilder::Nodes nodes);
   // Adds one of several steps for the same work, unless its condition never holds. Exactly one of

@@ -85,8 +85,9 @@ class Lowering {
         for_each_primitive(graph_, roles_, region, [&](ValueId id) {
           const size_t earlier_steps = plan_.region().steps.size();
           const std::vector<ValueId> results = lower_primitive(id);
-          if (places_ != nullptr && plan_.region().steps.size() > earlier_steps)
-            note_places(results);
+          if (places_ == nullptr) return;
+          plan_.add_postponed_steps();  // A debugger looks at each result before the next step.
+          if (plan_.region().steps.size() > earlier_steps) note_places(results);
         });
         std::vector<plan::Operand> results = operands(graph_.region(region).results);
         plan_.region().results = std::move(results);

@@ -180,15 +180,22 @@ plan::Operand PlanBuilder::operand(const Tensor& tensor) {
 }
 
 plan::RegionId PlanBuilder::add_region(const std::function<void()>& build) {
+  add_postponed_steps();
   const auto id = static_cast<plan::RegionId>(plan_.regions.size());
   plan_.regions.emplace_back();
   const plan::RegionId outer = std::exchange(current_, id);
   build();
+  add_postponed_steps();
   current_ = outer;
   return id;
 }
 
+void PlanBuilder::add_postponed_steps() {
+  if (postponed_) std::exchange(postponed_, nullptr)();
+}
+
 void PlanBuilder::add_step(Action action, Nodes nodes) {
+  add_postponed_steps();
   region().steps.push_back({.action = std::move(action), .nodes = std::move(nodes)});
 }
 

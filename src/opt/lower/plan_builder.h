@@ -7,6 +7,7 @@
 #include <span>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ir/dim_walk.h"
@@ -48,6 +49,10 @@ class PlanBuilder {
   plan::Region& region() { return plan_.regions[current_]; }
   plan::RegionId region_id() const { return current_; }
   void add_step(Action action, Nodes nodes);
+  // For steps that wait to be merged with later ones. `add_steps` is called once, before any other
+  // step is added and before the current region changes. It takes the place of an earlier one.
+  void postpone(std::function<void()> add_steps) { postponed_ = std::move(add_steps); }
+  void add_postponed_steps();
   int32_t add_kernel(std::string name);
 
   runtime::Executable finish();
@@ -65,6 +70,7 @@ class PlanBuilder {
   ShapeHints hints_;
   plan::Plan plan_;
   plan::RegionId current_ = plan::kNone;
+  std::function<void()> postponed_;
   std::vector<Dim> elements_;  // For each buffer.
   DimWalker walker_;
   std::unordered_map<Dim, plan::ExpressionId, DimHash> expressions_;

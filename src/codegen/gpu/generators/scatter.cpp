@@ -249,6 +249,20 @@ GeneratedKernel generate_walking_scatter(const Fusion& fusion, const Gpu& gpu) {
   });
 }
 
+GeneratedKernel generate_periodic_scatter(const Fusion& fusion, Dim period, const Gpu& gpu) {
+  const Partition walk = for_walking(fusion);
+  const Dim apart = min(max(period, 1), walk.positions);
+  const Scalar type = index_type(product(fusion.extents) * 2);  // The last step overshoots.
+  return for_each_number(
+      apart * walk.vectors, type, gpu, "scatter", [&](KernelBuilder& b, Expr number) {
+        const Expr vectors = b.index_as(type, max(walk.vectors, 1));
+        b.loop_by(quotient(number, vectors), b.index_as(type, walk.positions), [&](Expr position) {
+          walk.point_at(fusion, position, remainder(number, vectors)).store_all();
+          return position + b.index_as(type, apart);
+        });
+      });
+}
+
 std::optional<GeneratedKernel> generate_atomic_scatter(const Fusion& fusion, const Gpu& gpu) {
   const Store& store = store_of(fusion);
   const DType dtype = dtype_of(fusion);

@@ -16,6 +16,10 @@ namespace onnxc::codegen::gpu {
 Condition suits_walking(const Fusion& fusion, const Gpu& gpu);
 GeneratedKernel generate_walking_scatter(const Fusion& fusion, const Gpu& gpu);
 
+// For updates that can only meet a multiple of `period` positions apart, as consecutive indices do
+// when the first are negative. A thread takes those, so mostly one.
+GeneratedKernel generate_periodic_scatter(const Fusion& fusion, Dim period, const Gpu& gpu);
+
 // Nothing unless the card has an integer atomic for the combiner, so that order does not matter.
 std::optional<GeneratedKernel> generate_atomic_scatter(const Fusion& fusion, const Gpu& gpu);
 

@@ -39,7 +39,7 @@ AttentionOperand describe_operand(const Lowering& context, const Primitive& matm
   } else {
     term = call.read(context.storage.view(id));
   }
-  return {whole.adopt_reads(call), term, compute_type(matmul.operation) == ComputeType::Tf32};
+  return {whole.adopt(call), term, compute_type(matmul.operation) == ComputeType::Tf32};
 }
 
 // Values that are widened from 16 bits stay so in their tile.
@@ -126,7 +126,7 @@ void lower_attention(const Lowering& context, const opt::FlashAttention& attenti
   Attention op = {.queries = describe_operand(context, scores, 0, call, nodes),
                   .keys = describe_operand(context, scores, 1, call, nodes),
                   .values = describe_values(context, product, call, nodes),
-                  .scores = call.adopt_reads(weights),
+                  .scores = call.adopt(weights),
                   .softmax = as_terms(std::get<Softmax<ValueId>>(softmax), terms),
                   .result = call.fusion()};
 

@@ -8,6 +8,8 @@
 
 namespace onnxc::codegen::gpu {
 
+class Bundles;
+
 using Nodes = opt::PlanBuilder::Nodes;
 
 struct Lowering : KernelLowering {
@@ -29,7 +31,7 @@ void lower_contraction(const Lowering& context, const Primitive& anchor, KernelC
                        const Nodes& nodes);
 void lower_reduction(const Lowering& context, KernelCall& call, const Nodes& nodes);
 
-void lower_scatter(const Lowering& context, ValueId id);
+void lower_scatter(const Lowering& context, ValueId id, Bundles& bundles);
 void lower_lines(const Lowering& context, ValueId id);  // A Scan or an ArgReduce.
 
 }  // namespace onnxc::codegen::gpu

@@ -14,7 +14,7 @@ KERNEL_NAMES = {
     "window": "pool|depthwise|groupwise",
 }
 GPU_KERNEL_NAMES = {
-    "map": "map|copy|transposing map",
+    "map": "map|copy|transposing map|bundle",
     "reduce": "reduce",
     "scan": "scan|arg-reduce",
     "scatter": "scatter|clear bids|(bid for|list) places|merge runs",

@@ -27,7 +27,7 @@ std::vector<GeneratorCase> map_cases() {
        {"N=1027", "N=1030"},
        "N"},
       {"tails_of_rows",
-       "map",
+       "bundle",
        "x = input f32[M,1032]; s = slice x [0,0] [1,1] [M,1029]; y = abs s; f = input f32[];"
        "z = pad y f [0,0] [0,3]; return z",
        {"M=3"}},

@@ -83,6 +83,39 @@ TEST(GpuScatter, UpdatesACacheInOneLaunch) {
             (std::vector<std::string>{"map", "scatter"}));
 }
 
+// The rows from `start` on, or else each row at its own multiple of it.
+std::string of_counted_rows(const char* step, const char* combiner) {
+  return fmt::format(
+      "d = input f32[I,8]; u = input f32[M,8]; start = input i64[1,1]; n = iota [M];"
+      "r = reshape n [M,1]; i = {} start r; y = scatter d u i [-1,1] {}; return y",
+      step, combiner);
+}
+
+TEST(GpuScatter, ConsecutiveIndicesNeedNoBidsThoughNegativeOnesMeetOthers) {
+  for (const char* combiner : {"replace", "add"}) {
+    const std::string text =
+        instantiate(of_counted_rows("add", combiner), parse_sizes("I=40 M=70"), Shapes::Dynamic);
+    CompiledGraph compiled = compile_for(test_gpus().front(), text);
+    EXPECT_EQ(compiled.steps(), (std::vector<std::string>{"bundle", "scatter"}));
+    const auto from = [&](int64_t start, const char* sizes) {
+      std::vector<RuntimeValue> inputs = random_inputs(*parse_graph(text), parse_sizes(sizes));
+      inputs[2] = Tensor::of_integers(DType::I64, {1, 1}, std::vector{start});
+      return inputs;
+    };
+    for (const auto& inputs : {from(3, "I=90 M=70"), from(-35, "I=40 M=70"), from(9, "I=4 M=0")})
+      EXPECT_TRUE(all_close(compiled.run(inputs), evaluate_text(text, inputs)));
+    EXPECT_TRUE(refuses([&] { compiled.run(from(-41, "I=40 M=70")); }, Kind::IndexOutOfRange,
+                        {"index -41 "}));
+  }
+}
+
+TEST(GpuScatter, OtherIndicesFromAnIotaMayMeet) {
+  const std::string text = instantiate(of_counted_rows("multiply", "replace"),
+                                       parse_sizes("I=40 M=70"), Shapes::Dynamic);
+  EXPECT_EQ(std::ranges::count(compile_for(test_gpus().front(), text).steps(), "bid for places"),
+            1);
+}
+
 TEST(GpuScatter, ReportsBadIndicesAndGoesOn) {
   for (const std::string& text :
        {of_rows("f32", "replace"), of_rows("f32", "add"), of_rows("i32", "add")}) {

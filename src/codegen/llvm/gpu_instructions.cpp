@@ -64,9 +64,9 @@ GpuInstructionLowering::GpuInstructionLowering(LLVMModuleRef module, const std::
   LLVMAddAttributeAtIndex(function(), LLVMAttributeFunctionIndex, attribute("convergent"));
   LLVMAddTargetDependentFunctionAttr(function(), "nvvm.maxntid",
                                      std::to_string(launch.threads).c_str());
-  if (launch.resident_blocks > 0)
-    LLVMAddTargetDependentFunctionAttr(function(), "nvvm.minctasm",
-                                       std::to_string(launch.resident_blocks).c_str());
+  // Even if it is 1: left to choose, the assembler spills to make room for another block.
+  LLVMAddTargetDependentFunctionAttr(function(), "nvvm.minctasm",
+                                     std::to_string(launch.resident_blocks).c_str());
 
   std::vector<InstructionId> work;
   for (const loop::Instruction& each : source.instructions)

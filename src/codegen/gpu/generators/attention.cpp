@@ -37,12 +37,6 @@ Expr rescaling(Expr top, Expr higher) {
 Expr larger(Expr a, Expr b) { return max(a, b); }
 Expr sum_of(Expr a, Expr b) { return a + b; }
 
-// Given a number, the assembler takes all registers that it allows, and with many sums a few more.
-// Given none, it spills light kernels to make them lighter.
-int resident_blocks(const AttentionTiling& tiling) {
-  return tiling.warp_columns > kMostWarpColumns / 2 ? 0 : 1;
-}
-
 // Some columns of one row, over some of its keys.
 struct Partial {
   Expr top;
@@ -57,7 +51,7 @@ class AttentionKernel {
         tiling_(tiling),
         visible_(op.scores, op.softmax.logits),
         b_(gpu, extent_of(op.scores, tiling.head_axes) * tiling.row_tiles * tiling.splits,
-           tiling.warps() * kWarpSize, resident_blocks(tiling)),
+           tiling.warps() * kWarpSize),
         shared_(b_.reserve_shared(tiling.shared_bytes)),
         pitch_(partial_pitch(op)) {
     b_.take_as_parameters(kLeastParameter);

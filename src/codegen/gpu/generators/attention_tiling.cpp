@@ -45,7 +45,10 @@ void choose_tile(const Attention& op, const Gpu& gpu, bool has_many_rows, Attent
   const bool is_light = op.keys.dtype() != DType::F32 && op.values.dtype() != DType::F32 &&
                         !op.values.is_widened && tiling.warp_columns <= kMostWarpColumns / 2 &&
                         cost_of(op.scores) <= kCostOfPlainSoftmax;
-  const int most_keys = has_many_rows && is_light ? 64 : 32;
+  // Wide sums and weights in several parts leave no registers for more.
+  const bool is_heavy = op.values.is_widened && tiling.warp_columns > kMostWarpColumns * 3 / 4;
+  const int usual_keys = is_heavy ? 16 : 32;
+  const int most_keys = has_many_rows && is_light ? 64 : usual_keys;
   const int64_t share = (gpu.shared_bytes_per_multiprocessor / kResidentBlocks) - kSystemBytes;
   const int64_t limit = gpu.shared_bytes_per_block;
   for (int warps = kWarps; warps > 0; warps /= 2) {

@@ -19,8 +19,7 @@ loop::Scalar index_type(Dim count);
 
 class KernelBuilder : public loop::Builder {
  public:
-  // `threads` is a multiple of the warp's. `resident_blocks` limits the registers of each; with 0
-  // the assembler chooses.
+  // `threads` is a multiple of the warp's. `resident_blocks` limits the registers of each.
   KernelBuilder(const Gpu& gpu, Dim blocks, int threads, int resident_blocks = 1);
 
   int threads() const { return launch_.threads; }

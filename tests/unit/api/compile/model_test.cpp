@@ -111,8 +111,10 @@ Setting unusual(const Option& option) {
   Options options;
   const Field field = option.field(options);
   std::string value = field.form.find('=') != std::string::npos ? field.form : "7";
+  if (field.form == "BYTES") value = "65536";
   if (const size_t bar = field.form.rfind('|'); bar != std::string::npos)
-    value = field.print().front() == "1" ? "0" : field.form.substr(bar + 1);
+    value = field.print() == Field::Texts{"1"} ? "0" : field.form.substr(bar + 1);
+  if (value.ends_with("://N")) value.back() = '7';
   return {std::string(option.name), value};
 }
 

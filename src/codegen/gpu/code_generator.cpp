@@ -98,13 +98,7 @@ class Generator final : public opt::CodeGenerator {
     plan::Plan& plan = executable.plan;
     plan.target = target_.name;
     plan.is_for_gpu = true;
-    std::vector<loop::Function> functions = kernels_.functions;
-    for (KnownAnswerKernel& check : known_answers_for(kernels_.functions, *target_.gpu)) {
-      plan.known_answers.push_back({check.instruction, static_cast<int32_t>(plan.kernels.size()),
-                                    std::move(check.input), std::move(check.expected)});
-      plan.kernels.push_back({"known answer of " + check.instruction});
-      functions.push_back(std::move(check.function));
-    }
+    const std::vector<loop::Function> functions = with_known_answers(plan);
     std::vector<std::string> entries;
     for (size_t i = 0; i < plan.kernels.size(); ++i) {
       const loop::Launch& launch = functions[i].launch;
@@ -126,6 +120,18 @@ class Generator final : public opt::CodeGenerator {
     return {{*storage.fused().graph, target_, storage.plan(), storage, kernels_}, *target_.gpu};
   }
 
+  // The kernels, and after them the checks of their matrix instructions, which the plan gains.
+  std::vector<loop::Function> with_known_answers(plan::Plan& plan) const {
+    std::vector<loop::Function> functions = kernels_.functions;
+    for (KnownAnswerKernel& check : known_answers_for(kernels_.functions, *target_.gpu)) {
+      plan.known_answers.push_back({check.instruction, static_cast<int32_t>(plan.kernels.size()),
+                                    std::move(check.input), std::move(check.expected)});
+      plan.kernels.push_back({"known answer of " + check.instruction});
+      functions.push_back(std::move(check.function));
+    }
+    return functions;
+  }
+
   static void check_parameters(const loop::Launch& launch, const std::string& name) {
     const int count = launch.buffers + launch.parameters + runtime::kGpuParameterCount;
     if (count <= runtime::kMaxGpuParameters) return;
@@ -137,14 +143,15 @@ class Generator final : public opt::CodeGenerator {
   }
 
   // All kernels, as ptxas takes them.
-  std::string one_module(const plan::Plan& plan) const {
+  std::string one_module(plan::Plan plan) const {
+    const std::vector<loop::Function> functions = with_known_answers(plan);
     std::vector<std::string> names;
     for (size_t i = 0; i < plan.kernels.size(); ++i) names.push_back(fmt::format("kernel_{}", i));
-    const std::vector<std::string> modules = emit_ptx(kernels_.functions, names, target_);
+    const std::vector<std::string> modules = emit_ptx(functions, names, target_);
     std::string preamble;
     std::string entries;
     for (size_t i = 0; i < modules.size(); ++i) {
-      const loop::Launch& launch = kernels_.functions[i].launch;
+      const loop::Launch& launch = functions[i].launch;
       entries += fmt::format("\n// {}: {}\n// {} threads, {} bytes of shared memory\n", names[i],
                              plan.kernels[i].name, launch.threads, launch.shared_bytes);
       for (const std::string_view line : split(modules[i], "\n")) {

@@ -67,6 +67,16 @@ def sweep(cache, *arguments, command=ONNXC):
     )
 
 
+@pytest.mark.parametrize("architecture", sorted({card.architecture for card in CARDS.values()}))
+def test_ptxas_takes_the_launchers_own_kernels(architecture):
+    source = (ROOT / "src/runtime/cuda/kernel.cpp").read_text()
+    modules = re.findall(r'R"\((\.version.*?)\)";', source, re.DOTALL)
+    assert len(modules) == 2
+    for module in modules:
+        command = [assembler_module.PTXAS, f"-arch={architecture}", "-o", os.devnull]
+        subprocess.run([*command, "--input-as-string", module], check=True)
+
+
 def test_small_models_and_long_rows_fit_every_card(tmp_path):
     long = ["softmax-float-static", "layer-norm-float-dynamic", "attention-float16-static"]
     run = sweep(tmp_path, DIGITS, *(f"long-{name}" for name in long))

@@ -15,7 +15,8 @@ from bench.gpu_kit.turns import OUT_OF_TIME, READY, take_turns
 TESTS = """
 import sys
 if "--gtest_list_tests" in sys.argv:
-    print("Running main() from gtest_main.cc\\nA/B.\\n  good  # GetParam() = 1\\n  bad\\nC.\\n  racy")
+    print("Running main() from gtest_main.cc")
+    print("A/B.\\n  good  # GetParam() = 1\\n  bad\\nC.\\n  racy")
 else:
     print("[       OK ]")
     sys.exit("--gtest_filter=A/B.bad" in sys.argv)

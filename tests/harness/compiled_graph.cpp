@@ -142,7 +142,7 @@ testing::AssertionResult all_close(std::span<const RuntimeValue> actual,
 
 CompiledGraph::CompiledGraph(std::unique_ptr<Graph> graph, const std::string& target,
                              double weight_growth, const std::string& backend)
-    : CompiledGraph(std::move(graph), {.target = named_target(target).value(),
+    : CompiledGraph(std::move(graph), {.target = named_target(target),
                                        .code_target = host_target(),
                                        .weight_growth = weight_growth,
                                        .offload = backend,

@@ -14,8 +14,9 @@
 namespace onnxc::runtime::cuda {
 
 // A CUstream or cudaStream_t of the caller's, in the card's primary context.
-enum class Stream : uintptr_t {
-  Default = 1,    // The legacy default stream, as CUDA and DLPack number it. 0 means it too.
+enum class Stream : uintptr_t {  // NOLINT(performance-enum-size): it holds any handle.
+  Null = 0,
+  Default = 1,    // The legacy default stream, as CUDA and DLPack number it. Null means it too.
   PerThread = 2,  // The calling thread's default stream.
 };
 

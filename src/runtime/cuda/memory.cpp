@@ -81,7 +81,7 @@ Block* block_at(const void* address) {
   return std::less<const void*>()(address, block->memory.get() + block->bytes) ? block : nullptr;
 }
 
-Stream canonical(Stream stream) { return stream == Stream{} ? Stream::Default : stream; }
+Stream canonical(Stream stream) { return stream == Stream::Null ? Stream::Default : stream; }
 
 // Empty if there is no room.
 Blocks try_to_allocate(const Card& card, int64_t bytes) {

@@ -134,7 +134,7 @@ Operation choose(Decoder& d, Type type) {
       return type.is_signed() ? dot_bytes<int8_t, int8_t>() : dot_bytes<uint8_t, int8_t>();
     return type.is_signed() ? dot_bytes<int8_t, uint8_t>() : dot_bytes<uint8_t, uint8_t>();
   }
-  const Operation signless = by_width(type.bits, [&]<typename T>() {
+  Operation signless = by_width(type.bits, [&]<typename T>() {
     if (opcode == "sub") return lanewise([](T a, T b) -> T { return a - b; });
     if (opcode == "neg") return lanewise([](T a) { return negate(a); });
     if (opcode == "abs")

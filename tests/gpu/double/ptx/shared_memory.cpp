@@ -19,7 +19,7 @@ constexpr int32_t kInFlight = std::numeric_limits<int32_t>::max();  // No barrie
 
 using FourStamps = int32_t __attribute__((vector_size(16)));
 template <typename Stamps>
-constexpr int kStampsIn = sizeof(Stamps) / sizeof(int32_t);
+constexpr int kStampsIn = sizeof(Stamps) / 4;
 
 bool any(int flag) { return flag != 0; }
 bool any(FourStamps flags) {

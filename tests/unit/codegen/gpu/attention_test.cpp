@@ -200,8 +200,8 @@ TEST(GpuAttention, NonFiniteNumbersGoWhereTheFormulaSendsThem) {
   const std::vector<Change> operands = {
       {kQueries, 8, 1, kInfinity}, {kQueries, 16, 1, nan}, {kKeys, 8 * (kRow + 7), 1, -kInfinity}};
   for (const std::string& softmax : {kSoftmax, kWithoutNan, kFloored}) {
-    expect_like_evaluator(scores(8, 8) + kBiased + softmax + kProduct, "B=1 M=6 N=260",
-                          {rows, values, operands});
+    expect_like_evaluator(scores(8, 8).append(kBiased).append(softmax).append(kProduct),
+                          "B=1 M=6 N=260", {rows, values, operands});
   }
   expect_like_evaluator(narrow(8, 8, "f16", kBiased, kWithoutNan), "B=1 M=33 N=260",
                         {rows, values, operands});

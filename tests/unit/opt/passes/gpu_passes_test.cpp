@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <optional>
@@ -78,10 +79,12 @@ const auto kConvert = [](const auto& graph) { return convert_half_operands(*grap
 
 TEST(TensorCores, ContractionsFollowTheModelsTypes) {
   for (const std::string type : {"f16", "bf16"}) {
-    const std::string start = "a = input " + type + "[2,16]; b = input " + type +
-                              "[3,16]; c = cast a f32; d = cast b f32; t = transpose d [1,0];";
+    const std::string start = fmt::format(
+        "a = input {0}[2,16]; b = input {0}[3,16]; c = cast a f32; d = cast b f32; t = transpose d "
+        "[1,0];",
+        type);
     expect_rewrite(kFollow, start + "y = matmul c t; return y",
-                   start + "y = matmul c t " + type + "; return y");
+                   fmt::format("{}y = matmul c t {}; return y", start, type));
   }
 }
 
@@ -144,11 +147,11 @@ std::optional<std::string> straight_scores(const std::string& text) {
 TEST(Straighten, HeadsThatShareKeysGetAnAxis) {
   for (const std::string rows : {"m", "1"}) {
     EXPECT_EQ(
-        straight_scores("q = input f32[6," + rows + ",4]; k = input f32[2,4,5];" +
-                        "v = input f32[2,5,3]; bias = input f32[6,1,5];" + "g = reshape q [2,3*" +
-                        rows + ",4]; s = matmul g k;" + "r = reshape s [6," + rows +
-                        ",5]; x = add r bias;" + softmax_along("2") + "w = reshape p [2,3*" + rows +
-                        ",5];" + "y = matmul w v; return y"),
+        straight_scores(fmt::format(
+            "q = input f32[6,{0},4]; k = input f32[2,4,5]; v = input f32[2,5,3]; bias = input "
+            "f32[6,1,5]; g = reshape q [2,3*{0},4]; s = matmul g k; r = reshape s [6,{0},5]; x = "
+            "add r bias; {1} w = reshape p [2,3*{0},5]; y = matmul w v; return y",
+            rows, softmax_along("2"))),
         rows == "m" ? "f32[2,3,m,5]" : "f32[2,3,5]");
   }
 }

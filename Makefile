@@ -52,7 +52,7 @@ SANITIZED := ASAN_OPTIONS=$(ASAN) UBSAN_OPTIONS=$(UBSAN)
 SANITIZED_PYTHON := ASAN_OPTIONS=$(ASAN):detect_leaks=0 UBSAN_OPTIONS=$(UBSAN) \
   LD_PRELOAD="$$(cat build-sanitized/preload.txt)"
 # The unit tests of the code that reads users' files and owns the memory of a run.
-MEMORY_TESTS := tensor onnx format exec session
+MEMORY_TESTS := tensor onnx format exec session cuda
 
 all: configure
 	@$(BUILD) --target products

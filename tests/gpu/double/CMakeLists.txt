@@ -27,3 +27,6 @@ target_link_options(cuda_double PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-double)
+if(ONNXC_SANITIZERS MATCHES undefined) # The launcher calls it through types of its own names.
+  target_compile_options(cuda_double PRIVATE -fno-sanitize=function)
+endif()

@@ -226,14 +226,17 @@ struct WindowReduce {
 // How precisely a contraction multiplies. Its sums have the type of its result.
 enum class ComputeType : uint8_t {
   Full,        // The operands as they are.
-  AllowInt8,   // Likewise, but the model lets the precision pass choose Int8Blocks.
+  AllowInt8,   // Likewise, but the model lets a pass choose Int8Blocks.
   Int8Blocks,  // An f32 MatMul first quantises `a` to i8, with a scale for each kInt8Block along k.
   Bf16,        // Both operands are first rounded to bf16.
   Int8,        // The operands are known to be 8-bit values, or such values less their zero point.
   Tf32,        // Both operands are first rounded to 10 bits of mantissa, halves away from zero.
   F16,         // Both operands are first rounded to f16.
+  Int8Rows,    // An f32 MatMul first rounds each row of `a`, and each column of `b`, to bytes.
+  Int7Rows,    // Likewise, but `b` to 7 bits.
 };
-ONNXC_KEYWORDS(ComputeType, "full", "allow_int8", "int8_blocks", "bf16", "int8", "tf32", "f16");
+ONNXC_KEYWORDS(ComputeType, "full", "allow_int8", "int8_blocks", "bf16", "int8", "tf32", "f16",
+               "int8_rows", "int7_rows");
 inline constexpr int64_t kInt8Block = 32;
 
 // (a[batch..., m, k], b[batch..., k, n]) of one rank. Batch dimensions are the result's or a

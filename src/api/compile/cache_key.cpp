@@ -78,10 +78,11 @@ void append(std::string& description, std::span<const std::string> texts) {
 void append(std::string& description, const std::optional<Target>& target) {
   if (target) {
     const auto& [name, architecture, features, vector_bytes, registers, l1_bytes, l2_bytes,
-                 integer_dot, multiplies_pairs, bf16_dot, gpu] = *target;
-    description += fmt::format("{} {} {} {} {} {} {} {} {} ", name, static_cast<int>(architecture),
-                               vector_bytes, registers, l1_bytes, l2_bytes,
-                               static_cast<int>(integer_dot), multiplies_pairs, bf16_dot);
+                 integer_dot, multiplies_pairs, bf16_dot, matrix_unit, gpu] = *target;
+    description +=
+        fmt::format("{} {} {} {} {} {} {} {} {} {} ", name, static_cast<int>(architecture),
+                    vector_bytes, registers, l1_bytes, l2_bytes, static_cast<int>(integer_dot),
+                    multiplies_pairs, bf16_dot, static_cast<int>(matrix_unit));
     append(description, features);
     static_assert(sizeof(Gpu) == 48, "a new field belongs in the key");
     if (gpu)

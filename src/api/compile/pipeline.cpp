@@ -17,12 +17,15 @@
 #include "opt/passes/attention_views.h"
 #include "opt/passes/composites.h"
 #include "opt/passes/dot_products.h"
+#include "opt/passes/int8_blocks.h"
 #include "opt/passes/merge_matmuls.h"
-#include "opt/passes/precision.h"
 #include "opt/passes/quantise.h"
+#include "opt/passes/rules.h"
 #include "opt/passes/simplify.h"
 #include "opt/passes/tensor_cores.h"
 #include "opt/passes/widen.h"
+#include "opt/precision/apply.h"
+#include "opt/precision/presets.h"
 
 namespace onnxc::api {
 namespace {
@@ -45,10 +48,12 @@ bool has_half_operands(const State& s) {
 bool may_attend_on_gpu(const State& s) {
   return optimizes_for_gpu(s) && opt::may_have_attention(*s.graph);
 }
-// Whether the options or the model ask for mixed precision.
-bool may_mix(const State& s) {
-  return optimizes(s) && (s.options.precision != Precision::F32 ||
-                          opt::has_compute_type(*s.graph, ComputeType::AllowInt8));
+bool is_narrowed(const State& s) {
+  return s.options.precision != Precision::F32 || s.options.precision_map != nullptr;
+}
+bool may_sum_blocks(const State& s) {
+  return (optimizes(s) || is_narrowed(s)) && !is_for_gpu(s) &&
+         opt::has_compute_type(*s.graph, ComputeType::AllowInt8);
 }
 
 void define(State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }
@@ -56,7 +61,7 @@ void quantise(State& s) { s.graph = opt::quantise(s.graph, s.target().integer_do
 void simplify(State& s) { s.graph = opt::simplify(*s.graph); }
 void merge(State& s) { s.graph = opt::merge_sibling_matmuls(s.graph); }
 void raise(State& s) { s.graph = opt::raise_composites(s.graph); }
-void to_bf16(State& s) { s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph)); }
+void blocks(State& s) { s.graph = opt::choose_int8_blocks(*s.graph); }
 void fuse(State& s) { opt::fuse(s.fused(), s.generator()); }
 void layout(State& s) { opt::assign_layouts(s.fused(), s.generator()); }
 void evaluate(State& s) { s.executable = opt::lower_to_evaluator(s.graph); }
@@ -68,29 +73,21 @@ void widen(State& s) {
   if (is_for_gpu(s)) s.graph = opt::keep_attention_weights(*s.graph);
 }
 
-ComputeType compute_type_for(Precision precision) {
-  switch (precision) {
-    case Precision::F32:
-      return ComputeType::Full;
-    case Precision::Bf16:
-      return ComputeType::Bf16;
-    case Precision::Tf32:
-      return ComputeType::Tf32;
-    case Precision::F16:
-      return ComputeType::F16;
-  }
-  ONNXC_UNREACHABLE();
+void precision(State& s) {
+  const CompileOptions& options = s.options;
+  const std::vector<opt::Layer> layers = opt::find_layers(*s.graph);
+  const bool fixes_sizes = !options.import.shapes.empty() || !options.import.dims.empty();
+  const bool branches = std::ranges::any_of(
+      s.graph->info().nodes, [](const NodeRecord& node) { return node.source.op_type == "If"; });
+  const std::vector<opt::LayerPrecision> precisions =
+      options.precision_map
+          ? opt::match_layers(*options.precision_map, layers, fixes_sizes && branches)
+          : opt::preset_map(layers, options.precision, s.target()).layers;
+  s.graph = opt::apply_precisions(*s.graph, layers, precisions);
 }
 
-void precision(State& s) {
-  const bool on_cpu = !is_for_gpu(s);
-  const bool bf16 = s.options.precision == Precision::Bf16 && s.target().bf16_dot;
-  const auto policy = [&](const opt::Layer& layer) {
-    // The CPU's flash attention takes only f32, and saves about as much as bf16 would.
-    const bool stays = on_cpu && (!bf16 || layer.part_of == CompositeKind::Attention);
-    return stays ? ComputeType::Full : compute_type_for(s.options.precision);
-  };
-  s.graph = opt::set_compute_types(*s.graph, policy, /*has_int8_blocks=*/on_cpu);
+void to_bf16(State& s) {
+  s.graph = opt::simplify(*opt::convert_bf16_operands(*s.graph, s.target().bf16_dot));
 }
 
 // The casts of an attention's operands belong to their producers, outside the composite.
@@ -134,15 +131,15 @@ void memory(State& s) {
 // Name, what it gives, when it runs, what it does.
 constexpr Pass kPipeline[] = {
     {"define", Form::Graph, is_onnx, define},
-    // At -O0 too: it decides where values are rounded.
+    // These two run at -O0 as well: they decide where values are rounded.
     {"widen", Form::Graph, has_halves, widen},
+    {"precision", Form::Graph, is_narrowed, precision},
     {"quantise", Form::Graph, optimizes, quantise},
     {"simplify", Form::Graph, optimizes, simplify},
     {"merge", Form::Graph, optimizes_for_gpu, merge},
     // After `simplify`, whose rules do not see across the border of a composite.
     {"raise", Form::Graph, optimizes, raise},
-    // Scales are in the weights by now, and the policy sees which matmuls are an attention's.
-    {"precision", Form::Graph, may_mix, precision},
+    {"blocks", Form::Graph, may_sum_blocks, blocks},
     {"bf16", Form::Graph, has_bf16, to_bf16},
     {"narrow", Form::Graph, has_half_operands, narrow},
     // After the last `simplify`, which may put views back.

@@ -120,7 +120,10 @@ constexpr auto kOptions = std::to_array<Option>({
     {"shared_memory", Program, [](Options& o) { return shared_memory(o.compile.shared_memory); },
      "The most shared memory for a block on a GPU; 0 takes what the target has"},
     {"precision", Program,
-     [](Options& o) { return choice(o.compile.precision, {"f32", "bf16", "tf32", "f16"}); },
+     [](Options& o) {
+       return choice(o.compile.precision,
+                     {std::begin(opt::kPrecisionNames), std::end(opt::kPrecisionNames)});
+     },
      "Let matmuls and convolutions round their operands, where the target gains by it"},
     {"weight_growth", Program, [](Options& o) { return number(o.compile.weight_growth); },
      "Let Winograd's weights grow to X times the model's size"},

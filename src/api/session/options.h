@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,15 +16,11 @@
 #include "api/session/settings.h"
 #include "base/target/target.h"
 #include "frontend/importer/import.h"
+#include "opt/precision/precision_map.h"
 
 namespace onnxc::api {
 
-enum class Precision : uint8_t {
-  F32,
-  Bf16,  // Contractions round their operands to bf16, on a target with bf16 dot products.
-  Tf32,  // Likewise to these two, which only a GPU has.
-  F16,
-};
+using opt::Precision;
 
 struct CompileOptions {
   frontend::ImportOptions import;
@@ -32,7 +29,8 @@ struct CompileOptions {
   // The CPU to emit code for, if not the target's: tests run every target's kernels on any host.
   std::optional<Target> code_target;
   int64_t shared_memory = 0;  // The bytes that a GPU's block may use, if fewer than it has.
-  Precision precision = Precision::F32;
+  Precision precision = Precision::F32;                    // A preset.
+  std::shared_ptr<const opt::PrecisionMap> precision_map;  // In its place.
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
   double weight_growth = 3;
   std::string offload;  // The name of a back end that computes what it can, or empty.

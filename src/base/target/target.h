@@ -14,6 +14,9 @@ enum class Architecture : uint8_t { X86, Arm, Nvptx };
 // The best exact dot product: of i16 by i16, of u8 by i8, or of i8 by i8.
 enum class IntegerDot : uint8_t { Pairs, MixedBytes, SignedBytes };
 
+// A CPU's instructions that multiply small matrices of bytes or of bf16: Intel's, or Arm's.
+enum class MatrixUnit : uint8_t { None, Amx, Mmla };
+
 // An NVIDIA GPU from sm_80 on. All of them have the matrix instructions of the loop IR.
 struct Gpu {
   int capability = 80;  // 86 for sm_86.
@@ -39,6 +42,7 @@ struct Target {
   IntegerDot integer_dot = IntegerDot::Pairs;
   bool multiplies_pairs = false;  // One instruction multiplies pairs of i16 and adds each pair.
   bool bf16_dot = false;
+  MatrixUnit matrix_unit = MatrixUnit::None;
   std::optional<Gpu> gpu;  // If set, the vectors and caches above mean nothing.
 };
 

@@ -93,13 +93,15 @@ std::optional<Value> convert_integers(Value value, IntegerDot dot) {
                         {halves(*left), halves(*right)});
 }
 
-std::optional<Value> convert_floats(Value value, const RewriteContext&) {
+std::optional<Value> convert_floats(Value value, bool has_dot) {
   const Operation& operation = value.primitive().operation;
   if (compute_type(operation) != ComputeType::Bf16 || value.operand(0).dtype() != DType::F32)
     return std::nullopt;
-  return contract_words(
-      value, operation,
-      {make_cast(value.operand(0), DType::BF16), make_cast(value.operand(1), DType::BF16)});
+  const Value left = make_cast(value.operand(0), DType::BF16);
+  const Value right = make_cast(value.operand(1), DType::BF16);
+  if (has_dot) return contract_words(value, operation, {left, right});
+  return make(value, with_compute_type(value, ComputeType::Full),
+              {make_cast(left, DType::F32), make_cast(right, DType::F32)});
 }
 
 }  // namespace
@@ -109,14 +111,22 @@ std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot d
       graph, {[dot](Value value, const RewriteContext&) { return convert_integers(value, dot); }});
 }
 
-std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph) {
-  return rewrite(graph, {convert_floats});
+std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot) {
+  return rewrite(graph, {[has_dot](Value value, const RewriteContext&) {
+                   return convert_floats(value, has_dot);
+                 }});
 }
 
 bool fills_whole_words(Value contraction) {
   const auto* convolution = contraction.as<Convolution>();
   return convolution == nullptr || convolution->groups == 1 ||
          contraction.operand(1).dim(1) % 4 == 0;
+}
+
+bool gains_from_rounding(Value contraction) {
+  constexpr int64_t kLeastDepth = 16;
+  const Dim depth = contraction.operand(1).dim(summed_axes(contraction).front());
+  return fills_whole_words(contraction) && depth.range().max >= kLeastDepth;
 }
 
 bool is_constant_within(Value zero_point, DType integer) {

@@ -13,11 +13,14 @@ namespace onnxc::opt {
 
 // Zero-point adjusted bytes become bytes or 16-bit integers.
 std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot);
-// Of the contractions whose compute type is Bf16.
-std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph);
+// Of the contractions whose compute type is Bf16. Without a dot product they are rounded, and then
+// multiplied as f32.
+std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot = true);
 
 // Whether a contraction's depth can be cut into words of four elements, once its end is padded.
 bool fills_whole_words(Value contraction);
+// Whether it is also deep enough for narrower floats to be faster.
+bool gains_from_rounding(Value contraction);
 // Whether it is a small constant whose elements the integer type holds.
 bool is_constant_within(Value zero_point, DType integer);
 

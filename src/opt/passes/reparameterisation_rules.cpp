@@ -49,8 +49,7 @@ std::optional<Shape> place_within(Value inner, Value outer) {
   const auto& [small, small_groups, small_compute] = *inner.as<Convolution>();
   const auto& [large, large_groups, large_compute] = *outer.as<Convolution>();
   if (inner.operand(0) != outer.operand(0) || inner.shape() != outer.shape() ||
-      small_groups != large_groups || small_compute != large_compute ||
-      small.strides != large.strides)
+      small_groups != large_groups || small.strides != large.strides)
     return std::nullopt;
   Shape starts(2);
   for (size_t axis = 0; axis < small.sizes.size(); ++axis) {
@@ -156,7 +155,8 @@ std::optional<Value> merge_parallel_convolutions(Value value, const RewriteConte
   std::erase_if(branches, [&](Value term) {
     return term.op() != Op::Convolution || context.use_count(term) != 1 ||
            term.shape() != value.shape() || term.operand(1).dtype() != value.dtype() ||
-           !is_stored_wide(term.operand(1));
+           !is_stored_wide(term.operand(1)) ||
+           compute_type(term.primitive().operation) != ComputeType::Full;
   });
   branches = largest_family(branches);
   if (branches.size() < 2) return std::nullopt;

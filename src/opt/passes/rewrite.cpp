@@ -179,11 +179,7 @@ class Round {
     const Primitive& primitive = old_.at(id);
     const auto resolved = [this](Dim dim) { return resolve(dim); };
     Operation operation = map_dims(primitive.operation, resolved);
-    const std::optional<CompositeKind> outer = context_.composite;
-    if (const auto* composite = std::get_if<Composite>(&operation))
-      context_.composite = composite->kind;
     replace_regions(operation, [this](RegionId region) { return copy_inner_region(region); });
-    context_.composite = outer;
     const std::vector<Value> operands = copies_of(primitive.operands);
     target_.set_origins(primitive.origins);
     const Value copy = target_.add(std::move(operation), operands,

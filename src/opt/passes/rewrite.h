@@ -37,7 +37,6 @@ class RewriteContext {
   bool last_bit_matters = false;
   // Whether its only use is as a term of a sum of the same shape.
   bool is_partial_sum = false;
-  std::optional<CompositeKind> composite;  // The innermost whose body it is in.
 
  private:
   const Graph& graph_;

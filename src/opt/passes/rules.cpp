@@ -96,6 +96,11 @@ Value replay(const std::vector<Value>& chain, Value x) {
   return x;
 }
 
+bool has_compute_type(Graph& graph, ComputeType compute) {
+  return any_value(graph,
+                   [=](Value x) { return compute_type(x.primitive().operation) == compute; });
+}
+
 Axes summed_axes(Value contraction) {
   return contraction.op() == Op::MatMul ? Axes{contraction.rank() - 2} : axes_from(1, contraction);
 }

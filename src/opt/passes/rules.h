@@ -64,6 +64,7 @@ Value replay(const std::vector<Value>& chain, Value x);
 // ---- Matmuls and convolutions
 
 inline bool is_contraction(Value value) { return is_contraction(value.op()); }
+bool has_compute_type(Graph& graph, ComputeType compute);
 Axes summed_axes(Value contraction);  // Of its right operand. The first is the innermost depth.
 // Its operation, with another compute type.
 Operation with_compute_type(Value contraction, ComputeType compute);

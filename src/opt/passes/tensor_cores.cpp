@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "opt/passes/precision.h"
+#include "opt/passes/dot_products.h"
 #include "opt/passes/rules.h"
 
 namespace onnxc::opt {

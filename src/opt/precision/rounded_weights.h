@@ -1,0 +1,33 @@
+// Rounds a layer's weights to integers, symmetrically and to the nearest.
+#pragma once
+
+#include <optional>
+
+#include "base/tensor/tensor.h"
+#include "opt/precision/layers.h"
+
+namespace onnxc::opt {
+
+// The weights, divided by the calibration's factors, are about `values` times `scales`.
+struct RoundedWeights {
+  // Output channels come first: i8[columns, depth], or i8 in the shape of the filters. For
+  // Int4Weights, i4[columns, blocks, kInt8Block].
+  //
+  // For Int7, take each aligned run of eight along the depth, or along a tap's channels. Among its
+  // elements 0, 1, 4 and 5, and among the others, those of one sign add up to at most 128 in
+  // magnitude. So two results of `vpmaddubsw` can be added in 16 bits.
+  Tensor values;
+  Tensor scales;  // f32[columns], or f32[columns, blocks]. Only the latter may be negative.
+  // f32[columns], to add to the result, if the calibration has means.
+  std::optional<Tensor> bias;
+};
+
+// Whether the calibration's means are taken off the input before it is rounded. The bias then puts
+// them back. Padding, and a static range that has its zero at an end, would not survive that.
+bool centres_input(const Layer& layer, Precision precision, const Calibration& calibration);
+
+// None if a weight is not finite. The precision must be possible, and the calibration must fit.
+std::optional<RoundedWeights> round_weights(const Layer& layer, Precision precision,
+                                            const Calibration& calibration);
+
+}  // namespace onnxc::opt

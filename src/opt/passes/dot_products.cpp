@@ -1,5 +1,7 @@
 #include "opt/passes/dot_products.h"
 
+#include <algorithm>
+
 #include "opt/passes/rules.h"
 
 namespace onnxc::opt {
@@ -48,30 +50,105 @@ Value contract_words(Value like, Operation operation, const std::vector<Value>& 
               {fill_up(operands[0], left_axis), fill_up(operands[1], summed_axes(like).front())});
 }
 
-// sum (a - za) * w  =  sum a * w  -  za * sum w
-Value contract_bytes(Value value, const ByteOperand& left, const ByteOperand& right, DType stored) {
-  const int unsigned_shift = stored == DType::U8 ? 128 : -128;
-  const double shift = left.bytes.dtype() == stored ? 0 : unsigned_shift;
-  const Value steps = make_cast(left.bytes, DType::I32);
-  const Value shifted = make_binary(BinaryOp::Add, steps, make_number(steps, shift));
-  Value bytes = replay(left.views, shift == 0 ? left.bytes : make_cast(shifted, stored));
-  const Value weights = replay(right.views, make_cast(right.adjusted, DType::I8));
-  Operation operation = with_compute_type(value, ComputeType::Int8);
-  if (uniform_zero_point(left) == -shift) return contract_words(value, operation, {bytes, weights});
+// The zero point in the rank of the operand, if it stays the same along these axes of the operand.
+std::optional<Value> zero_point_across(const ByteOperand& x, const Axes& axes) {
+  const std::optional<double> uniform = uniform_zero_point(x);
+  std::optional<Value> zero_point = uniform ? make_number(x.adjusted, *uniform) : x.zero_point;
+  for (auto view = x.views.rbegin(); zero_point && view != x.views.rend(); ++view)
+    zero_point = follow(*zero_point, *view);
+  const auto varies = [&](int axis) { return zero_point->dim(axis) != 1; };
+  return zero_point && std::ranges::none_of(axes, varies) ? zero_point : std::nullopt;
+}
 
-  const Value zero_point = make_binary(
-      BinaryOp::Add, reshaped(left.zero_point, Shape(value.rank(), 1)), make_number(value, shift));
-  // The padding stands for a real zero, so it has to be in memory.
-  if (auto* convolution = std::get_if<Convolution>(&operation)) {
-    Shape before(value.rank());
-    const Shape shape = absorb_padding(convolution->window, bytes.shape(), value.shape(), before);
-    bytes = padded(bytes, make_cast(zero_point, stored), before, shape);
+// An operand as the instruction takes it. It stands for bytes - zero_point.
+struct StoredBytes {
+  Value bytes;
+  Value zero_point;  // An i32. Absent if it is 0.
+};
+
+std::optional<StoredBytes> stored_as(const ByteOperand& x, DType stored, const Axes& shared_along) {
+  const std::optional<Value> zero_point = zero_point_across(x, shared_along);
+  if (!zero_point) return std::nullopt;
+  const int unsigned_shift = stored == DType::U8 ? 128 : -128;
+  const double shift = x.bytes.dtype() == stored ? 0 : unsigned_shift;
+  const auto shifted = [&](Value steps) {
+    return shift == 0 ? steps : make_binary(BinaryOp::Add, steps, make_number(steps, shift));
+  };
+  const Value bytes =
+      shift == 0 ? x.bytes : make_cast(shifted(make_cast(x.bytes, DType::I32)), stored);
+  return StoredBytes{replay(x.views, bytes),
+                     uniform_zero_point(x) == -shift ? Value() : shifted(*zero_point)};
+}
+
+// The sums of the right operand, like the result. Transposes come last, where they move little.
+Value column_totals(Value contraction, Value weights) {
+  Axes axes = summed_axes(contraction);
+  std::vector<Value> views;
+  for (; weights.op() == Op::Transpose || adds_leading_axes(weights);
+       weights = weights.operand(0)) {
+    const auto* transpose = weights.as<Transpose>();
+    const int added = weights.rank() - weights.operand(0).rank();
+    if (std::ranges::min(axes) < added) break;
+    for (int& axis : axes) axis = transpose != nullptr ? transpose->order[axis] : axis - added;
+    views.push_back(weights);
   }
-  const Value totals =
-      make(value, Reduce{Combiner::Add, summed_axes(value)}, {make_cast(weights, DType::I32)});
-  const Value sums = contract_words(value, operation, {bytes, weights});
-  return make_binary(BinaryOp::Subtract, sums,
-                     make_binary(BinaryOp::Multiply, along_result(totals, value), zero_point));
+  std::ranges::sort(axes);
+  Value totals = make(contraction, Reduce{Combiner::Add, axes}, {make_cast(weights, DType::I32)});
+  for (auto view = views.rbegin(); view != views.rend(); ++view)
+    totals = follow(totals, *view).value();
+  return along_result(totals, contraction);
+}
+
+// The sums of what each result reads of the left operand, less its zero point.
+Value row_totals(Value contraction, const Operation& operation, const StoredBytes& left) {
+  const auto* convolution = std::get_if<Convolution>(&operation);
+  Value steps = make_cast(left.bytes, DType::I32);
+  if (left.zero_point) steps = make_binary(BinaryOp::Subtract, steps, left.zero_point);
+  const int depth = convolution != nullptr ? 1 : steps.rank() - 1;
+  const Value totals = make(contraction, Reduce{Combiner::Add, {depth}}, {steps});
+  if (convolution == nullptr) return totals;
+  Shape shape = contraction.shape();
+  shape[1] = 1;
+  return make(contraction, WindowReduce{Combiner::Add, convolution->window}, {totals}, shape);
+}
+
+// Whether a pass over the left operand costs less than 8-bit products save.
+bool pays_for_row_totals(Value contraction) {
+  constexpr int64_t kLeastColumns = 64;
+  const auto* convolution = contraction.as<Convolution>();
+  if (convolution == nullptr) return contraction.dim(-1).range().max >= kLeastColumns;
+  return convolution->groups == 1 && contraction.dim(1).range().max >= kLeastColumns;
+}
+
+// sum (a - za) * (w - zw)  =  sum a * w  -  za * sum w  -  zw * sum (a - za)
+//
+// The terms may wrap, and their total is still right.
+std::optional<Value> contract_bytes(Value value, const ByteOperand& a, const ByteOperand& w,
+                                    DType stored) {
+  // A convolution's padding takes one value.
+  const Axes shared_along = value.op() == Op::MatMul ? Axes{value.rank() - 1} : axes_from(0, value);
+  std::optional<StoredBytes> left = stored_as(a, stored, shared_along);
+  const std::optional<StoredBytes> right = stored_as(w, DType::I8, summed_axes(value));
+  if (!left || !right || (right->zero_point && !pays_for_row_totals(value))) return std::nullopt;
+
+  Operation operation = with_compute_type(value, ComputeType::Int8);
+  // The padding stands for a real zero, so it has to be in memory.
+  if (auto* convolution = std::get_if<Convolution>(&operation); convolution && left->zero_point) {
+    Shape before(value.rank());
+    const Shape shape =
+        absorb_padding(convolution->window, left->bytes.shape(), value.shape(), before);
+    left->bytes = padded(left->bytes, make_cast(left->zero_point, stored), before, shape);
+  }
+  std::vector<Value> excesses;
+  const auto exceed = [&](Value totals, Value zero_point) {
+    excesses.push_back(make_binary(BinaryOp::Multiply, totals, zero_point));
+  };
+  if (left->zero_point) exceed(column_totals(value, right->bytes), left->zero_point);
+  if (right->zero_point)
+    exceed(row_totals(value, operation, *left), along_result(right->zero_point, value));
+  Value sums = contract_words(value, operation, {left->bytes, right->bytes});
+  for (const Value excess : excesses) sums = make_binary(BinaryOp::Subtract, sums, excess);
+  return sums;
 }
 
 std::optional<Value> convert_integers(Value value, IntegerDot dot) {
@@ -80,11 +157,10 @@ std::optional<Value> convert_integers(Value value, IntegerDot dot) {
   const std::optional<ByteOperand> left = as_byte_operand(value.operand(0));
   const std::optional<ByteOperand> right = as_byte_operand(value.operand(1));
   if (!left || !right) return std::nullopt;
-  const bool symmetric =
-      uniform_zero_point(*right) == (right->bytes.dtype() == DType::I8 ? 0 : 128);
-  if (dot != IntegerDot::Pairs && symmetric && has_one_element(left->zero_point))
-    return contract_bytes(value, *left, *right,
-                          dot == IntegerDot::SignedBytes ? DType::I8 : DType::U8);
+  if (dot != IntegerDot::Pairs) {
+    const DType stored = dot == IntegerDot::SignedBytes ? DType::I8 : DType::U8;
+    if (const std::optional<Value> sums = contract_bytes(value, *left, *right, stored)) return sums;
+  }
   // Sixteen bits hold any difference, so zero points and padding need no care.
   const auto halves = [](const ByteOperand& x) {
     return replay(x.views, make_cast(x.adjusted, DType::I16));

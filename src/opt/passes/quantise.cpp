@@ -74,20 +74,6 @@ bool only_picks_elements(Value value) {
   return is_view(value.op()) || value.op() == Op::Gather;
 }
 
-// The scale or zero point that goes with quantised values once they have passed through `value`.
-std::optional<Value> follow(Value parameter, Value value) {
-  if (has_one_element(parameter)) return reshaped(parameter, Shape(value.rank(), 1));
-  if (const auto* transpose = value.as<Transpose>())
-    return make(parameter, *transpose, {parameter});
-  const auto with_leading_ones = [&](Shape shape) {
-    shape.insert(shape.begin(), std::max(value.rank() - parameter.rank(), 0), 1);
-    return shape;
-  };
-  if (value.op() != Op::Reshape || with_leading_ones(value.operand(0).shape()) != value.shape())
-    return std::nullopt;
-  return reshaped(parameter, with_leading_ones(parameter.shape()));
-}
-
 // Views, gathers and maximum pools work on the quantised values.
 //
 //   transpose (dequantize q z s)   ->   dequantize (transpose q) (transpose z) (transpose s)

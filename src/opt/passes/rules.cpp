@@ -96,6 +96,22 @@ Value replay(const std::vector<Value>& chain, Value x) {
   return x;
 }
 
+bool adds_leading_axes(Value view) {
+  if (view.op() != Op::Reshape) return false;
+  Shape shape = view.operand(0).shape();
+  shape.insert(shape.begin(), std::max(view.rank() - view.operand(0).rank(), 0), 1);
+  return shape == view.shape();
+}
+
+std::optional<Value> follow(Value parameter, Value user) {
+  if (has_one_element(parameter)) return reshaped(parameter, Shape(user.rank(), 1));
+  if (const auto* transpose = user.as<Transpose>()) return make(parameter, *transpose, {parameter});
+  if (!adds_leading_axes(user)) return std::nullopt;
+  Shape shape = parameter.shape();
+  shape.insert(shape.begin(), user.rank() - parameter.rank(), 1);
+  return reshaped(parameter, shape);
+}
+
 bool has_compute_type(Graph& graph, ComputeType compute) {
   return any_value(graph,
                    [=](Value x) { return compute_type(x.primitive().operation) == compute; });

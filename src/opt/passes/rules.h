@@ -60,6 +60,11 @@ Value under_views(Value value, std::vector<Value>* chain = nullptr);
 // Applies to `x` the primitives of a chain through first operands, whose last one comes first.
 // Views keep their shapes and take the type of `x`; element-wise steps do the opposite.
 Value replay(const std::vector<Value>& chain, Value x);
+// Whether it is a Reshape that only puts axes of size 1 in front.
+bool adds_leading_axes(Value view);
+// The scale or zero point that goes with quantised values once they have passed through `user`,
+// which picks or moves elements.
+std::optional<Value> follow(Value parameter, Value user);
 
 // ---- Matmuls and convolutions
 

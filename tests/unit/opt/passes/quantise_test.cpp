@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "ir/text.h"
 #include "opt/passes/dot_products.h"
 #include "opt/passes/simplify.h"
 #include "unit/opt/passes/expect_rewrite.h"
@@ -159,15 +160,63 @@ const std::string kAdjusted = R"(
 )";
 
 TEST(DotProducts, SymmetricWeightsTakeBytes) {
-  expect_all(for_dot(IntegerDot::MixedBytes), kAdjusted,
+  expect_all(for_dot(IntegerDot::MixedBytes), kAdjusted + "rows = input u8[n,1];",
              {
                  {"a = dequantize q zero; b = dequantize w zero; y = matmul a b",
-                  "b = dequantize w zero; v = cast b i8; y = matmul q v int8 : i32[n,2]"},
+                  "y = matmul q w int8 : i32[n,2]"},
                  {"a = dequantize q z; b = cast w i32; y = matmul a b",
-                  "b = cast w i32; v = cast b i8; t = add z zero : i32[1,1]; c = cast v i32;"
-                  "totals = reduce c add [0]; p = matmul q v int8 : i32[n,2];"
-                  "excess = multiply totals t; y = subtract p excess"},
+                  "c = cast w i32; totals = reduce c add [0]; excess = multiply totals z;"
+                  "p = matmul q w int8 : i32[n,2]; y = subtract p excess"},
+                 {"t = cast rows i32; a = dequantize q t; b = cast w i32; y = matmul a b",
+                  "t = cast rows i32; c = cast w i32; totals = reduce c add [0];"
+                  "excess = multiply totals t; p = matmul q w int8 : i32[n,2];"
+                  "y = subtract p excess"},
              });
+}
+
+// The element type of the left operand that the pass gives the contraction, which keeps the
+// results.
+DType stored_type(IntegerDot dot, const std::string& text) {
+  const std::shared_ptr<Graph> before = parse_graph(text + "; return y");
+  const std::shared_ptr<Graph> after = convert_integer_operands(*before, dot);
+  expect_same_results(*before, *after);
+  for (ValueId id = 0; id < after->size(); ++id)
+    if (is_contraction(after->at(id).op())) return after->value(id).operand(0).dtype();
+  return DType::Bool;
+}
+
+TEST(DotProducts, ZeroPointsThatAreTheSameAlongTheSumTakeBytes) {
+  const auto adjusted = [](const std::string& name, const std::string& type,
+                           const std::string& values, const std::string& zero_point) {
+    return name + "q = input " + type + values + ";" + name + "z = input " + type + zero_point +
+           ";" + name + "c = cast " + name + "z i32;" + name + " = dequantize " + name + "q " +
+           name + "c;";
+  };
+  const std::string product = "y = matmul a b";
+  const std::string turned = "t = transpose b [1,0]; r = reshape t [1,6,64]; y = matmul a r";
+  const std::string convolved = "y = convolution a b [3] [2] [1] [1] 1 [3]";
+  for (const std::string type : {"u8", "i8"}) {
+    const auto a = [&](const char* values, const char* z) {
+      return adjusted("a", type, values, z);
+    };
+    const auto b = [&](const char* values, const char* z) {
+      return adjusted("b", type, values, z);
+    };
+    const std::pair<std::string, bool> cases[] = {
+        {a("[n,6]", "[n,1]") + b("[6,64]", "[1,64]") + product, true},
+        {a("[2,n,6]", "[2,1,1]") + b("[2,6,64]", "[2,1,1]") + product, true},
+        {a("[2,n,6]", "[2,n,1]") + b("[64,6]", "[64,1]") + turned, true},
+        {a("[n,3,5]", "[1,1,1]") + b("[64,3,3]", "[64,1,1]") + convolved, true},
+        {a("[n,6]", "[1,6]") + b("[6,64]", "[1,1]") + product, false},
+        {a("[n,6]", "[1,1]") + b("[6,64]", "[6,1]") + product, false},
+        {a("[2,3,5]", "[2,1,1]") + b("[64,3,3]", "[1,1,1]") + convolved, false},
+    };
+    for (const auto& [text, takes_bytes] : cases) {
+      SCOPED_TRACE(text);
+      EXPECT_EQ(stored_type(IntegerDot::MixedBytes, text), takes_bytes ? DType::U8 : DType::I16);
+      EXPECT_EQ(stored_type(IntegerDot::SignedBytes, text), takes_bytes ? DType::I8 : DType::I16);
+    }
+  }
 }
 
 TEST(DotProducts, OtherBytesTakeSixteenBits) {

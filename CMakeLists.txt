@@ -88,7 +88,7 @@ if(ONNXC_COMPILER)
     PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
   target_link_options(onnxc_api_compile INTERFACE -Wl,--build-id)  # The compile cache is keyed by it.
-  target_include_directories(onnxc_tools_inputs SYSTEM PRIVATE ${RAPIDJSON_HEADERS})
+  target_include_directories(onnxc_api_compile SYSTEM PRIVATE ${RAPIDJSON_HEADERS})
   onnxc_embed_text(tools/references run_onnx_runtime.py kRunOnnxRuntimePy)
   onnxc_embed_text(tools/suite report.html kReportHtml)
 endif()

@@ -88,7 +88,8 @@ def keywords(listing: str) -> str:
         if form.endswith("..."):
             field = f"{name}s: {REPEATED_TYPES[form]}"
         else:
-            field = f"{name}: {TYPES.get(form, 'str')} | None"
+            kind = "FilePath" if form.startswith("FILE|") else TYPES.get(form, "str")
+            field = f"{name}: {kind} | None"
         fields[scope if scope in fields else "compile"] += f"    {field}\n"
     return KEYWORDS_TEXT.format(**fields)
 

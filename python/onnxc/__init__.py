@@ -37,7 +37,7 @@ from onnxc._description import ModelMetadata, Port
 from onnxc._description import Port as NodeArg
 from onnxc._device_array import DeviceArray
 from onnxc._installation import prefix
-from onnxc._program import Program, compile, compile_to_file, load
+from onnxc._program import Program, compile, compile_to_file, export_qdq, load
 from onnxc.errors import Diagnostic, Error
 
 __version__ = _core.version
@@ -59,6 +59,7 @@ __all__ = [
     "SessionOptions",
     "compile",
     "compile_to_file",
+    "export_qdq",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",

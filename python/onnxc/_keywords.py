@@ -28,7 +28,7 @@ class CompileKeywords(RunKeywords, LibraryKeywords, total=False):
     keep_inputs: Iterable[str]
     target: str | None
     shared_memory: int | None
-    precision: str | None
+    precision: FilePath | None
     weight_growth: float | None
     offload: str | None
     offload_threshold: float | None

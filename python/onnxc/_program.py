@@ -125,6 +125,11 @@ def compile_to_file(model: ModelSource, path: FilePath, **options: Unpack[Compil
     _model_of(model, options).save(path)
 
 
+def export_qdq(model: ModelSource, path: FilePath, **options: Unpack[CompileKeywords]) -> None:
+    """Writes the model in the `precision` that is given as standard ONNX, for other runtimes."""
+    _model_of(model, options).save_as_qdq(path)
+
+
 def load(path: FilePath, **options: Unpack[RunKeywords]) -> Program:
     """Reads a .oxc file. It is native code, as trusted as an extension module."""
     return Program(_core.Session.load(path, as_text(options)))

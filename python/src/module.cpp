@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "api/compile/model.h"
+#include "api/compile/qdq/qdq.h"
 #include "api/compile/save.h"
 #include "api/session/failure.h"
 #include "base/support/random_streams.h"
@@ -132,16 +133,21 @@ api::Names to_names(nb::handle items) {
   return names;
 }
 
+// Runs `work` without the GIL, and then raises what it warned of.
+void with_warnings(const std::function<void(const api::Warn&)>& work, nb::handle stop) {
+  std::vector<std::string> warnings;
+  const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };
+  without_gil([&] { work(warn); }, stop);
+  for (const std::string& warning : warnings)
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 2) != 0) throw nb::python_error();
+}
+
 std::shared_ptr<const api::Session> session_of(OpenModel& open, nb::handle given,
                                                nb::handle overwritten, nb::handle stop) {
   const api::Variant variant = {to_names(given), to_names(overwritten)};
   std::shared_ptr<const api::Session> session = open.model.find(variant);
   if (session) return session;
-  std::vector<std::string> warnings;
-  const auto warn = [&](std::string_view text) { warnings.push_back(printable(text)); };
-  without_gil([&] { session = open.model.session(variant, warn); }, stop);
-  for (const std::string& warning : warnings)
-    if (PyErr_WarnEx(PyExc_RuntimeWarning, warning.c_str(), 2) != 0) throw nb::python_error();
+  with_warnings([&](const api::Warn& warn) { session = open.model.session(variant, warn); }, stop);
   return session;
 }
 
@@ -206,8 +212,18 @@ void define_model(nb::module_& module) {
              without_gil([&] { is_needed = open.model.release_source(is_lasting); });
              if (!is_needed) open.source.reset();
            })
+      .def("save_as_qdq",
+           [](OpenModel& open, nb::handle path) {
+             api::CompileOptions options = open.model.options().compile;
+             const auto write = [&, name = to_path(path)](const api::Warn& warn) {
+               options.warn = warn;
+               api::save_as_qdq(open.model.source(), options, name);
+             };
+             with_warnings(write, nb::none());
+           })
       .def("save", [](OpenModel& open, nb::handle path) {
-        without_gil([&, name = to_path(path)] { open.model.save(name); });
+        const std::string name = to_path(path);
+        with_warnings([&](const api::Warn& warn) { open.model.save(name, warn); }, nb::none());
       });
 }
 

@@ -14,7 +14,7 @@
 
 namespace onnxc::api {
 
-using Warn = std::function<void(std::string_view)>;  // Is told why the cache is ignored.
+using Warn = std::function<void(std::string_view)>;  // Is told what is ignored, and why.
 
 std::string cache_path();  // As ONNXC_CACHE_DIR, XDG_CACHE_HOME and HOME say. It may be empty.
 

@@ -16,6 +16,7 @@
 #include <string_view>
 #include <utility>
 
+#include "api/compile/precision_file.h"
 #include "base/support/checked.h"
 #include "base/support/thread_pool.h"
 #include "frontend/onnx/watched_files.h"
@@ -148,6 +149,7 @@ std::optional<std::string> describe_compile(const Options& options) {
   append(description, compile.target ? compile.target : host_target());
   append(description, compile.code_target);
   append(description, compile.import.overwritten_inputs);
+  if (compile.precision_map) description += print_precision_map(*compile.precision_map);
   if (compile.offload.empty()) return description;
   // A new build of the back end may take other subgraphs.
   const std::string plugin = runtime::Backend::named(compile.offload).path();

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/compile/precision_choice.h"
 #include "api/compile/save.h"
 #include "api/session/device.h"
 #include "base/support/fp_mode_and_stack.h"
@@ -70,7 +71,7 @@ struct Packing {
 
 Model::Model(onnx::ModelFiles source, Options options, std::shared_ptr<RandomStreams> streams)
     : source_(std::move(source)),
-      options_(with_implied_target(std::move(options))),
+      options_(with_implied_target(with_precision_map(std::move(options), *source_))),
       folded_inputs_(find_folded_inputs(source_->model.graph, options_)),
       updated_inputs_(find_updated_inputs(source_->model.graph)),
       streams_(streams ? std::move(streams) : std::make_shared<RandomStreams>(options_.run.seed)) {}
@@ -156,11 +157,14 @@ Compilation Model::compile_with(const CompileOptions& options, const Hooks& hook
 std::shared_ptr<const runtime::Program> Model::load(const Variant& variant, const Warn& warn) {
   const onnx::ModelFiles& source = source_.value();
   const std::optional<onnx::ModelFiles> other = with_other_ranks(source.model, variant);
-  const Options options = for_this_machine(options_for(variant));
+  Options options = for_this_machine(options_for(variant));
+  if (warn) options.compile.warn = warn;
   const auto [program, was_found] = load_or_compile(other ? *other : source, options, warn, [&] {
     return compile_with(options.compile, {}, variant).executable;
   });
-  if (was_found) ++cache_hits_;
+  if (!was_found) return program;
+  ++cache_hits_;
+  warn_of_target(options.compile);
   return program;
 }
 
@@ -191,16 +195,17 @@ std::shared_ptr<const runtime::Program> Model::load_variant(const Variant& varia
                                          frontend::evaluator_fallback());
 }
 
-void Model::save(const std::string& path) const {
+void Model::save(const std::string& path, const Warn& warn) const {
   refuse_model_name(path);
   refuse_to_overwrite(source_.value(), path);
-  const CompileOptions& options = options_.compile;
+  CompileOptions options = options_.compile;
+  if (warn) options.warn = warn;
   if (is_library(path, options_.library))
     check_library_options(options_.library,
                           options.optimize && options.target ? options.target->name : "");
   const Deadline deadline(options_.run.timeout);
   with_fp_mode_and_stack([&] {
-    const runtime::Executable executable = compile().executable;
+    const runtime::Executable executable = compile_with(options, {}, {}).executable;
     if (options.progress) options.progress("writing weights");
     api::save(executable, path, options_.library);
   });

@@ -44,6 +44,7 @@ class Model {
   std::shared_ptr<const Session> session(const Variant& wanted = {}, const Warn& warn = {});
   std::shared_ptr<const Session> find(const Variant& wanted);         // Null if that would compile.
   const onnx::ModelFiles& source() const { return source_.value(); }  // Until it is released.
+  const Options& options() const { return options_; }  // With its precision map read.
   int cache_hits() const { return cache_hits_; }
 
   // Runs the pipeline, and loads nothing. If the model's files change, this throws
@@ -51,7 +52,7 @@ class Model {
   Compilation compile(const Hooks& hooks = {}, const Variant& variant = {}) const;
   // The same for a program that is to run now: on a GPU, for the card that is there.
   Compilation compile_to_run(const Hooks& hooks, const Variant& variant) const;
-  void save(const std::string& path) const;  // See save.h.
+  void save(const std::string& path, const Warn& warn = {}) const;  // See save.h.
 
   // Those that the model updates in part, as a decoder does its KV cache, and so would gain from
   // being overwritten.

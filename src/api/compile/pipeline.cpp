@@ -5,6 +5,7 @@
 
 #include "api/compile/declarations.h"
 #include "api/compile/pass_runner.h"
+#include "api/compile/precision_choice.h"
 #include "codegen/cpu/code_generator.h"
 #include "codegen/gpu/code_generator.h"
 #include "ir/walk.h"
@@ -25,7 +26,7 @@
 #include "opt/passes/tensor_cores.h"
 #include "opt/passes/widen.h"
 #include "opt/precision/apply.h"
-#include "opt/precision/presets.h"
+#include "opt/precision/clipping.h"
 
 namespace onnxc::api {
 namespace {
@@ -74,16 +75,9 @@ void widen(State& s) {
 }
 
 void precision(State& s) {
-  const CompileOptions& options = s.options;
+  if (s.options.precision_map) opt::guard_input_limits(*s.graph, *s.options.precision_map);
   const std::vector<opt::Layer> layers = opt::find_layers(*s.graph);
-  const bool fixes_sizes = !options.import.shapes.empty() || !options.import.dims.empty();
-  const bool branches = std::ranges::any_of(
-      s.graph->info().nodes, [](const NodeRecord& node) { return node.source.op_type == "If"; });
-  const std::vector<opt::LayerPrecision> precisions =
-      options.precision_map
-          ? opt::match_layers(*options.precision_map, layers, fixes_sizes && branches)
-          : opt::preset_map(layers, options.precision, s.target()).layers;
-  s.graph = opt::apply_precisions(*s.graph, layers, precisions);
+  s.graph = opt::apply_precisions(*s.graph, layers, choose_precisions(layers, s.options));
 }
 
 void to_bf16(State& s) {
@@ -178,6 +172,13 @@ Compilation compile(Source source, const CompileOptions& options, const Hooks& h
   }
   if (source.model != nullptr) record_declarations(*source.model, state.executable.plan);
   return {std::move(state.executable), state.graph, std::move(state.places), std::move(listing)};
+}
+
+std::shared_ptr<Graph> graph_with_layers(const onnx::Model& model, const CompileOptions& options) {
+  const Hooks hooks;
+  State state = {options, hooks, &model};
+  run_passes(kPipeline, "widen", state);
+  return state.graph;
 }
 
 const Target& State::target() {

@@ -23,6 +23,7 @@ namespace onnxc::api {
 struct Source {
   Source(const onnx::Model& onnx) : model(&onnx) {}            // NOLINT(*-explicit-*)
   Source(std::unique_ptr<Graph> ir) : graph(std::move(ir)) {}  // NOLINT(*-explicit-*)
+  Source(std::shared_ptr<Graph> ir) : graph(std::move(ir)) {}  // NOLINT(*-explicit-*)
 
   const onnx::Model* model = nullptr;
   std::shared_ptr<Graph> graph;
@@ -52,5 +53,8 @@ struct Compilation {
 
 // Throws Error for a model that is refused.
 Compilation compile(Source source, const CompileOptions& options, const Hooks& hooks = {});
+
+// The graph in whose layers a precision is chosen.
+std::shared_ptr<Graph> graph_with_layers(const onnx::Model& model, const CompileOptions& options);
 
 }  // namespace onnxc::api

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <iterator>
 #include <utility>
 
@@ -95,6 +96,24 @@ Field shared_memory(int64_t& bytes) {
   return {"BYTES", parse, count(bytes).print};
 }
 
+Field precision(CompileOptions& options) {
+  const std::vector<std::string> names(std::begin(opt::kPrecisionNames),
+                                       std::end(opt::kPrecisionNames));
+  const auto parse = [&options, names](const Setting& setting) {
+    const auto preset = std::ranges::find(names, setting.value);
+    const bool is_file = preset == names.end();
+    if (std::error_code error; is_file && !std::filesystem::exists(setting.value, error))
+      setting.reject(join(names, ", ") + ", or the path of a precision map");
+    options.precision = is_file ? Precision::F32 : static_cast<Precision>(preset - names.begin());
+    options.precision_file = is_file ? setting.value : "";
+  };
+  const auto print = [&options] {
+    const std::string& file = options.precision_file;
+    return Field::Texts{file.empty() ? std::string(name_of(options.precision)) : file};
+  };
+  return {"FILE|" + join(names, "|"), parse, print};
+}
+
 constexpr auto kOptions = std::to_array<Option>({
     {"threads", Run, [](Options& o) { return count(o.run.threads, 0, kMaxThreads); },
      "Threads to run on; 0 takes all that are available"},
@@ -119,12 +138,8 @@ constexpr auto kOptions = std::to_array<Option>({
      "The CPU or GPU to compile for"},
     {"shared_memory", Program, [](Options& o) { return shared_memory(o.compile.shared_memory); },
      "The most shared memory for a block on a GPU; 0 takes what the target has"},
-    {"precision", Program,
-     [](Options& o) {
-       return choice(o.compile.precision,
-                     {std::begin(opt::kPrecisionNames), std::end(opt::kPrecisionNames)});
-     },
-     "Let matmuls and convolutions round their operands, where the target gains by it"},
+    {"precision", Program, [](Options& o) { return precision(o.compile); },
+     "Compute in fewer bits: by a preset, or by a precision map from `tune`"},
     {"weight_growth", Program, [](Options& o) { return number(o.compile.weight_growth); },
      "Let Winograd's weights grow to X times the model's size"},
     {"offload", Program, [](Options& o) { return text(o.compile.offload, "NAME"); },

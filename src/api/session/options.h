@@ -29,8 +29,9 @@ struct CompileOptions {
   // The CPU to emit code for, if not the target's: tests run every target's kernels on any host.
   std::optional<Target> code_target;
   int64_t shared_memory = 0;  // The bytes that a GPU's block may use, if fewer than it has.
-  Precision precision = Precision::F32;                    // A preset.
-  std::shared_ptr<const opt::PrecisionMap> precision_map;  // In its place.
+  Precision precision = Precision::F32;  // A preset.
+  std::string precision_file;            // In its place. A Model reads it into `precision_map`.
+  std::shared_ptr<const opt::PrecisionMap> precision_map;
   // Weights may be transformed, to save arithmetic, up to this many times the model's size.
   double weight_growth = 3;
   std::string offload;  // The name of a back end that computes what it can, or empty.
@@ -39,6 +40,7 @@ struct CompileOptions {
   std::string dump_folder;                               // Gets the IR after each pass.
   bool verify = false;                                   // Checks the IR after each pass.
   std::function<void(std::string_view stage)> progress;  // Called as each stage begins.
+  std::function<void(std::string_view)> warn;  // Is told of a precision that changes nothing.
 };
 
 struct RunOptions {

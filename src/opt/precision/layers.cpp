@@ -70,7 +70,7 @@ std::vector<Layer> find_layers(Graph& graph) {
     if (uses[id] == 0 || !is_contraction(value) || value.dtype() != DType::F32 ||
         value.is_constant() || value.operand(0).dtype() != DType::F32)
       continue;
-    const std::string node = graph.source_of(id).name;
+    const std::string node = printable(graph.source_of(id).name);
     std::string name = node;
     while (counts[name]++ != 0) name = fmt::format("{}#{}", node, counts[node]);
     layers.push_back({.name = std::move(name),

@@ -88,12 +88,13 @@ void add_writing(CommandFlags& flags, Arguments& a) {
   flags.group = "Writing";
   flags.add("-o,--output", text(a.output_path, "OUT"), "The file to write; - is standard output");
   const auto set_form = [&a](const api::Setting& form) {
-    const size_t index = form.index_in({"ir", "llvm", "asm", "oxc", "so"});
+    const size_t index = form.index_in({"ir", "llvm", "asm", "oxc", "so", "onnx"});
     if (index < 3) a.listing = static_cast<api::Listing>(index);
+    a.as_qdq = form.value == "onnx";
     a.options.library.is_wanted = form.value == "so";
   };
-  flags.add("--emit", {"oxc|so|ir|llvm|asm", set_form},
-            "A program, a shared library or a listing; by default as OUT is named");
+  flags.add("--emit", {"oxc|so|onnx|ir|llvm|asm", set_form},
+            "A program, a shared library, a QDQ model or a listing; by default as OUT is named");
   add_options(flags, a, Scope::Library);
   flags
       .add("--EmitLib", toggle(a.as_onnx_mlir),
@@ -124,8 +125,11 @@ void add_running(CommandFlags& flags, Arguments& a) {
   add_options(flags, a, Scope::Cache);
   flags.add("--function", text(a.function, "NAME"), "Must be the name of the model's graph");
   flags.add("--perf-map", toggle(a.perf_map), "Name the kernels for perf, in /tmp/perf-PID.map");
-  if (flags.command == run_command)
+  if (flags.command == run_command) {
     flags.add("--trace", toggle(a.trace_steps), "Print each step, and flag the first NaN");
+    flags.add("--clipping", toggle(a.clipping),
+              "Print what the precision map's static ranges clip");
+  }
 
   flags.group = kCompareGroup;
   Thresholds& t = a.thresholds;

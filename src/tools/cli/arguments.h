@@ -67,6 +67,7 @@ struct Arguments {
 
   std::string output_path;                                   // "-" is standard output.
   std::optional<api::Listing> listing;                       // To be written in place of a program.
+  bool as_qdq = false;                                       // --emit onnx
   bool as_onnx_mlir = false;                                 // --EmitLib
   std::vector<std::pair<int64_t, Extents>> numbered_shapes;  // --shapeInformation
 
@@ -80,6 +81,7 @@ struct Arguments {
   Thresholds thresholds;
   int64_t printed_elements = 1024;
   bool trace_steps = false;
+  bool clipping = false;
   DebugArguments debug;
   SuiteArguments suite;
 

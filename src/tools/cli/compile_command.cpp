@@ -1,6 +1,7 @@
 // `onnxc compile`.
 #include <fmt/core.h>
 
+#include "api/compile/qdq/qdq.h"
 #include "api/compile/save.h"
 #include "base/support/file.h"
 #include "tools/cli/invocation.h"
@@ -19,7 +20,7 @@ void check_request(const Arguments& arguments) {
     throw UsageError(fmt::format("'{}' is compiled already", arguments.model));
   if (!arguments.listing && goes_to_standard_output(arguments))
     throw UsageError("a program needs a file to go to: give -o OUT");
-  as_usage_error([&] { api::refuse_model_name(arguments.output_path); });
+  if (!arguments.as_qdq) as_usage_error([&] { api::refuse_model_name(arguments.output_path); });
   for (const api::Option& option : api::option_table()) {
     if (!is_library && option.scope == api::Option::Scope::Library &&
         option.is_set_in(arguments.options))
@@ -38,6 +39,8 @@ ExitStatus compile_command(const Arguments& arguments) {
     return ExitStatus::Done;
   }
   with_model(arguments, [&](api::Model& model) {
+    if (arguments.as_qdq)
+      return api::save_as_qdq(model.source(), model.options().compile, arguments.output_path);
     if (!arguments.listing) return model.save(arguments.output_path);
     const std::string text = model.compile({.listing = arguments.listing}).listing;
     goes_to_standard_output(arguments) ? print(text) : write_file(arguments.output_path, text);

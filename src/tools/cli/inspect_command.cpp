@@ -12,6 +12,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/invocation.h"
+#include "tools/cli/precision_reports.h"
 #include "tools/cli/reports.h"
 
 namespace onnxc::tools::cli {
@@ -67,16 +68,24 @@ Inspection inspect(const Arguments& arguments) {
     return inspect(std::move(file.plan), std::ssize(file.code), std::ssize(file.weights));
   }
   runtime::Executable executable;
-  with_model(arguments, [&](api::Model& model) { executable = model.compile().executable; });
-  return inspect(std::move(executable.plan), std::ssize(executable.code),
-                 executable.weights_bytes());
+  std::vector<opt::LayerPrecision> precisions;
+  with_model(arguments, [&](api::Model& model) {
+    executable = model.compile().executable;
+    precisions = precisions_of(model);
+  });
+  Inspection inspection =
+      inspect(std::move(executable.plan), std::ssize(executable.code), executable.weights_bytes());
+  inspection.precisions = std::move(precisions);
+  return inspection;
 }
 
 }  // namespace
 
 ExitStatus inspect_command(const Arguments& arguments) {
   const Inspection inspection = inspect(arguments);
-  print(arguments.json ? to_json(inspection) : to_text(inspection, arguments.nodes));
+  print(arguments.json
+            ? to_json(inspection)
+            : to_text(inspection, arguments.nodes) + describe_precisions(inspection.precisions));
   return ExitStatus::Done;
 }
 

@@ -15,6 +15,7 @@
 #include "base/support/random_streams.h"
 #include "base/support/text.h"
 #include "runtime/exec/perf_map.h"
+#include "tools/cli/precision_reports.h"
 #include "tools/cli/values.h"
 
 namespace onnxc::tools::cli {
@@ -93,6 +94,9 @@ void protect(const onnx::ModelFiles& source, const Arguments& arguments) {
     api::refuse_to_overwrite(source, arguments.output_path);
     api::refuse_to_overwrite(source, arguments.trace_path);
   });
+  if (is_same_file(arguments.options.compile.precision_file, arguments.output_path))
+    throw UsageError(fmt::format("cannot write '{}': that would overwrite the precision map",
+                                 arguments.output_path));
 }
 
 std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {
@@ -125,6 +129,7 @@ Invocation compile_for_inputs(api::Model& model, const Arguments& arguments, dou
   check_function(arguments.function, graph.name);
   const std::vector<GivenInputs> given =
       read_inputs(arguments, slots_of(graph, arguments.options.compile.import.kept_inputs));
+  if (arguments.clipping) print(describe_clipping(model, given.front()));
   const Stopwatch compiling;
   Invocation invocation = {.compiled = true};
   const api::Variant variant = {.given_inputs = names_in(given)};
@@ -168,6 +173,9 @@ void with_model(const Arguments& arguments, const std::function<void(api::Model&
   onnx::ModelFiles source = read_model(arguments);
   api::Options options = arguments.options;
   options.compile.progress = [&](std::string_view stage) { progress.begin(stage); };
+  options.compile.warn = [&](std::string_view text) {
+    Reporter(arguments.diagnostics).remark(text);
+  };
   name_numbered_shapes(arguments, source.model.graph, options.compile.import);
   api::Model model(std::move(source), std::move(options));
   use(model);
@@ -176,6 +184,8 @@ void with_model(const Arguments& arguments, const std::function<void(api::Model&
 Invocation prepare_invocation(Arguments arguments) {
   // The command is the whole process, so its seed is the process's, as ONNX Runtime's is.
   if (const auto seed = std::exchange(arguments.options.run.seed, std::nullopt)) set_seed(*seed);
+  if (arguments.clipping && arguments.options.compile.precision_file.empty())
+    throw UsageError("--clipping takes a model, and a precision map as --precision FILE");
   Invocation invocation;
   if (names_program(arguments)) {
     invocation = open_program(arguments);

@@ -11,6 +11,7 @@
 
 #include "base/support/diagnostic.h"
 #include "base/support/thread_pool.h"
+#include "opt/precision/precision_map.h"
 #include "runtime/exec/observer.h"
 #include "runtime/format/plan.h"
 #include "tools/cli/invocation.h"
@@ -85,6 +86,7 @@ struct BenchReport {
 
 struct Inspection {
   plan::Plan plan;
+  std::vector<opt::LayerPrecision> precisions;             // Of a model that is given one.
   std::vector<std::pair<std::string, int64_t>> operators;  // With their counts, commonest first.
   std::vector<StepSummary> kernels;                        // One for each call.
   std::vector<StepSummary> offloaded;

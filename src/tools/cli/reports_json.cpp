@@ -187,6 +187,10 @@ std::string to_json(const Inspection& inspection) {
                {"kernels", array_of(inspection.kernels, step_json)},
                {"offloaded", array_of(inspection.offloaded, step_json)},
                {"evaluated", array_of(inspection.evaluated, step_json)}};
+  for (const opt::LayerPrecision& each : inspection.precisions)
+    json["precisions"].push_back({{"layer", each.layer},
+                                  {"precision", name_of(each.precision)},
+                                  {"why", unless_empty(each.why)}});
   if (plan.is_for_gpu) {
     json["launches"] = inspection.kernels.size();
     json["copies"] = array_of(inspection.copies, step_json);

@@ -24,7 +24,14 @@ constexpr double kF16Tolerance = 1e-2;
 constexpr double kBf16Tolerance = 5e-2;
 
 // What the coarsest floats in the model need.
-double default_tolerance(const onnx::Model& model, api::Precision precision) {
+double default_tolerance(const onnx::Model& model, const api::CompileOptions& options) {
+  const api::Precision precision = options.precision;
+  if (opt::has_integer_weights(precision) || !options.precision_file.empty()) {
+    throw Error({.kind = Kind::BadArgument,
+                 .message = "a reference does not round as an integer precision or a map does",
+                 .advice = "Write the model with `onnxc compile --precision ... --emit onnx`, and "
+                           "give that file instead."});
+  }
   // TF32 has the digits of f16.
   double tolerance = precision == api::Precision::F32    ? kF32Tolerance
                      : precision == api::Precision::Bf16 ? kBf16Tolerance
@@ -72,8 +79,7 @@ class Bisector {
       : whole_(whole),
         cutter_(whole),
         options_(std::move(options)),
-        tolerance_(options_.tolerance.value_or(
-            default_tolerance(whole.model, options_.compile.precision))) {
+        tolerance_(options_.tolerance.value_or(default_tolerance(whole.model, options_.compile))) {
     // A card that cannot be used is an error here, and no finding about the program.
     options_.compile = api::for_this_machine({options_.run, options_.compile}).compile;
     options_.compile.import = {};

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "api/compile/text_file.h"
+
 namespace onnxc::tools {
 
-// As UTF-8 with no byte-order mark, from UTF-8, UTF-16 or UTF-32. Throws Kind::FileUnreadable, with
-// the line, for anything else.
-std::string read_text_file(const std::string& path);
+using api::read_text_file;
 
-// Its lines that are not blank, without the spaces around them.
+// The lines of such a file that are not blank, without the spaces around them.
 std::vector<std::string> read_lines(const std::string& path);
 
 bool is_folder(const std::filesystem::path& path);

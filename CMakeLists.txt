@@ -79,12 +79,13 @@ onnxc_folder(api/stub USES api/session)
 if(ONNXC_COMPILER)
   onnxc_folder(api/compile USES api/session codegen/cpu codegen/gpu
     PRIVATE ${XXHASH_LIBRARY} nlohmann_json::nlohmann_json)
+  onnxc_folder(api/tune USES api/compile PRIVATE nlohmann_json::nlohmann_json)
   onnxc_folder(tools/inputs USES api/compile PRIVATE ${RE2_LIBRARY})
   onnxc_folder(tools/references USES tools/inputs
     PRIVATE ${RE2_LIBRARY} nlohmann_json::nlohmann_json)
   onnxc_folder(tools/suite USES tools/references PRIVATE ${RE2_LIBRARY} nlohmann_json::nlohmann_json)
   onnxc_folder(tools/debug USES tools/references PRIVATE nlohmann_json::nlohmann_json)
-  onnxc_folder(tools/cli USES tools/suite tools/debug
+  onnxc_folder(tools/cli USES tools/suite tools/debug api/tune
     PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
   target_link_options(onnxc_api_compile INTERFACE -Wl,--build-id)  # The compile cache is keyed by it.

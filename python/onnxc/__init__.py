@@ -38,6 +38,7 @@ from onnxc._description import Port as NodeArg
 from onnxc._device_array import DeviceArray
 from onnxc._installation import prefix
 from onnxc._program import Program, compile, compile_to_file, export_qdq, load
+from onnxc._tuning import OutputLoss, TunedLayer, Tuning, tune
 from onnxc.errors import Diagnostic, Error
 
 __version__ = _core.version
@@ -53,10 +54,13 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "OrtValue",
+    "OutputLoss",
     "Port",
     "Program",
     "RunOptions",
     "SessionOptions",
+    "TunedLayer",
+    "Tuning",
     "compile",
     "compile_to_file",
     "export_qdq",
@@ -73,6 +77,7 @@ __all__ = [
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",
+    "tune",
 ]
 
 

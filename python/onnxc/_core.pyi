@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias, final
 
@@ -142,3 +142,25 @@ class Session:
         stream: int,
         /,
     ) -> list[Any]: ...
+
+@final
+class Tuned:
+    def text(self) -> str: ...
+    def json(self) -> str: ...
+    def save(self, path: _Path, /) -> None: ...
+    def save_report(self, path: _Path, /) -> None: ...
+
+def count_inputs(source: Source, /) -> int: ...
+
+# The feeds are those of onnxc._samples.
+def tune(
+    source: Source,
+    settings: _Settings,
+    feeds: Iterable[tuple[str, list[tuple[str | None, Any]]]],
+    borrows: bool,
+    max_loss: float,
+    metric: str | Callable[[dict[str, Any], dict[str, Any]], float] | None,
+    outputs: Iterable[str],
+    progress: Callable[[str], object],
+    /,
+) -> Tuned: ...

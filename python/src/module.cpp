@@ -17,6 +17,7 @@
 #include "frontend/onnx/outline.h"
 #include "onnxc/onnxc.h"
 #include "ort_options.h"
+#include "tuning.h"
 #include "values.h"
 #include "without_gil.h"
 
@@ -288,4 +289,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   define_model_file(module);
   define_model(module);
   define_session(module);
+  define_tuning(module);
 }

@@ -141,6 +141,15 @@ void for_each_channel(std::span<float> weights, int64_t taps, int64_t first, con
 
 }  // namespace
 
+void for_each_column(const Layer& layer, int64_t stride,
+                     const std::function<void(int64_t, std::span<const float>)>& show) {
+  Columns columns(layer);
+  for (int64_t column = 0; column < columns.count(); ++column) {
+    const std::span<const float> weights = columns.at(column);
+    if (column % stride == 0) show(column, weights);
+  }
+}
+
 bool centres_input(const Layer& layer, Precision precision, const Calibration& calibration) {
   return layer.kind == Layer::Kind::MatMul && multiplies_bytes(precision) && !calibration.range &&
          !calibration.means.empty();

@@ -1,7 +1,9 @@
 // Rounds a layer's weights to integers, symmetrically and to the nearest.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 
 #include "base/tensor/tensor.h"
 #include "opt/precision/layers.h"
@@ -29,5 +31,9 @@ bool centres_input(const Layer& layer, Precision precision, const Calibration& c
 // None if a weight is not finite. The precision must be possible, and the calibration must fit.
 std::optional<RoundedWeights> round_weights(const Layer& layer, Precision precision,
                                             const Calibration& calibration);
+
+// Shows the weights, as the model has them, of every `stride`th output channel.
+void for_each_column(const Layer& layer, int64_t stride,
+                     const std::function<void(int64_t, std::span<const float>)>& show);
 
 }  // namespace onnxc::opt

@@ -106,6 +106,36 @@ void add_writing(CommandFlags& flags, Arguments& a) {
             "As onnx-mlir: fix the shapes of inputs by number");
 }
 
+void add_tuning(CommandFlags& flags, Arguments& a) {
+  add_option(flags, a, "timeout");
+  flags.group = "Tuning";
+  TuneArguments& own = a.tune;
+  Flag& samples =
+      flags.add("--samples", texts(own.sample_paths, "PATH"),
+                "Unlabelled inputs: .npy or .npz files, or a folder of them or of test data");
+  samples.is_required = true;
+  const auto set_loss = [&own](const api::Setting& loss) {
+    const bool in_percent = loss.value.ends_with('%');
+    const auto number =
+        parse_number<double>(loss.value.substr(0, loss.value.size() - (in_percent ? 1 : 0)));
+    if (!number) loss.reject("a share such as 1% or 0.01");
+    own.max_loss = in_percent ? *number / 100 : *number;
+  };
+  flags.add("--max-loss", {"SHARE", set_loss, [] { return Words{"1%"}; }},
+            "How far the outputs may lie from the float32 model's");
+  flags.add("--metric", text(own.metric, "NAME"),
+            "top1, divergence, cosine or relative; by default picked for each output");
+  flags.add("--judge", texts(own.outputs, "NAME"),
+            "Count the loss of this output; by default of all");
+  flags.add("-o,--output", text(a.output_path, "OUT"), "The file to write").is_required = true;
+  flags.add("--emit", choice(a.as_qdq, {"map", "onnx"}), "A precision map, or a QDQ model");
+  flags.add("--report", text(own.report_path, "FILE.html"),
+            "Write a page that plots speed against loss");
+  add_json(flags, a);
+  add_option(flags, a, "threads");
+  add_option(flags, a, "device");
+}
+
 void add_feeding(CommandFlags& flags, Arguments& a) {
   flags.group = kRunGroup;
   flags.add("--input", texts(a.input_specs, "SPEC"),
@@ -214,6 +244,8 @@ std::deque<CommandFlags> commands_for(Arguments& a) {
   };
   add_for_model(compile_command, "compile", "Compile a model ahead of time (AOT), to a file",
                 add_writing);
+  add_for_model(tune_command, "tune",
+                "Pick each layer's precision: the fastest within a stated loss", add_tuning);
   add_for_model(run_command, "run", "Run a program, or a model that is compiled on the spot (JIT)",
                 add_running);
   add_for_model(bench_command, "bench", "Time it, making up inputs if none are given", add_timing);

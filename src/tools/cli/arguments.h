@@ -46,6 +46,14 @@ struct DebugArguments {
   double time_limit = 60;
 };
 
+struct TuneArguments {
+  std::vector<std::string> sample_paths;
+  double max_loss = 0.01;
+  std::string metric;
+  std::vector<std::string> outputs;
+  std::string report_path;
+};
+
 struct SuiteArguments {
   suite::Options options;
   bool verbose = false;
@@ -84,6 +92,7 @@ struct Arguments {
   bool clipping = false;
   DebugArguments debug;
   SuiteArguments suite;
+  TuneArguments tune;
 
   double seconds = 2;
   int callers = 1;
@@ -102,6 +111,7 @@ std::optional<Arguments> parse_arguments(const std::vector<std::string>& words);
 
 // The commands. They throw Error and UsageError.
 ExitStatus compile_command(const Arguments& arguments);
+ExitStatus tune_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);

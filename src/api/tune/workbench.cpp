@@ -1,0 +1,139 @@
+#include "api/tune/workbench.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "api/compile/pipeline.h"
+#include "api/session/device.h"
+#include "base/support/memory.h"
+
+namespace onnxc::api::tuning {
+namespace {
+
+constexpr int kMostCallers = 4;  // Each has an arena of its own.
+constexpr size_t kRunsForEachCaller = 2;
+
+Target require_host() {
+  if (const std::optional<Target> host = host_target()) return *host;
+  throw Error({.kind = Kind::UnsupportedCpu,
+               .message = "tuning runs the model, and onnxc generates no code for this CPU",
+               .advice = "Tune on another machine. The precision map serves every target."});
+}
+
+Outputs run_one(const Session& session, const Sample& sample,
+                runtime::StepObserver* observer = nullptr) {
+  try {
+    return session.run(sample.inputs, nullptr, observer);
+  } catch (const Error& error) {
+    Diagnostic diagnostic = error.diagnostics().front();
+    diagnostic.message = fmt::format("in {}, {}", sample.source, diagnostic.message);
+    throw Error(std::move(diagnostic));
+  }
+}
+
+// Calls `run` often enough to find its least time, which it gives.
+double least_seconds(const std::function<void()>& run) {
+  constexpr int kLeastRuns = 3;
+  constexpr int kMostRuns = 200;
+  constexpr double kEnoughSeconds = 0.25;
+  double least = std::numeric_limits<double>::infinity();
+  double total = 0;
+  for (int i = 0; i < kLeastRuns || (i < kMostRuns && total < kEnoughSeconds); ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    least = std::min(least, taken.count());
+    total += taken.count();
+  }
+  return least;
+}
+
+}  // namespace
+
+Workbench::Workbench(const onnx::ModelFiles& source, Options options)
+    : source_(source),
+      options_(with_implied_target(std::move(options))),
+      callers_(std::min(available_threads(), kMostCallers)) {
+  const Target host = require_host();
+  if (options_.run.gpu) options_ = for_this_machine(options_);
+  target_ = options_.compile.target.value_or(host);
+  runs_target_ = target_.gpu ? options_.run.gpu.has_value()
+                             : target_.architecture == host.architecture &&
+                                   missing_features(target_.features).empty();
+  options_.compile.warn = nullptr;
+  options_.compile.target = runs_target_ ? target_ : host;
+}
+
+int Workbench::threads() const {
+  return options_.run.threads > 0 ? options_.run.threads : available_threads();
+}
+
+std::shared_ptr<Graph> Workbench::import() const {
+  return graph_with_layers(source_.model, options_.compile);
+}
+
+void Workbench::load(std::shared_ptr<const opt::PrecisionMap> map) {
+  program_.reset();
+  return_free_memory();
+  CompileOptions options = options_.compile;
+  options.precision_map = std::move(map);
+  program_ = load_program(compile(source_.model, options).executable);
+}
+
+void Workbench::load_probe(std::shared_ptr<Graph> graph) {
+  program_.reset();
+  return_free_memory();
+  Source source = std::unique_ptr<Graph>();
+  source.graph = std::move(graph);
+  // Larger weights would cost more to make than they save in these few runs.
+  const CompileOptions options = {.weight_growth = 1, .verify = options_.compile.verify};
+  program_ = load_program(compile(std::move(source), options).executable);
+}
+
+int64_t Workbench::program_bytes() const {
+  return std::ssize(program_->weights()) + std::ssize(program_->code());
+}
+
+void Workbench::run(std::span<const Sample> samples, const Take& take) {
+  RunOptions options = options_.run;
+  options.threads = available_threads() / callers_.threads();
+  if (!plan().is_for_gpu) options.gpu.reset();
+  const Session session(program_, options);
+  const size_t at_once = kRunsForEachCaller * callers_.threads();
+  for (size_t first = 0; first < samples.size(); first += at_once) {
+    std::vector<size_t> batch(std::min(at_once, samples.size() - first));
+    std::iota(batch.begin(), batch.end(), 0);
+    std::vector<Outputs> outputs(batch.size());
+    check_interruption();
+    share_out(callers_, batch,
+              [&](size_t i) { outputs[i] = run_one(session, samples[first + i]); });
+    for (const size_t i : batch)
+      if (!take(first + i, outputs[i])) return;
+  }
+}
+
+Timing Workbench::time(const Sample& sample) const {
+  const Session session(program_, options_.run);
+  Timing timing;
+  std::map<const plan::Step*, size_t> places;
+  least_seconds([&] {
+    runtime::Profiler profiler;
+    run_one(session, sample, &profiler);
+    for (const runtime::StepProfile& step : profiler.steps()) {
+      const auto [place, is_new] = places.emplace(step.step, timing.steps.size());
+      if (is_new) timing.steps.push_back({step.step->nodes, step.seconds});
+      double& seconds = timing.steps[place->second].seconds;
+      seconds = std::min(seconds, step.seconds);
+    }
+  });
+  timing.seconds = least_seconds([&] { run_one(session, sample); });
+  return timing;
+}
+
+}  // namespace onnxc::api::tuning

@@ -9,6 +9,7 @@
 #include "base/support/interruption.h"
 #include "base/tensor/rows.h"
 #include "ir/evaluator/evaluate.h"
+#include "opt/precision/int7.h"
 
 namespace onnxc::opt {
 namespace {
@@ -81,26 +82,6 @@ float largest_magnitude(std::span<const float> weights) {
   float result = std::ranges::max(largest);
   for (const float zero : zeros) result += zero;
   return result;
-}
-
-// The least scale that keeps Int7's promise. Rounding adds at most 2 to a sum of four.
-float short_sum_scale(std::span<const float> weights, int64_t taps) {
-  constexpr float kLargestSum = 126;
-  const int64_t channels = std::ssize(weights) / taps;
-  float scale = 0;
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    for (int64_t first = 0; first < channels; first += 8) {
-      std::array<float, 2> positive = {};
-      std::array<float, 2> negative = {};
-      for (int64_t i = 0; i < std::min<int64_t>(8, channels - first); ++i) {
-        const float x = weights[((first + i) * taps) + tap] / kLargestSum;
-        positive[i / 2 % 2] += std::max(x, 0.0F);
-        negative[i / 2 % 2] -= std::min(x, 0.0F);
-      }
-      scale = std::max({scale, positive[0], positive[1], negative[0], negative[1]});
-    }
-  }
-  return scale;
 }
 
 // These two leave in `weights` what the integers stand for.
@@ -197,8 +178,12 @@ std::optional<RoundedWeights> round_weights(const Layer& layer, Precision precis
             round_to_nibbles(weights.subspan(k, kInt8Block), values + (((column * depth) + k) / 2));
     } else {
       float scale = std::max(largest / 127, kLeastScale);
-      if (precision == Precision::Int7) scale = std::max(scale, short_sum_scale(weights, taps));
-      round_to_bytes(weights, scale, &rounded.values.mutable_elements<int8_t>()[column * depth]);
+      int8_t* values = &rounded.values.mutable_elements<int8_t>()[column * depth];
+      if (precision == Precision::Int7) {
+        scale = round_to_int7(weights, taps, scale, values);
+      } else {
+        round_to_bytes(weights, scale, values);
+      }
       *scales++ = largest == 0 ? 1 : scale;
     }
     if (corrects) {

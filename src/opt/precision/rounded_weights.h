@@ -13,11 +13,7 @@ namespace onnxc::opt {
 // The weights, divided by the calibration's factors, are about `values` times `scales`.
 struct RoundedWeights {
   // Output channels come first: i8[columns, depth], or i8 in the shape of the filters. For
-  // Int4Weights, i4[columns, blocks, kInt8Block].
-  //
-  // For Int7, take each aligned run of eight along the depth, or along a tap's channels. Among its
-  // elements 0, 1, 4 and 5, and among the others, those of one sign add up to at most 128 in
-  // magnitude. So two results of `vpmaddubsw` can be added in 16 bits.
+  // Int4Weights, i4[columns, blocks, kInt8Block]. Int7 keeps to the rule of int7.h.
   Tensor values;
   Tensor scales;  // f32[columns], or f32[columns, blocks]. Only the latter may be negative.
   // f32[columns], to add to the result, if the calibration has means.

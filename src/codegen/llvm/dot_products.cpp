@@ -31,9 +31,10 @@ LLVMValueRef InstructionLowering::portable_dot(const loop::Instruction& instruct
         LLVMBuildShl(builder_, wide, constant({.type = {Scalar::I32, lanes}, .immediate = 16}), "");
     return LLVMBuildBitCast(builder_, bits, type_of(instruction.type), "");
   };
+  const bool is_mixed = opcode == Opcode::DotMixedBytes || opcode == Opcode::DotShortSum;
   LLVMValueRef sum = operands[2];
   for (int part = 0; part < parts; ++part) {
-    LLVMValueRef a = part_of(operands[0], part, opcode != Opcode::DotMixedBytes);
+    LLVMValueRef a = part_of(operands[0], part, !is_mixed);
     LLVMValueRef b = part_of(operands[1], part, true);
     sum = opcode == Opcode::DotBf16
               ? intrinsic("llvm.fma", {LLVMTypeOf(sum)}, {a, b, sum})
@@ -58,21 +59,34 @@ LLVMValueRef InstructionLowering::dot(const loop::Instruction& instruction,
   const auto add_pairs = [&](LLVMValueRef a, LLVMValueRef b) {
     return intrinsic(wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd", {}, {a, b});
   };
-  // Without VNNI, x86 sums the products of nibbles in the two halves of each word.
+  // Without VNNI, x86 keeps short sums in the two halves of each word.
+  const bool is_short = opcode == Opcode::DotNibbles || opcode == Opcode::DotShortSum;
   const bool sums_halves = has("avx2", lanes) && !vnni;
 
-  if (opcode == Opcode::SettleNibbles)
+  if (opcode == Opcode::SettleShortSum)
     return sums_halves ? add_pairs(as(halves, 0),
                                    constant({.type = {Scalar::I16, lanes * 2}, .immediate = 1}))
                        : operands[0];
-  if (opcode == Opcode::DotNibbles && sums_halves) {
+  if (is_short && sums_halves) {
     LLVMValueRef products =
         intrinsic(wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw", {},
                   {as(bytes, 0), as(bytes, 1)});
     return LLVMBuildBitCast(builder_, LLVMBuildAdd(builder_, as(halves, 2), products, ""), words,
                             "");
   }
-  if ((opcode == Opcode::DotMixedBytes || opcode == Opcode::DotNibbles) && vnni)
+  if (opcode == Opcode::DotMixedBytes && sums_halves) {
+    LLVMValueRef eight = constant({.type = {Scalar::I16, lanes * 2}, .immediate = 8});
+    const auto add_high_bytes = [&](LLVMValueRef a, LLVMValueRef b) {
+      LLVMValueRef products =
+          add_pairs(LLVMBuildLShr(builder_, a, eight, ""), LLVMBuildAShr(builder_, b, eight, ""));
+      sum = LLVMBuildAdd(builder_, sum, products, "");
+    };
+    add_high_bytes(as(halves, 0), as(halves, 1));
+    add_high_bytes(LLVMBuildShl(builder_, as(halves, 0), eight, ""),
+                   LLVMBuildShl(builder_, as(halves, 1), eight, ""));
+    return sum;
+  }
+  if ((opcode == Opcode::DotMixedBytes || is_short) && vnni)
     return intrinsic(wide ? "llvm.x86.avx512.vpdpbusd.512" : "llvm.x86.avx512.vpdpbusd.256", {},
                      {sum, as(bytes, 0), as(bytes, 1)});
   if ((opcode == Opcode::DotSignedBytes || opcode == Opcode::DotNibbles) && has("dotprod", lanes))

@@ -185,7 +185,8 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::DotSignedBytes:
     case Opcode::DotBf16:
     case Opcode::DotNibbles:
-    case Opcode::SettleNibbles:
+    case Opcode::DotShortSum:
+    case Opcode::SettleShortSum:
       return dot(instruction, operands);
     case Opcode::Convert:
     case Opcode::ConvertUnsigned:

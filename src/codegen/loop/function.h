@@ -100,9 +100,10 @@ enum class Opcode : uint8_t {
   DotMixedBytes,   // u8 by i8
   DotSignedBytes,  // i8 by i8
   DotBf16,         // The sum is an f32. It need not be exact, and denormals may count as zero.
-  // Bytes below 16 by i8, at most eight times over. Only SettleNibbles makes an i32 of the sum.
-  DotNibbles,
-  SettleNibbles,
+  // These two start from 0, and only SettleShortSum makes an i32 of their sum.
+  DotNibbles,   // Bytes below 16 by i8, at most eight times over.
+  DotShortSum,  // u8 by i8. For each half of a lane, every partial sum must fit an i16.
+  SettleShortSum,
 
   // A float outside the integer's range gives some value, unless the conversion saturates.
   Convert,

@@ -20,7 +20,7 @@ constexpr const char* kOpcodeWords[] = {
     "or", "xor", "shift_left", "shift_right", "shift_right_unsigned", "negate", "abs", "sqrt",
     "floor", "ceil", "round", "multiply_add", "equal", "not_equal", "less", "less_unsigned",
     "less_or_equal", "less_or_equal_unsigned", "select", "dot_pairs", "dot_mixed_bytes",
-    "dot_signed_bytes", "dot_bf16", "dot_nibbles", "settle_nibbles", "convert",
+    "dot_signed_bytes", "dot_bf16", "dot_nibbles", "dot_short_sum", "settle_short_sum", "convert",
     "convert_unsigned", "convert_saturating", "convert_saturating_unsigned", "bitcast",
     "round_to_tf32", "round_to_bf16", "rough_exp2", "splat", "extract", "insert", "part",
     "zip_even", "zip_odd", "advance",

@@ -134,7 +134,7 @@ class BlockMatmulGenerator {
       const Expr negated_sum = b_.load({Scalar::F32}, advance(left[row], kSumOffset));
       for (int v = 0; v < panel_.vectors; ++v) {
         const size_t cell = (row * vectors) + v;
-        const Expr products = convert(apply(Opcode::SettleNibbles, sums[cell].get()), Scalar::F32);
+        const Expr products = convert(apply(Opcode::SettleShortSum, sums[cell].get()), Scalar::F32);
         const Expr adjusted =
             multiply_add(products, scale, splat(negated_sum, panel_.lanes) * group.zero(v));
         totals[cell].set(multiply_add(adjusted, group.scale(v), totals[cell].get()));

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
+from random_models.case import FIRST_WITH_PRECISIONS
 from random_models.engines import Mutant
 from random_models.generate import generate
 from random_models.kernel_generators import KERNEL_NAMES
@@ -40,7 +41,20 @@ def test_a_minute_of_models_agree():
     assert tally.gaps() == []
 
 
-@pytest.mark.parametrize(("seeds", "order"), [("0:100", "forward"), ("100:200", "reverse")])
+def test_models_agree_under_precision_maps():
+    tally = Tally()
+    for seed, verdict in judge_seeds(range(FIRST_WITH_PRECISIONS, FIRST_WITH_PRECISIONS + 500)):
+        tally.add(seed, verdict)
+    assert tally.failures == {}
+    assert tally.excess_waivers() == []
+    assert tally.precisions
+    assert tally.gaps() == []
+
+
+@pytest.mark.parametrize(
+    ("seeds", "order"),
+    [("0:100", "forward"), ("100:200", "reverse"), ("1000000:1000100", "forward")],
+)
 def test_models_agree_on_a_gpu(double, seeds, order):
     double(order=order)
     command = [sys.executable, "-m", "random_models", "--gpu", "--jobs=1", seeds]

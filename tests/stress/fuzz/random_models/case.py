@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 
+FIRST_WITH_PRECISIONS = 1_000_000
+"""From this seed on, a model has many layers, and runs under a random precision map."""
+
 
 @dataclass
 class Case:

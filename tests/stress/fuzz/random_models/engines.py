@@ -14,7 +14,7 @@ import onnxruntime
 import onnxc
 import onnxc_probe
 from onnxc import _core
-from random_models.case import Tensors
+from random_models.case import FIRST_WITH_PRECISIONS, Tensors
 from random_models.cuts import SUFFIX
 from random_models.differences import as_array
 from random_models.kernel_generators import generator_of
@@ -32,19 +32,23 @@ class Setup:
     on_gpu: bool = False
     is_small: bool = False
     """Whether the GPU is described with one multiprocessor and 48 KB of shared memory."""
+    precisions: int | None = None
+    """The seed of a precision map."""
 
     @classmethod
     def of_seed(cls, seed: int, on_gpu: bool = False) -> "Setup":
         choose = random.Random(f"setup {seed}").choice
+        precisions = seed if seed >= FIRST_WITH_PRECISIONS else None
         if on_gpu:
-            return cls(choose(("sm_86", "sm_90")), 1, 1, on_gpu, choose((False, True)))
+            return cls(choose(("sm_86", "sm_90")), 1, 1, on_gpu, choose((False, True)), precisions)
         # One convolution is most of a small model, and the default leaves Winograd little room.
-        return cls(choose(onnxc_probe.target_names()), choose((1, 2, 3)), choose((3, 9, 9, 9)))
+        target, threads = choose(onnxc_probe.target_names()), choose((1, 2, 3))
+        return cls(target, threads, choose((3, 9, 9, 9)), precisions=precisions)
 
     @property
     def rounding(self) -> str:
         """The target whose rounding the evaluator takes: a GPU's differs in float16."""
-        return self.target if self.on_gpu else "host"
+        return self.target if self.on_gpu or self.precisions is not None else "host"
 
     def __str__(self) -> str:
         if self.on_gpu:
@@ -86,22 +90,37 @@ def compile_model(
 
     source = _core.Source.parse(model.SerializeToString())
     session, kernels = onnxc_probe.compile(
-        source, setup.target, setup.is_small, setup.threads, setup.weight_growth, mutation_in
+        source,
+        setup.target,
+        setup.is_small,
+        setup.threads,
+        setup.weight_growth,
+        setup.precisions,
+        mutation_in,
     )
     return runner(onnxc.Program(session)), kernels
 
 
-def evaluate(
-    model: onnx.ModelProto, runs: Sequence[Tensors], target: str = "host"
-) -> list[Tensors]:
-    program = onnxc.compile(model, optimize=False, target=target, cache=False, threads=1)
-    return list(map(runner(program), runs))
-
-
-def round_at_random(model: onnx.ModelProto, target: str = "host") -> Run:
-    """The evaluator, which rounds in another way at each call."""
+def evaluator(model: onnx.ModelProto, setup: Setup | None, at_random: bool) -> Run:
     source = _core.Source.parse(model.SerializeToString())
-    return runner(onnxc.Program(onnxc_probe.round_at_random(source, target)))
+    target, precisions = (setup.rounding, setup.precisions) if setup else ("host", None)
+    return runner(onnxc.Program(onnxc_probe.evaluate(source, target, precisions, at_random)))
+
+
+def evaluate(
+    model: onnx.ModelProto, runs: Sequence[Tensors], setup: Setup | None = None
+) -> list[Tensors]:
+    return list(map(evaluator(model, setup, at_random=False), runs))
+
+
+def round_at_random(model: onnx.ModelProto, setup: Setup | None = None) -> Run:
+    """The evaluator, which rounds in another way at each call."""
+    return evaluator(model, setup, at_random=True)
+
+
+def precisions_in(model: onnx.ModelProto, target: str, seed: int) -> set[str]:
+    source = _core.Source.parse(model.SerializeToString())
+    return set(onnxc_probe.precisions_in(source, target, seed))
 
 
 def for_onnx_runtime(model: onnx.ModelProto) -> onnx.ModelProto:

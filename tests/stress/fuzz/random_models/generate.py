@@ -1,7 +1,7 @@
 """Makes the model of a seed."""
 
 from random_models.builder import Builder
-from random_models.case import Case
+from random_models.case import FIRST_WITH_PRECISIONS, Case
 from random_models.node_generators import (
     classical,
     contractions,
@@ -10,6 +10,7 @@ from random_models.node_generators import (
     fused,
     indexing,
     irregular,
+    networks,
     old_opset,
     quantised,
     quantised_contrib,
@@ -57,8 +58,29 @@ OPENINGS = {
 """Some fast paths take only shapes that seldom come about, so a model may start with one."""
 
 
+LAYERS = {
+    networks.transformer_block: 4,
+    networks.residual_block: 2,
+    networks.inverted_residual_block: 2,
+    contractions.matmul: 1,
+    contractions.long_matmul: 0.5,
+    contractions.one_row: 1,
+    contractions.gemm: 1,
+    windows.convolution: 1.5,
+    windows.grouped_convolution: 1.5,
+    windows.wide_convolution: 0.5,
+    sequence_layers.attention: 2,
+}
+"""What a model starts with if it is to have a precision map."""
+
+
 def generate(seed: int) -> Case:
     g, generators = Builder(seed), GENERATORS
+    if seed >= FIRST_WITH_PRECISIONS:
+        g.choices(list(LAYERS), list(LAYERS.values()))[0](g)
+        for _ in range(g.randint(0, 5)):
+            g.choices(list(generators), list(generators.values()))[0](g)
+        return g.finish()
     (lengths,) = g.choices(list(LENGTHS), list(LENGTHS.values()))
     (opening,) = g.choices(list(OPENINGS), list(OPENINGS.values()))
     if opening:

@@ -21,7 +21,7 @@ def check_code(
     compiled: list[Tensors],
     evaluated: list[Tensors],
     waivers: Waivers,
-    target: str = "host",
+    setup: Setup | None = None,
 ) -> str:
     """Gives the first error, or nothing."""
     drawn = {node.output[0] for node in case.model.graph.node if node.op_type in RANDOM}
@@ -29,7 +29,7 @@ def check_code(
         waivers.elements += sum(array.size for array in found.values())
         left = differences(found, evaluated[run], STRICT)
         if computed := [each for each in left if each.name not in drawn]:
-            rounded = engines.round_at_random(case.model, target)
+            rounded = engines.round_at_random(case.model, setup)
             variants = (rounded(inputs) for _ in range(VARIANTS))
             waivers.waive("rounding", settle_by_rounding(computed, variants))
         if left := unsettled(left):
@@ -59,11 +59,16 @@ def judge(
         stage = enter("compiled code")
         compiled = [run(inputs) for inputs in case.runs]
         stage = enter("the evaluator")
+        if setup.precisions is not None:
+            verdict.precisions = engines.precisions_in(case.model, setup.target, setup.precisions)
+            evaluated = engines.evaluate(case.model, case.runs, setup)
+            verdict.failure = check_code(case, compiled, evaluated, verdict.in_code, setup)
+            return verdict
         evaluated = every_result = engines.evaluate(with_every_result(case), case.runs)
         # Unless it is shown, a float16 need not be rounded.
         if setup.on_gpu or F16 in case.dtypes.values():
-            evaluated = engines.evaluate(case.model, case.runs, setup.rounding)
-        verdict.failure = check_code(case, compiled, evaluated, verdict.in_code, setup.rounding)
+            evaluated = engines.evaluate(case.model, case.runs, setup)
+        verdict.failure = check_code(case, compiled, evaluated, verdict.in_code, setup)
         if not verdict.failure:
             stage = enter("the check of definitions")
             verdict.failure = check_definitions(case, every_result, verdict.in_definitions)

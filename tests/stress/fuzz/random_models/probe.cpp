@@ -4,6 +4,7 @@
 // shares even the smallest kernel among the threads, and can mutate one. Or it evaluates a model
 // with other roundings. It is never installed.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -16,6 +17,7 @@
 #include "frontend/deferred/fallback.h"
 #include "frontend/onnx/model_files.h"
 #include "harness/shared_kernels.h"
+#include "random_precisions.h"
 #include "rounding.h"
 
 namespace onnxc::fuzz {
@@ -60,9 +62,27 @@ void plant(const nb::callable& mutation_in, plan::Plan& plan, opt::CodeGenerator
   }
 }
 
+using Seed = std::optional<uint32_t>;  // Of a precision map, if there is to be one.
+
+api::CompileOptions with_map(api::CompileOptions options, const onnx::ModelFiles& source,
+                             Seed seed) {
+  if (seed)
+    options.precision_map =
+        std::make_shared<const opt::PrecisionMap>(random_precisions(source.model, options, *seed));
+  return options;
+}
+
+Names precisions_in(const onnx::ModelFiles& source, const std::string& target, uint32_t seed) {
+  Names names;
+  for (const opt::LayerPrecision& layer :
+       random_precisions(source.model, {.target = named_target(target)}, seed).layers)
+    names.emplace_back(name_of(layer.precision));
+  return names;
+}
+
 std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
                                               const std::string& target, bool is_small, int threads,
-                                              double weight_growth,
+                                              double weight_growth, Seed precisions,
                                               const nb::callable& mutation_in) {
   Target description = named_target(target).value();
   if (is_small) {  // Small models then take the paths of large ones.
@@ -76,7 +96,8 @@ std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
   const api::Hooks hooks = {.after_lowering = [&](plan::Plan& plan, opt::CodeGenerator& generator) {
     plant(mutation_in, plan, generator);
   }};
-  runtime::Executable executable = api::compile(source.model, options, hooks).executable;
+  runtime::Executable executable =
+      api::compile(source.model, with_map(options, source, precisions), hooks).executable;
   share_every_kernel(executable.plan);
   Names kernels;
   for (const plan::Kernel& kernel : executable.plan.kernels) kernels.push_back(kernel.name);
@@ -86,12 +107,13 @@ std::pair<api::Session*, Names> compile_model(const onnx::ModelFiles& source,
           kernels};
 }
 
-api::Session* round_at_random(const onnx::ModelFiles& source, const std::string& target) {
+api::Session* evaluate(const onnx::ModelFiles& source, const std::string& target, Seed precisions,
+                       bool at_random) {
+  const api::CompileOptions options = {.optimize = false, .target = named_target(target)};
   return new api::Session(
       runtime::Program::load(
-          api::compile(source.model, {.optimize = false, .target = named_target(target)})
-              .executable,
-          rounding_at_random()),
+          api::compile(source.model, with_map(options, source, precisions)).executable,
+          at_random ? rounding_at_random() : frontend::evaluator_fallback()),
       {.threads = 1});
 }
 
@@ -106,5 +128,6 @@ NB_MODULE(onnxc_probe, module) {  // NOLINT(performance-unnecessary-value-param)
       .value("LOST_TERM", Mutation::LostTerm);
   module.def("target_names", onnxc::target_names);
   module.def("compile", compile_model, nb::rv_policy::take_ownership);
-  module.def("round_at_random", round_at_random, nb::rv_policy::take_ownership);
+  module.def("evaluate", evaluate, nb::rv_policy::take_ownership);
+  module.def("precisions_in", precisions_in);
 }

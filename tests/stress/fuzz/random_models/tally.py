@@ -12,7 +12,8 @@ from random_models.verdict import Verdict, Waivers
 MOST_WAIVED = 0.01
 """Of the elements, in each of the two comparisons."""
 LEAST_SHARE = 0.05
-"""Of the models, for each generator."""
+"""Of the models, for each generator, or where they have precision maps, for each precision."""
+PRECISIONS = ("bf16", "int8", "int7", "int8-weights", "int4-weights")
 FEWEST_FOR_SHARES = 500
 FEWEST_FOR_OPERATORS = 20000
 
@@ -30,6 +31,7 @@ class Tally:
     with_waivers: int = 0
     failures: dict[int, str] = field(default_factory=dict)
     generators: Counter[str] = field(default_factory=Counter)
+    precisions: Counter[str] = field(default_factory=Counter)
     on_data: Counter[tuple[str, str]] = field(default_factory=Counter)
     operators: set[str] = field(default_factory=set)
     in_code: Waivers = field(default_factory=Waivers)
@@ -40,6 +42,7 @@ class Tally:
         self.nodes += verdict.nodes
         self.with_waivers += bool(verdict.in_code.waived or verdict.in_definitions.waived)
         self.generators.update(verdict.generators)
+        self.precisions.update(verdict.precisions)
         self.on_data.update((g, kind) for g in verdict.generators for kind in verdict.kinds_of_data)
         self.operators |= verdict.operators
         self.in_code.add(verdict.in_code)
@@ -59,6 +62,10 @@ class Tally:
         ]
 
     def gaps(self) -> list[str]:
+        if self.precisions:
+            least = LEAST_SHARE * self.models if self.models >= FEWEST_FOR_SHARES else 0
+            rare = [name for name in PRECISIONS if self.precisions[name] < least]
+            return [f"{name} is in under {LEAST_SHARE:.0%} of the models" for name in rare]
         gaps = []
         for name in generators(self.on_gpu) if self.models >= FEWEST_FOR_SHARES else ():
             if self.generators[name] < LEAST_SHARE * self.models:
@@ -77,6 +84,7 @@ class Tally:
         for name in generators(self.on_gpu):
             counts = [self.generators[name], *(self.on_data[name, kind] for kind in KINDS_OF_DATA)]
             lines.append(f"  {' '.join(f'{n:6}' for n in counts)}  {name}")
+        lines += [f"{n} models have a layer in {name}" for name, n in self.precisions.most_common()]
         for name, waivers in self.comparisons().items():
             lines.append(f"Waived in {name}: {waivers.share:.4%} of {waivers.elements} elements")
             lines += [f"  {n:9}  {reason}" for reason, n in waivers.waived.most_common()]

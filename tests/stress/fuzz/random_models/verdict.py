@@ -31,6 +31,7 @@ class Verdict:
     """It starts with its kind, up to a colon. Empty if the case has passed."""
     generators: set[str] = field(default_factory=set)
     operators: set[str] = field(default_factory=set)
+    precisions: set[str] = field(default_factory=set)
     kinds_of_data: tuple[str, ...] = ()
     nodes: int = 0
     in_code: Waivers = field(default_factory=Waivers)

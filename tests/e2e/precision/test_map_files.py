@@ -59,16 +59,17 @@ def test_every_interface_takes_it(static, tmp_path):
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    onnxc.ort.add_provider(options, precision=path)
-    (found,) = onnxruntime.InferenceSession(source, options).run(None, feeds)
+    (found,) = onnxc.ort.session(source, options, precision=path).run(None, feeds)
     assert np.array_equal(found, expected)
 
 
-@pytest.mark.on_double
-def test_a_gpu_takes_it(static):
+def test_a_gpu_takes_it(static, double, tmp_path):
     model, feeds, path = static
-    found = result_of(model, feeds, precision=path, device="cuda")
-    assert_same(found, result_of(model, feeds, precision=path, optimize=False), 1e-5, 1e-5)
+    double()
+    flags = [*input_flags(tmp_path, feeds["x"]), f"--output=@{tmp_path}/y.npy", "--device=cuda"]
+    command("run", save(model, tmp_path / "m.onnx"), "--precision", path, *flags)
+    expected = result_of(model, feeds, precision=path, optimize=False)
+    assert_same(np.load(tmp_path / "y.npy"), expected, 1e-5, 1e-5)
 
 
 def test_factors_move_outliers_into_the_weights(tmp_path):

@@ -102,8 +102,8 @@ def test_int4_weights_spare_the_last_layer(tmp_path):
     assert 0.05 < relative_error(found, by_onnx_runtime(model, **feeds)[0]) < 0.1
     evaluated = result_of(model, feeds, precision="int4-weights", optimize=False)
     assert relative_error(found, evaluated) < 1e-5
-    command("compile", path, "--precision=int4-weights", "-o", tmp_path / "m.oxc")
-    assert (tmp_path / "m.oxc").stat().st_size < path.stat().st_size / 3
+    report = json.loads(command("inspect", path, "--json", "--precision=int4-weights").stdout)
+    assert report["memory"]["weights_bytes"] < path.stat().st_size / 4
 
 
 def test_inspect_says_why_layers_are_spared(tmp_path):

@@ -36,7 +36,9 @@ std::shared_ptr<const opt::Calibration> calibration_for(const opt::Layer& layer,
 
 opt::PrecisionMap random_precisions(const onnx::Model& model, const api::CompileOptions& options,
                                     uint32_t seed) {
-  std::vector<opt::Precision> all = {Bf16, Int8, Int7, Int8Weights, Int4Weights};
+  // Few layers can take the last two, and the others then get bytes.
+  std::vector<opt::Precision> all = {Bf16,        Bf16,        Int8,        Int7,       Int8Weights,
+                                     Int8Weights, Int4Weights, Int4Weights, Int4Weights};
   if (options.target.value().gpu) all.insert(all.end(), {Tf32, F16});
   const std::shared_ptr<Graph> graph = api::graph_with_layers(model, options);
   opt::PrecisionMap map;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/fusion/elementwise.h"
+#include "codegen/fusion/requantise.h"
 #include "codegen/loop/arithmetic.h"
 #include "codegen/loop/gpu_operations.h"
 #include "runtime/format/gpu_abi.h"
@@ -95,8 +96,10 @@ void Point::define_anchor(Expr value) {
 
 // The recursion is as deep as a fusion is large, which the fusion pass bounds.
 Expr Point::value(TermId term) {
-  if (!values_[term]) values_[term] = compute(fusion_.terms[term]);
-  return values_[term];
+  if (values_[term]) return values_[term];
+  const std::optional<Expr> shortcut =
+      emit_shortcut({fusion_, values_, [&](TermId other) { return value(other); }}, term);
+  return values_[term] = shortcut ? *shortcut : compute(fusion_.terms[term]);
 }
 
 Expr Point::compute(const Term& term) {

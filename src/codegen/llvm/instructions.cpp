@@ -197,6 +197,10 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return intrinsic("llvm.fptoui.sat", {type, LLVMTypeOf(a)}, {a});
     case Opcode::Bitcast:
       return LLVMBuildBitCast(builder_, a, type, "");
+    case Opcode::RoundToBytes:
+      return round_to_bytes(instruction, a);
+    case Opcode::Join:
+      return join(a, b);
     case Opcode::Splat:
       return shuffle(LLVMBuildInsertElement(builder_, LLVMGetPoison(type), a, index(0), ""), 0, 0);
     case Opcode::Extract:

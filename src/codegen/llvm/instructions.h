@@ -65,6 +65,11 @@ class InstructionLowering {
   LLVMValueRef store(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef call_import(int64_t number, const Operands& operands) const;
 
+  // In packs.cpp.
+  LLVMValueRef join(LLVMValueRef low, LLVMValueRef high) const;
+  LLVMValueRef pack(std::span<const LLVMValueRef> floats, int64_t zero_point) const;
+  LLVMValueRef round_to_bytes(const loop::Instruction& instruction, LLVMValueRef x) const;
+
   // In dot_products.cpp.
   bool has(std::string_view feature, int lanes) const;
   LLVMValueRef dot(const loop::Instruction& instruction, const Operands& operands) const;

@@ -133,6 +133,15 @@ Expr bitcast(Expr x, Scalar to) {
   return x.scalar() == to ? x : x.builder().pure(Opcode::Bitcast, {to, bits / bit_width(to)}, {x});
 }
 
+Expr round_to_bytes(Expr x, int zero_point) {
+  return x.builder().pure(Opcode::RoundToBytes, {Scalar::I8, x.lanes()}, {x}, zero_point);
+}
+
+Expr join(Expr low, Expr high) {
+  ONNXC_CHECK(low.type() == high.type() && low.lanes() > 1);
+  return low.builder().pure(Opcode::Join, {low.scalar(), 2 * low.lanes()}, {low, high});
+}
+
 Expr splat(Expr x, int lanes) {
   if (x.lanes() == lanes) return x;
   ONNXC_CHECK(x.lanes() == 1);

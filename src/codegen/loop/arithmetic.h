@@ -59,7 +59,11 @@ Expr select(Expr condition, Expr if_true, Expr if_false);
 Expr convert(Expr x, Scalar to, Opcode how = Opcode::Convert);
 Expr as_index(Expr x);            // As an i64. If it is a sum, that must not have wrapped.
 Expr bitcast(Expr x, Scalar to);  // With as many lanes as its bits fill.
-Expr splat(Expr x, int lanes);    // `x` itself if it has them.
+// The nearest whole number to an f32 (halves go to even) plus a zero point from 0 to 255, saturated
+// to a u8. NaN gives 0. It is quickest on four registers at once.
+Expr round_to_bytes(Expr x, int zero_point);
+Expr join(Expr low, Expr high);  // Two vectors of one type.
+Expr splat(Expr x, int lanes);   // `x` itself if it has them.
 Expr extract(Expr x, int lane);
 Expr insert(Expr vector, int lane, Expr x);
 // Combines the halves of the vector, until it has only `lanes`.

@@ -111,14 +111,16 @@ enum class Opcode : uint8_t {
   ConvertSaturating,
   ConvertSaturatingUnsigned,
   Bitcast,
-  RoundToTf32,  // On a GPU: the bits of an f32 with 10 of mantissa. Halves go away from zero.
-  RoundToBf16,  // On a GPU: the bits of the nearest bfloat16.
-  RoughExp2,    // On a GPU: see `rough_exp2`.
+  RoundToBytes,  // On a CPU: see `round_to_bytes`.
+  RoundToTf32,   // On a GPU: the bits of an f32 with 10 of mantissa. Halves go away from zero.
+  RoundToBf16,   // On a GPU: the bits of the nearest bfloat16.
+  RoughExp2,     // On a GPU: see `rough_exp2`.
 
   Splat,
   Extract,  // (vector): the lane in the immediate.
   Insert,   // (vector, scalar)
   Part,     // (vector): as many lanes as its own type has, from the one in the immediate.
+  Join,     // (a, b): the lanes of a, and then those of b.
   // (a, b): every other block of as many lanes as the immediate, from a and b in turn. The first
   // takes the even blocks, and the second the odd ones.
   ZipEven,

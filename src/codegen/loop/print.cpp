@@ -22,8 +22,9 @@ constexpr const char* kOpcodeWords[] = {
     "less_or_equal", "less_or_equal_unsigned", "select", "dot_pairs", "dot_mixed_bytes",
     "dot_signed_bytes", "dot_bf16", "dot_nibbles", "dot_short_sum", "settle_short_sum", "convert",
     "convert_unsigned", "convert_saturating", "convert_saturating_unsigned", "bitcast",
+    "round_to_bytes",
     "round_to_tf32", "round_to_bf16", "rough_exp2", "splat", "extract", "insert", "part",
-    "zip_even", "zip_odd", "advance",
+    "join", "zip_even", "zip_odd", "advance",
     "call_import", "load", "store", "prefetch", "barrier", "warp_barrier", "shuffle",
     "copy_async", "commit_copies", "wait_for_copies", "load_matrices", "matrix_multiply",
     "atomic", "fence", "variable", "get", "set", "loop", "if", "return"};

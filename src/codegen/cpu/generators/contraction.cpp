@@ -8,6 +8,7 @@
 #include "codegen/cpu/generators/gemv.h"
 #include "codegen/cpu/generators/kernel_builder.h"
 #include "codegen/cpu/generators/micro_kernel.h"
+#include "codegen/cpu/generators/tile_epilogue.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 
@@ -17,8 +18,6 @@ namespace {
 using loop::Expr;
 using loop::Variable;
 
-// A longer epilogue runs as a loop over the finished tile, where it has all the registers.
-constexpr int kCostliestUnrolledEpilogue = 16;
 // Among the heights of tiles: one row that reads an encoded panel itself.
 constexpr int kDecodedRow = 0;
 
@@ -36,6 +35,7 @@ class ContractionGenerator {
       : fusion_(fusion),
         op_(op),
         tiling_(tiling),
+        epilogue_(fusion, op, tiling),
         size_(element_bytes(op.dtype)),
         vector_{memory_scalar(op.dtype), tiling.lanes},
         rows_(extent_of(fusion, op.rows)),
@@ -81,11 +81,8 @@ class ContractionGenerator {
   }
 
   // One panel, for one block of depth.
-  struct Pass {
-    Coordinate batch;
-    Expr group;
+  struct Pass : PanelPlace {
     Expr block;
-    Expr column;  // The panel's first, within the group.
     Expr parking;
     TileOperands operands;
   };
@@ -119,8 +116,9 @@ class ContractionGenerator {
     const Expr matrix = quotient(task_row, row_blocks);
     const Expr first_tile = remainder(task_row, row_blocks) * b_.index(tiles_per_block_);
     const Expr tile_count = min(b_.index(tiles_per_block_), b_.index(tiles_) - first_tile);
-    Pass pass = {.batch = {op_.batch, quotient(matrix, b_.index(op_.groups))},
-                 .group = remainder(matrix, b_.index(op_.groups))};
+    Pass pass;
+    pass.batch = {op_.batch, quotient(matrix, b_.index(op_.groups))};
+    pass.group = remainder(matrix, b_.index(op_.groups));
     const Expr left_offset = offset_of(pass.batch, fusion_.extents, op_.left.strides) +
                              (pass.group * b_.index(op_.left.strides.back()));
     const Expr left = advance(b_.buffer(op_.left.buffer), left_offset, size_);
@@ -166,10 +164,12 @@ class ContractionGenerator {
     const Dim row_bytes = ceil_divide(packed_bytes(tiling_.block_depth),
                                       max(tap_count(op_), 1) * tiling_.block_depth);
     const Dim step = ceil_divide(row_bytes, max(tiles_per_block_, 1));
+    const int64_t longest_step = ceil_divide(row_bytes.range().max, tiling_.fewest_tiles);
     b_.loop(count, [&](Expr tile) {
       Pass own = pass;
       if (op_.packed) {
         own.operands.prefetch_step = b_.index(step);
+        own.operands.usual_prefetch_step = std::min(longest_step, tiling_.width() * size_);
         own.operands.prefetch =
             advance(pass.operands.prefetch,
                     tile * b_.index(step * tap_count(op_)) * pass.operands.depth, 1);
@@ -252,12 +252,8 @@ class ContractionGenerator {
     const Expr first_row = taller_tiles == 0 ? tile * lowest : (tile * lowest) + min(tile, taller);
     const Expr height = taller_tiles == 0 ? lowest : select(tile < taller, lowest + 1, lowest);
 
-    b_.when(is_last(pass.block), [&] {
-      b_.loop(height, [&](Expr row) {
-        point_at(pass, first_row + row, pass.column, {static_cast<int>(tiling_.width())})
-            .prefetch(op_.rows);
-      });
-    });
+    b_.when(is_last(pass.block),
+            [&] { b_.loop(height, [&](Expr row) { epilogue_.prefetch(pass, first_row + row); }); });
     emit_rows(pass, first_row, height, tile_heights());
   }
 
@@ -271,46 +267,9 @@ class ContractionGenerator {
     } else {
       emit_heights(pass, first_row, height, heights, 0, finished);
     }
-    if (always_unrolled()) return;
-    b_.when(is_last(pass.block) & ~finished.get(), [&] { finish_parked(pass, first_row, height); });
-  }
-
-  void finish_parked(const Pass& pass, Expr first_row, Expr height) {
-    const auto finish_at = [&](Expr row, Expr column, Lanes lanes) {
-      const Expr parked = advance(pass.parking, (row * tiling_.width()) - pass.column, size_);
-      finish(pass, first_row + row, column, lanes,
-             b_.load(vector_, advance(parked, column, size_)));
-    };
-    const auto in_chains = [&] {
-      const int rows = std::clamp(kChains / tiling_.vectors, 1, tiling_.rows);
-      b_.loop(b_.index(0), height, rows, [&](Expr row) {
-        b_.interleave(rows * tiling_.vectors, [&](int i) {
-          const int below = i / tiling_.vectors;
-          finish_at(below == 0 ? row : min(row + below, height - 1),
-                    pass.column + (i % tiling_.vectors * tiling_.lanes), {tiling_.lanes});
-        });
-      });
-    };
-    const bool chains = !unrolls_epilogue() && columns_.range().max >= tiling_.width();
-    b_.when(is_whole(pass) & (chains ? 1 : 0), in_chains, [&] {
-      b_.loop(height, [&](Expr row) {
-        for_each_vector(pass.column, end_column(pass), columns_, tiling_.lanes,
-                        [&](Expr column, Lanes lanes) { finish_at(row, column, lanes); });
-      });
-    });
-  }
-
-  Expr is_whole(const Pass& pass) {
-    return columns_ % tiling_.width() == 0 ? b_.integer({loop::Scalar::Bit}, 1)
-                                           : pass.column + tiling_.width() <= b_.index(columns_);
-  }
-
-  bool unrolls_epilogue() const {
-    return cost_of(fusion_) <= kCostliestUnrolledEpilogue &&
-           columns_.range().max >= tiling_.width();
-  }
-  bool always_unrolled() const {
-    return unrolls_epilogue() && rows_.is_constant() && columns_ % tiling_.width() == 0;
+    if (epilogue_.is_unrolled() && epilogue_.has_only_whole_panels()) return;
+    b_.when(is_last(pass.block) & ~finished.get(),
+            [&] { epilogue_.finish_parked(pass, first_row, height, pass.parking); });
   }
 
   void emit_heights(const Pass& pass, Expr first_row, Expr height, const std::vector<int>& heights,
@@ -346,13 +305,9 @@ class ContractionGenerator {
       for (size_t i = 0; i < sums.size(); ++i) sums[i] = totals[i].get();
     }
     b_.when(
-        is_last(pass.block) & is_whole(pass) & (unrolls_epilogue() ? 1 : 0),
+        is_last(pass.block) & epilogue_.is_whole(pass) & (epilogue_.is_unrolled() ? 1 : 0),
         [&] {
-          for (size_t i = 0; i < sums.size(); ++i) {
-            const Expr column =
-                pass.column + (static_cast<int64_t>(i % tiling_.vectors) * tiling_.lanes);
-            finish(pass, rows[i / tiling_.vectors], column, {tiling_.lanes}, sums[i]);
-          }
+          epilogue_.finish(pass, rows, sums);
           finished.set(b_.integer({loop::Scalar::Bit}, 1));
         },
         [&] {
@@ -360,21 +315,10 @@ class ContractionGenerator {
         });
   }
 
-  Point point_at(const Pass& pass, Expr row, Expr column, Lanes lanes) {
-    const Axes column_axis = {static_cast<int>(fusion_.extents.size()) - 1};
-    return {
-        fusion_, {pass.batch, {op_.rows, row}, {column_axis, fusion_column(pass, column)}}, lanes};
-  }
-
-  void finish(const Pass& pass, Expr row, Expr column, Lanes lanes, Expr sum) {
-    Point point = point_at(pass, row, column, lanes);
-    point.define_anchor(sum);
-    point.store_all();
-  }
-
   const Fusion& fusion_;
   const Contraction& op_;
   const Tiling& tiling_;
+  TileEpilogue epilogue_;
   int64_t size_;
   loop::Type vector_;
   Dim rows_;

@@ -59,6 +59,7 @@ struct Tiling {
   int lanes = 1;
   int64_t block_depth = 1;       // Along the innermost depth axis; a block has all the taps.
   int64_t tiles_per_block = 1;   // A task is one panel times this many tiles, at most.
+  int64_t fewest_tiles = 1;      // In a block, as a rule. They share the prefetching.
   int64_t panels_per_sweep = 1;  // How many panels reuse a block of the left operand.
 
   // One row reads the panels forwards and backwards in turn, to find the last ones still cached.

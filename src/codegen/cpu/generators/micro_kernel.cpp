@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/support/checked.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 #include "codegen/loop/arithmetic.h"
@@ -79,14 +80,15 @@ bool skips_padding(const Contraction& op) {
       op.taps, [](const DepthAxis& tap) { return tap.bound && tap.bound->before.range().max > 1; });
 }
 
-// So many that no line is left out. It divides `steps`.
-int64_t prefetches_in(int64_t steps, const TileOperands& tile, const Contraction& op) {
-  // Images of unknown size have many tiles to share the work, and texts may have few.
-  const int64_t unknown = op.taps.size() > 1 ? 1 : runtime::kBufferAlignment;
-  const int64_t bytes = steps * tile.prefetch_step.constant().value_or(unknown);
-  int64_t count = 1;
-  while (count * runtime::kBufferAlignment < bytes && steps % (2 * count) == 0) count *= 2;
-  return count;
+// Asks for the share of `steps` steps, in so many prefetches that no line is left out.
+void emit_prefetches(const TileOperands& tile, const Variable& next, int64_t steps) {
+  loop::Builder& b = tile.panel.builder();
+  const std::optional<int64_t> known = tile.prefetch_step.constant();
+  const int64_t bytes = steps * known.value_or(tile.usual_prefetch_step);
+  const int64_t count = std::max<int64_t>(ceil_divide(bytes, runtime::kBufferAlignment), 1);
+  const Expr start = next.get();
+  for (int64_t i = 0; i < count; ++i) b.prefetch(advance(start, i * runtime::kBufferAlignment));
+  next.set(advance(start, tile.prefetch_step * steps, 1));
 }
 
 }  // namespace
@@ -133,12 +135,7 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
         }
       }
       panel.set(advance(weights, steps * tiling.width() * size));
-      if (!tile.prefetch) return;
-      const int64_t count = prefetches_in(steps, tile, op);
-      for (int64_t i = 0; i < count; ++i) {
-        b.prefetch(prefetch.get());
-        prefetch.set(advance(prefetch.get(), tile.prefetch_step * (steps / count), 1));
-      }
+      if (tile.prefetch) emit_prefetches(tile, prefetch, steps);
     };
 
     if (const auto depth = tile.depth.constant(); depth && *depth <= kLongestUnrolledWhole) {

@@ -18,6 +18,7 @@ struct TileOperands {
   // If present, the tile prefetches from here on, `prefetch_step` bytes for each step of depth.
   loop::Expr prefetch;
   loop::Expr prefetch_step;
+  int64_t usual_prefetch_step = 0;  // Stands in for one that only a run knows.
 };
 
 // The sums for each row, and within it for each vector.

@@ -69,6 +69,19 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
   }
 }
 
+// As a rule: a batch has one item, an image has many pixels, and a text may have few tokens.
+int64_t fewest_rows(const Fusion& fusion, const Contraction& op) {
+  constexpr int64_t kShortText = 24;
+  constexpr int64_t kSmallSide = 16;
+  int64_t rows = 1;
+  for (const int axis : op.rows) {
+    const Dim extent = fusion.extents[axis];
+    const int64_t unknown = op.taps.size() > 1 && axis != 0 ? kSmallSide : 1;
+    rows = saturating_multiply(rows, extent.is_constant() ? estimate(extent) : unknown);
+  }
+  return rows == 1 && extent_of(fusion, op.rows) != 1 ? kShortText : std::min(rows, kMaxExtent);
+}
+
 // A length of about `wanted` that cuts `depth` evenly.
 int64_t even_block(Dim depth, int64_t wanted) {
   if (!depth.is_constant()) return round_up(wanted, kDepthMultiple);
@@ -106,6 +119,8 @@ Tiling choose_tiling(const Fusion& fusion, const Contraction& op, const Target& 
   const int64_t budget = resident ? target.l1_bytes / 2 : target.l2_bytes * 3 / 5;
   tiling.tiles_per_block =
       std::clamp(budget / tile_bytes, kFewestTiles, resident ? 2 * kFewestTiles : kMaxTiles);
+  const int64_t tiles = ceil_divide(fewest_rows(fusion, op), int64_t{tiling.rows});
+  tiling.fewest_tiles = ceil_divide(tiles, ceil_divide(tiles, tiling.tiles_per_block));
   tiling.alternates =
       op.packed && right_bytes > target.l2_bytes / 2 && right_bytes <= target.l2_bytes * 4;
   const bool blocked = op.depth.extent.range().max > tiling.block_depth;

@@ -341,7 +341,8 @@ class WinogradGenerator {
                          .panel = filters(panel, plane),
                          .depth = b_.index(depth_),
                          .prefetch = advance(next, number * step * depth_, 1),
-                         .prefetch_step = step},
+                         .prefetch_step = step,
+                         .usual_prefetch_step = runtime::kBufferAlignment},
                         height, advance(sums, first_row * products_.row_stride, kSize));
         };
         b_.loop(tall, [&](Expr i) { emit(i, i * rows, rows); });

@@ -1,6 +1,8 @@
 // Contractions on quantised and 16-bit operands against the evaluator, on every target's schedule.
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <limits>
 
 #include "harness/compiled_graph.h"
 #include "ir/evaluator/evaluate.h"
@@ -172,6 +174,58 @@ TEST(IntegerKernels, DequantisedGraphsRoundHalvesToEven) {
     return cast(minimum(maximum(unary(UnaryOp::Round, y), -128), 127), DType::I8);
   };
   expect_exact(build, {extreme_values(DType::U8, {11, 6}, 5)}, "int-matmul");
+}
+
+Value quantised(Value steps, DType dtype, Value zero_point) {
+  const double least = dtype == DType::U8 ? 0 : -128;
+  return cast(minimum(maximum(unary(UnaryOp::Round, steps) + zero_point, least), least + 255),
+              dtype);
+}
+
+Value quantised(Value steps, DType dtype, double zero_point) {
+  return quantised(steps, dtype, scalar(steps.graph(), DType::F32, zero_point));
+}
+
+TEST(IntegerKernels, QuantisationSaturatesAndMakesZeroOfNan) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  std::vector<double> steps = {std::nan(""), kInfinity, -kInfinity, 3e9, -3e9, 65536, -40000};
+  for (int quarter = -1100; quarter < 1100; ++quarter) steps.push_back(quarter / 4.0);
+  const Tensor x = Tensor::of_floats(DType::F32, {std::ssize(steps)}, steps);
+  for (const auto [dtype, zero] : {Operand{DType::U8, 0}, {DType::U8, 131}, {DType::I8, -3}}) {
+    expect_exact(
+        [&](Graph& graph) {
+          return quantised(input(graph, "x", {DType::F32, {kUnknownExtent}}), dtype, zero);
+        },
+        {x}, "map");
+  }
+  expect_exact(
+      [&](Graph& graph) {
+        const Value own = input(graph, "x", {DType::F32, {x.size()}});
+        return quantised(own, DType::U8, unary(UnaryOp::Round, own * 0.25));
+      },
+      {x}, "map");
+}
+
+// The scales are powers of two. The widths end panels in one to four vectors, and in parts of one.
+TEST(IntegerKernels, ResidualSumsAreRequantisedInTheEpilogue) {
+  for (const auto& [columns, dtype] : {std::pair<int64_t, DType>(128, DType::U8),
+                                       {24, DType::I8},
+                                       {48, DType::U8},
+                                       {109, DType::U8}}) {
+    const Tensor left = extreme_values(DType::U8, {13, 8}, 1);
+    const Tensor residual = extreme_values(DType::U8, {13, columns}, 2);
+    const Build build = [&](Graph& graph) {
+      const Value a = input(graph, "a", {DType::U8, {13, 8}});
+      const Value r = input(graph, "r", {DType::U8, {13, columns}});
+      const Value w = constant(graph, extreme_values(DType::I8, {8, columns}, 3));
+      const Value sums = cast(matmul(adjusted(a, 128), adjusted(w, 0)), DType::F32);
+      const Value first = quantised((sums * 0x1p-8) + 1.5, dtype, 21);
+      const Value total =
+          ((cast(first, DType::F32) - 21) * 0.25) + ((cast(r, DType::F32) - 99) * 0.125);
+      return quantised(maximum(total, -1.5) / 0.5, dtype, 3);
+    };
+    expect_exact(build, {left, residual}, "int-matmul");
+  }
 }
 
 Value block_weights(Graph& graph, DType dtype, int64_t block, bool zeros, int64_t depth,

@@ -73,6 +73,11 @@ std::string summary_of(const Result& result) {
   return text;
 }
 
+std::string first_of(const std::vector<std::string>& names) {
+  const std::string first = fmt::format("'{}'", printable(names.front()));
+  return names.size() == 1 ? first : fmt::format("{} and {} more", first, names.size() - 1);
+}
+
 std::string layers_of(const Result& result) {
   std::map<Precision, size_t> counts;
   std::map<std::pair<Precision, std::string>, std::vector<std::string>> spared;
@@ -86,7 +91,7 @@ std::string layers_of(const Result& result) {
   std::string text = fmt::format("\nLayers: {}.\n", join(parts, ", "));
   for (const auto& [kind, names] : spared) {
     text += fmt::format("  {} spared, in {}: {}\n    {}\n", names.size(), name_of(kind.first),
-                        kind.second, printable(name_list(names)));
+                        kind.second, first_of(names));
   }
   return text;
 }

@@ -69,6 +69,32 @@ class Accounts {
   std::vector<size_t> leaders_;
 };
 
+// Groups that do the same work, as in the blocks of a transformer, have the same text.
+std::string work_of(const Group& group, std::span<const Layer> layers) {
+  std::string text = group.has_other_readers ? "shared" : "";
+  for (const size_t layer : group.layers) {
+    for (const Value value :
+         {layers[layer].input(), layers[layer].weights(), layers[layer].contraction})
+      text += to_string(value.type());
+  }
+  return text;
+}
+
+// Each group's time becomes the median of its like, so that noise does not tell them apart.
+std::vector<double> steadied(const std::vector<double>& seconds, const Accounts& accounts,
+                             std::span<const Group> groups, std::span<const Layer> layers) {
+  std::map<std::string, std::vector<double>> by_work;
+  for (size_t i = 0; i < groups.size(); ++i)
+    by_work[work_of(groups[i], layers)].push_back(accounts.part_of(i, seconds));
+  for (auto& [work, times] : by_work) std::ranges::sort(times);
+  std::vector<double> medians;
+  for (const Group& group : groups) {
+    const std::vector<double>& times = by_work[work_of(group, layers)];
+    medians.push_back((times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2);
+  }
+  return medians;
+}
+
 // One precision for all the groups that can have it.
 struct Sweep {
   Choice choice;
@@ -174,7 +200,7 @@ void build_ladders(std::span<Group> groups, std::span<const Layer> layers,
   constexpr double kLeastShareToPack = 0.1;
   constexpr double kShareForAccuracy = 0.005;  // Of float32's time, for all groups together.
   Accounts accounts(groups, layers);
-  const std::vector<double> plain_seconds = accounts.book(plain);
+  std::vector<double> plain_seconds = accounts.book(plain);
   const double all_seconds = std::reduce(plain_seconds.begin(), plain_seconds.end());
 
   const Precision bytes = opt::fastest_bytes(workbench.target());
@@ -191,11 +217,14 @@ void build_ladders(std::span<Group> groups, std::span<const Layer> layers,
     for (double& seconds : sweep.seconds) seconds *= guessed_share_of_time(precision);
   }
 
+  plain_seconds = steadied(plain_seconds, accounts, groups, layers);
+  for (Sweep& sweep : sweeps)
+    if (!sweep.seconds.empty()) sweep.seconds = steadied(sweep.seconds, accounts, groups, layers);
   for (size_t i = 0; i < groups.size(); ++i) {
-    std::vector<Rung> rungs = {{{}, accounts.part_of(i, plain_seconds)}};
+    std::vector<Rung> rungs = {{{}, plain_seconds[i]}};
     for (const Sweep& sweep : sweeps)
       if (!sweep.seconds.empty() && sweep.choice[i].precision != F32)
-        rungs.push_back({sweep.choice[i], accounts.part_of(i, sweep.seconds)});
+        rungs.push_back({sweep.choice[i], sweep.seconds[i]});
     Group& group = groups[i];
     group.ladder = worthwhile(rungs, group, kShareForAccuracy * all_seconds / std::ssize(groups));
     if (has_integer_weights(group.ladder.front().format.precision)) continue;

@@ -37,21 +37,21 @@ Outputs run_one(const Session& session, const Sample& sample,
   }
 }
 
-// Calls `run` often enough to find its least time, which it gives.
-double least_seconds(const std::function<void()>& run) {
+// Calls `timed_run` often enough to find its least time.
+void repeat(const std::function<double()>& timed_run) {
   constexpr int kLeastRuns = 3;
   constexpr int kMostRuns = 200;
   constexpr double kEnoughSeconds = 0.25;
-  double least = std::numeric_limits<double>::infinity();
   double total = 0;
-  for (int i = 0; i < kLeastRuns || (i < kMostRuns && total < kEnoughSeconds); ++i) {
-    const auto start = std::chrono::steady_clock::now();
-    run();
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    least = std::min(least, taken.count());
-    total += taken.count();
-  }
-  return least;
+  for (int i = 0; i < kLeastRuns || (i < kMostRuns && total < kEnoughSeconds); ++i)
+    total += timed_run();
+}
+
+double seconds_of_run(const Session& session, const Sample& sample,
+                      runtime::StepObserver* observer) {
+  const auto start = std::chrono::steady_clock::now();
+  run_one(session, sample, observer);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace
@@ -122,17 +122,29 @@ Timing Workbench::time(const Sample& sample) const {
   const Session session(program_, options_.run);
   Timing timing;
   std::map<const plan::Step*, size_t> places;
-  least_seconds([&] {
+  double between_steps = std::numeric_limits<double>::infinity();
+  repeat([&] {
     runtime::Profiler profiler;
-    run_one(session, sample, &profiler);
+    const double whole = seconds_of_run(session, sample, &profiler);
+    double rest = whole;
     for (const runtime::StepProfile& step : profiler.steps()) {
       const auto [place, is_new] = places.emplace(step.step, timing.steps.size());
       if (is_new) timing.steps.push_back({step.step->nodes, step.seconds});
       double& seconds = timing.steps[place->second].seconds;
       seconds = std::min(seconds, step.seconds);
+      rest -= step.seconds;
     }
+    between_steps = std::min(between_steps, rest);
+    return whole;
   });
-  timing.seconds = least_seconds([&] { run_one(session, sample); });
+  // On a busy machine no long run is left in peace, and watching a short one slows it down.
+  timing.seconds = between_steps;
+  for (const Timing::Step& step : timing.steps) timing.seconds += step.seconds;
+  repeat([&] {
+    const double whole = seconds_of_run(session, sample, nullptr);
+    timing.seconds = std::min(timing.seconds, whole);
+    return whole;
+  });
   return timing;
 }
 

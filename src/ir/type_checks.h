@@ -183,12 +183,13 @@ struct TypeChecks {
   }
 
   // The type of the sums. The builder calls a rule before it widens the operands.
-  DType contracts(ComputeType compute) const {
+  DType contracts(ComputeType compute, bool has_grouped_bytes = false) const {
     const DType left = dtype(0);
     const DType right = dtype(1);
     const DType sums = hint.dtype.value_or(left);
     if (!verified) return sums;
-    const bool bytes = (left == DType::U8 || left == DType::I8) && right == DType::I8;
+    const bool bytes = (left == DType::U8 || left == DType::I8) &&
+                       (right == DType::I8 || (has_grouped_bytes && right == DType::I16));
     const bool halves = left == DType::BF16 || left == DType::F16;
     const bool rounds =
         compute == ComputeType::Bf16 || compute == ComputeType::Tf32 || compute == ComputeType::F16;

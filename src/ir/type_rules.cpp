@@ -262,7 +262,11 @@ struct TypeRules : TypeChecks {
   }
 
   Type operator()(const Convolution& op) const {
-    takes(2);
+    takes(std::clamp(count(), 2, 3));
+    const bool has_grouped_bytes =
+        op.groups > 1 && (dtype(0) == DType::U8 || dtype(0) == DType::I8);
+    needs(count() == 2 || (has_grouped_bytes && is_scalar(type(2), dtype(0))),
+          "groups of bytes, and a byte to pad them with");
     needs(op.compute != ComputeType::Int8Blocks, "another compute type");
     Shape to = slides(op.window);
     if (op.groups < 1)
@@ -272,7 +276,7 @@ struct TypeRules : TypeChecks {
     if (rank(1) != rank(0)) refuse(problem + ", whose rank differs", {type(0), type(1)});
     const Shape filters = shape(1);
     const Dim channels = std::exchange(to[1], filters[0]);
-    if (!checks_dims()) return {contracts(op.compute), to};
+    if (!checks_dims()) return {contracts(op.compute, has_grouped_bytes), to};
     const Dim groups = op.groups;
     require(equal(channels, filters[1] * groups),
             problem + "\nthe input has {} channels, and the filters take {} " +
@@ -283,7 +287,7 @@ struct TypeRules : TypeChecks {
     for (size_t axis = 0; axis < op.window.sizes.size(); ++axis)
       require(equal(filters[axis + 2], op.window.sizes[axis]),
               "the filters {} do not have the kernel's shape, {}", {type(1), op.window.sizes});
-    return {contracts(op.compute), to};
+    return {contracts(op.compute, has_grouped_bytes), to};
   }
 
   // ---- Control and wholes

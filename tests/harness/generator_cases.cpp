@@ -379,6 +379,18 @@ Cases window_cases() {
        "groupwise",
        convolution({wide}, 3, kHeavy),
        {"B=2 C=4 F=4 W=21", "B=1 C=8 F=8 W=9"}},
+      {"integer_depthwise",
+       "int-depthwise",
+       "x = input u8[B,19,H,W]; z = constant i32[1,1,1,1] 201; a = dequantize x z;"
+       "w = weights i8[19,1,3,3]; b = cast w i32;"
+       "c = convolution a b [3,3] [1,1] [1,1] [1,1] 19 [H,W]; y = cast c u8; return c, y",
+       {"B=2 H=3 W=17"},
+       "W"},
+      {"integer_groups",
+       "int-groupwise",
+       "x = input i8[B,15,W]; a = cast x i32; w = weights u8[10,3,3]; b = cast w i32;"
+       "c = convolution a b [3] [1] [1] [1] 5 [W]; return c",
+       {"B=2 W=9"}},
       {"max_pool",
        "pool",
        pool("f32", "max", {halving, {3, 2, 1, 1, 1}}),

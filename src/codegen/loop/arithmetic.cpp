@@ -178,6 +178,11 @@ Expr splat_in_groups(Expr vector, int group, int member) {
   return vector;
 }
 
+Expr permute(Expr a, Expr b, Expr numbers) {
+  ONNXC_CHECK(a.type() == b.type() && a.lanes() > 1 && numbers.lanes() > 1);
+  return a.builder().pure(Opcode::Permute, {a.scalar(), numbers.lanes()}, {a, b, numbers});
+}
+
 std::vector<Expr> transposed(std::vector<Expr> vectors) {
   Builder& b = vectors.front().builder();
   for (int64_t block = std::ssize(vectors) / 2; block > 0; block /= 2) {

@@ -70,6 +70,9 @@ Expr insert(Expr vector, int lane, Expr x);
 Expr fold_lanes(Expr vector, const std::function<Expr(Expr, Expr)>& combine, int lanes = 1);
 // Every lane of each `group` neighbours, a power of two, takes the value of that `member`.
 Expr splat_in_groups(Expr vector, int group, int member);
+// The lanes with these numbers, among those of `a` followed by those of `b`. The numbers are i32,
+// and come from sums, products, quotients and bit operations on lane numbers and constants alone.
+Expr permute(Expr a, Expr b, Expr numbers);
 // Lane j of vector i becomes lane i of vector j. There are as many vectors as lanes.
 std::vector<Expr> transposed(std::vector<Expr> vectors);
 Expr advance(Expr pointer, Expr count, int64_t bytes_each);  // By an i64 or an i32.

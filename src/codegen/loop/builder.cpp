@@ -147,6 +147,8 @@ void Builder::call(const Function& function, const Arguments& arguments) {
       return arguments.parameters.at(instruction.immediate);
     if (instruction.opcode == Opcode::Scratch) return arguments.scratch;
     if (instruction.opcode == Opcode::BlockNumber) return convert(arguments.block, Scalar::I32);
+    if (instruction.opcode == Opcode::TaskBegin && arguments.first_task)
+      return arguments.first_task;
     if (instruction.opcode == Opcode::TaskBegin)  // What a block's own 32 bits do not hold.
       return arguments.block ? (arguments.block >> 32) << 32 : index(0);
     return instruction.opcode == Opcode::TaskEnd ? arguments.tasks : Expr();

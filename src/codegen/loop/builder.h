@@ -56,7 +56,8 @@ struct Arguments {
   std::vector<Expr> parameters;
   Expr scratch;
   Expr tasks;
-  Expr block;  // On a GPU, the i64 number that the function sees as its block's.
+  Expr block;       // On a GPU, the i64 number that the function sees as its block's.
+  Expr first_task;  // If set, those before it are left out.
 };
 
 class Builder {

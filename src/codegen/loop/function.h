@@ -125,6 +125,7 @@ enum class Opcode : uint8_t {
   // takes the even blocks, and the second the odd ones.
   ZipEven,
   ZipOdd,
+  Permute,     // (a, b, numbers): see `permute`.
   Advance,     // (pointer, count): count times the immediate, in bytes, further on.
   CallImport,  // (f64, f64): the Import in the immediate.
 

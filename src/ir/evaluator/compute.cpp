@@ -94,7 +94,7 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
       const auto& [window, groups, compute] = std::get<Convolution>(operation);
       return convolution(operands[0], operands[1],
                          window_axes(window, operands[0], extents, symbols), groups, compute, dtype,
-                         extents);
+                         extents, operands.size() > 2 ? operands[2].to_integers().front() : 0);
     }
     case Op::Input:
     case Op::Guard:

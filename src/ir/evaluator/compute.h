@@ -93,8 +93,9 @@ Tensor window_reduce(Combiner combiner, const Tensor& x, std::span<const WindowA
 
 Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype,
               const Extents& extents);
-// Positions outside `x` count as zeros, so an infinite weight over one gives NaN.
+// Positions outside `x` count as `fill`, so an infinite weight over a zero there gives NaN.
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents);
+                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents,
+                   int64_t fill = 0);
 
 }  // namespace onnxc::inline ir::eval

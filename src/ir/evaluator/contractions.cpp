@@ -114,11 +114,11 @@ std::vector<StripRow<int64_t>> tap_offsets(std::span<const WindowAxis> window, i
 // Fills the strip from as many channels as it has room for, each `plane` elements long.
 template <class T>
 void read_windows(const T* channels, int64_t plane, const std::vector<StripRow<int64_t>>& offsets,
-                  std::vector<StripRow<T>>& strip) {
+                  T fill, std::vector<StripRow<T>>& strip) {
   for (auto row = strip.begin(); row != strip.end(); channels += plane) {
     for (const StripRow<int64_t>& tap : offsets) {
       for (int64_t c = 0; c < kStripWidth; ++c)
-        (*row)[c] = tap[c] == kOutside ? 0 : channels[tap[c]];
+        (*row)[c] = tap[c] == kOutside ? fill : channels[tap[c]];
       ++row;
     }
   }
@@ -126,7 +126,7 @@ void read_windows(const T* channels, int64_t plane, const std::vector<StripRow<i
 
 template <class T>
 void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-              int64_t groups, Tensor& result) {
+              int64_t groups, int64_t fill, Tensor& result) {
   const int64_t images = result.extents()[0];
   const int64_t filters = weights.extents()[0] / groups;
   const int64_t channels = weights.extents()[1];
@@ -143,7 +143,8 @@ void convolve(const Tensor& x, const Tensor& weights, std::span<const WindowAxis
       const auto offsets = tap_offsets(window, depth / channels, position);
       const int64_t width = std::min(kStripWidth, positions - position);
       for (int64_t group = 0; group < groups; ++group) {
-        read_windows(image.data() + (group * channels * plane), plane, offsets, strip);
+        read_windows(image.data() + (group * channels * plane), plane, offsets,
+                     static_cast<T>(fill), strip);
         const int64_t first = (((n * groups) + group) * filters * positions) + position;
         multiply(&left[group * filters * depth], filters, strip, {result, first, positions, width});
       }
@@ -202,7 +203,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype
 }
 
 Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const WindowAxis> window,
-                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents) {
+                   int64_t groups, ComputeType compute, DType dtype, const Extents& extents,
+                   int64_t fill) {
   ONNXC_CHECK(groups > 0 && x.extents()[0] == extents[0] && x.extents()[1] % groups == 0 &&
               extents[1] % groups == 0);
   Extents filter_extents = {extents[1], x.extents()[1] / groups};
@@ -211,9 +213,9 @@ Tensor convolution(const Tensor& x, const Tensor& weights, std::span<const Windo
   if (weights.size() == 0) return Tensor::zeros(dtype, extents);
   Tensor result = Tensor::uninitialized(dtype, extents);
   if (is_float(x.dtype())) {
-    convolve<double>(rounded(x, compute), rounded(weights, compute), window, groups, result);
+    convolve<double>(rounded(x, compute), rounded(weights, compute), window, groups, fill, result);
   } else {
-    convolve<uint64_t>(x, weights, window, groups, result);
+    convolve<uint64_t>(x, weights, window, groups, fill, result);
   }
   return result;
 }

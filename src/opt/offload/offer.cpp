@@ -22,6 +22,7 @@ std::optional<Offer> offer_primitive(const Primitive& primitive) {
   Offer offer = {std::string(keyword_of(operation)), primitive.operands};
   const auto combining = [&](Combiner combiner) { offer.kind.append("_") += keyword_of(combiner); };
   if (const auto* convolution = std::get_if<Convolution>(&operation)) {
+    if (primitive.operands.size() > 2) return std::nullopt;  // The interface pads with zeros.
     offer.parameters = window_parameters(convolution->window);
     offer.parameters.emplace_back(convolution->groups);
   } else if (const auto* window = std::get_if<WindowReduce>(&operation)) {

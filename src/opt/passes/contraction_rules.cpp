@@ -93,7 +93,8 @@ std::optional<Value> merge_biases(Value value, const RewriteContext& context) {
 // A convolution skips what lies outside its operand, so it needs no zeros there.
 std::optional<Value> fold_pad_into_window(Value value, const RewriteContext&) {
   Value x;
-  if (!matches(value, m::op(Op::Convolution, m::op(Op::Pad, m::capture(x), m::number(0)))))
+  if (!matches(value, m::op(Op::Convolution, m::op(Op::Pad, m::capture(x), m::number(0)))) ||
+      value.operand_count() > 2)
     return std::nullopt;
   const Value padded = value.operand(0);
   if (x.dim(0) != padded.dim(0) || x.dim(1) != padded.dim(1)) return std::nullopt;

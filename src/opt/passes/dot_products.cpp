@@ -45,9 +45,20 @@ Value contract_words(Value like, Operation operation, const std::vector<Value>& 
     shape[axis] = ceil_divide(shape[axis], per_word) * per_word;
     return padded(x, make_number(x, 0), Shape(x.rank()), shape);
   };
-  const int left_axis = like.op() == Op::MatMul ? like.rank() - 1 : 1;
+  const auto fill_up_left = [&](Value x) {
+    if (like.op() == Op::MatMul) return fill_up(x, like.rank() - 1);
+    const int64_t groups = like.as<Convolution>()->groups;
+    if (groups == 1 || operands[1].dim(1) % (32 / bit_width(x.dtype())) == 0) return fill_up(x, 1);
+    Shape shape = x.shape();
+    shape[1] = operands[1].dim(1);
+    shape.insert(shape.begin() + 1, groups);
+    const Value grouped = fill_up(reshaped(x, shape), 2);
+    shape = x.shape();
+    shape[1] = grouped.dim(2) * groups;
+    return reshaped(grouped, shape);
+  };
   return make(like, std::move(operation),
-              {fill_up(operands[0], left_axis), fill_up(operands[1], summed_axes(like).front())});
+              {fill_up_left(operands[0]), fill_up(operands[1], summed_axes(like).front())});
 }
 
 // The zero point in the rank of the operand, if it stays the same along these axes of the operand.
@@ -151,12 +162,36 @@ std::optional<Value> contract_bytes(Value value, const ByteOperand& a, const Byt
   return sums;
 }
 
+// Narrow groups keep their bytes on any target, and the kernel pads them with the zero point.
+// Filters that have zero points take 16 bits.
+std::optional<Value> convolve_narrow_groups(Value value, const ByteOperand& a, const ByteOperand& w,
+                                            IntegerDot dot) {
+  if (!has_narrow_integer_groups(value.graph(), value.primitive())) return std::nullopt;
+  const std::optional<StoredBytes> right = stored_as(w, DType::I8, summed_axes(value));
+  const bool is_symmetric = right && !right->zero_point;
+  DType stored = a.bytes.dtype();
+  if (is_symmetric && dot != IntegerDot::Pairs)
+    stored = dot == IntegerDot::SignedBytes ? DType::I8 : DType::U8;
+  const std::optional<StoredBytes> left = stored_as(a, stored, axes_from(0, value));
+  if (!left) return std::nullopt;
+  const Value filters =
+      is_symmetric ? right->bytes : replay(w.views, make_cast(w.adjusted, DType::I16));
+  const Operation operation = with_compute_type(value, ComputeType::Int8);
+  if (!left->zero_point) return make(value, operation, {left->bytes, filters});
+  const Value fill = reshaped(make_cast(left->zero_point, stored), {});
+  const Value excess =
+      make_binary(BinaryOp::Multiply, column_totals(value, filters), left->zero_point);
+  return make_binary(BinaryOp::Subtract, make(value, operation, {left->bytes, filters, fill}),
+                     excess);
+}
+
 std::optional<Value> convert_integers(Value value, IntegerDot dot) {
-  if (!is_contraction(value) || value.operand(0).dtype() != DType::I32 || !fills_whole_words(value))
-    return std::nullopt;
+  if (!is_contraction(value) || value.operand(0).dtype() != DType::I32) return std::nullopt;
   const std::optional<ByteOperand> left = as_byte_operand(value.operand(0));
   const std::optional<ByteOperand> right = as_byte_operand(value.operand(1));
   if (!left || !right) return std::nullopt;
+  if (const std::optional<Value> sums = convolve_narrow_groups(value, *left, *right, dot))
+    return sums;
   if (dot != IntegerDot::Pairs) {
     const DType stored = dot == IntegerDot::SignedBytes ? DType::I8 : DType::U8;
     if (const std::optional<Value> sums = contract_bytes(value, *left, *right, stored)) return sums;
@@ -197,6 +232,24 @@ bool fills_whole_words(Value contraction) {
   const auto* convolution = contraction.as<Convolution>();
   return convolution == nullptr || convolution->groups == 1 ||
          contraction.operand(1).dim(1) % 4 == 0;
+}
+
+bool has_narrow_integer_groups(const Graph& graph, const Primitive& primitive) {
+  constexpr int64_t kWideGroup = 16;
+  // The kernel copies every column between the first tap and the last.
+  constexpr int64_t kLongestStride = 16;
+  constexpr int64_t kWidestWindow = 2048;
+  const auto* convolution = std::get_if<Convolution>(&primitive.operation);
+  if (convolution == nullptr || convolution->groups == 1 || primitive.type.dtype != DType::I32)
+    return false;
+  const Window& window = convolution->window;
+  const Type& filters = graph.at(primitive.operands[1]).type;
+  if (window.sizes.empty() || !filters.is_static() || product(filters.shape) == 0) return false;
+  const int64_t members = filters.shape[1].constant();
+  const int64_t outputs = filters.shape[0].constant() / convolution->groups;
+  return (members < 4 || std::max(members, outputs) < kWideGroup) &&
+         window.strides.back() <= kLongestStride &&
+         window.dilations.back() <= kWidestWindow / filters.shape.back().constant();
 }
 
 bool gains_from_rounding(Value contraction) {

@@ -21,6 +21,9 @@ std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot = 
 bool fills_whole_words(Value contraction);
 // Whether it is also deep enough for narrower floats to be faster.
 bool gains_from_rounding(Value contraction);
+// Whether it is an integer convolution whose groups are too narrow for a matrix tile. Its operands
+// become bytes and i8 or i16, in groups that need not fill words.
+bool has_narrow_integer_groups(const Graph& graph, const Primitive& primitive);
 // Whether it is a small constant whose elements the integer type holds.
 bool is_constant_within(Value zero_point, DType integer);
 

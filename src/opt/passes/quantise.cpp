@@ -110,7 +110,7 @@ std::optional<Value> quantize_before_concat(Value value, const RewriteContext& c
 }
 
 std::optional<Value> contract_integers(Value value, const RewriteContext&) {
-  if (!is_contraction(value) || !fills_whole_words(value)) return std::nullopt;
+  if (!is_contraction(value)) return std::nullopt;
   const Value left = value.operand(0);
   const Value right = value.operand(1);
   if (!is_static_dequantize(left) || !is_static_dequantize(right) ||

@@ -107,6 +107,7 @@ GeneratedKernel generate_transformed(const Lowering& context, const Primitive& c
 
 bool wants_nhwc(const Graph& graph, const Primitive& user) {
   if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;
+  if (is_integer_window(graph, user)) return true;
   const Dim channels = graph.at(user.operands[0]).type.shape[1];
   const auto* convolution = std::get_if<Convolution>(&user.operation);
   const auto is_vast = [](int64_t step) { return step > kLongestPaddedStep; };
@@ -130,6 +131,9 @@ GeneratedKernel generate_anchor(const Lowering& context, ValueId id, KernelCall&
     return generate_sliding(context, anchor, pool->window, pool->combiner, call);
   const auto* convolution = std::get_if<Convolution>(&anchor.operation);
   if (convolution == nullptr) return generate_matmul(context, anchor, call);
+  if (is_integer_window(context.graph, anchor))
+    return generate_integer_groups(context, anchor, call);
+  ONNXC_CHECK(anchor.operands.size() == 2);  // The others pad with zeros.
   return has_narrow_groups(context.graph, anchor, context.target)
              ? generate_sliding(context, anchor, convolution->window, Combiner::Add, call)
              : generate_convolution(context, anchor, call);

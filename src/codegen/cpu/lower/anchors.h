@@ -16,6 +16,11 @@ View window_input(const Lowering& context, const Primitive& primitive);
 // The view of value `id`, with narrow neighbours along the depth as one element of the type `word`.
 View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word);
 
+// Whether it is a convolution of bytes in narrow groups.
+bool is_integer_window(const Graph& graph, const Primitive& anchor);
+GeneratedKernel generate_integer_groups(const Lowering& context, const Primitive& convolution,
+                                        KernelCall& call);
+
 GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul, KernelCall& call);
 GeneratedKernel generate_convolution(const Lowering& context, const Primitive& primitive,
                                      KernelCall& call);

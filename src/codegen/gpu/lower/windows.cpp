@@ -60,11 +60,23 @@ void add_filters(const Lowering& context, const Primitive& anchor, KernelCall& c
   std::ranges::rotate(order, order.begin() + 1);
   if (can_pack(filters, 0) && !repeats_much(filters, 0) && product(filters.shape) != 0)
     filters = packed(context, filters, order);
-  op.window = convolution.window;
   op.compute = convolution.compute;
   op.filters = operand_in_order(filters, order, call);
   op.group_inputs = filters.shape[1];
   op.group_outputs = filters.shape[0] / convolution.groups;
+}
+
+// The kernel skips padding, so any but zeros has to be in memory.
+View with_padding(const Lowering& context, const Primitive& anchor, const View& input,
+                  Window& window) {
+  Shape before(input.shape.size());
+  const Shape shape = absorb_padding(window, input.shape, anchor.type.shape, before);
+  if (shape == input.shape) return input;
+  const Axes order = opt::nhwc(shape.size());
+  View padded = context.plan.allocate(input.dtype, shape, order);
+  context.storage.pad(input, context.storage.view(anchor.operands[2]), before, padded, order,
+                      anchor.origins);
+  return padded;
 }
 
 }  // namespace
@@ -73,13 +85,15 @@ bool lower_window(const Lowering& context, const Primitive& anchor, KernelCall& 
                   const Nodes& nodes) {
   const auto* pool = std::get_if<WindowReduce>(&anchor.operation);
   if (pool == nullptr && !has_narrow_groups(context.graph, anchor)) return false;
-  const View input = context.storage.in_memory(anchor.operands[0]);
+  Window window = pool != nullptr ? pool->window : std::get<Convolution>(anchor.operation).window;
+  View input = context.storage.in_memory(anchor.operands[0]);
+  if (anchor.operands.size() > 2) input = with_padding(context, anchor, input, window);
   WindowOperation op = {.dtype = anchor.type.dtype,
                         .input = operand_in_order(input, opt::nhwc(input.shape.size()), call),
                         .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
+  op.window = std::move(window);
   if (pool != nullptr) {
     op.combiner = pool->combiner;
-    op.window = pool->window;
   } else {
     add_filters(context, anchor, call, op);
   }

@@ -238,8 +238,12 @@ TEST(DotProducts, LeavesWhatMayNotFit) {
                  {"t = constant i32[1,1] 999; a = dequantize q z t" + right},
                  {"h = cast q u16; a = dequantize h z" + right},
              });
+}
+
+TEST(DotProducts, NarrowGroupsKeepTheirBytes) {
   expect_all(for_dot(IntegerDot::Pairs), "q = input u8[1,2,5]; w = input i8[2,1,3];",
-             {{"a = cast q i32; b = cast w i32; y = convolution a b [3] [1] [1] [0] 2 [3]"}});
+             {{"a = cast q i32; b = cast w i32; y = convolution a b [3] [1] [1] [0] 2 [3]",
+               "y = convolution q w [3] [1] [1] [0] 2 int8 : i32[1,2,3]"}});
 }
 
 }  // namespace

@@ -80,6 +80,11 @@ add_custom_command(
 target_sources(generators_tests PRIVATE ${neon_driver})
 target_compile_definitions(generators_tests PRIVATE ONNXC_NEON_DRIVER="${neon_driver}")
 
+# Has LLVM's scalar lowering of AMX.
+find_program(LLC NAMES llc-22 llc HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+set_source_files_properties(unit/codegen/cpu/generators/amx_scalar_lowering.cpp PROPERTIES
+  COMPILE_DEFINITIONS ONNXC_LLC="${LLC}")
+
 add_library(onnxc_backend_plain MODULE ../examples/backend/plain.c)
 target_include_directories(onnxc_backend_plain PRIVATE ../include)
 set_target_properties(onnxc_backend_plain PROPERTIES LIBRARY_OUTPUT_DIRECTORY backends)

@@ -199,10 +199,10 @@ const Target& State::target() {
 
 opt::CodeGenerator& State::generator() {
   if (code_generator) return *code_generator;
-  code_generator =
-      target().gpu ? codegen::gpu::make_code_generator(target())
-                   : codegen::cpu::make_code_generator(
-                         target(), options.code_target.value_or(target()), options.weight_growth);
+  code_generator = target().gpu ? codegen::gpu::make_code_generator(target())
+                                : codegen::cpu::make_code_generator(
+                                      target(), options.code_target.value_or(target()),
+                                      options.weight_growth, /*is_for_host=*/!options.target);
   return *code_generator;
 }
 

@@ -51,6 +51,18 @@ constexpr unsigned kAvxVnniBit = 1U << 4;
 constexpr unsigned kAvx512Bf16Bit = 1U << 5;
 constexpr uint32_t kYmmState = 0x06;
 constexpr uint32_t kZmmState = 0xe6;
+constexpr unsigned kAmxBf16Bit = 1U << 22;
+constexpr unsigned kAmxTileBit = 1U << 24;
+constexpr unsigned kAmxInt8Bit = 1U << 25;
+constexpr uint32_t kTileState = 0x60000;
+
+// Whether palette 1 has 8 tiles of 16 rows by 64 bytes. A hypervisor may hide it and not the flags.
+bool has_whole_tiles() {
+  constexpr unsigned kPalettes = 0x1d;
+  const Leaf palette = cpuid(kPalettes, 1);
+  return cpuid(kPalettes).eax >= 1 && palette.ebx >> 16 >= 8 && (palette.ecx & 0xffff) >= 16 &&
+         (palette.ebx & 0xffff) >= 64;
+}
 
 }  // namespace
 
@@ -60,6 +72,8 @@ std::vector<std::string_view> host_features() {
   const Leaf basic = cpuid(1);
   const Leaf structured = cpuid(7);
   const Leaf newer = structured.eax >= 1 ? cpuid(7, 1) : Leaf();
+  const unsigned amx =
+      (structured.edx & kAmxTileBit) != 0 && has_whole_tiles() ? structured.edx : 0;
   const auto features = std::to_array<Feature>({
       {"sse4.2", basic.ecx & bit_SSE4_2},
       {"popcnt", basic.ecx & bit_POPCNT},
@@ -79,6 +93,9 @@ std::vector<std::string_view> host_features() {
       {"avx512vnni", structured.ecx & bit_AVX512VNNI, kZmmState},
       {"avxvnni", newer.eax & kAvxVnniBit, kYmmState},
       {"avx512bf16", newer.eax & kAvx512Bf16Bit, kZmmState},
+      {"amx-tile", amx & kAmxTileBit, kTileState},
+      {"amx-int8", amx & kAmxInt8Bit, kTileState},
+      {"amx-bf16", amx & kAmxBf16Bit, kTileState},
   });
   const uint32_t state = saved_state(basic);
   std::vector<std::string_view> names;
@@ -93,8 +110,11 @@ Architecture host_architecture() { return Architecture::Arm; }
 
 std::vector<std::string_view> host_features() {
   if ((::getauxval(AT_HWCAP) & HWCAP_ASIMD) == 0) return {};
-  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return {"neon"};
-  return {"neon", "dotprod"};
+  std::vector<std::string_view> names = {"neon"};
+  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) names.emplace_back("dotprod");
+  if ((::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) names.emplace_back("i8mm");
+  if ((::getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0) names.emplace_back("bf16");
+  return names;
 }
 
 #endif

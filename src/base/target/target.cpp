@@ -56,14 +56,33 @@ Target with_dot(Target target, std::string name, std::string feature, IntegerDot
   return target;
 }
 
+Target with_matrices(Target target, std::string name, const std::vector<std::string>& features,
+                     MatrixUnit unit) {
+  target.name = std::move(name);
+  target.features.insert(target.features.end(), features.begin(), features.end());
+  target.bf16_dot = true;
+  target.matrix_unit = unit;
+  return target;
+}
+
 std::vector<Target> targets_best_first() {
   const Target avx512_vnni =
       with_dot(avx512(), "avx512-vnni", "avx512vnni", IntegerDot::MixedBytes);
   Target avx512_bf16 = with_dot(avx512_vnni, "avx512-bf16", "avx512bf16", IntegerDot::MixedBytes);
   avx512_bf16.bf16_dot = true;
-  return {avx512_bf16, avx512_vnni,
-          avx512(),    with_dot(avx2(), "avx2-vnni", "avxvnni", IntegerDot::MixedBytes),
-          avx2(),      with_dot(neon(), "neon-dot", "dotprod", IntegerDot::SignedBytes),
+  Target amx = with_matrices(avx512_bf16, "avx512-amx", {"amx-tile", "amx-int8", "amx-bf16"},
+                             MatrixUnit::Amx);
+  amx.l1_bytes = 48 * kKiB;
+  amx.l2_bytes = 2048 * kKiB;
+  const Target neon_dot = with_dot(neon(), "neon-dot", "dotprod", IntegerDot::SignedBytes);
+  return {amx,
+          avx512_bf16,
+          avx512_vnni,
+          avx512(),
+          with_dot(avx2(), "avx2-vnni", "avxvnni", IntegerDot::MixedBytes),
+          avx2(),
+          with_matrices(neon_dot, "neon-i8mm", {"i8mm", "bf16"}, MatrixUnit::Mmla),
+          neon_dot,
           neon()};
 }
 

@@ -1,7 +1,9 @@
 #include "codegen/cpu/code_generator.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/target/amx.h"
 #include "codegen/cpu/lower/lowering.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/llvm/emit.h"
@@ -14,12 +16,19 @@ namespace {
 // Pixels that lie a multiple of this apart share few sets of the caches.
 constexpr int64_t kCrowdingPixelBytes = 1024;
 
+bool uses_tiles(const loop::Function& function) {
+  return std::ranges::any_of(function.instructions, [](const loop::Instruction& instruction) {
+    return instruction.type.scalar == loop::Scalar::Tile;
+  });
+}
+
 class Generator final : public opt::CodeGenerator {
  public:
-  Generator(Target target, Target code_target, double weight_growth)
+  Generator(Target target, Target code_target, double weight_growth, bool is_for_host)
       : target_(std::move(target)),
         code_target_(std::move(code_target)),
-        weight_growth_(weight_growth) {}
+        weight_growth_(weight_growth),
+        is_for_host_(is_for_host) {}
 
   Kernels& kernels() { return kernels_; }
 
@@ -78,6 +87,9 @@ class Generator final : public opt::CodeGenerator {
     MachineCode code = emit_code(kernels_.functions, code_target_);
     executable.plan.target = code_target_.name;
     executable.plan.cpu_features = code_target_.features;
+    // LLVM uses tiles only where a kernel does, and a program without them needs no permission.
+    if (std::ranges::none_of(kernels_.functions, uses_tiles))
+      std::erase_if(executable.plan.cpu_features, is_amx_feature);
     for (size_t i = 0; i < code.entries.size(); ++i)
       executable.plan.kernels[i].code_offset = code.entries[i];
     executable.code = std::move(code.bytes);
@@ -85,12 +97,15 @@ class Generator final : public opt::CodeGenerator {
 
  private:
   Lowering context(opt::Storage& storage) {
-    return {{*storage.fused().graph, target_, storage.plan(), storage, kernels_}, winograd_};
+    return {{*storage.fused().graph, target_, storage.plan(), storage, kernels_},
+            winograd_,
+            is_for_host_};
   }
 
   Target target_;
   Target code_target_;
   double weight_growth_;
+  bool is_for_host_;
   WinogradChoices winograd_;
   Kernels kernels_;
 };
@@ -98,8 +113,9 @@ class Generator final : public opt::CodeGenerator {
 }  // namespace
 
 std::unique_ptr<opt::CodeGenerator> make_code_generator(Target target, Target code_target,
-                                                        double weight_growth) {
-  return std::make_unique<Generator>(std::move(target), std::move(code_target), weight_growth);
+                                                        double weight_growth, bool is_for_host) {
+  return std::make_unique<Generator>(std::move(target), std::move(code_target), weight_growth,
+                                     is_for_host);
 }
 
 std::vector<loop::Function>& kernels_of(opt::CodeGenerator& generator) {

@@ -91,13 +91,17 @@ LLVMValueRef InstructionLowering::dot(const loop::Instruction& instruction,
                      {sum, as(bytes, 0), as(bytes, 1)});
   if ((opcode == Opcode::DotSignedBytes || opcode == Opcode::DotNibbles) && has("dotprod", lanes))
     return intrinsic("llvm.aarch64.neon.sdot", {words, bytes}, {sum, as(bytes, 0), as(bytes, 1)});
+  if (opcode == Opcode::DotMixedBytes && has("i8mm", lanes))
+    return intrinsic("llvm.aarch64.neon.usdot", {words, bytes}, {sum, as(bytes, 0), as(bytes, 1)});
   // With VNNI, LLVM makes this one instruction.
   if (opcode == Opcode::DotPairs && has("avx2", lanes))
     return LLVMBuildAdd(builder_, sum, add_pairs(as(halves, 0), as(halves, 1)), "");
-  if (opcode == Opcode::DotBf16 && has("avx512bf16", lanes)) {
-    LLVMTypeRef floats = LLVMVectorType(LLVMBFloatTypeInContext(context_), lanes * 2);
+  LLVMTypeRef floats = LLVMVectorType(LLVMBFloatTypeInContext(context_), lanes * 2);
+  if (opcode == Opcode::DotBf16 && has("avx512bf16", lanes))
     return intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", {}, {sum, as(floats, 0), as(floats, 1)});
-  }
+  if (opcode == Opcode::DotBf16 && has("bf16", lanes))
+    return intrinsic("llvm.aarch64.neon.bfdot", {words, floats},
+                     {sum, as(floats, 0), as(floats, 1)});
   return portable_dot(instruction, operands);
 }
 

@@ -68,6 +68,8 @@ LLVMTypeRef InstructionLowering::type_of(loop::Type type) const {
       return LLVMFloatTypeInContext(context_);
     case Scalar::F64:
       return LLVMDoubleTypeInContext(context_);
+    case Scalar::Tile:
+      return tile_type();
     case Scalar::Pointer:
       return LLVMPointerTypeInContext(context_, target_.gpu ? kGlobalSpace : 0);
     case Scalar::Shared:
@@ -229,6 +231,11 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return intrinsic("llvm.prefetch", {LLVMTypeOf(a)},
                        {displaced(a, index(immediate)), flag(0), flag(2), flag(1)});
     }
+    case Opcode::ZeroTile:
+    case Opcode::LoadTile:
+    case Opcode::StoreTile:
+    case Opcode::MatrixMultiply:
+      return matrix_operation(instruction, operands);
     case Opcode::ThreadNumber:
     case Opcode::BlockNumber:
     case Opcode::StepNumber:
@@ -243,7 +250,6 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::CommitCopies:
     case Opcode::WaitForCopies:
     case Opcode::LoadMatrices:
-    case Opcode::MatrixMultiply:
     case Opcode::Atomic:
     case Opcode::Fence:
     case Opcode::Variable:

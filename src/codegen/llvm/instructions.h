@@ -4,6 +4,7 @@
 #include <llvm-c/Core.h>
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -74,6 +75,18 @@ class InstructionLowering {
   bool has(std::string_view feature, int lanes) const;
   LLVMValueRef dot(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef portable_dot(const loop::Instruction& instruction, const Operands& operands) const;
+
+  // In matrix_products.cpp.
+  bool has_amx() const { return has("amx-tile", target_.vector_bytes / 4); }
+  LLVMTypeRef tile_type() const;
+  LLVMValueRef matrix_operation(const loop::Instruction& instruction,
+                                const Operands& operands) const;
+  LLVMValueRef multiply_two_rows(const loop::Instruction& instruction,
+                                 const Operands& operands) const;
+  LLVMValueRef portable_tile_operation(const loop::Instruction& instruction,
+                                       const Operands& operands) const;
+  LLVMValueRef tile_on_stack() const;
+  void repeat(int64_t count, const std::function<void(LLVMValueRef)>& body) const;
 
   const Target& target_;
   LLVMModuleRef module_;

@@ -11,8 +11,8 @@
 namespace onnxc::codegen::loop {
 
 // Integers have no sign: the opcodes do. A Bit lives in registers only. Shared is a pointer into
-// the memory of a GPU's block.
-enum class Scalar : uint8_t { Void, Bit, I8, I16, I32, I64, F16, F32, F64, Pointer, Shared };
+// the memory of a GPU's block. A Tile is one of AMX's registers.
+enum class Scalar : uint8_t { Void, Bit, I8, I16, I32, I64, F16, F32, F64, Tile, Pointer, Shared };
 
 constexpr bool is_float(Scalar scalar) {
   return scalar == Scalar::F16 || scalar == Scalar::F32 || scalar == Scalar::F64;
@@ -37,6 +37,8 @@ constexpr int bit_width(Scalar scalar) {
     case Scalar::F64:
     case Scalar::Pointer:
       return 64;
+    case Scalar::Tile:
+      return 8192;
   }
   return 0;
 }
@@ -133,6 +135,10 @@ enum class Opcode : uint8_t {
   Load,      // (pointer, mask?) at the byte offset in the immediate. Masked lanes are zero.
   Store,     // (pointer, value, mask?) likewise.
   Prefetch,  // (pointer) likewise, into the second-level cache. Never faults.
+  // On a CPU: see codegen/loop/matrices.h, for MatrixMultiply too.
+  ZeroTile,
+  LoadTile,   // (pointer): its rows lie as many bytes apart as the immediate.
+  StoreTile,  // (pointer, tile) likewise.
   // On a GPU: see codegen/loop/gpu_operations.h.
   Barrier,
   WarpBarrier,
@@ -157,7 +163,7 @@ enum class Opcode : uint8_t {
 
 enum class ShuffleMode : uint8_t { From, Xor, Up };
 enum class AtomicOp : uint8_t { Add, Min, Max, CompareAndSwap };
-// The operands of a warp's product of 16 rows by 8 columns, with a depth of 32 bytes.
+// The operands of a matrix product. A warp's has 16 rows, 8 columns, and a depth of 32 bytes.
 enum class MatrixType : uint8_t { Tf32, F16, Bf16, MixedBytes, SignedBytes };
 
 using InstructionId = int32_t;

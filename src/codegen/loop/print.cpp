@@ -9,8 +9,8 @@ namespace onnxc::codegen::loop {
 namespace {
 
 // Both in the order of the enumerators.
-constexpr const char* kScalarWords[] = {"void", "bit", "i8",  "i16", "i32",   "i64",
-                                        "f16",  "f32", "f64", "ptr", "shared"};
+constexpr const char* kScalarWords[] = {"void", "bit", "i8",  "i16",  "i32", "i64",
+                                        "f16",  "f32", "f64", "tile", "ptr", "shared"};
 static_assert(std::size(kScalarWords) == static_cast<size_t>(Scalar::Shared) + 1);
 // clang-format off
 constexpr const char* kOpcodeWords[] = {
@@ -25,7 +25,8 @@ constexpr const char* kOpcodeWords[] = {
     "round_to_bytes",
     "round_to_tf32", "round_to_bf16", "rough_exp2", "splat", "extract", "insert", "part",
     "join", "zip_even", "zip_odd", "permute", "advance",
-    "call_import", "load", "store", "prefetch", "barrier", "warp_barrier", "shuffle",
+    "call_import", "load", "store", "prefetch", "zero_tile", "load_tile", "store_tile",
+    "barrier", "warp_barrier", "shuffle",
     "copy_async", "commit_copies", "wait_for_copies", "load_matrices", "matrix_multiply",
     "atomic", "fence", "variable", "get", "set", "loop", "if", "return"};
 // clang-format on

@@ -11,6 +11,7 @@
 #include "base/support/checked.h"
 #include "base/support/text.h"
 #include "base/support/thread_pool.h"
+#include "base/target/amx.h"
 #include "base/target/target.h"
 #include "runtime/exec/offload_caller.h"
 #include "runtime/exec/program_state.h"
@@ -32,6 +33,16 @@ void check_cpu(const plan::Plan& plan) {
                                       "this machine lacks: {}",
                                       plan.target, missing),
                .advice = "Compile the model on this machine, or with a --target that it runs."});
+}
+
+// Without the permission, the first use of a tile would end the process.
+void enable_amx(const plan::Plan& plan) {
+  if (std::ranges::none_of(plan.cpu_features, is_amx_feature)) return;
+  const std::string refusal = request_amx();
+  if (refusal.empty()) return;
+  throw Error({.kind = Kind::UnsupportedCpu,
+               .message = "the program uses AMX, which Linux does not allow here: " + refusal,
+               .advice = "Compile the model with --target avx512-bf16."});
 }
 
 // A copy runs where the file's own pages may not, as on a noexec mount.
@@ -131,6 +142,7 @@ std::shared_ptr<const Program> assemble(plan::Plan plan, Bytes code, bool is_exe
                                         const std::function<void(Program::State&)>& add_weights) {
   try {
     check_cpu(plan);
+    enable_amx(plan);
     auto state = std::make_unique<Program::State>(std::move(plan));
     state->code = is_executable ? code : copy_code(*state, code);
     find_kernels(*state);

@@ -59,21 +59,6 @@ Expr is_inside(const Fusion& fusion, const Contraction& op, Expr row,
   return inside;
 }
 
-// Where a row's elements for one tap begin.
-Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands& tile, Expr row,
-                 const std::vector<Expr>& counters) {
-  loop::Builder& b = row.builder();
-  const Coordinate coordinate = {op.rows, row};
-  Expr tap_offset = b.index(0);
-  for (size_t i = 0; i < counters.size(); ++i)
-    tap_offset = tap_offset + (counters[i] * b.index(op.taps[i].left_stride));
-  const int64_t size = element_bytes(op.dtype);
-  const Expr start =
-      advance(tile.left, offset_of(coordinate, fusion.extents, op.left.strides), size);
-  const Expr pointer = advance(start, tap_offset, size);
-  return tile.zeros ? select(is_inside(fusion, op, row, counters), pointer, tile.zeros) : pointer;
-}
-
 // Only wide padding, as dilated filters have, often holds a tap of every row of a tile.
 bool skips_padding(const Contraction& op) {
   return std::ranges::any_of(
@@ -92,6 +77,20 @@ void emit_prefetches(const TileOperands& tile, const Variable& next, int64_t ste
 }
 
 }  // namespace
+
+Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands& tile, Expr row,
+                 const std::vector<Expr>& counters) {
+  loop::Builder& b = row.builder();
+  const Coordinate coordinate = {op.rows, row};
+  Expr tap_offset = b.index(0);
+  for (size_t i = 0; i < counters.size(); ++i)
+    tap_offset = tap_offset + (counters[i] * b.index(op.taps[i].left_stride));
+  const int64_t size = element_bytes(op.dtype);
+  const Expr start =
+      advance(tile.left, offset_of(coordinate, fusion.extents, op.left.strides), size);
+  const Expr pointer = advance(start, tap_offset, size);
+  return tile.zeros ? select(is_inside(fusion, op, row, counters), pointer, tile.zeros) : pointer;
+}
 
 void for_each_tap(loop::Builder& b, const Contraction& op,
                   const std::function<void(const std::vector<Expr>&)>& body) {

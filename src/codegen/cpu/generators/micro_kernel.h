@@ -29,6 +29,10 @@ std::vector<loop::Expr> emit_sums(const Fusion& fusion, const Contraction& op, c
 std::vector<loop::Expr> emit_decoded_sums(const Fusion& fusion, const Contraction& op,
                                           const Tiling& tiling, const TileOperands& tile);
 
+// Where a row's elements for one tap begin: in `tile.left`, or at `tile.zeros`.
+loop::Expr row_pointer(const Fusion& fusion, const Contraction& op, const TileOperands& tile,
+                       loop::Expr row, const std::vector<loop::Expr>& counters);
+
 // Calls `body` inside a loop for each tap, with their counters.
 void for_each_tap(loop::Builder& b, const Contraction& op,
                   const std::function<void(const std::vector<loop::Expr>&)>& body);

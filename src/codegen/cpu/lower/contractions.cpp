@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/generators/block_matmul.h"
 #include "codegen/cpu/generators/contraction.h"
+#include "codegen/cpu/generators/matrix_contraction.h"
 #include "codegen/cpu/lower/anchors.h"
 #include "codegen/cpu/lower/packing.h"
 #include "ir/primitive.h"
@@ -60,6 +61,13 @@ GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Co
   op.right.strides = opt::permuted(right_strides, order);
   op.packed = right.packed;
   op.encoding = right.encoding;
+  if (const auto matrix =
+          choose_matrix_tiling(call.fusion(), op, context.target, context.is_for_host)) {
+    const PanelLayout layout =
+        matrix_panel_layout(call.fusion(), op, *matrix, right.view.dtype, right.parts);
+    op.right = call.access(packed(context.plan, right.view, layout), right_strides);
+    return generate_matrix_contraction(call.fusion(), op, *matrix);
+  }
   const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
   View panels = right.view;
   if (right.quantised) {

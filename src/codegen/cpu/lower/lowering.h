@@ -13,6 +13,7 @@ namespace onnxc::codegen::cpu {
 
 struct Lowering : KernelLowering {
   const WinogradChoices& winograd;
+  bool is_for_host = false;
 };
 
 // As opt::CodeGenerator describes them.

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "base/target/amx.h"
+
 namespace onnxc::inline base {
 namespace {
 
@@ -45,6 +47,11 @@ TEST(Target, TheHostIsTheBestThatRuns) {
   EXPECT_EQ(host->architecture, host_architecture());
   EXPECT_GE(host->l1_bytes, 4096);
   EXPECT_GE(host->l2_bytes, host->l1_bytes);
+}
+
+TEST(Target, LinuxGrantsAmxOnlyWhereTheCpuHasIt) {
+  const bool has_amx = missing_features({"amx-tile"}).empty();
+  for (int time = 0; time < 2; ++time) EXPECT_EQ(request_amx().empty(), has_amx) << request_amx();
 }
 
 }  // namespace

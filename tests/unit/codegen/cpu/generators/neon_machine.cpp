@@ -47,14 +47,13 @@ class Memory {
 
   std::byte* at(int64_t offset) { return reinterpret_cast<std::byte*>(bytes_.data()) + offset; }
 
-  void run(std::vector<int64_t> calls) {
+  void run(std::vector<int64_t> calls, bool natively) {
     calls.push_back(0);
     const int64_t first_call = add(as_text(calls.data(), std::ssize(calls) * 8));
     const std::array<int64_t, 3> header = {std::ssize(bytes_), code_bytes_, first_call};
     const ScratchFolder folder;
     const std::string command = fmt::format(
-        "{} '{}' < '{}' > '{}'", host_architecture() == Architecture::Arm ? "" : "qemu-aarch64",
-        ONNXC_NEON_DRIVER,
+        "{} '{}' < '{}' > '{}'", natively ? "" : "qemu-aarch64 -cpu max", ONNXC_NEON_DRIVER,
         folder.write("in", std::string(as_text(header.data(), sizeof(header))) + bytes_),
         folder / "out");
     // NOLINTNEXTLINE(bugprone-command-processor): the shell redirects, and the paths are our own.
@@ -113,7 +112,7 @@ std::vector<RuntimeValue> run_on_neon(const runtime::Executable& executable,
       for (const plan::ExpressionId id : call.parameters) calls.push_back(values[id]);
     }
   }
-  memory.run(std::move(calls));
+  memory.run(std::move(calls), missing_features(plan.cpu_features).empty());
 
   std::vector<RuntimeValue> results;
   for (const plan::Operand& result : region.results) {

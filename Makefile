@@ -10,13 +10,13 @@
 #     fuzz-nnsmith, fuzz-parsers [SECONDS=900], fuzz-damaged [COUNT=20000]: see docs/testing.md
 #   make bench [MODELS='NAME...'] [BENCH_FLAGS='--threads 1 --rounds 5']
 #   make bench-workloads, bench-kernels, bench-decoder, bench-unseen, bench-interfaces,
-#     bench-breadth, bench-offload: see bench/README.md
+#     bench-breadth, bench-offload, bench-precision, bench-quantised: see bench/README.md
 #   make test-gpu           the long tests of the GPU target, on the double of its driver
 #   make gpu-sweep [MODELS='NAME...']   ptxas on every kernel of many models: see docs/testing.md
 #   make gpu-kit, gpu-kit-dry-run       an archive that tries onnxc on a card: see bench/README.md
 #   make lint, make format, make clean
 
-BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen
+BENCHMARKS := bench-workloads bench-kernels bench-decoder bench-unseen bench-precision bench-quantised
 .PHONY: all install wheel demo test test-all bench $(BENCHMARKS) bench-interfaces bench-breadth
 .PHONY: bench-offload lint format clean command configure configure-tests build-tests
 .PHONY: test-guarded test-sanitized test-fresh fuzz fuzz-nnsmith fuzz-parsers fuzz-damaged
@@ -39,7 +39,7 @@ PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -B build -G Ninja --log-level=WARNING
 CLIENTS := -DONNXC_PROVIDER=ON -DONNXC_PYTHON=ON -DONNXC_ONEDNN=ON -DPython_EXECUTABLE=$(PYTHON)
 BUILD := cmake --build build --parallel $(JOBS)
-ON_CXX_FILES := find examples include plugins python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
+ON_CXX_FILES := find bench examples include plugins python src tests -regex '.*\.[ch]\(pp\)?' -print0 | xargs -0
 SECONDS ?= 900
 FUZZERS ?= model tensor spec ir plan
 COUNT ?= 20000

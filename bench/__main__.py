@@ -7,6 +7,8 @@ import sys
 # Only the chosen module is imported, since the suites need different packages.
 MODULES = {
     **dict.fromkeys(["zoo", "workloads", "decoder", "unseen", "kernels"], "bench.suites.timed"),
+    "quantised": "bench.suites.timed",
+    "precision": "bench.suites.precision",
     "interfaces": "bench.suites.interfaces",
     "breadth": "bench.suites.breadth",
     "offload": "bench.suites.offload",

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 from bench.reports.results import ONNXC, STATIC_ONNXC, Result
 
-TITLES = {ONNXC: "onnxc", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+TITLES = {
+    ONNXC: "onnxc",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "xnnpack": "XNNPACK",
+}
 
 
 def distinct(names: Iterable[str]) -> list[str]:

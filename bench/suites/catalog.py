@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from bench.suites import kernel_cases, workloads
+from bench.suites import kernel_cases, quantised, workloads
 from bench.timing.cases import Case
 from models.cache import CACHE, ROOT, provide_environment, provide_models
 from models.zoo.build import MODELS
@@ -79,5 +79,6 @@ SUITES = {
     "unseen": Suite([], from_library),
     "workloads": of_table(workloads.WORKLOADS, "onnxruntime"),
     "decoder": of_table(workloads.DECODING, "onnxruntime"),
+    "quantised": of_table(quantised.CASES, "onnxruntime", "openvino", "xnnpack"),
     "kernels": of_table(kernel_cases.KERNELS),
 }

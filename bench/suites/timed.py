@@ -47,7 +47,8 @@ def run_case(args: argparse.Namespace, name: str, peers: Sequence[str]) -> Resul
     print(name, file=sys.stderr)
     try:
         case = SUITES[args.suite].provide(name)
-        trials = {peer: provide_trials(peer, name, case) for peer in peers}
+        able = [peer for peer in peers if peer != "xnnpack" or case.tflite]
+        trials = {peer: provide_trials(peer, name, case) for peer in able}
         result = {} if args.prepare else measure(settings, case, trials)
     except (EngineFailed, subprocess.CalledProcessError) as error:
         print(f"  failed: {error}", file=sys.stderr)

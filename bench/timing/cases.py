@@ -31,6 +31,8 @@ class Case:
     transformer: str | None = None
     """The model's type for ONNX Runtime's transformer optimiser."""
     quantised: bool = False
+    tflite: Path | None = None
+    """The same model for XNNPACK, which competes only where there is one."""
     also_static: bool = False
     """Whether onnxc also competes with a program compiled for these shapes only."""
     work: dict[str, float] = field(default_factory=dict)

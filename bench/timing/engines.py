@@ -1,21 +1,28 @@
 """The engines that take turns on a case. Each runs in a process of its own."""
 
+import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from bench.timing.cases import Case
 from bench.timing.runners import Variant
-from models.cache import ROOT
+from models.cache import CACHE, ROOT, provide_folder
+from models.trained.provide import read_sample
 from models.zoo.compare import mismatch
 
 COST = Path(__file__).resolve().with_name("cost.py")
+AVX2_ONLY = COST.with_name("avx2_only.c")
 
 Report = dict[str, float]
 """Fields of `onnxc bench --json`."""
@@ -39,8 +46,8 @@ class Cost:
     """In MiB, as all memory here is."""
 
 
-def output_of(*command: str | Path) -> str:
-    run = subprocess.run(command, capture_output=True, text=True, errors="replace")
+def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace", env=env)
     if run.returncode != 0:
         raise EngineFailed(f"status {run.returncode}: {run.stderr.strip()}")
     return run.stdout
@@ -92,6 +99,26 @@ class Onnxc:
         return report
 
 
+def peer_environment(home: Path) -> dict[str, str]:
+    """For a process that uses a peer's library. `home` is an empty folder."""
+    # OpenVINO and NNCF send usage data unless this file says no.
+    (home / "intel").mkdir()
+    (home / "intel/openvino_telemetry").write_text("0")
+    no_telemetry = {"HOME": str(home), "ORT_DISABLE_TELEMETRY": "1", "NNCF_CI": "1"}
+    folders = {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(CACHE.parent)}
+    # NumPy's BLAS would start threads that spin.
+    return os.environ | no_telemetry | folders | {"OPENBLAS_NUM_THREADS": "1"}
+
+
+def avx2_only_library() -> Path:
+    def build(folder: Path) -> None:
+        compiler = shutil.which("clang-22") or "cc"
+        output_of(compiler, "-O2", "-shared", "-fPIC", AVX2_ONLY, "-o", folder / "avx2_only.so")
+
+    digest = hashlib.sha256(AVX2_ONLY.read_bytes()).hexdigest()[:8]
+    return provide_folder(CACHE / f"bench/avx2-only-{digest}", build) / "avx2_only.so"
+
+
 class Peer:
     """A process of peer.py. It lives, idle between its turns, until it is closed."""
 
@@ -105,11 +132,7 @@ class Peer:
         self.first: Report = {}
         self.home = tempfile.TemporaryDirectory()
         home = Path(self.home.name)
-        # OpenVINO sends usage data unless this file says no.
-        (home / "intel").mkdir()
-        (home / "intel/openvino_telemetry").write_text("0")
-        # NumPy's BLAS would start threads that spin.
-        settings = {"HOME": str(home), "ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1"}
+        preload = {"LD_PRELOAD": str(avx2_only_library())} if variant.avx2_only else {}
         self.log = home / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -117,7 +140,7 @@ class Peer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | settings | {"PYTHONPATH": str(ROOT)},
+                env=peer_environment(home) | preload,
                 bufsize=0,
             )
         self.send(
@@ -166,6 +189,14 @@ class Peer:
         first = self.check()
         self.send(seconds=seconds)
         return first | self.receive()
+
+    def first_outputs(self, samples: Sequence[Path]) -> list[np.ndarray]:
+        """The model's first output for each .npz file of feeds."""
+        self.wait_until_loaded()
+        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+            self.send(samples=list(map(str, samples)), file=file.name)
+            self.receive()
+            return list(read_sample(Path(file.name)).values())
 
     def close(self) -> None:
         self.process.kill()

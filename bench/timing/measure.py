@@ -1,7 +1,6 @@
 """Measures one case: compiles it, and lets the engines take turns on it."""
 
 import hashlib
-import importlib.metadata
 import os
 import statistics
 import tempfile
@@ -26,7 +25,7 @@ from bench.timing.engines import (
     output_of,
     report_of,
 )
-from bench.timing.runners import Variant
+from bench.timing.runners import Variant, version_of
 from bench.timing.variants import Trials
 from models.tensor_files import read_feed
 
@@ -175,7 +174,7 @@ def measure(settings: Settings, case: Case, trials: dict[str, Trials]) -> Result
         return {
             "machine": f"{cpu_description()}, {len(os.sched_getaffinity(0))} CPUs",
             "versions": {ONNXC: build_of(settings.onnxc)}
-            | {peer: importlib.metadata.version(peer) for peer in trials},
+            | {peer: version_of(peer) for peer in trials},
             "turns": f"up to {settings.rounds} rounds of {settings.seconds:g} s",
             "quantised": case.quantised,
             "work": case.work,

@@ -5,6 +5,7 @@ Each line of standard input is a JSON request, and gets a line of JSON in answer
     {"peer", "variant", "data_sets", "threads", "callers", "cpu_time"}   first; loads the model
     {"outputs": FOLDER}   runs once, and writes the outputs of data set N to FOLDER/N
     {"seconds": S}        runs for that long, and at least once
+    {"samples": FILES, "file": FILE}   writes the first output for each .npz of feeds to one .npz
 
 The answers have the names and units of `onnxc bench --json`.
 """
@@ -20,8 +21,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bench.timing.runners import RUNNERS, Call, Variant
 from models.tensor_files import read_feed, write_tensors
+from models.trained.provide import read_sample
 
 Answer = dict[str, float]
 
@@ -76,7 +80,7 @@ class MemoryWatch:
 class Timer:
     def __init__(self, request: dict[str, Any]) -> None:
         self.clock = time.process_time if request["cpu_time"] else time.perf_counter
-        runner = RUNNERS[request["peer"]]()
+        self.runner = runner = RUNNERS[request["peer"]]()
         self.feeds = [read_feed(Path(data_set)) for data_set in request["data_sets"]]
         shapes = {name: array.shape for name, array in self.feeds[0].items()}
         start = time.perf_counter()
@@ -92,6 +96,16 @@ class Timer:
             write_outputs(outputs / str(index), call)
         self.memory.forget_peak()
         return answer
+
+    def first_outputs(self, samples: Sequence[str], file: str) -> Answer:
+        outputs = []
+        for sample in samples:
+            feed = read_sample(Path(sample))
+            call = self.runner.bind(feed)
+            call.run()
+            outputs.append(call.outputs()[0].copy())
+        np.savez(file, *outputs)
+        return {}
 
     def turn(self, seconds: float) -> Answer:
         first, *others = map(one_pass, self.callers)
@@ -130,6 +144,8 @@ def main() -> None:
     for request in map(json.loads, sys.stdin):
         if "outputs" in request:
             reply(timer.first_run(Path(request["outputs"])))
+        elif "samples" in request:
+            reply(timer.first_outputs(**request))
         else:
             reply(timer.turn(request["seconds"]))
 

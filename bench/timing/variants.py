@@ -1,6 +1,5 @@
 """Tries the ways in which a peer can run a case. What is found is kept in the cache folder."""
 
-import importlib.metadata
 import json
 import math
 import sys
@@ -14,7 +13,7 @@ from bench.reports.machine import cpu_name
 from bench.reports.results import write_atomically
 from bench.timing.cases import Case
 from bench.timing.engines import EngineFailed, Peer, output_of
-from bench.timing.runners import Variant
+from bench.timing.runners import Variant, version_of
 from models.cache import CACHE
 from models.tensor_files import read_feed
 
@@ -57,6 +56,8 @@ def named_sizes(case: Case) -> dict[str, int]:
 
 
 def candidates(peer: str, case: Case, optimised: Path) -> dict[str, Variant]:
+    if peer == "xnnpack":
+        return {"converted": Variant(str(case.tflite))}
     variants = {"as exported": Variant(str(case.model))}
     if peer == "onnxruntime" and case.transformer:
         try:
@@ -104,7 +105,7 @@ def try_out(peer: str, case: Case, variants: dict[str, Variant]) -> dict[str, fl
 def provide_trials(peer: str, name: str, case: Case) -> Trials:
     path = CACHE / "bench/trials" / name / f"{peer}.json"
     files = [case.model, *case.data_sets]
-    key = [cpu_name(), importlib.metadata.version(peer), [f.stat().st_mtime_ns for f in files]]
+    key = [cpu_name(), version_of(peer), [f.stat().st_mtime_ns for f in files]]
     with suppress(OSError, ValueError):
         kept = json.loads(path.read_text())
         variants = {label: Variant(**fields) for label, fields in kept["variants"].items()}

@@ -23,18 +23,17 @@ UNSEEN = 100
 class Model:
     output: Literal["scores", "embeddings"]
     samples: int  # For tuning.
-    # For a transformer: its design's name in ONNX Runtime's optimiser, its heads and its width.
-    transformer: tuple[str, int, int] | None = None
+    transformer: str | None = None  # Its type for ONNX Runtime's transformer optimiser.
 
 
 MODELS = {  # The cheapest first.
     "mobilenet-v2": Model("scores", 200),
-    "minilm-l6": Model("embeddings", 200, ("bert", 12, 384)),
+    "minilm-l6": Model("embeddings", 200, "bert"),
     "resnet18": Model("scores", 200),
     "resnet50": Model("scores", 200),
-    "distilbert-sst2": Model("scores", 200, ("bert", 12, 768)),
-    "vit-base": Model("scores", 100, ("vit", 12, 768)),
-    "whisper-tiny-encoder": Model("embeddings", 100, ("bart", 6, 384)),
+    "distilbert-sst2": Model("scores", 200, "bert"),
+    "vit-base": Model("scores", 100, "vit"),
+    "whisper-tiny-encoder": Model("embeddings", 100, "bart"),
 }
 
 

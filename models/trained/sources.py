@@ -95,7 +95,7 @@ def read_speech(path: Path) -> np.ndarray:
         rate, frames = sound.getframerate(), sound.readframes(sound.getnframes())
     values = np.frombuffer(frames, "<i2") / 2**15
     resampled = np.fft.irfft(np.fft.rfft(values), len(values) * SPEECH_RATE // rate)
-    return (resampled * SPEECH_RATE / rate).astype(np.float32)
+    return np.asarray(resampled * SPEECH_RATE / rate, np.float32)
 
 
 def speech(count: int) -> list[np.ndarray]:

@@ -1,0 +1,1 @@
+"""Prepares the engines of the precision suite: their narrow models, and what those lose."""

@@ -80,6 +80,16 @@ Cases map_cases() {
   };
 }
 
+// Rounds y to bytes over some axes, and returns it too.
+std::string rounded(const std::string& axes) {
+  return fmt::format(
+      "low = reduce y min {0}; high = reduce y max {0}; one = constant f32[] 1;"
+      "steps = constant f32[] 256; span = subtract high low; wide = add span one;"
+      "scale = divide wide steps; below = negate low; far = divide below scale; z = floor far;"
+      "q = quantize y z scale u8; whole = cast z i32; return y, q, scale, whole",
+      axes);
+}
+
 Cases reduction_cases() {
   const std::string softmax =
       "m = reduce x max [1]; d = subtract x m; e = exp d; s = reduce e add [1]; y = divide e s; "
@@ -144,6 +154,29 @@ Cases reduction_cases() {
        "w = add v one; r = sqrt w; n = divide d r; y = multiply n g; return y",
        {"M=3 N=67", "M=2 N=384"},
        "MN"},
+      // Integers stand for the activations, so that no rounding hangs on a last bit.
+      {"rows_rounded_by_their_range",
+       "reduce rows",
+       "p = input i8[M,N]; r = input i8[M,N]; g = input i8[N]; k = constant f32[] 0.125;"
+       "a = cast p f32; b = cast r f32; c = cast g f32; e = multiply a c; x = add e b;"
+       "m = reduce x max [1]; d = subtract x m; u = multiply d k; v = multiply u k; y = add v c;" +
+           rounded("[1]"),
+       {"M=3 N=67", "M=2 N=384", "M=2 N=16411", "M=2 N=1"},
+       "MN"},
+      {"columns_rounded_by_their_range",
+       "reduce columns",
+       "p = input i8[M,N]; y = cast p f32;" + rounded("[0]"),
+       {"M=5 N=37"},
+       "N"},
+      {"long_columns_rounded_by_their_range",
+       "reduce stream",
+       "p = input i8[M,5]; y = cast p f32;" + rounded("[0]"),
+       {"M=2051"}},
+      {"tensor_rounded_by_its_range",
+       "reduce rows",
+       "p = input i8[B,M,N]; y = cast p f32;" + rounded("[0,1,2]"),
+       {"B=2 M=65 N=131", "B=1 M=2 N=3"},
+       "M"},
       {"scan_rows", "scan", "x = input f32[M,N]; y = scan x add 1; return y", {"M=3 N=19"}, "MN"},
       {"scan_columns",
        "scan",

@@ -6,6 +6,7 @@
 
 #include "base/support/diagnostic.h"
 #include "opt/fusion/flash_attention.h"
+#include "opt/fusion/rounding_groups.h"
 
 namespace onnxc::opt {
 namespace {
@@ -58,6 +59,7 @@ class Grouping {
     }
     for (FusionGroup& group : fused_.groups) std::ranges::reverse(group.members);
     for (FusionGroup& group : fused_.groups) follow_producer(group);
+    if (!is_for_gpu_) merge_rounding_groups(fused_);
     std::erase_if(fused_.groups, [](const FusionGroup& group) { return group.members.empty(); });
     std::ranges::reverse(fused_.groups);
     for (int index = 0; index < std::ssize(fused_.groups); ++index)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "opt/passes/rules.h"
+#include "opt/passes/quantise_rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -224,8 +224,9 @@ std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot d
 
 std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot) {
   return rewrite(graph, {[has_dot](Value value, const RewriteContext&) {
-                   return convert_floats(value, has_dot);
-                 }});
+                           return convert_floats(value, has_dot);
+                         },
+                         rules::multiply_by_inverse_deviation});
 }
 
 bool fills_whole_words(Value contraction) {

@@ -30,24 +30,6 @@ Value sole_varying_operand(Value value) {
   return found;
 }
 
-// The shape that an element-wise operand takes when its user goes from shape `from` to `to`. It has
-// one if it varies only along the leading or the trailing axes that those share.
-std::optional<Shape> operand_shape_for(const Shape& operand, const Shape& from, const Shape& to) {
-  if (operand == from) return to;
-  const auto leading =
-      std::mismatch(from.begin(), from.end(), to.begin(), to.end()).first - from.begin();
-  const auto trailing =
-      std::mismatch(from.rbegin(), from.rend() - leading, to.rbegin(), to.rend() - leading).first -
-      from.rbegin();
-  if (!std::all_of(operand.begin() + leading, operand.end() - trailing,
-                   [](Dim d) { return d == 1; }))
-    return std::nullopt;
-  Shape shape(to.size(), 1);
-  std::copy_n(operand.begin(), leading, shape.begin());
-  std::copy_n(operand.rbegin(), trailing, shape.rbegin());
-  return shape;
-}
-
 }  // namespace
 
 //   matmul -> reshape -> transpose -> multiply by 0.125

@@ -1,45 +1,19 @@
 #include "opt/passes/quantise.h"
 
-#include <algorithm>
-#include <cmath>
+#include <utility>
+#include <vector>
 
 #include "ir/quantization.h"
 #include "opt/passes/dot_products.h"
-#include "opt/passes/rules.h"
-#include "opt/passes/simplify.h"
+#include "opt/passes/quantise_rules.h"
 
 namespace onnxc::opt {
 namespace {
 
 // No sum of this many products of zero-point adjusted bytes leaves 32 bits.
 constexpr int64_t kLongestExactSum = (int64_t{1} << 31) / (255 * 255);
-// Room for an activation, and for a model that spells out a Quantize.
-constexpr size_t kLongestRounding = 8;
-
-// The operands of Quantize and Dequantize.
-enum : uint8_t { kValues, kZeroPoint, kScale };
 
 bool is_quantised_type(DType dtype) { return is_integer(dtype) && bit_width(dtype) <= 8; }
-
-bool is_scaled(Value value, Op op) { return value.op() == op && value.operand_count() > kScale; }
-
-// Products and quotients of three such scales and a sum stay finite and normal.
-bool is_moderate(double scale) { return std::abs(scale) > 0x1p-40 && std::abs(scale) < 0x1p24; }
-bool is_positive_and_moderate(double scale) { return scale > 0 && is_moderate(scale); }
-
-bool all_elements(Value value, bool (*holds)(double)) {
-  const std::optional<Tensor> tensor = small_constant(value);
-  return tensor && std::ranges::all_of(tensor->to_floats(), holds);
-}
-
-// A Dequantize of bytes whose constant parameters let integer arithmetic stand in for it.
-bool is_static_dequantize(Value value) {
-  if (!is_scaled(value, Op::Dequantize) || value.dtype() != DType::F32) return false;
-  const Value q = value.operand(kValues);
-  return is_byte(q.dtype()) && q.shape() == value.shape() &&
-         all_elements(value.operand(kScale), is_moderate) &&
-         is_constant_within(value.operand(kZeroPoint), q.dtype());
-}
 
 // For models that spell it with Cast, Sub and Mul nodes.
 //
@@ -89,26 +63,6 @@ std::optional<Value> delay_dequantize(Value value, const RewriteContext&) {
   return add_inferred(Dequantize{}, {replay({value}, real.operand(kValues)), *zero_point, *scale});
 }
 
-// The parts of a concatenation are quantised before they are joined.
-std::optional<Value> quantize_before_concat(Value value, const RewriteContext& context) {
-  if ((value.op() != Op::Quantize && value.op() != Op::Cast) || !is_byte(value.dtype()))
-    return std::nullopt;
-  std::vector<Value> steps;
-  Value source = value;
-  for (; source.op() != Op::Concat; source = source.operand(0)) {
-    const std::vector<Value> operands = source.operands();
-    const bool is_step = source == value || source.op() == Op::Unary || source.op() == Op::Binary;
-    if (!is_step || steps.size() == kLongestRounding || context.use_count(source.operand(0)) != 1 ||
-        !std::all_of(operands.begin() + 1, operands.end(), has_one_element))
-      return std::nullopt;
-    steps.push_back(source);
-  }
-  if (source.dtype() != DType::F32) return std::nullopt;
-  std::vector<Value> parts = source.operands();
-  for (Value& part : parts) part = replay(steps, part);
-  return make(value, source.primitive().operation, parts);
-}
-
 std::optional<Value> contract_integers(Value value, const RewriteContext&) {
   if (!is_contraction(value)) return std::nullopt;
   const Value left = value.operand(0);
@@ -134,31 +88,6 @@ std::optional<Value> contract_integers(Value value, const RewriteContext&) {
   return make_binary(BinaryOp::Multiply, make_cast(sums, DType::F32), scale);
 }
 
-// The next quantisation's scale, or any divisor, joins the sum's own scale. That saves a division
-// for each result.
-//
-//   quantize (max(sums * s + b, 0)) z t   ->   quantize (max(sums * (s / t) + b / t, 0)) z
-std::optional<Value> fold_output_scale(Value value, const RewriteContext& context) {
-  const bool quantizes = is_scaled(value, Op::Quantize);
-  if (!quantizes && !is_binary(value, BinaryOp::Divide)) return std::nullopt;
-  const Value divisor = value.operands().back();
-  if (!has_one_element(divisor) || !all_elements(divisor, is_positive_and_moderate))
-    return std::nullopt;
-  std::vector<Value> steps;  // Each has a constant second operand, which is to be divided.
-  Value x = value.operand(0);
-  for (const BinaryOp op : {BinaryOp::Max, BinaryOp::Add, BinaryOp::Multiply}) {
-    if (!is_binary(x, op) || context.use_count(x) != 1 || !x.operand(1).is_constant()) continue;
-    steps.push_back(x);
-    x = x.operand(0);
-  }
-  const auto sums = m::of_type(DType::I32, [](Value source) { return is_contraction(source); });
-  if (steps.empty() || !is_binary(steps.back(), BinaryOp::Multiply) || !matches(x, m::cast(sums)))
-    return std::nullopt;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step)
-    x = remake(*step, {x, make_binary(BinaryOp::Divide, step->operand(1), divisor)});
-  return quantizes ? remake(value, {x, value.operand(kZeroPoint)}) : x;
-}
-
 std::optional<Value> expand(Value value, const RewriteContext&) {
   if (value.op() != Op::Quantize && value.op() != Op::Dequantize) return std::nullopt;
   const bool is_weights = is_scaled(value, Op::Dequantize) && value.is_constant() &&
@@ -176,6 +105,14 @@ std::optional<Value> expand(Value value, const RewriteContext&) {
 
 }  // namespace
 
+bool is_static_dequantize(Value value) {
+  if (!is_scaled(value, Op::Dequantize) || value.dtype() != DType::F32) return false;
+  const Value q = value.operand(kValues);
+  return is_byte(q.dtype()) && q.shape() == value.shape() &&
+         all_elements(value.operand(kScale), is_moderate) &&
+         is_constant_within(value.operand(kZeroPoint), q.dtype());
+}
+
 // Some spellings of weights, such as a division by the scale, match only once they are simplified.
 std::optional<Value> rules::raise_quantised_weights(Value value, const RewriteContext& context) {
   if (!value.is_constant() || value.dtype() != DType::F32) return std::nullopt;
@@ -183,12 +120,34 @@ std::optional<Value> rules::raise_quantised_weights(Value value, const RewriteCo
 }
 
 std::unique_ptr<Graph> form_integer_contractions(const Graph& graph) {
-  return rewrite(graph, {raise_dequantize, delay_dequantize, quantize_before_concat,
-                         contract_integers, fold_output_scale});
+  std::vector<Rule> table = {
+      raise_dequantize,
+      delay_dequantize,
+      contract_integers,
+
+      rules::cancel_requantize,
+      rules::quantize_before_concat,
+      rules::quantize_before_moving,
+      rules::drop_saturated_clamp,
+
+      rules::merge_scales_and_biases,
+      rules::fold_output_scale,
+      rules::multiply_sums_by_reciprocal,
+
+      rules::find_range_by_rows,
+  };
+  // Only beside integer products do a norm's divisions take a share of the time.
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    if (graph.at(id).op() != Op::Quantize || graph.at(id).constness != Constness::Variable)
+      continue;
+    table.emplace_back(rules::multiply_by_inverse_deviation);
+    break;
+  }
+  return rewrite(graph, table);
 }
 
 std::unique_ptr<Graph> expand_quantize_primitives(const Graph& graph) {
-  return rewrite(graph, {expand});
+  return rewrite(graph, {expand, rules::hoist_scalar_work});
 }
 
 std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot) {

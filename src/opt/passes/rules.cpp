@@ -106,6 +106,8 @@ bool adds_leading_axes(Value view) {
 std::optional<Value> follow(Value parameter, Value user) {
   if (has_one_element(parameter)) return reshaped(parameter, Shape(user.rank(), 1));
   if (const auto* transpose = user.as<Transpose>()) return make(parameter, *transpose, {parameter});
+  if (user.op() == Op::WindowReduce && axes_where(parameter.shape(), false).back() < 2)
+    return parameter;
   if (!adds_leading_axes(user)) return std::nullopt;
   Shape shape = parameter.shape();
   shape.insert(shape.begin(), user.rank() - parameter.rank(), 1);
@@ -159,6 +161,22 @@ std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& me
   }
   if (next != parts.end()) return std::nullopt;
   return groups;
+}
+
+std::optional<Shape> operand_shape_for(const Shape& operand, const Shape& from, const Shape& to) {
+  if (operand == from) return to;
+  const auto leading =
+      std::mismatch(from.begin(), from.end(), to.begin(), to.end()).first - from.begin();
+  const auto trailing =
+      std::mismatch(from.rbegin(), from.rend() - leading, to.rbegin(), to.rend() - leading).first -
+      from.rbegin();
+  if (!std::all_of(operand.begin() + leading, operand.end() - trailing,
+                   [](Dim d) { return d == 1; }))
+    return std::nullopt;
+  Shape shape(to.size(), 1);
+  std::copy_n(operand.begin(), leading, shape.begin());
+  std::copy_n(operand.rbegin(), trailing, shape.rbegin());
+  return shape;
 }
 
 bool stretches_only_plain_ones(Value value) {

@@ -82,6 +82,10 @@ Axes axes_where(const Shape& shape, bool units);
 // For each axis of `merged`, the axes of `shape` that it is made of. Size-1 axes take no part.
 std::optional<std::vector<Axes>> merged_axes(const Shape& shape, const Shape& merged);
 
+// The shape that an element-wise operand takes when its user goes from shape `from` to `to`. It has
+// one if it varies only along the leading or the trailing axes that those share.
+std::optional<Shape> operand_shape_for(const Shape& operand, const Shape& from, const Shape& to);
+
 // Whether it is a Broadcast, and not one that a run may find to stretch a dimension or not.
 bool stretches_only_plain_ones(Value value);
 

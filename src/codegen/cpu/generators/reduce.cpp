@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <vector>
 
 #include "codegen/cpu/generators/kernel_builder.h"
 #include "codegen/cpu/generators/map.h"
+#include "codegen/cpu/generators/row_passes.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 
@@ -16,8 +18,8 @@ using loop::Variable;
 
 // An f32 lane adds no more terms than this before its sum moves on to a double.
 constexpr int64_t kTermsPerBlock = 256;
-// A term that costs this much is kept in scratch from one pass over a row to the next.
-constexpr int kWorthKeeping = 10;
+// A fusion that costs less has registers to spare.
+constexpr int kLightCost = 20;
 
 bool reduces_innermost(const Fusion& fusion) {
   int axis = static_cast<int>(fusion.extents.size()) - 1;
@@ -28,22 +30,13 @@ bool reduces_innermost(const Fusion& fusion) {
 // Several registers act as one vector, which hides the latency of the additions.
 int choose_lanes(const Fusion& fusion, const Target& target, Dim length) {
   const int native = native_lanes(fusion, target);
-  const bool light = cost_of(fusion) < 2 * kWorthKeeping;
+  const bool light = cost_of(fusion) < kLightCost;
   if (light && length % (4 * native) == 0) return 4 * native;
   if (has_long_chain(fusion) && length.is_constant()) return chained_lanes(length, native);
   return lanes_for(length, light || length.range().max >= 8 * native ? 2 * native : native);
 }
 
-// The terms that a pass over the row computes on its way to `root`.
-std::vector<bool> terms_of_pass(const Fusion& fusion, TermId root) {
-  std::vector<bool> needed(fusion.terms.size());
-  needed[root] = true;
-  for (TermId id = root; id >= 0; --id) {
-    if (!needed[id] || fusion.terms[id].kind == Term::Kind::Reduction) continue;
-    for (const TermId operand : fusion.terms[id].operands) needed[operand] = true;
-  }
-  return needed;
-}
+Combiner combiner_of(const Term& term) { return std::get<Reduce>(term.operation).combiner; }
 
 // Vectors run either along the reduced axes, one row in each task, or across a vector of rows.
 class ReduceGenerator {
@@ -55,13 +48,14 @@ class ReduceGenerator {
                      : split_inner_run(fusion, kept_axes(fusion))),
         reduced_(along_ ? split_inner_run(fusion, fusion.reduced) : SplitAxes{{}, fusion.reduced}),
         length_(extent_of(fusion, reduced_.inner)),
-        lanes_(choose_lanes(fusion, target, along_ ? length_ : extent_of(fusion, kept_.inner))) {}
+        lanes_(choose_lanes(fusion, target, along_ ? length_ : extent_of(fusion, kept_.inner))),
+        passes_(plan_row_passes(fusion, along_)) {}
 
   GeneratedKernel generate() {
     const Dim columns = extent_of(fusion_, kept_.inner);
     const int step = along_ ? 1 : lanes_;
     const Dim vectors = ceil_divide(columns, Dim(step));
-    if (along_) reserve_kept_terms();
+    reserve_kept_terms();
     b_.for_each_stretch(vectors, kMaxExtent, [&](Expr row, Expr first, Expr end) {
       for_each_vector(first * step, min(end * step, b_.index(columns)), columns, step,
                       [&](Expr column, Lanes lanes) {
@@ -79,14 +73,8 @@ class ReduceGenerator {
     Coordinate inner;
     Lanes lanes;
     std::map<TermId, Expr> totals;
-    std::vector<TermId> in_scratch;
   };
   using Visit = std::function<void(Point&, const Lanes&)>;
-
-  bool varies_in_row(const Store& store) const {
-    return std::any_of(fusion_.reduced.begin(), fusion_.reduced.end(),
-                       [&](int axis) { return store.access.strides[axis] != 0; });
-  }
 
   // None if they would be empty: an empty tensor may ask for any number of them.
   Dim sweeps_per_row() const {
@@ -96,19 +84,9 @@ class ReduceGenerator {
   Dim padded_length() const { return ceil_divide(length_, Dim(lanes_)) * lanes_; }
 
   void reserve_kept_terms() {
-    std::vector<int> passes(fusion_.terms.size());
-    const auto count_pass = [&](TermId root) {
-      const std::vector<bool> needed = terms_of_pass(fusion_, root);
-      for (size_t id = 0; id < passes.size(); ++id) passes[id] += needed[id] ? 1 : 0;
-    };
-    for (const Term& term : fusion_.terms)
-      if (term.kind == Term::Kind::Reduction) count_pass(term.operands[0]);
-    for (const Store& store : fusion_.stores)
-      if (varies_in_row(store)) count_pass(store.term);
-    for (TermId id = 0; id < std::ssize(passes); ++id) {
-      const Term& term = fusion_.terms[id];
-      if (passes[id] > 1 && cost_of(term) >= kWorthKeeping && is_float(term.dtype)) {
-        const int64_t bytes = bit_width(register_scalar(term.dtype)) / 8;
+    for (const RowPass& pass : passes_) {
+      for (const TermId id : pass.keeps) {
+        const int64_t bytes = bit_width(register_scalar(fusion_.terms[id].dtype)) / 8;
         scratch_[id] =
             b_.reserve_scratch(extent_of(fusion_, reduced_.outer) * padded_length() * bytes);
       }
@@ -116,19 +94,21 @@ class ReduceGenerator {
   }
 
   void emit_row(Row row) {
-    for (TermId id = 0; id < std::ssize(fusion_.terms); ++id)
-      if (fusion_.terms[id].kind == Term::Kind::Reduction)
-        row.totals[id] = emit_reduction(row, fusion_.terms[id]);
-    for (const Store& store : fusion_.stores) {
-      if (varies_in_row(store)) {
-        b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
-          sweep(row, store.term, outer, b_.index(0), b_.index(length_),
-                [&](Point& point, const Lanes&) { point.store(store); });
-        });
-      } else {
-        point_at(row, {row.outer, row.inner}, row.lanes).store(store);
+    for (const RowPass& pass : passes_) {
+      if (!pass.reductions.empty()) {
+        emit_reductions(row, pass);
+        continue;
       }
+      b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
+        sweep(row, pass, outer, b_.index(0), b_.index(length_), [&](Point& point, const Lanes&) {
+          for (const Store& store : fusion_.stores)
+            if (varies_in_row(fusion_, store.access)) point.store(store);
+        });
+      });
     }
+    for (const Store& store : fusion_.stores)
+      if (!varies_in_row(fusion_, store.access))
+        point_at(row, {row.outer, row.inner}, row.lanes).store(store);
   }
 
   Point point_at(const Row& row, std::vector<Coordinate> coordinates, Lanes lanes) const {
@@ -138,7 +118,8 @@ class ReduceGenerator {
   }
 
   // Visits [begin, end) of the inner reduced axes.
-  void sweep(const Row& row, TermId root, Expr outer, Expr begin, Expr end, const Visit& visit) {
+  void sweep(const Row& row, const RowPass& pass, Expr outer, Expr begin, Expr end,
+             const Visit& visit) {
     if (!along_) {
       b_.loop(begin, end, 1, [&](Expr position) {
         Point point = point_at(row, {row.outer, {reduced_.inner, position}, row.inner}, row.lanes);
@@ -146,60 +127,79 @@ class ReduceGenerator {
       });
       return;
     }
-    const std::vector<bool> needed = terms_of_pass(fusion_, root);
     for_each_vector(begin, end, length_, lanes_, [&](Expr position, Lanes lanes) {
       Point point =
           point_at(row, {row.outer, {reduced_.outer, outer}, {reduced_.inner, position}}, lanes);
-      for (const auto& [id, start] : scratch_) {
-        if (!needed[id]) continue;
-        const Scalar scalar = register_scalar(fusion_.terms[id].dtype);
-        const Expr slot =
-            advance(start, (outer * b_.index(padded_length())) + position, bit_width(scalar) / 8);
-        if (std::count(row.in_scratch.begin(), row.in_scratch.end(), id) != 0) {
-          point.define(id, b_.load({scalar, lanes_}, slot));
-        } else {
-          b_.store(slot, splat(point.value(id), lanes_));
-        }
-      }
+      const auto scalar_of = [&](TermId id) { return register_scalar(fusion_.terms[id].dtype); };
+      const auto slot_of = [&](TermId id) {
+        return advance(scratch_.at(id), (outer * b_.index(padded_length())) + position,
+                       bit_width(scalar_of(id)) / 8);
+      };
+      for (const TermId id : pass.reads)
+        point.define(id, b_.load({scalar_of(id), lanes_}, slot_of(id)));
+      for (const TermId id : pass.keeps) b_.store(slot_of(id), splat(point.value(id), lanes_));
       visit(point, lanes);
     });
   }
 
-  Expr emit_reduction(Row& row, const Term& term) {
-    const Combiner combiner = std::get<Reduce>(term.operation).combiner;
-    const TermId operand = term.operands[0];
-    const auto combine = [&](Expr a, Expr b) { return emit_combine(combiner, a, b, term.dtype); };
-    const Expr identity = emit_identity(b_, combiner, term.dtype);
-    const auto reduce_block = [&](Expr outer, Expr begin, Expr end) {
-      const Variable block(splat(identity, lanes_));
-      sweep(row, operand, outer, begin, end, [&](Point& point, const Lanes& lanes) {
-        const Expr next = point.value(operand);
-        block.set(combine(block.get(), lanes.active ? select(lanes.mask(), next, identity) : next));
-      });
-      return along_ ? fold_lanes(block.get(), combine) : block.get();
+  // One result for each of the pass's reductions. Only the first looks out for NaN: if there is a
+  // second, the two are the extremes of one term.
+  std::vector<Expr> reduce_block(const Row& row, const RowPass& pass, Expr outer, Expr begin,
+                                 Expr end) {
+    const Term& first = fusion_.terms[pass.reductions.front()];
+    const auto combiner = [&](size_t i) { return combiner_of(fusion_.terms[pass.reductions[i]]); };
+    const auto identity = [&](size_t i) { return emit_identity(b_, combiner(i), first.dtype); };
+    const auto combine = [&](size_t i, Expr a, Expr b) {
+      if (i == 0) return emit_combine(combiner(i), a, b, first.dtype);
+      return combiner(i) == Combiner::Min ? min(a, b) : max(a, b);
     };
+    std::vector<Variable> blocks;
+    for (size_t i = 0; i < pass.reductions.size(); ++i)
+      blocks.emplace_back(splat(identity(i), lanes_));
+    sweep(row, pass, outer, begin, end, [&](Point& point, const Lanes& lanes) {
+      const Expr next = point.value(first.operands[0]);
+      for (size_t i = 0; i < blocks.size(); ++i)
+        blocks[i].set(combine(i, blocks[i].get(),
+                              lanes.active ? select(lanes.mask(), next, identity(i)) : next));
+    });
+    std::vector<Expr> results;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      Expr result = blocks[i].get();
+      if (along_) result = fold_lanes(result, std::bind_front(combine, i));
+      results.push_back(i == 0 ? result
+                               : select(is_not_equal(results[0], results[0]), results[0], result));
+    }
+    return results;
+  }
 
+  void emit_reductions(Row& row, const RowPass& pass) {
     const int64_t block_length = kTermsPerBlock * (along_ ? lanes_ : 1);
     const Expr length = b_.index(length_);
-    Expr result;
     if (reduced_.outer.empty() && length_.range().max <= block_length) {
-      result = reduce_block(b_.index(0), b_.index(0), length);
-    } else {
-      const bool widen = combiner == Combiner::Add && is_float(term.dtype);
-      const Scalar wide = widen ? Scalar::F64 : identity.scalar();
-      const Variable total(splat(convert(identity, wide), along_ ? 1 : lanes_));
-      b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
-        b_.loop(b_.index(0), length, block_length, [&](Expr begin) {
-          const Expr block = reduce_block(outer, begin, min(begin + block_length, length));
-          total.set(combine(total.get(), convert(block, wide)));
-        });
-      });
-      result = convert(total.get(), identity.scalar());
+      const std::vector<Expr> results = reduce_block(row, pass, b_.index(0), b_.index(0), length);
+      for (size_t i = 0; i < results.size(); ++i) row.totals[pass.reductions[i]] = results[i];
+      return;
     }
-    const std::vector<bool> needed = terms_of_pass(fusion_, operand);
-    for (const auto& [id, start] : scratch_)
-      if (needed[id]) row.in_scratch.push_back(id);
-    return result;
+    const Term& first = fusion_.terms[pass.reductions.front()];
+    const Scalar scalar = register_scalar(first.dtype);
+    const bool widen = combiner_of(first) == Combiner::Add && is_float(first.dtype);
+    const Scalar wide = widen ? Scalar::F64 : scalar;
+    std::vector<Variable> totals;
+    for (const TermId id : pass.reductions) {
+      const Expr identity = emit_identity(b_, combiner_of(fusion_.terms[id]), first.dtype);
+      totals.emplace_back(splat(convert(identity, wide), along_ ? 1 : lanes_));
+    }
+    b_.loop(b_.index(sweeps_per_row()), [&](Expr outer) {
+      b_.loop(b_.index(0), length, block_length, [&](Expr begin) {
+        const std::vector<Expr> blocks =
+            reduce_block(row, pass, outer, begin, min(begin + block_length, length));
+        for (size_t i = 0; i < blocks.size(); ++i)
+          totals[i].set(emit_combine(combiner_of(fusion_.terms[pass.reductions[i]]),
+                                     totals[i].get(), convert(blocks[i], wide), first.dtype));
+      });
+    });
+    for (size_t i = 0; i < totals.size(); ++i)
+      row.totals[pass.reductions[i]] = convert(totals[i].get(), scalar);
   }
 
   const Fusion& fusion_;
@@ -208,6 +208,7 @@ class ReduceGenerator {
   SplitAxes reduced_;
   Dim length_;
   int lanes_;
+  std::vector<RowPass> passes_;
   KernelBuilder b_;
   std::map<TermId, Expr> scratch_;
 };

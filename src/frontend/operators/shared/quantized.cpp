@@ -85,11 +85,14 @@ Value from_channels_first(const Node& node, Value y) {
 
 Values quantize_by_range(Value x) {
   const Axes all = axis_range(0, x.rank());
-  const Value least = minimum(reshape(reduce_min(x, all), {}), 0);
-  const Value most = maximum(reshape(reduce_max(x, all), {}), 0);
+  const Value lowest = reduce_min(x, all);
+  const Value highest = reduce_max(x, all);
+  const Value least = minimum(lowest, 0);
+  const Value most = maximum(highest, 0);
   const Value scale = select(is_equal(least, most), scalar_like(x, 1), (most - least) / 255);
   const Value zero_point = quantize(-least, scalar_like(x, 0), scale, DType::U8);
-  return {quantize(x, cast(zero_point, DType::F32), scale, DType::U8), scale, zero_point};
+  return {quantize(x, cast(zero_point, DType::F32), scale, DType::U8), reshape(scale, {}),
+          reshape(zero_point, {})};
 }
 
 Value dynamic_product(const Node& node, Value x, Value weights, Value scale) {

@@ -65,6 +65,26 @@ TEST(Fuse, ReductionsOverTheSameAxesShareAKernel) {
                 "group [m,d,e,s,y] outputs [y] reduces [1]");
 }
 
+constexpr const char* kRange = "l = reduce y min [1]; h = reduce y max [1]; s = subtract h l;";
+
+TEST(Fuse, ANormItsRangeAndItsRoundingShareAKernel) {
+  expect_fusion("x = input f32[n,40]; m = reduce x add [1]; y = subtract x m;" +
+                    std::string(kRange) +
+                    "z = cast l i32; d = divide y s; q = cast d u8; return y, s, z, q",
+                "group [m,y,l,h,s,z,d,q] outputs [y,s,z,q] reduces [1]");
+}
+
+TEST(Fuse, TheTwoEndsOfARangeShareAKernel) {
+  expect_fusion("y = input f32[n,40]; l = reduce y min [1]; h = reduce y max [1]; return l, h",
+                "group [l,h] outputs [l,h] reduces [1]");
+}
+
+TEST(Fuse, ARoundingThatWaitsForAnotherKernelStaysApart) {
+  expect_fusion(R"(x = input f32[8,8]; m = reduce x add [1]; y = subtract x m; t = transpose y [1,0]
+                   d = divide y t; q = cast d u8; return y, q)",
+                R"(group [m,y] outputs [y] reduces [1]; group [d,q] outputs [q])");
+}
+
 TEST(Fuse, AnAnchorsOperandIsStoredWithoutRemark) {
   expect_fusion("x = input f32[8,8]; e = exp x; y = matmul e x; return y",
                 "group [e] outputs [e]; group [y] outputs [y]");

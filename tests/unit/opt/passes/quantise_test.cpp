@@ -77,7 +77,10 @@ TEST(Quantise, QuantizesThePartsOfAConcatenation) {
              {
                  {joined + "y = quantize c z s u8",
                   "e = negate x; a = quantize x z s u8; b = quantize e z s u8; y = concat a b 1"},
-                 {joined + "t = constant f32[1,8] [1,2,4,8,1,2,4,8]; y = quantize c z t u8"},
+                 {joined + "t = constant f32[1,8] [1,2,4,8,1,2,4,8]; y = quantize c z t u8",
+                  "e = negate x; t = constant f32[1,8] [1,2,4,8,1,2,4,8];"
+                  "u = slice t [0,0] [1,1] [1,4]; a = quantize x z u u8;"
+                  "v = slice t [0,4] [1,1] [1,4]; b = quantize e z v u8; y = concat a b 1"},
                  {joined + "a = quantize c z s u8; b = quantize c zero s u8; y = add a b"},
              });
 }
@@ -119,10 +122,123 @@ TEST(Quantise, FoldsTheOutputScaleIntoThatOfTheSums) {
                  {kProduct + "r = max p zero; y = quantize r z s i8",
                   kSums + "t = divide scale s; p = multiply real t; floor = divide zero s;"
                           "r = max p floor; y = quantize r z i8"},
-                 {scaled + "t = constant f32[1,1] -2; r = max p zero; y = quantize r z t i8"},
-                 {scaled + "r = abs p; y = quantize r z s i8"},
-                 {scaled + "y = quantize p z columns i8"},
+                 {scaled + "y = quantize p z columns i8",
+                  kSums + "t = divide scale columns; p = multiply real t; y = quantize p z i8"},
+                 {scaled + "k = input u8[n,2]; d = dequantize k z s; r = add p d;"
+                           "y = quantize r z columns i8",
+                  kSums + "k = input u8[n,2]; t = divide scale columns; p = multiply real t;"
+                          "u = divide s columns; d = dequantize k z u; r = add p d;"
+                          "y = quantize r z i8"},
+                 {"d = dequantize q z s; r = add d d; y = quantize r z s i8"},
              });
+}
+
+TEST(Quantise, OtherDivisorsAfterScaledSumsBecomeFactors) {
+  const std::string scaled = kSums + "p = multiply real scale; r = abs p;";
+  const std::string one = "one = constant f32[1,1] 1;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {scaled + "y = quantize r z s i8",
+                  scaled + one + "f = divide one s; m = multiply r f; y = quantize m z i8"},
+                 {scaled + "y = divide r s", scaled + "f = constant f32[1,1] 2; y = multiply r f"},
+                 {scaled + "d = divide r z; y = floor d"},
+                 {scaled + "y = quantize r z zero i8"},
+                 {"r = abs x; y = quantize r z s i8"},
+             });
+}
+
+TEST(Quantise, ScalesAndBiasesAfterTheSumsAreOneMultiplyAdd) {
+  const std::string biased = kSums + "p = multiply real scale; r = add p columns;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {biased + "y = subtract r z",
+                  kSums + "p = multiply real scale; c = subtract columns z; y = add p c"},
+                 {biased + "y = multiply columns r",
+                  kSums + "t = multiply scale columns; p = multiply real t;"
+                          "c = multiply columns columns; y = add p c"},
+                 {biased + "t = constant f32[1,1] inf; y = multiply r t"},
+                 {biased + "t = multiply r z; y = add t r"},
+                 {kSums + "p = multiply real scale; r = add p z; y = subtract r z"},
+             });
+}
+
+TEST(Quantise, DropsWhatSaturationDoesAnyway) {
+  const std::string clipped = "six = constant f32[1,1] 6; f = max x zero; c = min f six;";
+  const std::string fine = "t = constant f32[1,1] 0.015625;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {clipped + fine + "y = quantize c zero t u8", fine + "y = quantize x zero t u8"},
+                 {clipped + "y = quantize c zero s u8",
+                  "six = constant f32[1,1] 6; c = min x six; y = quantize c zero s u8"},
+                 {clipped + fine + "y = quantize c zero t i8",
+                  fine + "f = max x zero; y = quantize f zero t i8"},
+                 {clipped + "y = quantize c z s u8"},
+                 {"t = constant f32[1,1] -1; f = max x zero; y = quantize f zero t u8"},
+             });
+}
+
+TEST(Quantise, ARoundTripOnOneGridChangesNothing) {
+  expect_all(form_integer_contractions,
+             kValues + "t = constant f32[1,1] 0.1; d = dequantize q z t;",
+             {
+                 {"r = quantize d z t u8; y = not r", "y = not q"},
+                 {"y = quantize d z s u8"},
+                 {"y = quantize d zero t u8"},
+                 {"y = quantize d z t i8"},
+             });
+}
+
+TEST(Quantise, QuantizesBeforeElementsMove) {
+  const std::string pool = " max [2] [2] [1] [1] [3]";
+  const std::string fill = "fill = constant f32[] 0;";
+  expect_all(
+      form_integer_contractions,
+      "q = input i8[n,2,4]; x = input f32[n,2,4]; z = constant f32[1,1,1] 3; e = cast q f32;"
+      "s = constant f32[1,2,1] [0.5,4]; i = constant i64[1,1,6] [0,0,1,2,2,3];",
+      {
+          {"p = window_reduce e" + pool + "; y = quantize p z s u8",
+           "b = quantize e z s u8; y = window_reduce b" + pool},
+          {"g = gather e i [0,1,-1] [n,2,6]; y = quantize g z s u8",
+           "b = quantize e z s u8; y = gather b i [0,1,-1] [n,2,6]"},
+          {"t = transpose e [2,0,1]; u = constant f32[1,1,2] [0.5,4]; y = quantize t z u u8",
+           "u = constant f32[1,1,2] [0.5,4]; v = transpose u [1,2,0]; b = quantize e z v u8;"
+           "y = transpose b [2,0,1]"},
+          {fill + "p = pad e fill [0,0,1] [0,0,1]; y = quantize p z s u8",
+           fill + "b = quantize e z s u8; r = reshape z : f32[]; f = quantize fill r u8;"
+                  "y = pad b f [0,0,1] [0,0,1]"},
+          {"fill = constant f32[] 8; p = pad e fill [0,0,1] [0,0,1]; y = quantize p z s u8"},
+          {"r = reshape e [n,4,2]; u = constant f32[1,1,2] [0.5,4]; y = quantize r z u u8"},
+          {"a = abs x; p = window_reduce a" + pool + "; y = quantize p z s u8"},  // It may be NaN.
+          {"u = negate s; p = window_reduce e" + pool + "; y = quantize p z u u8"},
+          {"g = gather x i [0,1,-1] [n,2,6]; y = quantize g z s u8"},
+      });
+}
+
+TEST(Quantise, FindsTheRangeOfALargeTensorByRows) {
+  expect_all(
+      form_integer_contractions, "x = input f32[2,n,128]; image = input f32[n,32,3,4];",
+      {
+          {"y = reduce x min [0,1,2]", "r = reduce x min [2]; y = reduce r min [0,1]"},
+          {"y = reduce image max [1,2,3]", "r = reduce image max [1,3]; y = reduce r max [2]"},
+          {"y = reduce x add [0,1,2]"},
+          {"y = reduce x max [2]"},
+      });
+}
+
+TEST(Quantise, ANormMultipliesOnlyInAGraphThatRounds) {
+  const std::string root = "m = reduce x max [1]; v = add m s; r = sqrt v;";
+  expect_all(form_integer_contractions, kValues,
+             {
+                 {root + "d = divide x r; y = quantize d z s u8",
+                  root + "one = constant f32[1,1] 1; f = divide one r; d = multiply x f;"
+                         "y = quantize d z s u8"},
+                 {root + "y = divide x r"},
+             });
+}
+
+TEST(Quantise, WorkOnAScalarMovesAboveItsReshape) {
+  expect_all(expand_quantize_primitives, kValues + "a = abs given; r = reshape a [];",
+             {{"y = cast r i32", "c = cast a i32; y = reshape c []"}});
 }
 
 TEST(Quantise, ExpandsAllButConstantWeights) {

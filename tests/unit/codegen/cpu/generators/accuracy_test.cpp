@@ -68,7 +68,8 @@ TEST(NonFiniteValues, PassThroughReductions) {
     x = input f32[1,4,5]; rows = reduce x max [2]; columns = reduce x min [1]; sums = reduce x add [2]
     first = arg_reduce x max 2 false; last = arg_reduce x min 2 true; running = scan x max 2
     pooled = window_reduce x max [2] [1] [1] [1] [7]
-    return rows, columns, sums, first, last, running, pooled)";
+    least = reduce x min [2]; most = reduce x max [1]
+    return rows, columns, least, most, sums, first, last, running, pooled)";
   const std::vector<RuntimeValue> inputs = literals(
       {"f32[1,4,5] [1,nan,3,nan,2, -inf,-inf,-inf,-inf,-inf, inf,0,-inf,inf,1, 5,4,3,2,nan]"});
   for (const char* target : kTargetNames)

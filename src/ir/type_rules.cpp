@@ -254,6 +254,8 @@ struct TypeRules : TypeChecks {
     equals(depth, type(1).shape[batch], "equal inner dimensions");
     if (op.compute == ComputeType::Int8Blocks)
       needs(dtype(0) == DType::F32 && divides(kInt8Block, depth).proved(), "whole blocks of f32");
+    if (op.compute == ComputeType::Int8Rows || op.compute == ComputeType::Int7Rows)
+      needs(dtype(0) == DType::F32, "f32 operands to round to bytes");
     Shape to = spanned(batch);
     to.insert(to.end(), {type(0).shape[batch], type(1).shape.back()});
     for (int i = 0; verified && i < 2; ++i)
@@ -267,7 +269,9 @@ struct TypeRules : TypeChecks {
         op.groups > 1 && (dtype(0) == DType::U8 || dtype(0) == DType::I8);
     needs(count() == 2 || (has_grouped_bytes && is_scalar(type(2), dtype(0))),
           "groups of bytes, and a byte to pad them with");
-    needs(op.compute != ComputeType::Int8Blocks, "another compute type");
+    needs(op.compute != ComputeType::Int8Blocks && op.compute != ComputeType::Int8Rows &&
+              op.compute != ComputeType::Int7Rows,
+          "another compute type");
     Shape to = slides(op.window);
     if (op.groups < 1)
       throw Error(Kind::InvalidAttribute,

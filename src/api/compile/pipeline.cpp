@@ -27,6 +27,7 @@
 #include "opt/passes/widen.h"
 #include "opt/precision/apply.h"
 #include "opt/precision/clipping.h"
+#include "opt/precision/rounded_products.h"
 
 namespace onnxc::api {
 namespace {
@@ -46,6 +47,13 @@ bool has_half_operands(const State& s) {
   return optimizes_for_gpu(s) && (opt::has_compute_type(*s.graph, ComputeType::F16) ||
                                   opt::has_compute_type(*s.graph, ComputeType::Bf16));
 }
+bool has_rows_of_bytes_on_gpu(const State& s) {
+  return optimizes_for_gpu(s) && (opt::has_compute_type(*s.graph, ComputeType::Int8Rows) ||
+                                  opt::has_compute_type(*s.graph, ComputeType::Int7Rows));
+}
+bool may_attend_on_cpu(const State& s) {
+  return optimizes(s) && !is_for_gpu(s) && opt::may_have_attention(*s.graph);
+}
 bool may_attend_on_gpu(const State& s) {
   return optimizes_for_gpu(s) && opt::may_have_attention(*s.graph);
 }
@@ -59,6 +67,8 @@ bool may_sum_blocks(const State& s) {
 
 void define(State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }
 void quantise(State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }
+void expand(State& s) { s.graph = opt::expand_rounded_products(*s.graph); }
+void align(State& s) { s.graph = opt::align_attention_batches(*s.graph); }
 void simplify(State& s) { s.graph = opt::simplify(*s.graph); }
 void merge(State& s) { s.graph = opt::merge_sibling_matmuls(s.graph); }
 void raise(State& s) { s.graph = opt::raise_composites(s.graph); }
@@ -128,9 +138,11 @@ constexpr Pass kPipeline[] = {
     // These two run at -O0 as well: they decide where values are rounded.
     {"widen", Form::Graph, has_halves, widen},
     {"precision", Form::Graph, is_narrowed, precision},
+    {"expand", Form::Graph, has_rows_of_bytes_on_gpu, expand},
     {"quantise", Form::Graph, optimizes, quantise},
     {"simplify", Form::Graph, optimizes, simplify},
     {"merge", Form::Graph, optimizes_for_gpu, merge},
+    {"align", Form::Graph, may_attend_on_cpu, align},
     // After `simplify`, whose rules do not see across the border of a composite.
     {"raise", Form::Graph, optimizes, raise},
     {"blocks", Form::Graph, may_sum_blocks, blocks},

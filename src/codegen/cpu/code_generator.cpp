@@ -38,7 +38,7 @@ class Generator final : public opt::CodeGenerator {
 
   std::string why_not_flash_attention(const opt::FusedGraph& fused,
                                       const opt::FlashAttention& attention) const override {
-    return cpu::why_not_flash_attention(fused, attention);
+    return cpu::why_not_flash_attention(fused, attention, target_);
   }
 
   Axes loop_order(const Primitive& anchor) const override {

@@ -14,6 +14,25 @@ bool InstructionLowering::has(std::string_view feature, int lanes) const {
   return lanes * 4 == target_.vector_bytes && std::ranges::count(target_.features, feature) != 0;
 }
 
+LLVMValueRef InstructionLowering::round_to_bf16(LLVMValueRef x, int lanes) const {
+  LLVMTypeRef halves = type_of({Scalar::I16, lanes});
+  const int native = static_cast<int>(target_.vector_bytes / 4);
+  if (lanes >= native && (has("avx512bf16", native) || has("bf16", native))) {
+    LLVMTypeRef narrow = LLVMVectorType(LLVMBFloatTypeInContext(context_), lanes);
+    return LLVMBuildBitCast(builder_, LLVMBuildFPTrunc(builder_, x, narrow, ""), halves, "");
+  }
+  const auto with = [&](LLVMOpcode opcode, LLVMValueRef a, int64_t number) {
+    return LLVMBuildBinOp(builder_, opcode, a,
+                          constant({.type = {Scalar::I32, lanes}, .immediate = number}), "");
+  };
+  LLVMValueRef bits = LLVMBuildBitCast(builder_, x, type_of({Scalar::I32, lanes}), "");
+  LLVMValueRef to_even = LLVMBuildAdd(builder_, with(LLVMAdd, bits, 0x7fff),
+                                      with(LLVMAnd, with(LLVMLShr, bits, 16), 1), "");
+  LLVMValueRef rounded = LLVMBuildSelect(builder_, LLVMBuildFCmp(builder_, LLVMRealUNO, x, x, ""),
+                                         with(LLVMOr, bits, 0x400000), to_even, "");
+  return LLVMBuildTrunc(builder_, with(LLVMLShr, rounded, 16), halves, "");
+}
+
 LLVMValueRef InstructionLowering::portable_dot(const loop::Instruction& instruction,
                                                const Operands& operands) const {
   const int lanes = instruction.type.lanes;

@@ -203,6 +203,8 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
       return round_to_bytes(instruction, a);
     case Opcode::Join:
       return join(a, b);
+    case Opcode::RoundToBf16:
+      return round_to_bf16(a, instruction.type.lanes);
     case Opcode::Splat:
       return shuffle(LLVMBuildInsertElement(builder_, LLVMGetPoison(type), a, index(0), ""), 0, 0);
     case Opcode::Extract:
@@ -241,7 +243,6 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::StepNumber:
     case Opcode::SharedMemory:
     case Opcode::RoundToTf32:
-    case Opcode::RoundToBf16:
     case Opcode::RoughExp2:
     case Opcode::Barrier:
     case Opcode::WarpBarrier:

@@ -72,6 +72,7 @@ class InstructionLowering {
   LLVMValueRef round_to_bytes(const loop::Instruction& instruction, LLVMValueRef x) const;
 
   // In dot_products.cpp.
+  LLVMValueRef round_to_bf16(LLVMValueRef x, int lanes) const;
   bool has(std::string_view feature, int lanes) const;
   LLVMValueRef dot(const loop::Instruction& instruction, const Operands& operands) const;
   LLVMValueRef portable_dot(const loop::Instruction& instruction, const Operands& operands) const;

@@ -115,7 +115,7 @@ enum class Opcode : uint8_t {
   Bitcast,
   RoundToBytes,  // On a CPU: see `round_to_bytes`.
   RoundToTf32,   // On a GPU: the bits of an f32 with 10 of mantissa. Halves go away from zero.
-  RoundToBf16,   // On a GPU: the bits of the nearest bfloat16.
+  RoundToBf16,   // The bits of the nearest bfloat16. On a CPU a denormal may become zero.
   RoughExp2,     // On a GPU: see `rough_exp2`.
 
   Splat,

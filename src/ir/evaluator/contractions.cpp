@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/support/checked.h"
 #include "base/support/interruption.h"
@@ -182,6 +183,51 @@ Tensor in_int8_blocks(const Tensor& a) {
   return Tensor::of_floats(DType::F32, a.extents(), elements);
 }
 
+constexpr float kLeastScale = 0x1p-60F;
+
+// Rounds each line along the `axis`. `grid(least, most)` gives a line's scale and its highest
+// step. That arithmetic is f32, as in the kernels, and the result is exact in f64.
+template <class Grid>
+Tensor in_steps(const Tensor& x, int axis, const Grid& grid) {
+  std::vector<double> elements = x.to_floats();
+  const int64_t length = x.extents()[axis];
+  const int64_t stride = axis == x.rank() - 1 ? 1 : x.extents().back();
+  for (int64_t line = 0; line * length < x.size(); ++line) {
+    double* const first = &elements[(line / stride * stride * length) + (line % stride)];
+    float least = 0;
+    float most = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto element = static_cast<float>(first[i * stride]);
+      least = std::min(least, element);
+      most = std::isnan(element) ? element : std::max(most, element);
+    }
+    const auto [scale, highest] = grid(least, most);
+    const float factor = 1 / scale;
+    for (int64_t i = 0; i < length; ++i) {
+      const float steps = std::nearbyint(static_cast<float>(first[i * stride]) * factor);
+      first[i * stride] =
+          std::isfinite(scale) ? double{std::min(steps, highest)} * scale : std::nan("");
+    }
+  }
+  return Tensor::of_floats(DType::F64, x.extents(), elements);
+}
+
+// 255 steps cover each row's range, and 0 is a whole number of them.
+Tensor in_rows_of_bytes(const Tensor& a) {
+  return in_steps(a, a.rank() - 1, [](float least, float most) {
+    const float scale = std::max((most - least) * static_cast<float>(1.0 / 255), kLeastScale);
+    return std::pair(scale, 255 - std::nearbyint(-least * (1 / scale)));
+  });
+}
+
+// The largest magnitude in each column is so many steps.
+Tensor in_columns_of_bytes(const Tensor& b, float steps) {
+  return in_steps(b, b.rank() - 2, [steps](float least, float most) {
+    const float scale = std::max(most, -least) * static_cast<float>(1.0 / steps);
+    return std::pair(std::max(scale, kLeastScale), steps);
+  });
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype,
@@ -192,7 +238,10 @@ Tensor matmul(const Tensor& a, const Tensor& b, ComputeType compute, DType dtype
               a.extents()[rank - 1] == b.extents()[rank - 2] &&
               b.extents()[rank - 1] == extents[rank - 1]);
   Tensor result = Tensor::uninitialized(dtype, extents);
-  if (is_float(a.dtype())) {
+  if (compute == ComputeType::Int8Rows || compute == ComputeType::Int7Rows) {
+    const float steps = compute == ComputeType::Int8Rows ? 127 : 63;
+    multiply_matrices<double>(in_rows_of_bytes(a), in_columns_of_bytes(b, steps), result);
+  } else if (is_float(a.dtype())) {
     multiply_matrices<double>(
         compute == ComputeType::Int8Blocks ? in_int8_blocks(a) : rounded(a, compute),
         rounded(b, compute), result);

@@ -17,7 +17,7 @@ Shape window_parameters(const Window& window) {
   return parameters;
 }
 
-std::optional<Offer> offer_primitive(const Primitive& primitive) {
+std::optional<Offer> offer_primitive(const Graph& graph, const Primitive& primitive) {
   const Operation& operation = primitive.operation;
   Offer offer = {std::string(keyword_of(operation)), primitive.operands};
   const auto combining = [&](Combiner combiner) { offer.kind.append("_") += keyword_of(combiner); };
@@ -38,6 +38,10 @@ std::optional<Offer> offer_primitive(const Primitive& primitive) {
   } else if (const auto* matmul = std::get_if<MatMul>(&operation)) {
     // Its weights would grow from 4 bits to 32.
     if (matmul->compute == ComputeType::AllowInt8 || matmul->compute == ComputeType::Int8Blocks)
+      return std::nullopt;
+    // The interface cannot ask for operands to be rounded.
+    if (matmul->compute != ComputeType::Full &&
+        graph.at(primitive.operands[0]).type.dtype == DType::F32)
       return std::nullopt;
   } else if (const Op op = primitive.op(); op != Op::Unary && op != Op::Binary &&
                                            op != Op::Compare && op != Op::Select &&
@@ -63,7 +67,7 @@ std::optional<Offer> offer_converted_sum(const Graph& graph, const Primitive& ca
   const Primitive& sum = graph.at(cast.operands[0]);
   if (!is_contraction(sum.op()) || sum.type.dtype != DType::I32 || sum.region != cast.region)
     return std::nullopt;
-  std::optional<Offer> offer = offer_primitive(sum);
+  std::optional<Offer> offer = offer_primitive(graph, sum);
   if (offer) offer->inside = cast.operands;
   return offer;
 }
@@ -95,7 +99,7 @@ Offers make_offers(const FusedGraph& fused) {
   for (ValueId id = graph.size(); id-- > 0;) {
     std::optional<Offer>& offer = offers[id];
     if (!offer) offer = offer_converted_sum(graph, graph.at(id));
-    if (!offer || !is_closed(*offer, id, roles)) offer = offer_primitive(graph.at(id));
+    if (!offer || !is_closed(*offer, id, roles)) offer = offer_primitive(graph, graph.at(id));
     if (is_inside[id] || roles.is_ready(id) || !is_generated(roles.role[id])) offer.reset();
     if (!offer) continue;
     for (const ValueId part : offer->inside) is_inside[part] = true;

@@ -177,10 +177,29 @@ class Straightener {
     const Value keys = below_its_views(scores.operand(1), context);
     const Value values = below_its_views(product_.operand(1), context);
     if (queries == scores.operand(0) && keys == scores.operand(1) &&
-        values == product_.operand(1) &&
-        std::ranges::none_of(steps_, [](Value step) { return is_view(step.op()); }))
+        values == product_.operand(1) && !has_views())
       return std::nullopt;
+    return rebuild(queries, keys, values);
+  }
 
+  // Queries that share their keys stay rows of one matrix.
+  std::optional<Value> run_on_batches() {
+    const Value scores = steps_.front();
+    if (!has_views() || !sort_steps() || !choose_shape() || rows_.back() != scores.dim(-2) ||
+        rows_.back() != product_.dim(-2))
+      return std::nullopt;
+    return rebuild(scores.operand(0), scores.operand(1), product_.operand(1));
+  }
+
+ private:
+  enum class Place : uint8_t { Early, Reshaped, PerRow };  // Early ones may still be broadcast.
+
+  bool has_views() const {
+    return std::ranges::any_of(steps_, [](Value step) { return is_view(step.op()); });
+  }
+
+  Value rebuild(Value queries, Value keys, Value values) const {
+    const Value scores = steps_.front();
     std::map<ValueId, Value> moved = {{scores.id(), moved_scores(queries, keys)}};
     for (const Value step : std::span(steps_).subspan(1)) {
       std::vector<Value> operands = step.operands();
@@ -198,9 +217,6 @@ class Straightener {
     const Value result = remake(product_, {weights, moved_matrices(values, product_.shape())});
     return view_as(Op::Reshape, result, product_.shape());
   }
-
- private:
-  enum class Place : uint8_t { Early, Reshaped, PerRow };  // Early ones may still be broadcast.
 
   // False unless every step keeps each score by itself, and in its row.
   bool sort_steps() {
@@ -305,6 +321,13 @@ std::optional<Value> straighten(Value value, const RewriteContext& context) {
   return Straightener(value, std::move(steps)).run(context);
 }
 
+std::optional<Value> align_batches(Value value, const RewriteContext& context) {
+  if (value.op() != Op::MatMul || value.dtype() != DType::F32) return std::nullopt;
+  std::vector<Value> steps = steps_to_weights(value, context);
+  if (steps.empty()) return std::nullopt;
+  return Straightener(value, std::move(steps)).run_on_batches();
+}
+
 //   matmul v (transpose p)   ->   transpose (matmul p (transpose v))
 std::optional<Value> put_weights_first(Value value, const RewriteContext& context) {
   if (value.op() != Op::MatMul || value.operand(1).op() != Op::Transpose) return std::nullopt;
@@ -345,6 +368,10 @@ bool may_have_attention(Graph& graph) {
 std::unique_ptr<Graph> straighten_attentions(const Graph& graph) {
   return rewrite(graph, {rules::drop_identity, rules::merge_views, hoist_unless_widening,
                          put_weights_first, straighten, transpose_before_merging});
+}
+
+std::unique_ptr<Graph> align_attention_batches(const Graph& graph) {
+  return rewrite(graph, {rules::drop_identity, rules::merge_views, align_batches});
 }
 
 }  // namespace onnxc::opt

@@ -17,5 +17,7 @@ bool may_have_attention(Graph& graph);
 
 // For a graph without composites.
 std::unique_ptr<Graph> straighten_attentions(const Graph& graph);
+// Likewise, but only for views that broadcast or regroup the batch axes. Operands keep their work.
+std::unique_ptr<Graph> align_attention_batches(const Graph& graph);
 
 }  // namespace onnxc::opt

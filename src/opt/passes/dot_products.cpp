@@ -223,8 +223,9 @@ std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot d
 }
 
 std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot) {
-  return rewrite(graph, {[has_dot](Value value, const RewriteContext&) {
-                           return convert_floats(value, has_dot);
+  return rewrite(graph, {[has_dot](Value value, const RewriteContext& context) {
+                           return context.is_in_attention ? std::nullopt
+                                                          : convert_floats(value, has_dot);
                          },
                          rules::multiply_by_inverse_deviation});
 }

@@ -14,7 +14,7 @@ namespace onnxc::opt {
 // Zero-point adjusted bytes become bytes or 16-bit integers.
 std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot);
 // Of the contractions whose compute type is Bf16. Without a dot product they are rounded, and then
-// multiplied as f32.
+// multiplied as f32. An attention's stay as they are, for its kernel to round.
 std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot = true);
 
 // Whether a contraction's depth can be cut into words of four elements, once its end is padded.

@@ -179,7 +179,11 @@ class Round {
     const Primitive& primitive = old_.at(id);
     const auto resolved = [this](Dim dim) { return resolve(dim); };
     Operation operation = map_dims(primitive.operation, resolved);
+    const auto* composite = std::get_if<Composite>(&operation);
+    const bool was_in_attention = context_.is_in_attention;
+    context_.is_in_attention |= composite != nullptr && composite->kind == CompositeKind::Attention;
     replace_regions(operation, [this](RegionId region) { return copy_inner_region(region); });
+    context_.is_in_attention = was_in_attention;
     const std::vector<Value> operands = copies_of(primitive.operands);
     target_.set_origins(primitive.origins);
     const Value copy = target_.add(std::move(operation), operands,

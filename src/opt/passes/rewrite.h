@@ -37,6 +37,8 @@ class RewriteContext {
   bool last_bit_matters = false;
   // Whether its only use is as a term of a sum of the same shape.
   bool is_partial_sum = false;
+  // Whether it is in the body of an attention.
+  bool is_in_attention = false;
 
  private:
   const Graph& graph_;

@@ -15,12 +15,24 @@ constexpr int64_t kLeastUsesOfInput = 32;
 // With fewer, it reads an image or a signal, whose fine detail all later layers depend on.
 constexpr int64_t kLeastChannels = 8;
 constexpr int64_t kLeastPackedWeights = 16384;  // Fewer stay in the cache as floats.
+constexpr int64_t kLeastRows = 8;
+constexpr const char* kFewRows = "it may have too few queries to pay for rounding keys and values";
 
 LayerPrecision spared(std::string why) { return {.why = std::move(why)}; }
 
 LayerPrecision if_possible(const Layer& layer, Precision precision) {
   std::string why = why_impossible(layer, precision);
   return why.empty() ? LayerPrecision{.precision = precision} : spared(std::move(why));
+}
+
+// For a product of activations, whose kernel would round all keys or values for each new token.
+// Where there are as many of those as queries, a few cost little.
+bool may_have_few_rows(const Layer& layer) {
+  const Value product = layer.contraction;
+  const Dim rows = product.graph().resolve(product.dim(-2));
+  const auto is_as_many = [&](Dim dim) { return product.graph().resolve(dim) == rows; };
+  return rows.range().min < kLeastRows && !is_as_many(product.dim(-1)) &&
+         !is_as_many(layer.depth());
 }
 
 LayerPrecision in_narrow_floats(const Layer& layer, Precision precision, const Target& target) {
@@ -31,13 +43,19 @@ LayerPrecision in_narrow_floats(const Layer& layer, Precision precision, const T
   if (layer.has_quantised_weights && (layer.has_quantised_input || !target.gpu))
     return spared("the model has quantised it already");
   if (!gains_from_rounding(layer.contraction)) return spared("it sums too few channels to gain");
+  const std::span<const Dim> right = layer.weights().shape();
+  const bool has_heads =
+      layer.kind == Layer::Kind::Attention && product(right.first(right.size() - 2)) != 1;
+  if (!target.gpu && has_heads && may_have_few_rows(layer)) return spared(kFewRows);
   return {.precision = precision};
 }
 
 LayerPrecision in_bytes(const Layer& layer, Precision precision, const Target& target) {
   if (layer.kind == Layer::Kind::Attention) {
-    if (target.bf16_dot && !target.gpu) return in_narrow_floats(layer, Bf16, target);
-    return spared("a softmax magnifies the errors of 8 bits");
+    if (target.gpu) return spared("a GPU multiplies two activations only as floats");
+    if (may_have_few_rows(layer)) return spared(kFewRows);
+    if (!gains_from_rounding(layer.contraction)) return spared("it sums too few channels to gain");
+    return if_possible(layer, precision);
   }
   if (std::string why = why_impossible(layer, precision); !why.empty()) return spared(why);
   Dim uses_of_input = layer.weights().dim(-1);

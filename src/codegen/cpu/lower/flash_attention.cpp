@@ -1,20 +1,28 @@
-// Flash attention: the kernels of its three groups run in turn on one slice of the queries at a
-// time. A slice has whole rows of the scores, so the softmax need not be an online one.
+// Chooses how a flash attention runs: as one kernel that packs its keys and values, or as a row
+// pipeline of its three groups' own kernels, which reads them where they lie for a few queries and
+// takes any work along the rows at the speed of a reduction.
+#include <optional>
+
+#include "codegen/cpu/generators/attention.h"
 #include "codegen/cpu/generators/map.h"
 #include "codegen/cpu/generators/row_pipeline.h"
 #include "codegen/cpu/lower/anchors.h"
+#include "codegen/lower/softmax.h"
 #include "runtime/format/kernel_abi.h"
 
 namespace onnxc::codegen::cpu {
 namespace {
 
-constexpr int64_t kFewestTasks = 4;  // Threads share fewer better in separate kernels.
+constexpr int64_t kFewestTasks = 4;    // Threads share fewer better in separate kernels.
+constexpr int64_t kFewestQueries = 4;  // Fewer would leave most of a tile idle.
 constexpr int64_t kSize = sizeof(float);
+constexpr const char* kTooFewHeads = "it has too few heads to share among threads";
+
+// ---- A row pipeline
 
 RowSlices slices_of(const Shape& scores) { return slice_rows({scores.begin(), scores.end() - 1}); }
 
-bool has_enough_tasks(const Shape& scores) {
-  RowSlices slices = slices_of(scores);
+bool has_enough_tasks(RowSlices slices) {
   slices.extents.back() = slices.count;
   std::erase_if(slices.extents, [](Dim extent) { return !extent.is_constant(); });
   return product(slices.extents).constant() >= kFewestTasks;
@@ -56,19 +64,21 @@ std::string why_not_a_stage(const opt::FusedGraph& fused, const opt::FusionGroup
   return {};
 }
 
-}  // namespace
-
-std::string why_not_flash_attention(const opt::FusedGraph& fused,
-                                    const opt::FlashAttention& attention) {
+std::string why_not_a_pipeline(const opt::FusedGraph& fused, const opt::FlashAttention& attention) {
   for (const int group : attention) {
     std::string reason = why_not_a_stage(fused, fused.groups[group], group == attention.back());
     if (!reason.empty()) return reason;
   }
-  if (has_enough_tasks(fused.groups[attention[0]].shape)) return {};
-  return "it has too few heads to share among threads";
+  return has_enough_tasks(slices_of(fused.groups[attention[0]].shape)) ? "" : kTooFewHeads;
 }
 
-void lower_attention(const Lowering& context, const opt::FlashAttention& attention) {
+struct Candidate {
+  KernelCall call;
+  GeneratedKernel kernel;
+  opt::PlanBuilder::Nodes nodes;
+};
+
+Candidate as_pipeline(const Lowering& context, const opt::FlashAttention& attention) {
   const std::vector<opt::FusionGroup>& groups = context.storage.fused().groups;
   const Shape& shape = groups[attention[0]].shape;
   const RowSlices slices = slices_of(shape);
@@ -93,8 +103,127 @@ void lower_attention(const Lowering& context, const opt::FlashAttention& attenti
                                           : generate_reduce(call.fusion(), context.target);
     stages.push_back({std::move(kernel), pipeline.adopt_buffers(call)});
   }
-  pipeline.add_step(
-      generate_row_pipeline("attention", slices, stages, slices.rows * row_stride * kSize), nodes);
+  return {pipeline,
+          generate_row_pipeline("attention", slices, stages, slices.rows * row_stride * kSize),
+          nodes};
+}
+
+// ---- One kernel
+
+const Primitive& matmul_of(const opt::FusedGraph& fused, int group) {
+  return fused.graph->at(*fused.groups[group].anchor);
+}
+
+bool rounds(const opt::FusedGraph& fused, const opt::FlashAttention& attention) {
+  return rounds_its_operands(*fused.graph, matmul_of(fused, attention[0])) ||
+         rounds_its_operands(*fused.graph, matmul_of(fused, attention[2]));
+}
+
+std::optional<Softmax<ValueId>> plain_softmax(const opt::FusedGraph& fused,
+                                              const opt::FlashAttention& attention) {
+  const auto found = find_softmax(*fused.graph, fused.groups[attention[1]]);
+  const auto* softmax = std::get_if<Softmax<ValueId>>(&found);
+  return softmax != nullptr && softmax->casts.empty() ? std::optional(*softmax) : std::nullopt;
+}
+
+std::string why_not_one_kernel(const opt::FusedGraph& fused, const opt::FlashAttention& attention) {
+  const Graph& graph = *fused.graph;
+  for (const int group : {attention[0], attention[2]}) {
+    if (graph.at(matmul_of(fused, group).operands[1]).type.dtype != DType::F32)
+      return "its keys or values are not f32";
+  }
+  const ValueId weights = fused.groups[attention[1]].root();
+  if (fused.roles.users[weights] != std::vector{*fused.groups[attention[2]].anchor} ||
+      matmul_of(fused, attention[2]).operands[1] == weights)
+    return "its weights are used elsewhere too";
+  return {};
+}
+
+// Whether the one kernel is the faster, in a run. Only it can round.
+Condition suits_one_kernel(const opt::FusedGraph& fused, const opt::FlashAttention& attention,
+                           const Target& target) {
+  const Condition always = {0};
+  if (!why_not_one_kernel(fused, attention).empty()) return !always;
+  if (rounds(fused, attention)) return always;
+  const Shape& scores = fused.groups[attention[0]].shape;
+  const Dim queries = scores.end()[-2];
+  const Dim blocks = query_blocks(queries, target);
+  const bool is_shared =
+      !blocks.is_constant() || has_enough_tasks({{scores.begin(), scores.end() - 1}, blocks});
+  if (!is_shared || !plain_softmax(fused, attention)) return !always;
+  // As many keys as queries are quick to pack, however few.
+  if (queries == scores.back() && !queries.is_constant()) return always;
+  return at_least(queries, kFewestQueries);
+}
+
+Access operand_of(const Lowering& context, const Primitive& matmul, int which, KernelCall& call) {
+  const View view = context.storage.in_memory(matmul.operands[which]);
+  return call.access(view, view.strides);
+}
+
+ActivationProduct describe_product(const Lowering& context, const Primitive& matmul,
+                                   KernelCall& call) {
+  return {compute_type(matmul.operation), operand_of(context, matmul, 0, call),
+          operand_of(context, matmul, 1, call),
+          context.graph.at(matmul.operands[0]).type.shape.back()};
+}
+
+Candidate as_one_kernel(const Lowering& context, const opt::FlashAttention& attention) {
+  const opt::FusedGraph& fused = context.storage.fused();
+  const opt::FusionGroup middle = scores_to_weights(fused, attention);
+  const Primitive& product = matmul_of(fused, attention[2]);
+  opt::PlanBuilder::Nodes nodes;
+  add_nodes(context.graph, middle, nodes);
+  KernelCall call = describe_group(context, fused.groups[attention[2]], nodes);
+
+  KernelCall rows(context, middle.shape, opt::row_major(middle.shape.size()), middle.reduced);
+  const std::map<ValueId, TermId> terms = add_terms(context, middle, rows);
+  Attention op = {.scoring = describe_product(context, matmul_of(fused, attention[0]), call),
+                  .scores = call.adopt(rows),
+                  .weights = terms.at(middle.root()),
+                  .weighing = compute_type(product.operation),
+                  .values = operand_of(context, product, 1, call),
+                  .result = call.fusion()};
+  if (const auto softmax = plain_softmax(fused, attention)) op.softmax = as_terms(*softmax, terms);
+  return {call, generate_attention(op, context.target), nodes};
+}
+
+}  // namespace
+
+bool rounds_its_operands(const Graph& graph, const Primitive& anchor) {
+  using enum ComputeType;
+  const ComputeType compute = compute_type(anchor.operation);
+  return anchor.op() == Op::MatMul && graph.at(anchor.operands[0]).type.dtype == DType::F32 &&
+         (compute == Bf16 || compute == Int8Rows || compute == Int7Rows);
+}
+
+void lower_rounding_matmul(const Lowering& context, const opt::FusionGroup& group) {
+  opt::PlanBuilder::Nodes nodes;
+  KernelCall call = describe_group(context, group, nodes);
+  const ActivationProduct op = describe_product(context, context.graph.at(*group.anchor), call);
+  call.add_step(generate_rounding_matmul(call.fusion(), op, context.target), nodes);
+}
+
+std::string why_not_flash_attention(const opt::FusedGraph& fused,
+                                    const opt::FlashAttention& attention, const Target& target) {
+  if (rounds(fused, attention)) return why_not_one_kernel(fused, attention);
+  if (suits_one_kernel(fused, attention, target).proved()) return {};
+  return why_not_a_pipeline(fused, attention);
+}
+
+void lower_attention(const Lowering& context, const opt::FlashAttention& attention) {
+  const Condition suits = suits_one_kernel(context.storage.fused(), attention, context.target);
+  if (suits.proved() || suits.disproved()) {
+    Candidate only =
+        suits.proved() ? as_one_kernel(context, attention) : as_pipeline(context, attention);
+    return only.call.add_step(only.kernel, only.nodes);
+  }
+  // Either may first copy an operand, so both are made before their steps.
+  Candidate one = as_one_kernel(context, attention);
+  Candidate pipeline = as_pipeline(context, attention);
+  one.call.add_alternative(one.kernel, suits, one.nodes);
+  pipeline.call.follow(one.call);
+  pipeline.call.add_alternative(pipeline.kernel, !suits, pipeline.nodes);
 }
 
 }  // namespace onnxc::codegen::cpu

@@ -6,6 +6,8 @@
 namespace onnxc::codegen::cpu {
 
 void lower_group(const Lowering& context, const opt::FusionGroup& group) {
+  if (group.anchor && rounds_its_operands(context.graph, context.graph.at(*group.anchor)))
+    return lower_rounding_matmul(context, group);
   opt::PlanBuilder::Nodes nodes;
   KernelCall call = describe_group(context, group, nodes);
   if (group.anchor) {

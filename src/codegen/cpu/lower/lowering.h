@@ -18,13 +18,17 @@ struct Lowering : KernelLowering {
 
 // As opt::CodeGenerator describes them.
 std::string why_not_flash_attention(const opt::FusedGraph& fused,
-                                    const opt::FlashAttention& attention);
+                                    const opt::FlashAttention& attention, const Target& target);
 bool wants_nhwc(const Graph& graph, const Primitive& user);
 void lower_group(const Lowering& context, const opt::FusionGroup& group);
 void lower_attention(const Lowering& context, const opt::FlashAttention& attention);
 void lower_opaque(const Lowering& context, ValueId id);
 void lower_copy(const Lowering& context, const View& from, const View& to,
                 const opt::PlanBuilder::Nodes& nodes);
+
+// Whether it is a matmul of f32 operands that its own kernel must round, as an attention's does.
+bool rounds_its_operands(const Graph& graph, const Primitive& anchor);
+void lower_rounding_matmul(const Lowering& context, const opt::FusionGroup& group);
 
 // The loop IR that a CPU's code generator is about to emit. Tests plant mutants in it.
 std::vector<loop::Function>& kernels_of(opt::CodeGenerator& generator);

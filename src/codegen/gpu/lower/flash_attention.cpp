@@ -4,11 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "codegen/gpu/generators/attention.h"
 #include "codegen/gpu/lower/lowering.h"
-#include "codegen/gpu/lower/softmax.h"
+#include "codegen/lower/softmax.h"
 
 namespace onnxc::codegen::gpu {
 namespace {
@@ -54,37 +53,6 @@ AttentionOperand describe_values(const Lowering& context, const Primitive& produ
   values.is_widened = source == DType::F16 || source == DType::BF16;
   if (values.is_widened) values.term = term.operands.front();
   return values;
-}
-
-// All from the first matmul to the weights, with the masks that are absorbed.
-opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,
-                                   const opt::FlashAttention& attention) {
-  opt::FusionGroup all = fused.groups[attention[1]];
-  all.anchor = fused.groups[attention[0]].anchor;
-  std::set<ValueId> members;
-  for (const int group : {attention[0], attention[1]}) {
-    for (const ValueId member : fused.groups[group].members) {
-      members.insert(member);
-      if (member == all.anchor) continue;
-      for (const ValueId operand : fused.graph->at(member).operands)
-        if (opt::is_absorbed(fused, operand))
-          members.insert(fused.group(operand).members.begin(), fused.group(operand).members.end());
-    }
-  }
-  all.members.assign(members.begin(), members.end());
-  return all;
-}
-
-Softmax<TermId> as_terms(const Softmax<ValueId>& softmax, const std::map<ValueId, TermId>& terms) {
-  Softmax<TermId> result = {.logits = terms.at(softmax.logits),
-                            .maximum = terms.at(softmax.maximum),
-                            .top = terms.at(softmax.top),
-                            .exponential = terms.at(softmax.exponential),
-                            .total = terms.at(softmax.total),
-                            .weights = terms.at(softmax.weights),
-                            .drops_nan = softmax.drops_nan};
-  for (const ValueId cast : softmax.casts) result.casts.push_back(terms.at(cast));
-  return result;
 }
 
 }  // namespace

@@ -134,13 +134,16 @@ constexpr const char* kStages =
 
 TEST(Fuse, AttentionBecomesOneKernel) {
   expect_fusion(attention("f32", "4") + kAttention, kStages + std::string("attention [s,p,y]"));
+  expect_fusion(attention("f32", "1") + kAttention, kStages + std::string("attention [s,p,y]"));
 }
 
 TEST(Fuse, SaysWhyAttentionStaysApart) {
   const auto because = [](const std::string& value, const std::string& reason) {
     return kStages + ("unfused " + value + " \"no flash attention: " + reason + "\"\n");
   };
-  expect_fusion(attention("f32", "2") + kAttention,
+  std::string few_queries = attention("f32", "2");
+  few_queries.replace(few_queries.find(",n,"), 3, ",5,");
+  expect_fusion(few_queries + kAttention,
                 because("s", "it has too few heads to share among threads"));
   expect_fusion(attention("f64", "4") + kAttention, because("s", "its scores are not f32"));
   expect_fusion(

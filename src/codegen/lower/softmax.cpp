@@ -1,9 +1,11 @@
-#include "codegen/gpu/lower/softmax.h"
+#include "codegen/lower/softmax.h"
 
 #include <algorithm>
 #include <set>
 
-namespace onnxc::codegen::gpu {
+#include "opt/fusion/flash_attention.h"
+
+namespace onnxc::codegen {
 namespace {
 
 constexpr const char* kNotASoftmax = "the work along its rows is not one softmax in f32";
@@ -147,4 +149,34 @@ std::variant<Softmax<ValueId>, std::string> find_softmax(const Graph& graph,
   return SoftmaxFinder(graph, rows).run();
 }
 
-}  // namespace onnxc::codegen::gpu
+opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,
+                                   const opt::FlashAttention& attention) {
+  opt::FusionGroup all = fused.groups[attention[1]];
+  all.anchor = fused.groups[attention[0]].anchor;
+  std::set<ValueId> members;
+  for (const int group : {attention[0], attention[1]}) {
+    for (const ValueId member : fused.groups[group].members) {
+      members.insert(member);
+      if (member == all.anchor) continue;
+      for (const ValueId operand : fused.graph->at(member).operands)
+        if (opt::is_absorbed(fused, operand))
+          members.insert(fused.group(operand).members.begin(), fused.group(operand).members.end());
+    }
+  }
+  all.members.assign(members.begin(), members.end());
+  return all;
+}
+
+Softmax<TermId> as_terms(const Softmax<ValueId>& softmax, const std::map<ValueId, TermId>& terms) {
+  Softmax<TermId> result = {.logits = terms.at(softmax.logits),
+                            .maximum = terms.at(softmax.maximum),
+                            .top = terms.at(softmax.top),
+                            .exponential = terms.at(softmax.exponential),
+                            .total = terms.at(softmax.total),
+                            .weights = terms.at(softmax.weights),
+                            .drops_nan = softmax.drops_nan};
+  for (const ValueId cast : softmax.casts) result.casts.push_back(terms.at(cast));
+  return result;
+}
+
+}  // namespace onnxc::codegen

@@ -1,0 +1,24 @@
+// Finds, in the work along the rows of an attention, a softmax that can be computed online.
+#pragma once
+
+#include <map>
+#include <string>
+#include <variant>
+
+#include "codegen/fusion/fusion.h"
+#include "codegen/fusion/softmax.h"
+#include "opt/fused_graph.h"
+
+namespace onnxc::codegen {
+
+// Or why there is none. The weights are the group's result.
+std::variant<Softmax<ValueId>, std::string> find_softmax(const Graph& graph,
+                                                         const opt::FusionGroup& rows);
+
+// All from the first matmul to the weights, with the masks that are absorbed.
+opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,
+                                   const opt::FlashAttention& attention);
+
+Softmax<TermId> as_terms(const Softmax<ValueId>& softmax, const std::map<ValueId, TermId>& terms);
+
+}  // namespace onnxc::codegen

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/support/diagnostic.h"
 #include "opt/fused_graph.h"
 #include "opt/layout/view.h"
 #include "opt/shape_hints.h"
@@ -37,6 +38,11 @@ class CodeGenerator {
   // Whether its flash attention works through the keys in tiles. It then takes constant keys too,
   // and computes cheap operands and masks as it reads them.
   virtual bool tiles_attention() const { return false; }
+  // Whether a depthwise and a pointwise convolution, in either order, are faster in one kernel.
+  virtual bool gains_from_block(const FusedGraph& /*fused*/, const FusionGroup& /*from*/,
+                                const FusionGroup& /*to*/) const {
+    return false;
+  }
 
   // ---- For layout
 
@@ -53,6 +59,9 @@ class CodeGenerator {
   virtual void prepare(const FusedGraph& fused, const ShapeHints& hints) = 0;
   virtual void lower_group(Storage& storage, const FusionGroup& group) = 0;
   virtual void lower_attention(Storage& storage, const FlashAttention& attention) = 0;
+  virtual void lower_block(Storage& /*storage*/, const DepthwiseBlock& /*block*/) {
+    ONNXC_UNREACHABLE();
+  }
   // A Scatter, into a result that holds its data already; a Scan; or an ArgReduce.
   virtual void lower_opaque(Storage& storage, ValueId id) = 0;
   virtual void lower_copy(Storage& storage, const View& from, const View& to,

@@ -9,6 +9,7 @@
 //   group [v4,v5] outputs [v5] reduces [1] loops [0,1]
 //   attention [v5,v9,v10]           The first outputs of three groups that make one kernel, and
 //                                   then those of the groups that it absorbs.
+//   block [v5,v9,v12]               Likewise, of a depthwise convolution and its neighbours.
 //   unfused v5 "reason"
 //   layout v5 [0,2,3,1] gap 16
 //   layout v7 in v9
@@ -69,6 +70,9 @@ inline constexpr int kNoGroup = -1;
 // The groups of the scores, of the work along their rows, and of the product with the values.
 using FlashAttention = std::array<int, 3>;
 
+// The groups of a depthwise convolution, and of a pointwise one before it, after it, or both.
+using DepthwiseBlock = std::vector<int>;
+
 struct Layout {
   Axes order;       // The axes as they lie in memory, outermost first.
   int64_t gap = 0;  // Unused elements after each run along the innermost axis.
@@ -93,6 +97,8 @@ struct FusedGraph {
   // Under each of its groups. It runs as the last. One also stands under each absorbed group: that
   // is never stored, since only attentions use it, and each of them computes it anew.
   std::map<int, FlashAttention> attentions;
+  // Under each of its groups. It runs as the last, and stores only that one's results.
+  std::map<int, DepthwiseBlock> blocks;
   // For a value that is stored although only fusable work reads it.
   std::map<ValueId, std::string> why_not_fused;
 

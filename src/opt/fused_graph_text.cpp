@@ -36,13 +36,16 @@ class Parser {
         group();
       } else if (scanner_.accept_word("attention")) {
         attention();
+      } else if (scanner_.accept_word("block")) {
+        block();
       } else if (scanner_.accept_word("unfused")) {
         const ValueId id = value();
         fused_.why_not_fused[id] = text::parse_string(scanner_);
       } else if (scanner_.accept_word("layout")) {
         layout();
       } else {
-        scanner_.fail_expecting("inlined, offload, order, group, attention, unfused or layout");
+        scanner_.fail_expecting(
+            "inlined, offload, order, group, attention, block, unfused or layout");
       }
     }
   }
@@ -123,6 +126,13 @@ class Parser {
     for (const ValueId root : roots) fused_.attentions[fused_.group_of[root]] = groups;
   }
 
+  void block() {
+    DepthwiseBlock groups;
+    for (const ValueId root : values()) groups.push_back(fused_.group_of[root]);
+    if (std::ranges::count(groups, kNoGroup) != 0) scanner_.fail_expecting("the outputs of groups");
+    for (const int group : groups) fused_.blocks[group] = groups;
+  }
+
   void layout() {
     Layout& layout = fused_.layouts[value()];
     if (scanner_.accept_word("in")) {
@@ -177,6 +187,12 @@ std::string print_fused_graph(const FusedGraph& fused, PrintOptions options) {
       if (host == groups && std::ranges::count(groups, other) == 0)
         roots.push_back(fused.groups[other].root());
     out += "attention " + list(roots) + '\n';
+  }
+  for (const auto& [index, groups] : fused.blocks) {
+    if (index != groups.back()) continue;
+    std::vector<ValueId> roots;
+    for (const int group : groups) roots.push_back(fused.groups[group].root());
+    out += "block " + list(roots) + '\n';
   }
   for (const auto& [id, reason] : fused.why_not_fused)
     out += fmt::format("unfused {} {}\n", names[id], text::print_string(reason));

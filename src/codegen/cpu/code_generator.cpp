@@ -41,6 +41,11 @@ class Generator final : public opt::CodeGenerator {
     return cpu::why_not_flash_attention(fused, attention, target_);
   }
 
+  bool gains_from_block(const opt::FusedGraph& fused, const opt::FusionGroup& from,
+                        const opt::FusionGroup& to) const override {
+    return cpu::gains_from_block(fused, from, to, target_);
+  }
+
   Axes loop_order(const Primitive& anchor) const override {
     const size_t rank = anchor.type.shape.size();
     return anchor.op() == Op::MatMul ? opt::row_major(rank) : opt::nhwc(rank);
@@ -67,6 +72,10 @@ class Generator final : public opt::CodeGenerator {
 
   void lower_attention(opt::Storage& storage, const opt::FlashAttention& attention) override {
     cpu::lower_attention(context(storage), attention);
+  }
+
+  void lower_block(opt::Storage& storage, const opt::DepthwiseBlock& block) override {
+    cpu::lower_block(context(storage), block);
   }
 
   void lower_opaque(opt::Storage& storage, ValueId id) override {

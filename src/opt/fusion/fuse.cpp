@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/support/diagnostic.h"
+#include "opt/fusion/depthwise_blocks.h"
 #include "opt/fusion/flash_attention.h"
 #include "opt/fusion/rounding_groups.h"
 
@@ -199,6 +200,7 @@ void verify_group(const FusedGraph& fused, int index, const std::vector<int>& po
 void fuse(FusedGraph& fused, const CodeGenerator& generator) {
   Grouping(fused, generator.is_for_gpu()).run();
   form_flash_attentions(fused, generator);
+  form_depthwise_blocks(fused, generator);
 }
 
 void verify_fusion(const FusedGraph& fused) {
@@ -215,6 +217,10 @@ void verify_fusion(const FusedGraph& fused) {
     verify_group(fused, index, position);
   for (const auto& [index, attention] : fused.attentions)
     ONNXC_CHECK(why_not_chained(fused, attention).empty());
+  for (const auto& [index, block] : fused.blocks) {
+    ONNXC_CHECK(is_depthwise_block(fused, block));
+    for (const int group : block) ONNXC_CHECK(fused.blocks.at(group) == block);
+  }
 }
 
 }  // namespace onnxc::opt

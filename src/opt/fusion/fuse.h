@@ -11,7 +11,7 @@
 
 namespace onnxc::opt {
 
-// Fills in the groups, the attentions, and the reasons for what stays apart.
+// Fills in the groups, the attentions, the blocks, and the reasons for what stays apart.
 void fuse(FusedGraph& fused, const CodeGenerator& generator);
 
 // Throws InternalError unless each kernel can compute its members where it runs.

@@ -137,7 +137,9 @@ class Lowering {
 
   void lower_group(int index) {
     const auto attention = fused_.attentions.find(index);
-    if (attention == fused_.attentions.end()) {
+    if (const auto block = fused_.blocks.find(index); block != fused_.blocks.end()) {
+      if (block->second.back() == index) generator_.lower_block(storage_, block->second);
+    } else if (attention == fused_.attentions.end()) {
       generator_.lower_group(storage_, fused_.groups[index]);
     } else if (attention->second.back() == index) {
       generator_.lower_attention(storage_, attention->second);

@@ -20,6 +20,7 @@ using loop::Variable;
 
 constexpr int64_t kMaxUnrolledTaps = 7;
 constexpr int64_t kWidestTile = 8;
+constexpr int64_t kNarrowestTile = 4;
 constexpr int64_t kFewestSegmentPixels = 14;
 // Shuffles are cheapest within blocks of this many bytes.
 constexpr int kShuffleBytes = 16;
@@ -54,6 +55,19 @@ std::vector<Expr> interleaved(std::vector<Expr> rows) {
           unpack(pairs, unpack(rows[2], rows[3], Scalar::I8, half), Scalar::I16, quarter));
   }
   return result;
+}
+
+// An instruction takes one register of `lanes`.
+Expr wide_dot(loop::Opcode opcode, Expr a, Expr b, Expr sum, int lanes) {
+  if (sum.lanes() == lanes) return dot(opcode, a, b, sum);
+  const auto half = [&](int first) {
+    const auto of = [&](Expr x) {
+      return x.builder().pure(loop::Opcode::Part, {Scalar::I32, x.lanes() / 2}, {x}, first);
+    };
+    return wide_dot(opcode, of(a), of(b), of(sum), lanes);
+  };
+  const Expr low = half(0);
+  return join(low, half(sum.lanes() / 2));
 }
 
 // A task is a segment of some neighbouring rows of results:
@@ -136,11 +150,13 @@ class IntegerWindowGenerator {
   Count columns_for(Count pixels) const {
     return ((pixels - 1) * stride_) + (((taps_ - 1) * dilation_) + 1);
   }
+  int register_lanes() const { return vector_bytes_ / static_cast<int>(sizeof(int32_t)); }
   int64_t unrolled_taps() const { return taps_ <= kMaxUnrolledTaps ? taps_ : 1; }
 
   int64_t choose_tile(const Target& target) const {
-    const int64_t widest = std::min(kWidestTile, target.vector_registers - unrolled_taps() - 4);
-    if (!width_.is_constant()) return widest - 1;
+    const int64_t vectors = target.vector_registers * register_lanes() / layout_.lanes;
+    const int64_t widest = std::clamp(vectors - unrolled_taps() - 4, kNarrowestTile, kWidestTile);
+    if (!width_.is_constant()) return std::max(widest - 1, kNarrowestTile);
     const int64_t width = std::max<int64_t>(width_.constant(), 1);
     for (int64_t tile = widest; tile > widest / 2; --tile)
       if (width % tile == 0) return tile;
@@ -233,11 +249,13 @@ class IntegerWindowGenerator {
     const auto emit_block = [&](Expr block, int64_t groups) {
       const Expr group = block * layout_.block_groups;
       const int64_t channels = groups * op_.outputs;
-      for_each_vector(
-          b_.index(0), b_.index(channels), channels, layout_.lanes, [&](Expr channel, Lanes lanes) {
-            emit_vector(task, group, channel, lanes,
-                        (block * layout_.block_vectors) + quotient(channel, lanes.count));
-          });
+      for_each_vector(b_.index(0), b_.index(channels), channels,
+                      std::max(lanes_for(channels, layout_.lanes), register_lanes()),
+                      [&](Expr channel, Lanes lanes) {
+                        emit_vector(
+                            task, group, channel, lanes,
+                            (block * layout_.block_vectors) + quotient(channel, lanes.count));
+                      });
     };
     const Expr whole = b_.index(op_.groups / layout_.block_groups);
     b_.loop(whole, [&](Expr block) { emit_block(block, layout_.block_groups); });
@@ -282,9 +300,10 @@ class IntegerWindowGenerator {
   }
 
   // For each lane, a word of its group.
-  Expr load_words(Expr pointer) {
-    const auto count = static_cast<int>(
-        std::bit_ceil(static_cast<uint64_t>(((layout_.block_groups - 1) * layout_.words) + 1)));
+  Expr load_words(Expr pointer, int lanes) {
+    const int64_t groups = std::min<int64_t>(layout_.block_groups, lanes);
+    const auto count =
+        static_cast<int>(std::bit_ceil(static_cast<uint64_t>(((groups - 1) * layout_.words) + 1)));
     const auto widened = [&] {
       return convert(
           b_.load({Scalar::I8, 2 * count}, pointer), Scalar::I16,
@@ -293,31 +312,32 @@ class IntegerWindowGenerator {
     const Expr words = layout_.parts == 2 ? bitcast(widened(), Scalar::I32)
                                           : b_.load({Scalar::I32, count}, pointer);
     if (count == 1) return words;
-    const Expr group = quotient(b_.lane_numbers({Scalar::I32, layout_.lanes}), op_.outputs);
+    const Expr group = quotient(b_.lane_numbers({Scalar::I32, lanes}), op_.outputs);
     return permute(words, words, (group * layout_.words) & (count - 1));
   }
 
   // Loads each column once, for all the pixels whose windows hold it.
-  void emit_taps(const std::vector<Variable>& sums, Expr words, Expr weights) {
+  void emit_taps(const std::vector<Variable>& sums, Expr words, Expr weights, int lanes) {
     std::vector<Expr> tap_weights;
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
     for (int64_t tap = 0; tap < unrolled_taps(); ++tap) {
       tap_weights.push_back(
-          b_.load({Scalar::I32, layout_.lanes}, advance(weights, tap * weight_vector_bytes())));
+          b_.load({Scalar::I32, lanes}, advance(weights, tap * weight_vector_bytes())));
       for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel)
         readers[(pixel * stride_) + (tap * dilation_)].emplace_back(pixel, tap);
     }
     for (const auto& [column, uses] : readers) {
-      const Expr x = load_words(advance(words, column * column_bytes_));
+      const Expr x = load_words(advance(words, column * column_bytes_), lanes);
       for (const auto& [pixel, tap] : uses)
-        sums[pixel].set(dot(layout_.dot, x, tap_weights[tap], sums[pixel].get()));
+        sums[pixel].set(
+            wide_dot(layout_.dot, x, tap_weights[tap], sums[pixel].get(), register_lanes()));
     }
   }
 
   void emit_tile(const Strip& strip, Expr first, int64_t pixels) {
     std::vector<Variable> sums;
     for (int64_t i = 0; i < pixels; ++i)
-      sums.emplace_back(b_.integer({Scalar::I32, layout_.lanes}, 0));
+      sums.emplace_back(b_.integer({Scalar::I32, strip.lanes.count}, 0));
     const Expr columns = advance(strip.words, first, stride_ * column_bytes_);
     b_.loop(b_.index(layout_.planes), [&](Expr plane) {
       b_.loop(b_.index(layout_.words), [&](Expr word) {
@@ -325,7 +345,8 @@ class IntegerWindowGenerator {
         const Expr step = (plane * layout_.words) + word;
         b_.loop(b_.index(0), b_.index(taps_), unrolled_taps(), [&](Expr tap) {
           emit_taps(sums, advance(words, tap, dilation_ * column_bytes_),
-                    advance(strip.weights, (step * taps_) + tap, weight_vector_bytes()));
+                    advance(strip.weights, (step * taps_) + tap, weight_vector_bytes()),
+                    strip.lanes.count);
         });
       });
     });

@@ -40,7 +40,7 @@ struct WordLayout {
   int64_t planes = 1;        // They hold all the rows that a task reads.
   int64_t result_rows = 1;   // Of a task.
   Extents row_taps;          // The rows that a task reads, along each spatial axis but the last.
-  int lanes = 1;             // Of one vector of results.
+  int lanes = 1;             // Of one vector of results: one register, or two.
   int64_t block_groups = 1;  // So many groups share a vector, or else one group has several.
   int64_t block_vectors = 1;
 

@@ -57,6 +57,8 @@ WordLayout choose_words(const IntegerWindow& op, const Shape& result, const Targ
   if (!layout.row_taps.empty()) share_rows(layout, op.window, result[layout.row_taps.size()]);
 
   layout.lanes = target.vector_bytes / static_cast<int>(sizeof(int32_t));
+  // Two registers of results narrow to bytes in fewer instructions than each alone.
+  if (op.members == 1 && op.outputs == 1 && op.groups > layout.lanes) layout.lanes *= 2;
   // A vector's words come from two registers at most.
   const int64_t lanes_of_group = std::max(op.outputs, ceil_divide(layout.words, int64_t{2}));
   layout.block_groups = std::clamp<int64_t>(layout.lanes / lanes_of_group, 1, op.groups);

@@ -39,8 +39,9 @@ class WindowGenerator {
         unrolled_(op.window.sizes[last_].is_constant() &&
                   op.window.sizes[last_].constant() <= kMaxUnrolledTaps),
         tile_(choose_tile(target)),
-        prefetches_((product(op.input_spatial) * fusion.extents.back() * size_).range().max >
-                    2 * target.l2_bytes) {
+        prefetches_(!op.is_cached &&
+                    (product(op.input_spatial) * fusion.extents.back() * size_).range().max >
+                        2 * target.l2_bytes) {
     std::iota(outer_axes_.begin(), outer_axes_.end(), 0);
     const bool long_sum = op.combiner == Combiner::Add && is_float(op.dtype) &&
                           (product(op.window.sizes) * op.group).range().max > kLongestSingleSum;

@@ -27,10 +27,12 @@ struct WindowOperation {
   // Whether the weights are [vector of channels][member][tap][lane], so that they are read in
   // order.
   bool packed = false;
+  bool is_cached = false;  // The input, however large it seems.
 };
 
 int window_lanes(const Fusion& fusion, const Target& target);
 
+// Its tasks go through the images, and through the rows of each, in order.
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,
                                 const Target& target);
 

@@ -18,20 +18,6 @@ constexpr int64_t kFewestNhwcChannels = 8;
 // Such a convolution pads its input in memory, unless its steps would make that vast.
 constexpr int64_t kLongestPaddedStep = 4096;
 
-// The matrix tile would leave lanes idle on such groups, or pay for each tap after few channels.
-bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Target& target) {
-  const int64_t groups = std::get<Convolution>(primitive.operation).groups;
-  const Type& filters = graph.at(primitive.operands[1]).type;
-  if (groups == 1 || filters.shape.size() == 2 || !filters.shape[0].is_constant() ||
-      !filters.shape[1].is_constant())
-    return false;
-  const int64_t members = filters.shape[1].constant();
-  const int64_t outputs = filters.shape[0].constant() / groups;
-  const int64_t widest = std::max<int64_t>(target.vector_bytes / sizeof(float), kNarrowGroup);
-  const bool suits_members = members == 1 || (members == outputs && filters.dtype == DType::F32);
-  return suits_members && outputs <= widest && std::has_single_bit(static_cast<uint64_t>(outputs));
-}
-
 // For each vector of channels, [members of a group, taps..., lanes]. The view is of the first.
 View packed_filters(const Lowering& context, const View& filters, const Axes& order, int lanes) {
   const auto axis = [&](size_t i) {
@@ -78,6 +64,7 @@ GeneratedKernel generate_sliding(const Lowering& context, const Primitive& primi
                         .window = window,
                         .input = call.access(input, input.strides),
                         .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
+  op.is_cached = input.id == KernelCall::kHandedOn;
   if (primitive.op() == Op::Convolution) add_filters(context, primitive, call, op);
   return generate_window(call.fusion(), op, context.target);
 }
@@ -104,6 +91,20 @@ GeneratedKernel generate_transformed(const Lowering& context, const Primitive& c
 }
 
 }  // namespace
+
+// The matrix tile would leave lanes idle on such groups, or pay for each tap after few channels.
+bool has_narrow_groups(const Graph& graph, const Primitive& primitive, const Target& target) {
+  const int64_t groups = std::get<Convolution>(primitive.operation).groups;
+  const Type& filters = graph.at(primitive.operands[1]).type;
+  if (groups == 1 || filters.shape.size() == 2 || !filters.shape[0].is_constant() ||
+      !filters.shape[1].is_constant())
+    return false;
+  const int64_t members = filters.shape[1].constant();
+  const int64_t outputs = filters.shape[0].constant() / groups;
+  const int64_t widest = std::max<int64_t>(target.vector_bytes / sizeof(float), kNarrowGroup);
+  const bool suits_members = members == 1 || (members == outputs && filters.dtype == DType::F32);
+  return suits_members && outputs <= widest && std::has_single_bit(static_cast<uint64_t>(outputs));
+}
 
 bool wants_nhwc(const Graph& graph, const Primitive& user) {
   if (user.op() != Op::Convolution && user.op() != Op::WindowReduce) return false;

@@ -109,6 +109,10 @@ bool is_integer_window(const Graph& graph, const Primitive& anchor) {
          bit_width(graph.at(anchor.operands[0]).type.dtype) == 8;
 }
 
+int64_t integer_rows_per_task(const Lowering& context, const Primitive& convolution) {
+  return words_of(describe(context.graph, convolution), convolution, context.target).result_rows;
+}
+
 GeneratedKernel generate_integer_groups(const Lowering& context, const Primitive& convolution,
                                         KernelCall& call) {
   IntegerWindow op = describe(context.graph, convolution);

@@ -20,6 +20,9 @@ struct Lowering : KernelLowering {
 std::string why_not_flash_attention(const opt::FusedGraph& fused,
                                     const opt::FlashAttention& attention, const Target& target);
 bool wants_nhwc(const Graph& graph, const Primitive& user);
+bool gains_from_block(const opt::FusedGraph& fused, const opt::FusionGroup& from,
+                      const opt::FusionGroup& to, const Target& target);
+void lower_block(const Lowering& context, const opt::DepthwiseBlock& block);
 void lower_group(const Lowering& context, const opt::FusionGroup& group);
 void lower_attention(const Lowering& context, const opt::FlashAttention& attention);
 void lower_opaque(const Lowering& context, ValueId id);

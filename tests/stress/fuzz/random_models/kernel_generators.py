@@ -11,7 +11,7 @@ KERNEL_NAMES = {
     "gemv": "(int-)?(matmul|convolution) vector",
     "Winograd": "(int-)?winograd",
     "block matmul": "block-matmul|round-blocks",
-    "window": "pool|depthwise|groupwise",
+    "window": "pool|(int-)?(depthwise|groupwise)",
 }
 GPU_KERNEL_NAMES = {
     "map": "map|copy|transposing map|bundle",

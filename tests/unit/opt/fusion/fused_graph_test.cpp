@@ -90,6 +90,33 @@ TEST(Fuse, AnAnchorsOperandIsStoredWithoutRemark) {
                 "group [e] outputs [e]; group [y] outputs [y]");
 }
 
+// An expansion to 96 channels, a depthwise convolution and a projection.
+std::string inverted_residual(const std::string& size) {
+  return "x = input f32[1,16," + size + "]; u = constant f32[96,16,1,1] 2;" +
+         "v = constant f32[96,1,3,3] 3; w = constant f32[16,96,1,1] 4;" +
+         "e = convolution x u [1,1] [1,1] [1,1] [0,0] 1 [" + size + "];" +
+         "d = convolution e v [3,3] [1,1] [1,1] [1,1] 96 [" + size + "];" +
+         "p = convolution d w [1,1] [1,1] [1,1] [0,0] 1 [" + size + "]; y = add p x;";
+}
+
+TEST(Fuse, DepthwiseBlocksHandOnWhatOutgrowsTheCache) {
+  const std::string groups =
+      "group [e] outputs [e]; group [d] outputs [d]; group [p,y] outputs [y]";
+  expect_fusion(inverted_residual("112,112") + "return y", groups + "; block [e,d,y]");
+  expect_fusion(inverted_residual("48,48") + "return y", groups + "; block [d,y]");
+  expect_fusion(inverted_residual("28,28") + "return y", groups);
+}
+
+TEST(Fuse, DepthwiseBlocksStoreWhatOthersUse) {
+  const std::string groups =
+      "group [e] outputs [e]; group [d] outputs [d]; group [p,y] outputs [y]";
+  expect_fusion(inverted_residual("112,112") + "return y, d", groups + "; block [e,d]");
+  expect_fusion(inverted_residual("112,112") + "return y, e", groups + "; block [d,y]");
+  EXPECT_THROW(verify_fusion(parsed(inverted_residual("112,112") + "return y, e",
+                                    groups + "; block [e,d,y]")),
+               InternalError);
+}
+
 TEST(Fuse, SaysWhyItDeclines) {
   expect_fusion("x = input f32[n,8]; e = exp x; t = transpose e [1,0]; y = abs t; return y",
                 R"(group [e] outputs [e]; group [y] outputs [y]

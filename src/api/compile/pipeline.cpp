@@ -66,7 +66,9 @@ bool may_sum_blocks(const State& s) {
 }
 
 void define(State& s) { s.graph = frontend::import_model(*s.model, s.options.import); }
-void quantise(State& s) { s.graph = opt::quantise(s.graph, s.target().integer_dot); }
+void quantise(State& s) {
+  s.graph = opt::quantise(s.graph, s.target().integer_dot, s.target().multiplies_pairs);
+}
 void expand(State& s) { s.graph = opt::expand_rounded_products(*s.graph); }
 void align(State& s) { s.graph = opt::align_attention_batches(*s.graph); }
 void simplify(State& s) { s.graph = opt::simplify(*s.graph); }

@@ -185,14 +185,14 @@ std::optional<Value> convolve_narrow_groups(Value value, const ByteOperand& a, c
                      excess);
 }
 
-std::optional<Value> convert_integers(Value value, IntegerDot dot) {
+std::optional<Value> convert_integers(Value value, IntegerDot dot, bool has_short_sums) {
   if (!is_contraction(value) || value.operand(0).dtype() != DType::I32) return std::nullopt;
   const std::optional<ByteOperand> left = as_byte_operand(value.operand(0));
   const std::optional<ByteOperand> right = as_byte_operand(value.operand(1));
   if (!left || !right) return std::nullopt;
   if (const std::optional<Value> sums = convolve_narrow_groups(value, *left, *right, dot))
     return sums;
-  if (dot != IntegerDot::Pairs) {
+  if (dot != IntegerDot::Pairs || (has_short_sums && right->bytes.is_constant())) {
     const DType stored = dot == IntegerDot::SignedBytes ? DType::I8 : DType::U8;
     if (const std::optional<Value> sums = contract_bytes(value, *left, *right, stored)) return sums;
   }
@@ -217,9 +217,11 @@ std::optional<Value> convert_floats(Value value, bool has_dot) {
 
 }  // namespace
 
-std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot) {
-  return rewrite(
-      graph, {[dot](Value value, const RewriteContext&) { return convert_integers(value, dot); }});
+std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot,
+                                                bool has_short_sums) {
+  return rewrite(graph, {[=](Value value, const RewriteContext&) {
+                   return convert_integers(value, dot, has_short_sums);
+                 }});
 }
 
 std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot) {

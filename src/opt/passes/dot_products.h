@@ -11,8 +11,10 @@
 
 namespace onnxc::opt {
 
-// Zero-point adjusted bytes become bytes or 16-bit integers.
-std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot);
+// Zero-point adjusted bytes become bytes or 16-bit integers. Short sums (`vpmaddubsw`) take u8 by
+// constant i8 without a dot product: the code generator sees to it that they cannot saturate.
+std::unique_ptr<Graph> convert_integer_operands(const Graph& graph, IntegerDot dot,
+                                                bool has_short_sums = false);
 // Of the contractions whose compute type is Bf16. Without a dot product they are rounded, and then
 // multiplied as f32. An attention's stay as they are, for its kernel to round.
 std::unique_ptr<Graph> convert_bf16_operands(const Graph& graph, bool has_dot = true);

@@ -150,14 +150,14 @@ std::unique_ptr<Graph> expand_quantize_primitives(const Graph& graph) {
   return rewrite(graph, {expand, rules::hoist_scalar_work});
 }
 
-std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot) {
+std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot, bool has_short_sums) {
   const auto is_quantised = [](Value value) {
     return value.op() == Op::Quantize || value.op() == Op::Dequantize ||
            is_quantised_type(value.dtype());
   };
   if (!any_value(*graph, is_quantised)) return graph;
   return expand_quantize_primitives(
-      *convert_integer_operands(*form_integer_contractions(*graph), dot));
+      *convert_integer_operands(*form_integer_contractions(*graph), dot, has_short_sums));
 }
 
 }  // namespace onnxc::opt

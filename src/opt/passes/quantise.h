@@ -16,7 +16,7 @@ namespace onnxc::opt {
 
 // The whole pass: `form_integer_contractions`, `convert_integer_operands` of dot_products.h, and
 // `expand_quantize_primitives`.
-std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot);
+std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot, bool has_short_sums);
 
 std::unique_ptr<Graph> form_integer_contractions(const Graph& graph);
 

@@ -76,8 +76,9 @@ class ContractionGenerator {
     const bool one_row = rows_ == 1 && suits_gemv(fusion_, op_, tiling_);
     const std::string tile = one_row ? fmt::format("vector-{}", tiling_.width())
                                      : fmt::format("{}x{}", tiling_.rows, tiling_.width());
-    return fmt::format("{}{} {}", by_dots ? "int-" : "",
-                       op_.taps.empty() ? "matmul" : "convolution", tile);
+    const std::string runs = op_.short_sums ? fmt::format("/runs-of-{}", op_.short_sums->run) : "";
+    return fmt::format("{}{} {}{}", by_dots ? "int-" : "",
+                       op_.taps.empty() ? "matmul" : "convolution", tile, runs);
   }
 
   // One panel, for one block of depth.
@@ -142,6 +143,9 @@ class ContractionGenerator {
         pass.column = panel * tiling_.width();
         pass.operands.panel =
             op_.packed ? packed_panel(panel, block) : copy_panel(pass, first_depth);
+        if (op_.short_sums)
+          pass.operands.block_number =
+              (((matrix * b_.index(panels_)) + panel) * b_.index(blocks_)) + block;
         if (op_.packed) {
           const Expr next_sweep = select(is_last(block), packed_panel(end_panel, b_.index(0)),
                                          packed_panel(first_panel, block + 1));

@@ -35,6 +35,12 @@ struct DepthAxis {
   std::optional<TapBound> bound;
 };
 
+// How u8 meets packed i8 where there is no dot product of bytes: see short_sums.h.
+struct ShortSums {
+  int run = 1;
+  std::optional<int> extra_steps;  // Their buffer, if there are any.
+};
+
 // The columns are the last axis of the fusion, in `groups` equal parts.
 struct Contraction {
   DType dtype = DType::F32;
@@ -50,6 +56,7 @@ struct Contraction {
   bool packed = false;          // The right buffer is what `pack_panels` made.
   std::optional<WeightEncoding>
       encoding;  // Of packed panels with fewer bits than the left operand.
+  std::optional<ShortSums> short_sums;
 };
 
 // How a contraction is cut up. Sums restart at each block of depth, which also keeps them accurate.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 
+#include "codegen/cpu/generators/short_sums.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 
@@ -52,10 +54,16 @@ class GemvGenerator {
 
  private:
   struct Matrix {
+    Expr number;
     Coordinate batch;
     Expr first_column;  // Of its group.
     Expr left;
     Expr right;
+  };
+
+  struct Stream {
+    Expr panel;  // Within its matrix.
+    Expr start;
   };
 
   Matrix matrix_at(Expr number) {
@@ -68,7 +76,7 @@ class GemvGenerator {
                      size_);
     };
     const Expr first_column = group * b_.index(columns_);
-    return {batch, first_column, start(op_.left, group),
+    return {number, batch, first_column, start(op_.left, group),
             op_.packed
                 ? advance(b_.buffer(op_.right.buffer),
                           number * b_.index(panels_ * op_.depth.extent), tiling_.width() * size_)
@@ -129,15 +137,16 @@ class GemvGenerator {
       const Expr lowest = first + select(backwards_, apart - 1 - turn, turn);
       b_.loop(b_.index(0), b_.index(streams_ * width), tiling_.lanes,
               [&](Expr i) { b_.store(advance(totals_, i, size_), b_.number(vector_, 0)); });
-      std::vector<Expr> panels;
+      std::vector<Stream> streams;
       for (int64_t stream = 0; stream < streams_; ++stream) {
         // A stream with no panel left reads the first one's again, from the cache.
         const Expr own = lowest + (apart * stream);
         const Expr panel = select(own < end, own, lowest);
-        panels.push_back(advance(matrix.right, op_.packed ? panel * depth : panel, width * size_));
+        streams.push_back(
+            {panel, advance(matrix.right, op_.packed ? panel * depth : panel, width * size_)});
       }
       b_.loop(b_.index(0), depth, tiling_.block_depth,
-              [&](Expr k) { add_block(matrix, panels, k, min(k + tiling_.block_depth, depth)); });
+              [&](Expr k) { add_block(matrix, streams, k, min(k + tiling_.block_depth, depth)); });
       b_.loop(b_.index(streams_), [&](Expr stream) {
         const Expr panel = lowest + (apart * stream);
         const Expr own = advance(totals_, stream - panel, width * size_);
@@ -149,7 +158,7 @@ class GemvGenerator {
     });
   }
 
-  void add_block(const Matrix& matrix, const std::vector<Expr>& panels, Expr begin, Expr end) {
+  void add_block(const Matrix& matrix, const std::vector<Stream>& streams, Expr begin, Expr end) {
     const int64_t vector_bytes = tiling_.lanes * size_;
     const Expr step =
         b_.index((op_.packed ? Dim(tiling_.width()) : op_.depth.right_stride) * size_);
@@ -158,14 +167,29 @@ class GemvGenerator {
       const Expr x = b_.load({vector_.scalar},
                              advance(matrix.left, k * b_.index(op_.depth.left_stride), size_));
       for (int64_t i = 0; i < std::ssize(sums); ++i) {
-        const Expr place = advance(advance(panels[i / tiling_.vectors], k * step, 1),
+        const Expr place = advance(advance(streams[i / tiling_.vectors].start, k * step, 1),
                                    i % tiling_.vectors * vector_bytes);
-        sums[i].set(dot(op_.multiply_add, x, b_.load(vector_, place), sums[i].get()));
+        const Expr weights = b_.load(vector_, place);
+        sums[i].set(op_.short_sums ? sums[i].get() + safe_products(x, weights)
+                                   : dot(op_.multiply_add, x, weights, sums[i].get()));
       }
     });
+    if (op_.short_sums) add_extra_steps_of(matrix, streams, begin, sums);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
       const Expr total = advance(totals_, i * vector_bytes);
       b_.store(total, sums[i].get() + b_.load(vector_, total));
+    }
+  }
+
+  void add_extra_steps_of(const Matrix& matrix, const std::vector<Stream>& streams, Expr begin,
+                          std::span<const Variable> sums) {
+    const Expr row = advance(matrix.left, begin * b_.index(op_.depth.left_stride), size_);
+    const Expr blocks = b_.index(ceil_divide(op_.depth.extent, Dim(tiling_.block_depth)));
+    for (const Stream& stream : streams) {
+      const Expr panel = (matrix.number * b_.index(panels_)) + stream.panel;
+      add_extra_steps(op_, tiling_, (panel * blocks) + quotient(begin, tiling_.block_depth), {},
+                      {&row, 1}, sums);
+      sums = sums.subspan(tiling_.vectors);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/support/checked.h"
+#include "codegen/cpu/generators/short_sums.h"
 #include "codegen/fusion/elementwise.h"
 #include "codegen/fusion/point.h"
 #include "codegen/loop/arithmetic.h"
@@ -14,6 +15,7 @@ using loop::Expr;
 using loop::Variable;
 
 constexpr int64_t kUnroll = 4;
+static_assert(kUnroll % kLongestRun == 0);
 constexpr int64_t kLongestUnrolledWhole = 8;
 // Where the taps make a block longer than this, the sum moves on to a double after each of them.
 constexpr int64_t kLongestBlock = 16384;
@@ -116,9 +118,12 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
     rows.reserve(tile.rows.size());
     for (const Expr row : tile.rows) rows.push_back(row_pointer(fusion, op, tile, row, counters));
 
+    if (op.short_sums) add_extra_steps(op, tiling, tile.block_number, counters, rows, sums);
+
     const auto emit_steps = [&](Expr first, int64_t steps) {
       const Expr weights = panel.get();
-      for (int64_t step = 0; step < steps; ++step) {
+      if (op.short_sums) add_short_sums(op, tiling, rows, first, steps, weights, sums);
+      for (int64_t step = 0; step < steps && !op.short_sums; ++step) {
         std::vector<Expr> right(tiling.vectors);
         for (int v = 0; v < tiling.vectors; ++v)
           right[v] = b.load(

@@ -13,8 +13,9 @@ struct TileOperands {
   loop::Expr left;  // At the block's first depth, for row 0 of the contraction.
   std::vector<loop::Expr> rows;
   loop::Expr panel;
-  loop::Expr depth;  // Of the block.
-  loop::Expr zeros;  // As many as that, if a tap has a bound.
+  loop::Expr block_number;  // Among those of all packed panels.
+  loop::Expr depth;         // Of the block.
+  loop::Expr zeros;         // As many as that, if a tap has a bound.
   // If present, the tile prefetches from here on, `prefetch_step` bytes for each step of depth.
   loop::Expr prefetch;
   loop::Expr prefetch_step;

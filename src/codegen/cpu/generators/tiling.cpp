@@ -4,6 +4,7 @@
 
 #include "base/support/checked.h"
 #include "codegen/cpu/generators/contraction.h"
+#include "codegen/cpu/generators/short_sums.h"
 #include "codegen/fusion/elementwise.h"
 
 namespace onnxc::codegen::cpu {
@@ -40,6 +41,8 @@ double tile_cycles(double rows, double vectors) {
 // and adding are two instructions, a product. Without any such instruction the operands are split
 // too.
 int spare_registers(const Contraction& op, int vectors, const Target& target) {
+  if (op.multiply_add == loop::Opcode::DotMixedBytes && target.integer_dot == IntegerDot::Pairs)
+    return vectors + 3;
   if (op.multiply_add != loop::Opcode::DotPairs) return 1;
   return target.multiplies_pairs ? 2 : vectors + 3;
 }
@@ -52,15 +55,17 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
   if (row_count == 1 && !op.encoding && tap_count(op) == 1) most_vectors = kVectorsPerStream;
   double best = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= most_vectors; ++vectors) {
-    const int64_t fit = std::min(
-        (target.vector_registers - vectors - spare_registers(op, vectors, target)) / vectors,
-        kMaxRows);
+    const int sums = op.short_sums
+                         ? most_short_sums(*op.short_sums, vectors, target)
+                         : target.vector_registers - vectors - spare_registers(op, vectors, target);
+    const int64_t fit = std::min(sums / vectors, kMaxRows);
     if (fit < 1) break;
     const int64_t tiles = ceil_divide(rows, fit);
     const int64_t panels = ceil_divide(columns, int64_t{vectors} * tiling.lanes);
+    const double height = static_cast<double>(rows) / static_cast<double>(tiles);
     const double cycles =
         static_cast<double>(tiles) * static_cast<double>(panels) *
-        tile_cycles(static_cast<double>(rows) / static_cast<double>(tiles), vectors);
+        (op.short_sums ? short_sum_cycles(height, vectors) : tile_cycles(height, vectors));
     if (cycles < best) {
       best = cycles;
       tiling.vectors = vectors;

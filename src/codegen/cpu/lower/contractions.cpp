@@ -6,6 +6,7 @@
 #include "codegen/cpu/generators/matrix_contraction.h"
 #include "codegen/cpu/lower/anchors.h"
 #include "codegen/cpu/lower/packing.h"
+#include "codegen/cpu/lower/short_sums.h"
 #include "ir/primitive.h"
 
 namespace onnxc::codegen::cpu {
@@ -29,6 +30,8 @@ struct RightOperand {
   PanelLayout::Axis parts = {1, 0};  // Of a word, if it is packed.
   std::optional<WeightEncoding> encoding;
   std::optional<QuantisedMatrix> quantised;
+  std::optional<ShortSums> short_sums;
+  bool widens_left = false;  // From bytes to 16 bits.
 };
 
 RightOperand right_operand(const Lowering& context, const Primitive& primitive, int depth_axis) {
@@ -41,6 +44,15 @@ RightOperand right_operand(const Lowering& context, const Primitive& primitive, 
     return {in_words(context, primitive.operands[1], view, depth_axis, primitive.type.dtype)};
   right.parts = {bit_width(primitive.type.dtype) / bit_width(view.dtype),
                  view.strides[depth_axis].constant()};
+  if (lacks_byte_dot(context.graph, primitive, context.target)) {
+    if (const auto run = plan_bytes(context.graph, primitive, view, context.target).run) {
+      right.short_sums = {*run};
+    } else {
+      right.widens_left = true;
+      right.parts.extent = 2;
+      right.encoding = {DType::I8};
+    }
+  }
   view.shape[depth_axis] = view.shape[depth_axis] / right.parts.extent;
   view.strides[depth_axis] = view.strides[depth_axis] * right.parts.extent;
   if (is_matmul) right.quantised = as_quantised_matrix(context.graph, view);
@@ -68,13 +80,18 @@ GeneratedKernel finish_contraction(const Lowering& context, KernelCall& call, Co
     op.right = call.access(packed(context.plan, right.view, layout), right_strides);
     return generate_matrix_contraction(call.fusion(), op, *matrix);
   }
+  op.short_sums = right.short_sums;
+  if (right.widens_left) op.multiply_add = loop::Opcode::DotPairs;
   const Tiling tiling = choose_tiling(call.fusion(), op, context.target);
   View panels = right.view;
   if (right.quantised) {
     panels = packed(context.plan, right.view.id, *right.quantised, tiling.width());
   } else if (right.packed) {
-    panels = packed(context.plan, right.view,
-                    panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts));
+    const PanelLayout layout =
+        panel_layout(call.fusion(), op, tiling, right.view.dtype, right.parts);
+    panels = op.short_sums
+                 ? packed_for_short_sums(context, right.view, layout, tiling.lanes, call, op)
+                 : packed(context.plan, right.view, layout);
   }
   op.right = call.access(panels, right_strides);
   return generate_contraction(call.fusion(), op, tiling);
@@ -155,9 +172,11 @@ GeneratedKernel generate_matmul(const Lowering& context, const Primitive& matmul
 
   Contraction op = start_contraction(context.graph, matmul);
   const ValueId id = matmul.operands[0];
-  const View left =
-      rounds ? round_blocks(context, matmul, /*dequantise=*/true)
-             : in_words(context, id, context.storage.in_memory(id), row_axis + 1, op.dtype);
+  const View left = rounds ? round_blocks(context, matmul, /*dequantise=*/true)
+                           : in_words(context, id,
+                                      right.widens_left ? widen_bytes(context, matmul, row_axis + 1)
+                                                        : context.storage.in_memory(id),
+                                      row_axis + 1, op.dtype);
   op.depth = {right.view.shape[row_axis], left.strides.back(), right.view.strides[row_axis]};
   Shape left_strides = left.strides;
   Shape right_strides = right.view.strides;
@@ -178,8 +197,10 @@ GeneratedKernel generate_convolution(const Lowering& context, const Primitive& p
   const RightOperand right = right_operand(context, primitive, 1);
   const View& weights = right.view;
   Contraction op = start_contraction(context.graph, primitive);
-  View input =
-      in_words(context, primitive.operands[0], window_input(context, primitive), 1, op.dtype);
+  View input = in_words(
+      context, primitive.operands[0],
+      right.widens_left ? widen_bytes(context, primitive, 1) : window_input(context, primitive), 1,
+      op.dtype);
   // Checking each tap costs too much where few channels follow it.
   const bool deep = wants_nhwc(context.graph, primitive);
   if (!deep) input = pad_input(context, primitive, input, window);

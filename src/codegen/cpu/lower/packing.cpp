@@ -6,17 +6,23 @@
 #include "ir/evaluator/evaluate.h"
 
 namespace onnxc::codegen::cpu {
-opt::View packed(opt::PlanBuilder& plan, const opt::View& constant, const PanelLayout& layout) {
+
+void fill_panels(const Graph& graph, const opt::View& constant, const PanelLayout& layout,
+                 std::span<std::byte> to) {
   const int64_t first = constant.offset.constant();
+  for_each_constant_part(graph, constant.id, [&](int64_t at, const Tensor& part) {
+    pack_panels(layout, {part.bytes(), (at / layout.element_bytes) - first, part.size()}, to);
+  });
+}
+
+opt::View packed(opt::PlanBuilder& plan, const opt::View& constant, const PanelLayout& layout) {
   std::vector<int64_t> form = layout.key();
-  form.push_back(first);
-  return plan.transformed(
-      constant.id, std::move(form), constant.dtype, layout.bytes() / layout.element_bytes,
-      [id = constant.id, first, layout](const Graph& graph, std::span<std::byte> to) {
-        for_each_constant_part(graph, id, [&](int64_t at, const Tensor& part) {
-          pack_panels(layout, {part.bytes(), (at / layout.element_bytes) - first, part.size()}, to);
-        });
-      });
+  form.push_back(constant.offset.constant());
+  return plan.transformed(constant.id, std::move(form), constant.dtype,
+                          layout.bytes() / layout.element_bytes,
+                          [=](const Graph& graph, std::span<std::byte> to) {
+                            fill_panels(graph, constant, layout, to);
+                          });
 }
 
 opt::View packed(opt::PlanBuilder& plan, const opt::View& filters, const WinogradFilters& layout) {

@@ -8,6 +8,9 @@
 
 namespace onnxc::codegen::cpu {
 
+void fill_panels(const Graph& graph, const opt::View& constant, const PanelLayout& layout,
+                 std::span<std::byte> to);
+
 opt::View packed(opt::PlanBuilder& plan, const opt::View& constant, const PanelLayout& layout);
 opt::View packed(opt::PlanBuilder& plan, const opt::View& filters, const WinogradFilters& layout);
 opt::View packed(opt::PlanBuilder& plan, ValueId dequantize, const QuantisedMatrix& matrix,

@@ -346,7 +346,7 @@ TEST(Assembly, EachTargetUsesItsDotProduct) {
                                              {.listing = api::Listing::Assembly})
                                     .listing;
     EXPECT_NE(listing.find(instruction), std::string::npos) << target;
-    EXPECT_EQ(listing.find("vpmaddubsw"), std::string::npos) << target;  // It saturates.
+    EXPECT_EQ(listing.find("vpmaddubsw"), std::string::npos) << target;  // These would saturate.
   }
   const std::string listing =
       api::compile(

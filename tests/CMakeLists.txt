@@ -62,7 +62,8 @@ onnxc_tests(codegen/llvm api/compile)
 onnxc_tests(api/session library)
 onnxc_tests(api/compile harness)
 onnxc_tests(tools/debug tools/debug)
-set_source_files_properties(unit/codegen/cpu/generators/accuracy_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(unit/codegen/cpu/generators/accuracy_test.cpp
+  unit/codegen/cpu/generators/amx_emulator.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 add_executable(onnxc_planted unit/tools/debug/planted/main.cpp)
 target_include_directories(onnxc_planted PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -67,7 +67,7 @@ Workbench::Workbench(const onnx::ModelFiles& source, Options options)
                              : target_.architecture == host.architecture &&
                                    missing_features(target_.features).empty();
   options_.compile.warn = nullptr;
-  options_.compile.target = runs_target_ ? target_ : host;
+  if (!runs_target_) options_.compile.target.reset();
 }
 
 int Workbench::threads() const {

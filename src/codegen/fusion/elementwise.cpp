@@ -1,6 +1,7 @@
 #include "codegen/fusion/elementwise.h"
 
 #include <limits>
+#include <optional>
 
 #include "codegen/loop/arithmetic.h"
 
@@ -184,6 +185,17 @@ Expr float_to_integer(Expr x, DType to) {
   return convert(convert(select(fits, x, like(x, 0)), Scalar::I32), memory_scalar(to));
 }
 
+// What `from_memory` made this f32 of, if it did so of a bf16.
+std::optional<Expr> bf16_behind(Expr value) {
+  for (const Opcode opcode : {Opcode::Bitcast, Opcode::ShiftLeft, Opcode::Convert}) {
+    if (value.instruction().opcode != opcode ||
+        (opcode == Opcode::ShiftLeft && value.operand(1).constant() != 16))
+      return std::nullopt;
+    value = value.operand(0);
+  }
+  return value.scalar() == Scalar::I16 ? std::optional(value) : std::nullopt;
+}
+
 }  // namespace
 
 Scalar memory_scalar(DType dtype) {
@@ -218,6 +230,7 @@ Expr from_memory(Expr stored, DType dtype) {
 Expr to_memory(Expr value, DType dtype) {
   if (dtype == DType::Bool) return convert(value, Scalar::I8, Opcode::ConvertUnsigned);
   if (dtype != DType::BF16) return convert(value, memory_scalar(dtype));
+  if (const std::optional<Expr> stored = bf16_behind(value)) return *stored;
   if (value.builder().is_for_gpu())
     return value.builder().pure(Opcode::RoundToBf16, {Scalar::I16, value.lanes()}, {value});
   const Expr bits = bitcast(value, Scalar::I32);

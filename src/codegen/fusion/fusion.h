@@ -43,7 +43,14 @@ struct Term {
     Reduction,  // operation, a Reduce, of operands[0] over the reduced axes
     Anchor,     // what the generator itself computes: a sum of products, a window's maximum
   };
+  // How a Compute is carried out.
+  enum class Method : uint8_t {
+    AsWritten,
+    OnePlusErf,    // An Add of an Erf and 1, by `loop::one_plus_erf`.
+    FlushingCast,  // A Cast of an f32 to bf16 that may make zero of a denormal.
+  };
   Kind kind = Kind::Load;
+  Method method = Method::AsWritten;
   DType dtype = DType::F32;
   Access access;
   Tensor literal;

@@ -118,6 +118,13 @@ Expr Point::compute(const Term& term) {
       return emit_cast(position, DType::I64, term.dtype);
     }
     case Term::Kind::Compute: {
+      if (term.method == Term::Method::OnePlusErf)
+        return one_plus_erf(value(fusion_.terms[term.operands[0]].operands[0]));
+      if (term.method == Term::Method::FlushingCast) {
+        const Expr x = value(term.operands[0]);
+        return from_memory(b.pure(loop::Opcode::RoundToBf16, {Scalar::I16, x.lanes()}, {x}),
+                           term.dtype);
+      }
       std::vector<Expr> operands;
       operands.reserve(term.operands.size());
       for (const TermId operand : term.operands) operands.push_back(value(operand));

@@ -219,6 +219,8 @@ LLVMValueRef InstructionLowering::lower(const loop::Instruction& instruction,
     case Opcode::Permute:
       ONNXC_CHECK(LLVMIsConstant(c) != 0);  // LLVM's builder has folded it.
       return LLVMBuildShuffleVector(builder_, a, b, c, "");
+    case Opcode::LookUp:
+      return look_up(instruction, a, b);
     case Opcode::Advance:
       return displaced(a, immediate == 1 ? b : LLVMBuildMul(builder_, b, index(immediate), ""));
     case Opcode::CallImport:

@@ -71,6 +71,10 @@ class InstructionLowering {
   LLVMValueRef pack(std::span<const LLVMValueRef> floats, int64_t zero_point) const;
   LLVMValueRef round_to_bytes(const loop::Instruction& instruction, LLVMValueRef x) const;
 
+  // In tables.cpp.
+  LLVMValueRef look_up(const loop::Instruction& instruction, LLVMValueRef table,
+                       LLVMValueRef numbers) const;
+
   // In dot_products.cpp.
   LLVMValueRef round_to_bf16(LLVMValueRef x, int lanes) const;
   bool has(std::string_view feature, int lanes) const;

@@ -183,6 +183,14 @@ Expr permute(Expr a, Expr b, Expr numbers) {
   return a.builder().pure(Opcode::Permute, {a.scalar(), numbers.lanes()}, {a, b, numbers});
 }
 
+Expr look_up(std::span<const float, kTableLanes> table, Expr numbers) {
+  Builder& b = numbers.builder();
+  Expr entries = b.number({Scalar::F32, kTableLanes}, 0);
+  for (int lane = 0; lane < kTableLanes; ++lane)
+    entries = insert(entries, lane, b.number({Scalar::F32}, table[lane]));
+  return b.pure(Opcode::LookUp, {Scalar::F32, numbers.lanes()}, {entries, numbers});
+}
+
 std::vector<Expr> transposed(std::vector<Expr> vectors) {
   Builder& b = vectors.front().builder();
   for (int64_t block = std::ssize(vectors) / 2; block > 0; block /= 2) {

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <span>
 
 #include "codegen/loop/builder.h"
 #include "runtime/format/kernel_abi.h"
@@ -73,6 +74,9 @@ Expr splat_in_groups(Expr vector, int group, int member);
 // The lanes with these numbers, among those of `a` followed by those of `b`. The numbers are i32,
 // and come from sums, products, quotients and bit operations on lane numbers and constants alone.
 Expr permute(Expr a, Expr b, Expr numbers);
+// The f32 entries that the low bits of i32 numbers pick. It is quick if one register holds them
+// all.
+Expr look_up(std::span<const float, kTableLanes> table, Expr numbers);
 // Lane j of vector i becomes lane i of vector j. There are as many vectors as lanes.
 std::vector<Expr> transposed(std::vector<Expr> vectors);
 Expr advance(Expr pointer, Expr count, int64_t bytes_each);  // By an i64 or an i32.
@@ -91,5 +95,7 @@ Expr tanh(Expr x);
 Expr erf(Expr x);
 Expr sin(Expr x);
 Expr cos(Expr x);
+// Within 3.6e-7, which is what the 6 units of erf come to. It is quicker where `look_up` is.
+Expr one_plus_erf(Expr x);
 
 }  // namespace onnxc::codegen::loop

@@ -128,6 +128,7 @@ enum class Opcode : uint8_t {
   ZipEven,
   ZipOdd,
   Permute,     // (a, b, numbers): see `permute`.
+  LookUp,      // (table, numbers): on a CPU, see `look_up`.
   Advance,     // (pointer, count): count times the immediate, in bytes, further on.
   CallImport,  // (f64, f64): the Import in the immediate.
 
@@ -160,6 +161,8 @@ enum class Opcode : uint8_t {
   If,      // (condition): runs its block, or else the block after that.
   Return,  // The status in the immediate.
 };
+
+inline constexpr int kTableLanes = 16;
 
 enum class ShuffleMode : uint8_t { From, Xor, Up };
 enum class AtomicOp : uint8_t { Add, Min, Max, CompareAndSwap };

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <initializer_list>
+#include <iterator>
 #include <limits>
 #include <numbers>
 
@@ -149,6 +150,37 @@ Expr erf(Expr x) {
   return saturating_odd(
       x, 3.92, {1.12837915, 0.190407131, 0.052748814, 0.00376564632, 0.00028488353, 2.050084e-06},
       {1, 0.502076667, 0.114109389, 0.0149692752, 0.0011625429, 3.80917233e-05});
+}
+
+Expr one_plus_erf(Expr x) {
+  // erfc, for each power from the constant up, and for the pieces around each multiple of 1 / 3.75.
+  constexpr double kPiecesPerUnit = 3.75;
+  constexpr float kPieces[][kTableLanes] = {
+      {1, 0.999919116, 0.999056935, 1.0106045, 1.08035564, 1.22141123, 1.33126414, 1.26488781,
+       0.994888067, 0.637912869, 0.333571255, 0.143048227, 0.0506432541, 0.0148943104,
+       0.00365896849, 0},
+      {-1.1283766, -1.12659407, -1.11731005, -1.18228877, -1.47708714, -1.94857156, -2.25430226,
+       -2.10690093, -1.56884074, -0.937588155, -0.454817683, -0.180967063, -0.0595789477,
+       -0.0163453612, -0.00375829171, 0},
+      {-0.000180799267, -0.0152778951, -0.053423658, 0.0841727108, 0.553233743, 1.14571083,
+       1.46522462, 1.34253454, 0.940084457, 0.521186471, 0.233846605, 0.0861716419, 0.0263516475,
+       0.00673883734, 0.00144950638, 0},
+      {0.380205899, 0.439986855, 0.510726333, 0.380709589, 0.0476693101, -0.284059048, -0.432661593,
+       -0.387298554, -0.253393888, -0.129759774, -0.0537077338, -0.018298978, -0.00519238086,
+       -0.0012368653, -0.000248769502, 0},
+      {-0.0364335775, -0.132356927, -0.182186544, -0.135909036, -0.0468723103, 0.0229510125,
+       0.0489010625, 0.0426151305, 0.0258927736, 0.0121995639, 0.00464695832, 0.00146176142,
+       0.000384506886, 8.52647354e-05, 1.60288109e-05, 0},
+  };
+  const Expr size = min(abs(x), (kTableLanes - 1) / kPiecesPerUnit);
+  const Expr piece =
+      bitcast(multiply_add(size, like(x, kPiecesPerUnit), like(x, kRounder)), Scalar::I32);
+  Expr tail;
+  for (size_t power = std::size(kPieces); power-- > 0;) {
+    const Expr coefficient = look_up(kPieces[power], piece);
+    tail = tail ? multiply_add(tail, size, coefficient) : coefficient;
+  }
+  return select(x < 0, tail, 2 - tail);
 }
 
 }  // namespace onnxc::codegen::loop

@@ -24,7 +24,7 @@ constexpr const char* kOpcodeWords[] = {
     "convert_unsigned", "convert_saturating", "convert_saturating_unsigned", "bitcast",
     "round_to_bytes",
     "round_to_tf32", "round_to_bf16", "rough_exp2", "splat", "extract", "insert", "part",
-    "join", "zip_even", "zip_odd", "permute", "advance",
+    "join", "zip_even", "zip_odd", "permute", "look_up", "advance",
     "call_import", "load", "store", "prefetch", "zero_tile", "load_tile", "store_tile",
     "barrier", "warp_barrier", "shuffle",
     "copy_async", "commit_copies", "wait_for_copies", "load_matrices", "matrix_multiply",

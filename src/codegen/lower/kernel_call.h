@@ -42,6 +42,7 @@ class KernelCall {
              const Axes& reduced = {});
 
   const Fusion& fusion() const { return fusion_; }
+  void set_method(TermId term, Term::Method method) { fusion_.terms[term].method = method; }
 
   // `strides` lead along the axes of the shape, from the start of `view`.
   Access access(const View& view, const Shape& strides);

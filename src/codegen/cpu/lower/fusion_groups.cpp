@@ -2,6 +2,7 @@
 #include "codegen/cpu/generators/map.h"
 #include "codegen/cpu/generators/streamed_reduce.h"
 #include "codegen/cpu/lower/anchors.h"
+#include "codegen/cpu/lower/methods.h"
 
 namespace onnxc::codegen::cpu {
 
@@ -10,6 +11,7 @@ void lower_group(const Lowering& context, const opt::FusionGroup& group) {
     return lower_rounding_matmul(context, group);
   opt::PlanBuilder::Nodes nodes;
   KernelCall call = describe_group(context, group, nodes);
+  choose_methods(context, group, call);
   if (group.anchor) {
     call.add_step(generate_anchor(context, *group.anchor, call), nodes);
   } else if (group.reduced.empty()) {

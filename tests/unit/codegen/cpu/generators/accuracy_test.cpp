@@ -165,6 +165,42 @@ INSTANTIATE_TEST_SUITE_P(
                     Approximation{"erf", [](double x) { return std::erf(x); }, 6}),
     [](const auto& test) { return test.param.name; });
 
+// The sums are all 1. They make it the epilogue of an integer contraction, where GELU takes a
+// table.
+TEST(Gelu, IsAsAccurateAfterIntegerSums) {
+  constexpr int64_t kRows = 512;
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  for (const int64_t columns : {64, 5}) {
+    const std::string text = fmt::format(
+        "a = input u8[{0},1]; x = input f32[{0},{1}]; w = input i8[1,{1}]; l = cast a i32;"
+        "r = cast w i32; s = matmul l r; f = cast s f32; z = multiply f x; e = erf z;"
+        "one = constant f32[] 1; y = add e one; return y",
+        kRows, columns);
+    std::vector<double> xs = {-kInfinity, -1e30, -3.9, 0, 3.9, 1e30, kInfinity, std::nan("")};
+    const size_t special = xs.size();
+    while (std::ssize(xs) < kRows * columns)
+      xs.push_back(static_cast<float>((8.4 * xs.size() / (kRows * columns)) - 4.2));
+    const std::vector<RuntimeValue> inputs = {
+        Tensor::of_floats(DType::U8, {kRows, 1}, std::vector<double>(kRows, 1)),
+        Tensor::of_floats(DType::F32, {kRows, columns}, xs),
+        Tensor::of_floats(DType::I8, {1, columns}, std::vector<double>(columns, 1))};
+    const std::vector<double> ys =
+        CompiledGraph(text, "avx512-vnni").run(inputs)[0].tensor().to_floats();
+    EXPECT_EQ(std::vector(ys.begin(), ys.begin() + 7), (std::vector<double>{0, 0, 0, 1, 2, 2, 2}));
+    EXPECT_TRUE(std::isnan(ys[7]));
+    for (size_t i = special; i < xs.size(); ++i)
+      ASSERT_NEAR(ys[i], std::erfc(-xs[i]), 3.6e-7) << "at " << xs[i];
+  }
+}
+
+// Only the operand of a bf16 dot product may lose a denormal.
+TEST(Bf16, ACastThatIsSeenKeepsDenormals) {
+  const std::string text = "x = input f32[2,32]; y = cast x bf16; return y";
+  const std::vector<RuntimeValue> inputs = {filled({2, 32}, 0x1p-130F)};
+  EXPECT_EQ(CompiledGraph(text, "avx512-bf16").run(inputs)[0].tensor().to_floats(),
+            std::vector<double>(64, 0x1p-130));
+}
+
 // A gate that is shut must pass nothing, and GELU of a large negative number must be zero.
 TEST(Saturation, IsExact) {
   const std::vector<RuntimeValue> inputs = literals({"f32[7] [-inf,-1e30,-200,0,20,1e30,inf]"});

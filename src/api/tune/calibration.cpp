@@ -284,6 +284,22 @@ opt::Calibration fit_range(Fit& fit, const Statistics& statistics, bool has_othe
   return calibration;
 }
 
+// Where an image has shrunk to a few pixels, a channel stands for a class or an object, and is far
+// louder for one that no sample had. Such a layer measures its range while running, if it does so
+// much with each input that this costs little. A model that clips its values needs neither.
+void allow_for_surprises(opt::Calibration& calibration, const Statistics& statistics,
+                         const Layer& layer) {
+  constexpr int64_t kFewPixels = 100;
+  constexpr int64_t kManyUsesOfInput = 256;
+  constexpr double kHeadroom = 1.6;
+  if (statistics.rows > kFewPixels * statistics.samples || statistics.above.samples_at_overall > 1)
+    return;
+  const int64_t weights = product(layer.weights().shape()).constant();
+  const auto [least, most] = calibration.range.value();
+  calibration.range = {shortened(kHeadroom * least, 3), shortened(kHeadroom * most, 3)};
+  if (weights >= kManyUsesOfInput * std::ssize(calibration.means)) calibration.range.reset();
+}
+
 }  // namespace
 
 float shortened(double x, int digits, bool outwards) {
@@ -302,11 +318,13 @@ void calibrate(Group& group, std::span<const Layer> layers, const Statistics& st
   if (statistics.samples == 0 || !(sum_of(statistics.squares) < kLargestSquare)) return;
   const Weights weights(group, layers, statistics.sums.size());
   if (!std::isfinite(sum_of(weights.squares))) return;
-  const bool is_static = group.kind == Layer::Kind::Convolution;
+  const bool has_pixels = group.kind == Layer::Kind::Convolution;
   // A weight errs alike at every pixel, so pooling does not average that out.
-  Fit fit(weights, statistics, (is_static ? 2 : 1) * (bytes == Precision::Int7 ? kInt7Error : 1));
-  group.calibration = std::make_shared<const opt::Calibration>(
-      is_static ? fit_range(fit, statistics, group.has_other_readers) : fit_rows(fit, statistics));
+  Fit fit(weights, statistics, (has_pixels ? 2 : 1) * (bytes == Precision::Int7 ? kInt7Error : 1));
+  opt::Calibration calibration =
+      has_pixels ? fit_range(fit, statistics, group.has_other_readers) : fit_rows(fit, statistics);
+  if (has_pixels) allow_for_surprises(calibration, statistics, layers[group.layers.front()]);
+  group.calibration = std::make_shared<const opt::Calibration>(std::move(calibration));
   group.rows = statistics.rows / statistics.samples;
   group.weights_share = fit.weights_share;
 }

@@ -17,11 +17,13 @@ std::vector<Group> find_groups(Graph& graph, std::span<const Layer> layers) {
     if (layer.has_weights()) {
       const std::tuple key(layer.input().id(), layer.kind, layer.has_quantised_weights);
       place = by_input.try_emplace(key, place).first->second;
-    } else if (layer.kind == Layer::Kind::Attention && !groups.empty() &&
-               groups.back().kind == layer.kind && groups.back().layers.size() == 1) {
-      --place;
     }
-    if (place == groups.size()) groups.push_back({.kind = layer.kind});
+    if (place == groups.size()) {
+      const bool follows_scores =
+          !groups.empty() && groups.back().kind == layer.kind && !groups.back().ends_attention;
+      groups.push_back({.kind = layer.kind,
+                        .ends_attention = layer.kind == Layer::Kind::Attention && follows_scores});
+    }
     groups[place].layers.push_back(i);
   }
   const std::vector<int> uses = opt::count_uses(graph, run_order(graph));

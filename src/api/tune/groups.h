@@ -25,10 +25,11 @@ struct Rung {
   double harm = 0;  // In a unit that all groups share. Harms add up.
 };
 
-// The layers that read one input, and so round it once; or the two matmuls of an attention.
+// The layers that read one input, and so round it once; or one layer that has no weights.
 struct Group {
   std::vector<size_t> layers;
   Layer::Kind kind = Layer::Kind::Other;
+  bool ends_attention = false;     // The group before it has the attention's first matmul.
   std::string why_fixed;           // If it must stay in float32.
   bool has_other_readers = false;  // Of the input, such as a residual Add.
 

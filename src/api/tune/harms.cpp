@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <optional>
@@ -181,33 +182,45 @@ std::vector<Errors> flip_each(const Study& study, std::span<const Switch> switch
   return errors;
 }
 
-// A switch would keep an attention from fusing, so they are rounded all at once, and share the
-// harm.
-double harm_of_each_attention(const Study& study) {
-  Choice choice;
-  int count = 0;
-  for (const Group& group : study.groups) {
-    const bool is_rounded =
-        group.kind == Layer::Kind::Attention && multiplies_bytes(roughest(group));
-    choice.push_back({is_rounded ? roughest(group) : Precision::F32});
-    count += is_rounded ? 1 : 0;
-  }
-  if (count == 0) return 0;
-  StoredOutputs exact;
-  Errors errors;
-  for (const bool rounds : {false, true}) {
+// A switch would keep an attention from fusing. So all first matmuls are rounded at once, and share
+// the harm, and then all second ones. Gives the harm of one of each.
+std::array<double, 2> harms_of_attention(const Study& study) {
+  const auto run = [&](const Choice& choice, const Workbench::Take& take) {
     const std::shared_ptr<Graph> graph = study.workbench.import();
     const std::vector<Layer> layers = opt::find_layers(*graph);
     watch(*graph, layers, study.smooth_outputs);
     study.workbench.load_probe(
-        rounds ? apply_precisions(*graph, layers, precisions_of(choice, study.groups, layers))
-               : graph);
-    study.workbench.run(study.samples, [&](size_t i, const Outputs& outputs) {
-      rounds ? errors.add(exact.at(i), outputs) : exact.add(outputs);
+        apply_precisions(*graph, layers, precisions_of(choice, study.groups, layers)));
+    study.workbench.run(study.samples, take);
+  };
+  std::array<double, 2> harms = {};
+  std::optional<StoredOutputs> exact;
+  for (const bool is_second : {false, true}) {
+    Choice choice;
+    int count = 0;
+    for (const Group& group : study.groups) {
+      const bool is_rounded = group.kind == Layer::Kind::Attention &&
+                              group.ends_attention == is_second &&
+                              multiplies_bytes(roughest(group));
+      choice.push_back({is_rounded ? roughest(group) : Precision::F32});
+      count += is_rounded ? 1 : 0;
+    }
+    if (count == 0) continue;
+    if (!exact) {
+      exact.emplace();
+      run(Choice(choice.size()), [&](size_t, const Outputs& outputs) {
+        exact->add(outputs);
+        return true;
+      });
+    }
+    Errors errors;
+    run(choice, [&](size_t sample, const Outputs& outputs) {
+      errors.add(exact->at(sample), outputs);
       return true;
     });
+    harms[is_second ? 1 : 0] = errors.harm() / count;
   }
-  return errors.harm() / count;
+  return harms;
 }
 
 void set_harms(Group& group, double harm_of_roughest) {
@@ -242,11 +255,13 @@ void measure_harms(std::span<Group> groups, Workbench& workbench, std::span<cons
   }
   // What was not measured, or did nothing to these few samples, still does a little harm.
   const double little = std::max(0.01 * all_harms / std::ssize(groups), 1e-20);
-  const double of_attention = harm_of_each_attention(study);
+  const std::array<double, 2> of_attention = harms_of_attention(study);
   for (Group& group : groups) {
     if (group.ladder.size() == 1) continue;
     if (group.kind == Layer::Kind::Attention)
-      set_harms(group, multiplies_bytes(roughest(group)) ? of_attention : 4 * little);
+      set_harms(group, multiplies_bytes(roughest(group))
+                           ? of_attention[group.ends_attention ? 1 : 0]
+                           : 4 * little);
     for (Rung& rung : group.ladder)
       rung.harm += little * relative_error(group, rung.format.precision);
   }

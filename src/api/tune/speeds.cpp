@@ -28,6 +28,7 @@ class Accounts {
   Accounts(std::span<const Group> groups, std::span<const Layer> layers) : leaders_(groups.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
     for (size_t i = 0; i < groups.size(); ++i) {
+      if (groups[i].ends_attention) leaders_[i] = i - 1;
       for (const size_t layer : groups[i].layers) {
         const std::vector<int32_t>& origins = layers[layer].contraction.primitive().origins;
         if (!origins.empty()) groups_of_[origins.front()].push_back(i);

@@ -57,7 +57,7 @@ class Search {
     study_plain_model(std::move(feeds));
     calibrate_groups();
     build_ladders(groups_, layers_, workbench_, plain_, [&](const Choice& choice) {
-      say(fmt::format("timing {}", describe(choice)));
+      if (loaded_ != choice) say(fmt::format("timing {}", describe(choice)));
       return load(choice);
     });
     const Choice fastest = fastest_choice(groups_);

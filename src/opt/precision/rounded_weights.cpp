@@ -94,6 +94,29 @@ void round_to_bytes(std::span<float> weights, float scale, int8_t* values) {
   }
 }
 
+// Neighbouring pixels are much alike, so the errors of one channel's taps add up. This rounds those
+// that were nearest to a tie the other way, for as long as that lessens the error for such pixels.
+void cancel_errors(const float* exact, int64_t taps, float scale, int largest, float* rounded,
+                   int8_t* values) {
+  constexpr float kCorrelation = 0.7F;
+  const auto error_of = [&](int64_t k) { return (rounded[k] - exact[k]) / scale; };
+  float sum = 0;
+  for (int64_t k = 0; k < taps; ++k) sum += error_of(k);
+  const int step = sum > 0 ? -1 : 1;
+  const auto sign = static_cast<float>(-step);
+  for (float excess = sign * sum; excess > 0.5F; excess -= 1) {
+    int64_t best = -1;
+    for (int64_t k = 0; k < taps; ++k) {
+      const bool may_move = step * values[k] < largest;
+      if (may_move && sign * error_of(k) > (best < 0 ? 0 : sign * error_of(best))) best = k;
+    }
+    if (best < 0 || ((1 - kCorrelation) * sign * error_of(best)) + (kCorrelation * excess) <= 0.5F)
+      return;
+    values[best] = static_cast<int8_t>(values[best] + step);
+    rounded[best] = static_cast<float>(values[best]) * scale;
+  }
+}
+
 // The extreme weight takes -8, which has no positive twin. The scale is then fitted to the steps.
 float round_to_nibbles(std::span<float> block, uint8_t* values) {
   const float extreme = std::ranges::max(block, {}, [](float x) { return std::abs(x); });
@@ -159,6 +182,7 @@ std::optional<RoundedWeights> round_weights(const Layer& layer, Precision precis
       Tensor::uninitialized(DType::F32, in_blocks ? Extents{count, blocks} : Extents{count})};
   float* scales = rounded.scales.mutable_elements<float>().data();
   std::vector<double> bias(count);
+  std::vector<float> exact;
 
   for (int64_t column = 0; column < count; ++column) {
     const std::span<float> weights = columns.at(column);
@@ -179,11 +203,16 @@ std::optional<RoundedWeights> round_weights(const Layer& layer, Precision precis
     } else {
       float scale = std::max(largest / 127, kLeastScale);
       int8_t* values = &rounded.values.mutable_elements<int8_t>()[column * depth];
+      if (taps > 1 && !means.empty()) exact.assign(weights.begin(), weights.end());
       if (precision == Precision::Int7) {
         scale = round_to_int7(weights, taps, scale, values);
       } else {
         round_to_bytes(weights, scale, values);
       }
+      // A weight of Int7 may only shrink, or its run's sum could grow too large.
+      for (size_t k = 0; k < exact.size(); k += taps)
+        cancel_errors(&exact[k], taps, scale, precision == Precision::Int7 ? 0 : 127, &weights[k],
+                      values + k);
       *scales++ = largest == 0 ? 1 : scale;
     }
     if (corrects) {

@@ -1,4 +1,5 @@
-// Rounds a layer's weights to integers, symmetrically and to the nearest.
+// Rounds a layer's weights to integers, symmetrically and to the nearest. Calibrated filters round
+// a few taps the other way, so that the errors of each channel cancel.
 #pragma once
 
 #include <functional>

@@ -8,6 +8,7 @@
 #include "opt/fusion/depthwise_blocks.h"
 #include "opt/fusion/flash_attention.h"
 #include "opt/fusion/rounding_groups.h"
+#include "opt/passes/rules.h"
 
 namespace onnxc::opt {
 namespace {
@@ -59,6 +60,7 @@ class Grouping {
       if (roles_.role[id] == Role::Fusable || roles_.role[id] == Role::Anchor) place(id);
     }
     for (FusionGroup& group : fused_.groups) std::ranges::reverse(group.members);
+    for (FusionGroup& group : fused_.groups) run_on_to_bytes(group);
     for (FusionGroup& group : fused_.groups) follow_producer(group);
     if (!is_for_gpu_) merge_rounding_groups(fused_);
     std::erase_if(fused_.groups, [](const FusionGroup& group) { return group.members.empty(); });
@@ -124,6 +126,33 @@ class Grouping {
     group.members.push_back(id);
     fused_.group_of[id] = index;
     return {};
+  }
+
+  // Where two anchors meet in one epilogue, as at a residual Add, one of them is stored. If its
+  // sums are quantised on the way, it stores the bytes.
+  void run_on_to_bytes(FusionGroup& group) {
+    if (!group.anchor || !fused_.why_not_fused.contains(group.root())) return;
+    std::vector<ValueId> chain;
+    for (ValueId last = group.root(); !is_byte(graph_.at(last).type.dtype); last = chain.back()) {
+      if (roles_.users[last].size() != 1) return;
+      const ValueId id = chain.emplace_back(roles_.users[last].front());
+      const Primitive& user = graph_.at(id);
+      const auto is_at_hand = [&](ValueId operand) {
+        return operand == last || roles_.is_ready(operand);
+      };
+      if (roles_.role[id] != Role::Fusable || !is_elementwise(user.op()) ||
+          fused_.group(id).root() == id || user.type.shape != group.shape ||
+          user.region != graph_.at(last).region || !std::ranges::all_of(user.operands, is_at_hand))
+        return;
+    }
+    if (chain.empty() || group.members.size() + chain.size() > kMaxMembers) return;
+    fused_.why_not_fused[chain.back()] = fused_.why_not_fused.at(group.root());
+    for (const ValueId id : chain) {
+      std::erase(fused_.groups[fused_.group_of[id]].members, id);
+      fused_.group_of[id] = fused_.group_of[*group.anchor];
+      group.members.push_back(id);
+    }
+    group.outputs = {chain.back()};
   }
 
   // Element-wise work on nothing but another group's root becomes a second output of that group.

@@ -17,6 +17,7 @@ using loop::Variable;
 constexpr int64_t kUnroll = 4;
 static_assert(kUnroll % kLongestRun == 0);
 constexpr int64_t kLongestUnrolledWhole = 8;
+constexpr int64_t kDeepTap = 32;
 // Where the taps make a block longer than this, the sum moves on to a double after each of them.
 constexpr int64_t kLongestBlock = 16384;
 
@@ -61,10 +62,13 @@ Expr is_inside(const Fusion& fusion, const Contraction& op, Expr row,
   return inside;
 }
 
-// Only wide padding, as dilated filters have, often holds a tap of every row of a tile.
+// Wide padding, as dilated filters have, often holds a tap of every row of a tile. So does the
+// padding above and below a small image, which is worth a test where many channels follow it.
 bool skips_padding(const Contraction& op) {
-  return std::ranges::any_of(
-      op.taps, [](const DepthAxis& tap) { return tap.bound && tap.bound->before.range().max > 1; });
+  const bool is_deep = is_integer(op.dtype) && op.depth.extent.range().min >= kDeepTap;
+  return std::ranges::any_of(op.taps, [&](const DepthAxis& tap) {
+    return tap.bound && (is_deep || tap.bound->before.range().max > 1);
+  });
 }
 
 // Asks for the share of `steps` steps, in so many prefetches that no line is left out.
@@ -163,8 +167,12 @@ std::vector<Expr> emit_sums(const Fusion& fusion, const Contraction& op, const T
         any_inside, [&] { emit_tap(counters); },
         [&] {
           panel.set(advance(panel.get(), tile.depth * tiling.width(), size));
-          if (tile.prefetch)
-            prefetch.set(advance(prefetch.get(), tile.prefetch_step * tile.depth, 1));
+          if (!tile.prefetch) return;
+          const Expr start = prefetch.get();
+          const Expr share = tile.prefetch_step * tile.depth;
+          b.loop(b.index(0), share, runtime::kBufferAlignment,
+                 [&](Expr at) { b.prefetch(advance(start, at, 1)); });
+          prefetch.set(advance(start, share, 1));
         });
   });
   return values_of(is_long ? totals : sums, vector.scalar);

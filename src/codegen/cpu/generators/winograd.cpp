@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
+#include <limits>
 #include <optional>
 
 #include "base/support/checked.h"
@@ -37,6 +39,22 @@ Shape tile_grid(const Fusion& fusion, const WinogradConvolution& op) {
   for (size_t axis = 0; axis < op.tile.size(); ++axis)
     grid.push_back(tiles_along(op.tile[axis], fusion.extents[axis + 1], op.window.dilations[axis]));
   return grid;
+}
+
+uint32_t result_scale(const WinogradTile& tile) {
+  uint32_t scale = 1;
+  for (const WinogradAxis& axis : tile) scale *= integer_scale(axis.points());
+  return scale;
+}
+
+// Of a multiple that may have wrapped. An odd divisor has an inverse modulo 2^32, of which each
+// step of Newton's method doubles the right bits.
+Expr exact_quotient(Expr multiple, uint32_t divisor) {
+  const int twos = std::countr_zero(divisor);
+  const uint32_t odd = divisor >> twos;
+  uint32_t inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - (inverse * odd);
+  return (multiple * inverse) >> twos;
 }
 
 // What the micro-kernel sees of one plane.
@@ -85,6 +103,7 @@ class WinogradGenerator {
         tiling_(tiling),
         rank_(static_cast<int>(op.tile.size())),
         vector_{memory_scalar(op.dtype), tiling.lanes},
+        input_size_(is_float(op.dtype) ? kSize : 2 * element_bytes(op.operand)),
         planes_(plane_count(op.tile)),
         depth_(piece_count(op.tile) * op.channels),
         grid_(tile_grid(fusion, op)),
@@ -235,7 +254,7 @@ class WinogradGenerator {
   // The pixels of one line along the last axis, or zeros.
   std::vector<Expr> input_line(const Tile& tile, const Counters& piece, const Counters& line) {
     Expr start = advance(b_.buffer(op_.input.buffer),
-                         tile.batch * b_.index(op_.input.strides.front()), kSize);
+                         tile.batch * b_.index(op_.input.strides.front()), input_size_);
     Expr inside = b_.integer({loop::Scalar::Bit}, 1);
     std::vector<Expr> pixels;
     for (int axis = 0; axis < rank_; ++axis) {
@@ -244,7 +263,7 @@ class WinogradGenerator {
       const Expr stride = b_.index(op_.input.strides[axis + 1]);
       const Expr position = tile.first[axis] - b_.index(op_.window.before[axis]) +
                             (((piece[axis] * op_.tile[axis].taps) + line[axis]) * dilation);
-      start = advance(start, position * stride, kSize);
+      start = advance(start, position * stride, input_size_);
       if (axis + 1 < rank_) {
         inside = inside & is_within(position, extent);
         continue;
@@ -252,9 +271,15 @@ class WinogradGenerator {
       const Expr limit = select(inside, extent, b_.index(0));
       for (int64_t i = 0; i < op_.tile[axis].points(); ++i)
         pixels.push_back(select(is_within(position + (i * dilation), limit),
-                                advance(start, stride * (i * dilation), kSize), zeros_));
+                                advance(start, stride * (i * dilation), input_size_), zeros_));
     }
     return pixels;
+  }
+
+  Expr load_input(Expr pointer, const Lanes& lanes) {
+    if (input_size_ == kSize) return b_.load(vector_, pointer, lanes.mask());
+    return emit_cast(b_.load({loop::Scalar::I8, 2 * tiling_.lanes}, pointer), op_.operand,
+                     DType::I16);
   }
 
   // Transforms the pixels along the last axis, and takes their magnitudes on the way.
@@ -269,7 +294,7 @@ class WinogradGenerator {
         [&](Expr channel, Lanes lanes) {
           std::vector<Expr> values = pixels;
           for (Expr& value : values)
-            value = b_.load(vector_, advance(value, channel, kSize), lanes.mask());
+            value = load_input(advance(value, channel, input_size_), lanes);
           if (range_) {
             const Expr weight = b_.load(vector_, advance(weights, channel, kSize));
             Expr peak = abs(values.front());
@@ -472,8 +497,8 @@ class WinogradGenerator {
           coordinates.push_back({{axis + 1}, position_of(tile, place, axis)});
         coordinates.push_back({{rank_ + 1}, column});
         Point point(fusion_, std::move(coordinates), lanes);
-        point.define_anchor(is_float(op_.dtype) ? results[i]
-                                                : results[i] >> transformed_axes(op_.tile));
+        point.define_anchor(
+            is_float(op_.dtype) ? results[i] : exact_quotient(results[i], result_scale(op_.tile)));
         point.store_all();
       });
     });
@@ -484,6 +509,7 @@ class WinogradGenerator {
   const Tiling& tiling_;
   int rank_;
   loop::Type vector_;
+  int64_t input_size_;  // Of an element.
   int64_t planes_;
   int64_t depth_;
   Shape grid_;  // Of tiles, the batch first.
@@ -511,6 +537,17 @@ int64_t plane_count(const WinogradTile& tile) {
 int transformed_axes(const WinogradTile& tile) {
   return static_cast<int>(std::count_if(
       tile.begin(), tile.end(), [](const WinogradAxis& axis) { return axis.points() > 1; }));
+}
+
+int64_t largest_exact_sum(const WinogradTile& tile) {
+  int64_t input = 255;
+  int64_t filter = 128;
+  for (const WinogradAxis& axis : tile) {
+    input *= input_growth(axis.points());
+    filter *= filter_growth(axis.points(), axis.taps);
+  }
+  if (std::max(input, filter) > std::numeric_limits<int16_t>::max()) return 0;
+  return std::numeric_limits<int32_t>::max() >> std::countr_zero(result_scale(tile));
 }
 
 int64_t piece_count(const WinogradTile& tile) {

@@ -5,8 +5,8 @@
 // back. A tile whose pixels differ widely in size (winograd_range.h) is summed directly instead, so
 // that each output is as accurate as its own window allows.
 //
-// The operands are f32, or i16 with four points along each axis. Integers are exact: the filters
-// are doubled for each transformed axis, and the results halved again.
+// The operands are f32, or integers of up to 9 bits, which are transformed into i16. Integers are
+// exact: the filters are scaled so that they stay whole, and the results divided again.
 #pragma once
 
 #include <cstdint>
@@ -30,14 +30,18 @@ using WinogradTile = std::vector<WinogradAxis>;  // For each spatial axis.
 
 int64_t plane_count(const WinogradTile& tile);
 int transformed_axes(const WinogradTile& tile);
+// The greatest magnitude of an integer result that the tile gets right, from inputs within 255 of 0
+// and i8 filters. It is 0 if their transforms do not fit 16 bits.
+int64_t largest_exact_sum(const WinogradTile& tile);
 int64_t piece_count(const WinogradTile& tile);
 // A dilated filter's tiles interleave.
 Dim tiles_along(const WinogradAxis& axis, Dim extent, int64_t dilation);
 
 // The fusion's axes are [batch, spatial..., filters].
-// Pairs of i16 channels count as one element, and fill whole vectors.
+// Pairs of integer channels count as one element, and fill whole vectors.
 struct WinogradConvolution {
-  DType dtype = DType::F32;  // Of the result.
+  DType dtype = DType::F32;    // Of the result.
+  DType operand = DType::F32;  // Of the input: f32, i16, or bytes.
   WinogradTile tile;
   Window window;
   Access input;  // Its strides are the input's own. Its channels are neighbours in memory.
@@ -63,7 +67,7 @@ bool suits_winograd(const Tensor& filters);
 // After f32 ones come the plain filters, [panel][tap][channel][width], and each channel's weight in
 // a pixel's magnitude.
 struct WinogradFilters {
-  DType dtype = DType::F32;
+  DType dtype = DType::F32;  // Once transformed.
   WinogradTile tile;
   int64_t width = 0;
   int64_t offset = 0;

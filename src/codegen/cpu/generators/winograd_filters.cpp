@@ -69,10 +69,10 @@ size_t transform_axis(const Matrix& matrix, size_t inner, std::span<const double
   return from.size() / taps * matrix.size();
 }
 
-template <class T>
-void transform_panel(const WinogradFilters& layout, int64_t first, const T* source, T* panels) {
+template <class Source, class T>
+void transform_panel(const WinogradFilters& layout, int64_t first, const Source* source,
+                     T* panels) {
   constexpr int64_t kPerWord = sizeof(uint32_t) / sizeof(T);
-  const double scale = kPerWord == 1 ? 1 : 1 << transformed_axes(layout.tile);
   const PanelLayout::Axis filters = layout.axes[0];
   const PanelLayout::Axis channels = layout.axes[1];
   const int64_t width = layout.width;
@@ -80,7 +80,8 @@ void transform_panel(const WinogradFilters& layout, int64_t first, const T* sour
   const int64_t depth = piece_count(layout.tile) * channels.extent;
   std::vector<Matrix> matrices;
   for (const WinogradAxis& axis : layout.tile)
-    matrices.push_back(filter_transform(axis.points(), axis.taps));
+    matrices.push_back(
+        (kPerWord == 1 ? filter_transform : integer_filter_transform)(axis.points(), axis.taps));
 
   std::vector<std::optional<int64_t>> taps;
   const int64_t row = round_up(width, int64_t{kSumsAtOnce});
@@ -93,9 +94,9 @@ void transform_panel(const WinogradFilters& layout, int64_t first, const T* sour
     size_t count = taps.size() * row;
     std::fill_n(values.begin(), count, 0);
     for (int64_t column = 0; column < columns; ++column) {
-      const T* filter = source + start + (column * filters.stride);
+      const Source* filter = source + start + (column * filters.stride);
       for (int64_t tap = 0; tap < std::ssize(taps); ++tap)
-        if (const auto& offset = taps[tap]) values[(tap * row) + column] = filter[*offset] * scale;
+        if (const auto& offset = taps[tap]) values[(tap * row) + column] = filter[*offset];
     }
     size_t inner = row;
     for (auto matrix = matrices.rbegin(); matrix != matrices.rend(); ++matrix) {
@@ -259,6 +260,9 @@ void transform_filters(const WinogradFilters& layout, const Tensor& tensor,
                      as_floats(to.subspan(layout.channel_weights_offset())));
     } else if (is_float) {
       transform_panel(layout, *first, filters.elements<float>().data(), as_floats(to).data());
+    } else if (filters.dtype() == DType::I8) {
+      transform_panel(layout, *first, filters.elements<int8_t>().data(),
+                      reinterpret_cast<int16_t*>(to.data()));
     } else {
       transform_panel(layout, *first, filters.elements<int16_t>().data(),
                       reinterpret_cast<int16_t*>(to.data()));

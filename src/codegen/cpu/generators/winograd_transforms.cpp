@@ -1,5 +1,6 @@
 #include "codegen/cpu/generators/winograd_transforms.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <span>
@@ -12,9 +13,13 @@ namespace {
 
 using loop::Expr;
 
-// With six points, these give a quarter of the error of the textbook's 1 and 2.
-std::vector<double> positive_points(size_t points) {
+// Of six points. Its product is multiplied by this instead of its filter, which then fits 16 bits.
+constexpr int kFactorAtInfinity = 4;
+
+// With six points, floats have a quarter of the error that the textbook's 1 and 2 give.
+std::vector<double> positive_points(size_t points, bool integers) {
   if (points == 4) return {1};
+  if (points == 6 && integers) return {1, 2};
   if (points == 6) return {std::numbers::sqrt2 / 2, std::numbers::sqrt2};
   ONNXC_CHECK(points == 8);
   return {1, 0.5, 2};
@@ -44,12 +49,11 @@ Expr combine_alternate(const std::vector<double>& factors, std::span<const Expr>
   return sum;
 }
 
-}  // namespace
-
-std::vector<std::vector<double>> filter_transform(int points, int taps) {
+std::vector<std::vector<double>> lagrange_factors(int points, int taps, bool integers) {
   if (points == 1) return {{1}};
   std::vector<double> finite = {0};
-  for (const double point : positive_points(points)) finite.insert(finite.end(), {point, -point});
+  for (const double point : positive_points(points, integers))
+    finite.insert(finite.end(), {point, -point});
   std::vector<std::vector<double>> rows;
   for (const double point : finite) {
     double factor = 1;
@@ -62,9 +66,44 @@ std::vector<std::vector<double>> filter_transform(int points, int taps) {
   return rows;
 }
 
+double magnitude(const std::vector<double>& factors) {
+  double sum = 0;
+  for (const double factor : factors) sum += std::abs(factor);
+  return sum;
+}
+
+}  // namespace
+
+std::vector<std::vector<double>> filter_transform(int points, int taps) {
+  return lagrange_factors(points, taps, /*integers=*/false);
+}
+
+uint32_t integer_scale(int points) { return points == 6 ? 24 : std::max(points / 2, 1); }
+
+std::vector<std::vector<double>> integer_filter_transform(int points, int taps) {
+  std::vector<std::vector<double>> rows = lagrange_factors(points, taps, /*integers=*/true);
+  for (std::vector<double>& row : rows)
+    for (double& factor : row) factor = std::round(factor * integer_scale(points));
+  if (points == 6) rows.back().back() /= kFactorAtInfinity;
+  return rows;
+}
+
+// The rows for 0 and infinity have the largest factors.
+int64_t input_growth(int points) {
+  if (points == 1) return 1;
+  return std::lround(magnitude(vanishing_polynomial(positive_points(points, true), 0)));
+}
+
+int64_t filter_growth(int points, int taps) {
+  double most = 0;
+  for (const std::vector<double>& row : integer_filter_transform(points, taps))
+    most = std::max(most, magnitude(row));
+  return std::lround(most);
+}
+
 std::vector<Expr> emit_input_transform(const std::vector<Expr>& inputs) {
   if (inputs.size() == 1) return inputs;
-  const std::vector<double> points = positive_points(inputs.size());
+  const std::vector<double> points = positive_points(inputs.size(), !is_float(inputs[0].scalar()));
   const std::span<const Expr> all(inputs);
   const std::vector<double> at_all_pairs = vanishing_polynomial(points, 0);
   std::vector<Expr> results = {combine_alternate(at_all_pairs, all)};
@@ -81,10 +120,12 @@ std::vector<Expr> emit_input_transform(const std::vector<Expr>& inputs) {
 
 std::vector<Expr> emit_output_transform(const std::vector<Expr>& products, int outputs) {
   if (products.size() == 1) return products;
-  const std::vector<double> points = positive_points(products.size());
+  const bool integers = !is_float(products[0].scalar());
+  const std::vector<double> points = positive_points(products.size(), integers);
   std::vector<Expr> results(outputs);
   results.front() = products.front();
-  results.back() = products.back();
+  results.back() =
+      integers && products.size() == 6 ? products.back() * kFactorAtInfinity : products.back();
   for (size_t pair = 0; pair < points.size(); ++pair) {
     const Expr plus = products[(2 * pair) + 1];
     const Expr minus = products[(2 * pair) + 2];

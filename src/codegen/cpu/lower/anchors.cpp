@@ -71,17 +71,21 @@ GeneratedKernel generate_sliding(const Lowering& context, const Primitive& primi
 
 GeneratedKernel generate_transformed(const Lowering& context, const Primitive& convolution,
                                      const WinogradTile& tile, KernelCall& call) {
-  const View input = in_words(context, convolution.operands[0], window_input(context, convolution),
-                              1, convolution.type.dtype);
-  WinogradConvolution op = {.dtype = input.dtype,
+  const View pixels = window_input(context, convolution);
+  const bool integers = is_integer(pixels.dtype);
+  const View input = in_words(context, convolution.operands[0], pixels, 1,
+                              bit_width(pixels.dtype) == 8 ? DType::I16 : convolution.type.dtype);
+  WinogradConvolution op = {.dtype = convolution.type.dtype,
+                            .operand = pixels.dtype,
                             .tile = tile,
                             .window = std::get<Convolution>(convolution.operation).window,
                             .input = call.access(input, input.strides),
                             .input_spatial = Shape(input.shape.begin() + 2, input.shape.end())};
   const View& filters = context.storage.view(convolution.operands[1]);
-  op.channels = filters.shape[1].constant() * bit_width(filters.dtype) / bit_width(op.dtype);
+  op.channels = filters.shape[1].constant() / (integers ? 2 : 1);
   const Tiling tiling = choose_winograd_tiling(call.fusion(), op, context.target);
-  WinogradFilters layout = {filters.dtype, tile, tiling.width(), filters.offset.constant()};
+  WinogradFilters layout = {integers ? DType::I16 : DType::F32, tile, tiling.width(),
+                            filters.offset.constant()};
   for (size_t axis = 0; axis < filters.shape.size(); ++axis)
     layout.axes.push_back({filters.shape[axis].constant(), filters.strides[axis].constant()});
   op.filters = call.access(packed(context.plan, filters, layout), Shape(input.shape.size())).buffer;

@@ -1,6 +1,7 @@
 #include "codegen/cpu/lower/winograd_choice.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <queue>
 #include <set>
 
@@ -15,8 +16,8 @@ namespace {
 constexpr int64_t kFewestChannels = 8;
 constexpr int64_t kLongestSum = 8192;  // Its terms are added in one run.
 constexpr int64_t kLongestDilation = 64;
-constexpr int64_t kLargestI32 = 0x7fffffff;
-constexpr int64_t kLargestProduct = int64_t{255} * 128;
+constexpr int64_t kLargestInput = 255;  // Of integers, in magnitude.
+constexpr int64_t kLargestWeight = 128;
 constexpr size_t kMaxAxes = 3;
 // Guessing too large costs more than too small: few tiles wait for their filters.
 constexpr int64_t kMarginForUnknown = 4;
@@ -40,16 +41,48 @@ struct Problem {
   double batch;
   std::vector<int64_t> extents;
   const Window& window;
+  bool integers = false;
+  double direct_speed = 1;  // Of its multiplications, over those of the transformed operands.
 };
 
-// Bytes less their zero point by i8: neither the transforms nor the doubled sums overflow.
+// Bytes, less their zero point or not, by i8. A matrix unit leaves 16-bit products far behind.
 bool has_small_integers(const Graph& graph, const Primitive& convolution, const Target& target) {
-  const Shape& filters = graph.at(convolution.operands[1]).type.shape;
-  const int64_t terms = product(std::span(filters).subspan(1)).constant();
+  const Type& filters = graph.at(convolution.operands[1]).type;
   return compute_type(convolution.operation) == ComputeType::Int8 &&
-         is_widened(graph, convolution.operands[1]) &&
-         filters[1] % (target.vector_bytes / 2) == 0 &&
-         terms < (kLargestI32 / kLargestProduct >> (filters.size() - 2));
+         (filters.dtype == DType::I8 ? target.matrix_unit == MatrixUnit::None
+                                     : is_widened(graph, convolution.operands[1])) &&
+         filters.shape[1] % (target.vector_bytes / 2) == 0;
+}
+
+// How much faster bytes are multiplied than 16-bit integers.
+double speed_of_bytes(const Target& target) {
+  if (target.integer_dot == IntegerDot::Pairs) return 1.6;
+  return target.multiplies_pairs ? 2 : 4;
+}
+
+// The greatest sum of the magnitudes of one filter's weights.
+int64_t heaviest_filter(const Tensor& filters) {
+  const std::vector<int64_t> weights = filters.to_integers();
+  std::vector<int64_t> sums(filters.extents().front());
+  const size_t each = weights.size() / sums.size();
+  for (size_t i = 0; i < weights.size(); ++i) sums[i / each] += std::abs(weights[i]);
+  return std::ranges::max(sums);
+}
+
+// Keeps the direct kernel, and the faster ones that no input can make overflow.
+void keep_exact(const Graph& graph, ValueId filters, std::vector<Candidate>& candidates) {
+  const double direct_cycles = candidates.front().cycles;
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return candidate.cycles > direct_cycles || largest_exact_sum(candidate.tile) == 0;
+  });
+  int64_t heaviest =
+      product(std::span(graph.at(filters).type.shape).subspan(1)).constant() * kLargestWeight;
+  const auto may_overflow = [&](const Candidate& candidate) {
+    return !candidate.tile.empty() && heaviest * kLargestInput > largest_exact_sum(candidate.tile);
+  };
+  if (std::ranges::none_of(candidates, may_overflow)) return;
+  heaviest = heaviest_filter(evaluate_constant(graph, filters));
+  std::erase_if(candidates, may_overflow);
 }
 
 bool is_eligible(const Graph& graph, const opt::Roles& roles, ValueId id, const Target& target) {
@@ -71,8 +104,7 @@ bool is_eligible(const Graph& graph, const opt::Roles& roles, ValueId id, const 
 // Errors multiply from axis to axis, so only a filter along one axis gets eight points.
 std::vector<WinogradTile> possible_tiles(const Window& window, DType dtype) {
   const bool is_line = std::ranges::count(window.sizes, Dim(1)) + 1 == std::ssize(window.sizes);
-  int most_points = is_line ? 8 : 6;
-  if (is_integer(dtype)) most_points = 4;
+  const int most_points = is_line && is_float(dtype) ? 8 : 6;
   std::vector<WinogradTile> tiles = {{}};
   for (const Dim size : window.sizes) {
     std::vector<WinogradAxis> cuts = {{1, 1, size.constant()}};
@@ -104,15 +136,18 @@ Candidate estimate(const Problem& problem, const WinogradTile& tile, const Targe
     if (tile[axis].points() > 1 || (planes > 1 && axis + 1 == tile.size())) ++passes;
   }
   const double weights = planes * depth * problem.filters;
-  const double bytes = weights * sizeof(float);
-  const double arithmetic = tiles * weights / lanes / kMultiplyAddsPerCycle;
+  const bool is_direct = planes == 1;
+  // The direct kernel stores integer weights as bytes.
+  const double bytes = weights * sizeof(float) / (is_direct && problem.integers ? 2 : 1);
+  const double arithmetic =
+      tiles * weights / lanes / kMultiplyAddsPerCycle / (is_direct ? problem.direct_speed : 1);
   const double reading = bytes / kBytesPerCycle;
   const double transforms =
       tiles * planes * passes * (depth + problem.filters) / lanes * kCyclesPerTransform;
   // Arithmetic hides most of the reading, or the other way round.
   const double cycles =
       std::max(arithmetic, reading) + (std::min(arithmetic, reading) / 4) + transforms;
-  return planes == 1 ? Candidate{{}, cycles * kWorthwhile, bytes} : Candidate{tile, cycles, bytes};
+  return is_direct ? Candidate{{}, cycles * kWorthwhile, bytes} : Candidate{tile, cycles, bytes};
 }
 
 // The direct kernel first.
@@ -120,12 +155,14 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
                                       const opt::ShapeHints& hints, const Target& target) {
   const Primitive& filters = graph.at(primitive.operands[1]);
   const Shape& result = primitive.type.shape;
-  Problem problem = {
-      static_cast<double>(filters.type.shape[0].constant()),
-      static_cast<double>(filters.type.shape[1].constant()) * bit_width(filters.type.dtype) / 32,
-      result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
-      {},
-      std::get<Convolution>(primitive.operation).window};
+  const bool integers = is_integer(filters.type.dtype);
+  Problem problem = {static_cast<double>(filters.type.shape[0].constant()),
+                     static_cast<double>(filters.type.shape[1].constant()) / (integers ? 2 : 1),
+                     result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
+                     {},
+                     std::get<Convolution>(primitive.operation).window,
+                     integers,
+                     filters.type.dtype == DType::I8 ? speed_of_bytes(target) : 1};
   const int64_t least = result.size() == 3 ? kShortestUnknownLine : kSmallestUnknownSide;
   for (const Dim extent : std::span(result).subspan(2))
     problem.extents.push_back(extent.is_constant()
@@ -135,11 +172,14 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   for (const WinogradTile& tile : possible_tiles(problem.window, filters.type.dtype))
     if (candidates.empty() || piece_count(tile) * filters.type.shape[1].constant() <= kLongestSum)
       candidates.push_back(estimate(problem, tile, target));
+  if (integers) {
+    keep_exact(graph, primitive.operands[1], candidates);
+    return candidates;
+  }
   // Floats keep their plain filters too, for the tiles that are summed directly, and a weight for
   // each channel.
-  if (is_float(filters.type.dtype))
-    for (Candidate& candidate : std::span(candidates).subspan(1))
-      candidate.bytes += candidates.front().bytes + (problem.channels * sizeof(float));
+  for (Candidate& candidate : std::span(candidates).subspan(1))
+    candidate.bytes += candidates.front().bytes + (problem.channels * sizeof(float));
   // The direct kernel stores such weights in half the bits.
   if (is_widened(graph, primitive.operands[1])) candidates.front().bytes /= 2;
   return candidates;

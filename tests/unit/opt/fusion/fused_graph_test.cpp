@@ -54,6 +54,14 @@ TEST(Fuse, AnAnchorTakesItsEpilogue) {
                 "group [c,s,y] outputs [y]");
 }
 
+TEST(Fuse, OfTwoAnchorsThatMeetOneStoresItsBytes) {
+  const std::string graph = R"(x = input f32[8,8]; w = input f32[8,8]; k = constant f32[1,1] 3
+                               c = matmul x w; m = multiply c k; q = cast m u8; r = cast q f32
+                               d = matmul w x; y = add d r; return y)";
+  expect_fusion(graph, R"(group [c,m,q] outputs [q]; group [r,d,y] outputs [y]
+                          unfused q "its user is fused with another matmul, convolution or pool")");
+}
+
 TEST(Fuse, WorkOnAStoredResultBecomesASecondOutput) {
   expect_fusion("x = input f32[8,8]; c = matmul x x; y = tanh c; return c, y",
                 "group [c,y] outputs [c,y]");

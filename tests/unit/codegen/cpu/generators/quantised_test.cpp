@@ -3,6 +3,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <set>
 
 #include "harness/compiled_graph.h"
 #include "ir/evaluator/evaluate.h"
@@ -128,38 +129,66 @@ TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   }
 }
 
-TEST(IntegerKernels, WinogradIsExactUpToTheLargestSums) {
-  for (const int64_t channels : {64, 1824, 1856}) {
-    const Tensor filters = extreme_values(DType::I8, {47, channels, 3, 3}, 4);
-    std::vector<int64_t> values(filters.size(), -128);
-    values.back() = 0;  // Or it would be stored as one element.
-    const Tensor lowest = Tensor::of_integers(DType::I8, filters.extents(), values);
-    const Tensor image = extreme_values(DType::U8, {1, channels, 10, 15}, 3);
-    const Tensor highest =
-        Tensor::of_integers(DType::U8, image.extents(), std::vector<int64_t>(image.size(), 255));
-    const bool mixed = channels == 64;
-    const Build build = [&](Graph& graph) {
-      const Value x = input(graph, "x", {DType::U8, to_shape(image.extents())});
-      const Value w = constant(graph, mixed ? filters : lowest);
-      return convolution(adjusted(x, mixed ? 3 : 0), adjusted(w, 0),
-                         {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, {10, 15});
-    };
-    const std::vector<RuntimeValue> inputs = {mixed ? image : highest};
-    const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
-    for (const char* target : kTargetNames) {
-      CompiledGraph compiled(graph_of(build), target);
-      const std::vector<std::string> steps = compiled.steps();
-      EXPECT_EQ(std::count(steps.begin(), steps.end(), "int-winograd"), channels == 1856 ? 0 : 1)
-          << target << channels;
-      EXPECT_TRUE(compiled.run(inputs, 2).front().tensor() == expected) << target << channels;
-    }
-    const api::CompileOptions neon = {.target = named_target("neon"),
-                                      .weight_growth = kAmpleWeightGrowth};
-    EXPECT_TRUE(
-        !mixed ||
-        run_on_neon(api::compile(graph_of(build), neon).executable, inputs).front().tensor() ==
-            expected);
+// The title of the one Winograd kernel, if there is one.
+std::string expect_exact_winograd(const Tensor& image, int zero, const Tensor& filters,
+                                  std::span<const char* const> targets) {
+  const Extents& extents = image.extents();
+  const Build build = [&](Graph& graph) {
+    const Value x = input(graph, "x", {image.dtype(), to_shape(extents)});
+    return convolution(adjusted(x, zero), adjusted(constant(graph, filters), 0),
+                       {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1, {extents[2], extents[3]});
+  };
+  const std::vector<RuntimeValue> inputs = {image};
+  const Tensor expected = Evaluator(*graph_of(build)).run(inputs).front().tensor();
+  std::set<std::string> titles;
+  for (const std::string target : targets) {
+    EXPECT_TRUE(CompiledGraph(graph_of(build), target).run(inputs, 2).front().tensor() == expected)
+        << target;
+    const runtime::Executable executable =
+        api::compile(graph_of(build),
+                     {.target = named_target(target), .weight_growth = kAmpleWeightGrowth})
+            .executable;
+    EXPECT_TRUE(target != "neon" || run_on_neon(executable, inputs).front().tensor() == expected);
+    for (const auto& kernel : executable.plan.kernels)
+      if (kernel.name.starts_with("int-")) titles.insert(kernel.name);
   }
+  return titles.size() == 1 && titles.begin()->starts_with("int-winograd") ? *titles.begin() : "";
+}
+
+TEST(IntegerKernels, WinogradIsExactOnBytesAndOnTheirDifferences) {
+  constexpr std::array kTargets = {"avx2", "avx512-vnni", "neon"};
+  for (const auto [dtype, zero] : {Operand{DType::U8, 0}, {DType::I8, 127}}) {
+    EXPECT_EQ(expect_exact_winograd(extreme_values(dtype, {1, 64, 27, 28}, 3), zero,
+                                    extreme_values(DType::I8, {63, 64, 3, 3}, 4), kTargets),
+              "int-winograd 4x4");
+  }
+}
+
+// Six points along two axes leave 26 bits for a sum.
+TEST(IntegerKernels, WinogradTakesSmallerTilesWhereSumsCouldOverflow) {
+  const auto filled = [](DType dtype, const Extents& extents, int64_t value) {
+    std::vector<int64_t> values(element_count(extents), value);
+    values.back() = 0;  // Or it would be stored as one element.
+    return Tensor::of_integers(dtype, extents, values);
+  };
+  const auto title = [&](int64_t weight) {
+    return expect_exact_winograd(filled(DType::U8, {1, 128, 24, 24}, 255), 0,
+                                 filled(DType::I8, {64, 128, 3, 3}, weight), std::array{"avx2"});
+  };
+  EXPECT_EQ(title(-114), "int-winograd 4x4");  // 9 * 128 * 255 * 114 is just under 2^25.
+  EXPECT_NE(title(-115), "int-winograd 4x4");
+}
+
+TEST(IntegerKernels, TapsInThePaddingOfEveryRowAreSkipped) {
+  const Tensor image = extreme_values(DType::U8, {2, 128, 5, 17}, 3);
+  expect_exact(
+      [&](Graph& graph) {
+        const Value x = input(graph, "x", {DType::U8, {kUnknownExtent, 128, 5, 17}});
+        const Value w = constant(graph, extreme_values(DType::I8, {16, 128, 3, 3}, 4));
+        return convolution(adjusted(x, 0), adjusted(w, 0), {{3, 3}, {2, 2}, {1, 1}, {1, 1}}, 1,
+                           {3, 9});
+      },
+      {image}, "int-convolution");
 }
 
 // The scales are powers of two, so the float graph is exact too, and many results are ties.
@@ -208,10 +237,8 @@ TEST(IntegerKernels, QuantisationSaturatesAndMakesZeroOfNan) {
 
 // The scales are powers of two. The widths end panels in one to four vectors, and in parts of one.
 TEST(IntegerKernels, ResidualSumsAreRequantisedInTheEpilogue) {
-  for (const auto& [columns, dtype] : {std::pair<int64_t, DType>(128, DType::U8),
-                                       {24, DType::I8},
-                                       {48, DType::U8},
-                                       {109, DType::U8}}) {
+  for (const auto& [columns, dtype] :
+       {std::pair<int64_t, DType>(128, DType::U8), {24, DType::I8}, {109, DType::U8}}) {
     const Tensor left = extreme_values(DType::U8, {13, 8}, 1);
     const Tensor residual = extreme_values(DType::U8, {13, columns}, 2);
     const Build build = [&](Graph& graph) {

@@ -71,15 +71,16 @@ bool skips_padding(const Contraction& op) {
   });
 }
 
-// Asks for the share of `steps` steps, in so many prefetches that no line is left out.
+// Asks for the share of `steps` steps. Leaving out every few lines is worse than no prefetching at
+// all, so a share that is larger than usual is cut short instead.
 void emit_prefetches(const TileOperands& tile, const Variable& next, int64_t steps) {
-  loop::Builder& b = tile.panel.builder();
-  const std::optional<int64_t> known = tile.prefetch_step.constant();
-  const int64_t bytes = steps * known.value_or(tile.usual_prefetch_step);
-  const int64_t count = std::max<int64_t>(ceil_divide(bytes, runtime::kBufferAlignment), 1);
-  const Expr start = next.get();
-  for (int64_t i = 0; i < count; ++i) b.prefetch(advance(start, i * runtime::kBufferAlignment));
-  next.set(advance(start, tile.prefetch_step * steps, 1));
+  const int64_t usual = steps * tile.prefetch_step.constant().value_or(tile.usual_prefetch_step);
+  const int64_t count = std::max<int64_t>(ceil_divide(usual, runtime::kBufferAlignment), 1);
+  const Expr apart =
+      min(quotient((tile.prefetch_step * steps) + (count - 1), count), runtime::kBufferAlignment);
+  Expr line = next.get();
+  for (int64_t i = 0; i < count; ++i, line = advance(line, apart, 1)) line.builder().prefetch(line);
+  next.set(line);
 }
 
 }  // namespace

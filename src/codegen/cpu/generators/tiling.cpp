@@ -76,7 +76,7 @@ void choose_registers(Tiling& tiling, const Contraction& op, Dim row_count, Dim 
 
 // As a rule: a batch has one item, an image has many pixels, and a text may have few tokens.
 int64_t fewest_rows(const Fusion& fusion, const Contraction& op) {
-  constexpr int64_t kShortText = 24;
+  constexpr int64_t kShortText = 12;
   constexpr int64_t kSmallSide = 16;
   int64_t rows = 1;
   for (const int axis : op.rows) {

@@ -367,7 +367,7 @@ class WinogradGenerator {
                          .depth = b_.index(depth_),
                          .prefetch = advance(next, number * step * depth_, 1),
                          .prefetch_step = step,
-                         .usual_prefetch_step = runtime::kBufferAlignment},
+                         .usual_prefetch_step = tiling_.width() * kSize / tiling_.fewest_tiles},
                         height, advance(sums, first_row * products_.row_stride, kSize));
         };
         b_.loop(tall, [&](Expr i) { emit(i, i * rows, rows); });

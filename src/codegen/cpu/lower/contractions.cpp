@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/generators/block_matmul.h"
 #include "codegen/cpu/generators/contraction.h"
+#include "codegen/cpu/generators/map.h"
 #include "codegen/cpu/generators/matrix_contraction.h"
 #include "codegen/cpu/lower/anchors.h"
 #include "codegen/cpu/lower/packing.h"
@@ -138,11 +139,52 @@ View pad_input(const Lowering& context, const Primitive& convolution, const View
   return padded;
 }
 
+// The planes of an image's few channels as one plane of words. Shifts are quicker than a transpose.
+View interleave_planes(const Lowering& context, ValueId id, const View& planes, int depth_axis) {
+  const int bits = bit_width(planes.dtype);
+  Shape shape = planes.shape;
+  shape[depth_axis] = 1;
+  const Axes order = dominant_order(planes, context.plan.hints());
+  KernelCall call(context, shape, order);
+  const auto compute = [&](Operation operation, std::vector<TermId> operands) {
+    return call.add({.kind = Term::Kind::Compute,
+                     .dtype = DType::U32,
+                     .operation = std::move(operation),
+                     .operands = std::move(operands)});
+  };
+  std::optional<TermId> word;
+  for (int part = 0; part * bits < bit_width(DType::U32); ++part) {
+    Shape start(shape.size());
+    start[depth_axis] = part;
+    View plane = part_of(planes, start, shape);
+    plane.dtype = bits == 8 ? DType::U8 : DType::U16;
+    const TermId shift = call.add({.kind = Term::Kind::Literal,
+                                   .dtype = DType::U32,
+                                   .literal = Tensor::of_integers(DType::U32, {}, {part * bits})});
+    const TermId moved =
+        compute(Binary{BinaryOp::ShiftLeft}, {compute(Cast{}, {call.read(plane)}), shift});
+    word = word ? compute(Binary{BinaryOp::Or}, {*word, moved}) : moved;
+  }
+  View words = context.plan.allocate(DType::U32, shape, order);
+  call.write(words, word.value());
+  GeneratedKernel kernel = generate_map(call.fusion(), context.target);
+  kernel.name = "copy";
+  call.add_step(kernel, context.graph.at(id).origins);
+  return words;
+}
+
 }  // namespace
 
 View in_words(const Lowering& context, ValueId id, View view, int depth_axis, DType word) {
   const int parts = bit_width(word) / bit_width(view.dtype);
   if (parts == 1) return view;
+  if (view.shape[depth_axis] == parts && view.strides[depth_axis] != 1 && bit_width(word) == 32 &&
+      view.source == View::Source::Buffer) {
+    view = interleave_planes(context, id, view, depth_axis);
+    view.dtype = word;
+    view.strides[depth_axis] = 1;
+    return view;
+  }
   Shape steps = view.strides;
   steps[depth_axis] = view.offset;
   if (view.strides[depth_axis] != 1 ||
@@ -221,7 +263,8 @@ GeneratedKernel generate_convolution(const Lowering& context, const Primitive& p
     op.taps.push_back(tap);
   }
   // The innermost loop takes the last taps where they are the neighbours in memory.
-  if (!deep && !op.taps.empty() && input.strides[1] != 1) {
+  if (!deep && !op.taps.empty() &&
+      (input.strides[1] != 1 || (op.depth.extent == 1 && op.taps.back().left_stride == 1))) {
     op.taps.insert(op.taps.begin(), op.depth);
     op.depth = op.taps.back();
     op.taps.pop_back();

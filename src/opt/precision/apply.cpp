@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "opt/passes/copier.h"
@@ -86,6 +87,8 @@ class Application final : public Copier {
     }
   };
 
+  using RoundingKey = std::tuple<ValueId, RegionId, int, uint8_t, float, std::vector<float>>;
+
   void visit(ValueId id) override {
     const auto found = choices_.find(id);
     const bool rounds_itself = found != choices_.end() && found->second.is_static();
@@ -96,7 +99,7 @@ class Application final : public Copier {
       const auto& [layer, precision, calibration] = shared->second;
       target->set_origins(source.at(operand).origins);
       const int axis = layer.channel_axis();
-      const RoundedInput rounded = round_statically(copies[operand], axis, calibration);
+      const RoundedInput rounded = rounded_once(copies[operand], shared->second);
       exact[operand] = std::exchange(copies[operand], restore(rounded, axis, calibration));
     }
     copy(id);
@@ -129,10 +132,20 @@ class Application final : public Copier {
     return make_binary(Multiply, x, along_axis(calibration.factors, x, axis));
   }
 
-  static RoundedInput rounded_input(Value contraction, const Choice& choice) {
+  // The graph does not see that long lists of factors are equal, and would store the floats.
+  RoundedInput rounded_once(Value x, const Choice& choice) {
+    const int axis = choice.layer.channel_axis();
+    const Grid grid = grid_for(choice.calibration.range.value());
+    const RoundingKey key = {x.id(),     target->current_region(),  axis, grid.zero_point,
+                             grid.scale, choice.calibration.factors};
+    const auto [entry, is_new] = rounded_.try_emplace(key);
+    if (is_new) entry->second = round_statically(x, axis, choice.calibration);
+    return entry->second;
+  }
+
+  RoundedInput rounded_input(Value contraction, const Choice& choice) {
     const Value x = contraction.operand(0);
-    if (choice.is_static())
-      return round_statically(x, choice.layer.channel_axis(), choice.calibration);
+    if (choice.is_static()) return rounded_once(x, choice);
     if (contraction.op() == Op::MatMul) return round_rows(smoothed(x, choice));
     return round_images(smoothed(x, choice), may_be_negative(choice.layer.input()));
   }
@@ -167,6 +180,7 @@ class Application final : public Copier {
   Calibration uncalibrated_;
   std::map<ValueId, Choice> choices_;  // By contraction.
   std::map<ValueId, Choice> shared_;   // By input.
+  std::map<RoundingKey, RoundedInput> rounded_;
 };
 
 }  // namespace

@@ -434,7 +434,11 @@ Cases window_cases() {
        pool("f32", "add", {cropped, same, wide}),
        {"B=1 C=9 D=7 H=2 W=11"},
        "W"},
-      {"min_pool_of_bytes", "pool", pool("u8", "min", {dilated}), {"B=2 C=17 W=9"}, "W"},
+      {"min_pool_of_bytes",
+       "pool",
+       pool("u8", "min", {dilated}),
+       {"B=2 C=17 W=9", "B=1 C=83 W=5"},
+       "W"},
   };
 }
 

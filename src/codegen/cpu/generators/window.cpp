@@ -323,7 +323,13 @@ class WindowGenerator {
 }  // namespace
 
 int window_lanes(const Fusion& fusion, const Target& target) {
-  return lanes_for(fusion.extents.back(), native_lanes(fusion, target));
+  // A pool of bytes fills its registers, unless only a run knows its tail: few CPUs mask bytes.
+  const Dim channels = fusion.extents.back();
+  const bool of_bytes =
+      channels.is_constant() && std::ranges::all_of(fusion.terms, [](const Term& term) {
+        return bit_width(term.dtype) == 8;
+      });
+  return lanes_for(channels, of_bytes ? target.vector_bytes : native_lanes(fusion, target));
 }
 
 GeneratedKernel generate_window(const Fusion& fusion, const WindowOperation& op,

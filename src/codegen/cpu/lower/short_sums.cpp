@@ -37,6 +37,11 @@ PanelLayout sample_layout(const Primitive& contraction, const View& weights, int
                         .width = lanes,
                         .block_depth = depth.extent / kWordBytes};
   for (size_t i = 2; !is_matmul && i < rank; ++i) layout.taps.push_back(axis(i));
+  // With one word of channels, the kernel's steps are the last taps.
+  if (!layout.taps.empty() && layout.depth.extent == 1) {
+    std::swap(layout.depth, layout.taps.back());
+    layout.block_depth = layout.depth.extent;
+  }
   return layout;
 }
 

@@ -1,11 +1,16 @@
 // u8 by constant i8 without VNNI, as the target's own instructions, against the evaluator.
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <functional>
+#include <map>
 #include <ostream>
+#include <ranges>
 
 #include "harness/compiled_graph.h"
 #include "ir/evaluator/evaluate.h"
 #include "ir/formula.h"
+#include "opt/precision/int7.h"
 
 namespace onnxc::codegen::cpu {
 namespace {
@@ -79,7 +84,7 @@ class ShortSums : public testing::TestWithParam<Kind> {
     return transpose(adjusted(constant(graph, weights_of(GetParam(), extents)), 0), order);
   }
 
-  // Weights that fill no whole run, or have many offenders by chance, may take another length.
+  // A stem's runs go along its taps, for which these weights are not made.
   static void expect_exact(const std::function<Value(Graph&)>& build,
                            const std::vector<Extents>& inputs, bool has_its_run = true) {
     const auto make_graph = [&] {
@@ -158,6 +163,44 @@ TEST_P(ShortSums, ConvolutionsAreExact) {
 INSTANTIATE_TEST_SUITE_P(Weights, ShortSums,
                          testing::Values(Kind{4, false}, Kind{4, true}, Kind{2, true},
                                          Kind{1, true}, Kind{0, false}));
+
+// Of one column, [channel][tap].
+int largest_sum_of_a_run(std::span<const int8_t> values, int taps) {
+  std::map<std::array<int, 4>, int> sums;
+  for (int k = 0; k < std::ssize(values); ++k) {
+    const int channel = k / taps;
+    sums[{k % taps, channel / 16, channel / 2 % 2, values[k] < 0 ? 1 : 0}] += std::abs(values[k]);
+  }
+  return std::ranges::max(sums | std::views::values);
+}
+
+TEST(Int7, RunsOfFourAreSafeAndNoCoarserThanTheyMustBe) {
+  std::mt19937 random(3);
+  for (int column = 0; column < 60; ++column) {
+    const int taps = column % 2 == 0 ? 1 : 9;
+    const float magnitude = std::array{1e-20F, 1.0F, 3e37F}.at(column % 3);
+    // Alike weights round alike, and so all their sums would be too large.
+    const bool are_alike = column % 5 == 0;
+    std::normal_distribution<float> normal(are_alike ? -1 : 0, are_alike ? 1e-3F : 1);
+    std::vector<float> exact(size_t{203} * taps);
+    for (float& x : exact) x = normal(random) * magnitude;
+    const float largest =
+        std::abs(std::ranges::max(exact, {}, [](float x) { return std::abs(x); }));
+
+    std::vector<float> rounded = exact;
+    std::vector<int8_t> values(exact.size());
+    const float scale = opt::round_to_int7(rounded, taps, largest / 127, values.data());
+    EXPECT_LE(largest_sum_of_a_run(values, taps), 128) << column;
+    EXPECT_GE(largest_sum_of_a_run(values, taps), 124) << column;
+    double squares = 0;
+    for (size_t k = 0; k < exact.size(); ++k) {
+      ASSERT_EQ(rounded[k], static_cast<float>(values[k]) * scale);
+      squares += std::pow((exact[k] / scale) - static_cast<float>(values[k]), 2);
+    }
+    // Rounding alone gives 1 / 12.
+    EXPECT_LT(squares / static_cast<double>(exact.size()), 0.11) << column;
+  }
+}
 
 TEST(ShortSumAssembly, ARunOfFourIsWidenedOnce) {
   for (const char* target : {"avx2", "avx512"}) {

@@ -123,13 +123,17 @@ class Application final : public Copier {
                        along_axis(weights->bias->elements<float>(), result, layer.channel_axis()));
   }
 
-  static Value smoothed(Value x, const Choice& choice) {
+  // Queries, keys and values share it, and so their rounding.
+  Value smoothed(Value x, const Choice& choice) {
     const auto& [layer, precision, calibration] = choice;
     const int axis = layer.channel_axis();
-    if (centres_input(layer, precision, calibration))
-      x = make_binary(Subtract, x, along_axis(calibration.means, x, axis));
-    if (calibration.factors.empty()) return x;
-    return make_binary(Multiply, x, along_axis(calibration.factors, x, axis));
+    const auto with = [&](BinaryOp op, const std::vector<float>& numbers) {
+      Value& constant = channel_constants_[{target->current_region(), x.rank(), axis, numbers}];
+      if (!constant) constant = along_axis(numbers, x, axis);
+      return make_binary(op, x, constant);
+    };
+    if (centres_input(layer, precision, calibration)) x = with(Subtract, calibration.means);
+    return calibration.factors.empty() ? x : with(Multiply, calibration.factors);
   }
 
   // The graph does not see that long lists of factors are equal, and would store the floats.
@@ -181,6 +185,8 @@ class Application final : public Copier {
   std::map<ValueId, Choice> choices_;  // By contraction.
   std::map<ValueId, Choice> shared_;   // By input.
   std::map<RoundingKey, RoundedInput> rounded_;
+  // By region, rank, axis and elements.
+  std::map<std::tuple<RegionId, int, int, std::vector<float>>, Value> channel_constants_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ KERNEL_NAMES = {
     "reduce": "reduce (rows|columns)",
     "streamed reduce": "reduce stream",
     "scan": "scan|arg-reduce",
-    "contraction": r"(int-)?(matmul|convolution) \d|attention|rounding-matmul",
+    "contraction": r"(int-)?(matmul|convolution) (amx-|mmla-)?\d|attention|rounding-matmul",
     "gemv": "(int-)?(matmul|convolution) vector",
     "Winograd": "(int-)?winograd",
     "block matmul": "block-matmul|round-blocks",

@@ -107,7 +107,10 @@ void TileEpilogue::finish_parked(const PanelPlace& panel, Expr first_row, Expr h
               b.load({memory_scalar(op_.dtype), lanes.count}, advance(parked, column, size)));
   };
   const auto in_chains = [&] {
-    const int rows = std::clamp(kChains / tiling_.vectors, 1, tiling_.rows);
+    // A small tile is finished at once, or its last row would be finished twice.
+    const bool is_small = tiling_.rows * tiling_.vectors <= kChains * 3 / 2;
+    const int rows =
+        is_small ? tiling_.rows : std::clamp(kChains / tiling_.vectors, 1, tiling_.rows);
     const auto count = static_cast<int>(runs_.size());
     b.loop(b.index(0), height, rows, [&](Expr row) {
       b.interleave(rows * count, [&](int i) {

@@ -61,7 +61,7 @@ bool lacks_byte_dot(const Graph& graph, const Primitive& contraction, const Targ
 
 BytePlan plan_bytes(const Graph& graph, const Primitive& contraction, const View& weights,
                     const Target& target) {
-  BytePlan best = {std::nullopt, kWidenedStep};
+  BytePlan best;
   if (product(weights.shape) == 0) return best;
   const int lanes = target.vector_bytes / kWordBytes;
   const PanelLayout layout = sample_layout(contraction, weights, lanes);
@@ -69,11 +69,11 @@ BytePlan plan_bytes(const Graph& graph, const Primitive& contraction, const View
   const double steps = static_cast<double>(sample.size()) / target.vector_bytes;
   for (int run = kLongestRun; run >= 1; run /= 2) {
     const double in_runs = 2 + (1.0 / run);
-    if (in_runs >= best.instructions) break;
+    if (kWidenedStep / in_runs <= best.speed) break;
     std::vector<std::byte> copy = sample;
     const auto extra = static_cast<double>(take_extra_steps(layout, lanes, run, copy).count());
-    const double instructions = in_runs + (kExtraStep * extra / steps);
-    if (instructions < best.instructions) best = {run, instructions};
+    const double speed = kWidenedStep / (in_runs + (kExtraStep * extra / steps));
+    if (speed > best.speed) best = {run, speed};
   }
   return best;
 }

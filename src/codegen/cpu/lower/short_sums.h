@@ -12,7 +12,7 @@ namespace onnxc::codegen::cpu {
 
 struct BytePlan {
   std::optional<int> run;  // None for 16 bits.
-  double instructions;     // For a vector of words.
+  double speed = 1;        // Over that of 16 bits.
 };
 
 // Whether the contraction has bytes for operands, and the target takes them only in these ways.

@@ -8,6 +8,7 @@
 #include "base/support/checked.h"
 #include "base/support/thread_pool.h"
 #include "codegen/cpu/lower/packing.h"
+#include "codegen/cpu/lower/short_sums.h"
 #include "ir/evaluator/evaluate.h"
 
 namespace onnxc::codegen::cpu {
@@ -55,9 +56,12 @@ bool has_small_integers(const Graph& graph, const Primitive& convolution, const 
 }
 
 // How much faster bytes are multiplied than 16-bit integers.
-double speed_of_bytes(const Target& target) {
-  if (target.integer_dot == IntegerDot::Pairs) return 1.6;
-  return target.multiplies_pairs ? 2 : 4;
+double speed_of_bytes(const Graph& graph, const Primitive& convolution, const Target& target) {
+  if (!lacks_byte_dot(graph, convolution, target)) return target.multiplies_pairs ? 2 : 4;
+  const Shape& shape = graph.at(convolution.operands[1]).type.shape;
+  View filters = opt::dense_view(DType::I8, shape, opt::row_major(shape.size()));
+  filters.id = convolution.operands[1];
+  return plan_bytes(graph, convolution, filters, target).speed;
 }
 
 // The greatest sum of the magnitudes of one filter's weights.
@@ -156,13 +160,14 @@ std::vector<Candidate> candidates_for(const Graph& graph, const Primitive& primi
   const Primitive& filters = graph.at(primitive.operands[1]);
   const Shape& result = primitive.type.shape;
   const bool integers = is_integer(filters.type.dtype);
-  Problem problem = {static_cast<double>(filters.type.shape[0].constant()),
-                     static_cast<double>(filters.type.shape[1].constant()) / (integers ? 2 : 1),
-                     result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
-                     {},
-                     std::get<Convolution>(primitive.operation).window,
-                     integers,
-                     filters.type.dtype == DType::I8 ? speed_of_bytes(target) : 1};
+  Problem problem = {
+      static_cast<double>(filters.type.shape[0].constant()),
+      static_cast<double>(filters.type.shape[1].constant()) / (integers ? 2 : 1),
+      result[0].is_constant() ? static_cast<double>(result[0].constant()) : 1,
+      {},
+      std::get<Convolution>(primitive.operation).window,
+      integers,
+      filters.type.dtype == DType::I8 ? speed_of_bytes(graph, primitive, target) : 1};
   const int64_t least = result.size() == 3 ? kShortestUnknownLine : kSmallestUnknownSide;
   for (const Dim extent : std::span(result).subspan(2))
     problem.extents.push_back(extent.is_constant()

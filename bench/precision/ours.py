@@ -18,8 +18,8 @@ from models.trained.provide import read_sample
 TUNE = Path(__file__).resolve().with_name("tune.py")
 
 
-def digest(path: Path | str) -> str:
-    with Path(path).open("rb") as file:
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -62,7 +62,7 @@ class Programs:
         if self.keep_maps and path.exists():
             found: Result = json.loads(path.read_text())["found"]
             return found
-        return kept(path, [cpu_description(), digest(onnxc._core.__file__)], self.tune)
+        return kept(path, [cpu_description(), digest(self.command)], self.tune)
 
     def judge(self, precision: str) -> Result:
         program = onnxc.load(self.path(precision))

@@ -53,8 +53,9 @@ def preprocessed(job: Job) -> onnx.ModelProto:
     if model.opset_import[0].version < 13:  # The first with a scale for each channel.
         model = onnx.version_converter.convert_version(model, 13)
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(model, file.name)  # Given a model in memory, it loses ViT's constants.
         # Its symbolic inference cannot finish on the transformers' masks.
-        quant_pre_process(model, file.name, skip_symbolic_shape=bool(job.transformer))
+        quant_pre_process(file.name, file.name, skip_symbolic_shape=bool(job.transformer))
         return onnx.load(file.name)
 
 
@@ -88,10 +89,7 @@ def ort_static(method: str, job: Job) -> None:
     # Rounding a transformer's sums and norms, or its matmuls' outputs, ruins it.
     only_matmuls = {
         "op_types_to_quantize": MATMULS,
-        "extra_options": {
-            "OpTypesToExcludeOutputQuantization": MATMULS,
-            "MatMulConstBOnly": True,
-        },
+        "extra_options": {"OpTypesToExcludeOutputQuantization": MATMULS},
     }
     quantization.quantize_static(
         preprocessed(job),

@@ -94,7 +94,7 @@ def try_out(peer: str, case: Case, variants: dict[str, Variant]) -> dict[str, fl
                 faults[label] = engine.wrong
             else:
                 engines[label] = engine
-        for index in range(TRIAL_ROUNDS if len(engines) > 1 else 0):
+        for index in range(TRIAL_ROUNDS if engines else 0):
             if min(times.values()) > (LONG_RUN_MS if index else VERY_LONG_RUN_MS):
                 break
             for label, engine in engines.items():

@@ -21,7 +21,7 @@ struct Format {
 
 struct Rung {
   Format format;
-  double seconds = 0;
+  double time = 0;  // As in a Timing.
   double harm = 0;  // In a unit that all groups share. Harms add up.
 };
 

@@ -17,7 +17,7 @@ std::optional<std::pair<size_t, size_t>> best_climb(std::span<const Group> group
     const std::vector<Rung>& ladder = groups[i].ladder;
     const Rung& from = ladder[rungs[i]];
     for (size_t to = rungs[i] + 1; to < ladder.size(); ++to) {
-      const double rate = (from.harm - ladder[to].harm) / (ladder[to].seconds - from.seconds);
+      const double rate = (from.harm - ladder[to].harm) / (ladder[to].time - from.time);
       if (best && rate <= best_rate) continue;
       best = {i, to};
       best_rate = rate;
@@ -40,17 +40,17 @@ std::vector<Stop> lay_path(std::span<const Group> groups) {
   double level = 0;  // The time of the fastest choice that the last stop stands for.
   while (true) {
     Stop stop;
-    double seconds = 0;
+    double time = 0;
     for (size_t i = 0; i < groups.size(); ++i) {
       const Rung& rung = groups[i].ladder[rungs[i]];
       stop.choice.push_back(rung.format);
       stop.harm += rung.harm;
-      seconds += rung.seconds;
+      time += rung.time;
     }
-    if (path.size() >= 2 && seconds <= kAboutEqual * level) {
+    if (path.size() >= 2 && time <= kAboutEqual * level) {
       path.pop_back();
     } else {
-      level = seconds;
+      level = time;
     }
     path.push_back(std::move(stop));
     const auto climb = best_climb(groups, rungs);

@@ -27,10 +27,6 @@ std::string format_size(int64_t bytes) {
                           : fmt::format("{:.1f} MB", kilobytes / 1024);
 }
 
-std::optional<double> speedup_of(const Trial& trial, const Result& result) {
-  return trial.seconds ? std::optional(*result.before.seconds / *trial.seconds) : std::nullopt;
-}
-
 Json or_null(std::optional<double> number, double factor = 1) {
   return number ? Json(factor * *number) : Json();
 }
@@ -40,7 +36,7 @@ std::string summary_of(const Result& result) {
   const OutputLoss& worst = after.verdict.worst();
   std::string text =
       fmt::format("Tuned for {}{}: searched on {} samples, and judged on {} others.\n\n",
-                  result.target, after.seconds ? ", " + count_of(result.threads, "thread") : "",
+                  result.target, after.speedup ? ", " + count_of(result.threads, "thread") : "",
                   result.search_samples, after.verdict.samples);
   const auto add_row = [&](std::string_view name, const std::string& before,
                            const std::string& tuned, const std::string& remark) {
@@ -48,11 +44,11 @@ std::string summary_of(const Result& result) {
                         remark.empty() ? "" : "   ", remark);
   };
   add_row("", "float32", "tuned", "");
-  add_row("time", format_time(result.before.seconds), format_time(after.seconds),
-          after.seconds ? fmt::format("{:.2f} times as fast", *speedup_of(after, result))
+  add_row("time", format_time(result.plain_seconds), format_time(result.seconds_of(after)),
+          after.speedup ? fmt::format("{:.2f} times as fast", *after.speedup)
                         : "not measured: this machine does not run the target");
-  add_row("size", format_size(result.before.bytes), format_size(after.bytes),
-          after.seconds ? "" : "of a program for this machine");
+  add_row("size", format_size(result.plain_bytes), format_size(after.bytes),
+          after.speedup ? "" : "of a program for this machine");
   add_row("loss", "0", percent(worst.loss),
           fmt::format("at most {} with sampling error; the budget is {}", percent(worst.bound),
                       percent(result.max_loss)));
@@ -110,7 +106,7 @@ std::string plot_of(const Result& result) {
   constexpr double kTop = 20;
   constexpr double kBottom = 310;
   const auto height_of = [&](const Trial& trial) {
-    return speedup_of(trial, result).value_or(static_cast<double>(trial.integer_layers));
+    return trial.speedup.value_or(static_cast<double>(trial.integer_layers));
   };
   const double budget = std::log10(result.max_loss);
   const auto decades_of = [&](const Trial& trial) {
@@ -155,13 +151,14 @@ std::string plot_of(const Result& result) {
   label(x_of(budget) + 6, kBottom - 8, "start", "budget");
   label((kLeft + kRight) / 2, kBottom + 42, "middle", "Loss");
   label(kLeft, kTop - 8, "start",
-        result.after().seconds ? "Times the speed of float32" : "Layers with integer weights");
+        result.after().speedup ? "Times the speed of float32" : "Layers with integer weights");
   for (const Trial& trial : result.trials) {
     const bool is_chosen = &trial == &result.after();
     svg += fmt::format(
         "<circle class='{}' cx='{:.1f}' cy='{:.1f}' r='{}'><title>{}, loss {}</title></circle>\n",
         is_chosen ? "chosen" : "tried", x_of(decades_of(trial)), y_of(height_of(trial)),
-        is_chosen ? 7 : 5, format_time(trial.seconds), percent(trial.verdict.worst().loss));
+        is_chosen ? 7 : 5, format_time(result.seconds_of(trial)),
+        percent(trial.verdict.worst().loss));
     if (is_chosen) label(x_of(decades_of(trial)), y_of(height_of(trial)) + 22, "middle", "chosen");
   }
   return svg + "</svg>\n";
@@ -210,10 +207,10 @@ std::string to_json(const Result& result) {
                {"metric", name_of(worst.metric)},
                {"loss", worst.loss},
                {"loss_bound", worst.bound},
-               {"ms_before", or_null(result.before.seconds, 1e3)},
-               {"ms_after", or_null(after.seconds, 1e3)},
-               {"speedup", or_null(speedup_of(after, result))},
-               {"bytes_before", result.before.bytes},
+               {"ms_before", or_null(result.plain_seconds, 1e3)},
+               {"ms_after", or_null(result.seconds_of(after), 1e3)},
+               {"speedup", or_null(after.speedup)},
+               {"bytes_before", result.plain_bytes},
                {"bytes_after", after.bytes}};
   for (const OutputLoss& each : after.verdict.outputs) {
     json["outputs"].push_back({{"name", each.output},
@@ -229,7 +226,7 @@ std::string to_json(const Result& result) {
   }
   for (const Trial& trial : result.trials) {
     json["trials"].push_back({{"integer_layers", trial.integer_layers},
-                              {"ms", or_null(trial.seconds, 1e3)},
+                              {"ms", or_null(result.seconds_of(trial), 1e3)},
                               {"loss", trial.verdict.worst().loss},
                               {"samples", trial.verdict.samples},
                               {"held_out", trial.is_held_out}});
@@ -243,7 +240,7 @@ std::string to_html(const Result& result) {
   html += "<table><tr><th>Integer layers<th>Time<th>Size<th>Loss<th>At most<th>Samples\n";
   for (const Trial& trial : result.trials) {
     const OutputLoss& worst = trial.verdict.worst();
-    html += row_of({std::to_string(trial.integer_layers), format_time(trial.seconds),
+    html += row_of({std::to_string(trial.integer_layers), format_time(result.seconds_of(trial)),
                     format_size(trial.bytes), percent(worst.loss), percent(worst.bound),
                     fmt::format("{} {}", trial.verdict.samples,
                                 trial.is_held_out ? "held out" : "of the search")});

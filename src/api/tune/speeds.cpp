@@ -37,7 +37,7 @@ class Accounts {
   }
 
   std::vector<double> book(const Timing& timing) {
-    std::vector<double> seconds(leaders_.size());
+    std::vector<double> shares(leaders_.size());
     std::map<size_t, size_t> hosts;
     double waiting = 0;
     for (const Timing::Step& step : timing.steps) {
@@ -45,23 +45,23 @@ class Accounts {
       for (const plan::NodeId node : step.nodes)
         if (const auto found = groups_of_.find(node); found != groups_of_.end())
           served.insert(served.end(), found->second.begin(), found->second.end());
-      waiting += step.seconds;
+      waiting += step.time;
       if (served.empty()) continue;
       const size_t first = std::ranges::min(served);
-      seconds[first] += std::exchange(waiting, 0);
+      shares[first] += std::exchange(waiting, 0);
       for (const size_t group : served) hosts.emplace(group, first);
     }
     for (const auto& [group, host] : hosts)
-      if (seconds[group] == 0)
+      if (shares[group] == 0)
         std::ranges::replace(leaders_, size_t{leaders_[group]}, size_t{leaders_[host]});
-    return seconds;
+    return shares;
   }
 
   // Once all programs are booked.
-  double part_of(size_t group, const std::vector<double>& seconds) const {
+  double part_of(size_t group, const std::vector<double>& shares) const {
     double sum = 0;
     for (size_t i = 0; i < leaders_.size(); ++i)
-      if (leaders_[i] == leaders_[group]) sum += seconds[i];
+      if (leaders_[i] == leaders_[group]) sum += shares[i];
     return sum / static_cast<double>(std::ranges::count(leaders_, leaders_[group]));
   }
 
@@ -82,11 +82,11 @@ std::string work_of(const Group& group, std::span<const Layer> layers) {
 }
 
 // Each group's time becomes the median of its like, so that noise does not tell them apart.
-std::vector<double> steadied(const std::vector<double>& seconds, const Accounts& accounts,
+std::vector<double> steadied(const std::vector<double>& shares, const Accounts& accounts,
                              std::span<const Group> groups, std::span<const Layer> layers) {
   std::map<std::string, std::vector<double>> by_work;
   for (size_t i = 0; i < groups.size(); ++i)
-    by_work[work_of(groups[i], layers)].push_back(accounts.part_of(i, seconds));
+    by_work[work_of(groups[i], layers)].push_back(accounts.part_of(i, shares));
   for (auto& [work, times] : by_work) std::ranges::sort(times);
   std::vector<double> medians;
   for (const Group& group : groups) {
@@ -100,7 +100,7 @@ std::vector<double> steadied(const std::vector<double>& seconds, const Accounts&
 struct Sweep {
   Choice choice;
   std::vector<std::string> why_not;
-  std::vector<double> seconds;
+  std::vector<double> times;
 };
 
 Sweep plan_sweep(Precision precision, std::span<const Group> groups, std::span<const Layer> layers,
@@ -147,8 +147,8 @@ std::vector<Rung> worthwhile(std::vector<Rung> rungs, const Group& group, double
                     [&](const Rung& rung) { return relative_error(group, rung.format.precision); });
   std::vector<Rung> ladder;
   for (const Rung& rung : rungs) {
-    const double gain = ladder.empty() ? 0 : ladder.back().seconds - rung.seconds;
-    if (ladder.empty() || gain > std::max(kLeastShareGained * ladder.back().seconds, least_gain))
+    const double gain = ladder.empty() ? 0 : ladder.back().time - rung.time;
+    if (ladder.empty() || gain > std::max(kLeastShareGained * ladder.back().time, least_gain))
       ladder.push_back(rung);
   }
   std::ranges::reverse(ladder);
@@ -157,7 +157,7 @@ std::vector<Rung> worthwhile(std::vector<Rung> rungs, const Group& group, double
 
 // Sharing saves traffic in the kernels around a layer, so its gain is the whole model's, and is
 // divided by the sizes of the inputs.
-void add_sharing(std::span<Group> groups, const Workbench& workbench, double all_seconds,
+void add_sharing(std::span<Group> groups, const Workbench& workbench, double all_time,
                  const std::function<Timing(const Choice&)>& time) {
   constexpr double kLeastShareGained = 0.01;
   constexpr double kGuessedShareGained = 0.03;
@@ -173,23 +173,22 @@ void add_sharing(std::span<Group> groups, const Workbench& workbench, double all
                            : 0);
   }
   if (shared == apart) return;
-  const auto seconds_of = [&](const Choice& choice) {
+  const auto time_of = [&](const Choice& choice) {
     double sum = 0;
-    for (const Timing::Step& step : time(choice).steps) sum += step.seconds;
+    for (const Timing::Step& step : time(choice).steps) sum += step.time;
     return sum;
   };
-  double gain = kGuessedShareGained * all_seconds;
+  double gain = kGuessedShareGained * all_time;
   if (workbench.runs_target()) {
-    const double before = seconds_of(apart);
-    gain = before - seconds_of(shared);
+    const double before = time_of(apart);
+    gain = before - time_of(shared);
     if (gain < kLeastShareGained * before) return;
   }
   const double all_sizes = std::reduce(sizes.begin(), sizes.end());
   for (size_t i = 0; i < groups.size(); ++i) {
     if (sizes[i] == 0) continue;
     std::vector<Rung>& ladder = groups[i].ladder;
-    ladder.insert(ladder.begin(),
-                  {shared[i], ladder.front().seconds - (gain * sizes[i] / all_sizes)});
+    ladder.insert(ladder.begin(), {shared[i], ladder.front().time - (gain * sizes[i] / all_sizes)});
   }
 }
 
@@ -201,8 +200,8 @@ void build_ladders(std::span<Group> groups, std::span<const Layer> layers,
   constexpr double kLeastShareToPack = 0.1;
   constexpr double kShareForAccuracy = 0.005;  // Of float32's time, for all groups together.
   Accounts accounts(groups, layers);
-  std::vector<double> plain_seconds = accounts.book(plain);
-  const double all_seconds = std::reduce(plain_seconds.begin(), plain_seconds.end());
+  std::vector<double> plain_times = accounts.book(plain);
+  const double all_time = std::reduce(plain_times.begin(), plain_times.end());
 
   const Precision bytes = opt::fastest_bytes(workbench.target());
   std::vector<Precision> precisions = {Int4Weights, Int8Weights, Bf16};
@@ -212,28 +211,28 @@ void build_ladders(std::span<Group> groups, std::span<const Layer> layers,
   for (const Precision precision : precisions) {
     Sweep& sweep = sweeps.emplace_back(plan_sweep(precision, groups, layers, workbench));
     const bool is_packed = precision == Int8Weights || precision == Int4Weights;
-    if (share_of(sweep.choice, plain_seconds) <= (is_packed ? kLeastShareToPack : 0)) continue;
-    sweep.seconds = workbench.runs_target() ? accounts.book(time(sweep.choice)) : plain_seconds;
+    if (share_of(sweep.choice, plain_times) <= (is_packed ? kLeastShareToPack : 0)) continue;
+    sweep.times = workbench.runs_target() ? accounts.book(time(sweep.choice)) : plain_times;
     if (workbench.runs_target()) continue;
-    for (double& seconds : sweep.seconds) seconds *= guessed_share_of_time(precision);
+    for (double& each : sweep.times) each *= guessed_share_of_time(precision);
   }
 
-  plain_seconds = steadied(plain_seconds, accounts, groups, layers);
+  plain_times = steadied(plain_times, accounts, groups, layers);
   for (Sweep& sweep : sweeps)
-    if (!sweep.seconds.empty()) sweep.seconds = steadied(sweep.seconds, accounts, groups, layers);
+    if (!sweep.times.empty()) sweep.times = steadied(sweep.times, accounts, groups, layers);
   for (size_t i = 0; i < groups.size(); ++i) {
-    std::vector<Rung> rungs = {{{}, plain_seconds[i]}};
+    std::vector<Rung> rungs = {{{}, plain_times[i]}};
     for (const Sweep& sweep : sweeps)
-      if (!sweep.seconds.empty() && sweep.choice[i].precision != F32)
-        rungs.push_back({sweep.choice[i], sweep.seconds[i]});
+      if (!sweep.times.empty() && sweep.choice[i].precision != F32)
+        rungs.push_back({sweep.choice[i], sweep.times[i]});
     Group& group = groups[i];
-    group.ladder = worthwhile(rungs, group, kShareForAccuracy * all_seconds / std::ssize(groups));
+    group.ladder = worthwhile(rungs, group, kShareForAccuracy * all_time / std::ssize(groups));
     if (has_integer_weights(group.ladder.front().format.precision)) continue;
     group.why_not_bytes = sweeps.back().why_not[i];
     if (group.why_not_bytes.empty())
       group.why_not_bytes = fmt::format("{} would save little or no time", name_of(bytes));
   }
-  add_sharing(groups, workbench, all_seconds, time);
+  add_sharing(groups, workbench, all_time, time);
 }
 
 }  // namespace onnxc::api::tuning

@@ -20,6 +20,7 @@
 namespace onnxc::api::tuning {
 namespace {
 
+constexpr double kLeastSpeedup = 1.02;
 constexpr int kMostTrials = 7;
 constexpr int kMostJudgements = 3;  // With more, the held-out samples would steer the search.
 
@@ -67,9 +68,10 @@ class Search {
     if (is_within_budget(last)) last = attempt(fastest, true);
     if (is_within_budget(last)) return conclude(fastest);
 
-    measure_harms(
-        groups_, workbench_, judge_->search_samples(), judge_->smooth_outputs(), plain_.seconds,
-        [&](double done) { say(fmt::format("measuring each layer's harm: {:.0f}%", 100 * done)); });
+    measure_harms(groups_, workbench_, judge_->search_samples(), judge_->smooth_outputs(),
+                  workbench_.plain_seconds(), [&](double done) {
+                    say(fmt::format("measuring each layer's harm: {:.0f}%", 100 * done));
+                  });
     loaded_.reset();
     path_ = lay_path(groups_);
     int judgements = last.is_held_out ? 1 : 0;
@@ -113,7 +115,7 @@ class Search {
                .target = workbench_.target().name,
                .threads = workbench_.threads(),
                .search_samples = by_size.size(),
-               .before = {if_measured(plain_), workbench_.program_bytes()}};
+               .plain_bytes = workbench_.program_bytes()};
   }
 
   void fix_unless_plain(Group& group) const {
@@ -133,8 +135,8 @@ class Search {
       calibrate(groups_[i], layers_, statistics[i], opt::fastest_bytes(workbench_.target()));
   }
 
-  std::optional<double> if_measured(const Timing& timing) const {
-    return workbench_.runs_target() ? std::optional(timing.seconds) : std::nullopt;
+  std::optional<double> speedup_of(const Timing& timing) const {
+    return workbench_.runs_target() ? std::optional(1 / timing.time) : std::nullopt;
   }
 
   opt::PrecisionMap map_of(const Choice& choice) const {
@@ -168,7 +170,7 @@ class Search {
   }
 
   Trial attempt(const Choice& choice, bool is_held_out) {
-    Trial trial = {.seconds = if_measured(load(choice)),
+    Trial trial = {.speedup = speedup_of(load(choice)),
                    .bytes = workbench_.program_bytes(),
                    .is_held_out = is_held_out};
     for (size_t i = 0; i < groups_.size(); ++i)
@@ -176,10 +178,10 @@ class Search {
         trial.integer_layers += groups_[i].layers.size();
     trial.verdict = is_held_out ? judge_->judge(workbench_) : judge_->try_out(workbench_);
     const OutputLoss& worst = trial.verdict.worst();
-    say(fmt::format(
-        "{} {}: {}{} loss {}, at most {}", is_held_out ? "judged" : "tried", describe(choice),
-        trial.seconds ? fmt::format("{:.2f} times as fast, ", plain_.seconds / *trial.seconds) : "",
-        name_of(worst.metric), percent(worst.loss), percent(worst.bound)));
+    say(fmt::format("{} {}: {}{} loss {}, at most {}", is_held_out ? "judged" : "tried",
+                    describe(choice),
+                    trial.speedup ? fmt::format("{:.2f} times as fast, ", *trial.speedup) : "",
+                    name_of(worst.metric), percent(worst.loss), percent(worst.bound)));
     return result_.trials.emplace_back(std::move(trial));
   }
 
@@ -223,9 +225,10 @@ class Search {
   }
 
   Result conclude(const Choice& choice) {
-    if (result_.after().seconds >= plain_.seconds)
+    if (result_.after().speedup.value_or(kLeastSpeedup) < kLeastSpeedup)
       result_.trials.size() > 2 ? fail_to_meet_budget() : fail_to_gain();
     result_.map = map_of(choice);
+    if (workbench_.runs_target()) result_.plain_seconds = workbench_.plain_seconds();
     for (size_t i = 0; i < groups_.size(); ++i) {
       const Group& group = groups_[i];
       const Precision fastest = group.ladder.front().format.precision;
@@ -240,7 +243,7 @@ class Search {
 
   [[noreturn]] void fail_to_gain() const {
     const auto slowest = std::ranges::max_element(
-        groups_, {}, [](const Group& group) { return group.ladder.back().seconds; });
+        groups_, {}, [](const Group& group) { return group.ladder.back().time; });
     const std::string& why = slowest->why_not_bytes;
     throw Error({.kind = Kind::LimitExceeded,
                  .message = fmt::format("fewer bits make this model no faster on the target {}",
@@ -254,7 +257,8 @@ class Search {
   [[noreturn]] void fail_to_meet_budget() const {
     const Trial* best = nullptr;
     for (const Trial& trial : result_.trials) {
-      if (is_within_budget(trial) || trial.seconds >= plain_.seconds) continue;
+      if (is_within_budget(trial) || trial.speedup.value_or(kLeastSpeedup) < kLeastSpeedup)
+        continue;
       if (best == nullptr || trial.verdict.worst().bound < best->verdict.worst().bound)
         best = &trial;
     }
@@ -270,9 +274,7 @@ class Search {
          .found = fmt::format(
              "at best a {} loss of {} on '{}', or {} with the margin for sampling error{}",
              name_of(worst.metric), percent(worst.loss), worst.output, percent(worst.bound),
-             best->seconds
-                 ? fmt::format(", at {:.2f} times the speed", plain_.seconds / *best->seconds)
-                 : ""),
+             best->speedup ? fmt::format(", at {:.2f} times the speed", *best->speedup) : ""),
          .advice = std::move(advice)});
   }
 

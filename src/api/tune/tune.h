@@ -48,7 +48,7 @@ struct Verdict {
 
 // One precision map that was run.
 struct Trial {
-  std::optional<double> seconds;  // None if this machine cannot run the target.
+  std::optional<double> speedup;  // None if this machine cannot run the target.
   int64_t bytes = 0;              // Of the program's weights and code.
   size_t integer_layers = 0;
   bool is_held_out = false;
@@ -61,10 +61,14 @@ struct Result {
   std::string target;
   int threads = 0;
   size_t search_samples = 0;
-  Trial before;               // The float32 model.
+  std::optional<double> plain_seconds;  // Of the float32 model, as its size is.
+  int64_t plain_bytes = 0;
   std::vector<Trial> trials;  // The last is the map's, on the held-out samples.
 
   const Trial& after() const { return trials.back(); }
+  std::optional<double> seconds_of(const Trial& trial) const {
+    return trial.speedup ? std::optional(*plain_seconds / *trial.speedup) : std::nullopt;
+  }
 };
 
 void check_request(const Request& request, const Options& options);  // Throws Kind::BadArgument.

@@ -37,22 +37,67 @@ Outputs run_one(const Session& session, const Sample& sample,
   }
 }
 
-// Calls `timed_run` often enough to find its least time.
-void repeat(const std::function<double()>& timed_run) {
-  constexpr int kLeastRuns = 3;
-  constexpr int kMostRuns = 200;
-  constexpr double kEnoughSeconds = 0.25;
-  double total = 0;
-  for (int i = 0; i < kLeastRuns || (i < kMostRuns && total < kEnoughSeconds); ++i)
-    total += timed_run();
-}
+// Keeps the least time of each step of a program, and of a whole run.
+class Timer {
+ public:
+  Timer(const Session& session, const Sample& sample) : session_(session), sample_(sample) {}
 
-double seconds_of_run(const Session& session, const Sample& sample,
-                      runtime::StepObserver* observer) {
-  const auto start = std::chrono::steady_clock::now();
-  run_one(session, sample, observer);
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+  // Each of these runs it for a while, so that a small program finds its weights in the cache.
+  void watch_steps() {
+    for (double total = 0; total < kSecondsAtOnce;) {
+      runtime::Profiler profiler;
+      double rest = run(&profiler);
+      total += std::max(rest, kLeastSecondsOfARun);
+      for (const runtime::StepProfile& step : profiler.steps()) {
+        const auto [place, is_new] = places_.emplace(step.step, steps_.size());
+        if (is_new) steps_.push_back({step.step->nodes, step.seconds});
+        double& seconds = steps_[place->second].time;
+        seconds = std::min(seconds, step.seconds);
+        rest -= step.seconds;
+      }
+      between_steps_ = std::min(between_steps_, rest);
+    }
+  }
+
+  void watch_whole() {
+    if (seconds() > kSecondsAtOnce) return;  // Beside such a run, watching its steps costs nothing.
+    for (double total = 0; total < kSecondsAtOnce;) {
+      const double taken = run(nullptr);
+      total += std::max(taken, kLeastSecondsOfARun);
+      whole_ = std::min(whole_, taken);
+    }
+  }
+
+  // On a busy machine no long run is left in peace, but each of its steps is at times.
+  double seconds() const {
+    double sum = between_steps_;
+    for (const Timing::Step& step : steps_) sum += step.time;
+    return std::min(sum, whole_);
+  }
+
+  Timing scaled(double factor) const {
+    Timing timing = {factor * seconds(), steps_};
+    for (Timing::Step& step : timing.steps) step.time *= factor;
+    return timing;
+  }
+
+ private:
+  static constexpr double kSecondsAtOnce = 0.025;
+  static constexpr double kLeastSecondsOfARun = kSecondsAtOnce / 20;
+
+  double run(runtime::StepObserver* observer) const {
+    const auto start = std::chrono::steady_clock::now();
+    run_one(session_, sample_, observer);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  const Session& session_;
+  const Sample& sample_;
+  std::map<const plan::Step*, size_t> places_;
+  std::vector<Timing::Step> steps_;
+  double between_steps_ = std::numeric_limits<double>::infinity();
+  double whole_ = std::numeric_limits<double>::infinity();
+};
 
 }  // namespace
 
@@ -84,6 +129,7 @@ void Workbench::load(std::shared_ptr<const opt::PrecisionMap> map) {
   CompileOptions options = options_.compile;
   options.precision_map = std::move(map);
   program_ = load_program(compile(source_.model, options).executable);
+  if (!options.precision_map) plain_ = program_;
 }
 
 void Workbench::load_probe(std::shared_ptr<Graph> graph) {
@@ -118,34 +164,21 @@ void Workbench::run(std::span<const Sample> samples, const Take& take) {
   }
 }
 
-Timing Workbench::time(const Sample& sample) const {
-  const Session session(program_, options_.run);
-  Timing timing;
-  std::map<const plan::Step*, size_t> places;
-  double between_steps = std::numeric_limits<double>::infinity();
-  repeat([&] {
-    runtime::Profiler profiler;
-    const double whole = seconds_of_run(session, sample, &profiler);
-    double rest = whole;
-    for (const runtime::StepProfile& step : profiler.steps()) {
-      const auto [place, is_new] = places.emplace(step.step, timing.steps.size());
-      if (is_new) timing.steps.push_back({step.step->nodes, step.seconds});
-      double& seconds = timing.steps[place->second].seconds;
-      seconds = std::min(seconds, step.seconds);
-      rest -= step.seconds;
-    }
-    between_steps = std::min(between_steps, rest);
-    return whole;
-  });
-  // On a busy machine no long run is left in peace, and watching a short one slows it down.
-  timing.seconds = between_steps;
-  for (const Timing::Step& step : timing.steps) timing.seconds += step.seconds;
-  repeat([&] {
-    const double whole = seconds_of_run(session, sample, nullptr);
-    timing.seconds = std::min(timing.seconds, whole);
-    return whole;
-  });
-  return timing;
+Timing Workbench::time(const Sample& sample) {
+  constexpr int kTurns = 6;
+  const Session plain_session(plain_, options_.run);
+  const Session session(program_, options_.run, nullptr, plain_session.pool());
+  Timer plain(plain_session, sample);
+  Timer own(session, sample);
+  for (int turn = 0; turn < (runs_target_ ? kTurns : 1); ++turn) {
+    plain.watch_steps();
+    plain.watch_whole();
+    if (program_ == plain_) continue;
+    own.watch_steps();
+    own.watch_whole();
+  }
+  plain_seconds_ = std::min(plain_seconds_, plain.seconds());
+  return (program_ == plain_ ? plain : own).scaled(1 / plain.seconds());
 }
 
 }  // namespace onnxc::api::tuning

@@ -1,7 +1,9 @@
-// Compiles a model in many ways, and runs and times it. It holds one program at a time.
+// Compiles a model in many ways, and runs and times it. It holds the float32 model's program, and
+// one other at a time.
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -15,13 +17,14 @@
 
 namespace onnxc::api::tuning {
 
-// Each is the least of several runs, which other work on the machine disturbs least.
+// In runs of the float32 model, which is timed in turns with the program: a machine's speed may
+// halve from one second to the next. Each is the least of several runs.
 struct Timing {
   struct Step {
     std::vector<plan::NodeId> nodes;
-    double seconds = 0;
+    double time = 0;
   };
-  double seconds = 0;
+  double time = 0;
   std::vector<Step> steps;  // In the plan's order.
 };
 
@@ -48,7 +51,8 @@ class Workbench {
 
   // Several run at once. `take` is called in order, on this thread.
   void run(std::span<const Sample> samples, const Take& take);
-  Timing time(const Sample& sample) const;
+  Timing time(const Sample& sample);  // The float32 model must have been loaded first.
+  double plain_seconds() const { return plain_seconds_; }  // Its least time so far.
 
  private:
   const onnx::ModelFiles& source_;
@@ -56,6 +60,8 @@ class Workbench {
   Target target_;
   bool runs_target_ = false;
   ThreadPool callers_;
+  std::shared_ptr<const runtime::Program> plain_;
+  double plain_seconds_ = std::numeric_limits<double>::infinity();
   std::shared_ptr<const runtime::Program> program_;
 };
 

@@ -310,7 +310,10 @@ def test_models_that_can_show_or_gain_nothing_are_refused():
 
 
 def two_inputs():
-    graph = "g (float[1, 64] x, float[1, 64] k) => (float[1, 64] y) { a = Sub(x, k) \n y = MatMul(a, w) }"
+    graph = """g (float[1, 64] x, float[1, 64] k) => (float[1, 64] y) {
+        a = Sub(x, k)
+        y = MatMul(a, w)
+    }"""
     return parse(graph, w=weights(64, 64, 1)), random(16, 1, 64), 3 * random(16, 1, 64, seed=1)
 
 

@@ -15,7 +15,8 @@ class SoftmaxFinder {
  public:
   SoftmaxFinder(const Graph& graph, const opt::FusionGroup& rows) : graph_(graph), rows_(rows) {}
 
-  std::variant<Softmax<ValueId>, std::string> run() {
+  std::variant<Softmax<ValueId>, std::string> run(ValueId weights) {
+    found_.weights = weights;
     if (!find_reductions() || !find_shift()) return kNotASoftmax;
     if (!follow_weights()) return kMoreWork;
     const auto is_as_the_product = [&](ValueId cast) {
@@ -110,7 +111,6 @@ class SoftmaxFinder {
 
   // Goes back from the weights to the exponential.
   bool follow_weights() {
-    found_.weights = rows_.root();
     bool is_normalised = false;  // Before any NaN is dropped.
     for (ValueId id = found_.weights; id != found_.exponential;) {
       int next = 0;
@@ -142,11 +142,38 @@ class SoftmaxFinder {
   Softmax<ValueId> found_;
 };
 
+// Whether the scores, and all reductions, reach the group's result only through this member.
+bool is_only_way(const Graph& graph, const opt::FusionGroup& rows, ValueId through,
+                 ValueId scores) {
+  std::set<ValueId> reached = {scores};
+  const auto is_reached = [&](ValueId id) { return reached.contains(id); };
+  for (const ValueId member : rows.members) {
+    const Primitive& primitive = graph.at(member);
+    if (member != through &&
+        (primitive.op() == Op::Reduce || std::ranges::any_of(primitive.operands, is_reached)))
+      reached.insert(member);
+  }
+  return !is_reached(rows.root());
+}
+
 }  // namespace
 
 std::variant<Softmax<ValueId>, std::string> find_softmax(const Graph& graph,
                                                          const opt::FusionGroup& rows) {
-  return SoftmaxFinder(graph, rows).run();
+  return SoftmaxFinder(graph, rows).run(rows.root());
+}
+
+std::optional<Softmax<ValueId>> find_leading_softmax(const Graph& graph,
+                                                     const opt::FusionGroup& rows, ValueId scores) {
+  std::vector<ValueId> candidates = {rows.root()};
+  candidates.insert(candidates.end(), rows.members.begin(), rows.members.end());
+  for (const ValueId weights : candidates) {
+    const auto found = SoftmaxFinder(graph, rows).run(weights);
+    const auto* softmax = std::get_if<Softmax<ValueId>>(&found);
+    if (softmax != nullptr && softmax->casts.empty() && is_only_way(graph, rows, weights, scores))
+      return *softmax;
+  }
+  return std::nullopt;
 }
 
 opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,

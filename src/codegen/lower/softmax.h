@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -14,6 +15,11 @@ namespace onnxc::codegen {
 // Or why there is none. The weights are the group's result.
 std::variant<Softmax<ValueId>, std::string> find_softmax(const Graph& graph,
                                                          const opt::FusionGroup& rows);
+
+// One without casts, through whose result alone the scores reach the group's, if it is not that
+// itself.
+std::optional<Softmax<ValueId>> find_leading_softmax(const Graph& graph,
+                                                     const opt::FusionGroup& rows, ValueId scores);
 
 // All from the first matmul to the weights, with the masks that are absorbed.
 opt::FusionGroup scores_to_weights(const opt::FusedGraph& fused,

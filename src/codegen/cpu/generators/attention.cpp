@@ -45,48 +45,56 @@ class Block {
   }
 
   void pack_matrix(const BlockProduct& product, const Access& right) const {
-    product.pack_matrix(start_of(right), right.strides[row_axis()], right.strides.back());
+    product.pack_matrix(start_of(right, size_in(product)), right.strides[row_axis()],
+                        right.strides.back());
   }
 
   void pack_rows(const BlockProduct& product, const Access& left) const {
     loop::Builder& b = first_.builder();
+    const int64_t size = size_in(product);
     product.pack_rows(count_, [&](Expr row, Expr first, Lanes lanes) {
       const Expr line =
-          advance(start_of(left), (first_ + row) * b.index(left.strides[row_axis()]), kWordBytes);
+          advance(start_of(left, size), (first_ + row) * b.index(left.strides[row_axis()]), size);
       const Dim stride = left.strides.back();
-      return load_lanes(Scalar::F32, advance(line, first * b.index(stride), kWordBytes), stride,
-                        lanes);
+      return load_lanes(product.operand_scalar(), advance(line, first * b.index(stride), size),
+                        stride, lanes);
     });
   }
 
-  // Asks for one row or column of the matrix so many further on, if it is short and in one piece.
-  void prefetch_line(const Access& access, int matrices_on, Expr row, int along, Dim length) const {
+  // Asks for one row or column of the next matrix, if it is short and in one piece.
+  void prefetch_line(const BlockProduct& product, const Access& access, Expr line, int along,
+                     Dim length) const {
     if (access.strides[along] != 1 || !length.is_constant() || length.constant() > kLongestPrefetch)
       return;
     loop::Builder& b = first_.builder();
+    const int64_t size = size_in(product);
     const Dim stride = access.strides[along == row_axis() ? along + 1 : row_axis()];
-    const Expr line = advance(start_of(access, matrices_on), row * b.index(stride), kWordBytes);
-    for (int64_t at = 0; at < length.constant() * kWordBytes; at += runtime::kBufferAlignment)
-      b.prefetch(advance(line, at));
+    const Expr start = advance(start_of(access, size, 1), line * b.index(stride), size);
+    for (int64_t at = 0; at < length.constant() * size; at += runtime::kBufferAlignment)
+      b.prefetch(advance(start, at));
   }
 
-  void store_results(const Fusion& fusion, const RowBlock& sums, int native) const {
+  void store_results(const Fusion& fusion, const BlockProduct& product, int native) const {
     loop::Builder& b = first_.builder();
     const Dim columns = fusion.extents.back();
     b.loop(count_, [&](Expr row) {
       for_each_vector(b.index(0), b.index(columns), columns, native, [&](Expr column, Lanes lanes) {
         Point point = along(fusion, row, column, lanes);
-        point.define_anchor(b.load({Scalar::F32, native}, sums.at(row, column)));
+        point.define_anchor(b.load({product.sum_scalar(), native}, product.sums().at(row, column)));
         point.store_all();
       });
     });
   }
 
  private:
-  Expr start_of(const Access& access, int matrices_on = 0) const {
+  static int64_t size_in(const BlockProduct& product) {
+    return bit_width(product.operand_scalar()) / 8;
+  }
+
+  Expr start_of(const Access& access, int64_t size, int matrices_on = 0) const {
     const Coordinate matrix = {matrix_.axes, matrix_.index + matrices_on};
     return advance(first_.builder().buffer(access.buffer),
-                   offset_of(matrix, extents_, access.strides), kWordBytes);
+                   offset_of(matrix, extents_, access.strides), size);
   }
 
   const Shape& extents_;
@@ -133,13 +141,15 @@ class AttentionGenerator {
         shape_(choose_block_shape(target)),
         keys_(op.scores.extents.back()),
         vector_{Scalar::F32, shape_.lanes},
-        scoring_(b_, target, shape_, {op.scoring.compute, op.scoring.depth, keys_}),
+        scoring_(b_, target, shape_,
+                 {op.scoring.compute, op.scoring.operand, op.scoring.depth, keys_}),
         weighing_(b_, target, shape_,
-                  {.compute = op.weighing,
+                  {.compute = op.weighing.compute,
+                   .operand = op.weighing.operand,
                    .depth = keys_,
                    .columns = op.result.extents.back(),
                    .left = scoring_.sums(),
-                   .takes_weights = op.softmax.has_value()}),
+                   .takes_weights = normalises_sums()}),
         partials_(b_, shape_.rows, vector_),
         maxima_(b_, shape_.rows),
         tops_(b_, shape_.rows),
@@ -152,19 +162,20 @@ class AttentionGenerator {
       const Block block(op_.result.extents, shape_.rows, task);
       b_.unless_prepared(block.matrix(), [&] {
         block.pack_matrix(scoring_, op_.scoring.right);
-        block.pack_matrix(weighing_, op_.values);
+        block.pack_matrix(weighing_, op_.weighing.right);
       });
       block.pack_rows(scoring_, op_.scoring.left);
       scoring_.multiply(block.count());
       if (op_.softmax) {
         find_tops(block);
         exponentiate(block);
-        normalise(block);
+        find_factors(block);
+        if (!normalises_sums()) pack_weights(block);
       } else {
         compute_any_weights(block);
       }
       weighing_.multiply(block.count());
-      block.store_results(op_.result, weighing_.sums(), shape_.lanes);
+      block.store_results(op_.result, weighing_, shape_.lanes);
     });
     const Dim depth = op_.scoring.depth + op_.result.extents.back();
     return b_.finish("attention", task_count(op_.result, target_),
@@ -178,18 +189,23 @@ class AttentionGenerator {
   }
   Point point_at(const Block& block, Expr row, Expr key, Lanes lanes) {
     Point point = block.along(op_.scores, row, key, lanes);
-    point.define_anchor(scores(row, key, lanes));
+    point.define_anchor(bitcast(scores(row, key, lanes), scoring_.sum_scalar()));
     return point;
   }
   void for_each_vector_of_rows(const Block& block, const std::function<void(Expr)>& body) {
     b_.loop(b_.index(0), block.count(), shape_.lanes, body);
   }
   Dim padded_keys() const { return ceil_divide(keys_, Dim(shape_.lanes)) * shape_.lanes; }
-  // Bytes count from a row's largest exponential, which only a sink keeps from being 1.
-  bool has_peaks() const {
-    return weighing_.multiplies_bytes() && op_.softmax->top != op_.softmax->maximum;
+  // Whether the exponentials serve as weights, which saves a pass. In bf16 they would round
+  // otherwise.
+  bool normalises_sums() const {
+    return op_.softmax && op_.softmax->weights == op_.weights &&
+           op_.weighing.compute != ComputeType::Bf16;
   }
-  double height() const { return weighing_.multiplies_bytes() ? 255 : 1; }
+  bool counts_steps() const { return normalises_sums() && weighing_.rounds_to_bytes(); }
+  // Steps count from a row's largest exponential, which is 1 if its top is its maximum.
+  bool has_peaks() const { return counts_steps() && op_.softmax->top != op_.softmax->maximum; }
+  double height() const { return counts_steps() ? 255 : 1; }
 
   // Turns the scores into logits, which end in negative infinity. A NaN is left to the totals.
   void find_tops(const Block& block) {
@@ -221,15 +237,14 @@ class AttentionGenerator {
     const int rows = block.row_axis();
     const Dim width = op_.result.extents.back();
     const Expr position = block.first() + row;
-    block.prefetch_line(op_.scoring.left, 1, position, rows + 1, op_.scoring.depth);
-    block.prefetch_line(op_.scoring.right, 1, position, rows, op_.scoring.depth);
-    block.prefetch_line(op_.values, 1, position, rows + 1, width);
+    block.prefetch_line(scoring_, op_.scoring.left, position, rows + 1, op_.scoring.depth);
+    block.prefetch_line(scoring_, op_.scoring.right, position, rows, op_.scoring.depth);
+    block.prefetch_line(weighing_, op_.weighing.right, position, rows + 1, width);
     if (width.is_constant() && width.constant() <= kLongestPrefetch)
       block.along(op_.result, row, b_.index(0), {static_cast<int>(width.constant())})
           .prefetch({rows});
   }
 
-  // Bytes and f32 are final after this, and the product's sums are normalised instead.
   void exponentiate(const Block& block) {
     b_.loop(block.count(), [&](Expr row) {
       prefetch(block, row);
@@ -237,10 +252,10 @@ class AttentionGenerator {
       const Expr gain = has_peaks() ? 1 / peaks_.get({Scalar::F32}, row) : Expr();
       const auto exponential = [&](Expr key, Lanes lanes) {
         const Expr x = exp_up_to(height(), scores(row, key, lanes) - top);
-        if (op_.weighing == ComputeType::Bf16) {
-          b_.store(score_at(row, key), x);
-        } else {
+        if (normalises_sums()) {
           weighing_.store_weights(row, key, gain ? x * gain : x);
+        } else {
+          b_.store(score_at(row, key), x);
         }
         return x;
       };
@@ -248,9 +263,8 @@ class AttentionGenerator {
     });
   }
 
-  void normalise(const Block& block) {
+  void find_factors(const Block& block) {
     const Softmax<TermId>& softmax = *op_.softmax;
-    const bool rounds_weights = op_.weighing == ComputeType::Bf16;
     for_each_vector_of_rows(block, [&](Expr row) {
       const Expr totals = partials_.fold(row, added) / height();
       Point point = block.across(op_.scores, row, shape_.lanes);
@@ -262,21 +276,24 @@ class AttentionGenerator {
       if (has_peaks()) factors = select(0 < totals, factors * peaks_.get(vector_, row), factors);
       totals_.set(row, totals);
       factors_.set(row, factors);
-      if (!rounds_weights) weighing_.scale_weights(row, factors / height());
+      if (normalises_sums()) weighing_.scale_weights(row, factors / height());
     });
-    const bool clears_nan = softmax.drops_nan && !weighing_.multiplies_bytes();
-    if (!clears_nan && !rounds_weights) return;
+    if (!softmax.drops_nan || counts_steps()) return;
     b_.loop(block.count(), [&](Expr row) {
       const Expr total = totals_.get({Scalar::F32}, row);
-      b_.when(is_not_equal(total, total) & clears_nan, [&] {
+      b_.when(is_not_equal(total, total), [&] {
         b_.loop(b_.index(0), b_.index(keys_), shape_.lanes,
                 [&](Expr key) { b_.store(score_at(row, key), b_.number(vector_, 0)); });
       });
-      if (!rounds_weights) return;
-      const Expr factor = factors_.get({Scalar::F32}, row);
-      walk_row(b_, padded_keys(), shape_.lanes, [&](Expr key, Lanes lanes) {
-        weighing_.store_weights(row, key, scores(row, key, lanes) * factor);
-      });
+    });
+  }
+
+  void pack_weights(const Block& block) {
+    weighing_.pack_rows(block.count(), [&](Expr row, Expr key, Lanes lanes) {
+      Point point = block.along(op_.scores, row, key, lanes);
+      point.define(op_.softmax->weights,
+                   scores(row, key, lanes) * factors_.get({Scalar::F32}, row));
+      return point.value(op_.weights);
     });
   }
 
@@ -302,9 +319,12 @@ class AttentionGenerator {
         reductions[id] = fold_lanes(partial, combine);
       }
       walk_row(b_, keys_, shape_.lanes, [&](Expr key, Lanes lanes) {
-        b_.store(score_at(row, key), value(op_.weights, key, lanes));
+        const Expr weights = value(op_.weights, key, lanes);
+        if (weighing_.rounds_to_bytes()) return b_.store(score_at(row, key), weights);
+        weighing_.store_weights(row, key, filled(weights, lanes, like(weights, 0)));
       });
     });
+    if (!weighing_.rounds_to_bytes()) return;
     weighing_.pack_rows(block.count(),
                         [&](Expr row, Expr key, Lanes lanes) { return scores(row, key, lanes); });
   }
@@ -339,13 +359,14 @@ GeneratedKernel generate_rounding_matmul(const Fusion& fusion, const ActivationP
                                          const Target& target) {
   KernelBuilder b;
   const BlockShape shape = choose_block_shape(target);
-  const BlockProduct matmul(b, target, shape, {op.compute, op.depth, fusion.extents.back()});
+  const BlockProduct matmul(b, target, shape,
+                            {op.compute, op.operand, op.depth, fusion.extents.back()});
   b.loop(b.task_begin(), b.task_end(), 1, [&](Expr task) {
     const Block block(fusion.extents, shape.rows, task);
     b.unless_prepared(block.matrix(), [&] { block.pack_matrix(matmul, op.right); });
     block.pack_rows(matmul, op.left);
     matmul.multiply(block.count());
-    block.store_results(fusion, matmul.sums(), shape.lanes);
+    block.store_results(fusion, matmul, shape.lanes);
   });
   return b.finish("rounding-matmul", task_count(fusion, target),
                   product(fusion.extents) * op.depth * 2);

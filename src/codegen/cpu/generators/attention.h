@@ -1,4 +1,4 @@
-// Flash attention, in f32, bf16 or bytes. A task takes a block of queries of one head, and whole
+// Flash attention, in f32, bf16 or integers. A task takes a block of queries of one head, and whole
 // rows of their scores, so the softmax need not be an online one. Each thread packs the keys and
 // the values once for each head that it works on.
 #pragma once
@@ -11,10 +11,11 @@
 
 namespace onnxc::codegen::cpu {
 
-// An f32 matrix for each position along the batch axes.
+// Each operand has a matrix for each position along the batch axes.
 struct ActivationProduct {
   ComputeType compute = ComputeType::Full;
-  Access left;
+  DType operand = DType::F32;  // Of the left one: f32, or what a dot product of integers takes.
+  Access left;                 // Not for the weights.
   Access right;
   Dim depth;
 };
@@ -24,11 +25,11 @@ struct Attention {
   ActivationProduct scoring;  // Of the queries and the keys.
   Fusion scores;              // Queries by keys. The anchor is the first product.
   TermId weights = 0;
-  // If the work along the rows is one, with no casts. Other work takes a pass for each reduction.
+  // If the weights follow from nothing but the result of one. Other work takes a pass for each
+  // reduction.
   std::optional<Softmax<TermId>> softmax;
-  ComputeType weighing = ComputeType::Full;  // The compute type of the second product.
-  Access values;
-  Fusion result;  // Queries by width. The anchor is the second product.
+  ActivationProduct weighing;  // Of the weights and the values.
+  Fusion result;               // Queries by width. The anchor is the second product.
 };
 
 // Into how many tasks the queries of one head are cut.

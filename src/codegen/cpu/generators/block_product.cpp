@@ -55,7 +55,11 @@ BlockShape choose_block_shape(const Target& target) {
   return shape;
 }
 
-BlockProduct::Format BlockProduct::choose_format(ComputeType compute, const Target& target) {
+BlockProduct::Format BlockProduct::choose_format(const Problem& problem, const Target& target) {
+  if (problem.operand == DType::U8) return {Opcode::DotMixedBytes, Scalar::I8};
+  if (problem.operand == DType::I8) return {Opcode::DotSignedBytes, Scalar::I8};
+  if (problem.operand == DType::I16) return {Opcode::DotPairs, Scalar::I16};
+  const ComputeType compute = problem.compute;
   if (compute == ComputeType::Bf16 && target.bf16_dot) return {Opcode::DotBf16, Scalar::I16};
   if (column_steps_of(compute) == 0) return {};
   switch (target.integer_dot) {
@@ -77,7 +81,7 @@ BlockProduct::BlockProduct(KernelBuilder& b, const Target& target, const BlockSh
     : b_(b),
       shape_(shape),
       problem_(problem),
-      format_(choose_format(problem.compute, target)),
+      format_(choose_format(problem, target)),
       column_steps_(column_steps_of(problem.compute)),
       words_(ceil_divide(problem.depth, Dim(format_.parts()))),
       blocks_(max(ceil_divide(words_, Dim(kBlockWords)), 1)),
@@ -95,12 +99,10 @@ BlockProduct::BlockProduct(KernelBuilder& b, const Target& target, const BlockSh
       highs_(b, shape.rows, {Scalar::I32, shape.lanes}) {}
 
 bool BlockProduct::has_zero_points() const {
-  return multiplies_bytes() && (!problem_.takes_weights || format_.row_bias != 0);
+  return rounds_to_bytes() && (!problem_.takes_weights || format_.row_bias != 0);
 }
 
-bool BlockProduct::has_row_scales() const {
-  return multiplies_bytes() || (problem_.takes_weights && problem_.compute != ComputeType::Bf16);
-}
+bool BlockProduct::has_row_scales() const { return rounds_to_bytes() || problem_.takes_weights; }
 
 Expr BlockProduct::strip_at(Expr strip, Expr word) const {
   const int64_t bytes = shape_.lanes * kWordBytes;
@@ -132,26 +134,29 @@ void BlockProduct::pack_matrix(Expr matrix, Dim depth_stride, Dim column_stride)
   for (int row = 0; has_row_scales() && row < shape_.rows; row += lanes)
     row_scales_.set(b_.index(row), b_.number(vector, 0));
 
+  const int64_t size = bit_width(operand_scalar()) / 8;
+  const int64_t per_word = kWordBytes / size;
   const auto column_at = [&](Expr column) {
-    return advance(matrix, column * b_.index(column_stride), kWordBytes);
+    return advance(matrix, column * b_.index(column_stride), size);
   };
   const Expr columns = b_.index(problem_.columns);
-  if (depth_stride != 1 || column_stride == 1) {
+  if (depth_stride != 1 || column_stride == 1 || column_stride % per_word != 0 ||
+      problem_.depth % per_word != 0) {
     for_each_vector(b_.index(0), columns, problem_.columns, lanes, [&](Expr column, Lanes part) {
       pack_strip(quotient(column, lanes), [&](Expr k) {
-        const Expr first = advance(column_at(column), k * b_.index(depth_stride), kWordBytes);
-        return splat(load_lanes(Scalar::F32, first, column_stride, part), lanes);
+        const Expr first = advance(column_at(column), k * b_.index(depth_stride), size);
+        return splat(load_lanes(operand_scalar(), first, column_stride, part), lanes);
       });
     });
     return;
   }
-  const bool is_rounded = multiplies_bytes() || problem_.compute == ComputeType::Bf16;
+  const bool is_rounded = rounds_to_bytes() || problem_.compute == ComputeType::Bf16;
   b_.loop(b_.index(strips_), [&](Expr strip) {
     copy_transposed({.from = column_at(strip * lanes),
-                     .from_stride = column_stride,
+                     .from_stride = column_stride / per_word,
                      .to = is_rounded ? staging_ : strip_at(strip, b_.index(0)),
                      .to_stride = lanes,
-                     .rows = b_.index(problem_.depth),
+                     .rows = b_.index(problem_.depth / per_word),
                      .columns = min(columns - (strip * lanes), lanes)},
                     vector);
     if (!is_rounded) return;
@@ -163,7 +168,7 @@ void BlockProduct::pack_matrix(Expr matrix, Dim depth_stride, Dim column_stride)
 void BlockProduct::pack_strip(Expr strip, const std::function<Expr(Expr)>& read) const {
   const int parts = format_.parts();
   const int bits = bit_width(format_.part);
-  const Expr factors = multiplies_bytes() ? measure_strip(strip, read) : Expr();
+  const Expr factors = rounds_to_bytes() ? measure_strip(strip, read) : Expr();
   const auto part_of = [&](Expr x, int part) {
     if (!factors)
       return convert(narrowed(x), Scalar::I32, Opcode::ConvertUnsigned) << (part * bits);
@@ -218,9 +223,9 @@ void BlockProduct::sum_strip(Expr strip) const {
 
 void BlockProduct::pack_rows(Expr count, const Reader& read) const {
   const Reader read_whole = [&](Expr row, Expr first, Lanes lanes) {
-    return filled(read(row, first, lanes), lanes, b_.number({Scalar::F32}, 0));
+    return filled(read(row, first, lanes), lanes, b_.number({operand_scalar()}, 0));
   };
-  if (multiplies_bytes()) return pack_rows_of_bytes(count, read_whole);
+  if (rounds_to_bytes()) return pack_rows_of_bytes(count, read_whole);
   b_.loop(count, [&](Expr row) {
     walk_row(b_, problem_.depth, shape_.lanes, [&](Expr first, Lanes lanes) {
       store_left(row, first, narrowed(read_whole(row, first, lanes)));
@@ -263,7 +268,7 @@ void BlockProduct::pack_rows_of_bytes(Expr count, const Reader& read) const {
 }
 
 void BlockProduct::store_weights(Expr row, Expr first, Expr weights) const {
-  if (!multiplies_bytes()) return store_left(row, first, narrowed(weights));
+  if (!rounds_to_bytes()) return store_left(row, first, narrowed(weights));
   const Expr steps = bitcast(weights + (kRounder - format_.row_bias), Scalar::I32);
   store_left(row, first, convert(steps, format_.part));
 }
@@ -294,14 +299,14 @@ void BlockProduct::multiply(Expr count) const {
 void BlockProduct::multiply_tile(Expr block, Expr first_row, Expr first_strip, int strips) const {
   const int lanes = shape_.lanes;
   const loop::Type words = {format_.parts() == 1 ? Scalar::F32 : Scalar::I32, lanes};
-  const loop::Type floats = {Scalar::F32, lanes};
+  const loop::Type results = {sum_scalar(), lanes};
   std::vector<Variable> sums;
   for (int row = 0; row < shape_.tile_rows; ++row) {
     for (int strip = 0; strip < strips; ++strip) {
       sums.emplace_back(has_zero_points()
                             ? b_.load(words, column_sums_at(block, first_strip + strip)) *
                                   zero_points_.get({Scalar::I32}, first_row + row)
-                            : b_.number(multiplies_bytes() ? words : floats, 0));
+                            : b_.number(rounds_to_bytes() ? words : results, 0));
     }
   }
 
@@ -334,12 +339,12 @@ void BlockProduct::multiply_tile(Expr block, Expr first_row, Expr first_strip, i
           has_row_scales() ? row_scales_.get({Scalar::F32}, first_row + row) : Expr();
       for (int strip = 0; strip < strips; ++strip) {
         const Expr column = (first_strip + strip) * lanes;
-        Expr x = convert((sum++)->get(), Scalar::F32);
-        if (multiplies_bytes())
-          x = x * b_.load(floats, advance(column_scales_, column, kWordBytes));
+        Expr x = convert((sum++)->get(), results.scalar);
+        if (rounds_to_bytes())
+          x = x * b_.load(results, advance(column_scales_, column, kWordBytes));
         if (scale) x = x * scale;
         const Expr place = sums_.at(first_row + row, column);
-        b_.store(place, adds ? x + b_.load(floats, place) : x);
+        b_.store(place, adds ? x + b_.load(results, place) : x);
       }
     }
   };

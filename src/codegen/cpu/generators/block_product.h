@@ -1,5 +1,5 @@
-// The product of a block of rows with a matrix, both of them f32 activations, which it rounds as
-// their compute type says. All of it happens in scratch memory.
+// The product of a block of rows with a matrix, both of them activations: the integers of a dot
+// product, or f32 that it rounds as their compute type says. All of it happens in scratch memory.
 //
 // The matrix is packed once for many blocks, in strips that are one vector wide and run along the
 // depth. Each lane holds a word: an f32, or the neighbours that a dot product takes.
@@ -26,11 +26,12 @@ class BlockProduct {
  public:
   struct Problem {
     ComputeType compute = ComputeType::Full;
+    DType operand = DType::F32;  // Of the rows.
     Dim depth;
     Dim columns;
-    // Rows of f32 that are packed where they lie. If absent, the product has its own.
+    // Rows of words that are packed where they lie. If absent, the product has its own.
     std::optional<RowBlock> left;
-    // The rows come through `store_weights` and `scale_weights`, and not through `pack_rows`.
+    // The rows come through `store_weights`, and their factors through `scale_weights`.
     bool takes_weights = false;
   };
   using Reader = std::function<loop::Expr(loop::Expr row, loop::Expr first, Lanes lanes)>;
@@ -38,14 +39,20 @@ class BlockProduct {
   BlockProduct(KernelBuilder& b, const Target& target, const BlockShape& shape,
                const Problem& problem);
 
-  bool multiplies_bytes() const { return column_steps_ != 0; }
+  bool rounds_to_bytes() const { return column_steps_ != 0; }
+  loop::Scalar operand_scalar() const {
+    return takes_integers() ? format_.part : loop::Scalar::F32;
+  }
+  loop::Scalar sum_scalar() const {
+    return takes_integers() ? loop::Scalar::I32 : loop::Scalar::F32;
+  }
 
   // The strides count elements.
   void pack_matrix(loop::Expr matrix, Dim depth_stride, Dim column_stride) const;
   void pack_rows(loop::Expr count, const Reader& read) const;
 
-  // For rows that are not negative. Bytes are given as their steps, of which the largest is 255.
-  // Their last vector is whole, and ends in zeros.
+  // For rows whose last vector is whole, and ends in zeros. What it rounds to bytes is given as
+  // steps from 0 to 255.
   void store_weights(loop::Expr row, loop::Expr first, loop::Expr weights) const;
   // A vector of factors for the rows from `first` on, by which their sums are multiplied.
   void scale_weights(loop::Expr first, loop::Expr factors) const;
@@ -63,8 +70,9 @@ class BlockProduct {
 
     int parts() const { return 32 / bit_width(part); }
   };
-  static Format choose_format(ComputeType compute, const Target& target);
+  static Format choose_format(const Problem& problem, const Target& target);
 
+  bool takes_integers() const { return problem_.operand != DType::F32; }
   bool has_zero_points() const;
   bool has_row_scales() const;
   loop::Expr strip_at(loop::Expr strip, loop::Expr word) const;
@@ -84,7 +92,7 @@ class BlockProduct {
   BlockShape shape_;
   Problem problem_;
   Format format_;
-  int column_steps_;  // 0 unless it multiplies bytes.
+  int column_steps_;  // 0 unless it rounds to bytes.
   Dim words_;
   Dim blocks_;  // Of depth.
   Dim strips_;

@@ -119,18 +119,18 @@ bool rounds(const opt::FusedGraph& fused, const opt::FlashAttention& attention) 
          rounds_its_operands(*fused.graph, matmul_of(fused, attention[2]));
 }
 
-std::optional<Softmax<ValueId>> plain_softmax(const opt::FusedGraph& fused,
-                                              const opt::FlashAttention& attention) {
-  const auto found = find_softmax(*fused.graph, fused.groups[attention[1]]);
-  const auto* softmax = std::get_if<Softmax<ValueId>>(&found);
-  return softmax != nullptr && softmax->casts.empty() ? std::optional(*softmax) : std::nullopt;
+std::optional<Softmax<ValueId>> softmax_of(const opt::FusedGraph& fused,
+                                           const opt::FlashAttention& attention) {
+  return find_leading_softmax(*fused.graph, fused.groups[attention[1]],
+                              fused.groups[attention[0]].root());
 }
 
 std::string why_not_one_kernel(const opt::FusedGraph& fused, const opt::FlashAttention& attention) {
   const Graph& graph = *fused.graph;
   for (const int group : {attention[0], attention[2]}) {
-    if (graph.at(matmul_of(fused, group).operands[1]).type.dtype != DType::F32)
-      return "its keys or values are not f32";
+    const DType right = graph.at(matmul_of(fused, group).operands[1]).type.dtype;
+    if (right != DType::F32 && right != DType::I8 && right != DType::I16)
+      return "its keys or values are neither f32 nor narrow integers";
   }
   const ValueId weights = fused.groups[attention[1]].root();
   if (fused.roles.users[weights] != std::vector{*fused.groups[attention[2]].anchor} ||
@@ -150,22 +150,22 @@ Condition suits_one_kernel(const opt::FusedGraph& fused, const opt::FlashAttenti
   const Dim blocks = query_blocks(queries, target);
   const bool is_shared =
       !blocks.is_constant() || has_enough_tasks({{scores.begin(), scores.end() - 1}, blocks});
-  if (!is_shared || !plain_softmax(fused, attention)) return !always;
+  if (!is_shared || !softmax_of(fused, attention)) return !always;
   // As many keys as queries are quick to pack, however few.
   if (queries == scores.back() && !queries.is_constant()) return always;
   return at_least(queries, kFewestQueries);
 }
 
-Access operand_of(const Lowering& context, const Primitive& matmul, int which, KernelCall& call) {
-  const View view = context.storage.in_memory(matmul.operands[which]);
-  return call.access(view, view.strides);
-}
-
+// Weights are not in memory.
 ActivationProduct describe_product(const Lowering& context, const Primitive& matmul,
-                                   KernelCall& call) {
-  return {compute_type(matmul.operation), operand_of(context, matmul, 0, call),
-          operand_of(context, matmul, 1, call),
-          context.graph.at(matmul.operands[0]).type.shape.back()};
+                                   KernelCall& call, bool takes_weights = false) {
+  const auto operand = [&](int which) {
+    const View view = context.storage.in_memory(matmul.operands[which]);
+    return call.access(view, view.strides);
+  };
+  const Type& left = context.graph.at(matmul.operands[0]).type;
+  return {compute_type(matmul.operation), left.dtype, takes_weights ? Access() : operand(0),
+          operand(1), left.shape.back()};
 }
 
 Candidate as_one_kernel(const Lowering& context, const opt::FlashAttention& attention) {
@@ -181,10 +181,9 @@ Candidate as_one_kernel(const Lowering& context, const opt::FlashAttention& atte
   Attention op = {.scoring = describe_product(context, matmul_of(fused, attention[0]), call),
                   .scores = call.adopt(rows),
                   .weights = terms.at(middle.root()),
-                  .weighing = compute_type(product.operation),
-                  .values = operand_of(context, product, 1, call),
+                  .weighing = describe_product(context, product, call, /*takes_weights=*/true),
                   .result = call.fusion()};
-  if (const auto softmax = plain_softmax(fused, attention)) op.softmax = as_terms(*softmax, terms);
+  if (const auto softmax = softmax_of(fused, attention)) op.softmax = as_terms(*softmax, terms);
   return {call, generate_attention(op, context.target), nodes};
 }
 

@@ -7,6 +7,8 @@
 
 #include "harness/compiled_graph.h"
 #include "ir/text.h"
+#include "opt/precision/rounded_products.h"
+#include "unit/codegen/cpu/generators/neon_machine.h"
 #include "unit/ir/evaluator/literals.h"
 
 namespace onnxc::codegen::cpu {
@@ -27,6 +29,8 @@ const std::string kDropsNan = R"(m = reduce x max [3]; d = subtract x m; e = exp
 const std::string kSink = R"(sink = constant f32[1,2,1,1] [4,-1]; most = reduce x max [3]
     m = max most sink; d = subtract x m; e = exp d; t = reduce e add [3]; gap = subtract sink m
     rest = exp gap; all = add t rest; p = divide e all)";
+const std::string kMoreWork = R"(m = reduce x max [3]; d = subtract x m; e = exp d
+    t = reduce e add [3]; w = divide e t; most = constant f32[] 0.0625; p = min w most)";
 const std::string kNoSoftmax = "e = tanh x; a = abs e; t = reduce a add [3]; p = divide e t";
 
 struct Case {
@@ -63,9 +67,8 @@ double slack_at_ties(std::span<const double> weights, const std::string& compute
   return slack;
 }
 
-void expect_like_evaluator(CompiledGraph& compiled, const Case& test, const Values& inputs) {
+void expect_like_evaluator(const Tensor& result, const Case& test, const Values& inputs) {
   const Values expected = evaluate_text(test.text("y, p"), inputs);
-  const Tensor result = compiled.run(inputs).front().tensor();
   ASSERT_EQ(result.extents(), expected[0].tensor().extents());
   const std::vector<double> actual = result.to_floats();
   const std::vector<double> wanted = expected[0].tensor().to_floats();
@@ -82,6 +85,11 @@ void expect_like_evaluator(CompiledGraph& compiled, const Case& test, const Valu
       ASSERT_NEAR(actual[i], wanted[i], 0x1p-18 + slack) << "element " << i;
     }
   }
+}
+
+void expect_like_evaluator(CompiledGraph& compiled, const Case& test, const Values& inputs) {
+  const Tensor result = compiled.run(inputs).front().tensor();
+  expect_like_evaluator(result, test, inputs);
   EXPECT_TRUE(compiled.run(inputs, 3).front().tensor() == result) << "3 threads differ from 1";
 }
 
@@ -129,9 +137,39 @@ TEST(Attention, TakesFixedSizes) {
   }
 }
 
+TEST(Attention, RunsAsArmCode) {
+  for (const std::string& target : target_names()) {
+    if (named_target(target)->architecture != Architecture::Arm) continue;
+    SCOPED_TRACE(target);
+    const Case test = {"bf16", "int8_rows"};
+    const Values inputs = inputs_for(test, "B=1 M=9 N=23 D=6 W=9");
+    const auto compiled =
+        api::compile(parse_graph(test.text("y")), {.target = named_target(target)});
+    expect_like_evaluator(run_on_neon(compiled.executable, inputs).front().tensor(), test, inputs);
+  }
+}
+
+// As a QDQ model has it. The logits have two values, so that no weight is near a tie.
+TEST(Attention, TakesIntegerMatmuls) {
+  const std::string text = R"(
+      q = input u8[4,21,12]; keys = input i8[4,24,12]; v = input i8[4,24,20]; z = constant i32[] 9
+      k = transpose keys [0,2,1]; a = dequantize q z; b = cast k i32; s = matmul a b int8
+      one = constant i32[] 1; odd = and s one; f = cast odd f32; low = constant f32[] -200
+      x = multiply f low; m = reduce x max [2]; d = subtract x m; e = exp d; t = reduce e add [2]
+      p = divide e t; steps = constant f32[] 251.3; w = multiply p steps; r = round w
+      bytes = cast r u8; c = cast bytes i32; u = cast v i32; y = matmul c u int8; return y)";
+  const Values inputs = random_inputs(*parse_graph(text), {});
+  for (const char* target : {"avx2", "avx512-vnni", "neon-dot"}) {
+    SCOPED_TRACE(target);
+    CompiledGraph compiled(text, target);
+    EXPECT_EQ(compiled.steps().back(), "attention");
+    EXPECT_TRUE(all_close(compiled.run(inputs, 2), evaluate_text(text, inputs)));
+  }
+}
+
 TEST(Attention, SendsMasksAndNanWhereTheFormulaDoes) {
   const std::string sizes = "B=2 M=9 N=21 D=8 W=5";
-  for (const std::string& rows : {kSoftmax, kDropsNan, kSink, kNoSoftmax}) {
+  for (const std::string& rows : {kSoftmax, kDropsNan, kSink, kMoreWork, kNoSoftmax}) {
     for (const char* compute : {"full", "bf16", "int8_rows"}) {
       SCOPED_TRACE(rows + " " + compute);
       const Case test = {compute, compute, rows};
@@ -187,6 +225,20 @@ TEST(RowsOfBytes, RoundEachRowAndEachColumn) {
             "(f32[3,2] 32379 0.5 -2770 -31755 nan nan)");
   EXPECT_EQ(product("int7_rows", "f32[2,2] [63,0.7,-3.4,-31.5]"),
             "(f32[3,2] 16059 64.5 -2130 -15755 nan nan)");
+}
+
+TEST(RowsOfBytes, ExpandForAGpu) {
+  for (const char* compute : {"int8_rows", "int7_rows"}) {
+    const std::string text = fmt::format(
+        "a = input f32[2,5,9]; b = input f32[1,9,4]; y = matmul a b {}; return y", compute);
+    Values inputs = random_inputs(*parse_graph(text), {});
+    set_elements(inputs[0], 11, 1, kInfinity);
+    set_elements(inputs[1], 6, 1, kNan);
+    const std::string expanded = print_graph(*opt::expand_rounded_products(*parse_graph(text)));
+    EXPECT_TRUE(all_close(evaluate_text(expanded, inputs), evaluate_text(text, inputs)));
+    const auto compiled = api::compile(parse_graph(text), {.target = named_target("cuda")});
+    EXPECT_EQ(print_graph(*compiled.graph).find(compute), std::string::npos);
+  }
 }
 
 TEST(RowsOfBytes, NeedNoAttention) {

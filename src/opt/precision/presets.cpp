@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "opt/passes/dot_products.h"
 
 namespace onnxc::opt {
@@ -35,6 +37,23 @@ bool may_have_few_rows(const Layer& layer) {
          !is_as_many(layer.depth());
 }
 
+// Winograd's method saves f32 more than half of its work there, and bf16 cannot use it.
+bool suits_large_winograd_tiles(const Layer& layer) {
+  constexpr int64_t kLeastWinogradChannels = 32;
+  constexpr int64_t kLeastPixels = 400;
+  if (layer.kind != Layer::Kind::Convolution) return false;
+  const Convolution& convolution = *layer.contraction.as<Convolution>();
+  const Window& window = convolution.window;
+  const auto is_three = [](Dim size) { return size == 3; };
+  const auto is_one = [](int64_t stride) { return stride == 1; };
+  return convolution.groups == 1 && window.sizes.size() > 1 &&
+         std::ranges::all_of(window.sizes, is_three) &&
+         std::ranges::all_of(window.strides, is_one) &&
+         min(layer.weights().dim(0), layer.weights().dim(1)).range().min >=
+             kLeastWinogradChannels &&
+         product(std::span(layer.contraction.shape()).subspan(2)).range().max >= kLeastPixels;
+}
+
 LayerPrecision in_narrow_floats(const Layer& layer, Precision precision, const Target& target) {
   if (compute_type(layer.contraction.primitive().operation) == ComputeType::F16 ||
       compute_type(layer.contraction.primitive().operation) == ComputeType::Bf16)
@@ -43,6 +62,9 @@ LayerPrecision in_narrow_floats(const Layer& layer, Precision precision, const T
   if (layer.has_quantised_weights && (layer.has_quantised_input || !target.gpu))
     return spared("the model has quantised it already");
   if (!gains_from_rounding(layer.contraction)) return spared("it sums too few channels to gain");
+  if (precision == Bf16 && !target.gpu && target.matrix_unit == MatrixUnit::None &&
+      suits_large_winograd_tiles(layer))
+    return spared("Winograd's method is faster in f32");
   const std::span<const Dim> right = layer.weights().shape();
   const bool has_heads =
       layer.kind == Layer::Kind::Attention && product(right.first(right.size() - 2)) != 1;

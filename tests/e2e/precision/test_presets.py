@@ -106,6 +106,20 @@ def test_int4_weights_spare_the_last_layer(tmp_path):
     assert report["memory"]["weights_bytes"] < path.stat().st_size / 4
 
 
+def test_bf16_spares_what_winograd_does_faster(tmp_path):
+    graph = """m (float[1, 32, 24, 24] x) => (float[1, 32, 11, 11] y) {
+        [large] a = Conv<pads = [1, 1, 1, 1]>(x, w)
+        [strided] b = Conv<strides = [2, 2]>(a, w)
+        [small] y = Conv<pads = [1, 1, 1, 1]>(b, w)
+    }"""
+    path = save(parse(graph, w=random(32, 32, 3, 3)), tmp_path / "m.onnx")
+    assert precisions_of(path, "--precision=bf16", "--target=avx512-bf16") == {
+        "large": ("f32", "Winograd's method is faster in f32"),
+        "strided": ("bf16", None),
+        "small": ("bf16", None),
+    }
+
+
 def test_inspect_says_why_layers_are_spared(tmp_path):
     graph = """m (float[1, 3, 8, 8] x) => (float[1, 64, 8, 8] y) {
         [stem] a = Conv(x, u)  [depthwise] b = Conv<group = 64>(a, v)  [pointwise] y = Conv(b, w)

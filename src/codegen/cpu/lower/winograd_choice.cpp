@@ -28,7 +28,8 @@ constexpr int64_t kShortestUnknownLine = 96;
 constexpr double kMultiplyAddsPerCycle = 2;  // Of vectors.
 constexpr double kBytesPerCycle = 6;         // From memory.
 constexpr double kCyclesPerTransform = 2.5;  // Of one vector, along one axis.
-constexpr double kWorthwhile = 0.85;         // Of the direct kernel's time.
+constexpr double kWorthwhile =
+    0.85;  // Of the direct kernel's time, for floats, which lose accuracy.
 
 struct Candidate {
   WinogradTile tile;  // Empty for the direct kernel.
@@ -151,7 +152,8 @@ Candidate estimate(const Problem& problem, const WinogradTile& tile, const Targe
   // Arithmetic hides most of the reading, or the other way round.
   const double cycles =
       std::max(arithmetic, reading) + (std::min(arithmetic, reading) / 4) + transforms;
-  return is_direct ? Candidate{{}, cycles * kWorthwhile, bytes} : Candidate{tile, cycles, bytes};
+  return is_direct ? Candidate{{}, cycles * (problem.integers ? 1 : kWorthwhile), bytes}
+                   : Candidate{tile, cycles, bytes};
 }
 
 // The direct kernel first.

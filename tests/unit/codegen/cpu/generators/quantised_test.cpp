@@ -112,7 +112,7 @@ TEST(IntegerKernels, MatmulsAreExact) {
 
 TEST(IntegerKernels, ConvolutionsAreExactAndPadWithTheZeroPoint) {
   constexpr std::array<std::array<int64_t, 3>, 4> kChannelsFiltersGroups = {
-      {{16, 17, 1}, {3, 9, 1}, {24, 10, 2}, {13, 33, 1}}};
+      {{16, 17, 1}, {3, 9, 1}, {40, 10, 2}, {13, 33, 1}}};
   for (size_t i = 0; i < kSpellings.size(); ++i) {
     const auto [a, b] = kSpellings[i];
     const auto [channels, filters, groups] = kChannelsFiltersGroups[i];

@@ -21,6 +21,7 @@ constexpr int64_t kRowsPerHalo = 12;
 // costs little where the batch turns out to be 1, as long as one image has enough rows.
 constexpr double kSidePerHint = 3;
 constexpr double kUnknownBatch = 16;
+constexpr double kLastLevelCache = 16;  // In second-level caches, about.
 
 int64_t span_of(const Graph& graph, const Primitive& depthwise) {
   const int64_t taps = graph.at(depthwise.operands[1]).type.shape[2].constant();
@@ -83,7 +84,12 @@ bool gains_from_block(const opt::FusedGraph& fused, const opt::FusionGroup& from
   if (side(type.shape[3]) < kNarrowestRow || images * side(to.shape[2]) < kFewestRows ||
       bytes_of(weights.dtype, product(weights.shape)) > cache / 4)
     return false;
-  if (!expands) return bytes > cache && row_bytes <= cache / 2;
+  if (!expands) {
+    // A convolution with many results for each input hides its reads from the last-level cache.
+    const bool narrows = weights.shape[0].constant() < weights.shape[1].constant();
+    return (narrows ? bytes > cache : rows * row_bytes > kLastLevelCache * cache) &&
+           row_bytes <= cache / 2;
+  }
 
   const Primitive& depthwise = graph.at(*to.anchor);
   const auto span = static_cast<double>(span_of(graph, depthwise));

@@ -115,6 +115,18 @@ TEST(Fuse, DepthwiseBlocksHandOnWhatOutgrowsTheCache) {
   expect_fusion(inverted_residual("28,28") + "return y", groups);
 }
 
+TEST(Fuse, AWideningConvolutionJoinsOnlyAVastDepthwiseOne) {
+  const auto separable = [](const std::string& batch) {
+    return "x = input f32[" + batch + ",32,112,112];" + R"(
+        v = constant f32[32,1,3,3] 3; w = constant f32[64,32,1,1] 4
+        d = convolution x v [3,3] [1,1] [1,1] [1,1] 32 [112,112]
+        y = convolution d w [1,1] [1,1] [1,1] [0,0] 1 [112,112]; return y)";
+  };
+  const std::string groups = "group [d] outputs [d]; group [y] outputs [y]";
+  expect_fusion(separable("1"), groups);
+  expect_fusion(separable("32"), groups + "; block [d,y]");
+}
+
 TEST(Fuse, DepthwiseBlocksStoreWhatOthersUse) {
   const std::string groups =
       "group [e] outputs [e]; group [d] outputs [d]; group [p,y] outputs [y]";

@@ -1,6 +1,8 @@
 // Chooses how a flash attention runs: as one kernel that packs its keys and values, or as a row
 // pipeline of its three groups' own kernels, which reads them where they lie for a few queries and
 // takes any work along the rows at the speed of a reduction.
+#include <algorithm>
+#include <map>
 #include <optional>
 
 #include "codegen/cpu/generators/attention.h"
@@ -168,6 +170,28 @@ ActivationProduct describe_product(const Lowering& context, const Primitive& mat
           operand(1), left.shape.back()};
 }
 
+// Every query reads what varies only with the keys, so that is first copied if it lies scattered.
+std::map<ValueId, TermId> add_score_terms(const Lowering& context, const opt::FusionGroup& middle,
+                                          KernelCall& call) {
+  std::map<ValueId, View> scattered;
+  for (const ValueId member : middle.members) {
+    const Primitive& primitive = context.graph.at(member);
+    if (!is_elementwise(primitive.op())) continue;
+    for (const ValueId id : primitive.operands) {
+      if (std::ranges::count(middle.members, id) != 0) continue;
+      const View& view = context.storage.view(id);
+      if (view.source == View::Source::Buffer && view.shape.end()[-2] == 1 &&
+          view.strides.back().range().max > 1)
+        scattered.emplace(id, view);
+    }
+  }
+  for (const auto& [id, view] : scattered)
+    context.storage.place(id, context.storage.in_order(id, opt::row_major(view.shape.size())));
+  std::map<ValueId, TermId> terms = add_terms(context, middle, call);
+  for (const auto& [id, view] : scattered) context.storage.place(id, view);
+  return terms;
+}
+
 Candidate as_one_kernel(const Lowering& context, const opt::FlashAttention& attention) {
   const opt::FusedGraph& fused = context.storage.fused();
   const opt::FusionGroup middle = scores_to_weights(fused, attention);
@@ -177,7 +201,7 @@ Candidate as_one_kernel(const Lowering& context, const opt::FlashAttention& atte
   KernelCall call = describe_group(context, fused.groups[attention[2]], nodes);
 
   KernelCall rows(context, middle.shape, opt::row_major(middle.shape.size()), middle.reduced);
-  const std::map<ValueId, TermId> terms = add_terms(context, middle, rows);
+  const std::map<ValueId, TermId> terms = add_score_terms(context, middle, rows);
   Attention op = {.scoring = describe_product(context, matmul_of(fused, attention[0]), call),
                   .scores = call.adopt(rows),
                   .weights = terms.at(middle.root()),

@@ -214,6 +214,17 @@ TEST(Attention, FusesThroughViewsOfItsBatch) {
   }
 }
 
+TEST(Attention, CopiesAScatteredBiasOnce) {
+  const std::string text = R"(
+      q = input f32[4,9,8]; k = input f32[4,8,19]; v = input f32[4,19,8]; by_key = input f32[19,1,4]
+      bias = transpose by_key [2,1,0]; s = matmul q k; x = add s bias; m = reduce x max [2]
+      d = subtract x m; e = exp d; t = reduce e add [2]; p = divide e t; y = matmul p v; return y)";
+  CompiledGraph compiled(text, "avx2");
+  EXPECT_EQ(compiled.steps(), (Steps{"copy", "attention"}));
+  const Values inputs = random_inputs(*parse_graph(text), {});
+  EXPECT_TRUE(all_close(compiled.run(inputs), evaluate_text(text, inputs)));
+}
+
 TEST(RowsOfBytes, RoundEachRowAndEachColumn) {
   // The rows have steps of 1 and 2, and the columns of 1 and 1/2.
   const auto product = [](const std::string& compute, const std::string& right) {

@@ -52,6 +52,9 @@ Tensor dispatch(const Primitive& primitive, std::span<const Tensor> operands,
     case Op::Bitcast:
       return bitcast(operands[0], dtype);
     case Op::Quantize:
+      if (std::optional<Tensor> bytes = quantize_to_bytes(operands, dtype, extents))
+        return std::move(*bytes);
+      [[fallthrough]];
     case Op::Dequantize:
       return expand_quantization(
           primitive, operands, [&](Operation step, std::vector<Tensor> of, DType to) {

@@ -57,6 +57,12 @@ Tensor select(const Tensor& condition, const Tensor& if_true, const Tensor& if_f
 Tensor cast(const Tensor& x, DType dtype, Narrowing narrowing);
 Tensor bitcast(const Tensor& x, DType dtype);
 
+// ---- quantize.cpp
+
+// Nothing unless it is from f32 to bytes, with a scale.
+std::optional<Tensor> quantize_to_bytes(std::span<const Tensor> operands, DType dtype,
+                                        const Extents& extents);
+
 // ---- movement.cpp
 
 Tensor iota(int64_t count, int64_t first = 0, int64_t step = 1);

@@ -93,7 +93,12 @@ std::optional<Value> expand(Value value, const RewriteContext&) {
   const bool is_weights = is_scaled(value, Op::Dequantize) && value.is_constant() &&
                           value.dtype() == DType::F32 &&
                           is_quantised_type(value.operand(kValues).dtype());
-  if (is_weights) return std::nullopt;
+  // The evaluator rounds weights far faster in one step.
+  const bool rounds_weights = is_scaled(value, Op::Quantize) && is_byte(value.dtype()) &&
+                              value.is_constant() && value.operand(kValues).op() == Op::Constant &&
+                              value.operand(kValues).shape() == value.shape() &&
+                              !is_small(value.type());
+  if (is_weights || rounds_weights) return std::nullopt;
   return expand_quantization<Value>(
       value.primitive(), value.operands(),
       [&](const Operation& step, const std::vector<Value>& operands, DType dtype) {

@@ -21,7 +21,8 @@ std::shared_ptr<Graph> quantise(std::shared_ptr<Graph> graph, IntegerDot dot, bo
 std::unique_ptr<Graph> form_integer_contractions(const Graph& graph);
 
 // Spells Quantize and Dequantize as their arithmetic, which the simplifier, the back ends and the
-// generators know. Constant weights stay a Dequantize, so that the lowering can keep them packed.
+// generators know. Constant weights stay a Dequantize, so that the lowering can keep them packed,
+// and large ones stay a Quantize.
 std::unique_ptr<Graph> expand_quantize_primitives(const Graph& graph);
 
 }  // namespace onnxc::opt

@@ -250,6 +250,7 @@ TEST(Quantise, ExpandsAllButConstantWeights) {
                   "b = max a least; most = constant f32[1,1] 7; c = min b most; y = cast c i4"},
                  {"y = quantize x z false f8e5m2", "a = add x z; y = cast a false f8e5m2"},
                  {"b = dequantize w zero columns; y = matmul x b"},
+                 {"large = constant f32[130,130] 1.25; y = quantize large z s i8"},
              });
 }
 

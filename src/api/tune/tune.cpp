@@ -178,10 +178,11 @@ class Search {
         trial.integer_layers += groups_[i].layers.size();
     trial.verdict = is_held_out ? judge_->judge(workbench_) : judge_->try_out(workbench_);
     const OutputLoss& worst = trial.verdict.worst();
-    say(fmt::format("{} {}: {}{} loss {}, at most {}", is_held_out ? "judged" : "tried",
+    say(fmt::format("{} {}: {}{} loss {}, at most {}{}", is_held_out ? "judged" : "tried",
                     describe(choice),
                     trial.speedup ? fmt::format("{:.2f} times as fast, ", *trial.speedup) : "",
-                    name_of(worst.metric), percent(worst.loss), percent(worst.bound)));
+                    name_of(worst.metric), percent(worst.loss), percent(worst.bound),
+                    is_within_budget(trial) ? "" : ": too much"));
     return result_.trials.emplace_back(std::move(trial));
   }
 

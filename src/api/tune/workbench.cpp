@@ -127,13 +127,17 @@ void Workbench::load(std::shared_ptr<const opt::PrecisionMap> map) {
   program_.reset();
   return_free_memory();
   CompileOptions options = options_.compile;
+  if (!plain_) plain_ = load_program(compile(source_.model, options).executable);
+  return_free_memory();
   options.precision_map = std::move(map);
-  program_ = load_program(compile(source_.model, options).executable);
-  if (!options.precision_map) plain_ = program_;
+  program_ =
+      options.precision_map ? load_program(compile(source_.model, options).executable) : plain_;
+  return_free_memory();
 }
 
 void Workbench::load_probe(std::shared_ptr<Graph> graph) {
   program_.reset();
+  plain_.reset();  // A probe is as large.
   return_free_memory();
   Source source = std::unique_ptr<Graph>();
   source.graph = std::move(graph);

@@ -51,7 +51,7 @@ class Workbench {
 
   // Several run at once. `take` is called in order, on this thread.
   void run(std::span<const Sample> samples, const Take& take);
-  Timing time(const Sample& sample);  // The float32 model must have been loaded first.
+  Timing time(const Sample& sample);                       // Not of a probe.
   double plain_seconds() const { return plain_seconds_; }  // Its least time so far.
 
  private:

@@ -44,6 +44,15 @@ Options with_precision_map(Options options, const onnx::ModelFiles& source) {
                  .advice = "Run `onnxc tune` on this model. As a provider, onnxc must get the "
                            "whole model, with ONNX Runtime's graph optimisations turned off."});
   }
+  const bool is_for_gpu = options.run.gpu || target_of(options.compile).gpu;
+  for (const opt::LayerPrecision& each : map.layers) {
+    if (is_for_gpu || !needs_gpu(each.precision)) continue;
+    throw Error(
+        {.kind = Kind::BadArgument,
+         .message = fmt::format("only a GPU has the precision {}", name_of(each.precision)),
+         .advice = fmt::format("Give the layer '{}' another in '{}', or use the device cuda.",
+                               each.layer, path)});
+  }
   options.compile.precision_map = std::make_shared<const opt::PrecisionMap>(std::move(map));
   return options;
 }

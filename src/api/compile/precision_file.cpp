@@ -99,14 +99,13 @@ opt::LayerPrecision read_layer(const Json& json, const Calibrations& calibration
   opt::LayerPrecision layer = {.layer = json.at("name").get<std::string>(),
                                .why = json.value("why", "")};
   const auto precision = json.at("precision").get<std::string>();
-  const std::vector<std::string> names(std::begin(opt::kPrecisionNames),
-                                       std::end(opt::kPrecisionNames));
+  const std::vector<std::string> names(std::begin(kPrecisionNames), std::end(kPrecisionNames));
   const auto found = std::ranges::find(names, precision);
   if (found == names.end()) {
     reject(fmt::format("the layer '{}' has the precision '{}', which is none of {}", layer.layer,
                        precision, join(names, ", ")));
   }
-  layer.precision = static_cast<opt::Precision>(found - names.begin());
+  layer.precision = static_cast<Precision>(found - names.begin());
   if (!json.contains("calibration")) return layer;
   const Json& number = json["calibration"];
   if (!number.is_number_unsigned() || number.get<size_t>() >= calibrations.size()) {
@@ -154,8 +153,8 @@ std::string print_precision_map(const opt::PrecisionMap& map) {
   std::vector<std::string> layers;
   for (const auto& [name, precision, input, why] : map.layers) {
     std::string line =
-        fmt::format(R"({{"name": {}, "precision": "{}")", in_quotes(name), opt::name_of(precision));
-    if (input && opt::has_integer_weights(precision)) {
+        fmt::format(R"({{"name": {}, "precision": "{}")", in_quotes(name), name_of(precision));
+    if (input && has_integer_weights(precision)) {
       const auto [entry, is_new] = numbers.emplace(input.get(), calibrations.size());
       if (is_new) calibrations.push_back(print(*input));
       line += fmt::format(R"(, "calibration": {})", entry->second);

@@ -31,13 +31,8 @@ void check_run_on_gpu(const RunOptions& options, const std::string& target) {
 void check_for_cpu(const CompileOptions& options) {
   constexpr const char* kAdvice = "Use the device or the target cuda, or leave the option out.";
   if (options.shared_memory != 0) refuse("only a GPU has shared_memory", kAdvice);
-  const auto check = [&](Precision precision) {
-    if (precision == Precision::Tf32 || precision == Precision::F16)
-      refuse(fmt::format("only a GPU has the precision {}", name_of(precision)), kAdvice);
-  };
-  check(options.precision);
-  if (!options.precision_map) return;
-  for (const opt::LayerPrecision& layer : options.precision_map->layers) check(layer.precision);
+  if (needs_gpu(options.precision))
+    refuse(fmt::format("only a GPU has the precision {}", name_of(options.precision)), kAdvice);
 }
 
 }  // namespace

@@ -97,8 +97,7 @@ Field shared_memory(int64_t& bytes) {
 }
 
 Field precision(CompileOptions& options) {
-  const std::vector<std::string> names(std::begin(opt::kPrecisionNames),
-                                       std::end(opt::kPrecisionNames));
+  const std::vector<std::string> names(std::begin(kPrecisionNames), std::end(kPrecisionNames));
   const auto parse = [&options, names](const Setting& setting) {
     const auto preset = std::ranges::find(names, setting.value);
     const bool is_file = preset == names.end();

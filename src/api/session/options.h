@@ -14,13 +14,15 @@
 #include <vector>
 
 #include "api/session/settings.h"
+#include "base/target/precision.h"
 #include "base/target/target.h"
 #include "frontend/importer/import.h"
-#include "opt/precision/precision_map.h"
+
+namespace onnxc::opt {
+struct PrecisionMap;
+}  // namespace onnxc::opt
 
 namespace onnxc::api {
-
-using opt::Precision;
 
 struct CompileOptions {
   frontend::ImportOptions import;

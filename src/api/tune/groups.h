@@ -11,7 +11,6 @@
 namespace onnxc::api::tuning {
 
 using opt::Layer;
-using opt::Precision;
 
 struct Format {
   Precision precision = Precision::F32;

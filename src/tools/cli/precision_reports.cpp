@@ -26,14 +26,14 @@ api::CompileOptions without_warnings(const api::Model& model) {
 
 std::vector<opt::LayerPrecision> precisions_of(const api::Model& model) {
   const api::CompileOptions options = without_warnings(model);
-  if (options.precision == api::Precision::F32 && !options.precision_map) return {};
+  if (options.precision == Precision::F32 && !options.precision_map) return {};
   const auto graph = api::graph_with_layers(model.source().model, options);
   return api::choose_precisions(opt::find_layers(*graph), options);
 }
 
 std::string describe_precisions(std::span<const opt::LayerPrecision> precisions) {
   if (precisions.empty()) return {};
-  std::map<std::pair<opt::Precision, std::string>, std::vector<std::string>> groups;
+  std::map<std::pair<Precision, std::string>, std::vector<std::string>> groups;
   for (const opt::LayerPrecision& each : precisions)
     groups[{each.precision, each.why}].push_back(each.layer);
   Table rows;

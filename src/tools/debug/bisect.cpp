@@ -25,17 +25,17 @@ constexpr double kBf16Tolerance = 5e-2;
 
 // What the coarsest floats in the model need.
 double default_tolerance(const onnx::Model& model, const api::CompileOptions& options) {
-  const api::Precision precision = options.precision;
-  if (opt::has_integer_weights(precision) || !options.precision_file.empty()) {
+  const Precision precision = options.precision;
+  if (has_integer_weights(precision) || !options.precision_file.empty()) {
     throw Error({.kind = Kind::BadArgument,
                  .message = "a reference does not round as an integer precision or a map does",
                  .advice = "Write the model with `onnxc compile --precision ... --emit onnx`, and "
                            "give that file instead."});
   }
   // TF32 has the digits of f16.
-  double tolerance = precision == api::Precision::F32    ? kF32Tolerance
-                     : precision == api::Precision::Bf16 ? kBf16Tolerance
-                                                         : kF16Tolerance;
+  double tolerance = precision == Precision::F32    ? kF32Tolerance
+                     : precision == Precision::Bf16 ? kBf16Tolerance
+                                                    : kF16Tolerance;
   const auto allow_for = [&](std::optional<DType> dtype) {
     if (dtype == DType::F16) tolerance = std::max(tolerance, kF16Tolerance);
     if (dtype == DType::BF16) tolerance = kBf16Tolerance;

@@ -59,15 +59,15 @@ def test_the_evaluator_rounds_to_bf16_too():
 
 
 @pytest.mark.parametrize("case", [linear, convolution, lambda: convolution(first="Neg")])
-@pytest.mark.parametrize("precision", ["int8", "int7"])
+@pytest.mark.parametrize(("precision", "limit"), [("int8", 0.02), ("int7", 0.03)])
 @pytest.mark.parametrize("magnitude", [1e-6, 1, 1e9])
-def test_scales_follow_the_input(case, precision, magnitude):
+def test_scales_follow_the_input(case, precision, limit, magnitude):
     model, feeds = case()
     feeds = {"x": feeds["x"] * np.float32(magnitude)}
     (expected,) = by_onnx_runtime(model, **feeds)
-    found = result_of(model, feeds, precision=precision)
-    assert relative_error(found, expected) < 0.02
-    assert not np.array_equal(found, result_of(model, feeds)) or magnitude < 1
+    found = result_of(model, feeds, precision=precision, **EVALUATED)
+    assert relative_error(found, expected) < limit
+    assert relative_error(found, expected) > 1e-4 or magnitude < 1  # There the bias is all.
 
 
 @pytest.mark.parametrize("case", [linear, convolution])

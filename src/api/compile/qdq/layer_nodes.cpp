@@ -15,8 +15,6 @@
 namespace onnxc::api {
 namespace {
 
-using opt::Precision;
-
 constexpr int64_t kOpsetWithAxesAsInputs = 18;
 constexpr int64_t kOpsetWithBlocks = 21;
 
@@ -57,7 +55,7 @@ class LayerWriter {
         opset_(opset) {}
 
   bool write() {
-    if (!opt::has_integer_weights(precision_)) {
+    if (!has_integer_weights(precision_)) {
       std::vector<std::string> inputs = node_.inputs;
       const DType narrow = precision_ == Precision::F16 ? DType::F16 : DType::BF16;
       for (const int i : {0, 1}) inputs[i] = cast(cast(inputs[i], narrow), DType::F32);
@@ -175,7 +173,7 @@ class LayerWriter {
   std::string product(const opt::RoundedWeights& weights) {
     const std::string x = smoothed_input();
     std::string y;
-    if (!opt::multiplies_bytes(precision_)) {
+    if (!multiplies_bytes(precision_)) {
       y = w_.node("MatMul", {x, matrix(weights)});
     } else if (calibration_.range) {
       y = w_.node("MatMul", {on_grid(w_, x, opt::grid_for(*calibration_.range)), matrix(weights)});

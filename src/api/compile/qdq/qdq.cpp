@@ -26,7 +26,7 @@ struct Choice {
   bool is_found = false;
 
   bool is_static() const {
-    return layer.has_weights() && opt::multiplies_bytes(chosen.precision) && chosen.input &&
+    return layer.has_weights() && multiplies_bytes(chosen.precision) && chosen.input &&
            chosen.input->range;
   }
 };
@@ -89,13 +89,13 @@ class Respelling {
              std::span<const opt::LayerPrecision> precisions)
       : names_(model.graph), opset_(default_opset(model)) {
     for (size_t i = 0; i < layers.size(); ++i)
-      if (precisions[i].precision != opt::Precision::F32)
+      if (precisions[i].precision != Precision::F32)
         choices_.emplace(layers[i].name, Choice{layers[i], precisions[i]});
     find_nodes(model.graph);
     for (const auto& [name, choice] : choices_) {
       const Value contraction = choice.layer.contraction;
       if (!choice.is_found) refuse(choice, "it is no MatMul, Gemm or Conv node outside a function");
-      if (choice.chosen.precision == opt::Precision::Tf32) refuse(choice, "ONNX has no such type");
+      if (choice.chosen.precision == Precision::Tf32) refuse(choice, "ONNX has no such type");
       if (is_adapted(choice.layer.input(), contraction) ||
           is_adapted(choice.layer.weights(), contraction))
         refuse(choice, "its operands are not matrices or images of float32");

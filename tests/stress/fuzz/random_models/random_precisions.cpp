@@ -13,7 +13,7 @@
 namespace onnxc::fuzz {
 namespace {
 
-using enum opt::Precision;
+using enum Precision;
 
 std::shared_ptr<const opt::Calibration> calibration_for(const opt::Layer& layer,
                                                         std::mt19937_64& random) {
@@ -37,15 +37,15 @@ std::shared_ptr<const opt::Calibration> calibration_for(const opt::Layer& layer,
 opt::PrecisionMap random_precisions(const onnx::Model& model, const api::CompileOptions& options,
                                     uint32_t seed) {
   // Few layers can take the last two, and the others then get bytes.
-  std::vector<opt::Precision> all = {Bf16,        Bf16,        Int8,        Int7,       Int8Weights,
-                                     Int8Weights, Int4Weights, Int4Weights, Int4Weights};
+  std::vector<Precision> all = {Bf16,        Bf16,        Int8,        Int7,       Int8Weights,
+                                Int8Weights, Int4Weights, Int4Weights, Int4Weights};
   if (options.target.value().gpu) all.insert(all.end(), {Tf32, F16});
   const std::shared_ptr<Graph> graph = api::graph_with_layers(model, options);
   opt::PrecisionMap map;
   std::map<ValueId, std::shared_ptr<const opt::Calibration>> calibrations;  // By input.
   for (const opt::Layer& layer : opt::find_layers(*graph)) {
     std::mt19937_64 random(std::hash<std::string>()(layer.name) + seed);
-    opt::Precision precision = all[(random() % 4 == 0 ? random() : seed) % all.size()];
+    Precision precision = all[(random() % 4 == 0 ? random() : seed) % all.size()];
     if (!opt::why_impossible(layer, precision).empty()) precision = random() % 2 == 0 ? Int8 : Int7;
     if (!opt::why_impossible(layer, precision).empty()) continue;
     std::shared_ptr<const opt::Calibration> calibration = calibration_for(layer, random);

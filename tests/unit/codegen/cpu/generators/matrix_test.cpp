@@ -72,7 +72,7 @@ class MatrixUnits : public testing::TestWithParam<DType> {
       return api::compile(graph(),
                           {.target = target,
                            .code_target = std::move(code_target),
-                           .precision = is_float() ? api::Precision::Bf16 : api::Precision::F32},
+                           .precision = is_float() ? Precision::Bf16 : Precision::F32},
                           {.listing = listing});
     }
 

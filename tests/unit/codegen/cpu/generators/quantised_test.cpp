@@ -337,7 +337,7 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
       "a = input f32[5,33]; b = constant f32[33,7] 1.00390625; c = matmul a b; return c";
   const RuntimeValue ones =
       Tensor::of_floats(DType::F32, {5, 33}, std::vector<double>(size_t{5} * 33, 1));
-  const auto product = [&](const char* target, api::Precision precision) {
+  const auto product = [&](const char* target, Precision precision) {
     const runtime::Executable executable =
         api::compile(parse_graph(text), {.target = named_target(target),
                                          .code_target = host_target(),
@@ -352,10 +352,10 @@ TEST(Precision, Bf16RoundsOperandsOnlyWhenAskedAndWhereTheCpuGains) {
         .to_floats()
         .back();
   };
-  EXPECT_EQ(product("avx512-bf16", api::Precision::Bf16),
+  EXPECT_EQ(product("avx512-bf16", Precision::Bf16),
             33);  // The weights are a tie, and round to 1.
-  EXPECT_EQ(product("avx512-bf16", api::Precision::F32), 33 * 1.00390625);
-  EXPECT_EQ(product("avx2", api::Precision::Bf16), 33 * 1.00390625);
+  EXPECT_EQ(product("avx512-bf16", Precision::F32), 33 * 1.00390625);
+  EXPECT_EQ(product("avx2", Precision::Bf16), 33 * 1.00390625);
 }
 
 TEST(Assembly, EachTargetUsesItsDotProduct) {
@@ -378,7 +378,7 @@ TEST(Assembly, EachTargetUsesItsDotProduct) {
   const std::string listing =
       api::compile(
           parse_graph("a = input f32[8,64]; b = input f32[64,64]; c = matmul a b; return c"),
-          {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16},
+          {.target = named_target("avx512-bf16"), .precision = Precision::Bf16},
           {.listing = api::Listing::Assembly})
           .listing;
   EXPECT_NE(listing.find("vdpbf16ps"), std::string::npos);

@@ -169,7 +169,7 @@ TEST(Precision, Bf16RoundingFusesIntoACompositeAboveViews) {
       s = matmul q k; e = exp s; total = reduce e add [2]; p = divide e total; a = matmul p v
       t = transpose a [1,0,2]; r = reshape t [8,64]; wide = cast w f32; y = matmul r wide; return y)";
   const plan::Plan plan = api::compile(parse_graph(text), {.target = named_target("avx512-bf16"),
-                                                           .precision = api::Precision::Bf16,
+                                                           .precision = Precision::Bf16,
                                                            .verify = true})
                               .executable.plan;
   const auto count = [&](const char* name) {
@@ -186,7 +186,7 @@ TEST(Precision, Bf16KeepsFlashAttention) {
                                        {}, Shapes::Dynamic);
   const auto compiled = api::compile(
       parse_graph(text),
-      {.target = named_target("avx512-bf16"), .precision = api::Precision::Bf16, .verify = true});
+      {.target = named_target("avx512-bf16"), .precision = Precision::Bf16, .verify = true});
   EXPECT_NE(print_graph(*compiled.graph).find(" bf16 : f32[4,N,32]"), std::string::npos);
   EXPECT_EQ(compiled.executable.plan.kernels.back().name, "attention");
 }

@@ -108,7 +108,7 @@ Sweep plan_sweep(Precision precision, std::span<const Group> groups, std::span<c
   const Target& target = workbench.target();
   const std::vector<opt::LayerPrecision> preset = preset_map(layers, precision, target).layers;
   const auto why_not = [&](const Group& group, size_t layer) -> std::string {
-    if (std::string why = why_no_gain(precision, target); !why.empty()) return why;
+    if (std::string why = opt::why_no_gain(precision, target); !why.empty()) return why;
     if (std::string why = why_impossible(layers[layer], precision); !why.empty()) return why;
     const bool is_packed = precision == Int8Weights || precision == Int4Weights;
     if (is_packed && (group.rows == 0 || group.rows > kFewRows)) return "it has many rows";

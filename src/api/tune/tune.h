@@ -13,6 +13,7 @@
 #include "api/tune/metrics.h"
 #include "api/tune/samples.h"
 #include "frontend/onnx/model_files.h"
+#include "opt/precision/precision_map.h"
 
 namespace onnxc::api::tuning {
 

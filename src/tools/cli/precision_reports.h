@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/compile/model.h"
+#include "opt/precision/precision_map.h"
 #include "tools/cli/values.h"
 
 namespace onnxc::tools::cli {

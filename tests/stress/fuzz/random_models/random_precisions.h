@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "api/session/options.h"
+#include "opt/precision/precision_map.h"
 
 namespace onnxc::fuzz {
 

@@ -244,13 +244,13 @@ std::deque<CommandFlags> commands_for(Arguments& a) {
   };
   add_for_model(compile_command, "compile", "Compile a model ahead of time (AOT), to a file",
                 add_writing);
-  add_for_model(tune_command, "tune",
-                "Pick each layer's precision: the fastest within a stated loss", add_tuning);
   add_for_model(run_command, "run", "Run a program, or a model that is compiled on the spot (JIT)",
                 add_running);
   add_for_model(bench_command, "bench", "Time it, making up inputs if none are given", add_timing);
   add_for_model(inspect_command, "inspect", "Show its inputs, outputs, kernels and memory",
                 add_inspecting);
+  add_for_model(tune_command, "tune",
+                "Pick each layer's precision: the fastest within a stated loss", add_tuning);
   add_flagfile(add(suite_command, "suite", "Run a folder of models, and sort out the failures"));
   add_suite_flags(all.back(), a.suite);
   add_for_model(bisect_command, "bisect", "Name the first node whose values go wrong",

@@ -29,7 +29,7 @@ def data_sets_of(folder):
     return data_sets
 
 
-def assert_gives_stored_outputs(folder, program, flags, rtol, atol):
+def assert_gives_stored_values(folder, program, flags, rtol, atol):
     """Runs `program`, which is the folder's model or was compiled from it, on every data set."""
     declarations = load_model(folder).graph.output
     for data_set in data_sets_of(folder):

@@ -11,6 +11,7 @@
 
 #include "api/tune/calibration.h"
 #include "api/tune/metrics.h"
+#include "api/tune/stored_values.h"
 #include "ir/builder.h"
 #include "opt/passes/copier.h"
 #include "opt/passes/rules.h"
@@ -194,7 +195,7 @@ std::array<double, 2> harms_of_attention(const Study& study) {
     study.workbench.run(study.samples, take);
   };
   std::array<double, 2> harms = {};
-  std::optional<StoredOutputs> exact;
+  std::optional<StoredValues> exact;
   for (const bool is_second : {false, true}) {
     Choice choice;
     int count = 0;

@@ -59,6 +59,26 @@ Judge::Judge(Workbench& workbench, Graph& graph, std::vector<Sample> samples,
   if (std::ranges::count(criteria_, Metric::Top1, &Criterion::metric) == 0)
     searched_ = std::min(searched_, kEnoughToSearch);
   check_decisions();
+  put_away_held_out();
+}
+
+// They are needed only at the end, and would crowd the compiles until then.
+void Judge::put_away_held_out() {
+  for (Sample& sample : std::span(samples_).subspan(searched_)) {
+    std::vector<RuntimeValue> given;
+    for (std::optional<RuntimeValue>& input : sample.inputs)
+      if (input) given.push_back(std::exchange(*input, {}));
+    held_out_inputs_.add(given);
+  }
+}
+
+Sample Judge::held_out_sample(size_t index) const {
+  Sample sample = samples_[searched_ + index];
+  std::vector<RuntimeValue> given = held_out_inputs_.at(index);
+  auto next = given.begin();
+  for (std::optional<RuntimeValue>& input : sample.inputs)
+    if (input) input = std::move(*next++);
+  return sample;
 }
 
 void Judge::choose_outputs(const plan::Plan& plan) {
@@ -168,27 +188,27 @@ Verdict Judge::assess(Workbench& workbench, bool is_held_out) const {
     const double margin = loss_bound(metric, tallies[i], kStandardErrors, tallies[i].size()) - loss;
     return std::isinf(loss) || loss - margin > request_.max_loss;
   };
-  workbench.run(is_held_out ? held_out_samples() : search_samples(),
-                [&](size_t sample, const Outputs& all) {
-                  const Outputs reference = references_.at(sample + (is_held_out ? searched_ : 0));
-                  const Outputs tuned = judged_among(all);
-                  bool goes_on = true;
-                  for (size_t i = 0; i < count; ++i) {
-                    const Metric metric = criteria_[i].metric;
-                    if (metric == Metric::Custom) {
-                      const double loss = request_.function(names_, reference, tuned);
-                      tallies[i].push_back(
-                          {std::isnan(loss) ? std::numeric_limits<double>::infinity() : loss, 1});
-                    } else {
-                      tallies[i].push_back(compare(metric, reference[i], tuned[i]));
-                    }
-                    if (metric == Metric::Divergence)
-                      misses[i].push_back(compare(Metric::Top1, reference[i], tuned[i]));
-                    if (!is_held_out && sample + 1 >= kLeastToGiveUp && misses_clearly(i))
-                      goes_on = false;
-                  }
-                  return goes_on;
-                });
+  const size_t held_out = samples_.size() - searched_;
+  const auto fetch = [&](size_t i) { return is_held_out ? held_out_sample(i) : samples_[i]; };
+  workbench.run(is_held_out ? held_out : searched_, fetch, [&](size_t sample, const Outputs& all) {
+    const Outputs reference = references_.at(sample + (is_held_out ? searched_ : 0));
+    const Outputs tuned = judged_among(all);
+    bool goes_on = true;
+    for (size_t i = 0; i < count; ++i) {
+      const Metric metric = criteria_[i].metric;
+      if (metric == Metric::Custom) {
+        const double loss = request_.function(names_, reference, tuned);
+        tallies[i].push_back(
+            {std::isnan(loss) ? std::numeric_limits<double>::infinity() : loss, 1});
+      } else {
+        tallies[i].push_back(compare(metric, reference[i], tuned[i]));
+      }
+      if (metric == Metric::Divergence)
+        misses[i].push_back(compare(Metric::Top1, reference[i], tuned[i]));
+      if (!is_held_out && sample + 1 >= kLeastToGiveUp && misses_clearly(i)) goes_on = false;
+    }
+    return goes_on;
+  });
 
   Verdict verdict = {.samples = tallies.front().size()};
   for (size_t i = 0; i < count; ++i) {
@@ -196,7 +216,6 @@ Verdict Judge::assess(Workbench& workbench, bool is_held_out) const {
     OutputLoss& each =
         verdict.outputs.emplace_back(metric == Metric::Custom ? join(names_, ", ") : names_[i],
                                      metric, loss_of(metric, tallies[i]));
-    const size_t held_out = held_out_samples().size();
     each.bound = loss_bound(metric, tallies[i], kStandardErrors, held_out);
     // Where misses are counted, the limit for none at all may be the whole budget.
     if (!is_held_out && each.loss != 0)

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "api/tune/stored_values.h"
 #include "api/tune/tune.h"
 #include "api/tune/workbench.h"
 
@@ -17,9 +18,6 @@ class Judge {
   Judge(Workbench& workbench, Graph& graph, std::vector<Sample> samples, const Request& request);
 
   std::span<const Sample> search_samples() const { return std::span(samples_).first(searched_); }
-  std::span<const Sample> held_out_samples() const {
-    return std::span(samples_).subspan(searched_);
-  }
   // The judged outputs, if all are long vectors that follow small errors smoothly; or else none.
   std::vector<size_t> smooth_outputs() const;
 
@@ -38,16 +36,19 @@ class Judge {
   void choose_metrics(Graph& graph, const plan::Plan& plan);
   void keep_references(Workbench& workbench);
   void check_decisions() const;
+  void put_away_held_out();
+  Sample held_out_sample(size_t index) const;
   Outputs judged_among(const Outputs& outputs) const;
   Verdict assess(Workbench& workbench, bool is_held_out) const;
 
   const Request& request_;
-  std::vector<Sample> samples_;
+  std::vector<Sample> samples_;  // After those of the search, their inputs are mere marks.
   size_t searched_ = 0;
+  StoredValues held_out_inputs_;
   std::vector<size_t> outputs_;  // Those that are judged, by their place in the model.
   std::vector<std::string> names_;
   std::vector<Criterion> criteria_;
-  StoredOutputs references_;
+  StoredValues references_;
 };
 
 }  // namespace onnxc::api::tuning

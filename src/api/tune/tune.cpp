@@ -164,7 +164,7 @@ class Search {
     if (loaded_ != choice) {
       workbench_.load(std::make_shared<const opt::PrecisionMap>(map_of(choice)));
       loaded_ = choice;
-      timing_ = workbench_.time(typical_);
+      if (workbench_.runs_target()) timing_ = workbench_.time(typical_);
     }
     return timing_;
   }

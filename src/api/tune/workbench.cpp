@@ -26,6 +26,16 @@ Target require_host() {
                .advice = "Tune on another machine. The precision map serves every target."});
 }
 
+// The compiler's memory goes back to the system before the weights take theirs.
+std::shared_ptr<const runtime::Program> program_of(Source source, const CompileOptions& options) {
+  return_free_memory();
+  runtime::Executable executable = compile(std::move(source), options).executable;
+  return_free_memory();
+  auto program = load_program(std::move(executable));
+  return_free_memory();
+  return program;
+}
+
 Outputs run_one(const Session& session, const Sample& sample,
                 runtime::StepObserver* observer = nullptr) {
   try {
@@ -125,25 +135,23 @@ std::shared_ptr<Graph> Workbench::import() const {
 
 void Workbench::load(std::shared_ptr<const opt::PrecisionMap> map) {
   program_.reset();
-  return_free_memory();
-  CompileOptions options = options_.compile;
-  if (!plain_) plain_ = load_program(compile(source_.model, options).executable);
-  return_free_memory();
-  options.precision_map = std::move(map);
-  program_ =
-      options.precision_map ? load_program(compile(source_.model, options).executable) : plain_;
-  return_free_memory();
+  if (map) {
+    CompileOptions options = options_.compile;
+    options.precision_map = std::move(map);
+    program_ = program_of(source_.model, options);
+  }
+  if (!plain_ && (!program_ || runs_target_)) plain_ = program_of(source_.model, options_.compile);
+  if (!program_) program_ = plain_;
 }
 
 void Workbench::load_probe(std::shared_ptr<Graph> graph) {
   program_.reset();
   plain_.reset();  // A probe is as large.
-  return_free_memory();
   Source source = std::unique_ptr<Graph>();
   source.graph = std::move(graph);
   // Larger weights would cost more to make than they save in these few runs.
   const CompileOptions options = {.weight_growth = 1, .verify = options_.compile.verify};
-  program_ = load_program(compile(std::move(source), options).executable);
+  program_ = program_of(std::move(source), options);
 }
 
 int64_t Workbench::program_bytes() const {
@@ -151,18 +159,21 @@ int64_t Workbench::program_bytes() const {
 }
 
 void Workbench::run(std::span<const Sample> samples, const Take& take) {
+  run(samples.size(), [&](size_t i) { return samples[i]; }, take);
+}
+
+void Workbench::run(size_t count, const std::function<Sample(size_t)>& fetch, const Take& take) {
   RunOptions options = options_.run;
   options.threads = available_threads() / callers_.threads();
   if (!plan().is_for_gpu) options.gpu.reset();
   const Session session(program_, options);
   const size_t at_once = kRunsForEachCaller * callers_.threads();
-  for (size_t first = 0; first < samples.size(); first += at_once) {
-    std::vector<size_t> batch(std::min(at_once, samples.size() - first));
+  for (size_t first = 0; first < count; first += at_once) {
+    std::vector<size_t> batch(std::min(at_once, count - first));
     std::iota(batch.begin(), batch.end(), 0);
     std::vector<Outputs> outputs(batch.size());
     check_interruption();
-    share_out(callers_, batch,
-              [&](size_t i) { outputs[i] = run_one(session, samples[first + i]); });
+    share_out(callers_, batch, [&](size_t i) { outputs[i] = run_one(session, fetch(first + i)); });
     for (const size_t i : batch)
       if (!take(first + i, outputs[i])) return;
   }

@@ -11,11 +11,12 @@
 
 #include "api/session/session.h"
 #include "api/tune/samples.h"
-#include "api/tune/stored_outputs.h"
 #include "frontend/onnx/model_files.h"
 #include "ir/graph.h"
 
 namespace onnxc::api::tuning {
+
+using Outputs = std::vector<RuntimeValue>;
 
 // In runs of the float32 model, which is timed in turns with the program: a machine's speed may
 // halve from one second to the next. Each is the least of several runs.
@@ -49,9 +50,10 @@ class Workbench {
   const plan::Plan& plan() const { return program_->plan(); }
   int64_t program_bytes() const;
 
-  // Several run at once. `take` is called in order, on this thread.
+  // Several run at once. `take` is called in order, on this thread, and `fetch` on any.
   void run(std::span<const Sample> samples, const Take& take);
-  Timing time(const Sample& sample);                       // Not of a probe.
+  void run(size_t count, const std::function<Sample(size_t index)>& fetch, const Take& take);
+  Timing time(const Sample& sample);  // Not of a probe, nor of a map unless it runs the target.
   double plain_seconds() const { return plain_seconds_; }  // Its least time so far.
 
  private:

@@ -9,14 +9,14 @@ import pytest
 
 from backend_tests import backend_tests, in_each_mode
 from excuses import as_excused, excuses
-from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_outputs
+from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_values
 
 
 @in_each_mode
 def test_backend(test, mode):
     model = test.folder / "model.onnx"
     with as_excused(test.name, mode):
-        assert_gives_stored_outputs(test.folder, model, MODES[mode], test.rtol, test.atol)
+        assert_gives_stored_values(test.folder, model, MODES[mode], test.rtol, test.atol)
 
 
 @pytest.mark.parametrize("test", backend_tests(), ids=lambda test: test.name)
@@ -24,7 +24,7 @@ def test_on_gpu(test, double, monkeypatch):
     monkeypatch.setenv("ONNXC_GUARD_PAGES", "1")  # The double then knows each buffer's bounds.
     model = test.folder / "model.onnx"
     with as_excused(test.name, "compiled"):
-        assert_gives_stored_outputs(test.folder, model, ON_GPU, test.rtol, test.atol)
+        assert_gives_stored_values(test.folder, model, ON_GPU, test.rtol, test.atol)
 
 
 def offloaded_tests():
@@ -38,7 +38,7 @@ def offloaded_tests():
 @pytest.mark.parametrize("test", list(offloaded_tests()))
 def test_offloaded(test):
     model = test.folder / "model.onnx"
-    assert_gives_stored_outputs(test.folder, model, OFFLOADING, test.rtol, test.atol)
+    assert_gives_stored_values(test.folder, model, OFFLOADING, test.rtol, test.atol)
 
 
 def test_none_is_missing():

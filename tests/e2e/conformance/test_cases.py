@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from harness.command import ROOT, assert_refused, onnxc
-from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_outputs, load_model
+from harness.folders import MODES, OFFLOADING, ON_GPU, assert_gives_stored_values, load_model
 
 RTOL, ATOL = 1e-3, 1e-5
 WAYS = MODES | {"offloaded": OFFLOADING, "gpu": ON_GPU}
@@ -23,7 +23,7 @@ REFUSED = cases_of("refused")
 @pytest.mark.parametrize("mode", WAYS)
 @pytest.mark.parametrize("case", VALID)
 def test_valid(case, mode):
-    assert_gives_stored_outputs(case, case / "model.onnx", WAYS[mode], RTOL, ATOL)
+    assert_gives_stored_values(case, case / "model.onnx", WAYS[mode], RTOL, ATOL)
 
 
 @pytest.mark.parametrize("case", VALID)
@@ -33,7 +33,7 @@ def test_valid_through_oxc(case, tmp_path):
     overridden = [tensor.name for tensor in graph.initializer if tensor.name in fed]
     program = tmp_path / "model.oxc"
     onnxc("compile", case / "model.onnx", "-o", program, *(f"--keep-input={n}" for n in overridden))
-    assert_gives_stored_outputs(case, program, [], RTOL, ATOL)
+    assert_gives_stored_values(case, program, [], RTOL, ATOL)
 
 
 @pytest.mark.parametrize("mode", WAYS)

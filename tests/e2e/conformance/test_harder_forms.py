@@ -15,7 +15,7 @@ import pytest
 from backend_tests import in_each_mode
 from excuses import as_excused
 from harness.command import onnxc
-from harness.folders import MODES, assert_gives_stored_outputs, data_sets_of, load_model
+from harness.folders import MODES, assert_gives_stored_values, data_sets_of, load_model
 
 pytestmark = pytest.mark.slow
 
@@ -80,10 +80,10 @@ def check(variant, test, mode):
     with variant.saved() as folder, as_excused(test.name, mode):
         model, program = folder / "model.onnx", folder / "model.oxc"
         if mode == "O0":
-            assert_gives_stored_outputs(folder, model, MODES[mode], test.rtol, test.atol)
+            assert_gives_stored_values(folder, model, MODES[mode], test.rtol, test.atol)
             return []
         onnxc("compile", model, *MODES[mode], "-o", program)
-        assert_gives_stored_outputs(folder, program, [], test.rtol, test.atol)
+        assert_gives_stored_values(folder, program, [], test.rtol, test.atol)
         return deferred_regions(program) if variant.is_numeric() else []
 
 

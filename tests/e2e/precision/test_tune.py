@@ -181,6 +181,30 @@ def test_layers_inside_a_branch_are_tuned():
     assert precisions(onnxc.tune(model, rows() + 1, 0.004, **UNTIMED)) == {"inner": "bf16"}
 
 
+def test_a_layer_with_few_rows_may_round_only_its_weights(tmp_path):
+    graph = "g (float[n, 256] x) => (float[n, 256] y) { [layer] y = MatMul(x, w) }"
+    model, samples = parse(graph, w=weights(256, 256, 1)), random(40, 1, 256)
+    for budget, expected in [(0.2, "int4-weights"), (0.02, "int8"), (0.008, "int8-weights")]:
+        tuning = onnxc.tune(model, samples, budget, metric="relative", **UNTIMED)
+        assert precisions(tuning) == {"layer": expected}
+        unseen = losses_on_unseen(model, tuning, tmp_path, random(50, 256, seed=11))
+        assert relative_error(*unseen) < budget
+    many_rows = onnxc.tune(model, random(16, 20, 256), 0.2, metric="relative", **UNTIMED)
+    assert precisions(many_rows) == {"layer": "int8"}
+
+
+def test_large_samples_and_outputs_wait_in_a_temporary_file(tmp_path, monkeypatch):
+    samples = random(40, 1200, 64)  # 12 MB, as are the outputs.
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    with pytest.raises(onnxc.Error, match=r"absent[\s\S]*Set TMPDIR"):
+        onnxc.tune(network(), samples, 0.05, metric="relative", **UNTIMED)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    tuning = onnxc.tune(network(), samples, 0.05, metric="relative", **UNTIMED)
+    assert not list(tmp_path.iterdir())
+    unseen = relative_error(*losses_on_unseen(network(), tuning, tmp_path, samples[0]))
+    assert tuning.loss == pytest.approx(unseen, rel=0.05)
+
+
 def test_on_this_machine_the_result_is_timed():
     graph = "g (float[128, 512] x) => (float[128, 512] y) { y = MatMul(x, w) }"
     lines = []

@@ -1,4 +1,4 @@
-#include "api/tune/stored_outputs.h"
+#include "api/tune/stored_values.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,22 +6,23 @@
 
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "base/support/diagnostic.h"
 
 namespace onnxc::api::tuning {
 namespace {
 
-constexpr int64_t kMostBytesInMemory = int64_t{16} << 20;
+constexpr int64_t kMostBytesInMemory = int64_t{4} << 20;
 
 std::string temporary_folder() { return environment_variable("TMPDIR", "/tmp"); }
 
 [[noreturn]] void fail() {
   const std::string cause = last_error();
   throw Error({.kind = Kind::WriteFailed,
-               .message = fmt::format("cannot keep the float32 model's outputs in '{}': {}",
+               .message = fmt::format("cannot keep samples and their outputs in '{}': {}",
                                       temporary_folder(), cause),
-               .advice = "Set TMPDIR to a folder that has room, or judge fewer outputs."});
+               .advice = "Set TMPDIR to a folder that has room."});
 }
 
 // Calls pread or pwrite until all is done.
@@ -37,9 +38,9 @@ void transfer(Call call, int file, Byte* bytes, int64_t count, int64_t offset) {
 
 }  // namespace
 
-void StoredOutputs::add(const Outputs& outputs) {
+void StoredValues::add(const std::vector<RuntimeValue>& values) {
   std::vector<Entry>& entries = samples_.emplace_back();
-  for (const RuntimeValue& value : outputs) {
+  for (const RuntimeValue& value : values) {
     const bool is_plain = value.is_tensor() && value.tensor().dtype() != DType::String;
     const int64_t bytes = is_plain ? value.tensor().byte_size() : 0;
     if (bytes_in_memory_ + bytes <= kMostBytesInMemory) {
@@ -52,7 +53,7 @@ void StoredOutputs::add(const Outputs& outputs) {
   }
 }
 
-int64_t StoredOutputs::write(const Tensor& tensor) {
+int64_t StoredValues::write(const Tensor& tensor) {
   if (!file_) {
     std::string path = temporary_folder() + "/onnxc-tune-XXXXXX";
     if (!file_.emplace(::mkostemp(path.data(), O_CLOEXEC))) fail();
@@ -62,18 +63,18 @@ int64_t StoredOutputs::write(const Tensor& tensor) {
   return std::exchange(file_bytes_, file_bytes_ + tensor.byte_size());
 }
 
-Outputs StoredOutputs::at(size_t sample) const {
-  Outputs outputs;
+std::vector<RuntimeValue> StoredValues::at(size_t sample) const {
+  std::vector<RuntimeValue> values;
   for (const Entry& entry : samples_.at(sample)) {
     if (!entry.offset) {
-      outputs.push_back(entry.value);
+      values.push_back(entry.value);
       continue;
     }
     Tensor tensor = Tensor::uninitialized(entry.dtype, entry.extents);
     transfer(::pread, file_->number(), tensor.mutable_bytes(), tensor.byte_size(), *entry.offset);
-    outputs.emplace_back(std::move(tensor));
+    values.emplace_back(std::move(tensor));
   }
-  return outputs;
+  return values;
 }
 
 }  // namespace onnxc::api::tuning

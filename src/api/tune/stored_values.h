@@ -1,4 +1,4 @@
-// The float32 model's outputs for each sample. Once they are large, they go to a file with no name.
+// The inputs or the outputs of each sample. Once they are large, they go to a file with no name.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,10 @@
 
 namespace onnxc::api::tuning {
 
-using Outputs = std::vector<RuntimeValue>;
-
-class StoredOutputs {
+class StoredValues {
  public:
-  void add(const Outputs& outputs);  // Throws Kind::WriteFailed.
-  Outputs at(size_t sample) const;
+  void add(const std::vector<RuntimeValue>& values);  // Throws Kind::WriteFailed.
+  std::vector<RuntimeValue> at(size_t sample) const;  // Threads may call it at once.
 
  private:
   struct Entry {

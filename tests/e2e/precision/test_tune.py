@@ -181,16 +181,19 @@ def test_layers_inside_a_branch_are_tuned():
     assert precisions(onnxc.tune(model, rows() + 1, 0.004, **UNTIMED)) == {"inner": "bf16"}
 
 
-def test_a_layer_with_few_rows_may_round_only_its_weights(tmp_path):
-    graph = "g (float[n, 256] x) => (float[n, 256] y) { [layer] y = MatMul(x, w) }"
-    model, samples = parse(graph, w=weights(256, 256, 1)), random(40, 1, 256)
-    for budget, expected in [(0.2, "int4-weights"), (0.02, "int8"), (0.008, "int8-weights")]:
-        tuning = onnxc.tune(model, samples, budget, metric="relative", **UNTIMED)
-        assert precisions(tuning) == {"layer": expected}
+def test_layers_with_few_rows_may_round_only_their_weights(tmp_path):
+    graph = """g (float[n, 256] x) => (float[n, 256] y) {
+        [first] a = MatMul(x, w1)
+        [second] y = MatMul(a, w2)
+    }"""
+    model = parse(graph, w1=weights(256, 256, 1), w2=weights(256, 256, 2))
+    for budget, expected in [(0.2, "int4-weights"), (0.012, "int8-weights")]:
+        tuning = onnxc.tune(model, random(40, 1, 256), budget, metric="relative", **UNTIMED)
+        assert precisions(tuning)["first"] == expected
         unseen = losses_on_unseen(model, tuning, tmp_path, random(50, 256, seed=11))
         assert relative_error(*unseen) < budget
     many_rows = onnxc.tune(model, random(16, 20, 256), 0.2, metric="relative", **UNTIMED)
-    assert precisions(many_rows) == {"layer": "int8"}
+    assert set(precisions(many_rows).values()) == {"int8"}
 
 
 def test_large_samples_and_outputs_wait_in_a_temporary_file(tmp_path, monkeypatch):

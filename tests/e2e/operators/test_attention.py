@@ -104,6 +104,14 @@ def test_two_products_feed_one_softmax():
     check_model(make_model(nodes, feeds, ["y"]), feeds)
 
 
+@pytest.mark.parametrize("keys", [70, 300])
+def test_a_mean_of_huge_values_does_not_overflow(keys):
+    nodes = spelled_out("scores = MatMul(q, k)", "p = Softmax(scores)", "y = MatMul(p, v)")
+    values = np.full((1, 4, keys, 6), 3e38, np.float32)
+    feeds = {"q": floats(1, 4, 7, 8) / 64, "k": floats(1, 4, 8, keys), "v": values}
+    check_model(make_model(nodes, feeds, ["y"]), feeds)
+
+
 @pytest.mark.parametrize("learned", ["k", "v", "kv"])
 def test_learned_keys_and_values_expanded_to_a_dynamic_batch(learned):
     nodes = spelled_out(

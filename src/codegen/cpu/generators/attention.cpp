@@ -1,5 +1,7 @@
 #include "codegen/cpu/generators/attention.h"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <numbers>
@@ -112,19 +114,21 @@ Dim task_count(const Fusion& fusion, const Target& target) {
 }
 
 // `height` times the exponential of what is not positive, or NaN. It is within 3 units in the last
-// place, and 0 where the exponential is under 2^-126.5.
+// place, and 0 where it or the exponential is under 2^-126.5.
 Expr exp_up_to(double height, Expr x) {
-  constexpr double kRounder = 0x1.8p23 + 127;  // Leaves a float's exponent in the low bits.
+  const int halvings = std::max(-std::ilogb(height), 0);
+  const int bias = 127 - halvings;
+  const double rounder = 0x1.8p23 + bias;  // Leaves a float's exponent in the low bits.
   // A minimax fit of 2^r from -1/2 to 1/2, down to the constant.
   constexpr double kCoefficients[] = {0.00132647273, 0.00967151305, 0.0555073375,
                                       0.240222421,   0.693146978,   1};
   const Expr log2e = like(x, std::numbers::log2e);
-  x = max(x, -127 * std::numbers::ln2);
-  const Expr shifted = multiply_add(x, log2e, like(x, kRounder));
-  const Expr rest = multiply_add(x, log2e, kRounder - shifted);
+  x = max(x, -bias * std::numbers::ln2);
+  const Expr shifted = multiply_add(x, log2e, like(x, rounder));
+  const Expr rest = multiply_add(x, log2e, rounder - shifted);
   Expr sum;
   for (const double coefficient : kCoefficients) {
-    const Expr next = like(x, height * coefficient);
+    const Expr next = like(x, std::ldexp(height, halvings) * coefficient);
     sum = sum ? multiply_add(sum, rest, next) : next;
   }
   return sum * bitcast(bitcast(shifted, Scalar::I32) << 23, Scalar::F32);
@@ -205,7 +209,11 @@ class AttentionGenerator {
   bool counts_steps() const { return normalises_sums() && weighing_.rounds_to_bytes(); }
   // Steps count from a row's largest exponential, which is 1 if its top is its maximum.
   bool has_peaks() const { return counts_steps() && op_.softmax->top != op_.softmax->maximum; }
-  double height() const { return counts_steps() ? 255 : 1; }
+  // Of the exponentials. As floats, a block's add up to 1 at most, so their sums cannot overflow.
+  double height() const {
+    if (!normalises_sums()) return 1;
+    return counts_steps() ? 255 : 1.0 / BlockProduct::kBlockWords;
+  }
 
   // Turns the scores into logits, which end in negative infinity. A NaN is left to the totals.
   void find_tops(const Block& block) {

@@ -15,8 +15,6 @@ using loop::Opcode;
 using loop::Scalar;
 using loop::Variable;
 
-// The strips of a tile then stay in the first-level cache, and no sum of bytes overflows.
-constexpr int64_t kBlockWords = 128;
 constexpr int64_t kUnroll = 4;
 constexpr int kLeastRows = 24;         // Enough to pay for reading the matrix from a farther cache.
 constexpr double kRounder = 0x1.8p23;  // Adding it leaves the nearest integer in the low bits.

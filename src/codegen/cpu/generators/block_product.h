@@ -24,6 +24,10 @@ BlockShape choose_block_shape(const Target& target);
 
 class BlockProduct {
  public:
+  // So many words of depth are summed, and then scaled. The strips of a tile then stay in the
+  // first-level cache, and no sum of bytes overflows.
+  static constexpr int64_t kBlockWords = 128;
+
   struct Problem {
     ComputeType compute = ComputeType::Full;
     DType operand = DType::F32;  // Of the rows.

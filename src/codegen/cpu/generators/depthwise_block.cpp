@@ -59,7 +59,7 @@ class BlockGenerator {
     // The depthwise stage sees whole images, of which only the rows that it touches exist.
     const BlockStage& depthwise = stages_.depthwise;
     const Expr row_bytes = b_.index(depthwise.row_bytes);
-    const Expr input = stages_.expand ? expand_rows(task, image, first, end) : Expr();
+    const Expr input = stages_.expand ? expand_rows(task, image, first) : Expr();
     const Expr result = stages_.project ? advance(filtered_, 0 - (first * row_bytes), 1) : Expr();
     const Expr tasks =
         quotient(b_.index(depthwise.kernel.tasks), b_.index(max(stages_.images * steps_, 1)));
@@ -73,8 +73,9 @@ class BlockGenerator {
     });
   }
 
-  // Provides the rows that these results read. Returns where the image's first row would lie.
-  Expr expand_rows(Expr task, Expr image, Expr first, Expr end) {
+  // Provides the rows that the step reads, which it does for results past the last one too.
+  // Returns where the image's first row would lie.
+  Expr expand_rows(Expr task, Expr image, Expr first) {
     const BlockStage& expand = stages_.expand.value();
     const Expr row_bytes = b_.index(expand.row_bytes);
     const auto input_row = [&](Expr row, int64_t tap) {
@@ -82,7 +83,7 @@ class BlockGenerator {
                  b_.index(stages_.input_rows));
     };
     const Expr low = input_row(first, 0);
-    const Expr high = input_row(end - 1, stages_.span);
+    const Expr high = input_row(first + (stages_.rows_per_step - 1), stages_.span);
 
     // The rows from `top` to `bottom` are there, if the note is of the task before this one.
     const Expr note = advance(b_.scratch(), runtime::kScratchNoteOffset);

@@ -39,14 +39,15 @@ std::string projection(int channels, const std::string& size) {
                      size);
 }
 
-std::string in_bytes(const std::string& window, const std::string& size) {
+std::string in_bytes(const std::string& window, const std::string& size, int taps = 3) {
   return fmt::format(
       "x = input u8[B,8,H,W]; z = constant i32[1,1,1,1] 77; u = weights i8[40,8,1,1];"
-      "v = weights i8[40,1,3,3]; w = weights i8[8,40,1,1]; a = dequantize x z; i = cast u i32;"
+      "v = weights i8[40,1,{3},{3}]; w = weights i8[8,40,1,1]; a = dequantize x z; i = cast u i32;"
       "j = cast v i32; k = cast w i32; e = convolution a i {0} [H,W]; f = cast e u8;"
-      "g = dequantize f z; d = convolution g j [3,3] {1} 40 {2}; h = cast d u8; m = dequantize h z;"
+      "g = dequantize f z; d = convolution g j [{3},{3}] {1} 40 {2}; h = cast d u8; m = dequantize "
+      "h z;"
       "p = convolution m k {0} {2}; return p",
-      kPointwise, window, size);
+      kPointwise, window, size, taps);
 }
 
 std::vector<Block> blocks() {
@@ -95,6 +96,13 @@ std::vector<Block> blocks() {
        4 << 10,
        128 << 10,
        {"B=2 H=21 W=29"}},
+      // A step has two rows of results. The last one lacks its second, and reads a row for it.
+      {"bytes_with_a_row_to_spare",
+       "int-depthwise-block",
+       in_bytes("[2,2] [1,1] [0,0]", "[(H+1)/2-2,(W+1)/2-2]", 5),
+       8 << 10,
+       128 << 10,
+       {"B=2 H=26 W=33"}},
   };
 }
 

@@ -84,6 +84,22 @@ def test_factors_move_outliers_into_the_weights(tmp_path):
     assert relative_error(result_of(model, feeds, precision=path), expected) < 0.01
 
 
+@pytest.mark.parametrize("fields", [{}, {"range": [-4, 4]}, {"range": [-4, 4], "shared": True}])
+def test_layers_round_their_common_input_once(fields, tmp_path):
+    """The factors are too many for the graph to see that two lists of them are equal."""
+    graph = """pair (float[5, 256] x) => (float[5, 32] y, float[5, 32] z, float[5, 256] negated) {
+        [first] y = MatMul(x, v)
+        [second] z = MatMul(x, w)
+        negated = Neg(x)
+    }"""
+    model = parse(graph, v=random(256, 32), w=random(256, 32, seed=1))
+    layers = {"first": "int8", "second": "int8"}
+    path = write_map(tmp_path / "m.json", model, layers, [calibration(256, **fields)])
+    source = save(model, tmp_path / "m.onnx")
+    command("compile", source, "--precision", path, "-O0", "--emit", "ir", "-o", tmp_path / "ir")
+    assert (tmp_path / "ir").read_text().count("= quantize ") == 1
+
+
 @pytest.mark.parametrize("precision", ["int8", "int7", "int8-weights"])
 def test_an_input_at_its_means_has_no_error(precision, tmp_path):
     model, _ = linear()

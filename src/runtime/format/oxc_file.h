@@ -15,7 +15,7 @@
 
 namespace onnxc::runtime {
 
-inline constexpr uint64_t kProgramFormatVersion = 4;
+inline constexpr uint64_t kProgramFormatVersion = 5;
 
 enum class Loading : uint8_t {
   Checked,         // A private copy of the file, all of which is checked.

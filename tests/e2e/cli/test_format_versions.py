@@ -22,7 +22,7 @@ GPU_FOLDER = ROOT / "tests/data/format-4"
 WEIGHT = np.array([[1, -2], [0.5, 3], [-1, 0.25]], np.float32)
 
 
-@pytest.fixture(params=[1, 2, 3, 4], ids="format-{}".format)
+@pytest.fixture(params=[1, 2, 3, 4, 5], ids="format-{}".format)
 def version(request):
     return request.param
 
@@ -140,6 +140,15 @@ def test_library_steps_keep_their_attributes_and_strings():
     columns, counts = package.load(path)(np.array(["a-b-c", "d"], object))
     assert columns.tolist() == [["a", "d"], ["b", ""], ["c-z", ""]]
     assert counts.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(("name", "steps"), [("int8", 127), ("int7", 63)])
+def test_evaluated_products_still_round_to_bytes(name, steps):
+    """Both operands have a step of 1, so each rounds to whole numbers."""
+    left = np.float32([[255, 10.25, 0, 2.75]])
+    right = np.float32([[steps], [-3.25], [5], [0.75]])
+    product = package.load(ROOT / f"tests/data/format-5/{name}.oxc")(left, right)
+    np.testing.assert_allclose(product, left.round() @ right.round(), rtol=1e-6)
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ TEST_F(OxcFile, RoundTrips) {
 }
 
 TEST_F(OxcFile, StartsWithItsMagicAndIsDeterministic) {
-  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\4\0\0\0\0\0\0\0", 16));
+  EXPECT_EQ(bytes.substr(0, 16), std::string("\x89OXC\r\n\x1a\n\5\0\0\0\0\0\0\0", 16));
   write_program(sample_image(), path);
   EXPECT_EQ(contents(), bytes);
 }
@@ -174,9 +174,9 @@ TEST_F(OxcFile, RefusesTruncation) {
 }
 
 TEST_F(OxcFile, RefusesANewerFormatWithAdvice) {
-  bytes[8] = 5;
+  bytes[8] = 6;
   const std::string message = refusal_of(bytes);
-  EXPECT_NE(message.find("format version 5"), std::string::npos);
+  EXPECT_NE(message.find("format version 6"), std::string::npos);
   EXPECT_NE(message.find("Upgrade"), std::string::npos);
 }
 

@@ -123,6 +123,12 @@ Tuned tune(const onnx::ModelFiles& source, nb::handle settings, nb::handle sampl
 
 void write(const Tuned& tuned, nb::handle path, const std::string& contents) {
   api::refuse_to_overwrite(tuned.paths, to_path(path));
+  if (api::is_named_onnx(to_path(path))) {
+    throw Error({.kind = Kind::BadArgument,
+                 .message = fmt::format("cannot write '{}': it is named as a model", to_path(path)),
+                 .advice = "Save the map as a .json file. With that as its precision, "
+                           "onnxc.export_qdq writes a model."});
+  }
   write_file(to_path(path), contents);
 }
 

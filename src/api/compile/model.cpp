@@ -198,6 +198,7 @@ std::shared_ptr<const runtime::Program> Model::load_variant(const Variant& varia
 void Model::save(const std::string& path, const Warn& warn) const {
   refuse_model_name(path);
   refuse_to_overwrite(source_.value(), path);
+  refuse_to_overwrite_map(options_.compile, path);
   CompileOptions options = options_.compile;
   if (warn) options.warn = warn;
   if (is_library(path, options_.library))

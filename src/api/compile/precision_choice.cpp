@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/compile/precision_file.h"
+#include "base/support/file.h"
 #include "frontend/onnx/watched_files.h"
 #include "opt/precision/apply.h"
 #include "opt/precision/presets.h"
@@ -55,6 +56,14 @@ Options with_precision_map(Options options, const onnx::ModelFiles& source) {
   }
   options.compile.precision_map = std::make_shared<const opt::PrecisionMap>(std::move(map));
   return options;
+}
+
+void refuse_to_overwrite_map(const CompileOptions& options, const std::string& path) {
+  if (!is_same_file(options.precision_file, path)) return;
+  throw Error(
+      {.kind = Kind::BadArgument,
+       .message = fmt::format("cannot write '{}': that would overwrite the precision map", path),
+       .stage = Stage::Write});
 }
 
 bool warn_of_target(const CompileOptions& options) {

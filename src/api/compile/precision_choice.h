@@ -20,4 +20,7 @@ std::vector<opt::LayerPrecision> choose_precisions(std::span<const opt::Layer> l
 // Those of its warnings that need no graph. Returns whether there was one.
 bool warn_of_target(const CompileOptions& options);
 
+// Throws Kind::BadArgument if `path` is the file of the options' map.
+void refuse_to_overwrite_map(const CompileOptions& options, const std::string& path);
+
 }  // namespace onnxc::api

@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <iterator>
 #include <limits>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "api/compile/precision_file.h"
+#include "api/compile/qdq/qdq.h"
 #include "api/tune/calibration.h"
 #include "api/tune/harms.h"
 #include "api/tune/judge.h"
@@ -15,6 +19,7 @@
 #include "base/support/fp_mode_and_stack.h"
 #include "base/support/text.h"
 #include "frontend/onnx/watched_files.h"
+#include "ir/walk.h"
 #include "opt/precision/presets.h"
 
 namespace onnxc::api::tuning {
@@ -43,16 +48,38 @@ std::map<std::string, opt::Interval> limits_of(std::span<const Sample> samples,
     }
     // An input that never varied says nothing of its range, and a mask has none.
     const double span = most - least;
-    if (span > 0 && std::abs(least) + std::abs(most) + span < 1e37)
-      limits[port.name] = {shortened(least - span, 4), shortened(most + span, 4)};
+    const double size = std::abs(least) + std::abs(most);
+    const double margin = std::max({span, 1e-3 * size, 1e-30});  // More than shortening takes.
+    if (span > 0 && size + margin < 1e37)
+      limits[port.name] = {shortened(least - margin, 4), shortened(most + margin, 4)};
   }
   return limits;
+}
+
+// The names of the inputs that some of `values` follow from.
+std::set<std::string> inputs_behind(const Graph& graph, std::vector<ValueId> values) {
+  std::vector<bool> is_seen(graph.size());
+  while (!values.empty()) {
+    const ValueId id = values.back();
+    values.pop_back();
+    if (is_seen[id]) continue;
+    is_seen[id] = true;
+    std::ranges::copy(graph.at(id).operands, std::back_inserter(values));
+    for (const RegionId region : regions_of(graph.at(id)))
+      std::ranges::copy(graph.region(region).results, std::back_inserter(values));
+  }
+  std::set<std::string> names;
+  for (size_t i = 0; i < graph.info().inputs.size(); ++i)
+    if (is_seen[graph.root().inputs[i]]) names.insert(graph.info().inputs[i].name);
+  return names;
 }
 
 class Search {
  public:
   Search(const onnx::ModelFiles& source, const Options& options, const Request& request)
-      : request_(request), workbench_(source, options), digest_(model_digest(source)) {}
+      : request_(request), workbench_(source, options), digest_(model_digest(source)) {
+    if (request.is_for_qdq) unwritable_ = unwritable_layers(source.model, options.compile);
+  }
 
   Result run(std::vector<Feed> feeds) {
     study_plain_model(std::move(feeds));
@@ -68,8 +95,11 @@ class Search {
     if (is_within_budget(last)) last = attempt(fastest, true);
     if (is_within_budget(last)) return conclude(fastest);
 
+    int quarters = 0;
     measure_harms(groups_, workbench_, judge_->search_samples(), judge_->smooth_outputs(),
                   workbench_.plain_seconds(), [&](double done) {
+                    if (4 * done < quarters) return;
+                    quarters = static_cast<int>(4 * done) + 1;
                     say(fmt::format("measuring each layer's harm: {:.0f}%", 100 * done));
                   });
     loaded_.reset();
@@ -94,8 +124,7 @@ class Search {
     graph_ = workbench_.import();
     layers_ = opt::find_layers(*graph_);
     groups_ = find_groups(*graph_, layers_);
-    if (request_.is_for_qdq)
-      std::ranges::for_each(groups_, [&](Group& group) { fix_unless_plain(group); });
+    fix_unwritable_groups();
     if (layers_.empty()) {
       throw Error({.kind = Kind::LimitExceeded,
                    .message = "the model has no matmul or convolution of floats to tune",
@@ -118,11 +147,11 @@ class Search {
                .plain_bytes = workbench_.program_bytes()};
   }
 
-  void fix_unless_plain(Group& group) const {
-    for (const size_t layer : group.layers) {
-      const std::string op = graph_->source_of(layers_[layer].contraction.id()).op_type;
-      if (op != "MatMul" && op != "Gemm" && op != "Conv")
-        group.why_fixed = fmt::format("QDQ cannot say how a node of {} rounds", op);
+  void fix_unwritable_groups() {
+    for (Group& group : groups_) {
+      for (const size_t layer : group.layers)
+        if (const auto why = unwritable_.find(layers_[layer].name); why != unwritable_.end())
+          group.why_fixed = "QDQ cannot say how it rounds, since " + why->second;
     }
   }
 
@@ -141,10 +170,12 @@ class Search {
 
   opt::PrecisionMap map_of(const Choice& choice) const {
     opt::PrecisionMap map = {digest_, precisions_of(choice, groups_, layers_)};
-    const auto is_static = [](const opt::LayerPrecision& each) {
-      return each.input && each.input->range;
-    };
-    if (std::ranges::any_of(map.layers, is_static)) map.input_limits = limits_;
+    std::vector<ValueId> clipped;
+    for (size_t i = 0; i < layers_.size(); ++i)
+      if (const auto& input = map.layers[i].input; input && input->range)
+        clipped.push_back(layers_[i].input().id());
+    for (const std::string& name : inputs_behind(*graph_, std::move(clipped)))
+      if (limits_.contains(name)) map.input_limits[name] = limits_.at(name);
     return map;
   }
 
@@ -282,6 +313,7 @@ class Search {
   const Request& request_;
   Workbench workbench_;
   std::string digest_;
+  std::map<std::string, std::string> unwritable_;  // Layers, and why.
   std::shared_ptr<Graph> graph_;
   std::vector<Layer> layers_;
   std::vector<Group> groups_;

@@ -22,7 +22,7 @@ struct Request {
   double max_loss = 0.01;
   std::optional<Metric> metric;      // With none, one is picked for each output.
   std::vector<std::string> outputs;  // Those to judge. With none, all.
-  bool is_for_qdq = false;           // So only MatMul, Gemm and Conv nodes may change.
+  bool is_for_qdq = false;           // So the layers that QDQ cannot spell stay as they are.
   // In place of a metric: one sample's loss, from the judged outputs' names and values.
   std::function<double(std::span<const std::string> names, std::span<const RuntimeValue> reference,
                        std::span<const RuntimeValue> tuned)>

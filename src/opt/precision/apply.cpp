@@ -20,6 +20,8 @@ namespace {
 using enum BinaryOp;
 
 std::string why_unfit(const Calibration& calibration, const Layer& layer) {
+  if (!layer.has_weights())
+    return "its calibration needs constant weights, which a kept or a given input is not";
   const Dim channels = layer.input().dim(layer.channel_axis());
   for (const auto& [name, numbers] :
        {std::pair("factors", &calibration.factors), {"means", &calibration.means}}) {
@@ -204,7 +206,9 @@ std::vector<LayerPrecision> match_layers(const PrecisionMap& map, std::span<cons
     const LayerPrecision& chosen =
         precisions.emplace_back(entry ? *entry.mapped() : LayerPrecision{layer.name});
     std::string why = why_impossible(layer, chosen.precision);
-    if (why.empty() && chosen.input && layer.has_weights()) why = why_unfit(*chosen.input, layer);
+    if (why.empty() && chosen.input &&
+        (layer.has_weights() || has_integer_weights(chosen.precision)))
+      why = why_unfit(*chosen.input, layer);
     if (why.empty()) continue;
     refuse(fmt::format("the layer '{}' cannot compute in {}: {}", layer.name,
                        name_of(chosen.precision), why),

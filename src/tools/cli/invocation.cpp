@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "api/compile/precision_choice.h"
 #include "api/compile/save.h"
 #include "base/support/file.h"
 #include "base/support/random_streams.h"
@@ -91,12 +92,11 @@ bool is_program(const std::string& path) {
 
 void protect(const onnx::ModelFiles& source, const Arguments& arguments) {
   as_usage_error([&] {
-    api::refuse_to_overwrite(source, arguments.output_path);
-    api::refuse_to_overwrite(source, arguments.trace_path);
+    for (const std::string& path : {arguments.output_path, arguments.trace_path}) {
+      api::refuse_to_overwrite(source, path);
+      api::refuse_to_overwrite_map(arguments.options.compile, path);
+    }
   });
-  if (is_same_file(arguments.options.compile.precision_file, arguments.output_path))
-    throw UsageError(fmt::format("cannot write '{}': that would overwrite the precision map",
-                                 arguments.output_path));
 }
 
 std::vector<InputSet> sets_for(const plan::Plan& plan, std::span<const GivenInputs> given) {

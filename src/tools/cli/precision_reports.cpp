@@ -47,7 +47,9 @@ std::string describe_precisions(std::span<const opt::LayerPrecision> precisions)
 
 std::string describe_clipping(const api::Model& model, const GivenInputs& inputs) {
   constexpr size_t kMaxRows = 10;
-  const api::CompileOptions options = without_warnings(model);
+  api::CompileOptions options = without_warnings(model);
+  for (const onnx::NamedTensor& initializer : model.source().model.graph.initializers)
+    if (inputs.contains(initializer.name)) options.import.kept_inputs.push_back(initializer.name);
   std::shared_ptr<Graph> graph = api::graph_with_layers(model.source().model, options);
   const std::vector<opt::Layer> layers = opt::find_layers(*graph);
   opt::output_clipped_shares(*graph, layers, api::choose_precisions(layers, options));

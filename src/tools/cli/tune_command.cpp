@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 #include "api/compile/precision_file.h"
@@ -20,6 +21,18 @@ namespace {
 
 namespace fs = std::filesystem;
 namespace tuning = api::tuning;
+
+constexpr std::string_view kTensorSuffixes[] = {".pb", ".npy", ".npz", ".bin", ".pt"};
+
+// Also where no file has that name yet.
+bool name_one_file(const std::string& a, const std::string& b) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code error;
+    const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
+    return error ? fs::path(path) : real;
+  };
+  return resolved(a) == resolved(b) || is_same_file(a, b);
+}
 
 class SampleReader {
  public:
@@ -65,16 +78,22 @@ class SampleReader {
         !files.empty() && (has_one_input || files.front().extension() == ".npz");
     for (const std::string& set : suite::data_sets_in(folder)) {
       if (set == folder && are_samples) continue;
+      for (const fs::path& path : visible_in(set))
+        if (std::ranges::count(kTensorSuffixes, path.extension().native()) != 0) protect(path);
       add(set, suite::read_data_set(set, graph_).inputs);
     }
     if (!are_samples && !feeds_.empty()) return;
     for (const fs::path& path : files) read_file(path);
   }
 
-  void read_file(const std::string& path) {
+  void protect(const std::string& path) const {
     if (is_same_file(path, arguments_.output_path) ||
         is_same_file(path, arguments_.tune.report_path))
       throw UsageError(fmt::format("cannot write '{}': that would overwrite samples", path));
+  }
+
+  void read_file(const std::string& path) {
+    protect(path);
     InputBinder binder(slots_);
     if (path.ends_with(".npz")) {
       suite::bind_npz(path, slots_, binder);
@@ -104,9 +123,9 @@ tuning::Request request_of(const Arguments& arguments) {
     throw UsageError(fmt::format("'{}' is compiled already: give the model", arguments.model));
   if (arguments.output_path.empty() || arguments.output_path == "-")
     throw UsageError("the result needs a file to go to: give -o OUT");
-  if (fs::path(arguments.output_path).lexically_normal() ==
-          fs::path(own.report_path).lexically_normal() ||
-      is_same_file(arguments.output_path, own.report_path))
+  if (own.report_path == "-" || api::is_named_onnx(own.report_path))
+    throw UsageError("--report writes a page: name a .html file");
+  if (!own.report_path.empty() && name_one_file(arguments.output_path, own.report_path))
     throw UsageError("-o and --report name one file");
   if (!arguments.as_qdq && api::is_named_onnx(arguments.output_path))
     throw UsageError("OUT is named as a model: give --emit onnx, or name a .json file");

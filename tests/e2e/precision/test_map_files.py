@@ -180,12 +180,23 @@ def test_other_files_are_refused(static, tmp_path):
     assert (
         "overwrite" in command("compile", source, "--precision", path, "-o", path, status=2).stderr
     )
+    for write in (onnxc.compile_to_file, onnxc.export_qdq):
+        with pytest.raises(onnxc.Error, match="overwrite the precision map"):
+            write(model, path, precision=path)
     assert "int8-weights" in command("inspect", source, "--precision=int9", status=2).stderr
     assert_refused("inspect", source, "--precision", source, saying=["is not text"])
     assert_refused("bisect", source, "--precision", path, saying=["--emit onnx"])
     for wrong, saying in ((text[:-20], "parse error at line"), ('{"a": 1, "a": 2}', "'a' twice")):
         path.write_text(wrong)
         assert_refused("inspect", source, "--precision", path, saying=[str(path), saying])
+
+
+def test_a_calibration_is_not_dropped_for_weights_that_become_an_input(tmp_path):
+    graph = "m (float[2, 64] x, float[64, 64] w) => (float[2, 64] y) { [layer] y = MatMul(x, w) }"
+    model = parse(graph, w=random(64, 64))
+    path = write_map(tmp_path / "m.json", model, {"layer": "int7"}, [calibration(64)])
+    with pytest.raises(onnxc.Error, match="needs constant weights"):
+        onnxc.compile(model, precision=path, keep_inputs=["w"])
 
 
 def test_fixed_shapes_may_decide_a_branch(tmp_path):
@@ -221,3 +232,16 @@ def test_run_reports_clipping(static, tmp_path):
     report = command(*run, *input_flags(tmp_path, x)).stdout
     assert "Clipping in 1 of 1 layer" in report
     assert "25%  of the input of 'layer'" in report
+
+
+def test_clipping_takes_an_input_that_overrides_an_initializer(tmp_path):
+    graph = """m (float[1, 64] x, float[1, 64] k) => (float[1, 64] y) {
+        a = Add(x, k)
+        [layer] y = MatMul(a, w)
+    }"""
+    zeros = np.zeros((1, 64), np.float32)
+    model = parse(graph, w=random(64, 64), k=zeros)
+    path = write_map(tmp_path / "m.json", model, {"layer": "int7"}, [{"range": [0, 1]}])
+    np.savez(tmp_path / "in.npz", x=zeros, k=zeros + 2)
+    flags = ["--precision", path, "--clipping", "--inputs", tmp_path / "in.npz"]
+    assert "100%  of the input" in command("run", save(model, tmp_path / "m.onnx"), *flags).stdout

@@ -125,6 +125,30 @@ def test_a_layer_in_a_loop(tmp_path):
     assert_same(result_of(model, feeds, precision="int7"), expected, 1e-4, 1e-4)
 
 
+def test_weights_may_give_the_result_its_rank(tmp_path):
+    graph = "m (float[2, 64] x) => (float[1, 2, 64] y) { y = MatMul(x, w) }"
+    model, feeds = parse(graph, 13, w=random(1, 64, 64) / 8), {"x": random(2, 64)}
+    model.ir_version = 3  # In which the new initializers would have to be inputs.
+    onnxc.export_qdq(model, tmp_path / "qdq.onnx", precision="int7")
+    expected = in_onnx_runtime(tmp_path / "qdq.onnx", feeds)
+    assert_same(result_of(model, feeds, precision="int7"), expected, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("copy", ["Identity", "Dropout"])
+def test_a_shared_input_is_rounded_under_each_of_its_names(copy, tmp_path):
+    graph = f"""m (float[2, 64] x) => (float[2, 64] y) {{
+        a = {copy}(x)
+        b = {copy}(x)
+        [layer] c = MatMul(a, w)
+        y = Sum(c, x, b)
+    }}"""
+    model, feeds = parse(graph, w=random(64, 64) / 8), {"x": random(2, 64)}
+    path = write_map(tmp_path / "m.json", model, {"layer": "int7"}, [STATIC | {"shared": True}])
+    onnxc.export_qdq(model, tmp_path / "qdq.onnx", precision=path)
+    expected = in_onnx_runtime(tmp_path / "qdq.onnx", feeds)
+    assert_same(result_of(model, feeds, precision=path), expected, 1e-4, 1e-4)
+
+
 def test_what_cannot_be_written_is_refused(tmp_path):
     def assert_not_written(model, *flags, saying):
         source, exported = save(model, tmp_path / "m.onnx"), tmp_path / "qdq.onnx"

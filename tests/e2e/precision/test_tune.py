@@ -4,6 +4,7 @@ Most tests tune for a target that this machine does not run, so that no timing d
 """
 
 import json
+import os
 import re
 import signal
 
@@ -135,6 +136,21 @@ def test_static_ranges_refuse_inputs_far_outside_them(tmp_path):
     assert relative_error(*losses_on_unseen(model, tuning, tmp_path, x)) < 0.03
     with pytest.raises(onnxc.Error, match="'x'"):
         result_of(model, {"x": 255 * x}, precision=tmp_path / "map.json")
+
+
+def test_limits_hold_the_samples_and_only_inputs_that_can_be_clipped(tmp_path):
+    graph = """g (float[1, 32, 12, 12] x, float[1] offset, float[1] gain)
+        => (float[1, 32, 12, 12] y) {
+        a = Add(x, offset)
+        c = Conv(a, w)
+        y = Mul(c, gain)
+    }"""
+    model, offsets = parse(graph, w=random(32, 32, 1, 1)), 1.2343 + random(16, 1) / 1e5
+    samples = {"x": random(16, 1, 32, 12, 12), "offset": offsets, "gain": 5 + random(16, 1)}
+    onnxc.tune(model, samples, 0.05, **UNTIMED).save(tmp_path / "map.json")
+    limits = json.loads((tmp_path / "map.json").read_text())["input_limits"]
+    assert set(limits) == {"x", "offset"}
+    assert limits["offset"][0] < offsets.min() < offsets.max() < limits["offset"][1]
 
 
 def test_a_rounded_residual_is_given_up_for_a_tighter_budget(tmp_path):
@@ -416,6 +432,42 @@ def test_the_command_writes_qdq(words, tmp_path):
     assert 0.001 < relative_error(by_onnx_runtime(fragile(), x=x)[0], tuned) < 0.03
 
 
+def test_for_qdq_it_spares_the_layers_that_it_could_not_write(tmp_path):
+    last = """mean = ReduceMean<axes = [0], keepdims = 0>(z)
+        t = Tanh(mean)
+        [vector] y = MatMul(t, w3)"""
+    model = network(last, "float[64] y", w3=weights(64, 64, 3))
+    np.save(tmp_path / "s.npy", rows(16))
+    flags = ["--samples", tmp_path / "s.npy", "--target=cuda", "--max-loss=5%", "--emit=onnx"]
+    result = command.onnxc("tune", save(model, tmp_path / "m.onnx"), *flags, "-o", tmp_path / "q")
+    assert re.search(r"1 spared, in f32: QDQ .* not matrices.*\n +'vector'", result.stdout)
+    x = rows(1, 11)[0]
+    tuned = by_onnx_runtime(onnx.load(tmp_path / "q"), x=x)[0]
+    assert 0.001 < relative_error(by_onnx_runtime(model, x=x)[0], tuned) < 0.05
+
+
+def test_a_gpu_is_timed(double, tmp_path):
+    """The double's times are not a card's, so either verdict will do."""
+    np.save(tmp_path / "s.npy", random(16, 2, 64))
+    model, out = save(network(), tmp_path / "m.onnx"), tmp_path / "map.json"
+    flags = ["--samples", tmp_path / "s.npy", "--device=cuda", "--max-loss=20%"]
+    try:
+        said = command.onnxc("tune", model, *flags, "-o", out).stderr
+    except command.ExitStatusError as error:
+        said = error.result.stderr
+    assert "timing 2 int8" in said
+    assert ("judged" if out.exists() else "no faster on the target sm_") in said
+
+
+def test_nothing_is_written_over_test_data_or_as_a_model(tmp_path):
+    model, x, k = two_inputs()
+    path, samples = save(model, tmp_path / "m.onnx"), write_samples("pb", tmp_path / "s", x, k)
+    flags = ["--samples", samples, "-o", samples / "test_data_set_03/input_1.pb"]
+    assert "overwrite samples" in command.onnxc("tune", path, *flags, status=2).stderr
+    with pytest.raises(onnxc.Error, match="export_qdq"):
+        onnxc.tune(path, samples, **UNTIMED).save(tmp_path / "tuned.onnx")
+
+
 def test_the_command_fails_early_and_loses_nothing(words, tmp_path):
     (out := tmp_path / "map.json").write_text("old")
     command.assert_refused(*words, "--max-loss=1e-6", "-o", out, saying=["Allow a larger loss"])
@@ -428,6 +480,8 @@ def test_the_command_fails_early_and_loses_nothing(words, tmp_path):
         (2, "-o", tmp_path / "samples/input_0.npy"),
         (2, "-o", out, "--report", words[1]),
         (2, "-o", out, "--report", out),
+        (2, "-o", tmp_path / "new", "--report", os.path.relpath(tmp_path / "new")),
+        (2, "-o", out, "--report", "-"),
         (2, "-o", out, "--max-loss=1"),
         (2, "-o", out, "--max-loss=little"),
     ]:

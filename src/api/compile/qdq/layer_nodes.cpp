@@ -183,7 +183,17 @@ class LayerWriter {
       y = w_.node("Sub", {y, w_.node("Mul", {rows.excess, w_.numbers(column_totals(weights))})});
       y = w_.node("Mul", {y, rows.scale});
     }
-    return weights.bias ? w_.node("Add", {y, w_.constant(*weights.bias)}) : y;
+    if (weights.bias) y = w_.node("Add", {y, w_.constant(*weights.bias)});
+    if (!may_take_rank_from_weights()) return y;
+    return w_.node("Expand", {y, w_.integers(std::vector<int64_t>(layer_.contraction.rank(), 1))});
+  }
+
+  // Weights of [1, depth, columns] are written as a matrix, and the input may be one too.
+  bool may_take_rank_from_weights() const {
+    const Value weights = layer_.weights();
+    const bool was_matrix = weights.op() == Op::Reshape && weights.operand(0).rank() == 2 &&
+                            weights.primitive().origins == layer_.contraction.primitive().origins;
+    return weights.rank() > 2 && layer_.input().dim(0) == 1 && !was_matrix;
   }
 
   std::string product_of_activations() {

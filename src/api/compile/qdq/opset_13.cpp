@@ -61,7 +61,9 @@ int64_t default_opset(const onnx::Model& model) {
 
 void upgrade_to_opset_13(onnx::Model& model) {
   constexpr int64_t kIrOfOpset13 = 7;
+  constexpr int64_t kIrOfOpset21 = 10;  // Which has 4-bit integers.
   const int64_t version = default_opset(model);
+  model.ir_version = std::max(model.ir_version, version >= 21 ? kIrOfOpset21 : kIrOfOpset13);
   if (version >= 13) return;
   if (version < 11 || !model.functions.empty())
     refuse(
@@ -70,7 +72,6 @@ void upgrade_to_opset_13(onnx::Model& model) {
   upgrade(model.graph, names);
   for (onnx::Opset& opset : model.opsets)
     if (opset.domain.empty()) opset.version = 13;
-  model.ir_version = std::max(model.ir_version, kIrOfOpset13);
 }
 
 }  // namespace onnxc::api

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -23,7 +25,6 @@ namespace {
 struct Choice {
   const opt::Layer& layer;
   const opt::LayerPrecision& chosen;
-  bool is_found = false;
 
   bool is_static() const {
     return layer.has_weights() && multiplies_bytes(chosen.precision) && chosen.input &&
@@ -36,9 +37,25 @@ struct Choice {
   throw Error({.kind = Kind::BadArgument,
                .message = fmt::format("cannot write the layer '{}' in {} as QDQ: {}",
                                       choice.layer.name, name_of(choice.chosen.precision), why),
-               .advice = "Give it f32 in a precision map.",
+               .advice = "Give it f32 in a precision map, or let `onnxc tune --emit onnx` choose.",
                .stage = Stage::Write,
                .node = contraction.graph().source_of(contraction.id())});
+}
+
+void for_each_node(const onnx::Graph& graph, const std::function<void(const onnx::Node&)>& visit) {
+  for (const onnx::Node& node : graph.nodes) {
+    for (const onnx::Attribute& attribute : node.attributes)
+      for (const auto& body : attribute.graphs) for_each_node(*body, visit);
+    visit(node);
+  }
+}
+
+// None unless it is a node that can be respelled.
+std::optional<std::string> layer_name_of(const onnx::Node& node) {
+  if (!node.domain.empty() ||
+      (node.op_type != "MatMul" && node.op_type != "Gemm" && node.op_type != "Conv"))
+    return std::nullopt;
+  return printable(frontend::source_of(node, {}).name);
 }
 
 // Whether the node's own definition has changed the operand's type, or its rank from 1.
@@ -50,6 +67,32 @@ bool is_adapted(Value operand, Value contraction) {
   for (; is_own(operand) && operand.operand_count() > 0; operand = operand.operand(0))
     if (operand.op() == Op::Cast || operand.operand(0).rank() < 2) return true;
   return false;
+}
+
+// The compiler sees one value in its input and its output.
+bool is_copy(const onnx::Node& node) {
+  return node.domain.empty() && !node.inputs.empty() && !node.outputs.empty() &&
+         (node.op_type == "Identity" || (node.op_type == "Dropout" && node.inputs.size() < 3));
+}
+
+std::map<std::string, std::string> find_unwritable(const onnx::Model& model,
+                                                   std::span<const opt::Layer> layers) {
+  std::map<std::string, int> counts;
+  for_each_node(model.graph, [&](const onnx::Node& node) {
+    if (const std::optional<std::string> name = layer_name_of(node)) ++counts[*name];
+  });
+  std::map<std::string, std::string> reasons;
+  for (const opt::Layer& layer : layers) {
+    const Value contraction = layer.contraction;
+    if (counts[printable(contraction.graph().source_of(contraction.id()).name)] > 1) {
+      reasons[layer.name] = "two nodes have its name";
+    } else if (counts[layer.name] == 0) {
+      reasons[layer.name] = "it is no MatMul, Gemm or Conv node outside a function";
+    } else if (is_adapted(layer.input(), contraction) || is_adapted(layer.weights(), contraction)) {
+      reasons[layer.name] = "its operands are not matrices or images of float32";
+    }
+  }
+  return reasons;
 }
 
 void add_inputs(const onnx::Graph& graph, std::set<std::string>& names) {
@@ -91,15 +134,20 @@ class Respelling {
     for (size_t i = 0; i < layers.size(); ++i)
       if (precisions[i].precision != Precision::F32)
         choices_.emplace(layers[i].name, Choice{layers[i], precisions[i]});
-    find_nodes(model.graph);
+    const std::map<std::string, std::string> unwritable = find_unwritable(model, layers);
     for (const auto& [name, choice] : choices_) {
-      const Value contraction = choice.layer.contraction;
-      if (!choice.is_found) refuse(choice, "it is no MatMul, Gemm or Conv node outside a function");
+      if (unwritable.contains(name)) refuse(choice, unwritable.at(name));
       if (choice.chosen.precision == Precision::Tf32) refuse(choice, "ONNX has no such type");
-      if (is_adapted(choice.layer.input(), contraction) ||
-          is_adapted(choice.layer.weights(), contraction))
-        refuse(choice, "its operands are not matrices or images of float32");
     }
+    for_each_node(model.graph, [&](const onnx::Node& node) {
+      if (is_copy(node)) originals_[node.outputs.front()] = node.inputs.front();
+    });
+    for_each_node(model.graph, [&](const onnx::Node& node) {
+      const Choice* choice = choice_for(node);
+      if (choice != nullptr && choice->is_static() && choice->chosen.input->is_shared &&
+          integer_of(node, "transA", 0) == 0)
+        shared_.emplace(original_of(node.inputs.at(0)), choice);
+    });
   }
 
   void respell(onnx::Graph& graph) {
@@ -109,8 +157,9 @@ class Respelling {
       change_bodies(node, [&](onnx::Graph& body) { respell(body); });
       const Choice* choice = choice_for(node);
       for (std::string& input : node.inputs) {
-        const auto shared = shared_.find(input);
-        if (shared == shared_.end() || (choice != nullptr && choice->is_static())) continue;
+        const auto shared = shared_.find(original_of(input));
+        if (shared == shared_.end() || is_copy(node) || (choice != nullptr && choice->is_static()))
+          continue;
         if (!rounded.contains(input)) {
           NodeWriter writer(graph, names_, input);
           rounded[input] = write_shared_input(writer, input, shared->second->layer,
@@ -125,30 +174,23 @@ class Respelling {
   }
 
  private:
-  Choice* choice_for(const onnx::Node& node) {
-    if (!node.domain.empty() ||
-        (node.op_type != "MatMul" && node.op_type != "Gemm" && node.op_type != "Conv"))
-      return nullptr;
-    const auto found = choices_.find(printable(frontend::source_of(node, {}).name));
-    return found == choices_.end() ? nullptr : &found->second;
+  const Choice* choice_for(const onnx::Node& node) const {
+    const std::optional<std::string> name = layer_name_of(node);
+    return name && choices_.contains(*name) ? &choices_.at(*name) : nullptr;
   }
 
-  void find_nodes(const onnx::Graph& graph) {
-    for (const onnx::Node& node : graph.nodes) {
-      for (const onnx::Attribute& attribute : node.attributes)
-        for (const auto& body : attribute.graphs) find_nodes(*body);
-      Choice* choice = choice_for(node);
-      if (choice == nullptr) continue;
-      if (std::exchange(choice->is_found, true)) refuse(*choice, "two nodes have its name");
-      if (!choice->is_static() || !choice->chosen.input->is_shared) continue;
-      if (integer_of(node, "transA", 0) == 0) shared_.emplace(node.inputs.at(0), choice);
-    }
+  // Sibling bodies may use the same names in another order, so the steps are counted.
+  std::string original_of(std::string name) const {
+    for (size_t i = 0; i < originals_.size() && originals_.contains(name); ++i)
+      name = originals_.at(name);
+    return name;
   }
 
   UsedNames names_;
   int64_t opset_;
-  std::map<std::string, Choice> choices_;        // By layer.
-  std::map<std::string, const Choice*> shared_;  // By input.
+  std::map<std::string, Choice> choices_;         // By layer.
+  std::map<std::string, const Choice*> shared_;   // By the original of the input.
+  std::map<std::string, std::string> originals_;  // By copy.
 };
 
 onnx::Model as_qdq(const onnx::Model& source, const CompileOptions& options) {
@@ -166,6 +208,12 @@ onnx::Model as_qdq(const onnx::Model& source, const CompileOptions& options) {
 
 }  // namespace
 
+std::map<std::string, std::string> unwritable_layers(const onnx::Model& model,
+                                                     const CompileOptions& options) {
+  const std::shared_ptr<Graph> graph = frontend::import_model(model, options.import);
+  return find_unwritable(model, opt::find_layers(*graph));
+}
+
 void save_as_qdq(const onnx::ModelFiles& source, const CompileOptions& options,
                  const std::string& path) {
   const frontend::ImportOptions& import = options.import;
@@ -180,6 +228,7 @@ void save_as_qdq(const onnx::ModelFiles& source, const CompileOptions& options,
                  .advice = "Give a preset or a precision map as the precision."});
   }
   refuse_to_overwrite(source, path);
+  refuse_to_overwrite_map(options, path);
   FileGroup files;
   with_fp_mode_and_stack([&] {
     const onnx::Model model =

@@ -141,6 +141,8 @@ ExitStatus reduce_command(const Arguments& arguments) {
   const std::string out = as_word(arguments.output_path);
   const std::string inputs_folder = fs::path(out).replace_extension(".inputs");
   check_request(arguments, inputs_folder);
+  // Or this refusal would be the failure to reduce.
+  if (arguments.debug.command.empty()) debug::check_precision(arguments.options.compile);
   const debug::TestCase whole = read_test_case(arguments);
   const DebugArguments& flags = arguments.debug;
   const StopSignals stop;

@@ -26,12 +26,6 @@ constexpr double kBf16Tolerance = 5e-2;
 // What the coarsest floats in the model need.
 double default_tolerance(const onnx::Model& model, const api::CompileOptions& options) {
   const Precision precision = options.precision;
-  if (has_integer_weights(precision) || !options.precision_file.empty()) {
-    throw Error({.kind = Kind::BadArgument,
-                 .message = "a reference does not round as an integer precision or a map does",
-                 .advice = "Write the model with `onnxc compile --precision ... --emit onnx`, and "
-                           "give that file instead."});
-  }
   // TF32 has the digits of f16.
   double tolerance = precision == Precision::F32    ? kF32Tolerance
                      : precision == Precision::Bf16 ? kBf16Tolerance
@@ -250,7 +244,16 @@ class Bisector {
 
 }  // namespace
 
+void check_precision(const api::CompileOptions& options) {
+  if (!has_integer_weights(options.precision) && options.precision_file.empty()) return;
+  throw Error({.kind = Kind::BadArgument,
+               .message = "a reference does not round as an integer precision or a map does",
+               .advice = "Write the model with `onnxc compile --precision ... --emit onnx`, and "
+                         "give that file instead."});
+}
+
 Finding bisect(const TestCase& test_case, const BisectOptions& options) {
+  check_precision(options.compile);
   const TestCase fixed = with_fixed_draws(test_case);
   return Bisector(fixed, options).run();
 }

@@ -44,6 +44,9 @@ struct Finding {
   bool differs() const { return verdict >= Verdict::WrongValues; }
 };
 
+// Throws Kind::BadArgument for a precision whose roundings no reference makes.
+void check_precision(const api::CompileOptions& options);
+
 // If both sides fail, throws what the program did. Throws too if the reference runs out of memory.
 Finding bisect(const TestCase& test_case, const BisectOptions& options);
 

@@ -185,7 +185,8 @@ def test_other_files_are_refused(static, tmp_path):
             write(model, path, precision=path)
     assert "int8-weights" in command("inspect", source, "--precision=int9", status=2).stderr
     assert_refused("inspect", source, "--precision", source, saying=["is not text"])
-    assert_refused("bisect", source, "--precision", path, saying=["--emit onnx"])
+    for words in (["bisect"], ["bisect", "--tolerance=1"], ["reduce", "-o", tmp_path / "r.onnx"]):
+        assert_refused(*words, source, "--precision", path, saying=["--emit onnx"])
     for wrong, saying in ((text[:-20], "parse error at line"), ('{"a": 1, "a": 2}', "'a' twice")):
         path.write_text(wrong)
         assert_refused("inspect", source, "--precision", path, saying=[str(path), saying])

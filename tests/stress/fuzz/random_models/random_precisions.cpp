@@ -51,7 +51,8 @@ opt::PrecisionMap random_precisions(const onnx::Model& model, const api::Compile
     std::shared_ptr<const opt::Calibration> calibration = calibration_for(layer, random);
     const ValueId key = (layer.input().id() * 2) + (layer.channel_axis() == 1 ? 1 : 0);
     if (random() % 4 != 0) calibration = calibrations.emplace(key, calibration).first->second;
-    map.layers.push_back({layer.name, precision, random() % 5 == 0 ? nullptr : calibration});
+    const bool is_calibrated = layer.has_weights() && random() % 5 != 0;
+    map.layers.push_back({layer.name, precision, is_calibrated ? calibration : nullptr});
   }
   return map;
 }

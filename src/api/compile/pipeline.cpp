@@ -90,6 +90,8 @@ void precision(State& s) {
   if (s.options.precision_map) opt::guard_input_limits(*s.graph, *s.options.precision_map);
   const std::vector<opt::Layer> layers = opt::find_layers(*s.graph);
   s.graph = opt::apply_precisions(*s.graph, layers, choose_precisions(layers, s.options));
+  // A GPU would round them before it knows their sum, which the evaluator cannot follow.
+  if (s.options.precision_map && is_for_gpu(s)) s.graph = opt::keep_attention_weights(*s.graph);
 }
 
 void to_bf16(State& s) {

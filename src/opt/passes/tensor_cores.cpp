@@ -56,6 +56,8 @@ std::optional<Value> follow_type(Value value, const RewriteContext&) {
 
 std::optional<Value> keep_weights(Value value, const RewriteContext&) {
   const ComputeType compute = compute_type(value.primitive().operation);
+  if (compute == ComputeType::Tf32 && weighs_values(value))
+    return make(value, with_compute_type(value, ComputeType::Full), value.operands());
   if ((compute != ComputeType::F16 && compute != ComputeType::Bf16) || !weighs_values(value) ||
       stored_type(value.operand(0)) == (compute == ComputeType::F16 ? DType::F16 : DType::BF16))
     return std::nullopt;

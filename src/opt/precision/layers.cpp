@@ -85,6 +85,8 @@ std::vector<Layer> find_layers(Graph& graph) {
 
 std::string why_impossible(const Layer& layer, Precision precision) {
   if (precision == Precision::F32) return {};
+  if (layer.has_quantised_weights && layer.has_quantised_input)
+    return "the model has quantised it already";
   if (!has_integer_weights(precision))
     return fills_whole_words(layer.contraction) ? "" : "its groups have too few channels";
   if (layer.has_quantised_weights) return "the model has quantised it already";

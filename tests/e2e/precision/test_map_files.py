@@ -200,6 +200,16 @@ def test_a_calibration_is_not_dropped_for_weights_that_become_an_input(tmp_path)
         onnxc.compile(model, precision=path, keep_inputs=["w"])
 
 
+def test_a_layer_that_the_model_has_quantised_takes_no_other_precision(tmp_path):
+    graph = """m (int8[3, 64] q) => (float[3, 64] y) {
+        x = DequantizeLinear(q, s)  w = DequantizeLinear(v, s)  [layer] y = MatMul(x, w)
+    }"""
+    model = parse(graph, s=np.float32(0.1), v=np.int8(random(64, 64) * 20))
+    path = write_map(tmp_path / "m.json", model, {"layer": "bf16"})
+    with pytest.raises(onnxc.Error, match="the model has quantised it already"):
+        onnxc.compile(model, precision=path)
+
+
 def test_fixed_shapes_may_decide_a_branch(tmp_path):
     graph = """m (float[n, 64] x) => (float[n, 64] y) {
         size = Size(x)  row = Constant<value = int64 {64}>()  is_one = Equal(size, row)

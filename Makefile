@@ -100,6 +100,7 @@ fuzz-nnsmith: build-probe
 # The short form of test-sanitized and test-guarded. It builds only the library under sanitizers.
 test-memory: build-probe configure-sanitized
 	@ONNXC_GUARD_PAGES=1 $(FUZZ) -m random_models 1000:1400 --jobs $(JOBS)
+	@ONNXC_GUARD_PAGES=1 $(FUZZ) -m random_models 1001000:1001200 --jobs $(JOBS)
 	@cmake --build build-sanitized --parallel $(JOBS) --target onnxc_probe $(MEMORY_TESTS:%=%_tests)
 	$(SANITIZED) ctest --test-dir build-sanitized --parallel $(JOBS) --output-on-failure \
 	  --no-tests=error --tests-regex '^($(subst $() ,|,$(MEMORY_TESTS)))\.'

@@ -104,7 +104,8 @@ void cancel_errors(const float* exact, int64_t taps, float scale, int largest, f
   for (int64_t k = 0; k < taps; ++k) sum += error_of(k);
   const int step = sum > 0 ? -1 : 1;
   const auto sign = static_cast<float>(-step);
-  for (float excess = sign * sum; excess > 0.5F; excess -= 1) {
+  float excess = sign * sum;
+  while (excess > 0.5F) {
     int64_t best = -1;
     for (int64_t k = 0; k < taps; ++k) {
       const bool may_move = step * values[k] < largest;
@@ -114,6 +115,7 @@ void cancel_errors(const float* exact, int64_t taps, float scale, int largest, f
       return;
     values[best] = static_cast<int8_t>(values[best] + step);
     rounded[best] = static_cast<float>(values[best]) * scale;
+    excess -= 1;
   }
 }
 

@@ -67,8 +67,8 @@ int64_t worst_step(const Run& run) {
 // Moves as much of each pair as is safe. A second move would leave nothing.
 void move_step(std::span<std::byte> weights, int32_t step, std::vector<std::byte>& to) {
   for (size_t i = 0; i < weights.size(); i += 2) {
-    const int first = std::to_integer<int8_t>(weights[i]);
-    const int second = std::to_integer<int8_t>(weights[i + 1]);
+    const int first = +std::to_integer<int8_t>(weights[i]);
+    const int second = +std::to_integer<int8_t>(weights[i + 1]);
     const int moved =
         std::clamp(second, -kLargestSum - std::min(first, 0), kLargestSum - std::max(first, 0));
     to.push_back(weights[i]);

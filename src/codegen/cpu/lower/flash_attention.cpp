@@ -144,7 +144,7 @@ std::string why_not_one_kernel(const opt::FusedGraph& fused, const opt::FlashAtt
 // Whether the one kernel is the faster, in a run. Only it can round.
 Condition suits_one_kernel(const opt::FusedGraph& fused, const opt::FlashAttention& attention,
                            const Target& target) {
-  const Condition always = {0};
+  Condition always = {0};
   if (!why_not_one_kernel(fused, attention).empty()) return !always;
   if (rounds(fused, attention)) return always;
   const Shape& scores = fused.groups[attention[0]].shape;

@@ -234,6 +234,14 @@ class AttentionKernel {
     return logits;
   }
 
+  // Of the exponentials. They add up to 1 at most, so that a mean of huge values stays finite.
+  double height() const {
+    constexpr int64_t kMostKeys = 1 << 20;
+    if (op_.values.dtype() == DType::F16) return 1;
+    const int64_t keys = std::clamp<int64_t>(op_.key_count().range().max, 1, kMostKeys);
+    return 1.0 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(keys)));
+  }
+
   // Replaces the scores of one row by their exponentials. Gives the factor for its earlier sums.
   Expr exponentiate(SumFragments& scores, int half, Expr first, Expr count) {
     const Row& row = rows_[half];
@@ -248,7 +256,7 @@ class AttentionKernel {
       total = total ? total + e : e;
       // The total keeps a NaN, which drops the whole row. Its sums then tell only of the values.
       const Expr weight = op_.softmax.drops_nan ? max(number(0), e) : e;
-      scores[i / 2] = insert(scores[i / 2], (2 * half) + (i % 2), weight);
+      scores[i / 2] = insert(scores[i / 2], (2 * half) + (i % 2), weight * height());
     }
     const Expr factor = rescaling(earlier, top);
     row.top.set(top);
@@ -386,8 +394,8 @@ class AttentionKernel {
     weight.define(softmax.exponential, select(is_equal(total, 0), number(0), number(1)));
     for (const TermId cast : softmax.casts)
       weight.define(cast, weight.value(op_.scores.terms[cast].operands[0]));
-    const Expr factor =
-        select(0 < b_.index(op_.key_count()), weight.value(softmax.weights), number(0));
+    const Expr factor = select(0 < b_.index(op_.key_count()),
+                               weight.value(softmax.weights) * (1 / height()), number(0));
 
     Point point(op_.result, {head_, {tiling_.row_axes, row}, {{op_.key_axis()}, column}},
                 Lanes{all.sums.lanes()});

@@ -244,7 +244,8 @@ inline constexpr int64_t kInt8Block = 32;
 struct MatMul {
   ComputeType compute = ComputeType::Full;
 };
-// (x[n, c, spatial...], w[m, c / groups, window.sizes...]) gives [n, m, spatial...].
+// (x[n, c, spatial...], w[m, c / groups, window.sizes...]) gives [n, m, spatial...]. With narrow
+// groups of bytes, a third operand may give the byte that the padding reads.
 struct Convolution {
   Window window;
   int64_t groups;
